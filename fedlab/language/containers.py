@@ -1,0 +1,88 @@
+"""Python's containers (tuples, dicts, dataclasses, ...) taken apart and put back together."""
+
+import collections
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from fedlab.language import structure
+from fedlab.language.structure import Struct
+
+Elements = list[tuple[str | None, Any]]
+
+
+def is_named_tuple(container: type) -> bool:
+    return issubclass(container, tuple) and hasattr(container, "_fields")
+
+
+def elements_of(value: Any) -> Elements | None:
+    """The (name, element) pairs of a container, or None if `value` is no container."""
+    container = type(value)
+    if isinstance(value, Struct):
+        return structure.to_elements(value)
+    if is_named_tuple(container):
+        return list(zip(value._fields, value, strict=True))
+    if isinstance(value, list | tuple):
+        return [(None, element) for element in value]
+    if isinstance(value, Mapping):
+        for key in value:
+            if not isinstance(key, str):
+                raise TypeError(f"A dict used as a struct needs strings as keys, not {key!r}.")
+        return list(value.items())
+    fields = _record_fields(container)
+    return None if fields is None else [(name, getattr(value, name)) for name in fields]
+
+
+def _record_fields(container: type) -> list[str] | None:
+    if dataclasses.is_dataclass(container):
+        return [field.name for field in dataclasses.fields(container)]
+    if hasattr(container, "__attrs_attrs__"):
+        return [field.name for field in container.__attrs_attrs__]
+    return None
+
+
+def container_of(value: Any) -> type | None:
+    """The class in which to hand `value` back; None for a bare `Struct`."""
+    return None if isinstance(value, Struct) else type(value)
+
+
+def build(container: type | None, names: Sequence[str | None], values: Sequence[Any]) -> Any:
+    """Puts values into `container`. With none, the names choose a dict, a tuple or a `Struct`."""
+    if container is None:
+        if not any(names):
+            return tuple(values)
+        container = collections.OrderedDict if all(names) else Struct
+    pairs = list(zip(names, values, strict=True))
+    if container is Struct or (container in (list, tuple) and any(names)):
+        return build(None, names, values) if all(names) else Struct(pairs)
+    if is_named_tuple(container):
+        return container(*values)
+    if issubclass(container, list | tuple):
+        return container(values)
+    if issubclass(container, collections.defaultdict):
+        return container(None, pairs)
+    if issubclass(container, Mapping):
+        return container(dict(pairs))  # type: ignore[call-arg]
+    return _build_record(container, pairs)
+
+
+def _build_record(container: type, pairs: Elements) -> Any:
+    # The constructor is skipped: its converters and checks ran on the values that the user gave,
+    # and would choke on types, tensors or symbolic values.
+    record: Any = object.__new__(container)
+    for name, value in pairs:
+        object.__setattr__(record, str(name), value)
+    return record
+
+
+def from_container(value: Any, recursive: bool = False) -> Struct[Any]:
+    """A Python container as a `Struct`."""
+    elements = elements_of(value)
+    if elements is None:
+        raise TypeError(f"A {type(value).__name__} is no container, so it cannot be a Struct.")
+    if recursive:
+        elements = [
+            (name, item if elements_of(item) is None else from_container(item, True))
+            for name, item in elements
+        ]
+    return Struct(elements)

@@ -1,0 +1,107 @@
+"""The errors that fedlab names, and the hiding of library frames from tracebacks."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from types import TracebackType
+from typing import Any
+
+from fedlab.language import source
+from fedlab.language.source import SourceLine
+
+FULL_TRACEBACKS = "FEDLAB_FULL_TRACEBACKS"
+
+
+class CardinalityError(ValueError):
+    """The arguments of a call disagree on who the clients are, or on how many there are."""
+
+
+class WorkerError(RuntimeError):
+    """A worker process did not start, or no worker could be reached in time."""
+
+
+class RetryableError(RuntimeError):
+    """A worker was lost or restarted. The context answers it by running the call again."""
+
+
+class ComputationError(RuntimeError):
+    """TensorFlow code failed while it ran, at the server or on unplaced values."""
+
+
+@dataclasses.dataclass(frozen=True)
+class ClientFailure:
+    """Why one client failed. `position` is its place among the clients of the call."""
+
+    position: int
+    client: Hashable
+    message: str
+
+
+class ClientError(ComputationError):
+    """Code failed on one or more clients. `.clients` lists all their labels, in order."""
+
+    def __init__(
+        self, failures: Iterable[ClientFailure], step: str = "", where: SourceLine | None = None
+    ) -> None:
+        self.failures = tuple(sorted(failures, key=lambda failure: failure.position))
+        self.clients = [failure.client for failure in self.failures]
+        self.step = step
+        self.where = where
+        super().__init__(self.failures, step, where)
+
+    def __str__(self) -> str:
+        by_message: dict[str, list[Hashable]] = {}
+        for failure in self.failures:
+            by_message.setdefault(failure.message, []).append(failure.client)
+        lines = [f"{self.step or 'A step'} failed on {name_clients(self.clients)}."]
+        for message, clients in list(by_message.items())[:3]:
+            lines.append(f"  {name_clients(clients)}: {message}")
+        if len(by_message) > 3:
+            lines.append(f"  ... and {len(by_message) - 3} more messages: see `.failures`.")
+        if self.where:
+            lines.append(f"It was called at {self.where.quote()}")
+        return "\n".join(lines)
+
+
+def name_clients(labels: Sequence[Hashable], most: int = 8) -> str:
+    """`client 'bo'`, or `clients 1, 4, 7`, cut short after `most`."""
+    shown = ", ".join(map(repr, labels[:most]))
+    rest = f" and {len(labels) - most:,} more" if len(labels) > most else ""
+    return f"client{'' if len(labels) == 1 else 's'} {shown}{rest}"
+
+
+def count_of(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+class short_tracebacks(contextlib.ContextDecorator):
+    """Drops library frames from an error that passes, at the boundary to the user's code."""
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        if error is not None and os.environ.get(FULL_TRACEBACKS, "0") in ("", "0"):
+            for link in _chain(error):
+                link.__traceback__ = _user_frames(link.__traceback__)
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _user_frames(traceback: TracebackType | None) -> TracebackType | None:
+    kept = []
+    while traceback:
+        if not source.is_library(traceback.tb_frame.f_code.co_filename):
+            kept.append(traceback)
+        traceback = traceback.tb_next
+    rebuilt = None
+    for entry in reversed(kept):
+        rebuilt = TracebackType(rebuilt, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    return rebuilt

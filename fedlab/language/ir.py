@@ -1,0 +1,319 @@
+"""The intermediate representation: a small typed lambda calculus whose nodes know their line."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import hashlib
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from fedlab.language import operators, structure, types
+from fedlab.language.source import SourceLine
+from fedlab.language.types import FunctionType, StructType, TensorType, Type
+
+
+class Node:
+    """An expression. Nodes are immutable, and are checked when they are made."""
+
+    def __init__(self, type_signature: Type, location: SourceLine | None) -> None:
+        self.type_signature = type_signature
+        self.location = location
+
+    def children(self) -> tuple[Node, ...]:
+        return ()
+
+    @functools.cached_property
+    def free_names(self) -> frozenset[str]:
+        """The names that this expression uses and does not bind."""
+        return self._free_names()
+
+    def _free_names(self) -> frozenset[str]:
+        return frozenset().union(*(child.free_names for child in self.children()))
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.type_signature}: {self}>"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(self.formatted_representation())
+
+    def compact_representation(self) -> str:
+        return str(self)
+
+    def formatted_representation(self) -> str:
+        """The expression with each binding on a line of its own."""
+        return str(self)
+
+
+class Reference(Node):
+    """A parameter of a `Lambda` or a local of a `Block`."""
+
+    def __init__(self, name: str, type_spec: Any, *, location: SourceLine | None = None) -> None:
+        super().__init__(types.to_type(type_spec), location)
+        self.name = name
+
+    def _free_names(self) -> frozenset[str]:
+        return frozenset([self.name])
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Selection(Node):
+    """One element of a struct, by name or by index."""
+
+    def __init__(
+        self,
+        source: Node,
+        name: str | None = None,
+        index: int | None = None,
+        *,
+        location: SourceLine | None = None,
+    ) -> None:
+        struct = source.type_signature
+        if not isinstance(struct, StructType):
+            raise TypeError(f"Only a struct has elements to select, not {struct}.")
+        key = index if name is None else name
+        if key is None:
+            raise ValueError("A selection needs a name or an index.")
+        self.source = source
+        self.index = structure.index_of(struct, key)
+        self.name = structure.names(struct)[self.index]
+        super().__init__(struct[self.index], location)
+
+    def children(self) -> tuple[Node, ...]:
+        return (self.source,)
+
+    def __str__(self) -> str:
+        return f"{self.source}.{self.name}" if self.name else f"{self.source}[{self.index}]"
+
+
+class Struct(Node):
+    """A struct of expressions, given as nodes or as (name, node) pairs."""
+
+    def __init__(
+        self,
+        elements: Iterable[Node | tuple[str | None, Node]],
+        container_type: type | None = None,
+        *,
+        location: SourceLine | None = None,
+    ) -> None:
+        pairs = [(None, item) if isinstance(item, Node) else item for item in elements]
+        self.elements: structure.Struct[Node] = structure.Struct(pairs)
+        self.container_type = container_type
+        element_types = [(name, node.type_signature) for name, node in pairs]
+        super().__init__(types.struct_type(element_types, container_type), location)
+
+    def children(self) -> tuple[Node, ...]:
+        return tuple(self.elements)
+
+    def __str__(self) -> str:
+        return str(self.elements)
+
+
+class Call(Node):
+    """A function applied to an argument, or to none."""
+
+    def __init__(
+        self, function: Node, argument: Node | None = None, *, location: SourceLine | None = None
+    ) -> None:
+        given = None if argument is None else argument.type_signature
+        super().__init__(result_of_call(function.type_signature, given), location)
+        self.function = function
+        self.argument = argument
+
+    def children(self) -> tuple[Node, ...]:
+        return (self.function,) if self.argument is None else (self.function, self.argument)
+
+    def __str__(self) -> str:
+        function = self.function.name if isinstance(self.function, Lambda) else None
+        return f"{function or self.function}({'' if self.argument is None else self.argument})"
+
+
+def result_of_call(function: Type, argument: Type | None) -> Type:
+    """The type that a call returns, or a `TypeError` if it cannot be made."""
+    if not isinstance(function, FunctionType):
+        raise TypeError(f"A value of type {function} is no function, so it cannot be called.")
+    if not function.accepts(argument):
+        given = "no argument" if argument is None else f"an argument of type {argument}"
+        raise TypeError(f"A function of type {function} cannot be called with {given}.")
+    return function.result
+
+
+class Lambda(Node):
+    """A function. `name` is that of the Python function that it was traced from."""
+
+    type_signature: FunctionType
+
+    def __init__(
+        self,
+        parameter_name: str | None,
+        parameter_type: Any,
+        result: Node,
+        *,
+        name: str = "lambda",
+        location: SourceLine | None = None,
+    ) -> None:
+        if (parameter_name is None) != (parameter_type is None):
+            raise ValueError("A lambda's parameter needs both a name and a type, or neither.")
+        super().__init__(FunctionType(parameter_type, result.type_signature), location)
+        self.parameter_name = parameter_name
+        self.parameter_type = self.type_signature.parameter
+        self.result = result
+        self.name = name
+
+    def children(self) -> tuple[Node, ...]:
+        return (self.result,)
+
+    def _free_names(self) -> frozenset[str]:
+        return self.result.free_names - {self.parameter_name}
+
+    def __str__(self) -> str:
+        return f"({self.parameter_name or ''} -> {self.result})"
+
+    def formatted_representation(self) -> str:
+        return f"({self.parameter_name or ''} -> {self.result.formatted_representation()})"
+
+
+class Block(Node):
+    """Locals that are evaluated in order, and a result that may use them."""
+
+    def __init__(
+        self,
+        local_symbols: Iterable[tuple[str, Node]],
+        result: Node,
+        *,
+        location: SourceLine | None = None,
+    ) -> None:
+        super().__init__(result.type_signature, location)
+        self.locals = tuple(local_symbols)
+        self.result = result
+
+    def children(self) -> tuple[Node, ...]:
+        return (*(value for _, value in self.locals), self.result)
+
+    def _free_names(self) -> frozenset[str]:
+        free = set(self.result.free_names)
+        for name, value in reversed(self.locals):
+            free.discard(name)
+            free |= value.free_names
+        return frozenset(free)
+
+    def __str__(self) -> str:
+        bindings = ",".join(f"{name}={value}" for name, value in self.locals)
+        return f"(let {bindings} in {self.result})"
+
+    def formatted_representation(self) -> str:
+        bindings = "".join(f"  {name} = {value}\n" for name, value in self.locals)
+        return f"let\n{bindings}in {self.result}"
+
+
+class Intrinsic(Node):
+    """A federated operator, at the concrete type at which it is used."""
+
+    def __init__(
+        self, uri: str, type_signature: Any, *, location: SourceLine | None = None
+    ) -> None:
+        super().__init__(types.to_type(type_signature), location)
+        self.operator = operators.lookup(uri)
+        self.uri = uri
+        self.name = self.operator.name
+
+    def __str__(self) -> str:
+        return self.uri
+
+
+class Literal(Node):
+    """A constant tensor."""
+
+    type_signature: TensorType
+
+    def __init__(
+        self, value: Any, type_signature: TensorType, *, location: SourceLine | None = None
+    ) -> None:
+        super().__init__(type_signature, location)
+        # A copy, so that later changes to the user's array leave the program alone.
+        self.value = np.array(value)
+        self.value.flags.writeable = False
+
+    def __str__(self) -> str:
+        return str(self.value[()]) if self.value.ndim == 0 else f"constant:{self.type_signature}"
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TensorFlowGraph:
+    """A serialised GraphDef, with the tensor that stands for each leaf of its two types.
+
+    `effects` names an operation that waits for the asserts, prints and assignments.
+    `python_callbacks` says that the graph calls Python, so it runs only where it was traced,
+    and only while `owner` lives.
+    """
+
+    graph_def: bytes
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    effects: str = ""
+    python_callbacks: bool = False
+    owner: object = None
+
+    @functools.cached_property
+    def digest(self) -> str:
+        bindings = repr((self.inputs, self.outputs, self.effects)).encode()
+        return hashlib.sha256(self.graph_def + bindings).hexdigest()
+
+
+class CompiledComputation(Node):
+    """Local code: a TensorFlow graph. `name` is that of the function that it was traced from."""
+
+    type_signature: FunctionType
+
+    def __init__(
+        self,
+        graph: TensorFlowGraph,
+        type_signature: FunctionType,
+        *,
+        name: str = "lambda",
+        location: SourceLine | None = None,
+    ) -> None:
+        super().__init__(type_signature, location)
+        self.graph = graph
+        self.name = name
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def walk(node: Node) -> Iterator[Node]:
+    """A node and all below it, parents first. One that is used twice is visited once."""
+    seen: set[int] = set()
+    pending = [node]
+    while pending:
+        current = pending.pop()
+        if id(current) not in seen:
+            seen.add(id(current))
+            yield current
+            pending.extend(reversed(current.children()))
+
+
+def map_children(node: Node, function: Callable[[Node], Node]) -> Node:
+    """`node` with `function` applied to each child, from left to right."""
+    at = node.location
+    match node:
+        case Selection():
+            return Selection(function(node.source), index=node.index, location=at)
+        case Struct():
+            pairs = [(name, function(item)) for name, item in structure.to_elements(node.elements)]
+            return Struct(pairs, node.container_type, location=at)
+        case Call():
+            return Call(*map(function, node.children()), location=at)
+        case Lambda():
+            result = function(node.result)
+            return Lambda(
+                node.parameter_name, node.parameter_type, result, name=node.name, location=at
+            )
+        case Block():
+            bindings = [(name, function(value)) for name, value in node.locals]
+            return Block(bindings, function(node.result), location=at)
+    return node

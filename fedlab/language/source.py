@@ -1,0 +1,83 @@
+"""Lines of the user's code, as IR nodes, trace records and errors cite them."""
+
+import dataclasses
+import functools
+import inspect
+import linecache
+import os
+import sys
+import sysconfig
+from collections.abc import Callable
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+_PACKAGE = str(Path(__file__).parents[1]) + os.sep
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+_PLUMBING = (
+    _PACKAGE,
+    *(os.path.join(_STANDARD_LIBRARY, name) for name in ("asyncio", "concurrent", "contextlib.py")),
+)
+_LIBRARIES = tuple(
+    f"-packages{os.sep}{name}{os.sep}" for name in ("tensorflow", "grpc", "tenacity")
+)
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class SourceLine:
+    """`file` is a path, or a notebook cell such as `In[3]`; `text` is the line itself."""
+
+    file: str
+    line: int
+    text: str = ""
+
+    def __str__(self) -> str:
+        return f"{os.path.basename(self.file)}, line {self.line}"
+
+    def quote(self) -> str:
+        """The place and the line, for an error message."""
+        return f"{self}: {self.text}" if self.text else str(self)
+
+
+@functools.lru_cache(maxsize=1024)
+def is_library(path: str) -> bool:
+    """Whether a file belongs to fedlab or to something that it runs on."""
+    return (
+        path.startswith(_PLUMBING)
+        or any(library in path for library in _LIBRARIES)
+        or os.path.basename(path).startswith("__autograph_generated_file")
+    )
+
+
+def _at(path: str, line: int) -> SourceLine:
+    return SourceLine(_cell_name(path) or path, line, linecache.getline(path, line).strip())
+
+
+def _cell_name(path: str) -> str | None:
+    ipython = sys.modules.get("IPython")
+    shell = ipython.get_ipython() if ipython else None
+    label = shell.compile.format_code_name(path) if shell else None
+    return label[1] if label else None
+
+
+def caller() -> SourceLine | None:
+    """The innermost line of the user's code that is running now."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and is_library(frame.f_code.co_filename):
+        frame = frame.f_back
+    return _at(frame.f_code.co_filename, frame.f_lineno) if frame else None
+
+
+def definition_of(function: Callable[..., Any]) -> SourceLine | None:
+    """The line on which the user defined a function."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    if code is None:
+        return caller()
+    if is_library(code.co_filename):
+        return None
+    line = code.co_firstlineno
+    if code.co_name != "<lambda>":  # The first line of a decorated function is its decorator's.
+        for offset, text in enumerate(linecache.getlines(code.co_filename)[line - 1 :]):
+            if text.lstrip().startswith("def "):
+                return _at(code.co_filename, line + offset)
+    return _at(code.co_filename, line)

@@ -1,0 +1,65 @@
+"""What a call in the IR means to its author: which step it is, and where its data moves."""
+
+import dataclasses
+from typing import Literal
+
+from fedlab.language import ir, operators, types
+from fedlab.language.types import FunctionType, StructType, Type
+
+StepKind = operators.Kind | Literal["select", "call", "local", "argument", "result"]
+"""An operator's kind, or: `select`, a field picked from a placed struct; `call`, a federated
+computation called by another; `local`, TensorFlow code run on unplaced values; `argument` and
+`result`, what goes into and comes out of a top-level call."""
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class StepSummary:
+    """`function` is the user's, and `operand` the data that goes in, without the functions."""
+
+    kind: StepKind
+    operator: str | None
+    function: str | None
+    operand: Type | None
+    result: Type
+
+
+def summarize(call: ir.Call) -> StepSummary:
+    function, argument = call.function, call.argument
+    given = None if argument is None else argument.type_signature
+    if not isinstance(function, ir.Intrinsic):
+        kind: StepKind = "local" if isinstance(function, ir.CompiledComputation) else "call"
+        return StepSummary(kind, None, function_name(function), given, call.type_signature)
+
+    kind = function.operator.kind
+    applied = argument if kind == "eval" else None
+    if kind == "map" and isinstance(argument, ir.Struct):
+        applied = argument.elements[0]
+        if isinstance(applied, ir.Lambda) and _only_selects(applied):
+            kind = "select"
+    name = None if applied is None else function_name(applied)
+    operand = _operand(function.operator, given)
+    return StepSummary(kind, function.name, name, operand, call.type_signature)
+
+
+def _only_selects(function: ir.Lambda) -> bool:
+    return isinstance(function.result, ir.Selection) and isinstance(
+        function.result.source, ir.Reference
+    )
+
+
+def _operand(operator: operators.Operator, given: Type | None) -> Type | None:
+    if isinstance(given, FunctionType):
+        return None
+    if isinstance(given, StructType) and any(isinstance(item, FunctionType) for item in given):
+        return given[1] if operator.kind == "map" else given[0]
+    return given
+
+
+def function_name(function: ir.Node) -> str:
+    return getattr(function, "name", None) or "lambda"
+
+
+def placement_of(type_spec: Type | None) -> str | None:
+    """`"clients"` or `"server"` if all that is placed in the type is there; otherwise None."""
+    found = set() if type_spec is None else types.placements_in(type_spec)
+    return found.pop().uri if len(found) == 1 else None

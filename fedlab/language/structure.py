@@ -1,0 +1,144 @@
+"""`Struct`, the ordered and partly named tuple that carries every compound value."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Generic, TypeVar, overload
+
+T = TypeVar("T")
+
+
+class Struct(Generic[T]):
+    """An immutable tuple whose elements may have names: `s[0]`, `s["a"]` and `s.a` all select.
+
+    Its helpers are functions of this module, not methods, so that a field can have any name.
+    """
+
+    __slots__ = ("_names", "_values")
+
+    def __init__(self, elements: Iterable[tuple[str | None, T]]) -> None:
+        pairs = tuple(elements)
+        self._names: tuple[str | None, ...] = tuple([name for name, _ in pairs])
+        self._values: tuple[T, ...] = tuple([value for _, value in pairs])
+        seen = set()
+        for name in self._names:
+            if name is None:
+                continue
+            if not isinstance(name, str) or not name:
+                raise TypeError(f"A field's name must be a non-empty string, not {name!r}.")
+            if name in seen:
+                raise ValueError(f"The field name {name!r} is used twice in one struct.")
+            seen.add(name)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __iter__(self) -> Iterator[T]:
+        return iter(self._values)
+
+    @overload
+    def __getitem__(self, key: int | str) -> T: ...
+    @overload
+    def __getitem__(self, key: slice) -> Struct[T]: ...
+    def __getitem__(self, key: int | str | slice) -> T | Struct[T]:
+        if isinstance(key, slice):
+            return Struct(to_elements(self)[key])
+        return self._values[index_of(self, key)]
+
+    def __getattr__(self, name: str) -> T:
+        # Copying asks for the slots before they are set.
+        if name in Struct.__slots__:
+            raise AttributeError(name)
+        if name not in self._names:
+            raise AttributeError(_no_such_field(self, name))
+        return self._values[self._names.index(name)]
+
+    def __dir__(self) -> list[str]:
+        return name_list(self)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Struct):
+            return NotImplemented
+        return self._names == other._names and self._values == other._values
+
+    def __hash__(self) -> int:
+        return hash((self._names, self._values))
+
+    def __repr__(self) -> str:
+        return f"Struct({to_elements(self)!r})"
+
+    def __str__(self) -> str:
+        fields = (f"{name}={value}" if name else str(value) for name, value in to_elements(self))
+        return f"<{','.join(fields)}>"
+
+
+def _no_such_field(struct: Struct[Any], name: str) -> str:
+    fields = ", ".join(map(repr, name_list(struct)))
+    known = f"its fields are {fields}" if fields else "its fields have no names"
+    return f"The struct has no field {name!r}: {known}."
+
+
+def unnamed(*values: T) -> Struct[T]:
+    return Struct((None, value) for value in values)
+
+
+def with_values(template: Struct[Any], values: Iterable[T]) -> Struct[T]:
+    """A struct with the names of `template`, which need no second check, and these values."""
+    struct: Struct[T] = object.__new__(Struct)
+    struct._names, struct._values = template._names, tuple(values)
+    if len(struct._values) != len(struct._names):
+        raise ValueError(f"Expected {len(template)} values for a struct, got {len(struct)}.")
+    return struct
+
+
+def index_of(struct: Struct[Any], key: int | str) -> int:
+    """The position of a field that is given by name or by a possibly negative index."""
+    if isinstance(key, str):
+        if key not in struct._names:
+            raise KeyError(_no_such_field(struct, key))
+        return struct._names.index(key)
+    if not -len(struct) <= key < len(struct):
+        raise IndexError(f"Index {key} is out of range for a struct of {len(struct)} elements.")
+    return int(key) % len(struct)
+
+
+def names(struct: Struct[Any]) -> tuple[str | None, ...]:
+    """Each element's name, or None where it has none."""
+    return struct._names
+
+
+def name_list(struct: Struct[Any]) -> list[str]:
+    """The names of the elements that have one."""
+    return [name for name in struct._names if name is not None]
+
+
+def to_elements(struct: Struct[T]) -> list[tuple[str | None, T]]:
+    """The (name, value) pairs."""
+    return list(zip(struct._names, struct._values, strict=True))
+
+
+def flatten(value: Any) -> list[Any]:
+    """The leaves of nested structs, from left to right."""
+    if not isinstance(value, Struct):
+        return [value]
+    leaves = []
+    for element in value._values:
+        if isinstance(element, Struct):
+            leaves.extend(flatten(element))
+        else:
+            leaves.append(element)
+    return leaves
+
+
+def pack_sequence_as(template: Any, leaves: Iterable[Any]) -> Any:
+    """The inverse of `flatten`: nests `leaves` as `template` is nested."""
+    remaining = iter(leaves)
+    return map_structure(lambda _: next(remaining), template)
+
+
+def map_structure(function: Callable[..., Any], first: Any, *others: Any) -> Any:
+    """Applies `function` to the matching leaves of structs that are nested as `first` is."""
+    if not isinstance(first, Struct):
+        return function(first, *others)
+    rows = zip(first._values, *others, strict=True)
+    return with_values(first, [map_structure(function, *row) for row in rows])

@@ -1,0 +1,1 @@
+"""What a trace is: plain records of calls, steps, executors and events."""

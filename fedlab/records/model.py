@@ -1,0 +1,163 @@
+"""The records that make up a trace. Times are seconds since the epoch, on the driver's clock."""
+
+import collections
+import dataclasses
+from collections.abc import Hashable, Sequence
+from typing import Literal
+
+from fedlab.language.source import SourceLine
+from fedlab.language.steps import StepKind
+
+Op = Literal["create_value", "create_call", "create_struct", "create_selection", "compute"]
+OPS: tuple[Op, ...] = (
+    "create_value",
+    "create_call",
+    "create_struct",
+    "create_selection",
+    "compute",
+)
+
+DRIVER = "driver"
+NO_CLIENTS = range(0)
+
+
+@dataclasses.dataclass(slots=True)
+class Event:
+    """One operation of one executor."""
+
+    id: int
+    parent: int | None
+    """The event during which this one was asked for, perhaps in another process."""
+    op: Op
+    executor: str
+    """The id of an `ExecutorRecord`."""
+    step: int | None
+    """The id of the `Step` that this served; None for loading and calling the whole program."""
+    placement: str | None
+    """`"server"`, `"clients"`, or None for an executor that coordinates or holds unplaced values."""
+    clients: tuple[Hashable, ...]
+    """The labels of the clients that this served: several for a batch, a group or a worker."""
+    positions: range
+    """The same clients, by their place among those of the call."""
+    thread: str
+    start: float
+    end: float
+    source: SourceLine | None
+    label: str | None = None
+    """The function that was embedded or called, or the element that was selected."""
+    type: str | None = None
+    """The type of the value that was made or computed."""
+    bytes: int | None = None
+    """The size of the tensors that `create_value` took in or `compute` gave out."""
+    error: str | None = None
+
+    @property
+    def duration(self) -> float:
+        return self.end - self.start
+
+
+@dataclasses.dataclass(slots=True)
+class ExecutorRecord:
+    """An executor that ran during a call. Its id is the same in every call that it serves."""
+
+    id: str
+    kind: str
+    """The name of its class."""
+    parent: str | None
+    """The executor that first asked it for something."""
+    process: str
+    """`"driver"`, or the name of a worker."""
+    pid: int
+    thread: str
+    """Where its operations started."""
+    placement: str | None
+    positions: range
+    """The clients that it holds. A server-placed one holds none; the root holds them all."""
+    detail: str = ""
+    """What the executor says of itself: a strategy, an address, the thread that it hands to."""
+    counts: collections.Counter[Op] = dataclasses.field(default_factory=collections.Counter)
+    """Exact, even where events were dropped."""
+    failed: bool = False
+
+
+@dataclasses.dataclass(slots=True)
+class Step:
+    """A step of the user's program, an argument of the call, or its result."""
+
+    id: int
+    name: str
+    """Unique in its call: the user's function, or else the operator, with a suffix if need be."""
+    kind: StepKind
+    operator: str | None
+    """As the user wrote it, such as `federated_map`."""
+    function: str | None
+    parent: int | None
+    """The step of kind `call` in whose body this one is."""
+    operand_type: str | None
+    result_type: str
+    operand_placement: str | None
+    result_placement: str | None
+    source: SourceLine | None
+    start: float
+    end: float
+    inputs: tuple[int, ...] = ()
+    """The steps that made the values that it used. They lie inside a `call`, never are one."""
+    error: str | None = None
+    failed_clients: tuple[Hashable, ...] = ()
+
+    @property
+    def is_boundary(self) -> bool:
+        """Whether this is an argument or the result, and no part of the program."""
+        return self.kind in ("argument", "result")
+
+
+@dataclasses.dataclass(slots=True)
+class Span:
+    """A stretch of a call's time: `compile`, or `invoke`, once for each attempt."""
+
+    name: str
+    start: float
+    end: float
+    error: str | None = None
+
+
+@dataclasses.dataclass(slots=True)
+class Run:
+    """One top-level call of a computation. Steps and events are in the order of their start."""
+
+    name: str
+    signature: str = ""
+    computation: int = 0
+    """Tells apart computations that share a name."""
+    round: int = 1
+    """This was the nth call of its computation in the trace that holds it, counting from 1."""
+    context: str = ""
+    source: SourceLine | None = None
+    clients: Sequence[Hashable] = ()
+    """Every client's label, by position."""
+    clients_from: str = ""
+    """Where the count came from, such as `argument 'readings'` or `default_num_clients`."""
+    start: float = 0.0
+    end: float = 0.0
+    error: str | None = None
+    spans: list[Span] = dataclasses.field(default_factory=list)
+    steps: list[Step] = dataclasses.field(default_factory=list)
+    executors: dict[str, ExecutorRecord] = dataclasses.field(default_factory=dict)
+    """Parents come before their children."""
+    events: list[Event] = dataclasses.field(default_factory=list)
+
+    @property
+    def duration(self) -> float:
+        return self.end - self.start
+
+    @property
+    def counts(self) -> collections.Counter[Op]:
+        """How often each operation ran, dropped events included."""
+        total: collections.Counter[Op] = collections.Counter()
+        for executor in self.executors.values():
+            total.update(executor.counts)
+        return total
+
+    @property
+    def dropped_events(self) -> int:
+        return self.counts.total() - len(self.events)
