@@ -1,0 +1,101 @@
+"""The explorer: a cursor over a call's events that lights up its three pictures.
+
+The browser holds the pictures and the cursor; the kernel says what each event is, so that opening
+a call costs the same however many events it has.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import anywidget
+import traitlets
+
+from fedlab.records.model import Run
+from fedlab.views import render, theme, words
+from fedlab.views.calls import draw_calls
+from fedlab.views.narration import narrate
+from fedlab.views.placements import draw_placements
+from fedlab.views.tree import draw_tree
+
+_VIEWS = {"tree": draw_tree, "placements": draw_placements, "calls": draw_calls}
+
+
+def explore(runs: Sequence[Run], run: Run) -> "Explorer":
+    """A widget for stepping through the events of `runs`, which opens on `run`."""
+    return Explorer(runs, run)
+
+
+class Explorer(anywidget.AnyWidget):
+    """`cursor` is an index into the events of the call on show, and `call` one into the calls."""
+
+    _esm = Path(__file__).with_suffix(".js")
+    _css = Path(__file__).with_suffix(".css")
+
+    cursor = traitlets.Int(0).tag(sync=True)
+    call = traitlets.Int(0).tag(sync=True)
+    _choices = traitlets.List(traitlets.Unicode()).tag(sync=True)
+    _scene = traitlets.Dict().tag(sync=True)
+    _moment = traitlets.Dict().tag(sync=True)
+
+    def __init__(self, runs: Sequence[Run], run: Run) -> None:
+        self._runs = list(runs) if any(other is run for other in runs) else [*runs, run]
+        super().__init__(_choices=[_choice(other) for other in self._runs])
+        self.call = next(index for index, other in enumerate(self._runs) if other is run)
+        self._open()
+        self.observe(self._open, "call")
+        self.observe(self._move, "cursor")
+
+    @traitlets.validate("call")
+    def _clamp_call(self, proposal: Any) -> int:
+        return max(0, min(proposal.value, len(self._runs) - 1))
+
+    @traitlets.validate("cursor")
+    def _clamp_cursor(self, proposal: Any) -> int:
+        return max(0, min(proposal.value, len(self._events) - 1))
+
+    def _open(self, change: object = None) -> None:
+        run = self._run = self._runs[self.call]
+        self._events = list(run.events)  # A run of executors used by hand may still grow.
+        self._steps = {step.id: step for step in run.steps}
+        self._drawings = {name: draw(run) for name, draw in _VIEWS.items()}
+        tones = [tone for tone in theme.TONES if tone is not theme.FAILED or run.error]
+        with self.hold_sync():
+            self._scene = {
+                "title": words.call_name(run),
+                "facts": words.call_facts(run) + _dropped(run),
+                "error": f"{theme.CROSS} {words.gist(run.error, 300)}" if run.error else "",
+                "events": len(self._events),
+                "legend": [vars(tone) for tone in tones],
+                "pictures": {
+                    name: render.render_svg(drawing.dot(titled=False, legend=False))
+                    for name, drawing in self._drawings.items()
+                },
+            }
+            self.cursor = 0
+            self._move()
+
+    def _move(self, change: object = None) -> None:
+        if not self._events:
+            self._moment = {"sentence": "This call has no events to step through.", "lit": {}}
+            return
+        event = self._events[self.cursor]
+        step = None if event.step is None else self._steps.get(event.step)
+        facts = [event.op, f"on {event.thread}", words.duration(event.duration)]
+        facts += [event.source.quote()] if event.source else []
+        self._moment = {
+            "sentence": narrate(event, self._run, step),
+            "facts": words.clip(" · ".join(facts), 200),
+            "lit": {name: list(drawing.keys_of(event)) for name, drawing in self._drawings.items()},
+        }
+
+    def __repr__(self) -> str:
+        return f"<explorer of {words.call_name(self._run)}: run this cell in Jupyter to use it>"
+
+
+def _choice(run: Run) -> str:
+    return words.call_name(run) + (f" {theme.CROSS} failed" if run.error else "")
+
+
+def _dropped(run: Run) -> str:
+    return f" · {run.dropped_events:,} events dropped to save memory" if run.dropped_events else ""

@@ -1,0 +1,128 @@
+"""Reads from the IR, without running it, the steps that a call would take."""
+
+import dataclasses
+from collections import ChainMap
+
+from fedlab.language import ir, steps, structure, types
+from fedlab.language.source import SourceLine
+from fedlab.records.model import Step
+
+# Calls that each call the next twice have exponentially many steps.
+MAX_OPENED_STEPS = 5_000
+
+
+@dataclasses.dataclass
+class _Closure:
+    function: ir.Lambda
+    scope: "_Scope"
+
+
+# Where a value came from: the steps that made it, or that for each element, or a function.
+_Origin = frozenset[int] | list["_Origin"] | _Closure
+_Scope = ChainMap[str, _Origin]
+
+
+def steps_of(function: ir.Lambda | ir.CompiledComputation) -> list[Step]:
+    reader = _Reader()
+    signature = function.type_signature
+    argument = reader.arguments(function)
+    if isinstance(function, ir.Lambda):
+        result = reader.enter(_Closure(function, ChainMap()), argument, None)
+    else:
+        local = steps.StepSummary(
+            "local", None, function.name, signature.parameter, signature.result
+        )
+        result = frozenset([reader.add(function.name, local, argument, function.location)])
+    reader.add("result", steps.StepSummary("result", None, None, None, signature.result), result)
+    return reader.steps
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+
+    def add(
+        self,
+        name: str,
+        summary: steps.StepSummary,
+        inputs: _Origin = frozenset(),
+        source: SourceLine | None = None,
+        parent: int | None = None,
+    ) -> int:
+        step = Step(
+            id=len(self.steps),
+            name=name,
+            kind=summary.kind,
+            operator=summary.operator,
+            function=summary.function,
+            parent=parent,
+            operand_type=None if summary.operand is None else str(summary.operand),
+            result_type=str(summary.result),
+            operand_placement=steps.placement_of(summary.operand),
+            result_placement=steps.placement_of(summary.result),
+            source=source,
+            start=0.0,
+            end=0.0,
+            inputs=tuple(sorted(_makers(inputs))),
+        )
+        self.steps.append(step)
+        return step.id
+
+    def arguments(self, function: ir.Lambda | ir.CompiledComputation) -> _Origin:
+        parameter = function.type_signature.parameter
+        if parameter is None:
+            return frozenset()
+        if not isinstance(parameter, types.StructType):
+            return self._argument(getattr(function, "parameter_name", "argument"), parameter)
+        elements = enumerate(structure.to_elements(parameter))
+        return [self._argument(name or f"[{index}]", item) for index, (name, item) in elements]
+
+    def _argument(self, name: str, type_spec: types.Type) -> _Origin:
+        return frozenset(
+            [self.add(name, steps.StepSummary("argument", None, None, None, type_spec))]
+        )
+
+    def enter(self, closure: _Closure, argument: _Origin, call: int | None) -> _Origin:
+        name = closure.function.parameter_name
+        scope = closure.scope.new_child({name: argument} if name else {})
+        return self._read(closure.function.result, scope, call)
+
+    def _read(self, node: ir.Node, scope: _Scope, call: int | None) -> _Origin:
+        match node:
+            case ir.Reference():
+                return scope.get(node.name, frozenset())
+            case ir.Selection():
+                source = self._read(node.source, scope, call)
+                return source[node.index] if isinstance(source, list) else source
+            case ir.Struct():
+                return [self._read(element, scope, call) for element in node.elements]
+            case ir.Lambda():
+                return _Closure(node, scope)
+            case ir.Block():
+                scope = scope.new_child()
+                for name, value in node.locals:
+                    scope[name] = self._read(value, scope, call)
+                return self._read(node.result, scope, call)
+            case ir.Call():
+                return self._call(node, scope, call)
+        return frozenset()
+
+    def _call(self, node: ir.Call, scope: _Scope, call: int | None) -> _Origin:
+        function = self._read(node.function, scope, call)
+        argument = frozenset() if node.argument is None else self._read(node.argument, scope, call)
+        summary = steps.summarize(node)
+        name = summary.function or summary.operator or summary.kind
+        if isinstance(function, _Closure) and len(self.steps) < MAX_OPENED_STEPS:
+            step = self.add(name, summary, source=node.location, parent=call)
+            first_inside = len(self.steps)
+            result = self.enter(function, argument, step)
+            if len(self.steps) == first_inside:  # It only passes values on, so it is no step.
+                self.steps.pop()
+            return result
+        return frozenset([self.add(name, summary, [function, argument], node.location, call)])
+
+
+def _makers(origin: _Origin) -> frozenset[int]:
+    if isinstance(origin, _Closure):
+        origin = [origin.scope.get(name, frozenset()) for name in origin.function.free_names]
+    return frozenset().union(*map(_makers, origin)) if isinstance(origin, list) else origin

@@ -1,0 +1,46 @@
+"""Says in one plain line what an event is."""
+
+from fedlab.records.model import DRIVER, Event, Run, Step
+from fedlab.views import theme, words
+from fedlab.views.stacks import is_aggregator
+from fedlab.views.type_text import short_type
+
+
+def narrate(event: Event, run: Run, step: Step | None) -> str:
+    executor = run.executors.get(event.executor)
+    who = words.clip(executor.kind if executor else event.executor, 40)
+    if event.placement == "clients":
+        plural = "s" * (len(event.positions) != 1)
+        who += f" of client{plural} {words.held(run.clients, event.positions)}"
+    elif executor and event.placement == "server":
+        who += " of an aggregator" if is_aggregator(executor, run) else " of the server"
+    if executor and executor.process != DRIVER:
+        who += f" in {words.clip(executor.process, 30)}"
+    sentence = f"{_purpose(step)}: {who} {_action(event)}."
+    failure = f" {theme.CROSS} It failed: {words.gist(event.error, 160)}" if event.error else ""
+    return sentence + failure
+
+
+def _purpose(step: Step | None) -> str:
+    if step is None:
+        return "For the whole call"
+    if step.kind == "result":
+        return "For the result"
+    return f"For {'argument' if step.kind == 'argument' else 'step'} {words.clip(step.name, 40)}"
+
+
+def _action(event: Event) -> str:
+    label = words.clip(event.label or "", 40)
+    kind = short_type(event.type, 60) if event.type else ""
+    value = f"a value of type {kind}" if kind else "a value"
+    match event.op:
+        case "create_value":
+            return f"takes in the function {label}" if label else f"takes in {value}"
+        case "create_call":
+            return f"calls {label or 'a function'}" + (f", which gives {kind}" if kind else "")
+        case "create_struct":
+            return "packs values into a struct" + (f", {kind}" if kind else "")
+        case "create_selection":
+            return f"picks element {label} of a struct" if label else "picks from a struct"
+        case "compute":
+            return f"hands back {value}"

@@ -1,0 +1,119 @@
+"""Groups a call's executors into the few boxes that a picture has room for."""
+
+import collections
+import dataclasses
+from collections.abc import Iterator
+from typing import Literal
+
+from fedlab.records.model import DRIVER, ExecutorRecord, Run
+
+Chain = list[ExecutorRecord]
+"""Executors of one process and placement, each the only child of the one before."""
+
+Folding = Literal["none", "leaves", "groups", "processes"]
+
+MAX_SIDE_BY_SIDE = 5
+MAX_STACKS = 40
+
+
+@dataclasses.dataclass
+class Stack:
+    """One box: a chain, or several that are made of the same classes."""
+
+    chains: list[Chain]
+    children: list["Stack"] = dataclasses.field(default_factory=list)
+    hidden: list[ExecutorRecord] = dataclasses.field(default_factory=list)
+    """The executors below it for which there was no room."""
+
+    @property
+    def top(self) -> ExecutorRecord:
+        return self.chains[0][0]
+
+    @property
+    def layers(self) -> list[tuple[ExecutorRecord, ...]]:
+        return list(zip(*self.chains, strict=True))
+
+    def walk(self) -> Iterator["Stack"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+
+def stacks_of(run: Run) -> list[Stack]:
+    """The roots, folded no more than it takes to fit the width of a page."""
+    below: dict[str | None, list[ExecutorRecord]] = collections.defaultdict(list)
+    for executor in run.executors.values():
+        below[executor.parent if executor.parent in run.executors else None].append(executor)
+    folding: Folding
+    for folding in ("none", "leaves", "groups", "processes"):
+        roots = _stacks(below[None], below, folding)
+        leaves = sum(not stack.children for root in roots for stack in root.walk())
+        if leaves <= (MAX_SIDE_BY_SIDE if folding == "none" else MAX_SIDE_BY_SIDE + 2):
+            break
+    _prune(roots)
+    return roots
+
+
+def _stacks(
+    tops: list[ExecutorRecord], below: dict[str | None, list[ExecutorRecord]], folding: Folding
+) -> list[Stack]:
+    alike: dict[object, list[Chain]] = {}
+    for top in sorted(tops, key=_order):
+        chain = _chain(top, below)
+        alike.setdefault(_likeness(chain, below[chain[-1].id], folding), []).append(chain)
+    return [
+        Stack(chains, _stacks([top for c in chains for top in below[c[-1].id]], below, folding))
+        for chains in alike.values()
+    ]
+
+
+def _order(executor: ExecutorRecord) -> tuple[bool, int, bool, str]:
+    """The server, then unplaced values, then clients by position, whichever ran first."""
+    held = executor.positions
+    return bool(held), held.start, executor.placement != "server", executor.process
+
+
+def _chain(top: ExecutorRecord, below: dict[str | None, list[ExecutorRecord]]) -> Chain:
+    chain = [top]
+    while len(children := below[chain[-1].id]) == 1 and _home(children[0]) == _home(top):
+        chain += children
+    return chain
+
+
+def _home(executor: ExecutorRecord) -> object:
+    return executor.process, executor.placement, executor.positions
+
+
+def _likeness(chain: Chain, children: list[ExecutorRecord], folding: Folding) -> object:
+    top = chain[0]
+    leaves_process = any(child.process != top.process for child in children)
+    if (
+        folding == "none"
+        or (folding == "leaves" and children)
+        or (folding == "groups" and leaves_process)
+    ):
+        return top.id
+    kinds = tuple(executor.kind for executor in chain)
+    return kinds, top.placement, bool(top.positions), top.process == DRIVER
+
+
+def _prune(roots: list[Stack]) -> None:
+    """Keeps the levels nearest the root."""
+    level, room = roots, MAX_STACKS - len(roots)
+    while level:
+        for stack in level:
+            kept = min(max(room, 0), MAX_SIDE_BY_SIDE + 2, len(stack.children))
+            room -= kept
+            cut = [part for child in stack.children[kept:] for part in child.walk()]
+            stack.hidden = [record for part in cut for chain in part.chains for record in chain]
+            del stack.children[kept:]
+        level = [child for stack in level for child in stack.children]
+
+
+def is_aggregator(executor: ExecutorRecord, run: Run) -> bool:
+    """Whether a server-placed executor serves a group or a worker, and not the whole call."""
+    while parent := run.executors.get(executor.parent or ""):
+        if parent.process != DRIVER or 0 < len(parent.positions) < len(run.clients):
+            return True
+        executor = parent
+    return False

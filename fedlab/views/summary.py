@@ -1,0 +1,114 @@
+"""What a trace shows by itself: a small table of its calls, and a picture of one."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from fedlab.language.errors import count_of
+from fedlab.records.model import Run
+from fedlab.views import pages, render, theme, words
+from fedlab.views.drawing import Drawing
+from fedlab.views.picture import image_html
+from fedlab.views.placements import draw_placements
+from fedlab.views.tree import draw_tree
+
+MAX_ROWS = 8
+HEADINGS = ("computation", "rounds", "context", "clients", "operations", "time")
+VIEWS = (".tree()", ".placements()", ".calls(depth=1)", ".explore()")
+EMPTY = "This trace is empty: no computation was called while it recorded."
+
+
+def summary(runs: Sequence[Run], dropped_runs: int = 0) -> "Summary":
+    return Summary(list(runs), dropped_runs)
+
+
+@dataclasses.dataclass(repr=False)
+class Summary:
+    """Shows itself in a notebook, and prints as text in a terminal."""
+
+    runs: list[Run]
+    dropped_runs: int
+
+    @property
+    def text(self) -> str:
+        if not self.runs:
+            return EMPTY
+        table = [HEADINGS, *self._rows()]
+        widths = [max(map(words.columns, column)) for column in zip(*table, strict=True)]
+        lines = [
+            "  ".join(
+                cell + " " * (width - words.columns(cell))
+                for cell, width in zip(row, widths, strict=True)
+            ).rstrip()
+            for row in table
+        ]
+        hint = f"Next, on the trace: {', '.join(VIEWS)}"
+        return "\n".join([*lines, *self._notes(), "", self._drawing().text(), "", hint])
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def _repr_html_(self) -> str:
+        if not self.runs:
+            return str(pages.fill("summary.html", rows=[], notes=[EMPTY], image=None))
+        drawing = self._drawing()
+        page = pages.fill(
+            "summary.html",
+            headings=HEADINGS,
+            rows=self._rows(),
+            notes=self._notes(),
+            image=image_html(render.render_svg(drawing.dot()), drawing, 0.95),
+            views=VIEWS,
+        )
+        return str(page)
+
+    def _drawing(self) -> Drawing:
+        run = next((run for run in reversed(self.runs) if run.error), self.runs[-1])
+        return draw_placements(run) if run.steps else draw_tree(run)
+
+    def _groups(self) -> list[list[Run]]:
+        groups: dict[object, list[Run]] = {}
+        for run in self.runs:
+            groups.setdefault((run.computation, run.name, run.context), []).append(run)
+        return list(groups.values())
+
+    def _rows(self) -> list[tuple[str, ...]]:
+        return [_row(group) for group in self._groups()[-MAX_ROWS:]]
+
+    def _notes(self) -> list[str]:
+        notes = []
+        if earlier := self._groups()[:-MAX_ROWS]:
+            notes.append(f"Not listed: {count_of(sum(map(len, earlier)), 'earlier call')}.")
+        if failed := [run for run in self.runs if run.error]:
+            others = f" So did {count_of(len(failed) - 1, 'other call')}." if failed[1:] else ""
+            notes.append(f"{theme.CROSS} {words.call_name(failed[-1])} failed.{others}")
+        dropped = [
+            count_of(count, noun)
+            for count, noun in [
+                (self.dropped_runs, "whole call"),
+                (sum(run.dropped_events for run in self.runs), "event"),
+            ]
+            if count
+        ]
+        if dropped:
+            notes.append(f"To save memory the trace dropped {' and '.join(dropped)}.")
+        return notes
+
+
+def _row(runs: list[Run]) -> tuple[str, ...]:
+    mark = f"{theme.CROSS} " * any(run.error for run in runs)
+    rounds = _span([run.round for run in runs])
+    if runs[-1].round - runs[0].round >= len(runs):  # Other contexts ran the rounds between.
+        rounds += f" ({len(runs):,} of them)"
+    return (
+        mark + words.clip(runs[0].name, 40),
+        rounds,
+        words.clip(runs[0].context, 48),
+        _span([len(run.clients) for run in runs]),
+        f"{sum(record.counts.total() for run in runs for record in run.executors.values()):,}",
+        words.duration(sum(run.duration for run in runs)),
+    )
+
+
+def _span(numbers: list[int]) -> str:
+    low, high = min(numbers), max(numbers)
+    return f"{low:,}" if low == high else f"{low:,}–{high:,}"
