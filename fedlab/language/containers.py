@@ -86,3 +86,23 @@ def from_container(value: Any, recursive: bool = False) -> Struct[Any]:
             for name, item in elements
         ]
     return Struct(elements)
+
+
+def match(given: Struct[Any], wanted: Struct[Any]) -> list[Any]:
+    """The elements of `given` in the order of `wanted`: by name if both have names throughout."""
+    given_names, wanted_names = structure.names(given), structure.names(wanted)
+    if given_names == wanted_names:
+        return list(given)
+    if given_names and wanted_names and all(given_names) and all(wanted_names):
+        problems = [f"{name!r} is missing" for name in wanted_names if name not in given_names]
+        problems += [f"{name!r} is unknown" for name in given_names if name not in wanted_names]
+        if problems:
+            expected = ", ".join(map(repr, wanted_names))
+            raise TypeError(f"expected the fields {expected}, but {' and '.join(problems)}.")
+        return [given[str(name)] for name in wanted_names]
+    if len(given) != len(wanted):
+        raise TypeError(f"expected {wanted}, of length {len(wanted)}, but got {len(given)}.")
+    for name, expected_name in zip(given_names, wanted_names, strict=True):
+        if name not in (None, expected_name):
+            raise TypeError(f"expected {wanted}, which has no field {name!r} in that position.")
+    return list(given)

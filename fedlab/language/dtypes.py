@@ -11,16 +11,10 @@ DType = np.dtype[Any]
 STRING: DType = np.dtype(np.str_)
 BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
 
-_NUMBERS = {
-    dtype.name: dtype
-    for dtype in map(
-        np.dtype,
-        [
-            *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
-            *("bool", "float16", BFLOAT16, "float32", "float64", "complex64", "complex128"),
-        ],
-    )
-}
+_NUMBERS = (
+    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
+    *("bool", "float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
+)
 # As in TensorFlow, Python's own numbers are 32 bits wide.
 _PYTHON_TYPES: dict[type, str] = {
     bool: "bool",
@@ -30,7 +24,7 @@ _PYTHON_TYPES: dict[type, str] = {
     str: "string",
     bytes: "string",
 }
-_BY_NAME = {**_NUMBERS, "string": STRING}
+_BY_NAME = {**{name: np.dtype(name) for name in _NUMBERS}, "string": STRING}
 
 
 def is_tensorflow(value: object, class_name: str) -> bool:

@@ -26,7 +26,21 @@ class RetryableError(RuntimeError):
 
 
 class ComputationError(RuntimeError):
-    """TensorFlow code failed while it ran, at the server or on unplaced values."""
+    """TensorFlow code failed while it ran. `where` is the line that asked for the `step`."""
+
+    def __init__(self, reason: str, step: str = "", where: SourceLine | None = None) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.step = step
+        self.where = where
+        self.at_server = False
+
+    def __str__(self) -> str:
+        called = f"\nIt was called at {self.where.quote()}" if self.where else ""
+        return f"{self.step or 'A step'} failed{self._explain()}{called}"
+
+    def _explain(self) -> str:
+        return f"{' at the server' if self.at_server else ''}: {self.reason}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,26 +55,25 @@ class ClientFailure:
 class ClientError(ComputationError):
     """Code failed on one or more clients. `.clients` lists all their labels, in order."""
 
-    def __init__(
-        self, failures: Iterable[ClientFailure], step: str = "", where: SourceLine | None = None
-    ) -> None:
+    def __init__(self, failures: Iterable[ClientFailure], step: str = "") -> None:
         self.failures = tuple(sorted(failures, key=lambda failure: failure.position))
         self.clients = [failure.client for failure in self.failures]
-        self.step = step
-        self.where = where
-        super().__init__(self.failures, step, where)
+        super().__init__(self.failures[0].message, step)
+        self.args = (self.failures, step)
 
-    def __str__(self) -> str:
+    def _explain(self) -> str:
         by_message: dict[str, list[Hashable]] = {}
         for failure in self.failures:
             by_message.setdefault(failure.message, []).append(failure.client)
-        lines = [f"{self.step or 'A step'} failed on {name_clients(self.clients)}."]
+        if len(by_message) == 1:
+            return f" on {name_clients(self.clients)}: {self.reason}"
+        lines = [f" on {name_clients(self.clients)}."]
         for message, clients in list(by_message.items())[:3]:
             lines.append(f"  {name_clients(clients)}: {message}")
         if len(by_message) > 3:
-            lines.append(f"  ... and {len(by_message) - 3} more messages: see `.failures`.")
-        if self.where:
-            lines.append(f"It was called at {self.where.quote()}")
+            lines.append(
+                f"  ... and {count_of(len(by_message) - 3, 'more message')} in `.failures`"
+            )
         return "\n".join(lines)
 
 

@@ -235,7 +235,7 @@ class Literal(Node):
     ) -> None:
         super().__init__(type_signature, location)
         # A copy, so that later changes to the user's array leave the program alone.
-        self.value = np.array(value)
+        self.value = np.array(value, object if type_signature.dtype.kind == "U" else None)
         self.value.flags.writeable = False
 
     def __str__(self) -> str:
@@ -317,3 +317,15 @@ def map_children(node: Node, function: Callable[[Node], Node]) -> Node:
             bindings = [(name, function(value)) for name, value in node.locals]
             return Block(bindings, function(node.result), location=at)
     return node
+
+
+def transform(root: Node, rewrite: Callable[[Node], Node]) -> Node:
+    """Rewrites every node, children first. One that is used twice is rewritten once."""
+    done: dict[int, Node] = {}
+
+    def visit(node: Node) -> Node:
+        if id(node) not in done:
+            done[id(node)] = rewrite(map_children(node, visit))
+        return done[id(node)]
+
+    return visit(root)

@@ -49,7 +49,7 @@ def is_library(path: str) -> bool:
     )
 
 
-def _at(path: str, line: int) -> SourceLine:
+def line_at(path: str, line: int) -> SourceLine:
     return SourceLine(_cell_name(path) or path, line, linecache.getline(path, line).strip())
 
 
@@ -65,7 +65,7 @@ def caller() -> SourceLine | None:
     frame: FrameType | None = sys._getframe(1)
     while frame and is_library(frame.f_code.co_filename):
         frame = frame.f_back
-    return _at(frame.f_code.co_filename, frame.f_lineno) if frame else None
+    return line_at(frame.f_code.co_filename, frame.f_lineno) if frame else None
 
 
 def definition_of(function: Callable[..., Any]) -> SourceLine | None:
@@ -79,5 +79,5 @@ def definition_of(function: Callable[..., Any]) -> SourceLine | None:
     if code.co_name != "<lambda>":  # The first line of a decorated function is its decorator's.
         for offset, text in enumerate(linecache.getlines(code.co_filename)[line - 1 :]):
             if text.lstrip().startswith("def "):
-                return _at(code.co_filename, line + offset)
-    return _at(code.co_filename, line)
+                return line_at(code.co_filename, line + offset)
+    return line_at(code.co_filename, line)

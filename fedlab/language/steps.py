@@ -63,3 +63,8 @@ def placement_of(type_spec: Type | None) -> str | None:
     """`"clients"` or `"server"` if all that is placed in the type is there; otherwise None."""
     found = set() if type_spec is None else types.placements_in(type_spec)
     return found.pop().uri if len(found) == 1 else None
+
+
+def base_name(summary: StepSummary) -> str:
+    """A step is named after the user's function, or else the operator."""
+    return summary.function or summary.operator or summary.kind

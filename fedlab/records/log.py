@@ -8,24 +8,36 @@ from fedlab.language.errors import count_of
 from fedlab.records.model import Op, Run
 
 MAX_EVENTS = 200_000
-MAX_RUNS = 2_000
+MAX_SUMMARIES = 200_000
+
+
+def _event_weight(run: Run) -> int:
+    # Events list their clients, and eight labels take about the room of one record.
+    return len(run.events) + len(run.clients) // 8 if run.events else 0
+
+
+def _summary_weight(run: Run) -> int:
+    labels = 0 if isinstance(run.clients, range) else len(run.clients) // 8
+    return 1 + len(run.steps) + len(run.executors) + labels
 
 
 class RunLog:
-    """Past `max_events` the oldest calls lose their events; past `max_runs` they go altogether.
+    """Past `max_events` the oldest calls lose their events, and past `max_summaries` the rest.
 
-    The first call that failed keeps everything.
+    A summary is the record of a call, a step or an executor. The latest call, and the first that
+    failed, keep everything.
     """
 
-    def __init__(self, max_events: int = MAX_EVENTS, max_runs: int = MAX_RUNS) -> None:
+    def __init__(self, max_events: int = MAX_EVENTS, max_summaries: int = MAX_SUMMARIES) -> None:
         self.max_events = max_events
-        self.max_runs = max_runs
+        self.max_summaries = max_summaries
         self.dropped_runs = 0
         self._runs: list[Run] = []
         self._rounds: collections.Counter[int] = collections.Counter()
         self._counts: collections.Counter[Op] = collections.Counter()
         self._first_failure: Run | None = None
         self._held_events = 0
+        self._held_summaries = 0
         self._trimmed = 0  # The runs before this index have no events left to drop.
         self._open: Run | None = None
         self._lock = threading.Lock()
@@ -40,11 +52,12 @@ class RunLog:
                 self._first_failure = run
             self._runs.append(run)
             self._counts.update(run.counts)
-            self._held_events += len(run.events)
+            self._held_events += _event_weight(run)
+            self._held_summaries += _summary_weight(run)
             self._trim()
             return run
 
-    def show(self, run: Run) -> None:
+    def show(self, run: Run | None) -> None:
         """Lists a run as it is and last, even while it grows. It counts towards no cap."""
         self._open = run
 
@@ -52,12 +65,16 @@ class RunLog:
         while self._held_events > self.max_events and self._trimmed < len(self._runs) - 1:
             oldest = self._runs[self._trimmed]
             if oldest is not self._first_failure:
-                self._held_events -= len(oldest.events)
+                self._held_events -= _event_weight(oldest)
                 self._runs[self._trimmed] = dataclasses.replace(oldest, events=[])
             self._trimmed += 1
-        if len(self._runs) > self.max_runs:
+        while self._held_summaries > self.max_summaries:
             index = 1 if self._runs[0] is self._first_failure else 0
-            self._held_events -= len(self._runs.pop(index).events)
+            if index >= len(self._runs) - 1:
+                break
+            oldest = self._runs.pop(index)
+            self._held_events -= _event_weight(oldest)
+            self._held_summaries -= _summary_weight(oldest)
             self._trimmed -= self._trimmed > index
             self.dropped_runs += 1
 

@@ -34,7 +34,7 @@ class Event:
     step: int | None
     """The id of the `Step` that this served; None for loading and calling the whole program."""
     placement: str | None
-    """`"server"`, `"clients"`, or None for an executor that coordinates or holds unplaced values."""
+    """`"server"`, `"clients"`, or None where an executor coordinates or holds unplaced values."""
     clients: tuple[Hashable, ...]
     """The labels of the clients that this served: several for a batch, a group or a worker."""
     positions: range

@@ -1,0 +1,1 @@
+"""Executors, one a file, all behind the interface in `base`."""

@@ -1,0 +1,149 @@
+"""The leaf that runs TensorFlow graphs."""
+
+import contextlib
+import dataclasses
+from typing import Any
+
+from fedlab.executors import base
+from fedlab.executors.base import Executor, HeldValue
+from fedlab.frontend import conversion
+from fedlab.graphs import batching, loader, tf, values
+from fedlab.language import ir, structure, types
+from fedlab.language.errors import ClientError, ClientFailure, ComputationError
+from fedlab.language.types import FederatedType, FunctionType, TensorType, Type
+from fedlab.tracing.sites import Site, current_site
+
+
+@dataclasses.dataclass(frozen=True)
+class Fold:
+    """A function for a leaf that batches: `function` folded over a cohort of `size` clients."""
+
+    function: ir.CompiledComputation
+    size: int
+
+    @property
+    def name(self) -> str:
+        return self.function.name
+
+
+class EagerValue(HeldValue):
+    """Eager tensors and datasets in nested `Struct`s, or a function."""
+
+    async def compute(self) -> Any:
+        return self.internal_representation
+
+
+class EagerTFExecutor(Executor):
+    """Runs TensorFlow computations at once, on the calling thread, on `device` if one is given."""
+
+    def __init__(self, device: Any = None) -> None:
+        self._device: str | None = getattr(device, "name", device)
+
+    def describe(self) -> str:
+        return self._device or ""
+
+    @property
+    def _batches(self) -> bool:
+        return type(self) is EagerTFExecutor  # A subclass expects one client at a time.
+
+    async def create_value(self, value: Any, type_spec: Any = None) -> EagerValue:
+        if isinstance(value, Fold):
+            return EagerValue(value, type_spec)
+        value, type_spec = base.typed(value, type_spec)
+        if types.contains(type_spec, FederatedType):
+            raise TypeError(
+                f"An EagerTFExecutor cannot hold {type_spec}: placed values need a "
+                "FederatingExecutor."
+            )
+        converted = conversion.convert(value, type_spec)
+        with self._on_device():
+            return EagerValue(structure.map_structure(_embed, converted, type_spec), type_spec)
+
+    async def create_call(self, fn: Any, arg: Any = None) -> EagerValue:
+        function = base.own(fn, EagerValue).internal_representation
+        argument = None if arg is None else base.own(arg, EagerValue).internal_representation
+        result_type = base.result_type(fn, arg)
+        site = current_site()
+        try:
+            with self._on_device():
+                if isinstance(function, Fold):
+                    result = _fold(function, argument)
+                elif site.batched:
+                    result = _call_on_cohort(function, argument, site)
+                else:
+                    result = _call(function, argument)
+        except ComputationError as error:
+            error.step = function.name
+            raise
+        return EagerValue(result, result_type)
+
+    async def create_struct(self, elements: Any) -> EagerValue:
+        struct, struct_type = base.own_elements(elements, EagerValue)
+        held = [element.internal_representation for element in struct]
+        return EagerValue(structure.with_values(struct, held), struct_type)
+
+    async def create_selection(self, source: Any, index: int) -> EagerValue:
+        position, element_type = base.selected(base.own(source, EagerValue), index)
+        return EagerValue(source.internal_representation[position], element_type)
+
+    def _on_device(self) -> contextlib.AbstractContextManager[Any]:
+        return tf.device(self._device) if self._device else contextlib.nullcontext()
+
+
+def _embed(leaf: Any, leaf_type: Type) -> Any:
+    if isinstance(leaf_type, FunctionType):
+        if not isinstance(leaf, ir.CompiledComputation):
+            raise TypeError(
+                f"An EagerTFExecutor runs only tf_computations, and {leaf.name} is none. Put a "
+                "ReferenceResolvingExecutor above it."
+            )
+        loader.load(leaf.graph)
+    elif isinstance(leaf_type, TensorType) and not isinstance(leaf, values.Column):
+        return values.to_tensor(leaf, leaf_type)
+    return leaf
+
+
+def _leaves(argument: Any) -> list[Any]:
+    return [] if argument is None else structure.flatten(argument)
+
+
+def _call(node: ir.CompiledComputation, argument: Any) -> Any:
+    signature = node.type_signature
+    tensors = list(map(values.to_tensor, _leaves(argument), _leaves(signature.parameter)))
+    outputs = loader.load(node.graph)(tensors)
+    leaves = map(values.from_tensor, outputs, structure.flatten(signature.result))
+    return structure.pack_sequence_as(signature.result, leaves)
+
+
+def _call_on_cohort(node: ir.CompiledComputation, argument: Any, site: Site) -> Any:
+    size, result_type = len(site.serves), node.type_signature.result
+    batch_error = None
+    try:
+        columns = batching.map_at_once(node, _leaves(argument), size)
+        if columns is not None:
+            return structure.pack_sequence_as(result_type, columns)
+    except ComputationError as error:
+        batch_error = error  # It doesn't say who failed: one call for each client does.
+
+    results, messages = [], {}
+    for position, member in zip(site.serves, values.from_cohort(argument, size), strict=True):
+        try:
+            results.append(_call(node, member))
+        except ComputationError as error:
+            messages[position] = error.reason
+    if batch_error and not messages and loader.load(node.graph).is_random:
+        unknown = "(on one of these clients, by a random draw that a second run did not repeat)"
+        messages = dict.fromkeys(site.serves, f"{batch_error.reason} {unknown}")
+    if messages:
+        raise ClientError(ClientFailure(at, site.label(at), text) for at, text in messages.items())
+    return values.to_cohort(results, result_type)
+
+
+def _fold(fold: Fold, argument: Any) -> Any:
+    total, cohort = argument
+    leaves = batching.fold_at_once(fold.function, _leaves(argument), fold.size)
+    if leaves is not None:
+        return structure.pack_sequence_as(fold.function.type_signature.result, leaves)
+    for member in values.from_cohort(cohort, fold.size):
+        total = _call(fold.function, structure.unnamed(total, member))
+    return total

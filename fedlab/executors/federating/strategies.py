@@ -1,0 +1,150 @@
+"""Who a federating executor's children are, and how work is spread over them."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from fedlab.executors.base import Executor, ExecutorValue
+from fedlab.executors.eager_tf import Fold
+from fedlab.executors.federating.children import Child, Cohort, Contribution, Group, Share
+from fedlab.executors.federating.seat import Seat
+from fedlab.graphs import values
+from fedlab.graphs.arithmetic import Aggregation
+from fedlab.language import interrupts, ir
+from fedlab.language.errors import ClientError
+from fedlab.language.placements import CLIENTS, SERVER, Placement
+
+T = TypeVar("T")
+StrategyFactory = Callable[[Executor], "FederatingStrategy"]
+
+
+class FederatingStrategy:
+    """A server, and children that hold the clients between them, in order."""
+
+    name: str
+
+    def __init__(self, server: Executor, children: Sequence[Child], in_order: bool) -> None:
+        self._server = Seat(server, SERVER)
+        self._children = children
+        self._in_order = in_order
+        self._num_clients = children[-1].clients.stop if children else 0
+
+    async def _each(self, work: Callable[..., Awaitable[T]], *per_child: Iterable[Any]) -> list[T]:
+        """`work(child, ...)` for every child. All finish, so an error names all who failed."""
+
+        async def outcome(child: Child, *args: Any) -> T | Exception:
+            try:
+                return await work(child, *args)
+            except Exception as error:
+                return error
+
+        rows = zip(self._children, *per_child, strict=True)
+        if self._in_order or len(self._children) == 1:
+            outcomes = [await outcome(*row) for row in rows]
+        else:
+            outcomes = await asyncio.gather(*itertools.starmap(outcome, rows))
+        _raise_any([item for item in outcomes if isinstance(item, Exception)])
+        return outcomes  # type: ignore[return-value]
+
+    async def _total(self, shares: Sequence[Share], aggregation: Aggregation) -> ExecutorValue:
+        """An aggregation's total at the server, before its report."""
+        parts = await self._each(lambda child, share: child.contribute(share, aggregation), shares)
+        contributions = [contribution for part in parts for contribution in part]
+        start = Contribution(aggregation.zero, aggregation.zero_type)
+        function = aggregation.accumulate
+        if self._children and isinstance(self._children[0], Group):  # They began from zero.
+            start, function = contributions.pop(0), aggregation.merge
+        return await self._fold(function, start, contributions)
+
+    async def _fold(
+        self, function: ir.Node, start: Contribution, contributions: Sequence[Contribution]
+    ) -> ExecutorValue:
+        server = self._server
+        total = await server.embed(start.value, start.type)
+        one_by_one = None
+        for item in contributions:
+            if (
+                item.batch
+                and isinstance(function, ir.CompiledComputation)
+                and server.executor._batches
+            ):
+                fold = await server.embed(Fold(function, item.batch), function.type_signature)
+                total = await server.call(fold, total, await server.embed(item.value, item.type))
+                continue
+            if one_by_one is None:
+                one_by_one = await server.embed(function)
+            for member in values.from_cohort(item.value, item.batch or 1):
+                interrupts.check()
+                total = await server.call(one_by_one, total, await server.embed(member, item.type))
+        return total
+
+
+def _raise_any(errors: Sequence[Exception]) -> None:
+    on_clients = [error for error in errors if isinstance(error, ClientError)]
+    for error in errors:
+        if not isinstance(error, ClientError):
+            raise error
+    if on_clients:
+        failures = [failure for error in on_clients for failure in error.failures]
+        raise ClientError(failures, on_clients[0].step)
+
+
+class FederatedResolvingStrategy(FederatingStrategy):
+    """Federates over leaves. The clients' values go straight to the server's `accumulate`."""
+
+    name = "resolving"
+
+    @classmethod
+    def factory(
+        cls,
+        target_executors: Mapping[Placement, Executor | Sequence[Executor]],
+        *,
+        in_order: bool = False,
+    ) -> StrategyFactory:
+        """`target_executors` gives the server's executor, and a list with one for each client.
+
+        Clients in a row that have the same executor are a cohort. With `in_order`, clients run
+        one after another and are never batched.
+        """
+        servers, leaves = (_as_list(target_executors.get(at, [])) for at in (SERVER, CLIENTS))
+        if len(servers) != 1:
+            raise ValueError(f"There must be one executor for SERVER, not {len(servers)}.")
+        cohorts: list[Cohort] = []
+        for _, run in itertools.groupby(leaves, key=id):
+            first = cohorts[-1].clients.stop if cohorts else 0
+            clients = range(first, first + len(list(run)))
+            cohorts.append(Cohort(leaves[first], clients, may_batch=not in_order))
+        return lambda _: cls(servers[0], cohorts, in_order)
+
+
+def _as_list(executors: Executor | Sequence[Executor]) -> Sequence[Executor]:
+    return [executors] if isinstance(executors, Executor) else executors
+
+
+class FederatedComposingStrategy(FederatingStrategy):
+    """Federates over executors that federate. Each aggregates its clients; the server merges."""
+
+    name = "composing"
+
+    @classmethod
+    def factory(
+        cls,
+        server_executor: Executor,
+        target_executors: Sequence[Executor],
+        *,
+        in_order: bool = False,
+    ) -> StrategyFactory:
+        groups: list[Group] = []
+        for executor in target_executors:
+            first, count = groups[-1].clients.stop if groups else 0, executor.num_clients
+            if count is None:
+                raise TypeError(
+                    f"A {type(executor).__name__} that holds no clients cannot be composed: each "
+                    "child needs a FederatingExecutor, or a RemoteExecutor with its cardinalities."
+                )
+            if count:
+                groups.append(Group(executor, range(first, first + count)))
+        return lambda _: cls(server_executor, groups, in_order)

@@ -1,0 +1,55 @@
+"""A named thread that runs an event loop of its own."""
+
+import asyncio
+import concurrent.futures
+import threading
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_JOIN_SECONDS = 5.0
+
+
+class LoopThread:
+    """Starts at first use. Work that is sent to it keeps the sender's context variables."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._running: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
+        self._lock = threading.RLock()  # The garbage collector may close it at any point.
+
+    def submit(self, work: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
+        with self._lock:
+            if self._running is None:
+                loop = asyncio.new_event_loop()
+                thread = threading.Thread(target=_serve, args=(loop,), name=self.name, daemon=True)
+                thread.start()
+                self._running = loop, thread
+            return asyncio.run_coroutine_threadsafe(work, self._running[0])
+
+    async def run(self, work: Coroutine[Any, Any, T]) -> T:
+        return await asyncio.wrap_future(self.submit(work))
+
+    @property
+    def is_current(self) -> bool:
+        return self._running is not None and self._running[1] is threading.current_thread()
+
+    def close(self) -> None:
+        """Cancels its work and ends the thread. Using it again starts a new one."""
+        with self._lock:
+            running, self._running = self._running, None
+        if running:
+            loop, thread = running
+            loop.call_soon_threadsafe(loop.stop)
+            if thread is not threading.current_thread():
+                thread.join(_JOIN_SECONDS)
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    loop.run_forever()
+    while tasks := asyncio.all_tasks(loop):
+        for task in tasks:
+            task.cancel()
+        loop.run_until_complete(asyncio.gather(*tasks, return_exceptions=True))
+    loop.close()

@@ -1,0 +1,1 @@
+"""From Python to the IR: the decorators, the federated operators, and conversion of arguments."""

@@ -1,0 +1,194 @@
+"""What the decorators return: computations with one type, and those traced for each type."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+from fedlab.frontend import builder, conversion, parameters, symbols
+from fedlab.frontend.parameters import Parameters
+from fedlab.graphs import loader, specs, tf, tracer
+from fedlab.language import containers, ir, steps, structure, types
+from fedlab.language.context_stack import get_context_stack
+from fedlab.language.errors import short_tracebacks
+from fedlab.language.types import FunctionType, SequenceType, StructType, Type
+
+_serials = itertools.count(1)
+_MAX_INSTANCES = 64
+
+Tracer = Callable[[Callable[..., Any], str, Parameters], ir.Node]
+
+
+class Computation:
+    """A typed function. Calling it runs it in the current context."""
+
+    def __init__(self, node: ir.Node, parameters: Parameters | None = None) -> None:
+        signature = node.type_signature
+        if not isinstance(signature, FunctionType):
+            raise TypeError(f"A computation is a function, not a value of type {signature}.")
+        self._node = node
+        self._signature = signature
+        self._parameters = parameters or _parameters_of(node, signature)
+        self._serial = next(_serials)
+        self.__name__ = steps.function_name(node)
+
+    @property
+    def type_signature(self) -> FunctionType:
+        return self._signature
+
+    def to_building_block(self) -> ir.Node:
+        """Its IR."""
+        return self._node
+
+    def _node_for(self, parameter: Type | None) -> ir.Node:
+        return self._node
+
+    def dataflow(self) -> Any:
+        """A picture of its steps, and of the values that flow between them."""
+        from fedlab.views.dataflow import dataflow
+
+        return dataflow(self._node)
+
+    @short_tracebacks()
+    @tf.autograph.experimental.do_not_convert
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._call(self._parameters.pack(self.__name__, args, kwargs))
+
+    def _call(self, argument: Any) -> Any:
+        if builder.current():
+            return symbols.call(self._node, argument)
+        if tf.inside_function():
+            return _call_in_graph(self, argument)
+        if self._node.free_names:
+            raise TypeError(
+                f"{self.__name__} uses values of the federated computation in which it was "
+                "defined, so it can be called only there."
+            )
+        return get_context_stack().current.invoke(self, argument)
+
+    def __repr__(self) -> str:
+        kind = "tf" if isinstance(self._node, ir.CompiledComputation) else "federated"
+        return f"<{kind}_computation {self.__name__}: {self._signature}>"
+
+    def _repr_html_(self) -> str:
+        from fedlab.views.dataflow import computation_html
+
+        return computation_html(self._node)
+
+
+def _parameters_of(node: ir.Node, signature: FunctionType) -> Parameters:
+    if signature.parameter is None:
+        return Parameters((), None)
+    return Parameters((getattr(node, "parameter_name", "arg"),), signature.parameter)
+
+
+def _call_in_graph(computation: Computation, argument: Any) -> Any:
+    node, name = computation.to_building_block(), computation.__name__
+    if not isinstance(node, ir.CompiledComputation):
+        raise TypeError(f"{name} is a federated computation, so TensorFlow code cannot call it.")
+    tensors = []
+    for given in computation._parameters.arguments(argument):
+        subject = f"The argument {given.name!r} of {name}"
+        tensors += _graph_inputs(given.value, given.type, subject)
+    # The function as it was traced keeps its gradients, which a loaded copy may have lost.
+    function: Any = node.graph.owner or loader.load(node.graph).function
+    outputs = function(*tensors)[: len(node.graph.outputs)]
+    return tracer.unpack(outputs, node.type_signature.result)
+
+
+def _graph_inputs(value: Any, wanted: Type, subject: str) -> list[Any]:
+    with conversion.explained(subject):
+        if isinstance(wanted, StructType):
+            pairs = zip(conversion.fields(value, wanted), wanted, strict=True)
+            return [tensor for pair in pairs for tensor in _graph_inputs(*pair, subject)]
+        if isinstance(wanted, SequenceType) and isinstance(value, tf.data.Dataset):
+            conversion.check_dataset(value, wanted)
+        elif any(map(tf.is_tensor, tf.nest.flatten(value))):
+            value = tf.convert_to_tensor(value)
+            if not wanted.is_assignable_from(given := specs.infer_type(value)):
+                raise TypeError(f"{subject}: expected {wanted}, but got {given}.")
+        else:
+            value = conversion.convert(value, wanted, subject)
+    return tracer.pack(value, wanted)
+
+
+def define(
+    trace: Tracer, function: Callable[..., Any], parameter: Type | None, several: bool = False
+) -> Computation:
+    name = name_of(function)
+    declared = parameters.declare(function, name, parameter, several)
+    computation = Computation(trace(function, name, declared), declared)
+    _take_identity(computation, function)
+    return computation
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    while isinstance(function, functools.partial):
+        function = function.func
+    return getattr(function, "__name__", type(function).__name__).strip("<>")
+
+
+def _take_identity(computation: Any, function: Callable[..., Any]) -> None:
+    """Lets `help` and a notebook's tooltips describe the user's function."""
+    computation.__doc__ = function.__doc__
+    computation.__signature__ = inspect.signature(function)
+
+
+class PolymorphicComputation:
+    """A computation declared without types. It is traced once for each type that it meets."""
+
+    def __init__(self, trace: Tracer, function: Callable[..., Any]) -> None:
+        self._trace = trace
+        self._function = function
+        self._instances: dict[Any, Computation] = {}
+        self.__name__ = name_of(function)
+        _take_identity(self, function)
+
+    def fn_for_argument_type(self, parameter: Any) -> Computation:
+        """The computation for one parameter type."""
+        return self._instance(None if parameter is None else types.to_type(parameter), False)
+
+    def _instance(self, parameter: Type | None, several: bool) -> Computation:
+        # Equal types may differ in their containers, and the function can tell.
+        parts = () if parameter is None else types.walk(parameter)
+        key = parameter, several, tuple(getattr(part, "python_container", None) for part in parts)
+        if key not in self._instances:
+            if len(self._instances) >= _MAX_INSTANCES:
+                del self._instances[next(iter(self._instances))]
+            self._instances[key] = define(self._trace, self._function, parameter, several)
+        return self._instances[key]
+
+    def _node_for(self, parameter: Type | None) -> ir.Node:
+        return self._instance(parameter, False).to_building_block()
+
+    @short_tracebacks()
+    @tf.autograph.experimental.do_not_convert
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        every, required = parameters.python_parameters(self._function, self.__name__)
+        if len(args) == 1 and not kwargs and len(required) > 1 and _is_struct(args[0]):
+            given = {"all": args[0]}
+        else:
+            try:
+                given = inspect.signature(self._function).bind(*args, **kwargs).arguments
+            except TypeError as error:
+                raise TypeError(f"{self.__name__}({', '.join(every)}): {error}.") from None
+        several = len(given) > 1
+        packed = structure.Struct(given.items()) if several else next(iter(given.values()))
+        return self._instance(_type_of(packed), several)._call(packed)
+
+    def __repr__(self) -> str:
+        names = ", ".join(inspect.signature(self._function).parameters)
+        return f"<polymorphic computation {self.__name__}({names}): typed by each use>"
+
+
+def _is_struct(value: Any) -> bool:
+    if isinstance(value, symbols.Value):
+        return isinstance(value.type_signature, StructType)
+    return containers.elements_of(value) is not None
+
+
+def _type_of(value: Any) -> Type:
+    return symbols.to_node(value).type_signature if builder.current() else specs.infer_type(value)

@@ -1,0 +1,252 @@
+"""Checks a Python value against a type, and converts it to the runtime's form without loss."""
+
+import contextlib
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fedlab.graphs import datasets, specs, tf
+from fedlab.graphs.values import Column
+from fedlab.language import containers, dtypes, ir, structure, types
+from fedlab.language.structure import Struct
+from fedlab.language.types import FederatedType, SequenceType, StructType, TensorType, Type
+
+
+class _Mismatch(Exception):
+    """Gathers the path to the fault as it travels outwards, so that good values pay nothing."""
+
+    def __init__(self, problem: str, kind: type[Exception] = TypeError) -> None:
+        self.problem, self.kind = problem, kind
+        self.path: list[str] = []
+
+    def within(self, part: str) -> "_Mismatch":
+        self.path.insert(0, part)
+        return self
+
+
+@contextlib.contextmanager
+def explained(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except _Mismatch as fault:
+        raise fault.kind(f"{', '.join([subject, *fault.path])}: {fault.problem}") from None
+
+
+def convert(
+    value: Any,
+    type_spec: Type,
+    subject: str = "The value",
+    labels: Sequence[Hashable] | None = None,
+) -> Any:
+    """Nested structs of arrays, tensors, datasets and IR functions; a list for the clients.
+
+    `labels` name the clients in messages, and give the order in which a dict of them is read.
+    """
+    with explained(subject):
+        return _convert(value, type_spec, labels)
+
+
+def _convert(value: Any, type_spec: Type, labels: Sequence[Hashable] | None) -> Any:
+    if isinstance(value, Column):
+        return value
+    if isinstance(type_spec, TensorType):
+        return _tensor(value, type_spec)
+    if isinstance(type_spec, StructType):
+        converted = []
+        for index, (item, item_type) in enumerate(zip(fields(value, type_spec), type_spec)):  # noqa: B905
+            try:
+                converted.append(_convert(item, item_type, labels))
+            except _Mismatch as fault:
+                raise fault.within(field_name(type_spec, index)) from None
+        return structure.with_values(type_spec, converted)
+    if isinstance(type_spec, SequenceType):
+        return _sequence(value, type_spec)
+    if isinstance(type_spec, FederatedType):
+        if type_spec.all_equal:
+            return _convert(value, type_spec.member, None)
+        return _clients(value, type_spec, labels)
+    return _function(value, type_spec)
+
+
+def field_name(struct: StructType, index: int) -> str:
+    name = structure.names(struct)[index]
+    return f"field {name!r}" if name else f"element {index}"
+
+
+def fields(value: Any, struct: StructType) -> list[Any]:
+    """A container's elements in the order of `struct`."""
+    try:
+        if not isinstance(value, Struct):
+            elements = containers.elements_of(value)
+            if elements is None:
+                raise _Mismatch(f"expected a struct {struct}, but got {specs.describe(value)}.")
+            value = Struct(elements)
+        return containers.match(value, struct)
+    except TypeError as error:
+        raise _Mismatch(str(error)) from None
+
+
+def check_clients(value: Any, type_spec: FederatedType) -> None:
+    if isinstance(value, list | tuple | range | Mapping):
+        return
+    if isinstance(value, np.ndarray) and value.ndim:
+        return
+    raise _Mismatch(
+        f"expected {type_spec}, which is a list with one value for each client or a dict from "
+        f"label to value, but got {specs.describe(value)}."
+    )
+
+
+def _clients(value: Any, type_spec: FederatedType, labels: Sequence[Hashable] | None) -> list[Any]:
+    check_clients(value, type_spec)
+    if isinstance(value, Mapping):
+        labels = list(value) if labels is None else labels
+        value = [value[label] for label in labels]
+    member = type_spec.member
+    if isinstance(member, TensorType) and member.shape == ():
+        classes = set(map(type, value))
+        if len(classes) == 1 and issubclass(classes.pop(), int | float | np.number):
+            with contextlib.suppress(_Mismatch):  # The slow way below finds the client.
+                return list(_tensor(value, TensorType(member.dtype, [None])))
+    converted = []
+    for position, item in enumerate(value):
+        try:
+            converted.append(_convert(item, member, None))
+        except _Mismatch as fault:
+            raise fault.within(f"client {labels[position] if labels else position!r}") from None
+    return converted
+
+
+def _tensor(value: Any, wanted: TensorType) -> Any:
+    if isinstance(value, tf.Tensor | tf.Variable):
+        if tf.is_symbolic_tensor(value):
+            raise _Mismatch("this tensor belongs to a graph that is being traced; it has no value.")
+        if wanted.is_assignable_from(TensorType(value.dtype, value.shape)):
+            return tf.convert_to_tensor(value)
+        value = value.numpy()
+    if wanted.dtype == dtypes.STRING:
+        array = _strings(value, wanted)
+    else:
+        try:
+            array = np.asarray(value)
+        except (ValueError, TypeError):
+            raise _Mismatch(f"expected {wanted}, but got lists of uneven length.") from None
+        if array.dtype != wanted.dtype:
+            array = _cast(array, value, wanted)
+    if not types.shape_fits(array.shape, wanted.shape):
+        raise _Mismatch(f"expected {wanted}, but got a value of shape {list(array.shape)}.")
+    return array
+
+
+def _strings(value: Any, wanted: TensorType) -> Any:
+    # NumPy's own string dtypes would drop trailing zero bytes, and turn numbers into text.
+    array = np.array(value, dtype=object)
+    for index, item in np.ndenumerate(array):
+        if not isinstance(item, str | bytes):
+            raise _Mismatch(f"expected {wanted}, but got {specs.describe(item)}.")
+        array[index] = item.encode() if isinstance(item, str) else bytes(item)
+    return array
+
+
+def _rank_of_kind(dtype: dtypes.DType) -> int | None:
+    """A number can become one of its own kind or a higher one."""
+    return 1 if dtype == dtypes.BFLOAT16 else {"i": 0, "u": 0, "f": 1, "c": 2}.get(dtype.kind)
+
+
+def _cast(array: Any, value: Any, wanted: TensorType) -> Any:
+    dtype = wanted.dtype
+    if array.size == 0 and array.dtype != object:
+        return array.astype(dtype)
+    if dtypes.is_integer(dtype) and array.dtype.kind == "f" and isinstance(value, list | tuple):
+        # NumPy reads integers on both sides of 2**63 as floats.
+        exact = np.array(value, dtype=object)
+        array = exact if _all_integers(exact) else array
+    have = 0 if _all_integers(array) else _rank_of_kind(array.dtype)
+    want = _rank_of_kind(dtype)
+    if have is None or want is None or have > want:
+        hint = ""
+        if have == 1 and want == 0:
+            hint = " A float never becomes an integer by itself: round it, or declare a float type."
+        raise _Mismatch(f"expected {wanted}, but got {specs.describe(value)}.{hint}")
+    if want == 0:
+        limits = np.iinfo(dtype)
+        _refuse_any(array, (array < limits.min) | (array > limits.max), dtype)
+        return array.astype(dtype)
+    if array.dtype == object:
+        _refuse_any(array, abs(array) >= 2**1023, dtype)
+        array = array.astype(np.float64)
+    with np.errstate(over="ignore"):
+        cast = array.astype(dtype)
+    _refuse_any(array, np.isfinite(array) & ~np.isfinite(cast), dtype)
+    return cast
+
+
+def _all_integers(array: Any) -> bool:
+    return array.dtype == object and all(type(item) is int for item in array.flat)
+
+
+def _refuse_any(array: Any, too_large: Any, dtype: dtypes.DType) -> None:
+    if np.any(too_large):
+        first = array[np.asarray(too_large, bool)].flat[0]
+        raise _Mismatch(f"{first} does not fit in {dtypes.name_of(dtype)}.", ValueError)
+
+
+def _sequence(value: Any, wanted: SequenceType) -> Any:
+    if isinstance(value, tf.data.Dataset):
+        check_dataset(value, wanted)
+        return datasets.to_canonical(value, wanted.element)
+    if not isinstance(value, list | tuple | range):
+        raise _Mismatch(
+            f"expected {wanted}, which is a tf.data.Dataset or a list of elements, but got "
+            f"{specs.describe(value)}."
+        )
+    elements = []
+    for index, item in enumerate(value):
+        try:
+            elements.append(_convert(item, wanted.element, None))
+        except _Mismatch as fault:
+            raise fault.within(f"element {index}") from None
+    return datasets.from_elements(elements, wanted.element)
+
+
+def check_dataset(dataset: Any, wanted: SequenceType) -> None:
+    try:
+        _check_element(dataset.element_spec, wanted.element)
+    except _Mismatch as fault:
+        raise fault.within("the dataset's elements") from None
+
+
+def _check_element(spec: Any, wanted: Type) -> None:
+    if isinstance(wanted, StructType) and containers.elements_of(spec) is not None:
+        for index, item in enumerate(fields(spec, wanted)):
+            try:
+                _check_element(item, wanted[index])
+            except _Mismatch as fault:
+                raise fault.within(field_name(wanted, index)) from None
+        return
+    actual = types.to_type(spec)
+    if wanted.is_assignable_from(actual):
+        return
+    hint = ""
+    if isinstance(actual, TensorType) and isinstance(wanted, TensorType):
+        if actual.dtype != wanted.dtype:
+            hint = f" Cast it in dataset.map, with tf.cast(..., tf.{dtypes.name_of(wanted.dtype)})."
+        elif actual.shape and actual.shape[0] is None and wanted.shape:
+            hint = " Declare the batch size as None, or batch with drop_remainder=True."
+    raise _Mismatch(f"expected {wanted}, but got {actual}.{hint}")
+
+
+def _function(value: Any, wanted: Type) -> ir.Node:
+    node = as_node(value)
+    if node is None or not wanted.is_assignable_from(node.type_signature):
+        given = specs.describe(value) if node is None else f"one of type {node.type_signature}"
+        raise _Mismatch(f"expected a computation of type {wanted}, but got {given}.")
+    return node
+
+
+def as_node(value: Any) -> ir.Node | None:
+    """The IR of a computation or a node; None for anything else."""
+    if isinstance(value, ir.Node):
+        return value
+    return value.to_building_block() if hasattr(type(value), "to_building_block") else None

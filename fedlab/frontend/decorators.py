@@ -1,0 +1,81 @@
+"""`tf_computation` and `federated_computation`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from fedlab.frontend import builder, computation, parameters, symbols
+from fedlab.frontend.parameters import Parameters
+from fedlab.graphs import tracer
+from fedlab.language import dtypes, ir, source, types
+from fedlab.language.errors import short_tracebacks
+
+
+def tf_computation(*args: Any) -> Any:
+    """Turns TensorFlow code into a computation that can run at the server or on a client.
+
+    Use it as `@tf_computation(tf.float32, tf.int32)`, with a type for each parameter; as
+    `tf_computation(function, *types)`; or with no types, to have it traced for each use.
+    The function runs once, on symbolic tensors. Its variables start afresh on every call.
+    """
+    with short_tracebacks():
+        return _decorate(_trace_tensorflow, args)
+
+
+def federated_computation(*args: Any) -> Any:
+    """Turns a function that uses the `federated_*` operators into a computation.
+
+    It takes types as `tf_computation` does, usually placed ones such as
+    `type_at_clients(tf.float32)`. The function runs once, on symbolic values, to record its steps.
+    """
+    with short_tracebacks():
+        return _decorate(_trace_federated, args)
+
+
+def _decorate(trace: computation.Tracer, args: tuple[Any, ...]) -> Any:
+    has_function = bool(args) and callable(args[0]) and not dtypes.is_dtype(args[0])
+    given = args[1:] if has_function else args
+    several = len(given) > 1
+    parameter = None
+    if several:
+        parameter = types.StructWithPythonType([types.to_type(spec) for spec in given], tuple)
+    elif given and given[0] is not None:
+        parameter = types.to_type(given[0])
+
+    def wrap(function: Callable[..., Any]) -> Any:
+        with short_tracebacks():
+            if not callable(function):
+                raise TypeError(f"Expected a function to decorate, not {function!r}.")
+            _, required = parameters.python_parameters(function, computation.name_of(function))
+            if parameter is None and required:
+                return computation.PolymorphicComputation(trace, function)
+            return computation.define(trace, function, parameter, several)
+
+    return wrap(args[0]) if has_function else wrap
+
+
+def _trace_tensorflow(function: Callable[..., Any], name: str, declared: Parameters) -> ir.Node:
+    def body(*packed: Any) -> Any:
+        values = [argument.value for argument in declared.arguments(*packed or [None])]
+        return tracer.call_with_autograph(function, *declared.spread_over(function, values))
+
+    with builder.building(None):
+        return tracer.trace(body, declared.type, name=name, location=source.definition_of(function))
+
+
+def _trace_federated(function: Callable[..., Any], name: str, declared: Parameters) -> ir.Node:
+    at = source.definition_of(function)
+    body = builder.Builder(builder.current())
+    parameter_name = None
+    nodes: list[ir.Node] = []
+    if declared.type is not None:
+        parameter_name = body.namer.unique("args" if declared.spread else declared.names[0])
+        nodes = [ir.Reference(parameter_name, declared.type, location=at)]
+        if declared.spread:
+            nodes = [body.bind(ir.Selection(nodes[0], n, location=at), n) for n in declared.names]
+    with builder.building(body):
+        args, kwargs = declared.spread_over(function, [symbols.Value(node) for node in nodes])
+        result = function(*args, **kwargs)
+        if result is None:
+            raise TypeError(f"{name} returned None. Return a value, or () if there is none.")
+        node = body.finish(symbols.to_node(result))
+    return ir.Lambda(parameter_name, declared.type, node, name=name, location=at)

@@ -1,0 +1,80 @@
+"""Who the clients of a call are, as its arguments tell it."""
+
+import dataclasses
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any
+
+from fedlab.frontend import conversion
+from fedlab.frontend.parameters import Argument
+from fedlab.language import types
+from fedlab.language.errors import CardinalityError, count_of, name_clients
+from fedlab.language.placements import CLIENTS
+from fedlab.language.types import FederatedType, StructType, Type
+
+
+@dataclasses.dataclass(frozen=True)
+class Roster:
+    """The clients' labels in order, and where their count came from.
+
+    The labels are a `range` when they are mere positions, and then results come back as lists.
+    """
+
+    labels: Sequence[Hashable]
+    origin: str
+
+
+def infer_roster(arguments: Sequence[Argument]) -> Roster | None:
+    """None if no argument has a value for each client."""
+    found: list[tuple[str, Any]] = []
+    for argument in arguments:
+        found.extend(_client_values(argument.value, argument.type, f"argument {argument.name!r}"))
+    if not found:
+        return None
+    first_name, first = found[0]
+    for name, clients in found:
+        if len(clients) != len(first):
+            raise CardinalityError(
+                f"The {first_name} has {count_of(len(first), 'client')}, but the {name} has "
+                f"{len(clients):,}. Each argument at CLIENTS needs one value for each client."
+            )
+    labelled = [(name, tuple(clients)) for name, clients in found if isinstance(clients, Mapping)]
+    if not labelled:
+        return Roster(range(len(first)), first_name)
+    _check_labels(labelled, [name for name, clients in found if not isinstance(clients, Mapping)])
+    name, labels = labelled[0]
+    return Roster(labels, name)
+
+
+def _client_values(value: Any, type_spec: Type, path: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(type_spec, FederatedType):
+        if type_spec.placement is CLIENTS and not type_spec.all_equal:
+            with conversion.explained(f"The {path}"):
+                conversion.check_clients(value, type_spec)
+            yield path, value
+    elif isinstance(type_spec, StructType) and CLIENTS in types.placements_in(type_spec):
+        with conversion.explained(f"The {path}"):
+            items = conversion.fields(value, type_spec)
+        for index, item in enumerate(items):
+            field = conversion.field_name(type_spec, index)
+            yield from _client_values(item, type_spec[index], f"{path}, {field}")
+
+
+def _check_labels(labelled: list[tuple[str, tuple[Hashable, ...]]], unlabelled: list[str]) -> None:
+    first_name, first = labelled[0]
+    known = set(first)
+    for name, labels in labelled[1:]:
+        if extra := [label for label in labels if label not in known]:
+            theirs = set(labels)
+            missing = [label for label in first if label not in theirs]
+            raise CardinalityError(
+                f"Dicts of clients are paired by label, but only the {first_name} has "
+                f"{name_clients(missing)}, and only the {name} has {name_clients(extra)}."
+            )
+    # A list is paired with a dict by position, unless that could be read in two ways.
+    positions = tuple(range(len(first)))
+    shuffled = known == set(positions) and first != positions
+    if unlabelled and (shuffled or any(labels != first for _, labels in labelled)):
+        raise CardinalityError(
+            f"The {unlabelled[0]} is a list, and it is unclear which of its values belongs to "
+            f"which label of the {first_name}. Pass it as a dict with the same labels."
+        )

@@ -1,0 +1,208 @@
+"""`Value`: what the body of a federated computation works with, in place of numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+from fedlab.frontend import builder, conversion
+from fedlab.graphs import specs, tf, values
+from fedlab.language import containers, ir, operators, source, structure, types
+from fedlab.language.placements import SERVER
+from fedlab.language.types import FederatedType, FunctionType, StructType, TensorType, Type
+
+
+class Value:
+    """A typed placeholder. It can be passed on, returned, and selected from if it is a struct."""
+
+    def __init__(self, node: ir.Node) -> None:
+        self._node = node
+        self._builder = builder.require("A symbolic value")
+
+    @property
+    def type_signature(self) -> Type:
+        return self._node.type_signature
+
+    def __repr__(self) -> str:
+        return (
+            f"<symbolic value of type {self.type_signature}. The body of a federated computation "
+            "runs once, with no data, to record its steps. To see values, return them, or use "
+            "tf.print in a tf_computation>"
+        )
+
+    def _struct_type(self) -> StructType | None:
+        type_spec = self.type_signature
+        member = type_spec.member if isinstance(type_spec, FederatedType) else type_spec
+        return member if isinstance(member, StructType) else None
+
+    def _require_struct(self, action: str) -> StructType:
+        struct = self._struct_type()
+        return self._refuse(action) if struct is None else struct
+
+    def __len__(self) -> int:
+        return len(self._require_struct("take the length of"))
+
+    def __iter__(self) -> Iterator[Value]:
+        return iter([self[index] for index in range(len(self._require_struct("loop over")))])
+
+    def __getitem__(self, key: int | str | slice) -> Value:
+        struct = self._require_struct("index")
+        if isinstance(key, Value):
+            self._refuse("index a struct with")
+        node = to_node(self)
+        if not isinstance(self.type_signature, FederatedType):
+            return Value(_select(node, key))
+        selected = _select(ir.Reference("struct", struct), key)
+        name = f"select_{getattr(selected, 'name', None) or getattr(selected, 'index', 'slice')}"
+        function = ir.Lambda("struct", struct, selected, name=name, location=selected.location)
+        return Value(map_over(function, node, keep_all_equal=True))
+
+    def __getattr__(self, name: str) -> Value:
+        if "_node" not in vars(self) or name.startswith("__"):
+            raise AttributeError(name)
+        struct = self._struct_type()
+        if struct is None:
+            raise AttributeError(self._explanation(f"get .{name} of"))
+        structure.Struct.__getattr__(struct, name)  # Raises if there is no such field.
+        return self[name]
+
+    def __dir__(self) -> list[str]:
+        struct = self._struct_type()
+        return ["type_signature", *([] if struct is None else structure.name_list(struct))]
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Value:
+        if not isinstance(self.type_signature, FunctionType):
+            self._refuse("call")
+        if len(args) == 1 and not kwargs:
+            return call(to_node(self), args[0])
+        elements = [*((None, arg) for arg in args), *kwargs.items()]
+        return call(to_node(self), structure.Struct(elements) if elements else None)
+
+    def _explanation(self, action: str) -> str:
+        placed = bool(types.placements_in(self.type_signature))
+        return (
+            f"Cannot {action} a symbolic value (of type {self.type_signature}): a federated "
+            "computation only says where values go, and holds no numbers. Put this code in a "
+            f"@fl.tf_computation, and {'apply that with fl.federated_map' if placed else 'call it'}."
+        )
+
+    def _refuse(self, action: str) -> NoReturn:
+        raise TypeError(self._explanation(action))
+
+    def __bool__(self) -> bool:
+        self._refuse("branch on")
+
+    def _compare(self, other: object) -> Any:
+        self._refuse("compare")
+
+    def _calculate(self, *others: object) -> Any:
+        self._refuse("do arithmetic on")
+
+    def _to_number(self, *args: object, **kwargs: object) -> Any:
+        self._refuse("make a number or a tensor of")
+
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _compare
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __neg__ = __abs__ = _calculate
+    __truediv__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = _calculate
+    __pow__ = __rpow__ = __matmul__ = __rmatmul__ = _calculate
+    __float__ = __int__ = __array__ = __tf_tensor__ = _to_number
+    __hash__ = object.__hash__
+
+
+def _select(node: ir.Node, key: int | str | slice) -> ir.Node:
+    struct = node.type_signature
+    assert isinstance(struct, StructType)
+    at = source.caller()
+    if not isinstance(key, slice):
+        return ir.Selection(node, index=structure.index_of(struct, key), location=at)
+    picked = [ir.Selection(node, index=index, location=at) for index in range(len(struct))[key]]
+    return ir.Struct([(item.name, item) for item in picked], location=at)
+
+
+def to_node(value: Any, hint: Type | None = None, subject: str = "A constant") -> ir.Node:
+    """The IR for a `Value`, a computation, a constant, or a container of those.
+
+    `hint` is the type that is wanted: it gives constants their dtype, and fields their order.
+    """
+    current = builder.require("A symbolic value")
+    if isinstance(value, Value):
+        if not current.is_inside(value._builder):
+            raise TypeError("This symbolic value belongs to the body of another computation.")
+        return value._node
+    if hasattr(type(value), "_node_for"):
+        return value._node_for(hint.parameter if isinstance(hint, FunctionType) else None)
+    at = source.caller()
+    elements = containers.elements_of(value)
+    if elements is not None and (not isinstance(hint, TensorType) or _has_symbols(value)):
+        hints: list[Type | None] = [None] * len(elements)
+        container = containers.container_of(value)
+        if isinstance(hint, StructType):
+            with conversion.explained(subject):
+                items = conversion.fields(value, hint)
+            elements, hints = list(zip(structure.names(hint), items, strict=True)), list(hint)
+            container = hint.python_container
+        pairs = zip(elements, hints, strict=True)
+        nodes = [(name, to_node(item, wanted, subject)) for (name, item), wanted in pairs]
+        return ir.Struct(nodes, container, location=at)
+    return _constant(value, hint, subject, at)
+
+
+def _has_symbols(value: Any) -> bool:
+    elements = containers.elements_of(value) or ()
+    return isinstance(value, Value) or any(_has_symbols(item) for _, item in elements)
+
+
+def _constant(value: Any, hint: Type | None, subject: str, at: source.SourceLine | None) -> ir.Node:
+    if callable(value):
+        name = getattr(value, "__name__", repr(value))
+        raise TypeError(f"{name} is a plain Python function. Decorate it with @fl.tf_computation.")
+    wanted = hint if isinstance(hint, TensorType) else specs.infer_type(value)
+    if not isinstance(wanted, TensorType):
+        raise TypeError(
+            "A dataset cannot be a constant of a federated computation. Pass it as an argument, "
+            "or make it in a tf_computation."
+        )
+    array = values.to_numpy(conversion.convert(value, wanted, subject))
+    literal_type = TensorType(wanted.dtype, getattr(array, "shape", ()))
+    return ir.Literal(array, literal_type, location=at)
+
+
+def call(function: ir.Node, argument: Any) -> Value:
+    """Records a call of a computation by another."""
+    signature = function.type_signature
+    assert isinstance(signature, FunctionType)
+    name = getattr(function, "name", "The function")
+    node = None
+    if argument is not None:
+        node = to_node(argument, signature.parameter, f"The argument of {name}")
+    given = None if node is None else node.type_signature
+    if not signature.accepts(given):
+        hint = ""
+        if given is not None and types.placements_in(given) and not types.placements_in(signature):
+            hint = f" To run it where the value is, write fl.federated_map({name}, ...)."
+        raise TypeError(f"{name} takes {signature.parameter}, but got {given}.{hint}")
+    return Value(builder.require(name).bind(ir.Call(function, node, location=source.caller())))
+
+
+def apply(operator: operators.Operator, argument: ir.Node, result: Type) -> ir.Node:
+    """Records a use of an operator."""
+    at = source.caller()
+    function = ir.Intrinsic(
+        operator.uri, FunctionType(argument.type_signature, result), location=at
+    )
+    return builder.require(operator.name).bind(ir.Call(function, argument, location=at))
+
+
+def map_over(function: ir.Node, placed: ir.Node, keep_all_equal: bool = False) -> ir.Node:
+    signature, operand = function.type_signature, placed.type_signature
+    assert isinstance(signature, FunctionType) and isinstance(operand, FederatedType)
+    if operand.placement is SERVER:
+        operator = operators.APPLY
+    else:
+        all_equal = keep_all_equal and operand.all_equal
+        operator = operators.MAP_ALL_EQUAL if all_equal else operators.MAP
+    result = FederatedType(signature.result, operand.placement, operator is not operators.MAP)
+    return apply(operator, ir.Struct([function, placed], location=source.caller()), result)
+
+
+tf.register_tensor_conversion_function(Value, Value._to_number)

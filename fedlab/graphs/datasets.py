@@ -1,0 +1,136 @@
+"""Sequences as `tf.data.Dataset`s.
+
+A variant carries an element's tensors in the order of `tf.nest`: by sorted key for a dict, by
+position otherwise. Python containers don't cross the wire, so inside the runtime every dataset is
+*canonical*: a struct whose fields all have names is a dict, and any other is a tuple.
+"""
+
+import collections
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fedlab.graphs import graph_defs, specs, tf
+from fedlab.language import containers, structure, types
+from fedlab.language.types import StructType, TensorType, Type
+
+Dataset = Any
+
+
+def _nest(value: Any, element: Type, keep_records: bool = False) -> Any:
+    """Nested structs in containers that tf.data knows."""
+    if not isinstance(element, StructType):
+        return value
+    items = [_nest(*pair, keep_records) for pair in zip(value, element, strict=True)]
+    names, container = structure.names(element), element.python_container
+    if not names or not all(names):
+        return tuple(items)
+    if container is not dict and not (keep_records and _is_record(container)):
+        container = collections.OrderedDict
+    return containers.build(container, names, items)
+
+
+def _is_record(container: type | None) -> bool:
+    return container is not None and (
+        containers.is_named_tuple(container) or hasattr(container, "__attrs_attrs__")
+    )
+
+
+def _as_structs(value: Any, element: Type) -> Any:
+    """An element as nested structs in the order of its type, matched by name where it has them."""
+    if not isinstance(element, StructType):
+        return value
+    given = structure.Struct(containers.elements_of(value) or ())
+    items = containers.match(given, element)
+    return structure.with_values(element, map(_as_structs, items, element))
+
+
+def _map(dataset: Dataset, function: Callable[[Any], Any]) -> Dataset:
+    spread = type(dataset.element_spec) is tuple  # `map` passes a tuple's elements one by one.
+    convert = tf.autograph.experimental.do_not_convert
+    return dataset.map(convert(lambda *args: function(args if spread else args[0])))
+
+
+def _is_canonical(spec: Any, element: Type) -> bool:
+    if not isinstance(element, StructType):
+        return True
+    names = structure.names(element)
+    if names and all(names):
+        return isinstance(spec, dict) and all(
+            _is_canonical(spec[name], item) for name, item in structure.to_elements(element)
+        )
+    return type(spec) is tuple and all(map(_is_canonical, spec, element))
+
+
+def to_canonical(dataset: Dataset, element: Type) -> Dataset:
+    """`dataset`, whose elements are known to fit `element`, in the canonical containers."""
+    if _is_canonical(dataset.element_spec, element):
+        return dataset
+    return _map(dataset, lambda item: _nest(_as_structs(item, element), element))
+
+
+def to_variant(dataset: Dataset) -> Any:
+    return tf.data.experimental.to_variant(dataset)
+
+
+def from_variant(variant: Any, element: Type) -> Dataset:
+    spec = _nest(structure.map_structure(specs.leaf_spec, element), element)
+    return tf.data.experimental.from_variant(variant, spec)
+
+
+def for_user(dataset: Dataset, element: Type) -> Dataset:
+    """A canonical dataset with the shapes and containers that its type declares."""
+    dataset = _with_declared_spec(dataset, element)
+    if not any(_is_record(getattr(part, "python_container", None)) for part in types.walk(element)):
+        return dataset
+    return _map(dataset, lambda item: _nest(_as_structs(item, element), element, True))
+
+
+def from_elements(elements: Sequence[Any], element: Type) -> Dataset:
+    """A canonical dataset of nested structs of arrays."""
+    if not elements:
+        return from_elements([structure.map_structure(_placeholder, element)], element).take(0)
+    rows = [structure.flatten(item) for item in elements]
+    shapes = [np.shape(leaf) for leaf in rows[0]]
+    if all([np.shape(leaf) for leaf in row] == shapes for row in rows):
+        stacked = structure.pack_sequence_as(element, map(np.stack, zip(*rows, strict=True)))
+        return tf.data.Dataset.from_tensor_slices(_nest(stacked, element))
+    middle = len(elements) // 2  # Halving keeps the chain of concatenations shallow.
+    head, tail = (from_elements(half, element) for half in (elements[:middle], elements[middle:]))
+    return _with_declared_spec(head, element).concatenate(_with_declared_spec(tail, element))
+
+
+def _with_declared_spec(dataset: Dataset, element: Type) -> Dataset:
+    return from_variant(to_variant(dataset), element)
+
+
+def _placeholder(leaf: TensorType) -> Any:
+    shape = [size or 0 for size in leaf.shape or ()]
+    return tf.zeros(shape, specs.tf_dtype(leaf.dtype)).numpy()
+
+
+def to_bytes(variant: Any) -> bytes:
+    """The graph that rebuilds a dataset in another process."""
+    try:
+        serialized = tf.raw_ops.DatasetToGraphV2(
+            input_dataset=variant, external_state_policy=1, strip_device_assignment=True
+        ).numpy()
+    except tf.errors.OpError as error:
+        raise TypeError(
+            f"This dataset cannot leave its process: {graph_defs.reason(error)}"
+        ) from None
+    if graph_defs.calls_python(tf.compat.v1.GraphDef.FromString(serialized)):
+        raise TypeError(
+            "This dataset cannot leave its process, because it calls Python (a generator, "
+            "tf.py_function or tf.numpy_function). Build it from arrays with "
+            "tf.data.Dataset.from_tensor_slices, or use a local context."
+        )
+    return bytes(serialized)
+
+
+def from_bytes(serialized: bytes, element: Type) -> Dataset:
+    try:
+        return from_variant(tf.raw_ops.DatasetFromGraph(graph_def=serialized), element)
+    except tf.errors.OpError as error:
+        raise ValueError(f"These bytes are no dataset: {graph_defs.reason(error)}") from None

@@ -1,0 +1,83 @@
+"""Reading and rewriting GraphDef messages."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+GraphDef = Any
+
+_PYTHON_OPS = frozenset({"PyFunc", "PyFuncStateless", "EagerPyFunc"})
+# These name Python objects of the process that traced the graph, and differ with each tracing.
+_LOCAL_ATTRIBUTES = ("_gradient_op_type", "forward_function_name", "backward_function_name")
+
+
+def all_nodes(graph: GraphDef) -> Iterator[Any]:
+    yield from graph.node
+    for function in graph.library.function:
+        yield from function.node_def
+
+
+def calls_python(graph: GraphDef) -> bool:
+    return any(node.op in _PYTHON_OPS for node in all_nodes(graph))
+
+
+def _function_references(node: Any) -> Iterator[Any]:
+    for value in node.attr.values():
+        if value.HasField("func"):
+            yield value.func
+        elif value.HasField("list"):
+            yield from value.list.func
+
+
+def name_functions_by_content(graph: GraphDef) -> None:
+    """Renames the library's functions after a hash of what they do, and drops the unused.
+
+    TensorFlow keeps one table of functions for each process and numbers them from zero, so
+    two graphs from different processes would otherwise run each other's functions.
+    """
+    library = {function.signature.name: function for function in graph.library.function}
+    new_names: dict[str, str] = {}
+    renamed: dict[str, Any] = {}
+
+    def rename_in(nodes: Iterable[Any]) -> None:
+        for node in nodes:
+            _drop_local_attributes(node)
+            if node.op in library:
+                node.op = new_name(node.op)
+            for reference in _function_references(node):
+                if reference.name in library:
+                    reference.name = new_name(reference.name)
+
+    def new_name(name: str) -> str:
+        if name not in new_names:
+            function = type(library[name])()
+            function.CopyFrom(library[name])
+            rename_in(function.node_def)
+            _drop_local_attributes(function)
+            function.signature.name = ""
+            digest = hashlib.sha256(function.SerializeToString(deterministic=True)).hexdigest()
+            new_names[name] = function.signature.name = f"fedlab_{digest[:32]}"
+            renamed[new_names[name]] = function
+        return new_names[name]
+
+    rename_in(graph.node)
+    graph.ClearField("library")
+    graph.library.function.extend(renamed.values())
+
+
+def _drop_local_attributes(message: Any) -> None:
+    for attribute in _LOCAL_ATTRIBUTES:
+        if attribute in message.attr:
+            del message.attr[attribute]
+
+
+def reason(error: Any) -> str:
+    """What went wrong in a TensorFlow `OpError`, without the frames and the names of nodes."""
+    text = str(error.message).removeprefix("Graph execution error:")
+    text = re.sub(r"Detected at node .*\n(<stack traces unavailable>\n|(  .*\n|\n)*)", "", text)
+    text = re.split(r"\n\s*\[\[|\s*\[Op:|\n=== Source Location", text)[0]
+    text = re.sub(r"\{\{function_node [^}]*\}\}\s*", "", text).strip()
+    if "Traceback (most recent call last)" in text:  # From a Python callback.
+        text = text.split("\n")[0]
+    return text.replace("assertion failed: [] ", "assertion failed: ")

@@ -1,0 +1,52 @@
+"""Keeps TensorFlow's log out of the user's output. `TF_CPP_MIN_LOG_LEVEL=0` brings it back."""
+
+import contextlib
+import ctypes
+import importlib
+import logging
+import os
+import re
+import sys
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+
+def import_tensorflow() -> Any:
+    level = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    imported_before = "tensorflow" in sys.modules
+    tf = importlib.import_module("tensorflow")
+    if imported_before and level.isdigit():
+        _set_native_log_level(Path(str(tf.__file__)).parent, int(level))
+    return tf
+
+
+def _set_native_log_level(package: Path, level: int) -> None:
+    """TensorFlow reads the variable only at import, and has no Python call that changes the level.
+
+    Abseil's `SetMinLogLevel` does, and its symbol holds a version that a shipped header gives.
+    Where either is missing, the log merely stays as loud as it was.
+    """
+    with contextlib.suppress(OSError, AttributeError, IndexError):
+        header = (package / "include/absl/base/options.h").read_text()
+        version = re.findall(r"#define ABSL_OPTION_INLINE_NAMESPACE_NAME (\w+)", header)[0]
+        library = ctypes.CDLL(str(sorted(package.glob("libtensorflow_framework.*"))[0]))
+        symbol = f"_ZN4absl{len(version)}{version}14SetMinLogLevelENS0_18LogSeverityAtLeastE"
+        getattr(library, symbol)(level)
+
+
+@contextlib.contextmanager
+def without_warnings() -> Iterator[None]:
+    """Drops TensorFlow's Python warnings on this thread, such as AutoGraph's about source code."""
+    thread = threading.get_ident()
+
+    def keep(record: logging.LogRecord) -> bool:
+        return record.levelno > logging.WARNING or record.thread != thread
+
+    logger = logging.getLogger("tensorflow")
+    logger.addFilter(keep)
+    try:
+        yield
+    finally:
+        logger.removeFilter(keep)

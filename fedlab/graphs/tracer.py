@@ -1,0 +1,134 @@
+"""Traces a Python function into a TensorFlow graph that stands alone."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fedlab.graphs import captures, datasets, graph_defs, quiet, specs, tf
+from fedlab.language import containers, ir, source, structure, types
+from fedlab.language.types import FunctionType, SequenceType, StructType, TensorType, Type
+
+
+def trace(
+    function: Callable[..., Any],
+    parameter: Type | None,
+    *,
+    name: str,
+    location: source.SourceLine | None = None,
+) -> ir.CompiledComputation:
+    """`function` takes one value of type `parameter`, in its Python containers, or nothing."""
+    if parameter is not None and types.contains(parameter, FunctionType, types.FederatedType):
+        raise TypeError(
+            f"{name} is a tf_computation, so it takes tensors, datasets and structs of them, not "
+            f"{parameter}. To run it on a placed value, declare the type of one member and use "
+            "fl.federated_map."
+        )
+    leaves = [] if parameter is None else structure.flatten(parameter)
+    result_types: list[Type] = []
+
+    def body(*tensors: Any) -> list[Any]:
+        with tf.variable_creator_scope(_fresh_on_each_call(tf.compat.v1.get_default_graph())):
+            result = function() if parameter is None else function(unpack(tensors, parameter))
+            result_types.append(_result_type(result, name))
+            return pack(result, result_types[-1])
+
+    with quiet.without_warnings():
+        concrete = tf.function(body, autograph=False).get_concrete_function(
+            *map(specs.leaf_spec, leaves)
+        )
+    signature = FunctionType(parameter, result_types[-1])
+    graph = _serialize(concrete, len(leaves), len(structure.flatten(signature.result)))
+    return ir.CompiledComputation(graph, signature, name=name, location=location)
+
+
+def _fresh_on_each_call(graph: Any) -> Callable[..., Any]:
+    def create(next_creator: Callable[..., Any], **kwargs: Any) -> Any:
+        initial = kwargs["initial_value"]
+        kwargs["initial_value"] = initial if callable(initial) else lambda: initial
+        kwargs["experimental_enable_variable_lifting"] = False
+        return next_creator(**kwargs)
+
+    return create
+
+
+def _result_type(result: Any, name: str) -> Type:
+    if result is None:
+        raise TypeError(f"{name} returned None. Return a value, or () if there is none.")
+    try:
+        result_type = specs.infer_type(result)
+    except TypeError as error:
+        raise TypeError(f"In the result of {name}, {error}") from None
+    if types.contains(result_type, FunctionType, types.FederatedType):
+        raise TypeError(f"{name} is a tf_computation, so it cannot return {result_type}.")
+    return result_type
+
+
+def unpack(tensors: Any, type_spec: Type) -> Any:
+    """A graph's flat tensors as the value that Python code expects."""
+
+    def leaf(tensor: Any, leaf_type: Type) -> Any:
+        if isinstance(leaf_type, SequenceType):
+            dataset = datasets.from_variant(tensor, leaf_type.element)
+            return datasets.for_user(dataset, leaf_type.element)
+        assert isinstance(leaf_type, TensorType)
+        tensor.set_shape(leaf_type.shape)
+        return tensor
+
+    return types.to_containers(structure.pack_sequence_as(type_spec, tensors), type_spec, leaf)
+
+
+def pack(value: Any, type_spec: Type) -> list[Any]:
+    """The inverse of `unpack`, for a value that is known to fit the type."""
+    if isinstance(type_spec, StructType):
+        items = containers.match(containers.from_container(value), type_spec)
+        return [leaf for pair in zip(items, type_spec, strict=True) for leaf in pack(*pair)]
+    if isinstance(type_spec, SequenceType):
+        return [datasets.to_variant(datasets.to_canonical(value, type_spec.element))]
+    assert isinstance(type_spec, TensorType)
+    plain = value.item() if isinstance(value, np.str_ | np.bytes_) else value
+    return [tf.convert_to_tensor(plain, specs.tf_dtype(type_spec.dtype))]
+
+
+def _serialize(concrete: Any, num_inputs: int, num_outputs: int) -> ir.TensorFlowGraph:
+    graph = concrete.graph
+    graph_def = graph.as_graph_def()
+    captures.embed(graph, graph_def)
+    effects = ""
+    if graph.control_outputs:
+        effects = graph.unique_name("effects", mark_as_used=False)
+        waits = sorted(f"^{op.name}" for op in graph.control_outputs)
+        graph_def.node.add(name=effects, op="NoOp", input=waits)
+    graph_defs.name_functions_by_content(graph_def)
+    return ir.TensorFlowGraph(
+        graph_def.SerializeToString(deterministic=True),
+        inputs=tuple(tensor.name for tensor in graph.inputs[:num_inputs]),
+        outputs=tuple(tensor.name for tensor in graph.outputs[:num_outputs]),
+        effects=effects,
+        python_callbacks=graph_defs.calls_python(graph_def),
+        owner=concrete,
+    )
+
+
+def _apply(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    return function(*args, **kwargs)
+
+
+@functools.cache
+def _converted_apply() -> Callable[..., Any]:
+    # AutoGraph converts whatever a converted function calls, and falls back where it cannot.
+    return tf.autograph.to_graph(_apply)
+
+
+def call_with_autograph(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """Calls the user's function so that `if` and `for` work on tensors and datasets."""
+    try:
+        return _converted_apply()(function, args, kwargs)
+    except Exception as error:
+        # The traceback shows AutoGraph's rewrite of the function, so say which line it stands for.
+        frames = getattr(getattr(error, "ag_error_metadata", None), "translated_stack", ())
+        frame = next((frame for frame in frames if not source.is_library(frame.filename)), None)
+        if frame:
+            error.add_note(f"Raised at {source.line_at(frame.filename, frame.lineno).quote()}")
+        raise

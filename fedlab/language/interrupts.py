@@ -1,0 +1,58 @@
+"""Stopping work that asyncio cannot cancel: a running graph, or a call to a worker."""
+
+import asyncio
+import contextlib
+import contextvars
+import threading
+from collections.abc import Callable, Iterator
+
+
+class Interrupt:
+    """One call's stop switch. Any thread may fire it."""
+
+    def __init__(self) -> None:
+        self.fired = False
+        self._callbacks: list[Callable[[], object]] = []
+        self._lock = threading.Lock()
+
+    def install(self) -> None:
+        """Makes it cover the running task, and whatever that starts."""
+        _current.set(self)
+
+    def fire(self) -> None:
+        with self._lock:
+            self.fired = True
+            callbacks = list(self._callbacks)
+        for callback in callbacks:
+            callback()
+
+
+_current: contextvars.ContextVar[Interrupt | None] = contextvars.ContextVar(
+    "fedlab interrupt", default=None
+)
+
+
+def check() -> None:
+    """Ends the running task if its call was interrupted."""
+    interrupt = _current.get()
+    if interrupt and interrupt.fired:
+        raise asyncio.CancelledError
+
+
+@contextlib.contextmanager
+def on_interrupt(stop: Callable[[], object]) -> Iterator[None]:
+    """Calls `stop`, from another thread, if the call is interrupted during the block."""
+    interrupt = _current.get()
+    if interrupt is None:
+        yield
+        return
+    with interrupt._lock:
+        interrupt._callbacks.append(stop)
+    try:
+        if interrupt.fired:
+            stop()
+        check()
+        yield
+    finally:
+        with interrupt._lock:
+            interrupt._callbacks.remove(stop)

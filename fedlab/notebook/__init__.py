@@ -1,0 +1,1 @@
+"""Magics and widgets: thin shells over the rest of fedlab."""

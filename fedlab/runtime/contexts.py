@@ -1,0 +1,125 @@
+"""The contexts that run computations on an executor stack."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import inspect
+import weakref
+from collections.abc import Coroutine
+from typing import Any, Self
+
+from fedlab.frontend.computation import Computation
+from fedlab.language import containers, structure
+from fedlab.language.context_stack import Context, get_context_stack
+from fedlab.language.errors import short_tracebacks
+from fedlab.runtime.engine import CardinalityInferenceFn, CompilerFn, Engine, Invocation
+from fedlab.runtime.factories import ExecutorFactory
+
+
+class _EngineContext(Context):
+    def __init__(
+        self,
+        executor_fn: ExecutorFactory,
+        compiler_fn: CompilerFn | None = None,
+        *,
+        cardinality_inference_fn: CardinalityInferenceFn | None = None,
+    ) -> None:
+        """`compiler_fn` rewrites each computation once, before its first call.
+
+        `cardinality_inference_fn(arg, type)` may count clients that the arguments don't show.
+        """
+        self._engine = Engine(executor_fn, compiler_fn, cardinality_inference_fn)
+        self._close = weakref.finalize(self, self._engine.close)
+        self._installations: list[contextlib.AbstractContextManager[Any]] = []
+        self._name = type(self).__name__
+        self._summary = "Runs computations on the stacks of its executor factory."
+        self._options: dict[str, Any] = {}
+
+    @property
+    def executor_factory(self) -> ExecutorFactory:
+        return self._engine.factory
+
+    def close(self) -> None:
+        """Cancels its calls, and releases its threads, sockets and processes."""
+        self._close()
+
+    def __enter__(self) -> Self:
+        self._installations.append(get_context_stack().install(self))
+        return self._installations[-1].__enter__()
+
+    def __exit__(self, *error: Any) -> None:
+        self._installations.pop().__exit__(*error)
+        if not self._installations:
+            self.close()
+
+    def _title(self) -> str:
+        options = ", ".join(f"{name}={value!r}" for name, value in self._options.items())
+        return f"{self._name}({options})"
+
+    def _rows(self) -> list[tuple[str, str]]:
+        return [("state", "closed" if self._engine.closed else "open"), ("runs", self._summary)]
+
+    def __repr__(self) -> str:
+        return f"<fedlab context {self._title()}{', closed' if self._engine.closed else ''}>"
+
+    def _repr_html_(self) -> str:
+        from fedlab.views.context import context_html
+
+        return context_html(self._title(), self._rows())
+
+
+class ExecutionContext(_EngineContext):
+    """Runs each call to its end before returning. It works inside a running event loop too."""
+
+    def invoke(self, comp: Computation, arg: Any) -> Any:
+        invocation = Invocation(comp, self._title())
+        with invocation.recorded():
+            future = self._engine.start(invocation, arg)
+            try:
+                return future.result()
+            except KeyboardInterrupt:
+                self._engine.cancel(invocation, future)
+                self._engine.wait_until_unwound(invocation)
+                raise
+            except concurrent.futures.CancelledError:
+                raise RuntimeError("The context was closed while this call ran.") from None
+
+
+class AsyncExecutionContext(_EngineContext):
+    """Makes each call return a coroutine. Calls run concurrently, and arguments may be awaitable."""
+
+    def invoke(self, comp: Computation, arg: Any) -> Coroutine[Any, Any, Any]:
+        return self._invoke(Invocation(comp, self._title()), arg)
+
+    async def _invoke(self, invocation: Invocation, arg: Any) -> Any:
+        with short_tracebacks():
+            arg = await _awaited(arg)
+            with invocation.recorded():
+                future = self._engine.start(invocation, arg)
+                try:
+                    return await asyncio.wrap_future(future)
+                except asyncio.CancelledError:
+                    self._engine.cancel(invocation, future)
+                    raise
+
+
+def _has_awaitable(value: Any) -> bool:
+    return inspect.isawaitable(value) or any(map(_has_awaitable, _items(value)))
+
+
+def _items(value: Any) -> list[Any]:
+    if isinstance(value, dict):  # Its keys may be labels of any type.
+        return list(value.values())
+    return [item for _, item in containers.elements_of(value) or ()]
+
+
+async def _awaited(value: Any) -> Any:
+    if inspect.isawaitable(value):
+        return await value
+    if not _has_awaitable(value):
+        return value
+    items = await asyncio.gather(*map(_awaited, _items(value)))
+    if isinstance(value, dict):
+        return dict(zip(value, items, strict=True))
+    names = structure.names(containers.from_container(value))
+    return containers.build(containers.container_of(value) or structure.Struct, names, items)

@@ -1,0 +1,116 @@
+"""The interface of an executor factory, and the two that manage the lives of stacks."""
+
+import abc
+import collections
+import contextlib
+import threading
+from collections.abc import Callable, Hashable, Iterator, Mapping
+
+from fedlab.executors.base import Executor
+from fedlab.language.placements import CLIENTS, Placement
+
+Cardinalities = Mapping[Placement, int]
+
+MAX_CACHED_STACKS = 8
+
+
+class ExecutorFactory(abc.ABC):
+    """Makes an executor stack for a given number of clients."""
+
+    @abc.abstractmethod
+    def create_executor(self, cardinalities: Cardinalities) -> Executor:
+        """`cardinalities` is `{CLIENTS: n}`, or empty if the arguments don't tell."""
+
+    @abc.abstractmethod
+    def clean_up_executor(self, cardinalities: Cardinalities) -> None:
+        """Closes and forgets the stack for these cardinalities."""
+
+    def close(self) -> None:  # noqa: B027
+        """Releases every stack and thread."""
+
+    @contextlib.contextmanager
+    def _lease(self, cardinalities: Cardinalities) -> Iterator[Executor]:
+        """An executor that stays open for the block, whatever other calls do meanwhile."""
+        yield self.create_executor(cardinalities)
+
+
+class ResourceManagingExecutorFactory(ExecutorFactory):
+    """Keeps the stacks that `executor_stack_fn` made for the latest few cardinalities."""
+
+    def __init__(self, executor_stack_fn: Callable[[Cardinalities], Executor]) -> None:
+        self._make = executor_stack_fn
+        self._stacks: collections.OrderedDict[int | None, Executor] = collections.OrderedDict()
+        self._leases: collections.Counter[int] = collections.Counter()
+        self._lock = threading.RLock()
+        self._resources = contextlib.ExitStack()  # What the stacks share, such as threads.
+
+    def create_executor(self, cardinalities: Cardinalities) -> Executor:
+        key = cardinalities.get(CLIENTS)
+        if key is not None:
+            check_count("The number of clients", key, 0)
+        with self._lock:
+            if key not in self._stacks:
+                self._stacks[key] = self._make(cardinalities)
+                if len(self._stacks) > MAX_CACHED_STACKS:
+                    self._close_if_unused(self._stacks.popitem(last=False)[1])
+            self._stacks.move_to_end(key)
+            return self._stacks[key]
+
+    def clean_up_executor(self, cardinalities: Cardinalities) -> None:
+        with self._lock:
+            stack = self._stacks.pop(cardinalities.get(CLIENTS), None)
+            if stack is not None:
+                self._close_if_unused(stack)
+
+    def _clean_up_all(self) -> None:
+        with self._lock:
+            while self._stacks:
+                self._close_if_unused(self._stacks.popitem()[1])
+
+    def close(self) -> None:
+        self._clean_up_all()
+        self._resources.close()
+
+    @contextlib.contextmanager
+    def _lease(self, cardinalities: Cardinalities) -> Iterator[Executor]:
+        with self._lock:
+            stack = self.create_executor(cardinalities)
+            self._leases[id(stack)] += 1
+        try:
+            yield stack
+        finally:
+            with self._lock:
+                self._leases -= collections.Counter([id(stack)])
+                self._close_if_unused(stack)
+
+    def _close_if_unused(self, stack: Executor) -> None:
+        if not self._leases[id(stack)] and all(stack is not kept for kept in self._stacks.values()):
+            stack.close()
+
+
+class ReconstructOnChangeExecutorFactory(ResourceManagingExecutorFactory):
+    """Builds its stacks afresh whenever `change_query` gives another answer than before."""
+
+    def __init__(
+        self,
+        underlying_stack: Callable[[Cardinalities], Executor],
+        change_query: Callable[[], Hashable] = lambda: None,
+    ) -> None:
+        super().__init__(underlying_stack)
+        self._query = change_query
+        self._answer: Hashable = None
+
+    def create_executor(self, cardinalities: Cardinalities) -> Executor:
+        with self._lock:
+            answer = self._query()
+            if answer != self._answer:
+                self._answer = answer
+                self._clean_up_all()
+            return super().create_executor(cardinalities)
+
+
+def check_count(name: str, value: object, least: int) -> None:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be a whole number, not {value!r}.")
+    if value.__index__() < least:
+        raise ValueError(f"{name} must be at least {least}, not {value!r}.")

@@ -1,0 +1,1 @@
+"""The recorder, and the wrapping that makes every executor report to it."""

@@ -1,0 +1,192 @@
+"""Fills in the `Run` of one call, from whichever threads work on it."""
+
+import asyncio
+import dataclasses
+import itertools
+import os
+import threading
+import time
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Protocol
+
+from fedlab.language.errors import ClientError, count_of
+from fedlab.language.naming import Namer
+from fedlab.language.source import SourceLine
+from fedlab.language.steps import StepSummary, base_name, placement_of
+from fedlab.records.log import MAX_EVENTS
+from fedlab.records.model import DRIVER, Event, ExecutorRecord, Op, Run, Step
+from fedlab.tracing.sites import Site
+
+_EPOCH = time.time() - time.perf_counter()
+_ids = itertools.count(1)  # Shared by all calls, so that ids are unique in any trace.
+
+
+def now() -> float:
+    """Seconds since the epoch, on a clock that never goes back."""
+    return _EPOCH + time.perf_counter()
+
+
+def describe_error(error: BaseException) -> str:
+    if isinstance(error, asyncio.CancelledError | KeyboardInterrupt):
+        return "Interrupted"
+    return f"{type(error).__name__}: {error}"
+
+
+class Traceable(Protocol):
+    _trace_id: str
+
+    def describe(self) -> str: ...
+
+
+class Recorder:
+    def __init__(self, run: Run, max_events: int = MAX_EVENTS) -> None:
+        self.run = run
+        self._max_events = max_events
+        self._namer = Namer()
+        self._labels: dict[range, tuple[Hashable, ...]] = {}
+        self._lock = threading.Lock()
+
+    def begin_event(
+        self, op: Op, executor: Traceable, site: Site, parent: Event | None, step: Step | None
+    ) -> Event:
+        thread = threading.current_thread().name
+        with self._lock:
+            record = self.run.executors.get(executor._trace_id)
+            if record is None:
+                record = self.run.executors[executor._trace_id] = ExecutorRecord(
+                    id=executor._trace_id,
+                    kind=type(executor).__name__,
+                    parent=parent.executor if parent else None,
+                    process=DRIVER,
+                    pid=os.getpid(),
+                    thread=thread,
+                    placement=site.placement,
+                    positions=site.holds,
+                    detail=executor.describe(),
+                )
+            record.counts[op] += 1
+            start = now()
+            event = Event(
+                id=next(_ids),
+                parent=parent.id if parent else None,
+                op=op,
+                executor=record.id,
+                step=step.id if step else None,
+                placement=site.placement,
+                clients=self._labels_of(site.serves, site),
+                positions=site.serves,
+                thread=thread,
+                start=start,
+                end=start,
+                source=step.source if step else self.run.source,
+            )
+            self._keep([event])
+        return event
+
+    def _keep(self, events: Sequence[Event]) -> None:
+        # A parent starts before its children, so no event that is kept has lost its parent.
+        self.run.events.extend(events[: max(0, self._max_events - len(self.run.events))])
+
+    def _labels_of(self, positions: range, site: Site) -> tuple[Hashable, ...]:
+        if positions not in self._labels:
+            labels = site.labels
+            self._labels[positions] = tuple(
+                positions if labels is None else labels[positions.start : positions.stop]
+            )
+        return self._labels[positions]
+
+    def fail_event(self, event: Event, error: BaseException) -> None:
+        event.error = describe_error(error)
+        if isinstance(error, ClientError):  # The step names the clients: a worker has no labels.
+            event.error = f"ClientError on {count_of(len(error.clients), 'client')}: {error.reason}"
+        self.run.executors[event.executor].failed = True
+
+    def begin_step(
+        self, summary: StepSummary, source: SourceLine | None, parent: int | None
+    ) -> Step:
+        name = base_name(summary)
+        start = now()
+        with self._lock:
+            if summary.kind not in ("argument", "result"):
+                is_lambda = name == "lambda"
+                name = self._namer.numbered("lambda_") if is_lambda else self._namer.unique(name)
+            step = Step(
+                id=next(_ids),
+                name=name,
+                kind=summary.kind,
+                operator=summary.operator,
+                function=summary.function,
+                parent=parent,
+                operand_type=None if summary.operand is None else str(summary.operand),
+                result_type=str(summary.result),
+                operand_placement=placement_of(summary.operand),
+                result_placement=placement_of(summary.result),
+                source=source,
+                start=start,
+                end=start,
+            )
+            self.run.steps.append(step)
+        return step
+
+    def fail_step(self, step: Step, error: BaseException) -> None:
+        step.error = describe_error(error)
+        if isinstance(error, ClientError):
+            step.failed_clients = tuple(error.clients)
+
+    def adopt(
+        self,
+        executors: Iterable[ExecutorRecord],
+        events: Sequence[Event],
+        *,
+        cause: Event,
+        site: Site,
+        process: str,
+        sent: float,
+    ) -> None:
+        """Joins what another process recorded while it served `cause`, a request made at `sent`."""
+
+        def local_id(executor: str | None) -> str:
+            return cause.executor if executor is None else f"{cause.executor}/{executor}"
+
+        # The two clocks are unrelated. The work lies within the request, so centre it there.
+        first = min((event.start for event in events), default=0.0)
+        last = max((event.end for event in events), default=0.0)
+        received = now()
+        shift = sent + max(0.0, (received - sent) - (last - first)) / 2 - first
+        with self._lock:
+            for record in executors:
+                known = self.run.executors.get(local_id(record.id))
+                if known:
+                    known.counts.update(record.counts)
+                    known.failed |= record.failed
+                    continue
+                self.run.executors[local_id(record.id)] = dataclasses.replace(
+                    record,
+                    id=local_id(record.id),
+                    parent=local_id(record.parent),
+                    process=process if record.process == DRIVER else f"{process}/{record.process}",
+                )
+            new_ids: dict[int | None, int] = {None: cause.id}
+            for event in events:
+                new_ids[event.id] = next(_ids)
+                event.id, event.parent = new_ids[event.id], new_ids[event.parent]
+                event.executor = local_id(event.executor)
+                event.step, event.source = cause.step, cause.source
+                event.clients = self._labels_of(event.positions, site)
+                event.start = min(event.start + shift, received)
+                event.end = min(event.end + shift, received)
+            self._keep(events)
+
+    def finish(self) -> Run:
+        """A copy that work left over from an interrupt can add nothing to."""
+        with self._lock:
+            return dataclasses.replace(
+                self.run,
+                end=now(),
+                steps=list(self.run.steps),
+                events=sorted(self.run.events, key=lambda event: event.start),
+                executors={
+                    key: dataclasses.replace(record, counts=record.counts.copy())
+                    for key, record in self.run.executors.items()
+                },
+            )

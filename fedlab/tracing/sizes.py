@@ -1,0 +1,36 @@
+"""How many bytes of tensors a value holds."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fedlab.graphs import tf
+from fedlab.graphs.values import Column
+from fedlab.language import containers
+from fedlab.language.structure import Struct
+from fedlab.language.types import TensorType, has_fixed_shape
+
+
+def payload(value: Any) -> int:
+    """Datasets count as nothing, because measuring one could mean running it."""
+    if isinstance(value, np.ndarray | np.generic):
+        return sum(map(payload, value.flat)) if value.dtype == object else value.nbytes
+    if isinstance(value, tf.Tensor):
+        if value.dtype == tf.string:
+            return payload(value.numpy())
+        return math.prod(value.shape) * value.dtype.size
+    if isinstance(value, Column):
+        leaf = value.leaf
+        if isinstance(leaf, TensorType) and leaf.dtype.kind != "U" and has_fixed_shape(leaf):
+            return len(value) * math.prod(leaf.shape) * leaf.dtype.itemsize  # type: ignore[arg-type]
+        return sum(map(payload, value.rows))
+    if isinstance(value, list) and value and isinstance(value[0], np.number):
+        return len(value) * value[0].nbytes  # A number for each client: all have one dtype.
+    if isinstance(value, Struct | list | tuple):
+        return sum(map(payload, value))
+    if isinstance(value, str | bytes):
+        return len(value.encode() if isinstance(value, str) else value)
+    if isinstance(value, int | float):
+        return 1 if isinstance(value, bool) else 4
+    return sum(payload(item) for _, item in containers.elements_of(value) or ())
