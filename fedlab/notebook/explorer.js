@@ -93,8 +93,7 @@ function render({ model, el }) {
     make("div", "bar", {}, [choices.length > 1 ? picker : title, facts]),
     error,
     make("div", "bar", {}, [previous, next, slider, position]),
-    sentence,
-    detail,
+    make("div", "words", {}, [sentence, detail]),
     make("div", "bar", {}, [make("span", "tabs", {}, tabs), legend]),
     panes,
   ]);

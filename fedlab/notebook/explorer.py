@@ -14,6 +14,7 @@ import traitlets
 from fedlab.records.model import Run
 from fedlab.views import render, theme, words
 from fedlab.views.calls import draw_calls
+from fedlab.views.drawing import tones_of
 from fedlab.views.narration import narrate
 from fedlab.views.placements import draw_placements
 from fedlab.views.tree import draw_tree
@@ -59,14 +60,13 @@ class Explorer(anywidget.AnyWidget):
         self._events = list(run.events)  # A run of executors used by hand may still grow.
         self._steps = {step.id: step for step in run.steps}
         self._drawings = {name: draw(run) for name, draw in _VIEWS.items()}
-        tones = [tone for tone in theme.TONES if tone is not theme.FAILED or run.error]
         with self.hold_sync():
             self._scene = {
                 "title": words.call_name(run),
                 "facts": words.call_facts(run) + _dropped(run),
                 "error": f"{theme.CROSS} {words.gist(run.error, 300)}" if run.error else "",
                 "events": len(self._events),
-                "legend": [vars(tone) for tone in tones],
+                "legend": [vars(tone) for tone in tones_of(run)],
                 "pictures": {
                     name: render.render_svg(drawing.dot(titled=False, legend=False))
                     for name, drawing in self._drawings.items()

@@ -29,9 +29,11 @@ class Board:
         **style: str,
     ) -> str:
         name = next(self._names)
+        # A label is centred in its box, and its rows start at the left of any width it is given.
+        centred = all(row.align == "CENTER" for row in rows)
         self.graph.node(
             name,
-            labels.table(rows, width=width - 8) if rows else "",
+            labels.table(rows, width=0 if centred else width - 8) if rows else "",
             **{"penwidth": "0", **style, "margin": "0"},
             pos=f"{left + width / 2:g},{-top - height / 2:g}!",
             width=f"{width / _POINTS_PER_INCH:.3f}",

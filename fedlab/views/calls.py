@@ -7,6 +7,7 @@ from fedlab.records.model import Event, Run, Step
 from fedlab.views import labels, theme, words
 from fedlab.views.drawing import Drawing, card, new_graph
 from fedlab.views.flow import Flow
+from fedlab.views.folding import last_attempt
 from fedlab.views.labels import Row, Text
 from fedlab.views.operations import Operation, Outline
 from fedlab.views.picture import Picture
@@ -35,22 +36,26 @@ class _Calls:
         graph = new_graph(nodesep="0.2", ranksep="0.26", newrank="true")
         explanation = "A step has the colour of its result. Arrows are values."
         self.drawing = drawing = Drawing.of_run("Calls", run, explanation, graph)
-        self.flow = Flow(run.steps)
+        steps, drawing.notes = last_attempt(run)
+        self.flow = Flow(steps)
         self.outline = Outline(run, depth)
-        self.keys: dict[Operation, str] = {}
+        self.listed: list[Operation] = []
         self.left_out = 0
         shown = [None, *(item.id for item in self.flow.items if isinstance(item, Step))]
         self.share = _fair_share([len(self.outline.beneath(step)) for step in shown])
         drawing.keys_of = self._keys_of
 
-        self._program(run, self._rows(None))
-        self.flow.draw(drawing, lambda step: self._rows(step.id))
+        if rows := self._rows(None):
+            self._program(run, rows)
+        boxes = self.flow.draw(drawing, lambda step: self._rows(step.id))
+        if rows and boxes:
+            graph.edge(PROGRAM, boxes[0], style="invis")
         if not drawing.lines:
             hint = " Pass depth=1 to see its operations." if run.events else ""
             drawing.say(f"This call recorded no steps.{hint}")
         if depth != 0:
             drawing.subtitle += f" · depth {'unlimited' if depth is None else depth}"
-            if any(operation.count > 1 for operation in self.keys):
+            if any(operation.count > 1 for operation in self.listed):
                 drawing.notes.append("Folded: like operations are one line, and × counts them.")
             if self.left_out:
                 drawing.notes.append(
@@ -65,12 +70,10 @@ class _Calls:
 
     def _program(self, run: Run, rows: list[Row]) -> None:
         """The operations that serve no one step."""
-        if not rows:
-            return
         title = Row(Text(words.clip(run.name, 32), 13, bold=True), labels.note("the whole call"))
         self.drawing.graph.node(PROGRAM, labels.table([title, *rows]), **card(theme.UNPLACED))
         self.drawing.lines.append(f"{title.left.text} [the whole call]")
-        self.drawing.lines += [f"  {r.left.text} {r.right.text if r.right else ''}" for r in rows]
+        self.drawing.lines += [f"  {row}" for row in rows]
 
     def _rows(self, step: int | None) -> list[Row]:
         operations = self.outline.beneath(step)
@@ -85,7 +88,7 @@ class _Calls:
         return rows
 
     def _row(self, operation: Operation) -> Row:
-        self.keys[operation] = f"operation{len(self.keys)}"
+        self.listed.append(operation)
         tone = theme.FAILED if operation.error else theme.tone_of(operation.first.placement)
         branch = "   " * min(operation.level - 2, 12) + "└ " if operation.level > 1 else ""
         mark = f"{theme.CROSS} " if operation.error else ""

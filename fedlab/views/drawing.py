@@ -33,6 +33,12 @@ def card(tone: theme.Tone, fill: str | None = None, failed: bool = False) -> dic
     }
 
 
+def tones_of(run: Run) -> tuple[theme.Tone, ...]:
+    """The colours for a call's legend. An executor may fail in a call that is then retried."""
+    failed = run.error or any(executor.failed for executor in run.executors.values())
+    return (*theme.PLACEMENTS, theme.FAILED) if failed else theme.PLACEMENTS
+
+
 @dataclasses.dataclass
 class Drawing:
     title: str
@@ -41,6 +47,7 @@ class Drawing:
     """What the shapes mean, for the legend."""
     graph: graphviz.Digraph
     error: str | None = None
+    tones: tuple[theme.Tone, ...] = theme.PLACEMENTS
     lines: list[str] = dataclasses.field(default_factory=list)
     notes: list[str] = dataclasses.field(default_factory=list)
     """What was folded, dropped or left out."""
@@ -50,7 +57,7 @@ class Drawing:
     @classmethod
     def of_run(cls, view: str, run: Run, explanation: str, graph: graphviz.Digraph) -> "Drawing":
         title = f"{view} of {words.call_name(run)}"
-        return cls(title, words.call_facts(run), explanation, graph, run.error)
+        return cls(title, words.call_facts(run), explanation, graph, run.error, tones_of(run))
 
     def say(self, message: str) -> None:
         """Puts a sentence where there is nothing to draw."""
@@ -67,8 +74,7 @@ class Drawing:
         """A page that gives the title and the error, or the legend, can leave them out here."""
         rows = self._title() if titled else []
         rows += [Row(labels.note(line)) for note in self.notes for line in _wrap(note)]
-        tones = [tone for tone in theme.TONES if tone is not theme.FAILED or self.error]
-        extra = labels.legend(tones, self.explanation) if legend else ""
+        extra = labels.legend(self.tones, self.explanation) if legend else ""
         graph = self.graph.copy()
         if rows or extra:
             graph.attr(label=labels.table(rows, extra=extra), labelloc="t", labeljust="l")

@@ -1,30 +1,34 @@
 """Draws steps as boxes, and the values that pass between them as arrows."""
 
 import collections
+import itertools
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import graphviz
 
-from fedlab.language.errors import count_of, name_clients
+from fedlab.language.errors import count_of
 from fedlab.records.model import Step
 from fedlab.views import labels, theme, words
 from fedlab.views.drawing import Drawing, card
-from fedlab.views.folding import Gap, fold, folding_note, is_plumbing, key_of
+from fedlab.views.folding import Gap, fold, folding_note, key_of
 from fedlab.views.labels import Row, Text
-from fedlab.views.type_text import short_type
+from fedlab.views.step_boxes import COLUMNS, draw_step, heading, step_lines
 
 MAX_STEPS = 45
 MAX_SIDE_BY_SIDE = 3
-COLUMNS = 44
 
 Details = Callable[[Step], list[Row]]
+"""Gives further rows for a step's box."""
 
 
 class Flow:
-    """The steps that fit. `details` gives further rows for a step's box."""
+    """The steps that fit in a picture, some of them standing for others."""
 
     def __init__(self, steps: Sequence[Step]) -> None:
         self.steps = {step.id: step for step in steps}
+        files = {step.source.file for step in steps if step.source and not step.is_boundary}
+        self.home = files.pop() if len(files) == 1 else None
         self.closed = self._calls_to_close()
         # Every step is drawn as part of exactly one item: itself, a closed call or a gap.
         stand_ins = {step.id: self._stand_in(step) for step in steps}
@@ -67,7 +71,10 @@ class Flow:
         closed = [caller for caller in self._callers(step) if caller in self.closed]
         return self.steps[closed[-1]] if closed else step
 
-    def draw(self, drawing: Drawing, details: Details = lambda step: []) -> None:
+    def draw(self, drawing: Drawing, details: Details = lambda step: []) -> list[str]:
+        """Returns the names of the boxes, first step first."""
+        if self.home:
+            drawing.notes.append(f"Line numbers are of {words.clip(Path(self.home).name, 60)}.")
         drawing.notes += folding_note(self.items)
         if closed := sum(step.id in self.closed for item in self.items for step in _steps_of(item)):
             drawing.notes.append(f"Folded: the steps inside {count_of(closed, 'nested call')}.")
@@ -84,6 +91,7 @@ class Flow:
                 sources[head].append(tail)
                 drawing.graph.edge(tail, head, color=theme.tone_of(source.result_placement).line)
         _limit_width(drawing.graph, boxes, sources)
+        return boxes
 
     def _draw_inside(
         self,
@@ -93,7 +101,7 @@ class Flow:
         details: Details,
         indent: str,
     ) -> list[str]:
-        boxes = []
+        boxes: list[str] = []
         for item in self.inside[call]:
             key = key_of(item)
             if isinstance(item, Gap):
@@ -105,92 +113,52 @@ class Flow:
                 boxes.append(key)
                 continue
             extra = details(item)
-            lines += [indent + line for line in self._lines(item, extra)]
-            if self.inside.get(item.id):
-                with graph.subgraph(name=f"cluster{item.id}") as cluster:
-                    cluster.attr(
-                        label=labels.table([*_heading(item), *extra]),
-                        labeljust="l",
-                        id=key,
-                        style="rounded,dashed",
-                        color=(theme.FAILED if item.error else theme.UNPLACED).line,
-                    )
-                    boxes += self._draw_inside(item.id, cluster, lines, details, indent + "    ")
-            else:
-                _draw_step(graph, item, extra)
+            sources = [self.steps[source] for source in item.inputs if source in self.steps]
+            lines += [indent + line for line in step_lines(item, sources, extra)]
+            if not self.inside.get(item.id):
+                draw_step(graph, item, extra, self.home)
                 boxes.append(key)
+                continue
+            with graph.subgraph(name=f"cluster{item.id}") as frame:
+                tone = theme.FAILED if item.error else theme.UNPLACED
+                frame.attr(style="rounded,dashed", color=tone.line)
+                # Arrows would run through a cluster's own label, but they go around a node.
+                label = labels.table([*heading(item, self.home), *extra])
+                frame.node(key, label, id=key, penwidth="0", margin="0.04,0.02")
+                inner = self._draw_inside(item.id, frame, lines, details, indent + "    ")
+                frame.edge(key, inner[0], style="invis", weight="50")
+            # A frame starts below what it takes in, or it would be set beside it.
+            makers = [self.keys[source.id] for source in sources]
+            for above in dict.fromkeys([*makers, *boxes[-1:]]):
+                if above in boxes:
+                    graph.edge(above, key, style="invis", weight="10")
+            boxes += inner
         return boxes
-
-    def _lines(self, step: Step, extra: list[Row]) -> list[str]:
-        known = [self.steps[source] for source in step.inputs if source in self.steps]
-        sources = words.some((words.clip(source.name, 30) for source in known), 4)
-        role = f" [{_role(step)}]" if _role(step) else ""
-        first = f"{_name(step)}{role}{f' ← {sources}' if sources else ''}"
-        lines = [f"{first}: {short_type(step.result_type, 70)}"]
-        if step.source and not step.is_boundary and not is_plumbing(step):
-            lines.append(f"  at {words.clip(step.source.quote(), 110)}")
-        if step.error:
-            lines.append(f"  {_failure(step, 110)}")
-        return lines + [f"  {row.left.text} {row.right.text if row.right else ''}" for row in extra]
 
 
 def _steps_of(item: Step | Gap) -> list[Step]:
     return item.steps if isinstance(item, Gap) else [item]
 
 
-def _name(step: Step) -> str:
-    return f"{theme.CROSS} " * bool(step.error) + words.clip(step.name, COLUMNS - 12, tail=4)
-
-
-def _role(step: Step) -> str:
-    roles = {"call": "federated computation", "local": "TensorFlow", "select": "selection"}
-    role = roles.get(step.kind) or step.operator or step.kind
-    return "" if step.name.startswith(role) else role
-
-
-def _failure(step: Step, width: int) -> str:
-    if step.failed_clients:
-        return words.clip(f"failed on {name_clients(step.failed_clients, 3)}", width)
-    return words.gist(step.error or "", width)
-
-
-def _heading(step: Step) -> list[Row]:
-    ink = theme.FAILED.ink if step.error else theme.INK
-    rows = [Row(Text(_name(step), 13, ink, bold=True), labels.note(_role(step)), tooltip=step.name)]
-    if step.source and not step.is_boundary:
-        place = words.clip(str(step.source), 26, tail=8)
-        text = words.clip(f"{place}: {step.source.text}".removesuffix(": "), COLUMNS + 14)
-        rows.append(Row(labels.note(text), tooltip=step.source.quote()))
-    return rows
-
-
-def _draw_step(graph: graphviz.Digraph, step: Step, extra: list[Row]) -> None:
-    tone = theme.tone_of(step.result_placement)
-    types = " → ".join(filter(None, [step.operand_type, step.result_type]))
-    if is_plumbing(step):
-        rows = [Row(labels.note(_name(step)), tooltip=types, padding=0)]
-        style = card(tone, tone.wash) | {"penwidth": "0.7", "margin": "0.09,0.04"}
-    else:
-        rows = _heading(step)
-        rows.append(Row(labels.code(short_type(step.result_type, COLUMNS)), tooltip=types))
-        if step.error:
-            failure = labels.note(_failure(step, COLUMNS + 8), theme.FAILED.ink)
-            rows.append(Row(failure, fill=theme.FAILED.wash, tooltip=step.error))
-        style = card(tone, failed=bool(step.error))
-        if step.is_boundary:
-            style |= {"style": "filled", "fillcolor": tone.wash}
-    graph.node(key_of(step), labels.table([*rows, *extra]), id=key_of(step), **style)
-
-
 def _limit_width(graph: graphviz.Digraph, boxes: list[str], sources: dict[str, list[str]]) -> None:
-    """Where too many steps could run side by side, unseen edges push the later ones down."""
+    """Where too many steps could run side by side, unseen edges hold all of them in a grid."""
+    if all(len(row) <= MAX_SIDE_BY_SIDE for row in _rows(boxes, sources, len(boxes))):
+        return
+    # The arrows that pass between the columns take up the room of one more.
+    for upper, lower in itertools.pairwise(_rows(boxes, sources, MAX_SIDE_BY_SIDE - 1)):
+        for column, box in enumerate(lower):
+            above, weight = (upper[column], "100") if column < len(upper) else (upper[-1], "0")
+            graph.edge(above, box, style="invis", weight=weight)
+
+
+def _rows(boxes: list[str], sources: dict[str, list[str]], width: int) -> list[list[str]]:
+    """Each box in the first row that lies below its sources and has room."""
     levels: dict[str, int] = {}
     rows: dict[int, list[str]] = collections.defaultdict(list)
     for box in boxes:
-        level = earliest = max((levels.get(tail, 0) + 1 for tail in sources[box]), default=0)
-        while len(rows[level]) >= MAX_SIDE_BY_SIDE:
+        level = max((levels.get(tail, -1) + 1 for tail in sources[box]), default=0)
+        while len(rows[level]) >= width:
             level += 1
-        if level > earliest:
-            graph.edge(rows[level - 1][len(rows[level])], box, style="invis")
         levels[box] = level
         rows[level].append(box)
+    return list(rows.values())

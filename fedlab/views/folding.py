@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from fedlab.language.errors import count_of
-from fedlab.records.model import Step
+from fedlab.records.model import Run, Step
 from fedlab.views import words
 
 
@@ -45,6 +45,16 @@ def fold(steps: Sequence[Step], budget: int) -> list[Step | Gap]:
 def folding_note(items: Sequence[Step | Gap]) -> list[str]:
     folded = sum(len(item.steps) for item in items if isinstance(item, Gap))
     return [f"Folded: {count_of(folded, 'step')} in the middle of the program."] if folded else []
+
+
+def last_attempt(run: Run) -> tuple[list[Step], list[str]]:
+    """The steps of a call's last attempt, and a note if there were others."""
+    attempts = [span for span in run.spans if span.name == "invoke"]
+    if len(attempts) < 2:
+        return run.steps, []
+    reason = words.gist(attempts[-2].error or "an error", 120)
+    note = f"This is attempt {len(attempts):,}. The one before ended in {reason}"
+    return [step for step in run.steps if step.start >= attempts[-1].start], [note]
 
 
 def is_plumbing(step: Step) -> bool:

@@ -22,17 +22,19 @@ _Origin = frozenset[int] | list["_Origin"] | _Closure
 _Scope = ChainMap[str, _Origin]
 
 
-def steps_of(function: ir.Lambda | ir.CompiledComputation) -> list[Step]:
-    reader = _Reader()
+def steps_of(function: ir.Node) -> list[Step]:
     signature = function.type_signature
-    argument = reader.arguments(function)
-    if isinstance(function, ir.Lambda):
-        result = reader.enter(_Closure(function, ChainMap()), argument, None)
+    if not isinstance(signature, types.FunctionType):
+        raise TypeError(f"Only a function has a dataflow, not a value of type {signature}.")
+    reader = _Reader()
+    argument = reader.arguments(getattr(function, "parameter_name", None), signature.parameter)
+    body = reader.read(function, ChainMap(), None)
+    if isinstance(body, _Closure):
+        result = reader.enter(body, argument, None)
     else:
-        local = steps.StepSummary(
-            "local", None, function.name, signature.parameter, signature.result
-        )
-        result = frozenset([reader.add(function.name, local, argument, function.location)])
+        name = steps.function_name(function)
+        local = steps.StepSummary("local", None, name, signature.parameter, signature.result)
+        result = frozenset([reader.add(name, local, argument, function.location)])
     reader.add("result", steps.StepSummary("result", None, None, None, signature.result), result)
     return reader.steps
 
@@ -68,12 +70,11 @@ class _Reader:
         self.steps.append(step)
         return step.id
 
-    def arguments(self, function: ir.Lambda | ir.CompiledComputation) -> _Origin:
-        parameter = function.type_signature.parameter
+    def arguments(self, sole_name: str | None, parameter: types.Type | None) -> _Origin:
         if parameter is None:
             return frozenset()
         if not isinstance(parameter, types.StructType):
-            return self._argument(getattr(function, "parameter_name", "argument"), parameter)
+            return self._argument(sole_name or "argument", parameter)
         elements = enumerate(structure.to_elements(parameter))
         return [self._argument(name or f"[{index}]", item) for index, (name, item) in elements]
 
@@ -85,33 +86,33 @@ class _Reader:
     def enter(self, closure: _Closure, argument: _Origin, call: int | None) -> _Origin:
         name = closure.function.parameter_name
         scope = closure.scope.new_child({name: argument} if name else {})
-        return self._read(closure.function.result, scope, call)
+        return self.read(closure.function.result, scope, call)
 
-    def _read(self, node: ir.Node, scope: _Scope, call: int | None) -> _Origin:
+    def read(self, node: ir.Node, scope: _Scope, call: int | None) -> _Origin:
         match node:
             case ir.Reference():
                 return scope.get(node.name, frozenset())
             case ir.Selection():
-                source = self._read(node.source, scope, call)
+                source = self.read(node.source, scope, call)
                 return source[node.index] if isinstance(source, list) else source
             case ir.Struct():
-                return [self._read(element, scope, call) for element in node.elements]
+                return [self.read(element, scope, call) for element in node.elements]
             case ir.Lambda():
                 return _Closure(node, scope)
             case ir.Block():
                 scope = scope.new_child()
                 for name, value in node.locals:
-                    scope[name] = self._read(value, scope, call)
-                return self._read(node.result, scope, call)
+                    scope[name] = self.read(value, scope, call)
+                return self.read(node.result, scope, call)
             case ir.Call():
                 return self._call(node, scope, call)
         return frozenset()
 
     def _call(self, node: ir.Call, scope: _Scope, call: int | None) -> _Origin:
-        function = self._read(node.function, scope, call)
-        argument = frozenset() if node.argument is None else self._read(node.argument, scope, call)
+        function = self.read(node.function, scope, call)
+        argument = frozenset() if node.argument is None else self.read(node.argument, scope, call)
         summary = steps.summarize(node)
-        name = summary.function or summary.operator or summary.kind
+        name = steps.base_name(summary)
         if isinstance(function, _Closure) and len(self.steps) < MAX_OPENED_STEPS:
             step = self.add(name, summary, source=node.location, parent=call)
             first_inside = len(self.steps)

@@ -30,6 +30,9 @@ class Row:
     align: str = "LEFT"
     padding: int = 1
 
+    def __str__(self) -> str:
+        return f"{self.left.text} {self.right.text}" if self.right else self.left.text
+
 
 def note(text: str, ink: str = theme.MUTED) -> Text:
     return Text(text, 11, ink)
@@ -84,7 +87,7 @@ def legend(tones: Iterable[theme.Tone], explanation: str) -> str:
     """A row for `table`: a swatch for each tone, and what the shapes mean."""
     cells = "".join(
         f'<TD BORDER="1" COLOR="{tone.line}" BGCOLOR="{tone.fill}">'
-        f"{font(note(f' {swatch_name(tone)} ', tone.ink))}</TD>"
+        f"{font(note(f' {_swatch_name(tone)} ', tone.ink))}</TD>"
         for tone in tones
     )
     cells += f"<TD>{font(note(explanation))}</TD>"
@@ -92,5 +95,5 @@ def legend(tones: Iterable[theme.Tone], explanation: str) -> str:
     return f'<TR><TD ALIGN="LEFT">{inner}</TD></TR><TR><TD HEIGHT="8"></TD></TR>'
 
 
-def swatch_name(tone: theme.Tone) -> str:
+def _swatch_name(tone: theme.Tone) -> str:
     return f"{theme.CROSS} {tone.name}" if tone is theme.FAILED else tone.name

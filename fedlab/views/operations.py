@@ -17,6 +17,7 @@ class Operation:
     parent: "Operation | None"
     count: int = 0
     clients: set[int] = dataclasses.field(default_factory=set)
+    failures: int = 0
     error: str | None = None
     children: dict[object, "Operation"] = dataclasses.field(default_factory=dict)
 
@@ -31,7 +32,8 @@ class Operation:
         """How many events this is, and for how many clients where they were served in batches."""
         batched = self.first.placement == "clients" and len(self.first.positions) > 1
         clients = f" for {len(self.clients):,} clients" if batched else ""
-        return (words.times(self.count) + clients).strip()
+        failures = f", {self.failures:,} failed" if 0 < self.failures < self.count else ""
+        return (words.times(self.count) + clients + failures).strip()
 
     def walk(self) -> Iterator["Operation"]:
         yield self
@@ -69,6 +71,7 @@ class Outline:
             siblings[likeness] = Operation(kind, event, parent.level + 1 if parent else 1, parent)
         operation = self.of_event[event.id] = siblings[likeness]
         operation.count += 1
+        operation.failures += bool(event.error)
         operation.error = operation.error or event.error
         if event.placement == "clients":
             operation.clients.update(event.positions)

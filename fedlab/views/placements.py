@@ -1,28 +1,25 @@
 """A round as on a blackboard: the server, a row of clients, and what passes between them."""
 
 import collections
-import dataclasses
+from collections.abc import Iterator
 
-from fedlab.language.errors import count_of, name_clients
-from fedlab.records.model import Run, Step
-from fedlab.views import labels, theme, words
+from fedlab.language.errors import name_clients
+from fedlab.records.model import Event, Run, Step
+from fedlab.views import theme, words
 from fedlab.views.board import Board
 from fedlab.views.drawing import Drawing, card
-from fedlab.views.folding import Gap, folding_note, key_of
+from fedlab.views.folding import Gap, folding_note, is_plumbing, key_of, last_attempt
 from fedlab.views.labels import Row, Text
 from fedlab.views.phases import Phase, phases_of
 from fedlab.views.picture import Picture
+from fedlab.views.seats import FIGURE_LEFT, MAX_SEATS, MIDDLE, Seat, client_seats, lone_seat
 from fedlab.views.type_text import short_type
 
 # Left to right, in points: a band's name, the figure, and a caption for each step.
-FIGURE_LEFT, FIGURE_WIDTH = 88, 380
 CAPTION_LEFT, CAPTION_WIDTH = 476, 364
 WIDTH = CAPTION_LEFT + CAPTION_WIDTH + 4
-MIDDLE = FIGURE_LEFT + FIGURE_WIDTH / 2
-SERVER_WIDTH = 170
-ROW, HEADER, PADDING = 36, 22, 8
-COLUMNS = 52
-MAX_SEATS = 4
+ROW, HEADER, PADDING = 38, 22, 8
+COLUMNS = 49
 
 
 def placements(run: Run) -> Picture:
@@ -34,20 +31,6 @@ def draw_placements(run: Run) -> Drawing:
     return _Placements(run).drawing
 
 
-@dataclasses.dataclass
-class _Seat:
-    """A column of a band: the server, one client, or all the clients that have no column."""
-
-    name: str
-    left: float
-    width: float
-    clients: frozenset[object] = frozenset()
-
-    @property
-    def middle(self) -> float:
-        return self.left + self.width / 2
-
-
 class _Placements:
     def __init__(self, run: Run) -> None:
         self.run = run
@@ -55,19 +38,18 @@ class _Placements:
         explanation = "Time runs downwards. Arrows are communication."
         self.drawing = Drawing.of_run("Placements", run, explanation, self.board.graph)
         self.keys: dict[int | None, list[str]] = collections.defaultdict(list)
-        self.drawing.keys_of = lambda event: self.keys.get(event.step, ())
-        self.seats = _client_seats(run)
+        self.owners: dict[str, Seat] = {}
+        self.drawing.keys_of = self._keys_of
+        self.seats = client_seats(run)
         self.top = 0.0
 
-        story = phases_of(run.steps)
+        steps, self.drawing.notes = last_attempt(run)
+        self.steps = {step.id: step for step in steps}
+        story = phases_of(steps)
         if not story:
             self.drawing.say("This call recorded no steps.")
             return
-        if run.clients_from and run.clients:
-            source = words.clip(run.clients_from, 70)
-            self.drawing.notes.append(
-                f"The number of clients, {len(run.clients):,}, is from {source}."
-            )
+        self.drawing.subtitle = words.call_facts(run, origin=True)
         if len(run.clients) > MAX_SEATS:
             folded = len(run.clients) - MAX_SEATS + 1
             self.drawing.notes.append(f"Folded: {folded:,} clients share one column.")
@@ -79,19 +61,28 @@ class _Placements:
                 self._crossing(item)
             else:
                 self._band(item)
-        for step in run.steps:
+        for step in steps:
             if step.kind == "result":
                 self._result(step)
         self._lend_keys()
 
-    def _key(self, step: Step) -> str:
+    def _key(self, step: Step, seat: Seat | None = None) -> str:
         keys = self.keys[step.id]
         keys.append(f"{key_of(step)}-{len(keys)}")
+        if seat and seat.clients:
+            self.owners[keys[-1]] = seat
         return keys[-1]
+
+    def _keys_of(self, event: Event) -> Iterator[str]:
+        """The step's parts, less those of the clients that the event is not for."""
+        for key in self.keys.get(event.step, ()):
+            seat = self.owners.get(key)
+            if not (seat and event.clients and seat.clients.isdisjoint(event.clients)):
+                yield key
 
     def _lend_keys(self) -> None:
         """A zip or a selection has no place here, so it lights the step that it prepares."""
-        for step in reversed(self.run.steps):
+        for step in reversed(self.steps.values()):
             for source in step.inputs:
                 if not self.keys[source]:
                     self.keys[source] = self.keys[step.id]
@@ -113,7 +104,7 @@ class _Placements:
             self.drawing.lines.append(f"{name} {count}: {everyone}")
         else:
             holder = "server" if phase.where == "server" else "no placement"
-            seats = [_Seat(holder, MIDDLE - SERVER_WIDTH / 2, SERVER_WIDTH)]
+            seats = [lone_seat(holder)]
             self.drawing.lines.append(f"{name} {count}")
         top = self.top + PADDING
         for seat in seats:
@@ -127,9 +118,9 @@ class _Placements:
             for seat in seats:
                 self._pill(step, seat, top + HEADER + ROW * index, tone)
             self._caption(step, top + HEADER + ROW * index, "  ")
-        self.top += height
+        self.top += height + (4 if phase.where == "unplaced" else 0)
 
-    def _pill(self, step: Step, seat: _Seat, top: float, tone: theme.Tone) -> None:
+    def _pill(self, step: Step, seat: Seat, top: float, tone: theme.Tone) -> None:
         """Code is a box with an outline; data that was handed in is one without."""
         name = step.function or (step.name if step.is_boundary else step.operator) or step.name
         name = name.removeprefix("federated_") if name == step.operator else name
@@ -141,15 +132,23 @@ class _Placements:
         if step.error and blamed:
             style = card(theme.FAILED, failed=True)
             name, ink = f"{theme.CROSS} {name}", theme.FAILED.ink
-        size = 12 if words.columns(name) * 6.6 < seat.width - 14 else 10.5
+        size = 13 if words.columns(name) * 7 < seat.width - 14 else 10.5
         text = Text(words.clip(name, int((seat.width - 12) / (size * 0.53))), size, ink)
         row = Row(text, align="CENTER", tooltip=step.name)
         self.board.box(
-            seat.left + 5, top + 4, seat.width - 10, ROW - 11, [row], id=self._key(step), **style
+            seat.left + 5,
+            top + 4,
+            seat.width - 10,
+            ROW - 11,
+            [row],
+            id=self._key(step, seat),
+            **style,
         )
 
     def _caption(self, step: Step, top: float, bullet: str) -> None:
         title, ink = _title(step), theme.INK
+        if step.kind in ("broadcast", "aggregate") and (senders := self._senders(step)):
+            title += f" of {words.some(senders, 2)}"
         if step.error:
             who = f" on {name_clients(step.failed_clients, 3)}" if step.failed_clients else ""
             title, ink = f"{theme.CROSS} {step.name} failed{who}", theme.FAILED.ink
@@ -158,11 +157,24 @@ class _Placements:
         tooltip += [step.source.quote()] if step.source else []
         tooltip += [step.error] if step.error else []
         rows = [
-            Row(Text(words.clip(title, COLUMNS), 12, ink, bold=not step.is_boundary), padding=0),
-            Row(labels.code(types, theme.MUTED), tooltip="\n".join(tooltip), padding=0),
+            Row(Text(words.clip(title, COLUMNS), 13, ink, bold=not step.is_boundary), padding=0),
+            Row(Text(types, 12, theme.MUTED, mono=True), tooltip="\n".join(tooltip), padding=0),
         ]
         self.board.box(CAPTION_LEFT, top, CAPTION_WIDTH, ROW - 2, rows, id=self._key(step))
         self.drawing.lines.append(f"{bullet}{title}: {_types(step, 80)}")
+
+    def _senders(self, step: Step) -> list[str]:
+        """The steps whose values this one takes, seen through any zips and selections."""
+        names, seen, pending = [], set(), list(reversed(step.inputs))
+        while pending:
+            source = self.steps.get(pending.pop())
+            if source and source.id not in seen:
+                seen.add(source.id)
+                if is_plumbing(source):
+                    pending += reversed(source.inputs)
+                elif source.result_placement == step.operand_placement:
+                    names.append(source.function or source.name)
+        return names
 
     def _crossing(self, phase: Phase) -> None:
         height = max(56, ROW * len(phase.steps) + 12)
@@ -173,7 +185,7 @@ class _Placements:
         for seat in self.seats:
             hub = MIDDLE + (seat.middle - MIDDLE) * 0.25
             start, end = (hub, seat.middle) if down else (seat.middle, hub)
-            key = self._key(phase.steps[0])
+            key = self._key(phase.steps[0], seat)
             for step in phase.steps[1:]:
                 self.keys[step.id].append(key)
             self.board.arrow(
@@ -204,7 +216,7 @@ class _Placements:
         name = Text(f"{theme.CROSS} result" if step.error else "returns", 12, ink, bold=True)
         self.board.box(4, self.top + 4, FIGURE_LEFT - 6, 24, [Row(name)])
         text = short_type(step.result_type, 2 * COLUMNS)
-        row = Row(labels.code(text, ink), tooltip=step.result_type)
+        row = Row(Text(text, 12, ink, mono=True), tooltip=step.result_type)
         self.board.box(
             FIGURE_LEFT, self.top + 4, WIDTH - FIGURE_LEFT, 24, [row], id=self._key(step)
         )
@@ -222,35 +234,10 @@ def _title(step: Step) -> str:
 def _types(step: Step, width: int = COLUMNS) -> str:
     """What a step makes; and for a crossing, what it takes too if there is room."""
     both = f"{step.operand_type} → {step.result_type}"
-    if step.kind in ("broadcast", "aggregate") and words.columns(both) <= width:
+    if (
+        step.kind in ("broadcast", "aggregate")
+        and step.operand_type
+        and words.columns(both) <= width
+    ):
         return both
     return short_type(step.result_type, width)
-
-
-def _client_seats(run: Run) -> list[_Seat]:
-    clients = list(run.clients)
-    groups = [[client] for client in clients] or [[]]
-    if len(clients) > MAX_SEATS:
-        failed = {client for step in run.steps for client in step.failed_clients}
-        first, *between, last = clients
-        second = next((client for client in between if client in failed), between[0])
-        between.remove(second)
-        groups = [[first], [second], between, [last]]
-    pitch = min(FIGURE_WIDTH / len(groups), SERVER_WIDTH)
-    left = MIDDLE - pitch * len(groups) / 2
-    return [
-        _Seat(
-            _seat_name(group, int(pitch / 8.5)),
-            left + pitch * index + 3,
-            pitch - 6,
-            frozenset(group),
-        )
-        for index, group in enumerate(groups)
-    ]
-
-
-def _seat_name(clients: list[object], width: int) -> str:
-    if len(clients) != 1:
-        return f"{len(clients):,} more" if clients else count_of(0, "client")
-    name = f"client {clients[0]}" if isinstance(clients[0], int) else clients[0]
-    return words.label(name, width)

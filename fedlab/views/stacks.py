@@ -12,7 +12,8 @@ Chain = list[ExecutorRecord]
 
 Folding = Literal["none", "leaves", "groups", "processes"]
 
-MAX_SIDE_BY_SIDE = 5
+MAX_UNFOLDED = 5
+MAX_ABREAST = 7
 MAX_STACKS = 40
 
 
@@ -47,11 +48,18 @@ def stacks_of(run: Run) -> list[Stack]:
     folding: Folding
     for folding in ("none", "leaves", "groups", "processes"):
         roots = _stacks(below[None], below, folding)
-        leaves = sum(not stack.children for root in roots for stack in root.walk())
-        if leaves <= (MAX_SIDE_BY_SIDE if folding == "none" else MAX_SIDE_BY_SIDE + 2):
+        breadth = max(map(len, levels_of(roots)), default=0)
+        if breadth <= (MAX_UNFOLDED if folding == "none" else MAX_ABREAST):
             break
     _prune(roots)
     return roots
+
+
+def levels_of(roots: list[Stack]) -> Iterator[list[Stack]]:
+    level = roots
+    while level:
+        yield level
+        level = [child for stack in level for child in stack.children]
 
 
 def _stacks(
@@ -99,15 +107,14 @@ def _likeness(chain: Chain, children: list[ExecutorRecord], folding: Folding) ->
 
 def _prune(roots: list[Stack]) -> None:
     """Keeps the levels nearest the root."""
-    level, room = roots, MAX_STACKS - len(roots)
-    while level:
+    room = MAX_STACKS - len(roots)
+    for level in levels_of(roots):
         for stack in level:
-            kept = min(max(room, 0), MAX_SIDE_BY_SIDE + 2, len(stack.children))
+            kept = min(max(room, 0), MAX_ABREAST, len(stack.children))
             room -= kept
             cut = [part for child in stack.children[kept:] for part in child.walk()]
             stack.hidden = [record for part in cut for chain in part.chains for record in chain]
             del stack.children[kept:]
-        level = [child for stack in level for child in stack.children]
 
 
 def is_aggregator(executor: ExecutorRecord, run: Run) -> bool:

@@ -13,7 +13,6 @@ from fedlab.views.tree import draw_tree
 
 MAX_ROWS = 8
 HEADINGS = ("computation", "rounds", "context", "clients", "operations", "time")
-VIEWS = (".tree()", ".placements()", ".calls(depth=1)", ".explore()")
 EMPTY = "This trace is empty: no computation was called while it recorded."
 
 
@@ -41,7 +40,7 @@ class Summary:
             ).rstrip()
             for row in table
         ]
-        hint = f"Next, on the trace: {', '.join(VIEWS)}"
+        hint = f"Next, on the trace: {', '.join(self._views())}"
         return "\n".join([*lines, *self._notes(), "", self._drawing().text(), "", hint])
 
     def __repr__(self) -> str:
@@ -57,12 +56,24 @@ class Summary:
             rows=self._rows(),
             notes=self._notes(),
             image=image_html(render.render_svg(drawing.dot()), drawing, 0.95),
-            views=VIEWS,
+            views=self._views(),
         )
         return str(page)
 
+    def _featured(self) -> Run:
+        return next((run for run in reversed(self.runs) if run.error), self.runs[-1])
+
+    def _views(self) -> list[str]:
+        """What to call for more on the call that is drawn."""
+        run, pick = self._featured(), ""
+        if run is not self.runs[-1]:
+            pick = f"round={run.round}"
+            if any(other.name != run.name for other in self.runs):
+                pick += f", computation={run.name!r}"
+        return [f".{view}({pick})" for view in ("tree", "placements", "calls", "explore")]
+
     def _drawing(self) -> Drawing:
-        run = next((run for run in reversed(self.runs) if run.error), self.runs[-1])
+        run = self._featured()
         return draw_placements(run) if run.steps else draw_tree(run)
 
     def _groups(self) -> list[list[Run]]:

@@ -22,12 +22,11 @@ SERVER = Tone("server", "#0072b2", "#005689", "#cfe6f5", "#eef6fc")
 CLIENTS = Tone("clients", "#e69f00", "#7d5200", "#fde5b4", "#fff8ea")
 UNPLACED = Tone("unplaced", "#7b8490", "#3d444d", "#e4e7eb", "#f6f7f9")
 FAILED = Tone("failed", "#b2182b", "#b2182b", "#fbdde0", "#fff3f4")
-TONES = (SERVER, CLIENTS, UNPLACED, FAILED)
+PLACEMENTS = (SERVER, CLIENTS, UNPLACED)
 
 PAPER = "#ffffff"
 INK = "#1b1f24"
 MUTED = "#545d68"
-RULE = "#b6bdc6"
 
 # Each list holds fonts of equal widths, since the kernel measures text and the browser draws it.
 SANS = "Helvetica,Arial,Liberation Sans,sans-serif"

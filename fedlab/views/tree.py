@@ -4,13 +4,14 @@ import collections
 from collections.abc import Iterable, Sequence
 
 from fedlab.language.errors import count_of
-from fedlab.records.model import DRIVER, ExecutorRecord, Op, Run
+from fedlab.records.model import ExecutorRecord, Op, Run
 from fedlab.views import labels, theme, words
 from fedlab.views.drawing import Drawing, card, new_graph
 from fedlab.views.labels import Row, Text
 from fedlab.views.picture import Picture
-from fedlab.views.stacks import MAX_SIDE_BY_SIDE, Chain, Stack, is_aggregator, stacks_of
+from fedlab.views.stacks import Chain, Stack, is_aggregator, levels_of, stacks_of
 
+PAGE_WIDTH = 4  # In boxes.
 MAX_MEMBERS = 16
 MAX_MEMBERS_IN_ALL = 32
 COLUMNS = 32
@@ -30,9 +31,15 @@ class _Tree:
         self.run = run
         roots = stacks_of(run)
         stacks = [stack for root in roots for stack in root.walk()]
-        wide = sum(not stack.children for stack in stacks) > MAX_SIDE_BY_SIDE
-        graph = new_graph(rankdir="LR" if wide else "TB", nodesep="0.14", ranksep="0.34")
-        explanation = "Each executor asks the one below it. Numbers count operations."
+        breadths = [len(level) for level in levels_of(roots)]
+        wide = max(breadths, default=0) > max(PAGE_WIDTH, len(breadths))
+        graph = new_graph(
+            rankdir="LR" if wide else "TB", nodesep="0.14", ranksep="0.9" if wide else "0.4"
+        )
+        graph.edge_attr.update(arrowhead="none", penwidth="1.5")
+        graph.attr(splines="line")
+        self.ports = {"tailport": "e" if wide else "s", "headport": "w" if wide else "n"}
+        explanation = "In a box, each executor asks the next. Numbers count operations."
         self.drawing = Drawing.of_run("Executors", run, explanation, graph)
         self.names = {id(stack): f"stack{index}" for index, stack in enumerate(stacks)}
         self.keys: dict[str, list[str]] = collections.defaultdict(list)
@@ -51,11 +58,12 @@ class _Tree:
                 f"Folded: {chains:,} stacks of like executors share a box with their siblings, "
                 "which sums their operations."
             )
-        self._draw(stacks)
+        self._draw(stacks, backwards=wide)
         for root in roots:
             self._write(root, "", "", None)
 
-    def _draw(self, stacks: list[Stack]) -> None:
+    def _draw(self, stacks: list[Stack], backwards: bool) -> None:
+        """From left to right, Graphviz would put the first child at the bottom."""
         graph = self.drawing.graph
         processes: dict[str, list[Stack]] = {}
         for stack in stacks:
@@ -65,19 +73,20 @@ class _Tree:
                 cluster.attr(
                     label=labels.table([Row(Text(process, 12, theme.MUTED, bold=True))]),
                     labeljust="l",
+                    labelloc="b" if index else "t",  # Arrows enter a worker from above.
                     style="rounded,dashed",
                     color=theme.UNPLACED.line,
                     margin="9",
                 )
-                for stack in members:
+                for stack in reversed(members) if backwards else members:
                     failed = any(record.failed for chain in stack.chains for record in chain)
                     style = card(theme.tone_of(stack.top.placement), failed=failed)
                     cluster.node(self.names[id(stack)], labels.table(self._rows(stack), 1), **style)
         for stack in stacks:
-            for child in stack.children:
+            for child in reversed(stack.children) if backwards else stack.children:
                 remote = child.top.process != stack.top.process
                 style = {"style": "dashed", "penwidth": "1.8"} if remote else {}
-                graph.edge(self.names[id(stack)], self.names[id(child)], **style)
+                graph.edge(self.names[id(stack)], self.names[id(child)], **style, **self.ports)
 
     def _rows(self, stack: Stack) -> list[Row]:
         name, tone = self.names[id(stack)], theme.tone_of(stack.top.placement)
@@ -97,7 +106,7 @@ class _Tree:
             return rows
         for index, chains in enumerate(self._members(stack)):
             records = [record for chain in chains for record in chain]
-            text = self._member(chains)
+            text = self._member(chains, stack)
             rows.append(self._row(f"{name}-m{index}", records, text, 11, tone.wash, text))
         return rows
 
@@ -129,11 +138,11 @@ class _Tree:
             cohorts = f" in {count:,} cohorts" if clients > count else ""
             return f"{clients:,} CLIENTS{cohorts}"
         if count > 1:
-            return f"{count:,} groups, of {clients:,} clients in all"
+            return f"{count:,} groups, for {clients:,} clients"
         held = words.held(self.run.clients, top.positions, COLUMNS - 10)
         if top.placement == "clients":
             return f"CLIENT{'S' * (clients > 1)} {held}"
-        return f"for {held}" if top.parent else f"top level, for {held}"
+        return f"for client{'s' * (clients > 1)} {held}" if top.parent else f"top level: {held}"
 
     def _members(self, stack: Stack) -> list[list[Chain]]:
         """A row's worth of chains each: the first, the last and the failed, and those between."""
@@ -149,15 +158,16 @@ class _Tree:
             rows[-1].append(chain)
         return rows
 
-    def _member(self, chains: list[Chain]) -> str:
+    def _member(self, chains: list[Chain], stack: Stack) -> str:
         if len(chains) > 1:
             return f"… {len(chains):,} more"
         top = chains[0][0]
         owner = top if top.positions else self.run.executors.get(top.parent or "", top)
         held = words.held(self.run.clients, owner.positions, 22)
-        held = held if owner is top else f"for {held}"
-        process = "" if top.process == DRIVER else f"{top.process}, "
-        return f"{held}  ·  {words.clip(process + chains[0][-1].thread, 26, tail=3)}"
+        held = held if top.placement == "clients" else f"for {held}"
+        if top.process != stack.top.process or top.process != stack.chains[-1][0].process:
+            return f"{held} · in {words.clip(top.process, 20, tail=3)}"
+        return f"{held} · on {words.clip(chains[0][-1].thread, 24, tail=3)}"
 
     def _write(self, stack: Stack, branch: str, indent: str, outer: str | None) -> None:
         lines, process = self.drawing.lines, _process(stack)
@@ -170,7 +180,7 @@ class _Tree:
         if len(stack.chains) > 1:
             for chains in self._members(stack):
                 mark = f"{theme.CROSS} " * any(e.failed for chain in chains for e in chain)
-                lines.append(f"{inside}- {mark}{self._member(chains)}")
+                lines.append(f"{inside}- {mark}{self._member(chains, stack)}")
         if stack.hidden:
             lines.append(f"{inside}… {count_of(len(stack.hidden), 'more executor')} below")
         for child in stack.children:

@@ -99,12 +99,15 @@ def call_name(run: Run) -> str:
     return f"{clip(run.name, 40)}, round {run.round:,}"
 
 
-def call_facts(run: Run) -> str:
+def call_facts(run: Run, origin: bool = False) -> str:
     """The context, the clients, the attempts and the time of a call."""
     attempts = sum(span.name == "invoke" for span in run.spans)
+    clients = count_of(len(run.clients), "client") if run.clients else "no clients"
+    if origin and run.clients_from:
+        clients += f", counted from {clip(run.clients_from, 60)}"
     facts = [
         clip(run.context, 48),
-        count_of(len(run.clients), "client") if run.clients else "no clients",
+        clients,
         count_of(attempts, "attempt") if attempts > 1 else "",
         duration(run.duration),
     ]

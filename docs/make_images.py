@@ -1,0 +1,83 @@
+"""Redraws docs/images from real runs: `python docs/make_images.py`.
+
+The screenshot of the explorer needs Playwright, and chromium on the PATH.
+"""
+
+import shutil
+from collections.abc import Hashable, Iterable
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+from playwright.sync_api import sync_playwright
+
+import fedlab as fl
+
+IMAGES = Path(__file__).parent / "images"
+
+MODEL = fl.TensorType(tf.float32, [4])
+EXAMPLES = fl.to_type({"x": (tf.float32, [None, 4]), "y": (tf.float32, [None])})
+
+
+@fl.tf_computation(MODEL, EXAMPLES)
+def train(model: tf.Tensor, data: dict[str, tf.Tensor]) -> tf.Tensor:
+    errors = tf.linalg.matvec(data["x"], model) - data["y"]
+    return -0.1 * tf.reduce_mean(errors[:, None] * data["x"], axis=0)
+
+
+@fl.tf_computation(MODEL, MODEL)
+def update(model: tf.Tensor, delta: tf.Tensor) -> tf.Tensor:
+    return model + delta
+
+
+@fl.federated_computation(fl.type_at_server(MODEL), fl.type_at_clients(EXAMPLES))
+def fedavg(model: fl.Value, data: fl.Value) -> fl.Value:
+    copies = fl.federated_broadcast(model)
+    deltas = fl.federated_map(train, (copies, data))
+    delta = fl.federated_mean(deltas)
+    return fl.federated_map(update, (model, delta))
+
+
+def one_round(context: AbstractContextManager[object], labels: Iterable[Hashable]) -> fl.Trace:
+    examples = {"x": np.ones([8, 4], np.float32), "y": np.ones(8, np.float32)}
+    with context, fl.trace() as trace:
+        fedavg(np.zeros(4, np.float32), dict.fromkeys(labels, examples))
+    return trace
+
+
+def photograph_explorer(trace: fl.Trace, path: Path) -> None:
+    """Runs the widget's own script on its own state, in a page without Jupyter."""
+    widget, run = trace.explore(), trace.runs[-1]
+    widget.cursor = max(
+        index
+        for index, event in enumerate(run.events)
+        if (event.op, event.label, event.clients) == ("create_call", "train", ("bo",))
+    )
+    show = """async state => {
+        const script = URL.createObjectURL(new Blob([state._esm], {type: "text/javascript"}));
+        const model = {get: name => state[name], on() {}};
+        (await import(script)).default.render({model, el: document.body});
+    }"""
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1100, "height": 1100}, device_scale_factor=1.5)
+        state = widget.get_state()
+        page.add_style_tag(content=state["_css"])
+        page.evaluate(show, state)
+        page.locator(".fedlab-explorer").screenshot(path=path)
+        browser.close()
+
+
+def main() -> None:
+    IMAGES.mkdir(exist_ok=True)
+    trace = one_round(fl.contexts.local(), ["ann", "bo", "cy"])
+    trace.placements().save(IMAGES / "placements.png")
+    trace.tree().save(IMAGES / "tree.png")
+    trace.calls().save(IMAGES / "calls.png")
+    photograph_explorer(trace, IMAGES / "explorer.png")
+    one_round(fl.contexts.localhost(workers=2), range(10)).tree().save(IMAGES / "workers.png")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,69 @@
+"""What holds for each view of each kind of call."""
+
+import dataclasses
+
+import pytest
+
+from fedlab.records.model import Run, Span
+from fedlab.views.calls import calls, draw_calls
+from fedlab.views.narration import narrate
+from fedlab.views.picture import Picture
+from fedlab.views.placements import draw_placements, placements
+from fedlab.views.tree import draw_tree, tree
+
+VIEWS = pytest.mark.parametrize("view", [tree, placements, calls])
+
+
+@VIEWS
+def test_it_is_titled_has_a_legend_and_fits_a_page(any_call, view, seen):
+    picture = view(any_call)
+    drawn = seen(picture)
+    title = f"of {any_call.name}, round 1"
+    assert title in drawn.text and title in picture.text
+    assert {"server", "clients", "unplaced"} <= {text.strip() for text in drawn.texts}
+    assert ("✗" in drawn.text) == ("✗" in picture.text) == bool(any_call.error)
+    assert drawn.width < (1300 if any_call.name == "wide" else 1000)
+    assert len(picture.text.splitlines()) < 150
+
+
+@pytest.mark.parametrize("draw", [draw_tree, draw_placements, draw_calls])
+def test_events_light_parts_that_are_in_the_picture(any_call, draw, seen):
+    drawing = draw(any_call)
+    ids = seen(Picture(drawing)).ids
+    calls_of_calls = {step.id for step in any_call.steps if step.kind == "call"}
+    for event in any_call.events:
+        keys = set(drawing.keys_of(event))
+        assert keys <= ids
+        if draw is draw_tree or (event.step is not None and event.step not in calls_of_calls):
+            assert keys, event
+
+
+def test_every_event_is_told_in_one_line(any_call):
+    steps = {step.id: step for step in any_call.steps}
+    for event in any_call.events[:2000]:
+        sentence = narrate(event, any_call, steps.get(event.step))
+        assert any_call.executors[event.executor].kind in sentence
+        assert sentence.isprintable() and len(sentence) < 400
+        assert ("failed" in sentence) == bool(event.error)
+
+
+@VIEWS
+def test_a_call_in_which_nothing_ran_says_so(view, seen):
+    picture = view(Run("empty"))
+    assert seen(picture).texts[-1] == picture.text.splitlines()[-1]
+    assert picture.text.endswith(("No executor ran.", "recorded no steps."))
+
+
+@VIEWS
+def test_dropped_events_do_not_change_the_picture(call, view):
+    run = call("three")
+    assert view(dataclasses.replace(run, events=[])).dot == view(run).dot
+
+
+@pytest.mark.parametrize("view", [placements, calls])
+def test_a_retried_call_shows_its_last_attempt(call, view):
+    lost, good = sorted([call("failed"), call("three")], key=lambda run: run.start)
+    spans = [Span("invoke", lost.start, lost.end, "a lost worker"), *good.spans]
+    text = view(dataclasses.replace(good, steps=lost.steps + good.steps, spans=spans)).text
+    assert "2 attempts" in text and "The one before ended in a lost worker" in text
+    assert text.count("federated_broadcast") == view(good).text.count("federated_broadcast")

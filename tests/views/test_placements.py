@@ -1,0 +1,70 @@
+from fedlab.views.placements import draw_placements, placements
+
+
+def test_a_round_reads_from_the_server_down_and_up_again(call):
+    lines = placements(call("three")).text.splitlines()
+    assert "3 clients, counted from argument 'readings'" in lines[1]
+    assert lines[3:] == [
+        "SERVER ×1",
+        "  argument model: float32@SERVER",
+        "    ↓ federated_broadcast of model: float32@SERVER → float32@CLIENTS",
+        "CLIENTS ×3: ann, bo, cy",
+        "  argument readings: {float32}@CLIENTS",
+        "  federated_map(train): {<delta=float32,count=int32>}@CLIENTS",
+        "    ↓ federated_mean of train: {float32}@CLIENTS → float32@SERVER",
+        "    ↓ federated_sum of train: {int32}@CLIENTS → int32@SERVER",
+        "SERVER ×1",
+        "  federated_map(update): float32@SERVER",
+        "returns <float32@SERVER,int32@SERVER>",
+    ]
+
+
+def test_each_client_has_a_column_and_an_arrow_each_way(call, seen):
+    picture = placements(call("three"))
+    drawn = seen(picture)
+    assert {"ann", "bo", "cy"} <= set(drawn.texts)
+    assert drawn.texts.count("train") == 3
+    assert picture.svg.count('class="edge"') == 6
+    assert "zip" not in drawn.text and "select" not in drawn.text
+
+
+def test_many_clients_share_a_column(call, seen):
+    assert {"×1,000", "997 more", "client 999"} <= set(seen(placements(call("thousand"))).texts)
+
+
+def test_only_the_failed_client_is_marked(call, seen):
+    texts = seen(placements(call("failed_among_many"))).texts
+    assert "client 41" in texts
+    assert (texts.count("✗ train"), texts.count("train")) == (1, 3)
+
+
+def test_an_event_lights_its_own_clients_column(call):
+    run = call("three")
+    keys_of = draw_placements(run).keys_of
+    train = next(step.id for step in run.steps if step.name == "train")
+    lit = {event.clients: set(keys_of(event)) for event in run.events if event.step == train}
+    assert lit["ann",] != lit["bo",]
+    assert lit["ann",] | lit["bo",] | lit["cy",] == lit[()]
+
+
+def test_nested_rounds_cross_twice(call):
+    assert placements(call("nested")).text.count("CLIENTS ×3") == 2
+
+
+def test_a_long_program_says_what_it_folded(call, seen):
+    drawn = seen(placements(call("long")))
+    assert "… 1,988 more steps: halve ×1,988" in drawn.texts
+    assert drawn.texts.count("halve") == 2000 - 1988
+
+
+def test_unplaced_work_comes_before_placed_work(call):
+    text = placements(call("mixed")).text
+    assert "counted from default_num_clients" in text
+    assert text.index("UNPLACED") < text.index("halve") < text.index("CLIENTS ×3")
+    assert "SERVER" not in placements(call("plain")).text
+
+
+def test_a_long_type_keeps_its_placement_and_is_whole_in_a_tooltip(call, seen):
+    drawn = seen(placements(call("many_tensors")))
+    assert "{<layer_0=float32[2],…+99>}@CLIENTS" in drawn.texts
+    assert "layer_99=float32[2]>}@CLIENTS" in drawn.tooltips

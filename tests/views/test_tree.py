@@ -1,0 +1,84 @@
+import asyncio
+import dataclasses
+
+import tensorflow as tf
+
+import fedlab as fl
+from fedlab.executors.eager_tf import EagerTFExecutor
+from fedlab.views.stacks import MAX_STACKS, stacks_of
+from fedlab.views.tree import draw_tree, tree
+
+
+def test_three_clients_have_a_box_each_with_threads_and_counts(call, seen):
+    run = call("three")
+    drawn = seen(tree(run))
+    assert {"SERVER", "CLIENT ann", "CLIENT bo", "CLIENT cy"} <= set(drawn.texts)
+    rows = list(zip(drawn.texts, drawn.texts[1:], strict=False))
+    for executor in run.executors.values():
+        assert (executor.kind, str(executor.counts.total())) in rows
+        assert executor.thread in drawn.text
+    assert "Folded" not in drawn.text
+
+
+def test_folding_loses_no_executor(any_call):
+    stacks = [stack for root in stacks_of(any_call) for stack in root.walk()]
+    drawn = [executor.id for stack in stacks for chain in stack.chains for executor in chain]
+    assert sorted(drawn) == sorted(any_call.executors)
+
+
+def test_workers_are_processes_of_their_own_with_aggregators(call, seen):
+    run = call("workers")
+    drawn = seen(tree(run))
+    for executor in run.executors.values():
+        assert f"{executor.process} · pid {executor.pid}" in drawn.texts
+    assert drawn.texts.count("SERVER") == 1
+    assert drawn.texts.count("aggregator") == drawn.texts.count("5 CLIENTS") == 2
+
+
+def test_cohorts_show_their_ranges(call):
+    text = tree(call("thousand")).text
+    assert "CLIENTS 0 … " in text and " … 999 (" in text
+
+
+def test_a_hierarchy_folds_level_by_level_and_has_one_server(call, seen):
+    drawn = seen(tree(call("deep")))
+    assert {"2 groups, for 37 clients", "4 groups, for 37 clients"} <= set(drawn.texts)
+    assert drawn.texts.count("SERVER") == 1
+    assert "Folded" in drawn.text
+
+
+def test_a_failed_client_is_not_folded_away(call):
+    members = [line for line in tree(call("failed_among_many")).text.splitlines() if " - " in line]
+    assert [line.split()[:3] for line in members if "✗" in line] == [["-", "✗", "41"]]
+
+
+def test_an_event_lights_the_range_that_holds_its_client(call):
+    run = call("failed_among_many")
+    keys_of = draw_tree(run).keys_of
+
+    def lit(client):
+        return set(keys_of(next(event for event in run.events if event.clients == (client,))))
+
+    assert lit(10) == lit(20) != lit(41)
+
+
+def test_executors_that_are_all_unlike_stay_within_the_budget(call, seen):
+    run = call("deep")
+    unlike = {key: dataclasses.replace(e, kind=f"Kind_{key}") for key, e in run.executors.items()}
+    run = dataclasses.replace(run, executors=unlike)
+    assert sum(1 for root in stacks_of(run) for _ in root.walk()) <= MAX_STACKS
+    assert "more executors below" in seen(tree(run)).text
+    drawing = draw_tree(run)
+    assert all(drawing.keys_of(event) for event in run.events)
+
+
+def test_a_users_executor_driven_by_hand_is_drawn(seen):
+    class Mine(EagerTFExecutor):
+        def describe(self):
+            return "home-made"
+
+    with fl.trace() as trace:
+        asyncio.run(Mine().create_value(1.0, tf.float32))
+    assert {"Mine", "home-made"} <= {text.strip() for text in seen(trace.tree()).texts}
+    assert "Mine.create_value" in trace.calls(1).text
+    assert "Mine" in repr(trace)
