@@ -1,12 +1,15 @@
-"""The contexts in which computations run. `with context:` installs one, and closes it at the end."""
+"""Where computations run. `with context:` installs one, and closes it at the end."""
 
 from typing import Any, TypeVar
 
 from fedlab.compiler.native_form import transform_to_native_form
 from fedlab.runtime import local_stacks
 from fedlab.runtime.contexts import ExecutionContext
+from fedlab.runtime.engine import DEFAULT_TIMEOUT
+from fedlab.runtime.layout import Layout
+from fedlab.workers.localhost import LocalhostContext
 
-__all__ = ["local", "thread_debug"]
+__all__ = ["local", "localhost", "thread_debug"]
 
 _C = TypeVar("_C", bound=ExecutionContext)
 
@@ -52,6 +55,32 @@ def thread_debug(
     factory = local_stacks.thread_debugging_executor_factory(**options)
     context = ExecutionContext(factory, transform_to_native_form)
     return _named(context, "thread_debug", "on one thread, client after client", **options)
+
+
+def localhost(
+    workers: int = 2,
+    *,
+    default_num_clients: int = 0,
+    max_fanout: int | None = None,
+    clients_per_thread: int | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+) -> LocalhostContext:
+    """Starts worker processes on 127.0.0.1, and spreads the clients evenly over them.
+
+    The workers end when the context is closed, or when this process ends.
+
+    Args:
+        workers: How many processes to start. Each imports TensorFlow, which takes about 600 MB.
+        timeout: For how many seconds a call is tried again after workers were lost.
+
+    The other options are those of `local`.
+    """
+    options = _layout(default_num_clients, max_fanout, clients_per_thread)
+    context = LocalhostContext(workers, Layout(**options), timeout)
+    options["timeout"] = None if timeout == DEFAULT_TIMEOUT else timeout
+    return _named(
+        context, "localhost", "in worker processes, over gRPC", workers=workers, **options
+    )
 
 
 def _layout(

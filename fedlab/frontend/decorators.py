@@ -35,7 +35,7 @@ def _decorate(trace: computation.Tracer, args: tuple[Any, ...]) -> Any:
     has_function = bool(args) and callable(args[0]) and not dtypes.is_dtype(args[0])
     given = args[1:] if has_function else args
     several = len(given) > 1
-    parameter = None
+    parameter: types.Type | None = None
     if several:
         parameter = types.StructWithPythonType([types.to_type(spec) for spec in given], tuple)
     elif given and given[0] is not None:

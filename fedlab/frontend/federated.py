@@ -83,11 +83,12 @@ def federated_mean(value: Any, weight: Any = None) -> Value:
     if weight is None:
         return Value(symbols.apply(operators.MEAN, node, result))
     weights, share = _placed("The weight of federated_mean", weight, CLIENTS)
-    is_scalar = isinstance(share, TensorType) and share.shape == ()
-    if not (is_scalar and dtypes.is_numeric(share.dtype) and share.dtype.kind != "c"):  # type: ignore[attr-defined]
-        raise TypeError(
-            f"The weight of federated_mean is one number on each client, not {weights.type_signature}."
-        )
+    is_number = (
+        isinstance(share, TensorType) and share.shape == () and share.dtype.kind not in "bcU"
+    )
+    if not is_number:
+        given = weights.type_signature
+        raise TypeError(f"The weight of federated_mean is one number on each client, not {given}.")
     return Value(symbols.apply(operators.WEIGHTED_MEAN, _struct(node, weights), result))
 
 

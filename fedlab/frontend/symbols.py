@@ -79,11 +79,12 @@ class Value:
         return call(to_node(self), structure.Struct(elements) if elements else None)
 
     def _explanation(self, action: str) -> str:
-        placed = bool(types.placements_in(self.type_signature))
+        placed = types.placements_in(self.type_signature)
+        remedy = "apply that with fl.federated_map" if placed else "call that"
         return (
             f"Cannot {action} a symbolic value (of type {self.type_signature}): a federated "
             "computation only says where values go, and holds no numbers. Put this code in a "
-            f"@fl.tf_computation, and {'apply that with fl.federated_map' if placed else 'call it'}."
+            f"@fl.tf_computation, and {remedy}."
         )
 
     def _refuse(self, action: str) -> NoReturn:

@@ -41,7 +41,7 @@ def _compile(name: str, function: Callable[..., Any], *parameters: Type) -> ir.C
 
 
 def _zeros(leaf: TensorType) -> Any:
-    return np.zeros(leaf.shape or (), leaf.dtype)  # type: ignore[arg-type]
+    return np.zeros(leaf.shape or (), leaf.dtype)
 
 
 def _add_leaf(total: Any, value: Any) -> Any:

@@ -48,13 +48,13 @@ def container_of(value: Any) -> type | None:
 
 def build(container: type | None, names: Sequence[str | None], values: Sequence[Any]) -> Any:
     """Puts values into `container`. With none, the names choose a dict, a tuple or a `Struct`."""
-    if container is None:
+    if container is None or (container in (list, tuple) and any(names)):
         if not any(names):
             return tuple(values)
         container = collections.OrderedDict if all(names) else Struct
     pairs = list(zip(names, values, strict=True))
-    if container is Struct or (container in (list, tuple) and any(names)):
-        return build(None, names, values) if all(names) else Struct(pairs)
+    if container is Struct:
+        return Struct(pairs)
     if is_named_tuple(container):
         return container(*values)
     if issubclass(container, list | tuple):

@@ -26,7 +26,8 @@ class ContextStack:
     def __init__(self) -> None:
         self._installed: AmbientStack[Any] = AmbientStack("fedlab contexts")
         self._default: Context | None = None
-        self._make_default: Callable[[], Context] | None = None
+        self._make_default: Callable[[], Any] | None = None
+        self._self_started: Any = None
         self._lock = threading.Lock()
 
     @property
@@ -37,17 +38,19 @@ class ContextStack:
         with self._lock:
             if self._default is None:
                 assert self._make_default, "importing fedlab sets it"
-                self._default = self._make_default()
+                self._default = self._self_started = self._make_default()
             return self._default
 
     def install(self, context: C) -> contextlib.AbstractContextManager[C]:
         """Makes `context` the current one inside a `with` block, and leaves it open afterwards."""
         return self._installed.push(_checked(context))
 
-    def _replace_default(self, context: Context | None) -> Context | None:
+    def _replace_default(self, context: Context | None) -> None:
         with self._lock:
-            previous, self._default = self._default, context
-        return previous
+            self._default = context
+            self_started, self._self_started = self._self_started, None
+        if self_started is not None and self_started is not context:
+            self_started.close()  # Nobody else would.
 
 
 def _checked(context: C) -> C:
@@ -64,14 +67,12 @@ def get_context_stack() -> ContextStack:
     return _STACK
 
 
-def set_default_context(context: Context) -> None:
-    """Sends calls to `context` wherever no other is installed. The previous one stays open."""
-    _STACK._replace_default(_checked(context))
+def set_default_context(context: Context | None) -> None:
+    """Sends calls to `context` wherever no other is installed. With None, one starts at first use.
 
-
-def swap_default_context(context: Context | None) -> Context | None:
-    """Sets the default and returns the previous one. With None, one starts at first use."""
-    return _STACK._replace_default(context)
+    An earlier default stays open if it was the user's.
+    """
+    _STACK._replace_default(None if context is None else _checked(context))
 
 
 def set_first_use_context(make: Callable[[], Context]) -> None:

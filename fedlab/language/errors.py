@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import dis
 import os
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from types import TracebackType
@@ -97,7 +98,20 @@ class short_tracebacks(contextlib.ContextDecorator):
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         if error is not None and os.environ.get(FULL_TRACEBACKS, "0") in ("", "0"):
             for link in _chain(error):
-                link.__traceback__ = _user_frames(link.__traceback__)
+                if not _is_our_bug(link):
+                    link.__traceback__ = _user_frames(link.__traceback__)
+
+
+def _is_our_bug(error: BaseException) -> bool:
+    """An error from fedlab's code that no `raise` made keeps its frames, for the bug report."""
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    if last is None or not isinstance(error, Exception):
+        return False
+    code = last.tb_frame.f_code
+    deliberate = dis.opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    return code.co_filename.startswith(source.PACKAGE) and not deliberate
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:

@@ -12,10 +12,10 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-_PACKAGE = str(Path(__file__).parents[1]) + os.sep
+PACKAGE = str(Path(__file__).parents[1]) + os.sep
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _PLUMBING = (
-    _PACKAGE,
+    PACKAGE,
     *(os.path.join(_STANDARD_LIBRARY, name) for name in ("asyncio", "concurrent", "contextlib.py")),
 )
 _LIBRARIES = tuple(

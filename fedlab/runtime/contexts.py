@@ -8,12 +8,12 @@ import weakref
 from collections.abc import Coroutine
 from typing import Any, Self
 
+from fedlab.executors.factory import ExecutorFactory
 from fedlab.frontend.computation import Computation
 from fedlab.language import containers, structure
 from fedlab.language.context_stack import Context, get_context_stack
 from fedlab.language.errors import short_tracebacks
 from fedlab.runtime.engine import CardinalityInferenceFn, CompilerFn, Engine, Invocation
-from fedlab.runtime.factories import ExecutorFactory
 
 
 class _EngineContext(Context):
@@ -86,7 +86,7 @@ class ExecutionContext(_EngineContext):
 
 
 class AsyncExecutionContext(_EngineContext):
-    """Makes each call return a coroutine. Calls run concurrently, and arguments may be awaitable."""
+    """Makes each call return a coroutine. Calls run concurrently, and await their arguments."""
 
     def invoke(self, comp: Computation, arg: Any) -> Coroutine[Any, Any, Any]:
         return self._invoke(Invocation(comp, self._title()), arg)

@@ -10,6 +10,7 @@ from typing import Any
 import tenacity
 
 from fedlab.compiler.pipeline import CompilerPipeline
+from fedlab.executors.factory import Cardinalities, ExecutorFactory
 from fedlab.executors.loop_thread import LoopThread
 from fedlab.frontend import conversion
 from fedlab.frontend.computation import Computation
@@ -21,7 +22,6 @@ from fedlab.language.interrupts import Interrupt
 from fedlab.language.placements import CLIENTS
 from fedlab.records.model import Run
 from fedlab.runtime import call
-from fedlab.runtime.factories import Cardinalities, ExecutorFactory
 from fedlab.tracing import scopes, sessions
 from fedlab.tracing.recorder import Recorder, describe_error, now
 from fedlab.tracing.sites import Site, working_at

@@ -1,37 +1,15 @@
-"""The interface of an executor factory, and the two that manage the lives of stacks."""
+"""The factories that keep stacks between calls, and close them when their time is up."""
 
-import abc
 import collections
 import contextlib
 import threading
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator
 
 from fedlab.executors.base import Executor
-from fedlab.language.placements import CLIENTS, Placement
-
-Cardinalities = Mapping[Placement, int]
+from fedlab.executors.factory import Cardinalities, ExecutorFactory
+from fedlab.language.placements import CLIENTS
 
 MAX_CACHED_STACKS = 8
-
-
-class ExecutorFactory(abc.ABC):
-    """Makes an executor stack for a given number of clients."""
-
-    @abc.abstractmethod
-    def create_executor(self, cardinalities: Cardinalities) -> Executor:
-        """`cardinalities` is `{CLIENTS: n}`, or empty if the arguments don't tell."""
-
-    @abc.abstractmethod
-    def clean_up_executor(self, cardinalities: Cardinalities) -> None:
-        """Closes and forgets the stack for these cardinalities."""
-
-    def close(self) -> None:  # noqa: B027
-        """Releases every stack and thread."""
-
-    @contextlib.contextmanager
-    def _lease(self, cardinalities: Cardinalities) -> Iterator[Executor]:
-        """An executor that stays open for the block, whatever other calls do meanwhile."""
-        yield self.create_executor(cardinalities)
 
 
 class ResourceManagingExecutorFactory(ExecutorFactory):

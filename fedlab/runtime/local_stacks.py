@@ -6,6 +6,7 @@ from typing import Any
 
 from fedlab.executors.base import Executor
 from fedlab.executors.eager_tf import EagerTFExecutor
+from fedlab.executors.factory import Cardinalities, ExecutorFactory
 from fedlab.executors.federating.executor import FederatingExecutor
 from fedlab.executors.federating.strategies import (
     FederatedComposingStrategy,
@@ -16,7 +17,7 @@ from fedlab.executors.reference_resolving import ReferenceResolvingExecutor
 from fedlab.executors.thread_delegating import ThreadDelegatingExecutor
 from fedlab.language.placements import CLIENTS, SERVER
 from fedlab.runtime import layout
-from fedlab.runtime.factories import Cardinalities, ExecutorFactory, ResourceManagingExecutorFactory
+from fedlab.runtime.factories import ResourceManagingExecutorFactory
 from fedlab.runtime.layout import Layout
 
 LeafFn = Callable[[Any], Executor]

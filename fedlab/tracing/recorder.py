@@ -141,9 +141,9 @@ class Recorder:
         cause: Event,
         site: Site,
         process: str,
-        sent: float,
+        during: tuple[float, float],
     ) -> None:
-        """Joins what another process recorded while it served `cause`, a request made at `sent`."""
+        """Joins what another process recorded for `cause`, `during` its request."""
 
         def local_id(executor: str | None) -> str:
             return cause.executor if executor is None else f"{cause.executor}/{executor}"
@@ -151,7 +151,7 @@ class Recorder:
         # The two clocks are unrelated. The work lies within the request, so centre it there.
         first = min((event.start for event in events), default=0.0)
         last = max((event.end for event in events), default=0.0)
-        received = now()
+        sent, received = during
         shift = sent + max(0.0, (received - sent) - (last - first)) / 2 - first
         with self._lock:
             for record in executors:

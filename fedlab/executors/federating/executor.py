@@ -56,7 +56,7 @@ class FederatingValue(HeldValue):
 
 
 class FederatingExecutor(Executor):
-    """Runs the federated operators on a strategy's children, and the rest on `unplaced_executor`."""
+    """Runs the operators on a strategy's children, and all else on `unplaced_executor`."""
 
     def __init__(self, strategy_factory: StrategyFactory, unplaced_executor: Executor) -> None:
         self._strategy = strategy_factory(self)

@@ -1,0 +1,27 @@
+"""Runs a traced computation on localhost workers, with nothing but the installed wheel."""
+
+import sys
+
+import numpy as np
+
+import fedlab as fl
+
+assert fl.__file__.startswith(sys.prefix), f"fedlab came from {fl.__file__}"
+
+double = fl.tf_computation(lambda x: 2 * x, np.float32)
+
+
+@fl.federated_computation(fl.type_at_clients(np.float32))
+def mean_of_doubles(readings: fl.Value) -> fl.Value:
+    return fl.federated_mean(fl.federated_map(double, readings))
+
+
+with fl.contexts.localhost(workers=2), fl.trace() as trace:
+    assert mean_of_doubles([1.0, 2.0, 6.0]) == 6.0
+
+assert len({executor.pid for executor in trace.executors.values()}) == 3
+for picture in (trace.tree(), trace.placements(), trace.calls()):
+    assert "<svg" in picture.svg
+assert "mean_of_doubles" in trace._repr_html_()  # The templates are in the wheel,
+assert trace.explore().cursor == 0  # and so is the widget's script.
+print("The wheel works.")

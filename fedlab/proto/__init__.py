@@ -1,0 +1,1 @@
+"""The messages and the service, generated from `protos/` by `make stubs`."""

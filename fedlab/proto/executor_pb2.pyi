@@ -1,0 +1,310 @@
+from fedlab.proto import computation_pb2 as _computation_pb2
+from google.protobuf import any_pb2 as _any_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Value(_message.Message):
+    __slots__ = ("tensor", "computation", "struct", "sequence", "federated")
+    class Struct(_message.Message):
+        __slots__ = ("element",)
+        class Element(_message.Message):
+            __slots__ = ("name", "value")
+            NAME_FIELD_NUMBER: _ClassVar[int]
+            VALUE_FIELD_NUMBER: _ClassVar[int]
+            name: str
+            value: Value
+            def __init__(self, name: _Optional[str] = ..., value: _Optional[_Union[Value, _Mapping]] = ...) -> None: ...
+        ELEMENT_FIELD_NUMBER: _ClassVar[int]
+        element: _containers.RepeatedCompositeFieldContainer[Value.Struct.Element]
+        def __init__(self, element: _Optional[_Iterable[_Union[Value.Struct.Element, _Mapping]]] = ...) -> None: ...
+    class Sequence(_message.Message):
+        __slots__ = ("element_type", "serialized_graph_def")
+        ELEMENT_TYPE_FIELD_NUMBER: _ClassVar[int]
+        SERIALIZED_GRAPH_DEF_FIELD_NUMBER: _ClassVar[int]
+        element_type: _computation_pb2.Type
+        serialized_graph_def: bytes
+        def __init__(self, element_type: _Optional[_Union[_computation_pb2.Type, _Mapping]] = ..., serialized_graph_def: _Optional[bytes] = ...) -> None: ...
+    class Federated(_message.Message):
+        __slots__ = ("type", "value")
+        TYPE_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        type: _computation_pb2.FederatedType
+        value: _containers.RepeatedCompositeFieldContainer[Value]
+        def __init__(self, type: _Optional[_Union[_computation_pb2.FederatedType, _Mapping]] = ..., value: _Optional[_Iterable[_Union[Value, _Mapping]]] = ...) -> None: ...
+    TENSOR_FIELD_NUMBER: _ClassVar[int]
+    COMPUTATION_FIELD_NUMBER: _ClassVar[int]
+    STRUCT_FIELD_NUMBER: _ClassVar[int]
+    SEQUENCE_FIELD_NUMBER: _ClassVar[int]
+    FEDERATED_FIELD_NUMBER: _ClassVar[int]
+    tensor: _any_pb2.Any
+    computation: _computation_pb2.Computation
+    struct: Value.Struct
+    sequence: Value.Sequence
+    federated: Value.Federated
+    def __init__(self, tensor: _Optional[_Union[_any_pb2.Any, _Mapping]] = ..., computation: _Optional[_Union[_computation_pb2.Computation, _Mapping]] = ..., struct: _Optional[_Union[Value.Struct, _Mapping]] = ..., sequence: _Optional[_Union[Value.Sequence, _Mapping]] = ..., federated: _Optional[_Union[Value.Federated, _Mapping]] = ...) -> None: ...
+
+class ValueRef(_message.Message):
+    __slots__ = ("id",)
+    ID_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    def __init__(self, id: _Optional[str] = ...) -> None: ...
+
+class ExecutorId(_message.Message):
+    __slots__ = ("id",)
+    ID_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    def __init__(self, id: _Optional[str] = ...) -> None: ...
+
+class Cardinality(_message.Message):
+    __slots__ = ("placement", "cardinality")
+    PLACEMENT_FIELD_NUMBER: _ClassVar[int]
+    CARDINALITY_FIELD_NUMBER: _ClassVar[int]
+    placement: _computation_pb2.Placement
+    cardinality: int
+    def __init__(self, placement: _Optional[_Union[_computation_pb2.Placement, _Mapping]] = ..., cardinality: _Optional[int] = ...) -> None: ...
+
+class GetExecutorRequest(_message.Message):
+    __slots__ = ("cardinalities",)
+    CARDINALITIES_FIELD_NUMBER: _ClassVar[int]
+    cardinalities: _containers.RepeatedCompositeFieldContainer[Cardinality]
+    def __init__(self, cardinalities: _Optional[_Iterable[_Union[Cardinality, _Mapping]]] = ...) -> None: ...
+
+class GetExecutorResponse(_message.Message):
+    __slots__ = ("executor",)
+    EXECUTOR_FIELD_NUMBER: _ClassVar[int]
+    executor: ExecutorId
+    def __init__(self, executor: _Optional[_Union[ExecutorId, _Mapping]] = ...) -> None: ...
+
+class CreateValueRequest(_message.Message):
+    __slots__ = ("value", "executor", "caller")
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    EXECUTOR_FIELD_NUMBER: _ClassVar[int]
+    CALLER_FIELD_NUMBER: _ClassVar[int]
+    value: Value
+    executor: ExecutorId
+    caller: Caller
+    def __init__(self, value: _Optional[_Union[Value, _Mapping]] = ..., executor: _Optional[_Union[ExecutorId, _Mapping]] = ..., caller: _Optional[_Union[Caller, _Mapping]] = ...) -> None: ...
+
+class CreateValueResponse(_message.Message):
+    __slots__ = ("value_ref", "report")
+    VALUE_REF_FIELD_NUMBER: _ClassVar[int]
+    REPORT_FIELD_NUMBER: _ClassVar[int]
+    value_ref: ValueRef
+    report: Report
+    def __init__(self, value_ref: _Optional[_Union[ValueRef, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ...) -> None: ...
+
+class CreateCallRequest(_message.Message):
+    __slots__ = ("function_ref", "argument_ref", "executor", "caller")
+    FUNCTION_REF_FIELD_NUMBER: _ClassVar[int]
+    ARGUMENT_REF_FIELD_NUMBER: _ClassVar[int]
+    EXECUTOR_FIELD_NUMBER: _ClassVar[int]
+    CALLER_FIELD_NUMBER: _ClassVar[int]
+    function_ref: ValueRef
+    argument_ref: ValueRef
+    executor: ExecutorId
+    caller: Caller
+    def __init__(self, function_ref: _Optional[_Union[ValueRef, _Mapping]] = ..., argument_ref: _Optional[_Union[ValueRef, _Mapping]] = ..., executor: _Optional[_Union[ExecutorId, _Mapping]] = ..., caller: _Optional[_Union[Caller, _Mapping]] = ...) -> None: ...
+
+class CreateCallResponse(_message.Message):
+    __slots__ = ("value_ref", "report")
+    VALUE_REF_FIELD_NUMBER: _ClassVar[int]
+    REPORT_FIELD_NUMBER: _ClassVar[int]
+    value_ref: ValueRef
+    report: Report
+    def __init__(self, value_ref: _Optional[_Union[ValueRef, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ...) -> None: ...
+
+class CreateStructRequest(_message.Message):
+    __slots__ = ("element", "executor", "caller")
+    class Element(_message.Message):
+        __slots__ = ("name", "value_ref")
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        VALUE_REF_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        value_ref: ValueRef
+        def __init__(self, name: _Optional[str] = ..., value_ref: _Optional[_Union[ValueRef, _Mapping]] = ...) -> None: ...
+    ELEMENT_FIELD_NUMBER: _ClassVar[int]
+    EXECUTOR_FIELD_NUMBER: _ClassVar[int]
+    CALLER_FIELD_NUMBER: _ClassVar[int]
+    element: _containers.RepeatedCompositeFieldContainer[CreateStructRequest.Element]
+    executor: ExecutorId
+    caller: Caller
+    def __init__(self, element: _Optional[_Iterable[_Union[CreateStructRequest.Element, _Mapping]]] = ..., executor: _Optional[_Union[ExecutorId, _Mapping]] = ..., caller: _Optional[_Union[Caller, _Mapping]] = ...) -> None: ...
+
+class CreateStructResponse(_message.Message):
+    __slots__ = ("value_ref", "report")
+    VALUE_REF_FIELD_NUMBER: _ClassVar[int]
+    REPORT_FIELD_NUMBER: _ClassVar[int]
+    value_ref: ValueRef
+    report: Report
+    def __init__(self, value_ref: _Optional[_Union[ValueRef, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ...) -> None: ...
+
+class CreateSelectionRequest(_message.Message):
+    __slots__ = ("source_ref", "index", "executor", "caller")
+    SOURCE_REF_FIELD_NUMBER: _ClassVar[int]
+    INDEX_FIELD_NUMBER: _ClassVar[int]
+    EXECUTOR_FIELD_NUMBER: _ClassVar[int]
+    CALLER_FIELD_NUMBER: _ClassVar[int]
+    source_ref: ValueRef
+    index: int
+    executor: ExecutorId
+    caller: Caller
+    def __init__(self, source_ref: _Optional[_Union[ValueRef, _Mapping]] = ..., index: _Optional[int] = ..., executor: _Optional[_Union[ExecutorId, _Mapping]] = ..., caller: _Optional[_Union[Caller, _Mapping]] = ...) -> None: ...
+
+class CreateSelectionResponse(_message.Message):
+    __slots__ = ("value_ref", "report")
+    VALUE_REF_FIELD_NUMBER: _ClassVar[int]
+    REPORT_FIELD_NUMBER: _ClassVar[int]
+    value_ref: ValueRef
+    report: Report
+    def __init__(self, value_ref: _Optional[_Union[ValueRef, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ...) -> None: ...
+
+class ComputeRequest(_message.Message):
+    __slots__ = ("value_ref", "executor", "caller")
+    VALUE_REF_FIELD_NUMBER: _ClassVar[int]
+    EXECUTOR_FIELD_NUMBER: _ClassVar[int]
+    CALLER_FIELD_NUMBER: _ClassVar[int]
+    value_ref: ValueRef
+    executor: ExecutorId
+    caller: Caller
+    def __init__(self, value_ref: _Optional[_Union[ValueRef, _Mapping]] = ..., executor: _Optional[_Union[ExecutorId, _Mapping]] = ..., caller: _Optional[_Union[Caller, _Mapping]] = ...) -> None: ...
+
+class ComputeResponse(_message.Message):
+    __slots__ = ("value", "report")
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    REPORT_FIELD_NUMBER: _ClassVar[int]
+    value: Value
+    report: Report
+    def __init__(self, value: _Optional[_Union[Value, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ...) -> None: ...
+
+class DisposeRequest(_message.Message):
+    __slots__ = ("value_ref", "executor")
+    VALUE_REF_FIELD_NUMBER: _ClassVar[int]
+    EXECUTOR_FIELD_NUMBER: _ClassVar[int]
+    value_ref: _containers.RepeatedCompositeFieldContainer[ValueRef]
+    executor: ExecutorId
+    def __init__(self, value_ref: _Optional[_Iterable[_Union[ValueRef, _Mapping]]] = ..., executor: _Optional[_Union[ExecutorId, _Mapping]] = ...) -> None: ...
+
+class DisposeResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class DisposeExecutorRequest(_message.Message):
+    __slots__ = ("executor",)
+    EXECUTOR_FIELD_NUMBER: _ClassVar[int]
+    executor: ExecutorId
+    def __init__(self, executor: _Optional[_Union[ExecutorId, _Mapping]] = ...) -> None: ...
+
+class DisposeExecutorResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Caller(_message.Message):
+    __slots__ = ("record", "first_client")
+    RECORD_FIELD_NUMBER: _ClassVar[int]
+    FIRST_CLIENT_FIELD_NUMBER: _ClassVar[int]
+    record: bool
+    first_client: int
+    def __init__(self, record: bool = ..., first_client: _Optional[int] = ...) -> None: ...
+
+class Report(_message.Message):
+    __slots__ = ("executor", "event", "failure")
+    class Clients(_message.Message):
+        __slots__ = ("start", "stop")
+        START_FIELD_NUMBER: _ClassVar[int]
+        STOP_FIELD_NUMBER: _ClassVar[int]
+        start: int
+        stop: int
+        def __init__(self, start: _Optional[int] = ..., stop: _Optional[int] = ...) -> None: ...
+    class Executor(_message.Message):
+        __slots__ = ("id", "kind", "parent", "process", "pid", "thread", "placement", "positions", "detail", "counts", "failed")
+        class CountsEntry(_message.Message):
+            __slots__ = ("key", "value")
+            KEY_FIELD_NUMBER: _ClassVar[int]
+            VALUE_FIELD_NUMBER: _ClassVar[int]
+            key: str
+            value: int
+            def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+        ID_FIELD_NUMBER: _ClassVar[int]
+        KIND_FIELD_NUMBER: _ClassVar[int]
+        PARENT_FIELD_NUMBER: _ClassVar[int]
+        PROCESS_FIELD_NUMBER: _ClassVar[int]
+        PID_FIELD_NUMBER: _ClassVar[int]
+        THREAD_FIELD_NUMBER: _ClassVar[int]
+        PLACEMENT_FIELD_NUMBER: _ClassVar[int]
+        POSITIONS_FIELD_NUMBER: _ClassVar[int]
+        DETAIL_FIELD_NUMBER: _ClassVar[int]
+        COUNTS_FIELD_NUMBER: _ClassVar[int]
+        FAILED_FIELD_NUMBER: _ClassVar[int]
+        id: str
+        kind: str
+        parent: str
+        process: str
+        pid: int
+        thread: str
+        placement: str
+        positions: Report.Clients
+        detail: str
+        counts: _containers.ScalarMap[str, int]
+        failed: bool
+        def __init__(self, id: _Optional[str] = ..., kind: _Optional[str] = ..., parent: _Optional[str] = ..., process: _Optional[str] = ..., pid: _Optional[int] = ..., thread: _Optional[str] = ..., placement: _Optional[str] = ..., positions: _Optional[_Union[Report.Clients, _Mapping]] = ..., detail: _Optional[str] = ..., counts: _Optional[_Mapping[str, int]] = ..., failed: bool = ...) -> None: ...
+    class Event(_message.Message):
+        __slots__ = ("id", "parent", "op", "executor", "placement", "positions", "thread", "start", "end", "label", "type", "bytes", "error")
+        ID_FIELD_NUMBER: _ClassVar[int]
+        PARENT_FIELD_NUMBER: _ClassVar[int]
+        OP_FIELD_NUMBER: _ClassVar[int]
+        EXECUTOR_FIELD_NUMBER: _ClassVar[int]
+        PLACEMENT_FIELD_NUMBER: _ClassVar[int]
+        POSITIONS_FIELD_NUMBER: _ClassVar[int]
+        THREAD_FIELD_NUMBER: _ClassVar[int]
+        START_FIELD_NUMBER: _ClassVar[int]
+        END_FIELD_NUMBER: _ClassVar[int]
+        LABEL_FIELD_NUMBER: _ClassVar[int]
+        TYPE_FIELD_NUMBER: _ClassVar[int]
+        BYTES_FIELD_NUMBER: _ClassVar[int]
+        ERROR_FIELD_NUMBER: _ClassVar[int]
+        id: int
+        parent: int
+        op: str
+        executor: str
+        placement: str
+        positions: Report.Clients
+        thread: str
+        start: float
+        end: float
+        label: str
+        type: str
+        bytes: int
+        error: str
+        def __init__(self, id: _Optional[int] = ..., parent: _Optional[int] = ..., op: _Optional[str] = ..., executor: _Optional[str] = ..., placement: _Optional[str] = ..., positions: _Optional[_Union[Report.Clients, _Mapping]] = ..., thread: _Optional[str] = ..., start: _Optional[float] = ..., end: _Optional[float] = ..., label: _Optional[str] = ..., type: _Optional[str] = ..., bytes: _Optional[int] = ..., error: _Optional[str] = ...) -> None: ...
+    class Failure(_message.Message):
+        __slots__ = ("kind", "message", "step", "at_server", "clients")
+        class ClientsEntry(_message.Message):
+            __slots__ = ("key", "value")
+            KEY_FIELD_NUMBER: _ClassVar[int]
+            VALUE_FIELD_NUMBER: _ClassVar[int]
+            key: int
+            value: str
+            def __init__(self, key: _Optional[int] = ..., value: _Optional[str] = ...) -> None: ...
+        KIND_FIELD_NUMBER: _ClassVar[int]
+        MESSAGE_FIELD_NUMBER: _ClassVar[int]
+        STEP_FIELD_NUMBER: _ClassVar[int]
+        AT_SERVER_FIELD_NUMBER: _ClassVar[int]
+        CLIENTS_FIELD_NUMBER: _ClassVar[int]
+        kind: str
+        message: str
+        step: str
+        at_server: bool
+        clients: _containers.ScalarMap[int, str]
+        def __init__(self, kind: _Optional[str] = ..., message: _Optional[str] = ..., step: _Optional[str] = ..., at_server: bool = ..., clients: _Optional[_Mapping[int, str]] = ...) -> None: ...
+    EXECUTOR_FIELD_NUMBER: _ClassVar[int]
+    EVENT_FIELD_NUMBER: _ClassVar[int]
+    FAILURE_FIELD_NUMBER: _ClassVar[int]
+    executor: _containers.RepeatedCompositeFieldContainer[Report.Executor]
+    event: _containers.RepeatedCompositeFieldContainer[Report.Event]
+    failure: Report.Failure
+    def __init__(self, executor: _Optional[_Iterable[_Union[Report.Executor, _Mapping]]] = ..., event: _Optional[_Iterable[_Union[Report.Event, _Mapping]]] = ..., failure: _Optional[_Union[Report.Failure, _Mapping]] = ...) -> None: ...

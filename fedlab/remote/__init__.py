@@ -1,0 +1,1 @@
+"""Executors in other processes: the remote executor, its transport, and the service."""

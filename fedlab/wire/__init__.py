@@ -1,0 +1,1 @@
+"""Types, programs, values and reports, to and from protobuf."""

@@ -1,0 +1,151 @@
+"""The IR to and from protobuf."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from fedlab.language import ir, structure
+from fedlab.language.source import SourceLine
+from fedlab.language.types import FunctionType, SequenceType, StructType, Type
+from fedlab.proto import computation_pb2 as pb
+from fedlab.wire import tensors
+from fedlab.wire.types import deserialize_type, serialize_type
+
+_Binding = pb.TensorFlow.Binding
+
+
+def serialize_node(node: ir.Node) -> pb.Computation:
+    proto = pb.Computation(type=serialize_type(node.type_signature), **_arm(node))
+    if isinstance(node, ir.Lambda | ir.CompiledComputation):
+        proto.name = node.name
+    if at := node.location:
+        proto.location.CopyFrom(pb.SourceLine(file=at.file, line=at.line, text=at.text))
+    return proto
+
+
+def _arm(node: ir.Node) -> dict[str, Any]:
+    match node:
+        case ir.Reference():
+            return {"reference": pb.Reference(name=node.name)}
+        case ir.Selection():
+            return {"selection": pb.Selection(source=serialize_node(node.source), index=node.index)}
+        case ir.Struct():
+            elements = [
+                pb.Struct.Element(name=name, value=serialize_node(element))
+                for name, element in structure.to_elements(node.elements)
+            ]
+            return {"struct": pb.Struct(element=elements)}
+        case ir.Call():
+            argument = None if node.argument is None else serialize_node(node.argument)
+            return {"call": pb.Call(function=serialize_node(node.function), argument=argument)}
+        case ir.Lambda():
+            result = serialize_node(node.result)
+            return {"lambda": pb.Lambda(parameter_name=node.parameter_name, result=result)}
+        case ir.Block():
+            bindings = [pb.Block.Local(name=n, value=serialize_node(v)) for n, v in node.locals]
+            return {"block": pb.Block(local=bindings, result=serialize_node(node.result))}
+        case ir.Intrinsic():
+            return {"intrinsic": pb.Intrinsic(uri=node.uri)}
+        case ir.Literal():
+            tensor = tensors.serialize_tensor(node.value, node.type_signature)
+            return {"literal": pb.Literal(tensor=tensor)}
+        case ir.CompiledComputation():
+            return {"tensorflow": _serialize_graph(node)}
+    raise TypeError(f"Expected a node of the IR, not {node!r}.")
+
+
+def _serialize_graph(node: ir.CompiledComputation) -> pb.TensorFlow:
+    graph, parameter = node.graph, node.type_signature.parameter
+    if graph.python_callbacks:
+        raise TypeError(
+            f"{node.name} cannot leave its process, because it calls Python (tf.py_function, "
+            "tf.numpy_function or a generator). Use TensorFlow operations, or a local context."
+        )
+    return pb.TensorFlow(
+        graph_def=tensors.pack("GraphDef", graph.graph_def),
+        parameter=None if parameter is None else _bind(parameter, iter(graph.inputs)),
+        result=_bind(node.type_signature.result, iter(graph.outputs)),
+        effects_op=graph.effects,
+    )
+
+
+def _bind(type_spec: Type, names: Iterator[str]) -> pb.TensorFlow.Binding:
+    if isinstance(type_spec, StructType):
+        elements = [_bind(element, names) for element in type_spec]
+        return _Binding(struct=pb.TensorFlow.StructBinding(element=elements))
+    if isinstance(type_spec, SequenceType):
+        return _Binding(sequence=pb.TensorFlow.SequenceBinding(variant_tensor_name=next(names)))
+    return _Binding(tensor=pb.TensorFlow.TensorBinding(tensor_name=next(names)))
+
+
+def deserialize_node(proto: pb.Computation) -> ir.Node:
+    """Building the nodes checks their types, so a program that comes back is well typed."""
+    at = None
+    if proto.HasField("location"):
+        at = SourceLine(proto.location.file, proto.location.line, proto.location.text)
+    name = proto.name or "lambda"
+    match kind := proto.WhichOneof("computation"):
+        case "reference":
+            return ir.Reference(proto.reference.name, deserialize_type(proto.type), location=at)
+        case "selection":
+            source = deserialize_node(proto.selection.source)
+            return ir.Selection(source, index=proto.selection.index, location=at)
+        case "struct":
+            elements = [(e.name or None, deserialize_node(e.value)) for e in proto.struct.element]
+            return ir.Struct(elements, location=at)
+        case "call":
+            has_argument = proto.call.HasField("argument")
+            argument = deserialize_node(proto.call.argument) if has_argument else None
+            return ir.Call(deserialize_node(proto.call.function), argument, location=at)
+        case "lambda":
+            function, parameter = getattr(proto, "lambda"), _function_type(proto).parameter
+            bound = None if parameter is None else function.parameter_name
+            return ir.Lambda(
+                bound, parameter, deserialize_node(function.result), name=name, location=at
+            )
+        case "block":
+            bindings = [(local.name, deserialize_node(local.value)) for local in proto.block.local]
+            return ir.Block(bindings, deserialize_node(proto.block.result), location=at)
+        case "intrinsic":
+            return ir.Intrinsic(proto.intrinsic.uri, _function_type(proto), location=at)
+        case "literal":
+            return ir.Literal(*tensors.deserialize_tensor(proto.literal.tensor), location=at)
+        case "tensorflow":
+            signature = _function_type(proto)
+            graph = _deserialize_graph(proto.tensorflow, signature)
+            return ir.CompiledComputation(graph, signature, name=name, location=at)
+    raise ValueError(f"fedlab cannot run a computation of the kind {kind or 'that is unknown'}.")
+
+
+def _function_type(proto: pb.Computation) -> FunctionType:
+    signature = deserialize_type(proto.type)
+    if not isinstance(signature, FunctionType):
+        raise ValueError(f"A function cannot have the type {signature}.")
+    return signature
+
+
+def _deserialize_graph(proto: pb.TensorFlow, signature: FunctionType) -> ir.TensorFlowGraph:
+    if proto.initialize_op:
+        raise ValueError("fedlab cannot run a graph that needs an initialize_op.")
+    parameter = signature.parameter
+    return ir.TensorFlowGraph(
+        tensors.unpack("GraphDef", proto.graph_def),
+        inputs=() if parameter is None else tuple(_bound_names(proto.parameter, parameter)),
+        outputs=tuple(_bound_names(proto.result, signature.result)),
+        effects=proto.effects_op,
+    )
+
+
+def _bound_names(binding: pb.TensorFlow.Binding, type_spec: Type) -> Iterator[str]:
+    if isinstance(type_spec, StructType):
+        if len(binding.struct.element) == len(type_spec):
+            for element, element_type in zip(binding.struct.element, type_spec, strict=True):
+                yield from _bound_names(element, element_type)
+            return
+    elif isinstance(type_spec, SequenceType):
+        if binding.sequence.variant_tensor_name:
+            yield binding.sequence.variant_tensor_name
+            return
+    elif binding.tensor.tensor_name:
+        yield binding.tensor.tensor_name
+        return
+    raise ValueError(f"The graph does not say which of its tensors stand for {type_spec}.")

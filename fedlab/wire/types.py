@@ -1,0 +1,84 @@
+"""Types to and from protobuf. Python containers stay behind."""
+
+from fedlab.graphs import specs, tf
+from fedlab.language import structure
+from fedlab.language.placements import Placement
+from fedlab.language.types import (
+    FederatedType,
+    FunctionType,
+    SequenceType,
+    StructType,
+    TensorType,
+    Type,
+)
+from fedlab.proto import computation_pb2 as pb
+
+
+def serialize_type(type_spec: Type) -> pb.Type:
+    match type_spec:
+        case TensorType(dtype=dtype, shape=shape):
+            tensor = pb.TensorType(
+                dtype=specs.tf_dtype(dtype).as_datatype_enum,
+                dims=[-1 if size is None else size for size in shape or ()],
+                unknown_rank=shape is None,
+            )
+            return pb.Type(tensor=tensor)
+        case StructType():
+            elements = [
+                pb.StructType.Element(name=name, value=serialize_type(element))
+                for name, element in structure.to_elements(type_spec)
+            ]
+            return pb.Type(struct=pb.StructType(element=elements))
+        case SequenceType():
+            return pb.Type(sequence=pb.SequenceType(element=serialize_type(type_spec.element)))
+        case FunctionType(parameter=parameter):
+            function = pb.FunctionType(
+                parameter=None if parameter is None else serialize_type(parameter),
+                result=serialize_type(type_spec.result),
+            )
+            return pb.Type(function=function)
+        case FederatedType():
+            federated = pb.FederatedType(
+                placement=pb.PlacementSpec(value=pb.Placement(uri=type_spec.placement.uri)),
+                all_equal=type_spec.all_equal,
+                member=serialize_type(type_spec.member),
+            )
+            return pb.Type(federated=federated)
+    raise TypeError(f"Expected a fedlab type, not {type_spec!r}.")
+
+
+def deserialize_type(proto: pb.Type) -> Type:
+    match kind := proto.WhichOneof("type"):
+        case "tensor":
+            sizes = [None if size == -1 else size for size in proto.tensor.dims]
+            return TensorType(
+                _dtype(proto.tensor.dtype), None if proto.tensor.unknown_rank else sizes
+            )
+        case "struct":
+            elements = proto.struct.element
+            return StructType([(e.name or None, deserialize_type(e.value)) for e in elements])
+        case "sequence":
+            return SequenceType(deserialize_type(proto.sequence.element))
+        case "function":
+            has_parameter = proto.function.parameter.WhichOneof("type") is not None
+            parameter = deserialize_type(proto.function.parameter) if has_parameter else None
+            return FunctionType(parameter, deserialize_type(proto.function.result))
+        case "federated":
+            placement = deserialize_placement(proto.federated.placement.value)
+            member = deserialize_type(proto.federated.member)
+            return FederatedType(member, placement, proto.federated.all_equal)
+    raise ValueError(f"No value can have a type of the kind {kind or 'that this message lacks'}.")
+
+
+def deserialize_placement(proto: pb.Placement) -> Placement:
+    try:
+        return Placement(proto.uri)
+    except ValueError:
+        raise ValueError(f"A placement is 'clients' or 'server', not {proto.uri!r}.") from None
+
+
+def _dtype(number: int) -> object:
+    try:
+        return tf.as_dtype(number)
+    except TypeError:
+        raise ValueError(f"TensorFlow has no dtype with the number {number}.") from None

@@ -1,0 +1,1 @@
+"""Hosting the executor service: worker processes, and the tokens that guard them."""
