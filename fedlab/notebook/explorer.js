@@ -72,6 +72,7 @@ function render({ model, el }) {
   const position = make("span", "position");
   const sentence = make("div", "sentence", { ariaLive: "polite" });
   const detail = make("div", "detail");
+  const words = make("div", "words", {}, [sentence, detail]);
   const legend = make("span", "legend");
 
   const papers = {};
@@ -93,7 +94,7 @@ function render({ model, el }) {
     make("div", "bar", {}, [choices.length > 1 ? picker : title, facts]),
     error,
     make("div", "bar", {}, [previous, next, slider, position]),
-    make("div", "words", {}, [sentence, detail]),
+    words,
     make("div", "bar", {}, [make("span", "tabs", {}, tabs), legend]),
     panes,
   ]);
@@ -142,16 +143,24 @@ function render({ model, el }) {
     // A button that is truly disabled would lose the focus, and the arrow keys with it.
     previous.ariaDisabled = cursor <= 0;
     next.ariaDisabled = cursor >= lastEvent();
+    showWaiting();
+  }
+
+  // The words are the kernel's, and are out of date until it answers.
+  function showWaiting() {
+    const moment = model.get("_moment");
+    words.ariaBusy = moment.call !== model.get("call") || moment.cursor !== model.get("cursor");
   }
 
   function showMoment() {
     const moment = model.get("_moment");
     sentence.textContent = sentence.title = moment.sentence;
-    detail.textContent = moment.facts ?? "";
+    detail.textContent = moment.facts;
+    showWaiting();
     for (const name in papers) light(papers[name], moment.lit[name] ?? []);
   }
 
-  const listeners = { _scene: showScene, cursor: showCursor, _moment: showMoment };
+  const listeners = { _scene: showScene, call: showWaiting, cursor: showCursor, _moment: showMoment };
   for (const [name, listener] of Object.entries(listeners)) model.on(`change:${name}`, listener);
   el.append(root);
   showScene();

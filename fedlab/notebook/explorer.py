@@ -76,14 +76,16 @@ class Explorer(anywidget.AnyWidget):
             self._move()
 
     def _move(self, change: object = None) -> None:
+        self._moment = {"call": self.call, "cursor": self.cursor, **self._describe()}
+
+    def _describe(self) -> dict[str, object]:
         if not self._events:
-            self._moment = {"sentence": "This call has no events to step through.", "lit": {}}
-            return
+            return {"sentence": "This call has no events to step through.", "facts": "", "lit": {}}
         event = self._events[self.cursor]
         step = None if event.step is None else self._steps.get(event.step)
         facts = [event.op, f"on {event.thread}", words.duration(event.duration)]
         facts += [event.source.quote()] if event.source else []
-        self._moment = {
+        return {
             "sentence": narrate(event, self._run, step),
             "facts": words.clip(" · ".join(facts), 200),
             "lit": {name: list(drawing.keys_of(event)) for name, drawing in self._drawings.items()},

@@ -7,6 +7,8 @@ from fedlab.language.errors import count_of
 from fedlab.records.model import Run, Step
 from fedlab.views import words
 
+KEPT_AT_EACH_END = 7
+
 
 @dataclasses.dataclass
 class Gap:
@@ -28,8 +30,7 @@ def fold(steps: Sequence[Step], budget: int) -> list[Step | Gap]:
     if len(steps) <= budget:
         return list(steps)
     failed = [index for index, step in enumerate(steps) if step.error and step.kind != "call"]
-    ends = budget // 3
-    kept = {*range(ends), *range(len(steps) - ends, len(steps))}
+    kept = {*range(KEPT_AT_EACH_END), *range(len(steps) - KEPT_AT_EACH_END, len(steps))}
     kept.update(near for index in failed[:2] for near in (index - 1, index))
     items: list[Step | Gap] = []
     for index, step in enumerate(steps):

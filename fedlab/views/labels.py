@@ -62,6 +62,8 @@ def font(text: Text) -> str:
 
 def _row(row: Row) -> str:
     cells = f'<TD ALIGN="{row.align}">{font(row.left)}</TD>'
+    if row.left.bold and row.align == "LEFT":  # Browsers draw bold wider than Graphviz measures it.
+        cells += f'<TD WIDTH="{words.columns(row.left.text) // 3 + 1}"></TD>'
     if row.right:
         cells += f'<TD WIDTH="8"></TD><TD ALIGN="RIGHT">{font(row.right)}</TD>'
     attributes = f' BGCOLOR="{row.fill}"' if row.fill else ""

@@ -39,7 +39,7 @@ class _Tree:
         graph.edge_attr.update(arrowhead="none", penwidth="1.5")
         graph.attr(splines="line")
         self.ports = {"tailport": "e" if wide else "s", "headport": "w" if wide else "n"}
-        explanation = "In a box, each executor asks the next. Numbers count operations."
+        explanation = "Numbers count operations, and “on” names threads."
         self.drawing = Drawing.of_run("Executors", run, explanation, graph)
         self.names = {id(stack): f"stack{index}" for index, stack in enumerate(stacks)}
         self.keys: dict[str, list[str]] = collections.defaultdict(list)
@@ -58,16 +58,17 @@ class _Tree:
                 f"Folded: {chains:,} stacks of like executors share a box with their siblings, "
                 "which sums their operations."
             )
-        self._draw(stacks, backwards=wide)
+        self._draw(stacks, wide)
         for root in roots:
             self._write(root, "", "", None)
 
-    def _draw(self, stacks: list[Stack], backwards: bool) -> None:
-        """From left to right, Graphviz would put the first child at the bottom."""
+    def _draw(self, stacks: list[Stack], wide: bool) -> None:
         graph = self.drawing.graph
         processes: dict[str, list[Stack]] = {}
         for stack in stacks:
             processes.setdefault(_process(stack), []).append(stack)
+        # From left to right, Graphviz piles up the boxes of a lone frame from the bottom.
+        backwards = wide and len(processes) == 1
         for index, (process, members) in enumerate(processes.items()):
             with graph.subgraph(name=f"cluster{index}") as cluster:
                 cluster.attr(
@@ -83,7 +84,7 @@ class _Tree:
                     style = card(theme.tone_of(stack.top.placement), failed=failed)
                     cluster.node(self.names[id(stack)], labels.table(self._rows(stack), 1), **style)
         for stack in stacks:
-            for child in reversed(stack.children) if backwards else stack.children:
+            for child in stack.children:
                 remote = child.top.process != stack.top.process
                 style = {"style": "dashed", "penwidth": "1.8"} if remote else {}
                 graph.edge(self.names[id(stack)], self.names[id(child)], **style, **self.ports)
@@ -96,7 +97,9 @@ class _Tree:
             kind = words.clip(layer[0].kind, COLUMNS)
             rows.append(self._row(f"{name}-{depth}", layer, kind, 12, theme.PAPER, tooltip))
             if (detail := _detail(layer)) and not _names_thread(detail, stack):
-                rows.append(Row(labels.note(f" {words.clip(detail, COLUMNS)}"), fill=theme.PAPER))
+                rows.append(
+                    Row(labels.note(f"  ({words.clip(detail, COLUMNS)})"), fill=theme.PAPER)
+                )
         if stack.hidden:
             text = f"… {count_of(len(stack.hidden), 'more executor')} below"
             rows.append(self._row(f"{name}-below", stack.hidden, text, 11, tone.wash, text))
@@ -142,7 +145,9 @@ class _Tree:
         held = words.held(self.run.clients, top.positions, COLUMNS - 10)
         if top.placement == "clients":
             return f"CLIENT{'S' * (clients > 1)} {held}"
-        return f"for client{'s' * (clients > 1)} {held}" if top.parent else f"top level: {held}"
+        if top.parent:
+            return f"for client{'s' * (clients > 1)} {held}"
+        return f"top level, for {count_of(clients, 'client')}"
 
     def _members(self, stack: Stack) -> list[list[Chain]]:
         """A row's worth of chains each: the first, the last and the failed, and those between."""
@@ -164,7 +169,10 @@ class _Tree:
         top = chains[0][0]
         owner = top if top.positions else self.run.executors.get(top.parent or "", top)
         held = words.held(self.run.clients, owner.positions, 22)
-        held = held if top.placement == "clients" else f"for {held}"
+        if top.placement != "clients":
+            held = f"for {held}"
+        elif held.isdecimal():
+            held = f"client {held}"
         if top.process != stack.top.process or top.process != stack.chains[-1][0].process:
             return f"{held} · in {words.clip(top.process, 20, tail=3)}"
         return f"{held} · on {words.clip(chains[0][-1].thread, 24, tail=3)}"

@@ -141,11 +141,16 @@ def explorer(page):
     """The widget, at the first event of the call that succeeded."""
     widget = page.locator(".fedlab-explorer")
     widget.locator(".fedlab-picker").select_option(index=1)
-    expect(widget.locator(".fedlab-error")).to_be_empty()
+    wait_for_kernel(widget)
     widget.get_by_role("button", name="All three").click()
     widget.locator(".fedlab-slider").fill("0")
     expect(widget.locator(".fedlab-position")).to_contain_text("event 1 of")
+    wait_for_kernel(widget)
     return widget
+
+
+def wait_for_kernel(explorer):
+    expect(explorer.locator(".fedlab-words")).to_have_attribute("aria-busy", "false")
 
 
 def run_cell(page, index):
@@ -179,6 +184,7 @@ def test_buttons_keys_and_slider_move_the_kernels_cursor(page, explorer):
     expect(position).to_contain_text("event 14 of")
     explorer.locator(".fedlab-previous").click()
     expect(position).to_contain_text("event 13 of")
+    wait_for_kernel(explorer)
     expect(run_cell(page, 1)).to_contain_text("cursor is 12")
 
 
@@ -190,6 +196,7 @@ def test_the_cursor_stops_at_both_ends(page, explorer):
     page.keyboard.press("ArrowRight")
     total = int(explorer.locator(".fedlab-slider").get_attribute("max")) + 1
     expect(explorer.locator(".fedlab-position")).to_have_text(f"event {total} of {total}")
+    wait_for_kernel(explorer)
 
 
 def test_a_cursor_set_in_python_lights_all_three_and_markup_stays_text(page, explorer):
@@ -204,6 +211,7 @@ def test_a_cursor_set_in_python_lights_all_three_and_markup_stays_text(page, exp
 
 def test_the_picker_opens_another_call(explorer):
     explorer.locator(".fedlab-slider").fill("5")
+    wait_for_kernel(explorer)
     explorer.locator(".fedlab-picker").select_option(label="mean_root, round 1 ✗ failed")
     expect(explorer.locator(".fedlab-error")).to_contain_text("'bo'")
     expect(explorer.locator(".fedlab-position")).to_contain_text("event 1 of")

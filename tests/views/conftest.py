@@ -72,7 +72,7 @@ def record(context, computation, *arguments):
 def many_tensors():
     model = {f"layer_{index}": np.zeros(2, np.float32) for index in range(100)}
     spec = fl.type_at_clients({name: (tf.float32, [2]) for name in model})
-    return record(local(), fl.federated_computation(lambda x: x, spec), [model])
+    return record(local(), fl.federated_computation(lambda x: fl.federated_sum(x), spec), [model])
 
 
 def mixed():

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from fedlab.views.calls import MAX_OPERATIONS, calls
+from fedlab.views.calls import calls
 from fedlab.views.operations import Outline
 
 
@@ -47,9 +47,11 @@ def test_like_operations_fold_over_clients(call):
     assert "✗ EagerTF.create_call(train) ×3, 1 failed" in calls(call("failed"), None).text
 
 
-def test_operations_have_a_budget(call):
+def test_operations_have_a_budget(call, monkeypatch):
+    monkeypatch.setattr("fedlab.views.calls.MAX_OPERATIONS", 50)
     text = calls(call("deep"), None).text
-    assert len(re.findall(r"\.(create_|compute)", text)) <= MAX_OPERATIONS
+    assert len(re.findall(r"\.(create_|compute)", text)) in range(30, 51)
+    assert "more operations" in text and "too many to list" in text
 
 
 def test_a_nested_computation_frames_its_steps(call):

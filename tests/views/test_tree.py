@@ -49,7 +49,7 @@ def test_a_hierarchy_folds_level_by_level_and_has_one_server(call, seen):
 
 def test_a_failed_client_is_not_folded_away(call):
     members = [line for line in tree(call("failed_among_many")).text.splitlines() if " - " in line]
-    assert [line.split()[:3] for line in members if "✗" in line] == [["-", "✗", "41"]]
+    assert [line.split()[3] for line in members if "✗" in line] == ["41"]
 
 
 def test_an_event_lights_the_range_that_holds_its_client(call):
@@ -79,6 +79,6 @@ def test_a_users_executor_driven_by_hand_is_drawn(seen):
 
     with fl.trace() as trace:
         asyncio.run(Mine().create_value(1.0, tf.float32))
-    assert {"Mine", "home-made"} <= {text.strip() for text in seen(trace.tree()).texts}
+    assert {"Mine", "(home-made)"} <= {text.strip() for text in seen(trace.tree()).texts}
     assert "Mine.create_value" in trace.calls(1).text
     assert "Mine" in repr(trace)
