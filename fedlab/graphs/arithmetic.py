@@ -45,10 +45,12 @@ def _zeros(leaf: TensorType) -> Any:
 
 
 def _add_leaf(total: Any, value: Any) -> Any:
-    if total.shape.rank is not None:
-        return total + value
-    # A total of unknown shape starts as a scalar zero. `add_n` refuses to broadcast after that.
-    return tf.cond(tf.rank(total) == 0, lambda: total + value, lambda: tf.add_n([total, value]))
+    added = total + value
+    if total.shape.rank is None:  # It starts as a scalar zero, and must not broadcast after that.
+        same_size = (tf.size(total) == tf.size(added)) & (tf.size(value) == tf.size(added))
+        shapes = ["the clients' values differ in shape:", tf.shape(total), tf.shape(value)]
+        tf.Assert((tf.rank(total) == 0) | same_size, shapes)
+    return added
 
 
 def _add(total: Any, value: Any) -> Any:

@@ -27,14 +27,23 @@ def trace(
         )
     leaves = [] if parameter is None else structure.flatten(parameter)
     result_types: list[Type] = []
+    graphs: list[Any] = []
 
     def body(*tensors: Any) -> list[Any]:
-        with tf.variable_creator_scope(_fresh_on_each_call(tf.compat.v1.get_default_graph())):
+        graphs.append(tf.compat.v1.get_default_graph())
+        with tf.variable_creator_scope(_fresh_on_each_call):
             result = function() if parameter is None else function(unpack(tensors, parameter))
             result_types.append(_result_type(result, name))
             return pack(result, result_types[-1])
 
-    with quiet.without_warnings():
+    def back_into_graph(next_creator: Callable[..., Any], **kwargs: Any) -> Any:
+        # Keras optimizers make their variables under `init_scope`, which leaves the graph.
+        if not (graphs and tf.executing_eagerly()):
+            return next_creator(**kwargs)
+        with graphs[-1].as_default():
+            return _fresh_on_each_call(next_creator, **kwargs)
+
+    with quiet.without_warnings(), tf.variable_creator_scope(back_into_graph):
         concrete = tf.function(body, autograph=False).get_concrete_function(
             *map(specs.leaf_spec, leaves)
         )
@@ -43,14 +52,11 @@ def trace(
     return ir.CompiledComputation(graph, signature, name=name, location=location)
 
 
-def _fresh_on_each_call(graph: Any) -> Callable[..., Any]:
-    def create(next_creator: Callable[..., Any], **kwargs: Any) -> Any:
-        initial = kwargs["initial_value"]
-        kwargs["initial_value"] = initial if callable(initial) else lambda: initial
-        kwargs["experimental_enable_variable_lifting"] = False
-        return next_creator(**kwargs)
-
-    return create
+def _fresh_on_each_call(next_creator: Callable[..., Any], **kwargs: Any) -> Any:
+    initial = kwargs["initial_value"]
+    kwargs["initial_value"] = initial if callable(initial) else lambda: initial
+    kwargs["experimental_enable_variable_lifting"] = False
+    return next_creator(**kwargs)
 
 
 def _result_type(result: Any, name: str) -> Type:

@@ -12,6 +12,7 @@ from fedlab.language import source
 from fedlab.language.source import SourceLine
 
 FULL_TRACEBACKS = "FEDLAB_FULL_TRACEBACKS"
+_SHORTENED = "_fedlab_shortened"
 
 
 class CardinalityError(ValueError):
@@ -100,6 +101,7 @@ class short_tracebacks(contextlib.ContextDecorator):
             for link in _chain(error):
                 if not _is_our_bug(link):
                     link.__traceback__ = _user_frames(link.__traceback__)
+                    vars(link)[_SHORTENED] = True
 
 
 def _is_our_bug(error: BaseException) -> bool:
@@ -107,7 +109,7 @@ def _is_our_bug(error: BaseException) -> bool:
     last = error.__traceback__
     while last and last.tb_next:
         last = last.tb_next
-    if last is None or not isinstance(error, Exception):
+    if last is None or not isinstance(error, Exception) or _SHORTENED in vars(error):
         return False
     code = last.tb_frame.f_code
     deliberate = dis.opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS"

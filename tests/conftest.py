@@ -1,0 +1,42 @@
+import hypothesis
+import pytest
+
+import fedlab as fl
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+CONTEXTS = {
+    "flat": fl.contexts.local,
+    "deep": lambda: fl.contexts.local(max_fanout=2),
+    "batched": lambda: fl.contexts.local(clients_per_thread=3),
+    "debug": fl.contexts.thread_debug,
+    "localhost": lambda: fl.contexts.localhost(workers=2),
+}
+
+
+@pytest.fixture(scope="session")
+def shared_contexts():
+    """Gives a context by name. Each starts once, because workers take seconds to."""
+    started = {}
+
+    def get(name):
+        if name not in started:
+            started[name] = CONTEXTS[name]()
+        return started[name]
+
+    yield get
+    for context in started.values():
+        context.close()
+
+
+@pytest.fixture(params=list(CONTEXTS))
+def every_context(request, shared_contexts):
+    with fl.framework.get_context_stack().install(shared_contexts(request.param)) as context:
+        yield context
+
+
+@pytest.fixture
+def localhost(shared_contexts):
+    with fl.framework.get_context_stack().install(shared_contexts("localhost")) as context:
+        yield context

@@ -1,0 +1,135 @@
+"""The magics, in a real kernel."""
+
+import dataclasses
+import os
+import re
+
+import pytest
+from jupyter_client.manager import start_new_kernel
+
+SETUP = """
+import tensorflow as tf
+import fedlab as fl
+
+@fl.tf_computation(tf.float32)
+def root(x):
+    tf.Assert(x >= 0, ["negative reading"])
+    return tf.sqrt(x)
+
+@fl.federated_computation(fl.type_at_clients(tf.float32))
+def mean_root(readings):
+    return fl.federated_mean(fl.federated_map(root, readings))
+"""
+
+
+@dataclasses.dataclass
+class Cell:
+    status: str
+    outputs: list
+
+    def of(self, kind):
+        return [content for output_kind, content in self.outputs if output_kind == kind]
+
+    @property
+    def result(self):
+        (result,) = self.of("execute_result")
+        return result["data"]["text/plain"]
+
+    def stream(self, name):
+        return "".join(content["text"] for content in self.of("stream") if content["name"] == name)
+
+
+@pytest.fixture(scope="module")
+def run():
+    # With PYTEST_CURRENT_TEST set, ipykernel would not show what C++ code writes.
+    hidden = ("TF_CPP_MIN_LOG_LEVEL", "PYTEST_CURRENT_TEST")
+    manager, client = start_new_kernel(env={k: v for k, v in os.environ.items() if k not in hidden})
+
+    def execute(code):
+        messages = []
+        reply = client.execute_interactive(code, output_hook=messages.append, timeout=120)
+        kinds = ("stream", "display_data", "execute_result", "error")
+        outputs = [(m["msg_type"], m["content"]) for m in messages if m["msg_type"] in kinds]
+        return Cell(reply["content"]["status"], outputs)
+
+    assert execute("%load_ext fedlab").outputs == []
+    assert execute(SETUP).outputs == []
+    yield execute
+    client.stop_channels()
+    manager.shutdown_kernel()
+
+
+def test_one_line_switches_the_context_and_nothing_piles_up(run):
+    count = "import psutil, threading; len(psutil.Process().children()), sum(t.name.startswith('fedlab') for t in threading.enumerate())"  # noqa: E501
+    for line, name in [
+        ("local --max-fanout 2", "local(max_fanout=2)"),
+        ("remote --workers 2  # a comment", "localhost(workers=2)"),
+        ("debug --default_num_clients=3", "thread_debug(default_num_clients=3)"),
+    ]:
+        cell = run(f"%fedlab {line}\nfloat(mean_root([4.0, 16.0]))")
+        assert (cell.result, len(cell.outputs)) == ("3.0", 1)
+        assert run("%fedlab").result == f"<fedlab context {name}>"
+        assert run("fl.last_trace().runs[0].context").result == repr(name)
+    assert run(count).result == "(0, 1)"
+
+
+def test_the_history_holds_every_call_since_the_context_was_chosen(run):
+    run("%fedlab local\nfor _ in range(3): mean_root([1.0])")
+    assert run("[r.round for r in fl.history().runs]").result == "[1, 2, 3]"
+    assert run("fl.last_trace().runs[0].round").result == "3"
+
+
+def test_a_traced_cell_shows_its_result_and_then_a_static_picture(run):
+    cell = run("%%fedlab_trace kept\nx = mean_root({'ann': 4.0})\nfloat(x)")
+    assert [kind for kind, _ in cell.outputs] == ["execute_result", "display_data"]
+    assert cell.result == "2.0"
+    assert "data:image/svg+xml" in cell.of("display_data")[0]["data"]["text/html"]
+    assert run("kept.steps, float(x)").result == "(['root', 'federated_mean'], 2.0)"
+    assert re.fullmatch(
+        r"In\[\d+\], line 2", run("print(kept.runs[0].source)").stream("stdout").strip()
+    )
+    assert run("%%fedlab_trace\nmean_root([4.0]);").of("execute_result") == []
+
+
+def test_a_traced_cell_that_raises_still_draws_and_still_fails(run):
+    cell = run("%%fedlab_trace failed\nmean_root({'ann': 4.0, 'bo': -1.0})")
+    assert cell.status == "error"
+    assert [kind for kind, _ in cell.outputs] == ["display_data", "error"]
+    (error,) = cell.of("error")
+    assert (error["ename"], "client 'bo'" in error["evalue"]) == ("ClientError", True)
+    assert not re.search(r"run_cell_magic|\.py", "".join(error["traceback"]))
+    assert run("failed.runs[0].steps[-1].failed_clients").result == "('bo',)"
+
+
+def test_computations_can_be_defined_in_a_traced_cell(run):
+    cell = run(
+        "%%fedlab_trace\n\n@fl.tf_computation(tf.int32)\ndef size(x):\n"
+        "    if x < 0:\n        x = -x\n    return x\nint(size(-3))"
+    )
+    assert (cell.result, cell.stream("stderr")) == ("3", "")
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("%fedlab cloud", "invalid choice: 'cloud'"),
+        ("%fedlab local --workers 2", "--workers is an option of remote"),
+        ("%fedlab remote --workers two", "invalid int value"),
+        ("%fedlab local --max-fanout 1", "max_fanout must be at least 2"),
+        ("%fedlab --max-fanout 2", "name the context"),
+        ("%fedlab 'local", "No closing quotation"),
+        ("%%fedlab_trace a b\n1", "'a b' is no variable name"),
+    ],
+)
+def test_a_usage_error_is_one_line_and_leaves_the_context(run, code, message):
+    before = run("%fedlab").result
+    cell = run(code)
+    (line,) = cell.stream("stderr").splitlines()
+    assert (cell.status, line.startswith("UsageError"), message in line) == ("error", True, True)
+    assert run("%fedlab").result == before
+
+
+def test_help(run):
+    assert "--clients-per-thread" in run("%fedlab --help").stream("stdout")
+    docs = "m = get_ipython().magics_manager.magics; m['line']['fedlab'].__doc__ + m['cell']['fedlab_trace'].__doc__"  # noqa: E501
+    assert re.search(r"--workers.*also if the cell raises", run(docs).result)

@@ -1,0 +1,78 @@
+"""The service on a plain gRPC server in this process, as a user would host it."""
+
+import asyncio
+import concurrent.futures
+
+import grpc
+import pytest
+import tensorflow as tf
+
+import fedlab as fl
+from fedlab.framework import ExecutorService, RemoteExecutor, RemoteExecutorGrpcStub
+from fedlab.proto import executor_pb2 as pb
+from tests.support.programs import mean_root, scale
+
+
+@pytest.fixture
+def service():
+    factory = fl.framework.local_executor_factory()
+    made = ExecutorService(factory)
+    yield made
+    made.close()
+    factory.close()
+
+
+@pytest.fixture
+def channel(service):
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        server = grpc.server(pool)
+        service.add_to_server(server)
+        port = server.add_insecure_port("127.0.0.1:0")
+        server.start()
+        with grpc.insecure_channel(f"127.0.0.1:{port}", [("grpc.enable_http_proxy", 0)]) as opened:
+            yield opened
+        server.stop(0).wait()
+
+
+def test_a_remote_executor_alone_and_the_disposal_of_its_values(service, channel):
+    executor = RemoteExecutor(RemoteExecutorGrpcStub(channel), dispose_batch_size=5)
+    executor.set_cardinalities({fl.CLIENTS: 1})
+    (session,) = service._sessions.values()
+
+    async def drive():
+        for number in range(50):
+            argument = await executor.create_struct([await executor.create_value(2.0)] * 2)
+            result = await executor.create_call(await executor.create_value(scale), argument)
+            assert await (await executor.create_selection(result, 0)).compute() == 4.0, number
+            assert len(session.values) < 15
+
+    asyncio.run(drive())
+    executor.close()
+    assert not service._sessions
+
+
+def test_a_call_is_tried_again_when_the_worker_has_forgotten_its_executor(service, channel):
+    with fl.framework.ExecutionContext(fl.framework.remote_executor_factory([channel])):
+        assert mean_root([4.0]) == 2.0
+        service.close()
+        with fl.trace() as trace, pytest.warns(UserWarning, match="worker 0 were lost"):
+            assert mean_root([9.0]) == 3.0
+    attempts = [span for span in trace.runs[0].spans if span.name == "invoke"]
+    assert [bool(span.error) for span in attempts] == [True, False]
+
+
+def test_bad_requests_get_their_status_and_the_service_goes_on(channel):
+    stub = RemoteExecutorGrpcStub(channel)
+    known = stub.get_executor(pb.GetExecutorRequest()).executor
+    for send, request, status in [
+        (stub.compute, pb.ComputeRequest(executor={"id": "?"}), "FAILED_PRECONDITION"),
+        (stub.compute, pb.ComputeRequest(executor=known, value_ref={"id": "?"}), "NOT_FOUND"),
+        (stub.create_value, pb.CreateValueRequest(executor=known), "INVALID_ARGUMENT"),
+        (stub.get_executor, pb.GetExecutorRequest(cardinalities=[{}]), "INVALID_ARGUMENT"),
+    ]:
+        with pytest.raises(grpc.RpcError) as caught:
+            send(request)
+        assert caught.value.code().name == status
+    executor = RemoteExecutor(stub)
+    executor.set_cardinalities({})
+    assert str(asyncio.run(executor.create_value(1, tf.int32)).type_signature) == "int32"
