@@ -48,7 +48,7 @@ $(VENV)/lab-installed: pyproject.toml | $(BIN)/pip
 	touch $@
 
 $(VENV)/dev-installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -e ".[lab,dev]"
+	$(BIN)/pip install -e ".[all,dev]"
 	touch $@ $(VENV)/lab-installed
 
 $(PROTOC_VENV)/installed: Makefile | $(BIN)/pip

@@ -1,4 +1,4 @@
-"""Sums and means, as the small computations that an aggregation is made of."""
+"""Sums, means and extremes, as the small computations that an aggregation is made of."""
 
 import dataclasses
 import functools
@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from fedlab.graphs import specs, tf, tracer
-from fedlab.language import ir, structure, types
+from fedlab.language import dtypes, ir, structure, types
 from fedlab.language.structure import Struct
 from fedlab.language.types import StructType, TensorType, Type
 
-_CACHED_TYPES = 64
+_CACHED_TYPES = 256
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,18 +26,12 @@ class Aggregation:
     report: ir.Node | None
 
 
-def _compile(name: str, function: Callable[..., Any], *parameters: Type) -> ir.CompiledComputation:
-    """`function` sees bare `Struct`s, so that no container of the user's is built or cached."""
-
-    def bare(type_spec: Type) -> Type:
-        if not isinstance(type_spec, StructType):
-            return type_spec
-        fields = [(name, bare(field)) for name, field in structure.to_elements(type_spec)]
-        return types.struct_type(fields, Struct)
-
-    if len(parameters) == 1:
-        return tracer.trace(function, bare(parameters[0]), name=name)
-    return tracer.trace(lambda pair: function(*pair), bare(StructType(parameters)), name=name)
+def _bare(type_spec: Type) -> Type:
+    """With bare `Struct`s for containers, so that none of the user's is built or cached."""
+    if not isinstance(type_spec, StructType):
+        return type_spec
+    fields = [(name, _bare(field)) for name, field in structure.to_elements(type_spec)]
+    return types.struct_type(fields, Struct)
 
 
 def _zeros(leaf: TensorType) -> Any:
@@ -57,19 +51,85 @@ def _add(total: Any, value: Any) -> Any:
     return structure.map_structure(_add_leaf, total, value)
 
 
-@functools.lru_cache(_CACHED_TYPES)
-def plus(operand: Type) -> ir.CompiledComputation:
-    return _compile("add", _add, operand, operand)
+def _limit(leaf: TensorType, highest: bool) -> Any:
+    if dtypes.is_integer(leaf.dtype):
+        limit: Any = np.iinfo(leaf.dtype).max if highest else np.iinfo(leaf.dtype).min
+    else:
+        limit = np.inf if highest else -np.inf
+    return np.full_like(_zeros(leaf), limit)
 
 
-@functools.lru_cache(_CACHED_TYPES)
-def identity(operand: Type) -> ir.CompiledComputation:
-    return _compile("subtotal", lambda value: value, operand)
+class TensorFlowComputationFactory:
+    """Builds the aggregations as TensorFlow graphs, once for each type."""
 
+    def __init__(self) -> None:
+        self._built: Callable[..., Any] = functools.lru_cache(_CACHED_TYPES)(
+            lambda build, *args: build(*args)
+        )
 
-def sum_of(member: Type) -> Aggregation:
-    zero = structure.map_structure(_zeros, member)
-    return Aggregation(zero, member, plus(member), plus(member), None)
+    def sum_of(self, member: Type) -> Aggregation:
+        add = self._built(self._plus, member)
+        return Aggregation(structure.map_structure(_zeros, member), member, add, add, None)
+
+    def extreme_of(self, member: Type, lowest: bool) -> Aggregation:
+        """The elementwise minimum or maximum."""
+        pick = self._built(self._pick, member, lowest)
+        start = structure.map_structure(lambda leaf: _limit(leaf, highest=lowest), member)
+        return Aggregation(start, member, pick, pick, None)
+
+    def mean_of(self, member: Type, weight: Type | None) -> Aggregation:
+        """Its totals are <sum, weight>. With a weight, it takes <value, weight> from each client."""
+        return self._built(self._mean, member, weight)
+
+    def identity(self, operand: Type) -> ir.CompiledComputation:
+        return self._built(self._identity, operand)
+
+    def _compile(
+        self, name: str, function: Callable[..., Any], *parameters: Type
+    ) -> ir.CompiledComputation:
+        if len(parameters) == 1:
+            return tracer.trace(function, _bare(parameters[0]), name=name)
+        return tracer.trace(lambda pair: function(*pair), _bare(StructType(parameters)), name=name)
+
+    def _plus(self, operand: Type) -> ir.CompiledComputation:
+        return self._compile("add", _add, operand, operand)
+
+    def _pick(self, operand: Type, lowest: bool) -> ir.CompiledComputation:
+        name, op = ("minimum", tf.minimum) if lowest else ("maximum", tf.maximum)
+        return self._compile(name, functools.partial(structure.map_structure, op), operand, operand)
+
+    def _identity(self, operand: Type) -> ir.CompiledComputation:
+        return self._compile("subtotal", lambda value: value, operand)
+
+    def _mean(self, member: Type, weight: Type | None) -> Aggregation:
+        total_type = StructType([types.map_leaves(_running_sum_type, member), np.float64])
+
+        def accumulate(total: Any, client: Any) -> Any:
+            value, share = (client, 1) if weight is None else client
+
+            def add(leaf_sum: Any, leaf: Any) -> Any:
+                wide = tf.cast(leaf, leaf_sum.dtype)
+                weighted = wide if weight is None else wide * tf.cast(share, wide.dtype)
+                return _add_leaf(leaf_sum, weighted)
+
+            sums = structure.map_structure(add, total[0], value)
+            return sums, total[1] + tf.cast(share, tf.float64)
+
+        def divide(total: Any) -> Any:
+            def leaf_mean(leaf_sum: Any, leaf: TensorType) -> Any:
+                mean = leaf_sum / tf.cast(total[1], leaf_sum.dtype)
+                return tf.ensure_shape(tf.cast(mean, specs.tf_dtype(leaf.dtype)), leaf.shape)
+
+            return structure.map_structure(leaf_mean, total[0], member)
+
+        client_type = member if weight is None else StructType([member, weight])
+        return Aggregation(
+            structure.map_structure(_zeros, total_type),
+            total_type,
+            self._compile("accumulate", accumulate, total_type, client_type),
+            self._built(self._plus, total_type),
+            self._compile("divide", divide, total_type),
+        )
 
 
 def _running_sum_type(leaf: TensorType) -> TensorType:
@@ -78,34 +138,4 @@ def _running_sum_type(leaf: TensorType) -> TensorType:
     return TensorType(dtype, leaf.shape if types.has_fixed_shape(leaf) else None)
 
 
-@functools.lru_cache(_CACHED_TYPES)
-def mean_of(member: Type, weight: Type | None) -> Aggregation:
-    """Its totals are <sum, weight>. With a weight, it takes <value, weight> from each client."""
-    total_type = StructType([types.map_leaves(_running_sum_type, member), np.float64])
-
-    def accumulate(total: Any, client: Any) -> Any:
-        value, share = (client, 1) if weight is None else client
-
-        def add(leaf_sum: Any, leaf: Any) -> Any:
-            wide = tf.cast(leaf, leaf_sum.dtype)
-            return _add_leaf(
-                leaf_sum, wide if weight is None else wide * tf.cast(share, wide.dtype)
-            )
-
-        return structure.map_structure(add, total[0], value), total[1] + tf.cast(share, tf.float64)
-
-    def divide(total: Any) -> Any:
-        def leaf_mean(leaf_sum: Any, leaf: TensorType) -> Any:
-            mean = leaf_sum / tf.cast(total[1], leaf_sum.dtype)
-            return tf.ensure_shape(tf.cast(mean, specs.tf_dtype(leaf.dtype)), leaf.shape)
-
-        return structure.map_structure(leaf_mean, total[0], member)
-
-    client_type = member if weight is None else StructType([member, weight])
-    return Aggregation(
-        structure.map_structure(_zeros, total_type),
-        total_type,
-        _compile("accumulate", accumulate, total_type, client_type),
-        plus(total_type),
-        _compile("divide", divide, total_type),
-    )
+DEFAULT_FACTORY = TensorFlowComputationFactory()

@@ -11,8 +11,8 @@ from typing import Any
 
 from fedlab.executors.base import Executor, ExecutorValue
 from fedlab.executors.federating.seat import Seat
-from fedlab.graphs import arithmetic, values
-from fedlab.graphs.arithmetic import Aggregation
+from fedlab.graphs import values
+from fedlab.graphs.arithmetic import Aggregation, TensorFlowComputationFactory
 from fedlab.language import interrupts, ir, operators, structure, types
 from fedlab.language.errors import ClientError, ClientFailure, ComputationError
 from fedlab.language.placements import CLIENTS
@@ -123,8 +123,11 @@ class Cohort(Child):
 class Group(Child):
     """A federating stack, here or in a worker. A share is one of its values at CLIENTS."""
 
-    def __init__(self, executor: Executor, clients: range) -> None:
+    def __init__(
+        self, executor: Executor, clients: range, computations: TensorFlowComputationFactory
+    ) -> None:
         super().__init__(executor, clients)
+        self._computations = computations
         self._seat = Seat(executor, None, clients, clients)
 
     async def scatter(self, members: Sequence[Any], member_type: Type) -> Share:
@@ -150,7 +153,7 @@ class Group(Child):
 
     async def contribute(self, share: Share, aggregation: Aggregation) -> list[Contribution]:
         subtotal = total_type(aggregation.merge)
-        functions = aggregation.accumulate, aggregation.merge, arithmetic.identity(subtotal)
+        functions = aggregation.accumulate, aggregation.merge, self._computations.identity(subtotal)
         argument = structure.unnamed(
             share,
             await self._seat.embed(aggregation.zero, aggregation.zero_type),

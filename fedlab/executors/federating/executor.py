@@ -12,7 +12,6 @@ from fedlab.executors.federating.children import Share, total_type
 from fedlab.executors.federating.seat import Seat
 from fedlab.executors.federating.strategies import StrategyFactory
 from fedlab.frontend import conversion
-from fedlab.graphs import arithmetic
 from fedlab.graphs.arithmetic import Aggregation
 from fedlab.language import ir, operators, structure, types
 from fedlab.language.errors import CardinalityError, ClientError, ComputationError, count_of
@@ -61,6 +60,7 @@ class FederatingExecutor(Executor):
     def __init__(self, strategy_factory: StrategyFactory, unplaced_executor: Executor) -> None:
         self._strategy = strategy_factory(self)
         self._server = self._strategy._server
+        self._computations = self._strategy._computations
         self._unplaced = Seat(unplaced_executor)
 
     def children(self) -> Sequence[Executor]:
@@ -201,17 +201,17 @@ class FederatingExecutor(Executor):
         return _AtClients(await self._strategy._each(lambda child, s: child.zip(s), shares))
 
     async def _sum(self, arg: FederatingValue, result: FederatedType) -> Any:
-        total = await self._strategy._total(_shares(arg), arithmetic.sum_of(result.member))
+        total = await self._strategy._total(_shares(arg), self._computations.sum_of(result.member))
         return _Seated(self._server, total)
 
     async def _mean(self, arg: FederatingValue, result: FederatedType) -> Any:
         if not self.num_clients:
             raise ComputationError("there are no clients, and the mean of nothing is undefined.")
         if isinstance(arg.type_signature, FederatedType):
-            mean = arithmetic.mean_of(result.member, None)
+            mean = self._computations.mean_of(result.member, None)
             return await self._report(await self._strategy._total(_shares(arg), mean), mean)
         weight = _placed(_operands(arg, 2)[1].type_signature).member
-        mean = arithmetic.mean_of(result.member, weight)
+        mean = self._computations.mean_of(result.member, weight)
         pairs = await self._zip(arg, types.type_at_clients([result.member, weight]))
         total = await self._strategy._total(pairs.shares, mean)
         if await self._server.compute(await self._server.select(total, 1)) == 0:

@@ -12,7 +12,7 @@ from fedlab.executors.eager_tf import Fold
 from fedlab.executors.federating.children import Child, Cohort, Contribution, Group, Share
 from fedlab.executors.federating.seat import Seat
 from fedlab.graphs import values
-from fedlab.graphs.arithmetic import Aggregation
+from fedlab.graphs.arithmetic import DEFAULT_FACTORY, Aggregation, TensorFlowComputationFactory
 from fedlab.language import interrupts, ir
 from fedlab.language.errors import ClientError
 from fedlab.language.placements import CLIENTS, SERVER, Placement
@@ -26,7 +26,14 @@ class FederatingStrategy:
 
     name: str
 
-    def __init__(self, server: Executor, children: Sequence[Child], in_order: bool) -> None:
+    def __init__(
+        self,
+        server: Executor,
+        children: Sequence[Child],
+        computations: TensorFlowComputationFactory,
+        in_order: bool,
+    ) -> None:
+        self._computations = computations
         self._server = Seat(server, SERVER)
         self._children = children
         self._in_order = in_order
@@ -101,6 +108,7 @@ class FederatedResolvingStrategy(FederatingStrategy):
     def factory(
         cls,
         target_executors: Mapping[Placement, Executor | Sequence[Executor]],
+        local_computation_factory: TensorFlowComputationFactory = DEFAULT_FACTORY,
         *,
         in_order: bool = False,
     ) -> StrategyFactory:
@@ -117,7 +125,7 @@ class FederatedResolvingStrategy(FederatingStrategy):
             first = cohorts[-1].clients.stop if cohorts else 0
             clients = range(first, first + len(list(run)))
             cohorts.append(Cohort(leaves[first], clients, may_batch=not in_order))
-        return lambda _: cls(servers[0], cohorts, in_order)
+        return lambda _: cls(servers[0], cohorts, local_computation_factory, in_order)
 
 
 def _as_list(executors: Executor | Sequence[Executor]) -> Sequence[Executor]:
@@ -134,6 +142,7 @@ class FederatedComposingStrategy(FederatingStrategy):
         cls,
         server_executor: Executor,
         target_executors: Sequence[Executor],
+        local_computation_factory: TensorFlowComputationFactory = DEFAULT_FACTORY,
         *,
         in_order: bool = False,
     ) -> StrategyFactory:
@@ -146,5 +155,7 @@ class FederatedComposingStrategy(FederatingStrategy):
                     "child needs a FederatingExecutor, or a RemoteExecutor with its cardinalities."
                 )
             if count:
-                groups.append(Group(executor, range(first, first + count)))
-        return lambda _: cls(server_executor, groups, in_order)
+                groups.append(
+                    Group(executor, range(first, first + count), local_computation_factory)
+                )
+        return lambda _: cls(server_executor, groups, local_computation_factory, in_order)
