@@ -1,0 +1,158 @@
+"""`jax_computation`: JAX code, exported into a TensorFlow graph that runs without JAX."""
+
+import contextlib
+import itertools
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fedlab.frontend import builder, decorators
+from fedlab.frontend.parameters import Parameters
+from fedlab.graphs import tf, tracer
+from fedlab.language import containers, extras, ir, source, structure, types
+from fedlab.language.errors import short_tracebacks
+from fedlab.language.types import TensorType, Type
+
+_WIDE = ("int64", "uint64", "float64", "complex128")
+
+
+def jax_computation(*args: Any) -> Any:
+    """Turns JAX code into a computation that can run at the server or on a client.
+
+    It takes types as `tf_computation` does: tensors, and structs of them. JAX's 64-bit mode is on
+    for a function that has a 64-bit parameter. Only the process that defines it needs JAX.
+    """
+    with short_tracebacks():
+        extras.require("jax", "jax_computation")
+        return decorators._decorate(_trace_jax, args)
+
+
+def _trace_jax(function: Callable[..., Any], name: str, declared: Parameters) -> ir.Node:
+    jax = extras.require("jax", "jax_computation")
+    leaves = _tensor_leaves(declared.type, name)
+    wide = any(leaf.dtype.name in _WIDE for leaf in leaves)
+
+    def trace(same_rows: bool) -> ir.Node:
+        shapes = _shapes(leaves, same_rows)
+
+        def body(*packed: Any) -> Any:
+            tensors = tracer.pack(packed[0], declared.type) if declared.type is not None else []
+            with tf.control_dependencies(_size_checks(tensors, same_rows)):
+                tensors = list(map(tf.identity, tensors))
+            return _call_from_tensorflow(function, name, declared, tensors, shapes)
+
+        with builder.building(None), jax.enable_x64(True) if wide else contextlib.nullcontext():
+            at = source.definition_of(function)
+            node = tracer.trace(body, declared.type, name=name, location=at)
+        if kernel := re.search(rb"lapack_[a-z0-9_]+", node.graph.graph_def):
+            raise TypeError(
+                f"{name} calls {kernel[0].decode()}, a kernel that only JAX's own runtime has. "
+                "Use tf.linalg in a tf_computation for matrix decompositions and solvers."
+            )
+        return node
+
+    # JAX must prove that sizes match, so unknown ones are tried as unrelated, then as a batch.
+    if sum((leaf.shape or ())[:1] == (None,) for leaf in leaves) > 1:
+        with contextlib.suppress(TypeError, ValueError):
+            return trace(same_rows=False)
+        return trace(same_rows=True)
+    return trace(same_rows=False)
+
+
+def _tensor_leaves(parameter: Type | None, name: str) -> list[TensorType]:
+    leaves = [] if parameter is None else structure.flatten(parameter)
+    for leaf in leaves:
+        if not isinstance(leaf, TensorType) or leaf.dtype.kind == "U":
+            raise TypeError(
+                f"{name} is a jax_computation, so it takes numeric tensors and structs of them, "
+                f"not {leaf}. Use a tf_computation for strings and datasets, and fl.federated_map "
+                "for placed values."
+            )
+        if leaf.shape is None:
+            raise TypeError(f"{name} is a jax_computation, so it needs the rank of {leaf}.")
+    return leaves
+
+
+def _shapes(leaves: Sequence[TensorType], same_rows: bool) -> list[str]:
+    """The shapes in JAX's notation, which has a name for each unknown size."""
+    names = (f"size{number}" for number in itertools.count(1))
+
+    def text(axis: int, size: int | None) -> str:
+        if size is not None:
+            return str(size)
+        return "rows" if same_rows and axis == 0 else next(names)
+
+    return [f"({', '.join(itertools.starmap(text, enumerate(x.shape or ())))})" for x in leaves]
+
+
+def _size_checks(tensors: Sequence[Any], same_rows: bool) -> list[Any]:
+    """What the export assumes. It checks that too, but its messages are about MLIR."""
+    checks, rows = [], []
+    for tensor in tensors:
+        for axis in (axis for axis, size in enumerate(tensor.shape) if size is None):
+            shape = tf.shape(tensor)
+            checks.append(tf.Assert(shape[axis] > 0, ["JAX needs unknown sizes above 0:", shape]))
+            if same_rows and axis == 0:
+                rows.append(shape[0])
+    if rows:
+        same = tf.reduce_min(rows) == tf.reduce_max(rows)
+        checks.append(tf.Assert(same, ["the arguments differ in their first size:", rows]))
+    return checks
+
+
+def _call_from_tensorflow(
+    function: Callable[..., Any],
+    name: str,
+    declared: Parameters,
+    tensors: Sequence[Any],
+    shapes: Sequence[str],
+) -> Any:
+    """Only flat lists cross to JAX and back, since it doesn't know all of the user's containers."""
+    jax = extras.require("jax", "jax_computation")
+    jax2tf = extras.require("jax.experimental.jax2tf", "jax_computation")
+    results = []
+
+    def flat(*arrays: Any) -> list[Any]:
+        packed = None
+        if declared.type is not None:
+            nested = structure.pack_sequence_as(declared.type, arrays)
+            packed = types.to_containers(nested, declared.type, lambda array, _: array)
+        values = [argument.value for argument in declared.arguments(packed)]
+        args, kwargs = declared.spread_over(function, values)
+        outputs: list[Any] = []
+
+        def set_aside(leaf: Any) -> Any:
+            if jax.export.is_symbolic_dim(leaf):
+                leaf = jax.numpy.asarray(leaf, np.int32)
+            if not isinstance(leaf, jax.Array):
+                return leaf  # A constant has the type that it would have in a tf_computation.
+            if jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+                raise TypeError(f"{name} returned a random key. Return jax.random.key_data(key).")
+            outputs.append(leaf)
+            return _Output(len(outputs) - 1)
+
+        results.append(_map_leaves(set_aside, function(*args, **kwargs)))
+        return outputs
+
+    # Without JAX's own kernels the export suits any device, so it is not tied to this machine's.
+    outputs = jax2tf.convert(
+        flat,
+        polymorphic_shapes=list(shapes),
+        native_serialization_platforms=["cpu"],
+        native_serialization_disabled_checks=[jax.export.DisabledSafetyCheck.platform()],
+    )(*tensors)
+    return _map_leaves(lambda x: outputs[x] if isinstance(x, _Output) else x, results[0])
+
+
+class _Output(int):
+    """The position of an array among the outputs."""
+
+
+def _map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
+    elements = containers.elements_of(value)
+    if elements is None:
+        return function(value)
+    items = [_map_leaves(function, element) for _, element in elements]
+    return containers.build(containers.container_of(value), [name for name, _ in elements], items)
