@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from fedlab.language import context_stack
 from fedlab.language.errors import CardinalityError, ClientError, ComputationError, WorkerError
 from fedlab.language.placements import CLIENTS, SERVER
+from fedlab.language.type_tools import structure_from_tensor_type_tree
 from fedlab.language.types import (
     FederatedType,
     FunctionType,
@@ -24,35 +25,73 @@ from fedlab.language.types import (
 )
 
 if TYPE_CHECKING:
-    from fedlab import contexts, framework, structure, types
+    from fedlab import (
+        backends,
+        conformance,
+        contexts,
+        framework,
+        jax,
+        proto,
+        structure,
+        templates,
+        tensorflow,
+        test,
+        types,
+    )
     from fedlab.frontend.computation import Computation
-    from fedlab.frontend.decorators import federated_computation, tf_computation
+    from fedlab.frontend.decorators import check_returns_type, federated_computation, tf_computation
     from fedlab.frontend.federated import (
+        data,
         federated_aggregate,
         federated_broadcast,
         federated_eval,
         federated_map,
+        federated_max,
         federated_mean,
+        federated_min,
+        federated_select,
         federated_sum,
         federated_value,
         federated_zip,
+        to_value,
     )
+    from fedlab.frontend.jax import jax_computation
+    from fedlab.frontend.secure import (
+        federated_secure_modular_sum,
+        federated_secure_select,
+        federated_secure_sum,
+        federated_secure_sum_bitwidth,
+    )
+    from fedlab.frontend.sequences import sequence_map, sequence_reduce, sequence_sum
     from fedlab.frontend.symbols import Value
     from fedlab.traces import Trace, history, last_trace, trace
 
 __version__ = "0.1.0"
 
-_SUBMODULES = ("contexts", "framework", "structure", "types")
-_LAZY = {
-    "frontend.computation": ("Computation",),
-    "frontend.decorators": ("federated_computation", "tf_computation"),
-    "frontend.federated": tuple(
-        f"federated_{name}"
-        for name in ("aggregate", "broadcast", "eval", "map", "mean", "sum", "value", "zip")
-    ),
-    "frontend.symbols": ("Value",),
-    "traces": ("Trace", "history", "last_trace", "trace"),
-}
+_SUBMODULES = (
+    "backends",
+    "conformance",
+    "contexts",
+    "framework",
+    "jax",
+    "proto",
+    "structure",
+    "templates",
+    "tensorflow",
+    "test",
+    "types",
+)
+# Where each name that is imported above for type checkers really comes from, the lightest first.
+_LAZY = (
+    "traces",
+    "frontend.computation",
+    "frontend.decorators",
+    "frontend.federated",
+    "frontend.jax",
+    "frontend.secure",
+    "frontend.sequences",
+    "frontend.symbols",
+)
 
 __all__ = [
     "CLIENTS",
@@ -71,22 +110,44 @@ __all__ = [
     "Type",
     "Value",
     "WorkerError",
+    "backends",
+    "check_returns_type",
+    "conformance",
     "contexts",
+    "data",
     "federated_aggregate",
     "federated_broadcast",
     "federated_computation",
     "federated_eval",
     "federated_map",
+    "federated_max",
     "federated_mean",
+    "federated_min",
+    "federated_secure_modular_sum",
+    "federated_secure_select",
+    "federated_secure_sum",
+    "federated_secure_sum_bitwidth",
+    "federated_select",
     "federated_sum",
     "federated_value",
     "federated_zip",
     "framework",
     "history",
+    "jax",
+    "jax_computation",
     "last_trace",
+    "proto",
+    "sequence_map",
+    "sequence_reduce",
+    "sequence_sum",
     "structure",
+    "structure_from_tensor_type_tree",
+    "templates",
+    "tensorflow",
+    "test",
     "tf_computation",
     "to_type",
+    "to_value",
     "trace",
     "type_at_clients",
     "type_at_server",
@@ -97,9 +158,10 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name in _SUBMODULES:
         return importlib.import_module(f"fedlab.{name}")
-    for module, names in _LAZY.items():
-        if name in names:
-            globals()[name] = getattr(importlib.import_module(f"fedlab.{module}"), name)
+    for module_name in _LAZY if name in __all__ else ():
+        module = importlib.import_module(f"fedlab.{module_name}")
+        if getattr(getattr(module, name, None), "__module__", None) == module.__name__:
+            globals()[name] = getattr(module, name)
             return globals()[name]
     raise AttributeError(f"module 'fedlab' has no attribute {name!r}")
 

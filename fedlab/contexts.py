@@ -1,23 +1,18 @@
 """Where computations run. `with context:` installs one, and closes it at the end."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 from fedlab.compiler.native_form import transform_to_native_form
-from fedlab.runtime import local_stacks
+from fedlab.executors.iree import IreeExecutor
+from fedlab.executors.xla import XlaExecutor
+from fedlab.runtime import local_stacks, presets, sizing_stacks
 from fedlab.runtime.contexts import ExecutionContext
 from fedlab.runtime.engine import DEFAULT_TIMEOUT
 from fedlab.runtime.layout import Layout
+from fedlab.runtime.reference_context import ReferenceContext
 from fedlab.workers.localhost import LocalhostContext
 
-__all__ = ["local", "localhost", "thread_debug"]
-
-_C = TypeVar("_C", bound=ExecutionContext)
-
-
-def _named(context: _C, name: str, summary: str, **options: Any) -> _C:
-    context._name, context._summary = name, summary
-    context._options = {option: value for option, value in options.items() if value}
-    return context
+__all__ = ["iree", "local", "localhost", "reference", "sizing", "test", "thread_debug", "xla"]
 
 
 def local(
@@ -25,6 +20,7 @@ def local(
     default_num_clients: int = 0,
     max_fanout: int | None = None,
     clients_per_thread: int | None = None,
+    caching: bool = False,
 ) -> ExecutionContext:
     """Runs clients side by side in this process, on a small pool of threads.
 
@@ -34,11 +30,10 @@ def local(
             stack gains levels. By default an aggregator takes up to 100 cohorts of any size.
         clients_per_thread: The size of a cohort: the clients that one leaf runs as one batch. By
             default up to 16 clients get a leaf each, and more share a few.
+        caching: Puts a `CachingExecutor` above each leaf. Such leaves do not batch.
     """
-    options = _layout(default_num_clients, max_fanout, clients_per_thread)
-    factory = local_stacks.local_executor_factory(**options)
-    context = ExecutionContext(factory, transform_to_native_form)
-    return _named(context, "local", "in this process, clients side by side", **options)
+    layout = Layout(default_num_clients, max_fanout, clients_per_thread)
+    return presets.local(ExecutionContext, **vars(layout), caching=caching)
 
 
 def thread_debug(
@@ -51,10 +46,10 @@ def thread_debug(
 
     The options are those of `local`.
     """
-    options = _layout(default_num_clients, max_fanout, clients_per_thread)
+    options = vars(Layout(default_num_clients, max_fanout, clients_per_thread))
     factory = local_stacks.thread_debugging_executor_factory(**options)
     context = ExecutionContext(factory, transform_to_native_form)
-    return _named(context, "thread_debug", "on one thread, client after client", **options)
+    return context._named("thread_debug", "on one thread, client after client", **options)
 
 
 def localhost(
@@ -75,19 +70,68 @@ def localhost(
 
     The other options are those of `local`.
     """
-    options = _layout(default_num_clients, max_fanout, clients_per_thread)
-    context = LocalhostContext(workers, Layout(**options), timeout)
-    options["timeout"] = None if timeout == DEFAULT_TIMEOUT else timeout
-    return _named(
-        context, "localhost", "in worker processes, over gRPC", workers=workers, **options
+    layout = Layout(default_num_clients, max_fanout, clients_per_thread)
+    options = {**vars(layout), "timeout": None if timeout == DEFAULT_TIMEOUT else timeout}
+    context = LocalhostContext(workers, layout, timeout)
+    return context._named("localhost", "in worker processes, over gRPC", workers=workers, **options)
+
+
+def sizing(
+    *,
+    default_num_clients: int = 0,
+    max_fanout: int | None = None,
+    clients_per_thread: int | None = None,
+) -> ExecutionContext:
+    """A local context whose `executor_factory.get_size_info()` counts the clients' tensors."""
+    options = vars(Layout(default_num_clients, max_fanout, clients_per_thread))
+    factory = sizing_stacks.sizing_executor_factory(**options)
+    context = ExecutionContext(factory, transform_to_native_form)
+    return context._named(
+        "sizing", "in this process, counting what clients get and give", **options
     )
 
 
-def _layout(
-    default_num_clients: int, max_fanout: int | None, per_thread: int | None
-) -> dict[str, Any]:
-    return {
-        "default_num_clients": default_num_clients,
-        "max_fanout": max_fanout,
-        "clients_per_thread": per_thread,
-    }
+def test(
+    *,
+    default_num_clients: int = 0,
+    max_fanout: int | None = None,
+    clients_per_thread: int | None = None,
+) -> ExecutionContext:
+    """A local context that runs the secure operators, with plain arithmetic that hides nothing."""
+    return presets.test(
+        ExecutionContext, Layout(default_num_clients, max_fanout, clients_per_thread)
+    )
+
+
+test.__test__ = False  # type: ignore[attr-defined]  # pytest would collect it by its name.
+
+
+def reference(*, default_num_clients: int = 0) -> ReferenceContext:
+    """Interprets the program as it was written, with no compiler and no executors."""
+    summary = "on a direct interpreter, with no executors"
+    context = ReferenceContext(default_num_clients)
+    return context._named("reference", summary, default_num_clients=default_num_clients)
+
+
+def xla(
+    *,
+    default_num_clients: int = 0,
+    max_fanout: int | None = None,
+    clients_per_thread: int | None = None,
+) -> ExecutionContext:
+    """A local context whose leaves compile each function with XLA."""
+    layout = Layout(default_num_clients, max_fanout, clients_per_thread)
+    return presets.compiling("xla", XlaExecutor, layout)
+
+
+def iree(
+    *,
+    default_num_clients: int = 0,
+    max_fanout: int | None = None,
+    clients_per_thread: int | None = None,
+    backend_info: Any = None,
+) -> ExecutionContext:
+    """A local context whose leaves compile with IREE, for the CPU unless `backend_info` says."""
+    IreeExecutor(backend_info)  # So that a missing extra is reported now, not at the first call.
+    layout = Layout(default_num_clients, max_fanout, clients_per_thread)
+    return presets.compiling("iree", lambda _: IreeExecutor(backend_info), layout)

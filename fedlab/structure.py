@@ -1,6 +1,16 @@
 """`Struct`, the ordered and partly named tuple, with its helpers."""
 
 from fedlab.language.containers import from_container
+from fedlab.language.struct_tools import (
+    has_field,
+    is_same_structure,
+    iter_elements,
+    name_list_with_nones,
+    name_to_index_map,
+    to_odict,
+    to_odict_or_tuple,
+    update_struct,
+)
 from fedlab.language.structure import (
     Struct,
     flatten,
@@ -14,8 +24,16 @@ __all__ = [
     "Struct",
     "flatten",
     "from_container",
+    "has_field",
+    "is_same_structure",
+    "iter_elements",
     "map_structure",
     "name_list",
+    "name_list_with_nones",
+    "name_to_index_map",
     "pack_sequence_as",
     "to_elements",
+    "to_odict",
+    "to_odict_or_tuple",
+    "update_struct",
 ]

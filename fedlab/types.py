@@ -1,5 +1,26 @@
-"""The types, under the names that TensorFlow Federated gives them."""
+"""The types, and what can be asked of them, under the names that TensorFlow Federated uses."""
 
+from fedlab.graphs.specs import infer_type as infer_unplaced_type
+from fedlab.graphs.specs import infer_type as type_from_tensors
+from fedlab.graphs.specs import type_to_tf_tensor_specs
+from fedlab.language.shapes import is_shape_fully_defined, num_elements_in_shape
+from fedlab.language.type_methods import (
+    TypeNotAssignableError,
+    TypesNotEquivalentError,
+    TypesNotIdenticalError,
+    UnexpectedTypeError,
+)
+from fedlab.language.type_tools import (
+    contains,
+    contains_only,
+    count,
+    is_structure_of_floats,
+    is_structure_of_integers,
+    is_structure_of_tensors,
+    is_tensorflow_compatible_type,
+    structure_from_tensor_type_tree,
+    type_to_py_container,
+)
 from fedlab.language.types import (
     FederatedType,
     FunctionType,
@@ -15,6 +36,7 @@ from fedlab.language.types import (
 from fedlab.language.types import to_type as tensorflow_to_type
 from fedlab.language.types import type_at_clients as at_clients
 from fedlab.language.types import type_at_server as at_server
+from fedlab.wire.serialization import deserialize_type, serialize_type
 
 __all__ = [
     "FederatedType",
@@ -24,10 +46,30 @@ __all__ = [
     "StructWithPythonType",
     "TensorType",
     "Type",
+    "TypeNotAssignableError",
+    "TypesNotEquivalentError",
+    "TypesNotIdenticalError",
+    "UnexpectedTypeError",
     "at_clients",
     "at_server",
+    "contains",
+    "contains_only",
+    "count",
+    "deserialize_type",
+    "infer_unplaced_type",
+    "is_shape_fully_defined",
+    "is_structure_of_floats",
+    "is_structure_of_integers",
+    "is_structure_of_tensors",
+    "is_tensorflow_compatible_type",
+    "num_elements_in_shape",
+    "serialize_type",
+    "structure_from_tensor_type_tree",
     "tensorflow_to_type",
     "to_type",
     "type_at_clients",
     "type_at_server",
+    "type_from_tensors",
+    "type_to_py_container",
+    "type_to_tf_tensor_specs",
 ]

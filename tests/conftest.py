@@ -12,7 +12,15 @@ CONTEXTS = {
     "batched": lambda: fl.contexts.local(clients_per_thread=3),
     "debug": fl.contexts.thread_debug,
     "localhost": lambda: fl.contexts.localhost(workers=2),
+    "caching": lambda: fl.contexts.local(caching=True),
+    "sizing": fl.contexts.sizing,
+    "test": fl.contexts.test,
+    "reference": fl.contexts.reference,
+    "xla": fl.contexts.xla,
+    "iree": fl.contexts.iree,
 }
+# The shapes of stack over fedlab's own leaf.
+STACKS = ["flat", "deep", "batched", "debug", "localhost"]
 
 
 @pytest.fixture(scope="session")
@@ -31,7 +39,12 @@ def shared_contexts():
 
 
 @pytest.fixture(params=list(CONTEXTS))
-def every_context(request, shared_contexts):
+def context_name(request):
+    return request.param
+
+
+@pytest.fixture(params=STACKS)
+def every_stack(request, shared_contexts):
     with fl.framework.get_context_stack().install(shared_contexts(request.param)) as context:
         yield context
 

@@ -2,13 +2,16 @@
 
 from collections import ChainMap
 
+from fedlab.compiler.passes import compiler_pass
 from fedlab.language import ir
 from fedlab.language.naming import Namer
 
 _Scope = ChainMap[str, ir.Node]
 
 
+@compiler_pass
 def bind_calls(node: ir.Node) -> ir.Node:
+    """Binds every call to a name, once, in the order in which the calls run."""
     return _Flattener({}, Namer(node.free_names)).body(node, ChainMap())
 
 
@@ -43,7 +46,7 @@ class _Flattener:
         flat = ir.map_children(node, lambda child: self._without_calls(child, scope))
         if isinstance(flat, ir.Selection) and isinstance(flat.source, ir.Struct):
             return flat.source.elements[flat.index]
-        return self._bind(flat, name) if isinstance(flat, ir.Call) else flat
+        return self._bind(flat, name) if isinstance(flat, ir.Call | ir.Data) else flat
 
     def _bind(self, node: ir.Node, name: str | None) -> ir.Reference:
         name = self._namer.unique(name) if name else self._namer.numbered("v")

@@ -1,9 +1,13 @@
 """Drops the locals, and so the calls, on which the result does not depend."""
 
+from fedlab.compiler.passes import compiler_pass
 from fedlab.language import ir
 
 
+@compiler_pass
 def remove_unused(root: ir.Node) -> ir.Node:
+    """Drops the calls on which the result does not depend."""
+
     def prune(node: ir.Node) -> ir.Node:
         if not isinstance(node, ir.Block):
             return node

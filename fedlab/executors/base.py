@@ -14,6 +14,7 @@ from fedlab.language.structure import Struct
 from fedlab.language.types import StructType, Type
 from fedlab.records.model import OPS
 from fedlab.tracing import wrapping
+from fedlab.wire import programs  # noqa: F401 (so that `create_value` can take its messages)
 
 _serials = itertools.count(1)
 
@@ -113,9 +114,16 @@ V = TypeVar("V", bound=ExecutorValue)
 
 def typed(value: Any, type_spec: Any) -> tuple[Any, Type]:
     """The arguments of `create_value`, with a computation as its IR and the type filled in."""
-    node = conversion.as_node(value)
+    declared = None if type_spec is None else types.to_type(type_spec)
+    node = conversion.as_node(value, declared)
     value = value if node is None else node
-    return value, specs.infer_type(value) if type_spec is None else types.to_type(type_spec)
+    return value, specs.infer_type(value) if declared is None else declared
+
+
+def checked_target(target: Any) -> Executor:
+    if not isinstance(target, Executor):
+        raise TypeError(f"Expected an executor as the target, not {target!r}.")
+    return target
 
 
 def own(value: Any, value_class: type[V]) -> V:

@@ -7,10 +7,10 @@ from typing import Any
 from fedlab.executors import base
 from fedlab.executors.base import Executor, HeldValue
 from fedlab.frontend import conversion
-from fedlab.graphs import batching, loader, tf, values
+from fedlab.graphs import batching, fusion, loader, tf, values
 from fedlab.language import ir, structure, types
 from fedlab.language.errors import ClientError, ClientFailure, ComputationError
-from fedlab.language.types import FederatedType, FunctionType, TensorType, Type
+from fedlab.language.types import FederatedType, TensorType, Type
 from fedlab.tracing.sites import Site, current_site
 
 
@@ -57,21 +57,23 @@ class EagerTFExecutor(Executor):
             )
         converted = conversion.convert(value, type_spec)
         with self._on_device():
-            return EagerValue(structure.map_structure(_embed, converted, type_spec), type_spec)
+            return EagerValue(structure.map_structure(self._embed, converted, type_spec), type_spec)
 
     async def create_call(self, fn: Any, arg: Any = None) -> EagerValue:
         function = base.own(fn, EagerValue).internal_representation
         argument = None if arg is None else base.own(arg, EagerValue).internal_representation
         result_type = base.result_type(fn, arg)
+        if isinstance(function, ir.Intrinsic):
+            function, argument = _sequence_operator(function, argument)
         site = current_site()
         try:
             with self._on_device():
                 if isinstance(function, Fold):
-                    result = _fold(function, argument)
+                    result = self._fold(function, argument)
                 elif site.batched:
-                    result = _call_on_cohort(function, argument, site)
+                    result = self._call_on_cohort(function, argument, site)
                 else:
-                    result = _call(function, argument)
+                    result = self._call(function, argument)
         except ComputationError as error:
             error.step = function.name
             raise
@@ -89,61 +91,68 @@ class EagerTFExecutor(Executor):
     def _on_device(self) -> contextlib.AbstractContextManager[Any]:
         return tf.device(self._device) if self._device else contextlib.nullcontext()
 
+    def _embed(self, leaf: Any, leaf_type: Type) -> Any:
+        if isinstance(leaf, ir.Data):
+            leaf.refuse()
+        if isinstance(leaf, ir.Node) and not isinstance(leaf, ir.Intrinsic):
+            leaf = fusion.fuse(leaf)
+            self._load(leaf)
+        elif isinstance(leaf_type, TensorType) and not isinstance(leaf, values.Column):
+            return values.to_tensor(leaf, leaf_type)
+        return leaf
 
-def _embed(leaf: Any, leaf_type: Type) -> Any:
-    if isinstance(leaf_type, FunctionType):
-        if not isinstance(leaf, ir.CompiledComputation):
-            raise TypeError(
-                f"An EagerTFExecutor runs only tf_computations, and {leaf.name} is none. Put a "
-                "ReferenceResolvingExecutor above it."
-            )
-        loader.load(leaf.graph)
-    elif isinstance(leaf_type, TensorType) and not isinstance(leaf, values.Column):
-        return values.to_tensor(leaf, leaf_type)
-    return leaf
+    # A leaf that compiles its graphs overrides these two.
 
+    def _load(self, node: ir.CompiledComputation) -> Any:
+        loader.load(node.graph)
 
-def _leaves(argument: Any) -> list[Any]:
-    return [] if argument is None else structure.flatten(argument)
+    def _call(self, node: ir.CompiledComputation, argument: Any) -> Any:
+        return loader.call(node, argument)
 
-
-def _call(node: ir.CompiledComputation, argument: Any) -> Any:
-    signature = node.type_signature
-    tensors = list(map(values.to_tensor, _leaves(argument), _leaves(signature.parameter)))
-    outputs = loader.load(node.graph)(tensors)
-    leaves = map(values.from_tensor, outputs, structure.flatten(signature.result))
-    return structure.pack_sequence_as(signature.result, leaves)
-
-
-def _call_on_cohort(node: ir.CompiledComputation, argument: Any, site: Site) -> Any:
-    size, result_type = len(site.serves), node.type_signature.result
-    batch_error = None
-    try:
-        columns = batching.map_at_once(node, _leaves(argument), size)
-        if columns is not None:
-            return structure.pack_sequence_as(result_type, columns)
-    except ComputationError as error:
-        batch_error = error  # It doesn't say who failed: one call for each client does.
-
-    results, messages = [], {}
-    for position, member in zip(site.serves, values.from_cohort(argument, size), strict=True):
+    def _call_on_cohort(self, node: ir.CompiledComputation, argument: Any, site: Site) -> Any:
+        size, result_type = len(site.serves), node.type_signature.result
+        batch_error = None
         try:
-            results.append(_call(node, member))
+            columns = batching.map_at_once(node, values.leaves(argument), size)
+            if columns is not None:
+                return structure.pack_sequence_as(result_type, columns)
         except ComputationError as error:
-            messages[position] = error.reason
-    if batch_error and not messages and loader.load(node.graph).is_random:
-        unknown = "(on one of these clients, by a random draw that a second run did not repeat)"
-        messages = dict.fromkeys(site.serves, f"{batch_error.reason} {unknown}")
-    if messages:
-        raise ClientError(ClientFailure(at, site.label(at), text) for at, text in messages.items())
-    return values.to_cohort(results, result_type)
+            batch_error = error  # It doesn't say who failed: one call for each client does.
+
+        results, messages = [], {}
+        for position, member in zip(site.serves, values.from_cohort(argument, size), strict=True):
+            try:
+                results.append(self._call(node, member))
+            except ComputationError as error:
+                messages[position] = error.reason
+        if batch_error and not messages and loader.load(node.graph).is_random:
+            unknown = "(on one of these clients, by a random draw that a second run did not repeat)"
+            messages = dict.fromkeys(site.serves, f"{batch_error.reason} {unknown}")
+        if messages:
+            raise ClientError(ClientFailure(at, site.label(at), m) for at, m in messages.items())
+        return values.to_cohort(results, result_type)
+
+    def _fold(self, fold: Fold, argument: Any) -> Any:
+        total, cohort = argument
+        leaves = batching.fold_at_once(fold.function, values.leaves(argument), fold.size)
+        if leaves is not None:
+            return structure.pack_sequence_as(fold.function.type_signature.result, leaves)
+        for member in values.from_cohort(cohort, fold.size):
+            total = self._call(fold.function, structure.unnamed(total, member))
+        return total
 
 
-def _fold(fold: Fold, argument: Any) -> Any:
-    total, cohort = argument
-    leaves = batching.fold_at_once(fold.function, _leaves(argument), fold.size)
-    if leaves is not None:
-        return structure.pack_sequence_as(fold.function.type_signature.result, leaves)
-    for member in values.from_cohort(cohort, fold.size):
-        total = _call(fold.function, structure.unnamed(total, member))
-    return total
+def _sequence_operator(operator: ir.Intrinsic, argument: Any) -> tuple[ir.CompiledComputation, Any]:
+    """A graph with the operator's function built in, and the data that is left to give it."""
+    parameter: Any = operator.type_signature.parameter  # type: ignore[attr-defined]
+    if not isinstance(argument, structure.Struct):
+        return fusion.fuse(operator), argument
+    positions = [index for index, item in enumerate(argument) if not isinstance(item, ir.Node)]
+    data = ir.Reference("data", [parameter[index] for index in positions])
+    operands = [
+        ir.Selection(data, index=positions.index(index)) if index in positions else item
+        for index, item in enumerate(argument)
+    ]
+    body = ir.Call(operator, ir.Struct(operands))
+    function = ir.Lambda(data.name, data.type_signature, body, name=operator.name)
+    return fusion.fuse(function), structure.unnamed(*(argument[index] for index in positions))

@@ -72,7 +72,7 @@ class ReferenceResolvingExecutor(Executor):
     """Walks a program's IR, and has `target_executor` make the calls that it comes to."""
 
     def __init__(self, target_executor: Executor) -> None:
-        self._target = target_executor
+        self._target = base.checked_target(target_executor)
 
     @property
     def _batches(self) -> bool:

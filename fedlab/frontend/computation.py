@@ -43,7 +43,11 @@ class Computation:
         """Its IR."""
         return self._node
 
-    def _node_for(self, parameter: Type | None) -> ir.Node:
+    @classmethod
+    def from_building_block(cls, building_block: ir.Node) -> Computation:
+        return cls(building_block)
+
+    def _node_for(self, parameter: Type | None, several: bool | None = None) -> ir.Node:
         return self._node
 
     def dataflow(self) -> Any:
@@ -93,10 +97,7 @@ def _call_in_graph(computation: Computation, argument: Any) -> Any:
     for given in computation._parameters.arguments(argument):
         subject = f"The argument {given.name!r} of {name}"
         tensors += _graph_inputs(given.value, given.type, subject)
-    # The function as it was traced keeps its gradients, which a loaded copy may have lost.
-    function: Any = node.graph.owner or loader.load(node.graph).function
-    outputs = function(*tensors)[: len(node.graph.outputs)]
-    return tracer.unpack(outputs, node.type_signature.result)
+    return tracer.unpack(loader.call_in_graph(node.graph, tensors), node.type_signature.result)
 
 
 def _graph_inputs(value: Any, wanted: Type, subject: str) -> list[Any]:
@@ -116,7 +117,7 @@ def _graph_inputs(value: Any, wanted: Type, subject: str) -> list[Any]:
 
 
 def define(
-    trace: Tracer, function: Callable[..., Any], parameter: Type | None, several: bool = False
+    trace: Tracer, function: Callable[..., Any], parameter: Type | None, several: bool | None = None
 ) -> Computation:
     name = name_of(function)
     declared = parameters.declare(function, name, parameter, several)
@@ -149,20 +150,23 @@ class PolymorphicComputation:
 
     def fn_for_argument_type(self, parameter: Any) -> Computation:
         """The computation for one parameter type."""
-        return self._instance(None if parameter is None else types.to_type(parameter), False)
+        return self._instance(None if parameter is None else types.to_type(parameter), None)
 
-    def _instance(self, parameter: Type | None, several: bool) -> Computation:
-        # Equal types may differ in their containers, and the function can tell.
+    def _instance(self, parameter: Type | None, several: bool | None) -> Computation:
+        # Equal types may differ in their containers and known shapes, and the function can tell.
         parts = () if parameter is None else types.walk(parameter)
-        key = parameter, several, tuple(getattr(part, "python_container", None) for part in parts)
+        hidden = tuple(
+            vars(p).get("python_container") or vars(p).get("_known_shape") for p in parts
+        )
+        key = parameter, several, hidden
         if key not in self._instances:
             if len(self._instances) >= _MAX_INSTANCES:
                 del self._instances[next(iter(self._instances))]
             self._instances[key] = define(self._trace, self._function, parameter, several)
         return self._instances[key]
 
-    def _node_for(self, parameter: Type | None) -> ir.Node:
-        return self._instance(parameter, False).to_building_block()
+    def _node_for(self, parameter: Type | None, several: bool | None = None) -> ir.Node:
+        return self._instance(parameter, several).to_building_block()
 
     @short_tracebacks()
     @tf.autograph.experimental.do_not_convert
@@ -177,7 +181,7 @@ class PolymorphicComputation:
                 raise TypeError(f"{self.__name__}({', '.join(every)}): {error}.") from None
         several = len(given) > 1
         packed = structure.Struct(given.items()) if several else next(iter(given.values()))
-        return self._instance(_type_of(packed), several)._call(packed)
+        return self._instance(type_of(packed), several)._call(packed)
 
     def __repr__(self) -> str:
         names = ", ".join(inspect.signature(self._function).parameters)
@@ -190,5 +194,5 @@ def _is_struct(value: Any) -> bool:
     return containers.elements_of(value) is not None
 
 
-def _type_of(value: Any) -> Type:
+def type_of(value: Any) -> Type:
     return symbols.to_node(value).type_signature if builder.current() else specs.infer_type(value)

@@ -1,16 +1,30 @@
 """Checks a Python value against a type, and converts it to the runtime's form without loss."""
 
 import contextlib
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from google.protobuf.message import Message
 
+from fedlab.frontend.ingestable import Ingestable
 from fedlab.graphs import datasets, specs, tf
 from fedlab.graphs.values import Column
-from fedlab.language import containers, dtypes, ir, structure, types
+from fedlab.language import containers, dtypes, ir, shapes, structure, types
 from fedlab.language.structure import Struct
-from fedlab.language.types import FederatedType, SequenceType, StructType, TensorType, Type
+from fedlab.language.types import (
+    FederatedType,
+    FunctionType,
+    SequenceType,
+    StructType,
+    TensorType,
+    Type,
+)
+
+# The wire format lies above this package, and adds the reader of its `Computation` message.
+NODE_READERS: dict[type, Callable[[Any, Type | None], ir.Node]] = {}
+
+_STAND_INS = (Column, ir.Node, Message, Ingestable)
 
 
 class _Mismatch(Exception):
@@ -48,8 +62,8 @@ def convert(
 
 
 def _convert(value: Any, type_spec: Type, labels: Sequence[Hashable] | None) -> Any:
-    if isinstance(value, Column):
-        return value
+    if isinstance(value, _STAND_INS) and not isinstance(type_spec, FunctionType):
+        return _stand_in(value, type_spec)
     if isinstance(type_spec, TensorType):
         return _tensor(value, type_spec)
     if isinstance(type_spec, StructType):
@@ -67,6 +81,24 @@ def _convert(value: Any, type_spec: Type, labels: Sequence[Hashable] | None) -> 
             return _convert(value, type_spec.member, None)
         return _clients(value, type_spec, labels)
     return _function(value, type_spec)
+
+
+def _stand_in(value: Any, wanted: Type) -> Any:
+    """What stands for a value that is somewhere else."""
+    if isinstance(value, Column):
+        return value
+    value = as_node(value, wanted) or value
+    if isinstance(value, Message):
+        raise _Mismatch(f"expected {wanted}, but got a {type(value).__name__} message.")
+    if isinstance(value, ir.Struct):
+        return _convert(value.elements, wanted, None)
+    if not isinstance(value, ir.Data | Ingestable) or not wanted.is_assignable_from(
+        value.type_signature
+    ):
+        raise _Mismatch(
+            f"expected {wanted}, but got a {type(value).__name__} of type {value.type_signature}."
+        )
+    return value
 
 
 def field_name(struct: StructType, index: int) -> str:
@@ -122,9 +154,12 @@ def _tensor(value: Any, wanted: TensorType) -> Any:
     if isinstance(value, tf.Tensor | tf.Variable):
         if tf.is_symbolic_tensor(value):
             raise _Mismatch("this tensor belongs to a graph that is being traced; it has no value.")
-        if wanted.is_assignable_from(TensorType(value.dtype, value.shape)):
+        fits = shapes.shape_fits(tuple(value.shape), wanted._known_shape)
+        if fits and dtypes.to_dtype(value.dtype) == wanted.dtype:
             return tf.convert_to_tensor(value)
         value = value.numpy()
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise _Mismatch("a tensor has no mask. Use .filled() or .compressed() first.", ValueError)
     if wanted.dtype == dtypes.STRING:
         array = _strings(value, wanted)
     else:
@@ -134,8 +169,9 @@ def _tensor(value: Any, wanted: TensorType) -> Any:
             raise _Mismatch(f"expected {wanted}, but got lists of uneven length.") from None
         if array.dtype != wanted.dtype:
             array = _cast(array, value, wanted)
-    if not types.shape_fits(array.shape, wanted.shape):
-        raise _Mismatch(f"expected {wanted}, but got a value of shape {list(array.shape)}.")
+    if not shapes.shape_fits(array.shape, wanted._known_shape):
+        expected = TensorType(wanted.dtype, wanted._known_shape)
+        raise _Mismatch(f"expected {expected}, but got a value of shape {list(array.shape)}.")
     return array
 
 
@@ -245,8 +281,10 @@ def _function(value: Any, wanted: Type) -> ir.Node:
     return node
 
 
-def as_node(value: Any) -> ir.Node | None:
-    """The IR of a computation or a node; None for anything else."""
+def as_node(value: Any, type_spec: Type | None = None) -> ir.Node | None:
+    """The IR of a computation, a node or a `Computation` message; None for anything else."""
     if isinstance(value, ir.Node):
         return value
+    if type(value) in NODE_READERS:
+        return NODE_READERS[type(value)](value, type_spec)
     return value.to_building_block() if hasattr(type(value), "to_building_block") else None

@@ -1,11 +1,12 @@
 """`tf_computation` and `federated_computation`."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 from fedlab.frontend import builder, computation, parameters, symbols
 from fedlab.frontend.parameters import Parameters
-from fedlab.graphs import tracer
+from fedlab.graphs import tf, tracer
 from fedlab.language import dtypes, ir, source, types
 from fedlab.language.errors import short_tracebacks
 
@@ -48,7 +49,7 @@ def _decorate(trace: computation.Tracer, args: tuple[Any, ...]) -> Any:
             _, required = parameters.python_parameters(function, computation.name_of(function))
             if parameter is None and required:
                 return computation.PolymorphicComputation(trace, function)
-            return computation.define(trace, function, parameter, several)
+            return computation.define(trace, function, parameter, several or None)
 
     return wrap(args[0]) if has_function else wrap
 
@@ -79,3 +80,34 @@ def _trace_federated(function: Callable[..., Any], name: str, declared: Paramete
             raise TypeError(f"{name} returned None. Return a value, or () if there is none.")
         node = body.finish(symbols.to_node(result))
     return ir.Lambda(parameter_name, declared.type, node, name=name, location=at)
+
+
+def check_returns_type(*args: Any) -> Any:
+    """Checks, while a function is traced, the type of what it returns.
+
+    Put `@check_returns_type(type)` below the computation's decorator, or call it as
+    `check_returns_type(function, type)`.
+    """
+    if len(args) not in (1, 2):
+        raise TypeError("check_returns_type takes a type, or a function and a type.")
+    expected = types.to_type(args[-1])
+
+    def wrap(function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def checked(*given: Any, **named: Any) -> Any:
+            result = function(*given, **named)
+            check(computation.name_of(function), result)
+            return result
+
+        return checked
+
+    @tf.autograph.experimental.do_not_convert
+    def check(name: str, result: Any) -> None:
+        actual = None if result is None else computation.type_of(result)
+        if actual is None or not expected.is_identical_to(actual):
+            detail = f" ({actual!r} against {expected!r})" if actual == expected else ""
+            raise TypeError(
+                f"{name} returns {actual}, but is declared to return {expected}{detail}."
+            )
+
+    return wrap(args[0]) if len(args) == 2 else wrap

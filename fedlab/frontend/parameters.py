@@ -104,9 +104,12 @@ def python_parameters(function: Callable[..., Any], name: str) -> tuple[list[str
 
 
 def declare(
-    function: Callable[..., Any], name: str, type_spec: Type | None, several: bool = False
+    function: Callable[..., Any], name: str, type_spec: Type | None, several: bool | None = None
 ) -> Parameters:
-    """Fits a parameter type to a function. `several` says that it was given as separate types."""
+    """Fits a parameter type to a function.
+
+    `several` says whether a struct was written as separate arguments, if that is known.
+    """
     every, required = python_parameters(function, name)
     takes = f"{name}({', '.join(every)})"
     if type_spec is None:
@@ -115,7 +118,7 @@ def declare(
         return Parameters((), None)
     if not every:
         raise TypeError(f"{takes} has no parameter to take the type {type_spec}.")
-    if len(required) <= 1 and not (several and len(every) > 1):
+    if len(required) <= 1 and not _fills_defaults(function, takes, type_spec, several):
         return Parameters(((required or every)[0],), type_spec)
     if not isinstance(type_spec, StructType):
         raise TypeError(f"{takes} needs a type for each parameter, but got only {type_spec}.")
@@ -126,3 +129,23 @@ def declare(
         raise TypeError(f"The parameters of {takes} do not match the types {type_spec}.")
     fields = list(zip(names, type_spec, strict=True))
     return Parameters(names, types.struct_type(fields))  # type: ignore[arg-type]
+
+
+def _fills_defaults(
+    function: Callable[..., Any], takes: str, type_spec: Type, several: bool | None
+) -> bool:
+    """Whether a struct is meant for several parameters, though only one of them needs a value."""
+    parameters = inspect.signature(function).parameters
+    if several is False or len(parameters) < 2:
+        return False
+    if not isinstance(type_spec, StructType) or len(type_spec) < 2:
+        return False
+    if names := structure.name_list(type_spec):
+        return set(names) <= set(parameters)
+    positional = [p for p in parameters.values() if p.kind is not _P.KEYWORD_ONLY]
+    if several is None and len(type_spec) <= len(positional):
+        raise TypeError(
+            f"{takes} has defaults, so {type_spec} could be its first parameter or several. For "
+            "several, give the types as separate arguments. For one, put * before the defaults."
+        )
+    return bool(several)

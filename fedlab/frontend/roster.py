@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 from fedlab.frontend import conversion
+from fedlab.frontend.ingestable import CardinalityCarrying, Ingestable
 from fedlab.frontend.parameters import Argument
 from fedlab.language import types
 from fedlab.language.errors import CardinalityError, count_of, name_clients
@@ -46,7 +47,10 @@ def infer_roster(arguments: Sequence[Argument]) -> Roster | None:
 
 
 def _client_values(value: Any, type_spec: Type, path: str) -> Iterator[tuple[str, Any]]:
-    if isinstance(type_spec, FederatedType):
+    if isinstance(value, Ingestable):
+        if isinstance(value, CardinalityCarrying) and CLIENTS in value.cardinality:
+            yield path, range(value.cardinality[CLIENTS])
+    elif isinstance(type_spec, FederatedType):
         if type_spec.placement is CLIENTS and not type_spec.all_equal:
             with conversion.explained(f"The {path}"):
                 conversion.check_clients(value, type_spec)

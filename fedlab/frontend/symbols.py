@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
-from fedlab.frontend import builder, conversion
-from fedlab.graphs import specs, tf, values
-from fedlab.language import containers, ir, operators, source, structure, types
-from fedlab.language.placements import SERVER
+from fedlab.frontend import builder, conversion, field_order
+from fedlab.graphs import arithmetic, specs, tf, values
+from fedlab.language import containers, dtypes, ir, nesting, operators, source, structure, types
+from fedlab.language.placements import SERVER, Placement
 from fedlab.language.types import FederatedType, FunctionType, StructType, TensorType, Type
 
 
@@ -99,11 +100,19 @@ class Value:
     def _calculate(self, *others: object) -> Any:
         self._refuse("do arithmetic on")
 
+    def __add__(self, other: Any) -> Value:
+        """Adds two values of one type, where they are."""
+        left = to_node(self)
+        placed = types.placements_in(left.type_signature)
+        if placed and not _has_symbols(other):
+            self._calculate()
+        return Value(_add(left, to_node(other, left.type_signature)))
+
     def _to_number(self, *args: object, **kwargs: object) -> Any:
         self._refuse("make a number or a tensor of")
 
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _compare
-    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __neg__ = __abs__ = _calculate
+    __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __neg__ = __abs__ = _calculate
     __truediv__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = _calculate
     __pow__ = __rpow__ = __matmul__ = __rmatmul__ = _calculate
     __float__ = __int__ = __array__ = __tf_tensor__ = _to_number
@@ -120,6 +129,32 @@ def _select(node: ir.Node, key: int | str | slice) -> ir.Node:
     return ir.Struct([(item.name, item) for item in picked], location=at)
 
 
+def _add(left: ir.Node, right: ir.Node) -> ir.Node:
+    first, second = left.type_signature, right.type_signature
+    at = source.caller()
+    if isinstance(first, StructType) and types.placements_in(first) and first == second:
+        sums = [_add(_select(left, index), _select(right, index)) for index in range(len(first))]
+        pairs = zip(structure.names(first), sums, strict=True)
+        return ir.Struct(pairs, first.python_container, location=at)
+    member = first.member if isinstance(first, FederatedType) else first
+    addable = types.has_fixed_shape(member) and all(
+        dtypes.is_numeric(leaf.dtype) for leaf in structure.flatten(member)
+    )
+    if not addable or not (first.is_assignable_from(second) or second.is_assignable_from(first)):
+        raise TypeError(
+            f"+ adds numbers of one type, shape and placement, not {first} and {second}. Put other "
+            "arithmetic in a @fl.tf_computation, and apply that with fl.federated_map."
+        )
+    add = arithmetic.DEFAULT_FACTORY.sum_of(member).merge
+    assert isinstance(add, ir.CompiledComputation)
+    add = ir.CompiledComputation(add.graph, FunctionType([member, member], member), name=add.name)
+    pair = ir.Struct([left, right], location=at)
+    if not isinstance(first, FederatedType):
+        return builder.require("+").bind(ir.Call(add, pair, location=at))
+    return map_over(add, zip_placed(pair, first.placement))
+
+
+@nesting.limited(nesting.check_type_depth)
 def to_node(value: Any, hint: Type | None = None, subject: str = "A constant") -> ir.Node:
     """The IR for a `Value`, a computation, a constant, or a container of those.
 
@@ -148,6 +183,7 @@ def to_node(value: Any, hint: Type | None = None, subject: str = "A constant") -
     return _constant(value, hint, subject, at)
 
 
+@nesting.limited(nesting.check_type_depth)
 def _has_symbols(value: Any) -> bool:
     elements = containers.elements_of(value) or ()
     return isinstance(value, Value) or any(_has_symbols(item) for _, item in elements)
@@ -176,6 +212,10 @@ def call(function: ir.Node, argument: Any) -> Value:
     node = None
     if argument is not None:
         node = to_node(argument, signature.parameter, f"The argument of {name}")
+        if signature.parameter is not None:
+            node = field_order.reordered(
+                node, signature.parameter, functools.partial(map_over, keep_all_equal=True)
+            )
     given = None if node is None else node.type_signature
     if not signature.accepts(given):
         hint = ""
@@ -192,6 +232,12 @@ def apply(operator: operators.Operator, argument: ir.Node, result: Type) -> ir.N
         operator.uri, FunctionType(argument.type_signature, result), location=at
     )
     return builder.require(operator.name).bind(ir.Call(function, argument, location=at))
+
+
+def zip_placed(struct: ir.Node, placement: Placement) -> ir.Node:
+    member = types.map_leaves(lambda leaf: leaf.member, struct.type_signature)
+    operator = operators.ZIP_AT_SERVER if placement is SERVER else operators.ZIP_AT_CLIENTS
+    return apply(operator, struct, FederatedType(member, placement))
 
 
 def map_over(function: ir.Node, placed: ir.Node, keep_all_equal: bool = False) -> ir.Node:

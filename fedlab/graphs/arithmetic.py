@@ -51,12 +51,12 @@ def _add(total: Any, value: Any) -> Any:
     return structure.map_structure(_add_leaf, total, value)
 
 
-def _limit(leaf: TensorType, highest: bool) -> Any:
-    if dtypes.is_integer(leaf.dtype):
-        limit: Any = np.iinfo(leaf.dtype).max if highest else np.iinfo(leaf.dtype).min
-    else:
-        limit = np.inf if highest else -np.inf
-    return np.full_like(_zeros(leaf), limit)
+def limit(leaf: TensorType, highest: bool, finite: bool = False) -> Any:
+    """The tensor that is at or above every other, or at or below."""
+    if dtypes.is_integer(leaf.dtype) or finite:
+        dtype = specs.tf_dtype(leaf.dtype)
+        return np.full_like(_zeros(leaf), dtype.max if highest else dtype.min)
+    return np.full_like(_zeros(leaf), np.inf if highest else -np.inf)
 
 
 class TensorFlowComputationFactory:
@@ -74,11 +74,11 @@ class TensorFlowComputationFactory:
     def extreme_of(self, member: Type, lowest: bool) -> Aggregation:
         """The elementwise minimum or maximum."""
         pick = self._built(self._pick, member, lowest)
-        start = structure.map_structure(lambda leaf: _limit(leaf, highest=lowest), member)
+        start = structure.map_structure(lambda leaf: limit(leaf, highest=lowest), member)
         return Aggregation(start, member, pick, pick, None)
 
     def mean_of(self, member: Type, weight: Type | None) -> Aggregation:
-        """Its totals are <sum, weight>. With a weight, it takes <value, weight> from each client."""
+        """Its totals are <sum, weight>. With a weight, each client sends <weight, value>."""
         return self._built(self._mean, member, weight)
 
     def identity(self, operand: Type) -> ir.CompiledComputation:
@@ -105,7 +105,7 @@ class TensorFlowComputationFactory:
         total_type = StructType([types.map_leaves(_running_sum_type, member), np.float64])
 
         def accumulate(total: Any, client: Any) -> Any:
-            value, share = (client, 1) if weight is None else client
+            share, value = (1, client) if weight is None else client
 
             def add(leaf_sum: Any, leaf: Any) -> Any:
                 wide = tf.cast(leaf, leaf_sum.dtype)
@@ -122,7 +122,7 @@ class TensorFlowComputationFactory:
 
             return structure.map_structure(leaf_mean, total[0], member)
 
-        client_type = member if weight is None else StructType([member, weight])
+        client_type = member if weight is None else StructType([weight, member])
         return Aggregation(
             structure.map_structure(_zeros, total_type),
             total_type,

@@ -76,10 +76,12 @@ def _run(
     size: int,
 ) -> list[Any] | None:
     graph = loader.load(node.graph)
-    # A batch that fails is run again client by client, which must not print or call Python twice.
-    if node.graph.python_callbacks or "PrintV2" in graph.ops:
+    # A batch that fails is run again client by client, which must not print or call Python twice,
+    # and would not find the clients whose random draw failed a check.
+    checks_a_draw = graph.is_random and not graph.ops.isdisjoint({"Assert", "CheckNumerics"})
+    if node.graph.python_callbacks or "PrintV2" in graph.ops or checks_a_draw:
         return None
-    leaf_types = [] if parameter is None else structure.flatten(parameter)
+    leaf_types = values.leaves(parameter)
     stacked = tuple(isinstance(leaf, Column) for leaf in leaves)
     tensors = [
         leaf.stack if is_stacked else values.to_tensor(leaf, leaf_type)

@@ -1,8 +1,9 @@
 """Makes a traced graph stand alone, by writing into it what it took from outside."""
 
+import re
 from typing import Any
 
-from fedlab.graphs import datasets, graph_defs, tf
+from fedlab.graphs import dataset_bytes, graph_defs, tables, tf, variables
 
 
 def embed(graph: Any, graph_def: graph_defs.GraphDef) -> None:
@@ -12,7 +13,7 @@ def embed(graph: Any, graph_def: graph_defs.GraphDef) -> None:
         node = nodes[placeholder.op.name]
         node.ClearField("attr")
         if outside.dtype == tf.resource:
-            _make_table(node, placeholder, [v for v in graph.variables if v.handle is outside])
+            _make_table(node, outside, graph, graph_def)
         elif outside.dtype == tf.variant:
             _make_dataset(node, outside, graph_def)
         else:
@@ -27,7 +28,7 @@ def _make_constant(node: Any, tensor: Any) -> None:
 
 def _make_dataset(node: Any, variant: Any, graph_def: graph_defs.GraphDef) -> None:
     serialized = graph_def.node.add(name=f"{node.name}/serialized")
-    _make_constant(serialized, tf.constant(datasets.to_bytes(variant)))
+    _make_constant(serialized, tf.constant(dataset_bytes.variant_to_bytes(variant)))
     # A Print that prints nothing keeps Grappler from folding the dataset into a broken constant.
     barrier = graph_def.node.add(name=f"{node.name}/barrier", op="Print", input=[serialized.name])
     barrier.attr["T"].type = tf.string.as_datatype_enum
@@ -37,16 +38,37 @@ def _make_dataset(node: Any, variant: Any, graph_def: graph_defs.GraphDef) -> No
     node.input.append(barrier.name)
 
 
-def _make_table(node: Any, placeholder: Any, variables: list[Any]) -> None:
-    """A table that the graph fills becomes anonymous: a shared one keeps its first contents."""
-    fill = next((op for op in placeholder.consumers() if op.type == "LookupTableImportV2"), None)
-    if fill is None:
-        names = [repr(variable.name.removesuffix(":0")) for variable in variables]
-        what = f"the variable {', '.join(names)}" if names else "a variable, table or iterator"
+def _make_table(node: Any, handle: Any, graph: Any, graph_def: graph_defs.GraphDef) -> None:
+    """The graph gets a table of its own: a shared one would keep its first call's contents."""
+    variable = next((variable for variable in graph.variables if variable.handle is handle), None)
+    table = tables.describe(handle) if variable is None else None
+    if table is None:
+        what = "a mutable table or an iterator"
+        if variable is not None:
+            what = f"the variable {variable.name.removesuffix(':0')!r}"
         raise TypeError(
             f"A tf_computation cannot use {what} that was made outside it, because it has to run "
             "on other machines. Pass the value as an argument, or make it inside the function."
+            + (
+                f" {variables.SHARED_GENERATOR_ADVICE}"
+                if re.search("seed_gen|StateVar", what)
+                else ""
+            )
         )
-    node.op = "AnonymousHashTable"
-    node.attr["key_dtype"].type = fill.inputs[1].dtype.as_datatype_enum
-    node.attr["value_dtype"].type = fill.inputs[2].dtype.as_datatype_enum
+    key_type, value_type = (dtype.as_datatype_enum for dtype in table.dtypes)
+    maker = node if table.contents is None else graph_def.node.add(name=f"{node.name}/empty")
+    maker.op = "AnonymousHashTable"
+    maker.attr["key_dtype"].type, maker.attr["value_dtype"].type = key_type, value_type
+    if table.contents is None:  # The graph fills it.
+        return
+    fill = graph_def.node.add(
+        name=f"{node.name}/fill", op="LookupTableImportV2", input=[maker.name]
+    )
+    fill.attr["Tin"].type, fill.attr["Tout"].type = key_type, value_type
+    for role, tensor in zip(("keys", "values"), table.contents, strict=True):
+        constant = graph_def.node.add(name=f"{node.name}/{role}")
+        _make_constant(constant, tensor)
+        fill.input.append(constant.name)
+    node.op = "Identity"
+    node.attr["T"].type = tf.resource.as_datatype_enum
+    node.input.extend([maker.name, f"^{fill.name}"])

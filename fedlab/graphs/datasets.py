@@ -6,13 +6,13 @@ position otherwise. Python containers don't cross the wire, so inside the runtim
 """
 
 import collections
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from fedlab.graphs import graph_defs, specs, tf
-from fedlab.language import containers, structure, types
+from fedlab.language import containers, interrupts, structure, types
 from fedlab.language.types import StructType, TensorType, Type
 
 Dataset = Any
@@ -33,7 +33,9 @@ def _nest(value: Any, element: Type, keep_records: bool = False) -> Any:
 
 def _is_record(container: type | None) -> bool:
     return container is not None and (
-        containers.is_named_tuple(container) or hasattr(container, "__attrs_attrs__")
+        containers.is_named_tuple(container)
+        or hasattr(container, "__attrs_attrs__")
+        or bool(containers.composite_fields(container))
     )
 
 
@@ -75,8 +77,11 @@ def to_variant(dataset: Dataset) -> Any:
 
 
 def from_variant(variant: Any, element: Type) -> Dataset:
-    spec = _nest(structure.map_structure(specs.leaf_spec, element), element)
-    return tf.data.experimental.from_variant(variant, spec)
+    return tf.data.experimental.from_variant(variant, _spec(element))
+
+
+def _spec(element: Type) -> Any:
+    return _nest(structure.map_structure(specs.leaf_spec, element), element)
 
 
 def for_user(dataset: Dataset, element: Type) -> Dataset:
@@ -102,35 +107,53 @@ def from_elements(elements: Sequence[Any], element: Type) -> Dataset:
 
 
 def _with_declared_spec(dataset: Dataset, element: Type) -> Dataset:
-    return from_variant(to_variant(dataset), element)
+    return depending_on(from_variant(to_variant(dataset), element), dataset)
+
+
+def depending_on(dataset: Dataset, *sources: object) -> Dataset:
+    """A variant does not keep alive the Python generators and callbacks that it calls."""
+    dataset._fedlab_sources = sources
+    return dataset
+
+
+def map_elements(
+    dataset: Dataset, function: Callable[[Any], Any], element: Type, result: Type
+) -> Dataset:
+    """`function` takes and returns nested structs of a graph's tensors."""
+    return _map(dataset, lambda item: _nest(function(_as_structs(item, element)), result))
+
+
+def reduce_elements(
+    dataset: Dataset, zero: Any, function: Callable[[Any, Any], Any], element: Type
+) -> Any:
+    @tf.autograph.experimental.do_not_convert
+    def step(leaves: Any, item: Any) -> Any:
+        total = function(structure.pack_sequence_as(zero, leaves), _as_structs(item, element))
+        return tuple(structure.flatten(total))
+
+    return structure.pack_sequence_as(zero, dataset.reduce(tuple(structure.flatten(zero)), step))
+
+
+def iterate(dataset: Dataset, element: Type) -> Iterator[Any]:
+    """Its elements as nested structs of tensors."""
+    with graph_defs.failures_explained():
+        for item in dataset:
+            interrupts.check()
+            yield _as_structs(item, element)
+
+
+def from_iterable(make: Callable[[], Iterable[Any]], element: Type) -> Dataset:
+    """A lazy dataset of the nested structs that `make()` yields. It cannot leave this process."""
+    return tf.data.Dataset.from_generator(
+        lambda: (_nest(item, element) for item in make()), output_signature=_spec(element)
+    )
+
+
+def is_endless(dataset: Dataset) -> bool:
+    """False also if tf.data cannot tell."""
+    return bool(dataset.cardinality() == tf.data.INFINITE_CARDINALITY)
 
 
 def _placeholder(leaf: TensorType) -> Any:
     shape = [size or 0 for size in leaf.shape or ()]
     return tf.zeros(shape, specs.tf_dtype(leaf.dtype)).numpy()
-
-
-def to_bytes(variant: Any) -> bytes:
-    """The graph that rebuilds a dataset in another process."""
-    try:
-        serialized = tf.raw_ops.DatasetToGraphV2(
-            input_dataset=variant, external_state_policy=1, strip_device_assignment=True
-        ).numpy()
-    except tf.errors.OpError as error:
-        raise TypeError(
-            f"This dataset cannot leave its process: {graph_defs.reason(error)}"
-        ) from None
-    if graph_defs.calls_python(tf.compat.v1.GraphDef.FromString(serialized)):
-        raise TypeError(
-            "This dataset cannot leave its process, because it calls Python (a generator, "
-            "tf.py_function or tf.numpy_function). Build it from arrays with "
-            "tf.data.Dataset.from_tensor_slices, or use a local context."
-        )
-    return bytes(serialized)
-
-
-def from_bytes(serialized: bytes, element: Type) -> Dataset:
-    try:
-        return from_variant(tf.raw_ops.DatasetFromGraph(graph_def=serialized), element)
-    except tf.errors.OpError as error:
-        raise ValueError(f"These bytes are no dataset: {graph_defs.reason(error)}") from None

@@ -1,9 +1,14 @@
 """Reading and rewriting GraphDef messages."""
 
+import contextlib
 import hashlib
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
+
+from fedlab.graphs import tf
+from fedlab.language import interrupts
+from fedlab.language.errors import ComputationError
 
 GraphDef = Any
 
@@ -70,6 +75,15 @@ def _drop_local_attributes(message: Any) -> None:
     for attribute in _LOCAL_ATTRIBUTES:
         if attribute in message.attr:
             del message.attr[attribute]
+
+
+@contextlib.contextmanager
+def failures_explained() -> Iterator[None]:
+    try:
+        yield
+    except tf.errors.OpError as error:
+        interrupts.check()
+        raise ComputationError(reason(error)) from None
 
 
 def reason(error: Any) -> str:

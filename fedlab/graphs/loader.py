@@ -9,12 +9,11 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-# The one private TensorFlow name in fedlab: nothing public stops a graph that is running.
+# Private, but nothing public stops a graph that is running.
 from tensorflow.python.eager import cancellation
 
-from fedlab.graphs import graph_defs, quiet, tf
-from fedlab.language import interrupts, ir
-from fedlab.language.errors import ComputationError
+from fedlab.graphs import graph_defs, quiet, tf, values
+from fedlab.language import interrupts, ir, structure
 
 MAX_LOADED_GRAPHS = 256
 
@@ -29,6 +28,7 @@ class LoadedGraph:
         except (DecodeError, KeyError, ValueError, tf.errors.OpError) as error:
             raise ValueError(f"This TensorFlow graph cannot be loaded: {error}") from None
         self.ops = frozenset(node.op for node in graph_defs.all_nodes(graph_def))
+        self.is_stateful = any(op.op_def.is_stateful for op in self.function.graph.get_operations())
         self.derived: dict[Any, Any] = {}  # Its batched forms, which leave the cache with it.
 
     def __call__(self, tensors: Sequence[Any]) -> list[Any]:
@@ -51,7 +51,7 @@ def _import(graph_def: graph_defs.GraphDef, graph: ir.TensorFlowGraph) -> Any:
 
 def run(function: Any, tensors: Sequence[Any]) -> list[Any]:
     """Runs a concrete function whose inputs have been checked already. An interrupt stops it."""
-    with _stoppable(), failures_explained():
+    with _stoppable(), graph_defs.failures_explained():
         return list(function.inference_fn.call_flat(*tensors, *function.captured_inputs) or ())
 
 
@@ -63,13 +63,23 @@ def _stoppable() -> Iterator[None]:
         yield
 
 
-@contextlib.contextmanager
-def failures_explained() -> Iterator[None]:
-    try:
-        yield
-    except tf.errors.OpError as error:
-        interrupts.check()
-        raise ComputationError(graph_defs.reason(error)) from None
+def call(node: ir.CompiledComputation, argument: Any) -> Any:
+    """Runs a computation on one client's value, or on None."""
+    signature, given = node.type_signature, values.leaves(argument)
+    tensors = list(map(values.to_tensor, given, values.leaves(signature.parameter)))
+    outputs = zip(load(node.graph)(tensors), structure.flatten(signature.result), strict=True)
+    sources = node, [leaf for leaf in given if isinstance(leaf, tf.data.Dataset)]
+    leaves = [values.from_tensor(*output, sources) for output in outputs]
+    return structure.pack_sequence_as(signature.result, leaves)
+
+
+def call_in_graph(graph: ir.TensorFlowGraph, tensors: Sequence[Any]) -> list[Any]:
+    """Calls a graph from one that is being traced."""
+    # The function as it was traced keeps its gradients, but its tables are not yet anonymous.
+    function: Any = graph.owner
+    if function is None or any(t.dtype == tf.resource for t in function.captured_inputs):
+        function = load(graph).function
+    return list(function(*tensors)[: len(graph.outputs)])
 
 
 _cache: collections.OrderedDict[str, LoadedGraph] = collections.OrderedDict()

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fedlab.graphs import tf
-from fedlab.language import containers, dtypes, types
+from fedlab.language import containers, dtypes, nesting, type_tools, types
 from fedlab.language.types import SequenceType, TensorType, Type
 
 
@@ -16,10 +16,11 @@ def tf_dtype(dtype: dtypes.DType) -> Any:
 def leaf_spec(leaf: Type) -> Any:
     """How a tensor or a sequence crosses into a graph. A dataset does so as a scalar variant."""
     if isinstance(leaf, TensorType):
-        return tf.TensorSpec(leaf.shape, tf_dtype(leaf.dtype))
+        return tf.TensorSpec(leaf._known_shape, tf_dtype(leaf.dtype))
     return tf.TensorSpec([], tf.variant)
 
 
+@nesting.limited(nesting.check_type_depth)
 def infer_type(value: Any) -> Type:
     """The type of a tensor, an array, a Python scalar, a dataset, or a container of those."""
     if isinstance(value, np.ndarray | np.generic | tf.Tensor | tf.Variable):
@@ -56,3 +57,8 @@ def describe(value: Any) -> str:
     if isinstance(value, list | tuple | dict | set):
         return f"a {type(value).__name__} of length {len(value)}"
     return f"an object of class {type(value).__name__}"
+
+
+def type_to_tf_tensor_specs(type_spec: Type) -> Any:
+    """A `tf.TensorSpec` for each tensor, in the type's Python containers."""
+    return type_tools.structure_from_tensor_type_tree(leaf_spec, types.to_type(type_spec))

@@ -1,12 +1,12 @@
 """Traces a Python function into a TensorFlow graph that stands alone."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from fedlab.graphs import captures, datasets, graph_defs, quiet, specs, tf
+from fedlab.graphs import captures, datasets, graph_defs, quiet, specs, tables, tf, variables
 from fedlab.language import containers, ir, source, structure, types
 from fedlab.language.types import FunctionType, SequenceType, StructType, TensorType, Type
 
@@ -25,38 +25,41 @@ def trace(
             f"{parameter}. To run it on a placed value, declare the type of one member and use "
             "fl.federated_map."
         )
-    leaves = [] if parameter is None else structure.flatten(parameter)
     result_types: list[Type] = []
+
+    def body(tensors: Sequence[Any]) -> list[Any]:
+        result = function() if parameter is None else function(unpack(tensors, parameter))
+        result_types.append(_result_type(result, name))
+        return pack(result, result_types[-1])
+
+    graph = trace_flat(body, parameter)
+    signature = FunctionType(parameter, result_types[-1])
+    return ir.CompiledComputation(graph, signature, name=name, location=location)
+
+
+def trace_flat(
+    body: Callable[[Sequence[Any]], list[Any]], parameter: Type | None
+) -> ir.TensorFlowGraph:
+    """`body` takes a tensor for each leaf of `parameter`, and returns a list of tensors."""
+    leaves = [] if parameter is None else structure.flatten(parameter)
     graphs: list[Any] = []
 
-    def body(*tensors: Any) -> list[Any]:
+    def traced(*tensors: Any) -> list[Any]:
         graphs.append(tf.compat.v1.get_default_graph())
-        with tf.variable_creator_scope(_fresh_on_each_call):
-            result = function() if parameter is None else function(unpack(tensors, parameter))
-            result_types.append(_result_type(result, name))
-            return pack(result, result_types[-1])
+        with tf.variable_creator_scope(variables.fresh_on_each_call):
+            return body(tensors)
 
     def back_into_graph(next_creator: Callable[..., Any], **kwargs: Any) -> Any:
         # Keras optimizers make their variables under `init_scope`, which leaves the graph.
         if not (graphs and tf.executing_eagerly()):
             return next_creator(**kwargs)
         with graphs[-1].as_default():
-            return _fresh_on_each_call(next_creator, **kwargs)
+            return variables.fresh_on_each_call(next_creator, **kwargs)
 
-    with quiet.without_warnings(), tf.variable_creator_scope(back_into_graph):
-        concrete = tf.function(body, autograph=False).get_concrete_function(
-            *map(specs.leaf_spec, leaves)
-        )
-    signature = FunctionType(parameter, result_types[-1])
-    graph = _serialize(concrete, len(leaves), len(structure.flatten(signature.result)))
-    return ir.CompiledComputation(graph, signature, name=name, location=location)
-
-
-def _fresh_on_each_call(next_creator: Callable[..., Any], **kwargs: Any) -> Any:
-    initial = kwargs["initial_value"]
-    kwargs["initial_value"] = initial if callable(initial) else lambda: initial
-    kwargs["experimental_enable_variable_lifting"] = False
-    return next_creator(**kwargs)
+    with quiet.without_warnings(), tables.noted(), tf.variable_creator_scope(back_into_graph):
+        function = tf.function(traced, autograph=False)
+        concrete = function.get_concrete_function(*map(specs.leaf_spec, leaves))
+    return _serialize(concrete, len(leaves), len(concrete.structured_outputs))
 
 
 def _result_type(result: Any, name: str) -> Type:
@@ -79,7 +82,7 @@ def unpack(tensors: Any, type_spec: Type) -> Any:
             dataset = datasets.from_variant(tensor, leaf_type.element)
             return datasets.for_user(dataset, leaf_type.element)
         assert isinstance(leaf_type, TensorType)
-        tensor.set_shape(leaf_type.shape)
+        tensor.set_shape(leaf_type._known_shape)
         return tensor
 
     return types.to_containers(structure.pack_sequence_as(type_spec, tensors), type_spec, leaf)
@@ -101,6 +104,7 @@ def _serialize(concrete: Any, num_inputs: int, num_outputs: int) -> ir.TensorFlo
     graph = concrete.graph
     graph_def = graph.as_graph_def()
     captures.embed(graph, graph_def)
+    tables.make_anonymous(graph_def)
     effects = ""
     if graph.control_outputs:
         effects = graph.unique_name("effects", mark_as_used=False)
@@ -136,5 +140,8 @@ def call_with_autograph(function: Callable[..., Any], args: Any, kwargs: Any) ->
         frames = getattr(getattr(error, "ag_error_metadata", None), "translated_stack", ())
         frame = next((frame for frame in frames if not source.is_library(frame.filename)), None)
         if frame:
-            error.add_note(f"Raised at {source.line_at(frame.filename, frame.lineno).quote()}")
+            line = source.line_at(frame.filename, frame.lineno)
+            error.add_note(f"Raised at {line.quote()}")
+            if line.text.startswith("assert ") and not isinstance(error, AssertionError):
+                error.add_note("To check a tensor, write tf.Assert(condition, [message]).")
         raise

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from fedlab.graphs import datasets, specs, tf
-from fedlab.language import structure
+from fedlab.language import ir, structure
 from fedlab.language.structure import Struct
 from fedlab.language.types import SequenceType, TensorType, Type
 
@@ -42,7 +42,9 @@ class Column:
         if isinstance(self.leaf, SequenceType):
             return tf.stack([datasets.to_variant(dataset) for dataset in self.rows])
         assert isinstance(self.leaf, TensorType)
+        # NumPy would keep a string array of rank 0 as an element, so each becomes its scalar.
         rows = [row.numpy() if isinstance(row, tf.Tensor) else row for row in self.rows]
+        rows = [row[()] if isinstance(row, np.ndarray) else row for row in rows]
         if self.leaf.shape != () and len({np.shape(row) for row in rows}) > 1:
             return None
         dtype = object if self.leaf.dtype.kind == "U" else self.leaf.dtype
@@ -67,6 +69,18 @@ def from_cohort(value: Any, size: int) -> list[Any]:
     return [structure.with_values(value, row) for row in zip(*fields, strict=True)]
 
 
+def leaves(value: Any) -> list[Any]:
+    """Of an argument or a parameter type, which is None if there is none."""
+    return [] if value is None else structure.flatten(value)
+
+
+def data_blocks(members: Sequence[Any]) -> list[ir.Data]:
+    """What stands in these values for data that has yet to be loaded."""
+    return [
+        leaf for member in members for leaf in structure.flatten(member) if type(leaf) is ir.Data
+    ]
+
+
 def to_tensor(leaf: Any, leaf_type: Type) -> Any:
     """A leaf as a graph takes it."""
     if isinstance(leaf, tf.Tensor):
@@ -76,10 +90,10 @@ def to_tensor(leaf: Any, leaf_type: Type) -> Any:
     return datasets.to_variant(leaf)
 
 
-def from_tensor(tensor: Any, leaf_type: Type) -> Any:
-    """A graph's output as a leaf."""
+def from_tensor(tensor: Any, leaf_type: Type, sources: object) -> Any:
+    """A graph's output as a leaf. A dataset keeps `sources` alive."""
     if isinstance(leaf_type, SequenceType):
-        return datasets.from_variant(tensor, leaf_type.element)
+        return datasets.depending_on(datasets.from_variant(tensor, leaf_type.element), sources)
     return tensor
 
 

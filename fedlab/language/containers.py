@@ -5,10 +5,20 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fedlab.language import structure
+from fedlab.language import dtypes, nesting, structure
 from fedlab.language.structure import Struct
 
 Elements = list[tuple[str | None, Any]]
+
+RAGGED_FIELDS = ("flat_values", "nested_row_splits")
+SPARSE_FIELDS = ("indices", "values", "dense_shape")
+
+
+def composite_fields(container: type | None) -> tuple[str, ...]:
+    """A ragged or sparse tensor is the struct of these dense ones. Other classes have none."""
+    if dtypes.is_tensorflow_class(container, "RaggedTensor"):
+        return RAGGED_FIELDS
+    return SPARSE_FIELDS if dtypes.is_tensorflow_class(container, "SparseTensor") else ()
 
 
 def is_named_tuple(container: type) -> bool:
@@ -38,7 +48,7 @@ def _record_fields(container: type) -> list[str] | None:
         return [field.name for field in dataclasses.fields(container)]
     if hasattr(container, "__attrs_attrs__"):
         return [field.name for field in container.__attrs_attrs__]
-    return None
+    return list(composite_fields(container)) or None
 
 
 def container_of(value: Any) -> type | None:
@@ -63,6 +73,10 @@ def build(container: type | None, names: Sequence[str | None], values: Sequence[
         return container(None, pairs)
     if issubclass(container, Mapping):
         return container(dict(pairs))  # type: ignore[call-arg]
+    if composite_fields(container) is RAGGED_FIELDS:
+        return container.from_nested_row_splits(*values, validate=False)  # type: ignore[attr-defined]
+    if composite_fields(container):
+        return container(*values)
     return _build_record(container, pairs)
 
 
@@ -75,6 +89,7 @@ def _build_record(container: type, pairs: Elements) -> Any:
     return record
 
 
+@nesting.limited(nesting.check_type_depth)
 def from_container(value: Any, recursive: bool = False) -> Struct[Any]:
     """A Python container as a `Struct`."""
     elements = elements_of(value)

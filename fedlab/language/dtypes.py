@@ -27,12 +27,16 @@ _PYTHON_TYPES: dict[type, str] = {
 _BY_NAME = {**{name: np.dtype(name) for name in _NUMBERS}, "string": STRING}
 
 
-def is_tensorflow(value: object, class_name: str) -> bool:
-    """`isinstance(value, tf.<class_name>)`. Nobody holds one until TensorFlow is imported."""
+def is_tensorflow_class(candidate: type | None, class_name: str) -> bool:
+    """`issubclass(candidate, tf.<class_name>)`. There is none until TensorFlow is imported."""
     found: Any = sys.modules.get("tensorflow")
     for part in class_name.split("."):
         found = getattr(found, part, None)
-    return found is not None and isinstance(value, found)
+    return found is not None and candidate is not None and issubclass(candidate, found)
+
+
+def is_tensorflow(value: object, class_name: str) -> bool:
+    return is_tensorflow_class(type(value), class_name)
 
 
 def is_dtype(spec: object) -> bool:
@@ -71,6 +75,10 @@ def is_integer(dtype: DType) -> bool:
 def is_inexact(dtype: DType) -> bool:
     """Whether the dtype is floating-point or complex."""
     return dtype.kind in "fc" or dtype == BFLOAT16
+
+
+def is_real(dtype: DType) -> bool:
+    return is_numeric(dtype) and dtype.kind != "c"
 
 
 def is_numeric(dtype: DType) -> bool:

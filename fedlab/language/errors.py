@@ -97,7 +97,8 @@ class short_tracebacks(contextlib.ContextDecorator):
         return None
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
-        if error is not None and os.environ.get(FULL_TRACEBACKS, "0") in ("", "0"):
+        wanted = error is not None and os.environ.get(FULL_TRACEBACKS, "0") in ("", "0")
+        if wanted and not source.is_below("autograph"):  # AutoGraph has yet to read the frames.
             for link in _chain(error):
                 if not _is_our_bug(link):
                     link.__traceback__ = _user_frames(link.__traceback__)

@@ -6,11 +6,11 @@ import dataclasses
 import functools
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from fedlab.language import operators, structure, types
+from fedlab.language import nesting, operators, structure, types
 from fedlab.language.source import SourceLine
 from fedlab.language.types import FunctionType, StructType, TensorType, Type
 
@@ -21,6 +21,8 @@ class Node:
     def __init__(self, type_signature: Type, location: SourceLine | None) -> None:
         self.type_signature = type_signature
         self.location = location
+        below = max((child.depth for child in self.children()), default=0)
+        self.depth: int = nesting.check_program_depth(below + 1)
 
     def children(self) -> tuple[Node, ...]:
         return ()
@@ -32,6 +34,17 @@ class Node:
 
     def _free_names(self) -> frozenset[str]:
         return frozenset().union(*(child.free_names for child in self.children()))
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Equal for expressions that are the same apart from source lines and containers."""
+        own = type(self).__name__, str(self.type_signature), self._content()
+        below = [child.fingerprint for child in self.children()]
+        return hashlib.sha256(repr((own, below)).encode()).hexdigest()
+
+    def _content(self) -> object:
+        """What sets it apart, beside its type and children."""
+        return getattr(self, "name", None)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.type_signature}: {self}>"
@@ -86,6 +99,9 @@ class Selection(Node):
     def children(self) -> tuple[Node, ...]:
         return (self.source,)
 
+    def _content(self) -> object:
+        return self.index
+
     def __str__(self) -> str:
         return f"{self.source}.{self.name}" if self.name else f"{self.source}[{self.index}]"
 
@@ -120,9 +136,9 @@ class Call(Node):
         self, function: Node, argument: Node | None = None, *, location: SourceLine | None = None
     ) -> None:
         given = None if argument is None else argument.type_signature
-        super().__init__(result_of_call(function.type_signature, given), location)
         self.function = function
         self.argument = argument
+        super().__init__(result_of_call(function.type_signature, given), location)
 
     def children(self) -> tuple[Node, ...]:
         return (self.function,) if self.argument is None else (self.function, self.argument)
@@ -158,11 +174,14 @@ class Lambda(Node):
     ) -> None:
         if (parameter_name is None) != (parameter_type is None):
             raise ValueError("A lambda's parameter needs both a name and a type, or neither.")
+        self.result = result
         super().__init__(FunctionType(parameter_type, result.type_signature), location)
         self.parameter_name = parameter_name
         self.parameter_type = self.type_signature.parameter
-        self.result = result
         self.name = name
+
+    def _content(self) -> object:
+        return self.name, self.parameter_name
 
     def children(self) -> tuple[Node, ...]:
         return (self.result,)
@@ -187,9 +206,12 @@ class Block(Node):
         *,
         location: SourceLine | None = None,
     ) -> None:
-        super().__init__(result.type_signature, location)
         self.locals = tuple(local_symbols)
         self.result = result
+        super().__init__(result.type_signature, location)
+
+    def _content(self) -> object:
+        return [name for name, _ in self.locals]
 
     def children(self) -> tuple[Node, ...]:
         return (*(value for _, value in self.locals), self.result)
@@ -225,6 +247,31 @@ class Intrinsic(Node):
         return self.uri
 
 
+class Data(Node):
+    """A value that a data backend loads, where it is needed, from a URI."""
+
+    def __init__(self, uri: str, type_spec: Any, *, location: SourceLine | None = None) -> None:
+        super().__init__(types.to_type(type_spec), location)
+        if not isinstance(uri, str):
+            raise TypeError(f"A URI is a string, not {uri!r}.")
+        if types.contains(self.type_signature, types.FederatedType, FunctionType):
+            raise TypeError(f"Data is tensors, sequences or structs, not {self.type_signature}.")
+        self.uri = uri
+
+    def _content(self) -> object:
+        return self.uri
+
+    def __str__(self) -> str:
+        return f"data({self.uri!r})"
+
+    def refuse(self) -> NoReturn:
+        raise TypeError(
+            f"Nothing here can load {self}. Give the leaves a backend, as in "
+            "local_executor_factory(leaf_executor_fn=lambda device: "
+            "DataExecutor(EagerTFExecutor(device), backend))."
+        )
+
+
 class Literal(Node):
     """A constant tensor."""
 
@@ -237,6 +284,9 @@ class Literal(Node):
         # A copy, so that later changes to the user's array leave the program alone.
         self.value = np.array(value, object if type_signature.dtype.kind == "U" else None)
         self.value.flags.writeable = False
+
+    def _content(self) -> object:
+        return self.value.tolist() if self.value.dtype == object else self.value.tobytes()
 
     def __str__(self) -> str:
         return str(self.value[()]) if self.value.ndim == 0 else f"constant:{self.type_signature}"
@@ -280,6 +330,9 @@ class CompiledComputation(Node):
         super().__init__(type_signature, location)
         self.graph = graph
         self.name = name
+
+    def _content(self) -> object:
+        return self.name, self.graph.digest
 
     def __str__(self) -> str:
         return self.name

@@ -1,9 +1,9 @@
 """The table of federated operators: what each is called, and what it does."""
 
 import dataclasses
-from typing import Literal
+from typing import Literal, NoReturn
 
-Kind = Literal["place", "eval", "broadcast", "map", "zip", "aggregate"]
+Kind = Literal["place", "eval", "broadcast", "map", "zip", "aggregate", "local"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +37,27 @@ SUM = _define("federated_sum", "aggregate")
 MEAN = _define("federated_mean", "aggregate")
 WEIGHTED_MEAN = _define("federated_weighted_mean", "aggregate", "federated_mean")
 AGGREGATE = _define("federated_aggregate", "aggregate")
+MIN = _define("federated_min", "aggregate")
+MAX = _define("federated_max", "aggregate")
+SELECT = _define("federated_select", "broadcast")
+
+SECURE_SUM = _define("federated_secure_sum", "aggregate")
+SECURE_SUM_BITWIDTH = _define("federated_secure_sum_bitwidth", "aggregate")
+SECURE_MODULAR_SUM = _define("federated_secure_modular_sum", "aggregate")
+SECURE_SELECT = _define("federated_secure_select", "broadcast")
+SECURE = frozenset({SECURE_SUM, SECURE_SUM_BITWIDTH, SECURE_MODULAR_SUM, SECURE_SELECT})
+
+SEQUENCE_MAP = _define("sequence_map", "local")
+SEQUENCE_REDUCE = _define("sequence_reduce", "local")
+SEQUENCE_SUM = _define("sequence_sum", "local")
+
+
+def refuse_secure(operator: Operator) -> NoReturn:
+    raise NotImplementedError(
+        f"{operator.name} needs a cryptographic protocol, which fedlab does not have. To simulate "
+        "it with plain arithmetic, use fl.backends.test.create_test_execution_context(), or "
+        "%fedlab test."
+    )
 
 
 def lookup(uri: str) -> Operator:

@@ -7,7 +7,7 @@ import linecache
 import os
 import sys
 import sysconfig
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -60,11 +60,23 @@ def _cell_name(path: str) -> str | None:
     return label[1] if label else None
 
 
+def running_frames() -> Iterator[FrameType]:
+    """This thread's frames, innermost first."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        yield frame
+        frame = frame.f_back
+
+
+def is_below(path_part: str) -> bool:
+    """Whether this thread is running inside code of a library with this in its file's path."""
+    paths = (frame.f_code.co_filename for frame in running_frames())
+    return any(path_part in path and is_library(path) for path in paths)
+
+
 def caller() -> SourceLine | None:
     """The innermost line of the user's code that is running now."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame and is_library(frame.f_code.co_filename):
-        frame = frame.f_back
+    frame = next((f for f in running_frames() if not is_library(f.f_code.co_filename)), None)
     return line_at(frame.f_code.co_filename, frame.f_lineno) if frame else None
 
 

@@ -6,10 +6,10 @@ from typing import Literal
 from fedlab.language import ir, operators, types
 from fedlab.language.types import FunctionType, StructType, Type
 
-StepKind = operators.Kind | Literal["select", "call", "local", "argument", "result"]
+StepKind = operators.Kind | Literal["select", "call", "argument", "result"]
 """An operator's kind, or: `select`, a field picked from a placed struct; `call`, a federated
-computation called by another; `local`, TensorFlow code run on unplaced values; `argument` and
-`result`, what goes into and comes out of a top-level call."""
+computation called by another; `argument` and `result`, what goes into and comes out of a top-level
+call. TensorFlow code that runs on unplaced values is `local`, as sequence operators are."""
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -50,9 +50,13 @@ def _only_selects(function: ir.Lambda) -> bool:
 def _operand(operator: operators.Operator, given: Type | None) -> Type | None:
     if isinstance(given, FunctionType):
         return None
-    if isinstance(given, StructType) and any(isinstance(item, FunctionType) for item in given):
-        return given[1] if operator.kind == "map" else given[0]
-    return given
+    if not isinstance(given, StructType) or operator.kind in ("zip", "place"):
+        return given
+    if operator in (operators.SELECT, operators.SECURE_SELECT):
+        return given[2]
+    if operator.kind == "map" or operator is operators.SEQUENCE_MAP:
+        return given[1]
+    return given if operator is operators.WEIGHTED_MEAN else given[0]
 
 
 def function_name(function: ir.Node) -> str:

@@ -11,7 +11,7 @@ T = TypeVar("T")
 class Struct(Generic[T]):
     """An immutable tuple whose elements may have names: `s[0]`, `s["a"]` and `s.a` all select.
 
-    Its helpers are functions of this module, not methods, so that a field can have any name.
+    Its helpers are functions of this module, not methods, which would hide fields of their names.
     """
 
     __slots__ = ("_names", "_values")
@@ -29,6 +29,14 @@ class Struct(Generic[T]):
             if name in seen:
                 raise ValueError(f"The field name {name!r} is used twice in one struct.")
             seen.add(name)
+
+    @classmethod
+    def named(cls, **elements: T) -> Struct[T]:
+        return Struct(elements.items())
+
+    @classmethod
+    def unnamed(cls, *elements: T) -> Struct[T]:
+        return unnamed(*elements)
 
     def __len__(self) -> int:
         return len(self._values)

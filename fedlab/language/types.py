@@ -4,36 +4,44 @@ from __future__ import annotations
 
 import abc
 import functools
-import numbers
-from collections.abc import Callable, Iterable, Iterator
+import textwrap
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from fedlab.language import containers, dtypes, structure
+import numpy as np
+
+from fedlab.language import containers, dtypes, nesting, shapes, structure
 from fedlab.language.placements import CLIENTS, SERVER, Placement
 from fedlab.language.structure import Struct
+from fedlab.language.type_methods import TypeMethods
 
-Shape = tuple[int | None, ...] | None
+_Show = Callable[[Any], str]
 
 
-class Type(abc.ABC):
+class Type(TypeMethods, abc.ABC):
     """A type. Types are immutable, and equal when they print alike."""
+
+    _depth = 0
 
     @abc.abstractmethod
     def is_assignable_from(self, source: Type) -> bool:
         """Whether a value of type `source` can stand where this type is expected."""
 
-    def check_assignable_from(self, source: Type) -> None:
-        if not self.is_assignable_from(source):
-            raise TypeError(f"Expected a value of type {self}, but got one of type {source}.")
+    def children(self) -> Iterator[Type]:
+        """The types directly inside this one."""
+        return (part for part in self._parts() if isinstance(part, Type))
 
-    def is_equivalent_to(self, other: Type) -> bool:
-        return self.is_assignable_from(other) and other.is_assignable_from(self)
+    def _check_depth(self) -> None:
+        self._depth = nesting.check_type_depth(
+            1 + max((c._depth for c in self.children()), default=0)
+        )
 
-    def compact_representation(self) -> str:
-        return self._text
+    @functools.cached_property
+    def _containers(self) -> tuple[type | None, ...]:
+        return tuple(part.python_container for part in walk(self) if isinstance(part, StructType))
 
     @abc.abstractmethod
-    def _format(self) -> str: ...
+    def _format(self, show: _Show, spread: bool = False) -> str: ...
 
     @abc.abstractmethod
     def _parts(self) -> tuple[Any, ...]:
@@ -42,7 +50,7 @@ class Type(abc.ABC):
     # Every traced operation asks for these, so they are worked out once.
     @functools.cached_property
     def _text(self) -> str:
-        return self._format()
+        return self._format(str)
 
     def __str__(self) -> str:
         return self._text
@@ -64,19 +72,20 @@ class TensorType(Type):
 
     def __init__(self, dtype: Any, shape: Any = ()) -> None:
         self.dtype = dtypes.to_dtype(dtype)
-        self.shape = _to_shape(shape)
+        self.shape = shapes.to_shape(shape)
+        self._known_shape = self.shape  # It says more only for a ragged tensor's values.
 
     def is_assignable_from(self, source: Type) -> bool:
         return (
             isinstance(source, TensorType)
             and self.dtype == source.dtype
-            and shape_fits(source.shape, self.shape)
+            and shapes.shape_fits(source.shape, self.shape)
         )
 
-    def _format(self) -> str:
+    def _format(self, show: _Show, spread: bool = False) -> str:
         name = dtypes.name_of(self.dtype)
         if self.shape is None:
-            return f"{name}(shape=None)"
+            return f"{name!r}(shape=None)"
         sizes = ",".join("?" if size is None else str(size) for size in self.shape)
         return f"{name}[{sizes}]" if sizes else name
 
@@ -86,33 +95,6 @@ class TensorType(Type):
     def __repr__(self) -> str:
         shape = "" if self.shape == () else f", {self.shape}"
         return f"TensorType({dtypes.name_of(self.dtype)!r}{shape})"
-
-
-def _to_shape(shape: Any) -> Shape:
-    if shape is None or (dtypes.is_tensorflow(shape, "TensorShape") and shape.rank is None):
-        return None
-    if isinstance(shape, numbers.Integral):
-        shape = [shape]
-    if not isinstance(shape, Iterable) or not _is_shape(sizes := list(shape)):
-        raise TypeError(f"A shape is a list of sizes, with None for an unknown one, not {shape!r}.")
-    if any(size is not None and size < 0 for size in sizes):
-        raise ValueError(f"The shape {shape!r} has a negative size. Use None for an unknown one.")
-    return tuple(None if size is None else int(size) for size in sizes)
-
-
-def _is_shape(spec: Any) -> bool:
-    return dtypes.is_tensorflow(spec, "TensorShape") or (
-        isinstance(spec, list | tuple)
-        and all(size is None or isinstance(size, numbers.Integral) for size in spec)
-    )
-
-
-def shape_fits(actual: Shape, declared: Shape) -> bool:
-    if declared is None or actual == declared:
-        return True
-    if actual is None or len(actual) != len(declared):
-        return False
-    return all(want in (None, got) for got, want in zip(actual, declared, strict=True))
 
 
 class StructType(Type, Struct[Type]):
@@ -126,6 +108,7 @@ class StructType(Type, Struct[Type]):
             pairs = [(None, element) for element in elements]
         named = [spec if name is None and _is_pair(spec) else (name, spec) for name, spec in pairs]
         Struct.__init__(self, [(name, to_type(spec)) for name, spec in named])
+        self._check_depth()
 
     def is_assignable_from(self, source: Type) -> bool:
         # An unnamed element can take a name, but a named one keeps its own.
@@ -136,8 +119,14 @@ class StructType(Type, Struct[Type]):
             and all(own.is_assignable_from(given) for own, given in zip(self, source))  # noqa: B905
         )
 
-    def _format(self) -> str:
-        return Struct.__str__(self)
+    def _format(self, show: _Show, spread: bool = False) -> str:
+        fields = [f"{n}={show(t)}" if n else show(t) for n, t in structure.to_elements(self)]
+        if spread and fields:
+            return "<\n" + textwrap.indent(",\n".join(fields), "  ") + "\n>"
+        return f"<{','.join(fields)}>"
+
+    def children(self) -> Iterator[Type]:
+        return iter(self._values)
 
     def _parts(self) -> tuple[Any, ...]:
         return self._names, self._values
@@ -172,14 +161,15 @@ class SequenceType(Type):
 
     def __init__(self, element: Any) -> None:
         self.element = to_type(element)
+        self._check_depth()
         if contains(self.element, SequenceType, FunctionType, FederatedType):
             raise TypeError(f"A sequence holds tensors or structs of them, not {self.element}.")
 
     def is_assignable_from(self, source: Type) -> bool:
         return isinstance(source, SequenceType) and self.element.is_assignable_from(source.element)
 
-    def _format(self) -> str:
-        return f"{self.element}*"
+    def _format(self, show: _Show, spread: bool = False) -> str:
+        return f"{show(self.element)}*"
 
     def _parts(self) -> tuple[Any, ...]:
         return (self.element,)
@@ -194,6 +184,7 @@ class FunctionType(Type):
     def __init__(self, parameter: Any, result: Any) -> None:
         self.parameter = None if parameter is None else to_type(parameter)
         self.result = to_type(result)
+        self._check_depth()
 
     def is_assignable_from(self, source: Type) -> bool:
         if not isinstance(source, FunctionType):
@@ -206,8 +197,8 @@ class FunctionType(Type):
             return self.parameter is argument
         return self.parameter.is_assignable_from(argument)
 
-    def _format(self) -> str:
-        return f"({'' if self.parameter is None else self.parameter} -> {self.result})"
+    def _format(self, show: _Show, spread: bool = False) -> str:
+        return f"({'' if self.parameter is None else show(self.parameter)} -> {show(self.result)})"
 
     def _parts(self) -> tuple[Any, ...]:
         return self.parameter, self.result
@@ -227,8 +218,14 @@ class FederatedType(Type):
             raise TypeError(
                 f"Only tensors, sequences and structs of them can be placed, not {self.member}."
             )
+        if not isinstance(all_equal, bool | np.bool_ | None):
+            raise TypeError(
+                f"all_equal is True or False, not {all_equal!r}. A shape goes with its dtype, as "
+                "in fl.type_at_clients((tf.float32, [3]))."
+            )
         self.placement = placement
         self.all_equal = placement.default_all_equal if all_equal is None else bool(all_equal)
+        self._check_depth()
 
     def is_assignable_from(self, source: Type) -> bool:
         return (
@@ -238,8 +235,8 @@ class FederatedType(Type):
             and self.member.is_assignable_from(source.member)
         )
 
-    def _format(self) -> str:
-        member = str(self.member) if self.all_equal else f"{{{self.member}}}"
+    def _format(self, show: _Show, spread: bool = False) -> str:
+        member = show(self.member) if self.all_equal else f"{{{show(self.member)}}}"
         return f"{member}@{self.placement}"
 
     def _parts(self) -> tuple[Any, ...]:
@@ -267,14 +264,35 @@ def to_type(spec: Any) -> Type:
     """The type for a dtype, a (dtype, shape) pair, a TensorFlow spec, or a container of those."""
     if isinstance(spec, Type):
         return spec
+    return _read_type(spec)
+
+
+@nesting.limited(nesting.check_type_depth)
+def _read_type(spec: Any) -> Type:
     if dtypes.is_dtype(spec):
         return TensorType(spec)
     if dtypes.is_tensorflow(spec, "TensorSpec"):
         return TensorType(spec.dtype, spec.shape)
     if dtypes.is_tensorflow(spec, "data.DatasetSpec"):
         return SequenceType(spec.element_spec)
+    if dtypes.is_tensorflow(spec, "RaggedTensorSpec"):
+        splits = (TensorType(spec.row_splits_dtype, [None]),) * spec.ragged_rank
+        if not splits:  # tf.data describes a dense tensor so, if it is to be batched raggedly.
+            return TensorType(spec.dtype, spec.shape)
+        # TFF leaves their rank out of the type, but most ragged operations cannot do without it.
+        flat_values = TensorType(spec.dtype, None)
+        if spec.shape.rank is not None:
+            flat_values._known_shape = shapes.to_shape([None, *spec.shape[spec.ragged_rank + 1 :]])
+        fields = zip(containers.RAGGED_FIELDS, (flat_values, splits), strict=True)
+        return StructWithPythonType(fields, spec.value_type)
+    if dtypes.is_tensorflow(spec, "SparseTensorSpec"):
+        rank = spec.shape.rank
+        parts = (np.int64, [None, rank]), (spec.dtype, [None]), (np.int64, [rank])
+        return StructWithPythonType(
+            zip(containers.SPARSE_FIELDS, parts, strict=True), spec.value_type
+        )
     if type(spec) is tuple and len(spec) == 2:
-        if dtypes.is_dtype(spec[0]) and _is_shape(spec[1]):
+        if dtypes.is_dtype(spec[0]) and shapes.is_shape(spec[1]):
             return TensorType(*spec)
         if isinstance(spec[0], str):
             return StructType([spec])
@@ -293,10 +311,8 @@ def to_type(spec: Any) -> Type:
 def walk(type_spec: Type) -> Iterator[Type]:
     """A type and every type inside it."""
     yield type_spec
-    parts = type_spec if isinstance(type_spec, StructType) else type_spec._parts()
-    for part in parts:
-        if isinstance(part, Type):
-            yield from walk(part)
+    for child in type_spec.children():
+        yield from walk(child)
 
 
 def contains(type_spec: Type, *kinds: type[Type]) -> bool:
@@ -310,7 +326,7 @@ def placements_in(type_spec: Type) -> set[Placement]:
 def has_fixed_shape(type_spec: Type) -> bool:
     """Whether the type is made of tensors alone, and all their sizes are known."""
     return all(
-        isinstance(leaf, TensorType) and leaf.shape is not None and None not in leaf.shape
+        isinstance(leaf, TensorType) and shapes.is_shape_fully_defined(leaf.shape)
         for leaf in structure.flatten(type_spec)
     )
 

@@ -17,7 +17,10 @@ def run_cell(shell: Any, cell: str) -> None:
     # Lines keep the numbers that the user sees, on which the magic itself is the first.
     code = "\n" * (1 + blank) + shell.transform_cell(cell)
     file = shell.compile.cache(code, shell.displayhook.prompt_count, raw_code=code)
-    statements = shell.transform_ast(shell.compile.ast_parse(code, file)).body
+    try:
+        statements = shell.transform_ast(shell.compile.ast_parse(code, file)).body
+    except SyntaxError as error:
+        raise error.with_traceback(None) from None
     shown = []
     ends_in_expression = bool(statements) and isinstance(statements[-1], ast.Expr)
     if ends_in_expression and not DisplayHook.semicolon_at_end_of_expression(code):

@@ -4,6 +4,7 @@ import argparse
 import inspect
 import keyword
 import shlex
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from IPython.core.error import UsageError
@@ -12,14 +13,24 @@ from IPython.display import display
 
 from fedlab import contexts, traces
 from fedlab.language import context_stack
+from fedlab.language.context_stack import Context
 from fedlab.language.errors import short_tracebacks
 from fedlab.notebook.cells import run_cell
 from fedlab.records.log import RunLog
-from fedlab.runtime.contexts import ExecutionContext
+from fedlab.runtime.contexts import ClosableContext
 from fedlab.tracing import sessions
 
-_CONTEXTS = {"local": contexts.local, "debug": contexts.thread_debug, "remote": contexts.localhost}
-_USAGE = "%fedlab [local | debug | remote] [options]"
+_CONTEXTS: dict[str, tuple[Callable[..., ClosableContext], str]] = {
+    "local": (contexts.local, "threads of this kernel"),
+    "debug": (contexts.thread_debug, "one thread, client after client"),
+    "remote": (contexts.localhost, "worker processes on this machine"),
+    "sizing": (contexts.sizing, "local, counting the tensors that clients get and give"),
+    "test": (contexts.test, "local, simulating the secure operators"),
+    "reference": (contexts.reference, "a direct interpreter, with no executors"),
+    "xla": (contexts.xla, "local, compiled by XLA"),
+    "iree": (contexts.iree, "local, compiled by IREE"),
+}
+_USAGE = f"%fedlab [{' | '.join(_CONTEXTS)} | NAME] [options]"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -31,19 +42,15 @@ def _parser() -> _Parser:
     parser = _Parser(
         prog="%fedlab",
         usage=_USAGE.replace("%", "%%"),
-        description="Chooses where computations run. Alone, it shows the current context.",
+        description="Chooses where computations run. Alone, it shows the current context.\n\n"
+        + "".join(f"  {name:<11}{text}\n" for name, (_, text) in _CONTEXTS.items())
+        + "  NAME       a variable that holds a context of your own",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
         add_help=False,
         allow_abbrev=False,
         argument_default=argparse.SUPPRESS,
     )
-    parser.add_argument(
-        "context",
-        nargs="?",
-        default=None,
-        choices=list(_CONTEXTS),
-        help="local: threads of this kernel; debug: one thread, client after client; "
-        "remote: worker processes on this machine",
-    )
+    parser.add_argument("context", nargs="?", default=None, help=argparse.SUPPRESS)
     for name, kind, text in (
         ("default-num-clients", int, "how many clients there are when no argument says"),
         ("max-fanout", int, "the most clients or groups that one aggregator takes"),
@@ -54,13 +61,29 @@ def _parser() -> _Parser:
         parser.add_argument(f"--{name}", type=kind, metavar="N", help=text)
         if "-" in name:  # Also as it is spelled in Python.
             parser.add_argument(f"--{name.replace('-', '_')}", type=kind, help=argparse.SUPPRESS)
+    parser.add_argument(
+        "--caching", action="store_true", help="local: reuse equal values and calls"
+    )
     parser.add_argument("-h", "--help", action="store_true", help="show this text")
     return parser
 
 
+def _make(kind: str, options: dict[str, Any], parser: _Parser) -> ClosableContext:
+    make, _ = _CONTEXTS[kind]
+    for option in options:
+        if option not in inspect.signature(make).parameters:
+            parser.error(f"--{option.replace('_', '-')} is not an option of {kind}")
+    try:
+        return make(**options)
+    except (TypeError, ValueError) as error:
+        parser.error(str(error).rstrip("."))
+    except ImportError as error:
+        raise UsageError(str(error)) from None
+
+
 @magics_class
 class FedlabMagics(Magics):
-    _context: ExecutionContext | None = None
+    _context: ClosableContext | None = None
 
     @line_magic
     def fedlab(self, line: str) -> Any:
@@ -76,26 +99,34 @@ class FedlabMagics(Magics):
             if options:
                 parser.error("name the context that the options are for")
             return context_stack.get_context_stack().current
-        for option in ("workers", "timeout"):
-            if option in options and kind != "remote":
-                parser.error(f"--{option} is an option of remote, not of {kind}")
         with short_tracebacks():
-            try:
+            if kind in _CONTEXTS:
                 # Made first, so that the old context stays if the new one cannot start.
-                context = _CONTEXTS[kind](**options)
-            except (TypeError, ValueError) as error:
-                parser.error(str(error).rstrip("."))
-        self._switch_to(context)
+                self._switch_to(_make(kind, options, parser), owned=True)
+            else:
+                self._switch_to(self._users_own(kind, options, parser), owned=False)
         sessions.set_history(RunLog())
         return None
 
     fedlab.__doc__ = _parser().format_help()
 
-    def _switch_to(self, context: ExecutionContext | None) -> None:
+    def _users_own(self, name: str, options: dict[str, Any], parser: _Parser) -> Context:
+        context = self.shell.user_ns.get(name)  # type: ignore[union-attr]
+        if not isinstance(context, Context):
+            parser.error(f"{name!r} is neither a kind of context nor a variable that holds one")
+        if options:
+            parser.error(f"{name} is made already, so it takes no options")
+        if getattr(context, "_closed", False):
+            parser.error(f"{name} is closed")
+        return context
+
+    def _switch_to(self, context: Any, owned: bool) -> None:
+        """A context that this magic made is closed when it is replaced; the user's is not."""
         context_stack.set_default_context(context)
-        previous, self._context = self._context, context
-        if previous:
-            previous.close()
+        if context is not self._context:
+            previous, self._context = self._context, context if owned else None
+            if previous:
+                previous.close()
 
     @no_var_expand
     @cell_magic
@@ -132,5 +163,5 @@ def unload(shell: Any) -> None:
     del shell.magics_manager.magics["line"]["fedlab"]
     del shell.magics_manager.magics["cell"]["fedlab_trace"]
     if magics._context:
-        magics._switch_to(None)
+        magics._switch_to(None, owned=False)
     sessions.set_history(None)

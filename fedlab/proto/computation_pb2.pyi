@@ -8,7 +8,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Computation(_message.Message):
-    __slots__ = ("type", "tensorflow", "intrinsic", "block", "reference", "call", "struct", "selection", "data", "placement", "literal", "location", "name")
+    __slots__ = ("type", "tensorflow", "intrinsic", "block", "reference", "call", "struct", "selection", "data", "placement", "literal", "part_index", "location", "name", "part")
     TYPE_FIELD_NUMBER: _ClassVar[int]
     TENSORFLOW_FIELD_NUMBER: _ClassVar[int]
     INTRINSIC_FIELD_NUMBER: _ClassVar[int]
@@ -21,8 +21,10 @@ class Computation(_message.Message):
     DATA_FIELD_NUMBER: _ClassVar[int]
     PLACEMENT_FIELD_NUMBER: _ClassVar[int]
     LITERAL_FIELD_NUMBER: _ClassVar[int]
+    PART_INDEX_FIELD_NUMBER: _ClassVar[int]
     LOCATION_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
+    PART_FIELD_NUMBER: _ClassVar[int]
     type: Type
     tensorflow: TensorFlow
     intrinsic: Intrinsic
@@ -34,9 +36,11 @@ class Computation(_message.Message):
     data: Data
     placement: Placement
     literal: Literal
+    part_index: int
     location: SourceLine
     name: str
-    def __init__(self, type: _Optional[_Union[Type, _Mapping]] = ..., tensorflow: _Optional[_Union[TensorFlow, _Mapping]] = ..., intrinsic: _Optional[_Union[Intrinsic, _Mapping]] = ..., block: _Optional[_Union[Block, _Mapping]] = ..., reference: _Optional[_Union[Reference, _Mapping]] = ..., call: _Optional[_Union[Call, _Mapping]] = ..., struct: _Optional[_Union[Struct, _Mapping]] = ..., selection: _Optional[_Union[Selection, _Mapping]] = ..., data: _Optional[_Union[Data, _Mapping]] = ..., placement: _Optional[_Union[Placement, _Mapping]] = ..., literal: _Optional[_Union[Literal, _Mapping]] = ..., location: _Optional[_Union[SourceLine, _Mapping]] = ..., name: _Optional[str] = ..., **kwargs) -> None: ...
+    part: _containers.RepeatedCompositeFieldContainer[Computation]
+    def __init__(self, type: _Optional[_Union[Type, _Mapping]] = ..., tensorflow: _Optional[_Union[TensorFlow, _Mapping]] = ..., intrinsic: _Optional[_Union[Intrinsic, _Mapping]] = ..., block: _Optional[_Union[Block, _Mapping]] = ..., reference: _Optional[_Union[Reference, _Mapping]] = ..., call: _Optional[_Union[Call, _Mapping]] = ..., struct: _Optional[_Union[Struct, _Mapping]] = ..., selection: _Optional[_Union[Selection, _Mapping]] = ..., data: _Optional[_Union[Data, _Mapping]] = ..., placement: _Optional[_Union[Placement, _Mapping]] = ..., literal: _Optional[_Union[Literal, _Mapping]] = ..., part_index: _Optional[int] = ..., location: _Optional[_Union[SourceLine, _Mapping]] = ..., name: _Optional[str] = ..., part: _Optional[_Iterable[_Union[Computation, _Mapping]]] = ..., **kwargs) -> None: ...
 
 class SourceLine(_message.Message):
     __slots__ = ("file", "line", "text")

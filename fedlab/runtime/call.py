@@ -1,14 +1,17 @@
 """One call of a computation: from Python arguments, through an executor, to Python results."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from fedlab.executors.base import Executor, ExecutorValue
 from fedlab.frontend.computation import Computation
+from fedlab.frontend.ingestable import Ingestable
 from fedlab.frontend.parameters import Argument
 from fedlab.frontend.roster import Roster
 from fedlab.graphs import datasets, values
 from fedlab.language import ir, structure, types
+from fedlab.language.errors import ComputationError
 from fedlab.language.source import SourceLine
 from fedlab.language.steps import StepSummary
 from fedlab.language.types import FederatedType, FunctionType, SequenceType, Type
@@ -23,24 +26,57 @@ async def evaluate(
     function = await executor.create_value(node, signature)
     embedded: list[ExecutorValue] = []
     for argument in arguments:
-        with scopes.step(StepSummary("argument", None, argument.name, None, argument.type), at):
-            embedded.append(await executor.create_value(argument.value, argument.type))
+        with argument_step(argument, at):
+            embedded.append(await _ingest(executor, argument.value, argument.type))
     if len(embedded) > 1:
         assert isinstance(signature.parameter, structure.Struct)
         packed = structure.with_values(signature.parameter, embedded)
         embedded = [await executor.create_struct(packed)]
-
-    if isinstance(node, ir.CompiledComputation):  # It has no steps in it, so it is one.
-        summary = StepSummary("local", None, node.name, signature.parameter, signature.result)
-        with scopes.step(summary, node.location):
-            scopes.step_takes(embedded[0] if embedded else None)
-            result = await executor.create_call(function, *embedded)
-    else:
+    with whole_step(node, *embedded):
         result = await executor.create_call(function, *embedded)
-
-    with scopes.step(StepSummary("result", None, None, signature.result, signature.result), at):
-        scopes.step_takes(result)
+    with result_step(signature.result, result, at):
         return await result.compute()
+
+
+async def _ingest(executor: Executor, value: Any, type_spec: Type) -> ExecutorValue:
+    if isinstance(value, Ingestable):
+        return await value.ingest(executor)
+    if not any(isinstance(leaf, Ingestable) for leaf in structure.flatten(value)):
+        return await executor.create_value(value, type_spec)
+    elements = [
+        await _ingest(executor, *pair) for pair in zip(value, type_spec.children(), strict=True)
+    ]
+    return await executor.create_struct(structure.with_values(value, elements))
+
+
+def argument_step(
+    argument: Argument, at: SourceLine | None
+) -> contextlib.AbstractContextManager[None]:
+    return scopes.step(StepSummary("argument", None, argument.name, None, argument.type), at)
+
+
+@contextlib.contextmanager
+def whole_step(node: ir.Node, argument: Any = None) -> Iterator[None]:
+    """TensorFlow code that is called by itself has no steps in it, so it is one."""
+    if not isinstance(node, ir.CompiledComputation):
+        yield
+        return
+    signature = node.type_signature
+    summary = StepSummary("local", None, node.name, signature.parameter, signature.result)
+    with scopes.step(summary, node.location):
+        scopes.step_takes(argument)
+        try:
+            yield
+        except ComputationError as error:
+            error.step = node.name
+            raise
+
+
+@contextlib.contextmanager
+def result_step(type_spec: Type, result: Any, at: SourceLine | None) -> Iterator[None]:
+    with scopes.step(StepSummary("result", None, None, type_spec, type_spec), at):
+        scopes.step_takes(result)
+        yield
 
 
 def to_python(value: Any, type_spec: Type, roster: Roster) -> Any:

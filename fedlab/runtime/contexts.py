@@ -13,35 +13,34 @@ from fedlab.frontend.computation import Computation
 from fedlab.language import containers, structure
 from fedlab.language.context_stack import Context, get_context_stack
 from fedlab.language.errors import short_tracebacks
-from fedlab.runtime.engine import CardinalityInferenceFn, CompilerFn, Engine, Invocation
+from fedlab.runtime.engine import CompilerFn, Engine
+from fedlab.runtime.invocation import CardinalityInferenceFn, Invocation
 
 
-class _EngineContext(Context):
-    def __init__(
-        self,
-        executor_fn: ExecutorFactory,
-        compiler_fn: CompilerFn | None = None,
-        *,
-        cardinality_inference_fn: CardinalityInferenceFn | None = None,
-    ) -> None:
-        """`compiler_fn` rewrites each computation once, before its first call.
+class ClosableContext(Context):
+    """A context that a `with` block installs and then closes, and that can describe itself."""
 
-        `cardinality_inference_fn(arg, type)` may count clients that the arguments don't show.
-        """
-        self._engine = Engine(executor_fn, compiler_fn, cardinality_inference_fn)
-        self._close = weakref.finalize(self, self._engine.close)
+    def __init__(self) -> None:
+        self._closed = False
         self._installations: list[contextlib.AbstractContextManager[Any]] = []
         self._name = type(self).__name__
-        self._summary = "Runs computations on the stacks of its executor factory."
+        self._summary = "on the stacks of its executor factory"
         self._options: dict[str, Any] = {}
 
-    @property
-    def executor_factory(self) -> ExecutorFactory:
-        return self._engine.factory
+    def _named(self, name: str, summary: str, **options: Any) -> Self:
+        self._name, self._summary = name, summary
+        self._options = {option: value for option, value in options.items() if value}
+        return self
 
     def close(self) -> None:
         """Cancels its calls, and releases its threads, sockets and processes."""
-        self._close()
+        self._closed = True
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise RuntimeError(
+                "This context is closed. Make a new one, as with fl.contexts.local()."
+            )
 
     def __enter__(self) -> Self:
         self._installations.append(get_context_stack().install(self))
@@ -57,10 +56,10 @@ class _EngineContext(Context):
         return f"{self._name}({options})"
 
     def _rows(self) -> list[tuple[str, str]]:
-        return [("state", "closed" if self._engine.closed else "open"), ("runs", self._summary)]
+        return [("state", "closed" if self._closed else "open"), ("runs", self._summary)]
 
     def __repr__(self) -> str:
-        return f"<fedlab context {self._title()}{', closed' if self._engine.closed else ''}>"
+        return f"<fedlab context {self._title()}{', closed' if self._closed else ''}>"
 
     def _repr_html_(self) -> str:
         from fedlab.views.context import context_html
@@ -68,10 +67,36 @@ class _EngineContext(Context):
         return context_html(self._title(), self._rows())
 
 
+class _EngineContext(ClosableContext):
+    def __init__(
+        self,
+        executor_fn: ExecutorFactory,
+        compiler_fn: CompilerFn | None = None,
+        *,
+        cardinality_inference_fn: CardinalityInferenceFn | None = None,
+    ) -> None:
+        """`compiler_fn` rewrites each computation once, before its first call.
+
+        `cardinality_inference_fn(arg, type)` may count clients that the arguments don't show.
+        """
+        super().__init__()
+        self._engine = Engine(executor_fn, compiler_fn, cardinality_inference_fn)
+        self._close = weakref.finalize(self, self._engine.close)
+
+    @property
+    def executor_factory(self) -> ExecutorFactory:
+        return self._engine.factory
+
+    def close(self) -> None:
+        super().close()
+        self._close()
+
+
 class ExecutionContext(_EngineContext):
     """Runs each call to its end before returning. It works inside a running event loop too."""
 
     def invoke(self, comp: Computation, arg: Any) -> Any:
+        self._check_open()
         invocation = Invocation(comp, self._title())
         with invocation.recorded():
             future = self._engine.start(invocation, arg)
@@ -94,6 +119,7 @@ class AsyncExecutionContext(_EngineContext):
     async def _invoke(self, invocation: Invocation, arg: Any) -> Any:
         with short_tracebacks():
             arg = await _awaited(arg)
+            self._check_open()
             with invocation.recorded():
                 future = self._engine.start(invocation, arg)
                 try:

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import threading
 from collections.abc import Callable, Hashable, Iterator
+from typing import Any, Self
 
 from fedlab.executors.base import Executor
 from fedlab.executors.factory import Cardinalities, ExecutorFactory
@@ -21,6 +22,13 @@ class ResourceManagingExecutorFactory(ExecutorFactory):
         self._leases: collections.Counter[int] = collections.Counter()
         self._lock = threading.RLock()
         self._resources = contextlib.ExitStack()  # What the stacks share, such as threads.
+
+    @classmethod
+    def _over(cls, maker: ExecutorFactory, *args: Any) -> Self:
+        """Keeps the stacks of another factory, and closes that with itself."""
+        factory = cls(maker.create_executor, *args)
+        factory._resources.callback(maker.close)
+        return factory
 
     def create_executor(self, cardinalities: Cardinalities) -> Executor:
         key = cardinalities.get(CLIENTS)

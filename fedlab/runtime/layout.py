@@ -17,11 +17,9 @@ def split_evenly(count: int, parts: int) -> list[int]:
     return [count // parts + (index < count % parts) for index in range(parts)]
 
 
-def split_for_fanout(count: int, capacity: int, fanout: int) -> list[int]:
-    """Splits `count` things among the children of a node in the shallowest tree that holds them.
-
-    A node at the bottom takes `capacity` things, and any other has up to `fanout` children.
-    """
+def split_for_fanout(count: int, fanout: int) -> list[int]:
+    """Splits `count` leaves among the children of the root of the shallowest tree for them."""
+    capacity = fanout
     while capacity * fanout < count:
         capacity *= fanout
     return split_evenly(count, math.ceil(count / capacity))

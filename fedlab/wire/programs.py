@@ -1,9 +1,12 @@
 """The IR to and from protobuf."""
 
-from collections.abc import Iterator
+import collections
+import functools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from fedlab.language import ir, structure
+from fedlab.frontend import conversion
+from fedlab.language import checks, ir, nesting, structure
 from fedlab.language.source import SourceLine
 from fedlab.language.types import FunctionType, SequenceType, StructType, Type
 from fedlab.proto import computation_pb2 as pb
@@ -11,46 +14,72 @@ from fedlab.wire import tensors
 from fedlab.wire.types import deserialize_type, serialize_type
 
 _Binding = pb.TensorFlow.Binding
+# Of the 100 levels that protobuf reads, this leaves enough for the deepest type.
+_MAX_INLINE_DEPTH = 6
 
 
 def serialize_node(node: ir.Node) -> pb.Computation:
-    proto = pb.Computation(type=serialize_type(node.type_signature), **_arm(node))
-    if isinstance(node, ir.Lambda | ir.CompiledComputation):
-        proto.name = node.name
-    if at := node.location:
-        proto.location.CopyFrom(pb.SourceLine(file=at.file, line=at.line, text=at.text))
+    writer = _Writer(node)
+    proto = writer.write(node, 0)
+    proto.part.extend(writer.parts)
     return proto
 
 
-def _arm(node: ir.Node) -> dict[str, Any]:
-    match node:
-        case ir.Reference():
-            return {"reference": pb.Reference(name=node.name)}
-        case ir.Selection():
-            return {"selection": pb.Selection(source=serialize_node(node.source), index=node.index)}
-        case ir.Struct():
-            elements = [
-                pb.Struct.Element(name=name, value=serialize_node(element))
-                for name, element in structure.to_elements(node.elements)
-            ]
-            return {"struct": pb.Struct(element=elements)}
-        case ir.Call():
-            argument = None if node.argument is None else serialize_node(node.argument)
-            return {"call": pb.Call(function=serialize_node(node.function), argument=argument)}
-        case ir.Lambda():
-            result = serialize_node(node.result)
-            return {"lambda": pb.Lambda(parameter_name=node.parameter_name, result=result)}
-        case ir.Block():
-            bindings = [pb.Block.Local(name=n, value=serialize_node(v)) for n, v in node.locals]
-            return {"block": pb.Block(local=bindings, result=serialize_node(node.result))}
-        case ir.Intrinsic():
-            return {"intrinsic": pb.Intrinsic(uri=node.uri)}
-        case ir.Literal():
-            tensor = tensors.serialize_tensor(node.value, node.type_signature)
-            return {"literal": pb.Literal(tensor=tensor)}
-        case ir.CompiledComputation():
-            return {"tensorflow": _serialize_graph(node)}
-    raise TypeError(f"Expected a node of the IR, not {node!r}.")
+class _Writer:
+    def __init__(self, root: ir.Node) -> None:
+        self.parts: list[pb.Computation] = []
+        self._indexes: dict[int, int] = {}
+        self._uses = collections.Counter(id(c) for node in ir.walk(root) for c in node.children())
+
+    def write(self, node: ir.Node, depth: int) -> pb.Computation:
+        proto = pb.Computation(type=serialize_type(node.type_signature), **self._arm(node, depth))
+        if isinstance(node, ir.Lambda | ir.CompiledComputation):
+            proto.name = node.name
+        if at := node.location:
+            proto.location.CopyFrom(pb.SourceLine(file=at.file, line=at.line, text=at.text))
+        return proto
+
+    def _child(self, node: ir.Node, depth: int) -> pb.Computation:
+        shared = self._uses[id(node)] > 1 and not isinstance(node, ir.Reference)
+        if not shared and depth < _MAX_INLINE_DEPTH:
+            return self.write(node, depth)
+        if id(node) not in self._indexes:
+            self.parts.append(self.write(node, 1))
+            self._indexes[id(node)] = len(self.parts) - 1
+        return pb.Computation(part_index=self._indexes[id(node)])
+
+    def _arm(self, node: ir.Node, depth: int) -> dict[str, Any]:
+        write = functools.partial(self._child, depth=depth + 1)
+        match node:
+            case ir.Reference():
+                return {"reference": pb.Reference(name=node.name)}
+            case ir.Selection():
+                return {"selection": pb.Selection(source=write(node.source), index=node.index)}
+            case ir.Struct():
+                elements = [
+                    pb.Struct.Element(name=name, value=write(element))
+                    for name, element in structure.to_elements(node.elements)
+                ]
+                return {"struct": pb.Struct(element=elements)}
+            case ir.Call():
+                argument = None if node.argument is None else write(node.argument)
+                return {"call": pb.Call(function=write(node.function), argument=argument)}
+            case ir.Lambda():
+                result = write(node.result)
+                return {"lambda": pb.Lambda(parameter_name=node.parameter_name, result=result)}
+            case ir.Block():
+                bindings = [pb.Block.Local(name=n, value=write(v)) for n, v in node.locals]
+                return {"block": pb.Block(local=bindings, result=write(node.result))}
+            case ir.Intrinsic():
+                return {"intrinsic": pb.Intrinsic(uri=node.uri)}
+            case ir.Data():
+                return {"data": pb.Data(uri=node.uri)}
+            case ir.Literal():
+                tensor = tensors.serialize_tensor(node.value, node.type_signature)
+                return {"literal": pb.Literal(tensor=tensor)}
+            case ir.CompiledComputation():
+                return {"tensorflow": _serialize_graph(node)}
+        raise TypeError(f"Expected a node of the IR, not {node!r}.")
 
 
 def _serialize_graph(node: ir.CompiledComputation) -> pb.TensorFlow:
@@ -77,8 +106,27 @@ def _bind(type_spec: Type, names: Iterator[str]) -> pb.TensorFlow.Binding:
     return _Binding(tensor=pb.TensorFlow.TensorBinding(tensor_name=next(names)))
 
 
-def deserialize_node(proto: pb.Computation) -> ir.Node:
-    """Building the nodes checks their types, so a program that comes back is well typed."""
+def deserialize_node(proto: pb.Computation, type_spec: Type | None = None) -> ir.Node:
+    """Building the nodes checks their types. `type_spec` serves a `Data` block that has none."""
+    if proto.HasField("data") and not proto.HasField("type") and type_spec is not None:
+        return ir.Data(proto.data.uri, type_spec)
+    parts: list[ir.Node] = []
+    try:
+        for part in proto.part:
+            parts.append(_read(part, parts))
+        node = _read(proto, parts)
+        checks.check_program(node)
+    except (TypeError, LookupError) as error:
+        raise ValueError(f"This program is malformed: {error}") from None
+    return node
+
+
+conversion.NODE_READERS[pb.Computation] = deserialize_node
+
+
+@nesting.limited(nesting.check_program_depth)
+def _read(proto: pb.Computation, parts: Sequence[ir.Node]) -> ir.Node:
+    read = functools.partial(_read, parts=parts)
     at = None
     if proto.HasField("location"):
         at = SourceLine(proto.location.file, proto.location.line, proto.location.text)
@@ -87,26 +135,30 @@ def deserialize_node(proto: pb.Computation) -> ir.Node:
         case "reference":
             return ir.Reference(proto.reference.name, deserialize_type(proto.type), location=at)
         case "selection":
-            source = deserialize_node(proto.selection.source)
+            source = read(proto.selection.source)
             return ir.Selection(source, index=proto.selection.index, location=at)
         case "struct":
-            elements = [(e.name or None, deserialize_node(e.value)) for e in proto.struct.element]
+            elements = [(e.name or None, read(e.value)) for e in proto.struct.element]
             return ir.Struct(elements, location=at)
         case "call":
             has_argument = proto.call.HasField("argument")
-            argument = deserialize_node(proto.call.argument) if has_argument else None
-            return ir.Call(deserialize_node(proto.call.function), argument, location=at)
+            argument = read(proto.call.argument) if has_argument else None
+            return ir.Call(read(proto.call.function), argument, location=at)
         case "lambda":
             function, parameter = getattr(proto, "lambda"), _function_type(proto).parameter
             bound = None if parameter is None else function.parameter_name
-            return ir.Lambda(
-                bound, parameter, deserialize_node(function.result), name=name, location=at
-            )
+            return ir.Lambda(bound, parameter, read(function.result), name=name, location=at)
         case "block":
-            bindings = [(local.name, deserialize_node(local.value)) for local in proto.block.local]
-            return ir.Block(bindings, deserialize_node(proto.block.result), location=at)
+            bindings = [(local.name, read(local.value)) for local in proto.block.local]
+            return ir.Block(bindings, read(proto.block.result), location=at)
         case "intrinsic":
             return ir.Intrinsic(proto.intrinsic.uri, _function_type(proto), location=at)
+        case "data":
+            return ir.Data(proto.data.uri, deserialize_type(proto.type), location=at)
+        case "part_index":
+            if proto.part_index not in range(len(parts)):
+                raise ValueError(f"This program has no part {proto.part_index} to refer to.")
+            return parts[proto.part_index]
         case "literal":
             return ir.Literal(*tensors.deserialize_tensor(proto.literal.tensor), location=at)
         case "tensorflow":

@@ -1,7 +1,7 @@
 """Types to and from protobuf. Python containers stay behind."""
 
 from fedlab.graphs import specs, tf
-from fedlab.language import structure
+from fedlab.language import nesting, structure
 from fedlab.language.placements import Placement
 from fedlab.language.types import (
     FederatedType,
@@ -47,6 +47,7 @@ def serialize_type(type_spec: Type) -> pb.Type:
     raise TypeError(f"Expected a fedlab type, not {type_spec!r}.")
 
 
+@nesting.limited(nesting.check_type_depth)
 def deserialize_type(proto: pb.Type) -> Type:
     match kind := proto.WhichOneof("type"):
         case "tensor":

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from fedlab.graphs import datasets
-from fedlab.language import structure
+from fedlab.graphs import dataset_bytes
+from fedlab.language import ir, nesting, structure
 from fedlab.language.structure import Struct
 from fedlab.language.types import FederatedType, SequenceType, StructType, TensorType, Type
 from fedlab.proto import computation_pb2
@@ -14,6 +14,8 @@ from fedlab.wire.types import deserialize_type, serialize_type
 
 def encode_value(value: Any, type_spec: Type) -> Value:
     """`value` is in the runtime's form, as `conversion.convert` and `compute` give it."""
+    if isinstance(value, ir.Node):  # A function, or data that the receiver will load.
+        return Value(computation=programs.serialize_node(value))
     match type_spec:
         case TensorType():
             return Value(tensor=tensors.serialize_tensor(value, type_spec))
@@ -24,7 +26,7 @@ def encode_value(value: Any, type_spec: Type) -> Value:
         case SequenceType():
             sequence = Value.Sequence(
                 element_type=serialize_type(type_spec.element),
-                serialized_graph_def=datasets.to_bytes(datasets.to_variant(value)),
+                serialized_graph_def=dataset_bytes.to_bytes(value, type_spec.element),
             )
             return Value(sequence=sequence)
         case FederatedType(member=member):
@@ -35,9 +37,10 @@ def encode_value(value: Any, type_spec: Type) -> Value:
             return Value(
                 federated=Value.Federated(type=serialize_type(actual).federated, value=members)
             )
-    return Value(computation=programs.serialize_node(value))
+    raise TypeError(f"Expected a computation of type {type_spec}, not {value!r}.")
 
 
+@nesting.limited(nesting.check_type_depth)
 def decode_value(proto: Value) -> tuple[Any, Type]:
     match proto.WhichOneof("value"):
         case "tensor":
@@ -49,7 +52,7 @@ def decode_value(proto: Value) -> tuple[Any, Type]:
         case "sequence":
             sequence = SequenceType(deserialize_type(proto.sequence.element_type))
             serialized = proto.sequence.serialized_graph_def
-            return datasets.from_bytes(serialized, sequence.element), sequence
+            return dataset_bytes.from_bytes(serialized, sequence.element), sequence
         case "federated":
             return _decode_federated(proto.federated)
         case "computation":

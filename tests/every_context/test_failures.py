@@ -7,7 +7,7 @@ import tensorflow as tf
 import fedlab as fl
 from tests.support.programs import FLOATS, mean_root, root, spin_on_clients
 
-pytestmark = pytest.mark.usefixtures("every_context")
+pytestmark = pytest.mark.usefixtures("every_stack")
 
 
 def test_one_error_names_every_client_that_failed():

@@ -34,7 +34,7 @@ class Attributes:
         (tf.bfloat16, "bfloat16"),
         ((tf.float32, [2, None]), "float32[2,?]"),
         (tf.TensorSpec([3], tf.bool), "bool[3]"),
-        (tf.TensorSpec(None, tf.int8), "int8(shape=None)"),
+        (tf.TensorSpec(None, tf.int8), "'int8'(shape=None)"),
         ((tf.int32, tf.int32), "<int32,int32>"),
         (("a", tf.int32), "<a=int32>"),
         ([("a", tf.int32), tf.bool], "<a=int32,bool>"),

@@ -112,8 +112,8 @@ def test_computations_can_be_defined_in_a_traced_cell(run):
 @pytest.mark.parametrize(
     ("code", "message"),
     [
-        ("%fedlab cloud", "invalid choice: 'cloud'"),
-        ("%fedlab local --workers 2", "--workers is an option of remote"),
+        ("%fedlab cloud", "'cloud' is neither a kind of context"),
+        ("%fedlab local --workers 2", "--workers is not an option of local"),
         ("%fedlab remote --workers two", "invalid int value"),
         ("%fedlab local --max-fanout 1", "max_fanout must be at least 2"),
         ("%fedlab --max-fanout 2", "name the context"),

@@ -49,7 +49,7 @@ def read_file(path):
 
 EXECUTOR_OF_VALUE = {
     "EagerValue": "EagerTFExecutor",
-    "DelegatedValue": "ThreadDelegatingExecutor",
+    "ForwardedValue": "ThreadDelegatingExecutor",
     "ResolvedValue": "ReferenceResolvingExecutor",
     "FederatingValue": "FederatingExecutor",
     "RemoteValue": "RemoteExecutor",

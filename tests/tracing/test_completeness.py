@@ -61,7 +61,7 @@ def test_every_operation_in_workers_is_recorded_once(tmp_path, monkeypatch):
     assert traced_by_pid(trace) == {os.getpid(): in_driver, **in_workers}
 
 
-def test_parents_enclose_their_children_and_follow_the_tree(every_context):
+def test_parents_enclose_their_children_and_follow_the_tree(every_stack):
     with fl.trace() as trace:
         one_round(2.0, dict.fromkeys("abcde", 1.0))
     events, executors = {event.id: event for event in trace.events}, trace.executors

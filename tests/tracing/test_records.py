@@ -31,7 +31,7 @@ def test_steps_have_the_users_names_lines_and_dataflow():
     assert [span.name for span in trace.runs[0].spans] == ["compile", "invoke"]
 
 
-def test_events_know_clients_types_bytes_and_lines(every_context):
+def test_events_know_clients_types_bytes_and_lines(every_stack):
     vectors = fl.type_at_clients((tf.int32, [None]))
     with fl.trace() as trace:
         fl.federated_computation(lambda v: v, vectors)({"ann": [1, 2], "bo": [1, 2, 3, 4, 5]})
@@ -73,7 +73,7 @@ def test_a_call_with_bad_arguments_is_recorded_too():
     assert "expected int32" in repr(trace)
 
 
-def test_tracing_changes_no_result(every_context):
+def test_tracing_changes_no_result(every_stack):
     data = list(np.random.default_rng(0).random(30))
     with fl.trace():
         traced = one_round(0.3, data)

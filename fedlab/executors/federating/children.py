@@ -11,7 +11,7 @@ from typing import Any
 
 from fedlab.executors.base import Executor, ExecutorValue
 from fedlab.executors.federating.seat import Seat
-from fedlab.graphs import values
+from fedlab.graphs import fusion, values
 from fedlab.graphs.arithmetic import Aggregation, TensorFlowComputationFactory
 from fedlab.language import interrupts, ir, operators, structure, types
 from fedlab.language.errors import ClientError, ClientFailure, ComputationError
@@ -57,6 +57,10 @@ class Child(abc.ABC):
         """Each client's value."""
 
     @abc.abstractmethod
+    async def fetch_first(self, share: Share) -> Any:
+        """The first client's value."""
+
+    @abc.abstractmethod
     async def contribute(self, share: Share, aggregation: Aggregation) -> list[Contribution]:
         """This child's part of an aggregation, in client order."""
 
@@ -77,6 +81,8 @@ class Cohort(Child):
 
     async def scatter(self, members: Sequence[Any], member_type: Type) -> Share:
         if self._batched:
+            for block in values.data_blocks(members):  # A leaf that batches has no backend.
+                block.refuse()
             members = [values.to_cohort(members, member_type)]
         pairs = zip(self._turns, members, strict=True)
         return tuple([await turn.embed(member, member_type) for turn, member in pairs])
@@ -85,6 +91,9 @@ class Cohort(Child):
         return tuple([await turn.embed(member, member_type) for turn in self._turns])
 
     async def apply(self, function: ir.Node, share: Share | None) -> Share:
+        if self._batched and any(isinstance(node, ir.Intrinsic) for node in ir.walk(function)):
+            # A sequence operator's function may close over a value that differs by client.
+            function = fusion.fuse(function) if fusion.can_fuse(function) else function
         embedded = await self._whole.embed(function)
         results: list[ExecutorValue] = []
         failures: list[ClientFailure] = []
@@ -113,6 +122,10 @@ class Cohort(Child):
     async def fetch(self, share: Share) -> list[Any]:
         computed = await self._compute(share)
         return values.from_cohort(computed[0], len(self.clients)) if self._batched else computed
+
+    async def fetch_first(self, share: Share) -> Any:
+        turn = self._turns[0]
+        return values.from_cohort(await turn.compute(share[0]), len(turn.serves))[0]
 
     async def contribute(self, share: Share, aggregation: Aggregation) -> list[Contribution]:
         batch = len(self.clients) if self._batched else None
@@ -150,6 +163,9 @@ class Group(Child):
     async def fetch(self, share: Share) -> list[Any]:
         computed = await self._seat.compute(share)
         return computed if isinstance(computed, list) else [computed] * len(self.clients)
+
+    async def fetch_first(self, share: Share) -> Any:
+        return (await self.fetch(share))[0]
 
     async def contribute(self, share: Share, aggregation: Aggregation) -> list[Contribution]:
         subtotal = total_type(aggregation.merge)

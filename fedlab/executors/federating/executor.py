@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import itertools
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 from fedlab.executors import base
 from fedlab.executors.base import Executor, ExecutorValue, HeldValue
@@ -12,8 +16,9 @@ from fedlab.executors.federating.children import Share, total_type
 from fedlab.executors.federating.seat import Seat
 from fedlab.executors.federating.strategies import StrategyFactory
 from fedlab.frontend import conversion
+from fedlab.graphs import arithmetic, datasets, values
 from fedlab.graphs.arithmetic import Aggregation
-from fedlab.language import ir, operators, structure, types
+from fedlab.language import interrupts, ir, operators, structure, types
 from fedlab.language.errors import CardinalityError, ClientError, ComputationError, count_of
 from fedlab.language.placements import SERVER
 from fedlab.language.structure import Struct
@@ -86,6 +91,8 @@ class FederatingExecutor(Executor):
             return structure.with_values(type_spec, [await self.create_value(*f) for f in fields])
         value = conversion.convert(value, type_spec)
         if not isinstance(type_spec, FederatedType):
+            if values.data_blocks([value]):
+                return _Seated(self._unplaced, await self._unplaced.embed(value, type_spec))
             return _Given(value)
         member_type = type_spec.member
         if type_spec.all_equal:
@@ -107,7 +114,9 @@ class FederatingExecutor(Executor):
         base.own(fn, FederatingValue)
         result_type = base.result_type(fn, None if arg is None else base.own(arg, FederatingValue))
         function = await self._materialize(fn)
-        if isinstance(function, ir.Intrinsic):
+        if isinstance(function, ir.Intrinsic) and function.operator.kind != "local":
+            if function.operator in operators.SECURE:
+                operators.refuse_secure(function.operator)
             try:
                 held = await _RULES[function.operator](self, arg, result_type)
             except ComputationError as error:
@@ -153,15 +162,14 @@ class FederatingExecutor(Executor):
             return held.value
         if isinstance(held, _Seated):
             return await held.seat.compute(held.value)
-        if held.same:
-            return held.same.value
-        parts = await self._strategy._each(lambda child, share: child.fetch(share), held.shares)
-        members = [member for part in parts for member in part]
         if not _placed(value.type_signature).all_equal:
-            return members
-        if not members:
+            parts = await self._strategy._each(lambda child, share: child.fetch(share), held.shares)
+            return [member for part in parts for member in part]
+        if self.num_clients:
+            return await self._strategy._children[0].fetch_first(held.shares[0])
+        if held.same is None:
             raise ComputationError("there is no client to take this value from.", "The result")
-        return members[0]
+        return held.same.value
 
     async def _place(self, member: Any, result: FederatedType) -> Any:
         if result.placement is SERVER:
@@ -196,13 +204,40 @@ class FederatingExecutor(Executor):
         if result.placement is SERVER:
             zipped = await self._server.struct(structure.map_structure(_at_server, nested))
             return _Seated(self._server, zipped)
+        return _AtClients(await self._zip_shares(nested))
+
+    async def _zip_shares(self, nested: Struct[Any]) -> Sequence[Share]:
         by_child = zip(*map(_shares, structure.flatten(nested)), strict=True)
         shares = [structure.pack_sequence_as(nested, row) for row in by_child]
-        return _AtClients(await self._strategy._each(lambda child, s: child.zip(s), shares))
+        return await self._strategy._each(lambda child, s: child.zip(s), shares)
 
     async def _sum(self, arg: FederatingValue, result: FederatedType) -> Any:
         total = await self._strategy._total(_shares(arg), self._computations.sum_of(result.member))
         return _Seated(self._server, total)
+
+    async def _extreme(self, arg: FederatingValue, result: FederatedType, lowest: bool) -> Any:
+        if not self.num_clients:
+            limit = functools.partial(arithmetic.limit, highest=lowest, finite=True)
+            return await self._place(structure.map_structure(limit, result.member), result)
+        extreme = self._computations.extreme_of(result.member, lowest)
+        return _Seated(self._server, await self._strategy._total(_shares(arg), extreme))
+
+    async def _select(self, arg: FederatingValue, result: Any) -> Any:
+        keys, _, whole, fn = _operands(arg, 4)
+        server, key_type = self._server, types.TensorType(np.int32)
+        function = await server.embed(await self._materialize(fn))
+        asked = await self._strategy._each(lambda child, share: child.fetch(share), _shares(keys))
+        answers = []
+        for vector in itertools.chain(*asked):
+            parts = []
+            for key in np.asarray(vector):
+                interrupts.check()
+                part = await server.call(
+                    function, _at_server(whole), await server.embed(key, key_type)
+                )
+                parts.append(await server.compute(part))
+            answers.append(datasets.from_elements(parts, result.member.element))
+        return await self._take(answers, result)
 
     async def _mean(self, arg: FederatingValue, result: FederatedType) -> Any:
         if not self.num_clients:
@@ -210,10 +245,11 @@ class FederatingExecutor(Executor):
         if isinstance(arg.type_signature, FederatedType):
             mean = self._computations.mean_of(result.member, None)
             return await self._report(await self._strategy._total(_shares(arg), mean), mean)
-        weight = _placed(_operands(arg, 2)[1].type_signature).member
-        mean = self._computations.mean_of(result.member, weight)
-        pairs = await self._zip(arg, types.type_at_clients([result.member, weight]))
-        total = await self._strategy._total(pairs.shares, mean)
+        operand, weights = _operands(arg, 2)
+        mean = self._computations.mean_of(result.member, _placed(weights.type_signature).member)
+        total = await self._strategy._total(
+            await self._zip_shares(structure.unnamed(weights, operand)), mean
+        )
         if await self._server.compute(await self._server.select(total, 1)) == 0:
             raise ComputationError("the weights add up to 0, so the mean is undefined.")
         return await self._report(total, mean)
@@ -244,6 +280,9 @@ _RULES: dict[operators.Operator, Callable[[FederatingExecutor, Any, Any], Awaita
     operators.ZIP_AT_CLIENTS: FederatingExecutor._zip,
     operators.ZIP_AT_SERVER: FederatingExecutor._zip,
     operators.SUM: FederatingExecutor._sum,
+    operators.MIN: functools.partial(FederatingExecutor._extreme, lowest=True),
+    operators.MAX: functools.partial(FederatingExecutor._extreme, lowest=False),
+    operators.SELECT: FederatingExecutor._select,
     operators.MEAN: FederatingExecutor._mean,
     operators.WEIGHTED_MEAN: FederatingExecutor._mean,
     operators.AGGREGATE: FederatingExecutor._aggregate,

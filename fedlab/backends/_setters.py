@@ -1,0 +1,18 @@
+"""Each `create_..._context` has a twin, `set_..._context`, that makes its result the default."""
+
+import inspect
+from collections.abc import Callable
+from typing import ParamSpec
+
+from fedlab.language.context_stack import Context, set_default_context
+
+P = ParamSpec("P")
+
+
+def setter(create: Callable[P, Context]) -> Callable[P, None]:
+    def set_context(*args: P.args, **kwargs: P.kwargs) -> None:
+        set_default_context(create(*args, **kwargs))
+
+    set_context.__doc__ = f"Makes the context of `{create.__name__}` the default one."
+    set_context.__signature__ = inspect.signature(create).replace(return_annotation=None)  # type: ignore[attr-defined]
+    return set_context

@@ -1,0 +1,45 @@
+"""Gives every placed value the all-equal bit that is usual for its placement."""
+
+from fedlab.compiler.passes import compiler_pass
+from fedlab.language import ir, operators, types
+from fedlab.language.types import FederatedType, FunctionType, Type
+
+
+@compiler_pass
+def normalize_all_equal_bit(root: ir.Node) -> ir.Node:
+    """Makes client values not all equal and server values all equal, so every map is plain."""
+    done: dict[int, ir.Node] = {}
+
+    def visit(node: ir.Node) -> ir.Node:
+        if id(node) not in done:
+            done[id(node)] = rewrite(node)
+        return done[id(node)]
+
+    def rewrite(node: ir.Node) -> ir.Node:
+        at = node.location
+        match node:
+            case ir.Reference():
+                return ir.Reference(node.name, _normal(node.type_signature), location=at)
+            case ir.Lambda(parameter_type=Type() as parameter):
+                body = visit(node.result)
+                return ir.Lambda(
+                    node.parameter_name, _normal(parameter), body, name=node.name, location=at
+                )
+            case ir.Intrinsic():
+                uri = operators.MAP.uri if node.operator is operators.MAP_ALL_EQUAL else node.uri
+                return ir.Intrinsic(uri, _normal(node.type_signature), location=at)
+        return ir.map_children(node, visit)
+
+    return visit(root)
+
+
+def _normal(type_spec: Type) -> Type:
+    def leaf(part: Type) -> Type:
+        if isinstance(part, FederatedType):
+            return FederatedType(part.member, part.placement)
+        if isinstance(part, FunctionType):
+            parameter = None if part.parameter is None else _normal(part.parameter)
+            return FunctionType(parameter, _normal(part.result))
+        return part
+
+    return types.map_leaves(leaf, type_spec)

@@ -1,0 +1,29 @@
+"""What makes a function on the IR a pass that users can apply."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from fedlab.frontend.computation import Computation
+from fedlab.frontend.parameters import Parameters
+from fedlab.language import ir
+from fedlab.language.errors import short_tracebacks
+
+Pass = Callable[[Any], Any]
+
+
+def compiler_pass(rewrite: Callable[[ir.Node], ir.Node]) -> Pass:
+    """The pass takes a computation or a node, and returns the same kind of thing."""
+
+    @short_tracebacks()
+    @functools.wraps(rewrite)
+    def run(comp: Any) -> Any:
+        if isinstance(comp, ir.Node):
+            return rewrite(comp)
+        if not isinstance(comp, Computation):
+            raise TypeError(f"Expected a computation with declared types, or its IR, not {comp!r}.")
+        node = rewrite(comp.to_building_block())
+        parameter = getattr(node.type_signature, "parameter", None)
+        return Computation(node, Parameters(comp._parameters.names, parameter))
+
+    return run

@@ -1,0 +1,127 @@
+"""Plain stand-ins for the secure operators, written in the language itself. They hide nothing."""
+
+import copy
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from fedlab.compiler.passes import compiler_pass
+from fedlab.frontend import builder, federated
+from fedlab.frontend.decorators import federated_computation, tf_computation
+from fedlab.graphs import arithmetic, tf
+from fedlab.language import containers, ir, operators, structure, types
+from fedlab.language.placements import CLIENTS
+
+
+@compiler_pass
+def replace_secure_operators(root: ir.Node) -> ir.Node:
+    """Replaces each secure operator by plain arithmetic that still checks range and modulus."""
+
+    def replace(node: ir.Node) -> ir.Node:
+        if not isinstance(node, ir.Intrinsic) or node.operator not in operators.SECURE:
+            return node
+        if node.operator is operators.SECURE_SELECT:
+            return ir.Intrinsic(operators.SELECT.uri, node.type_signature, location=node.location)
+        parameter = node.type_signature.parameter  # type: ignore[attr-defined]
+        body = _stand_in(node.operator, parameter, parameter._containers)
+
+        def at_the_users_line(part: ir.Node) -> ir.Node:
+            moved = copy.copy(part)
+            moved.location = node.location
+            return moved
+
+        return ir.transform(body, at_the_users_line)
+
+    return ir.transform(root, replace)
+
+
+def replace_secure_intrinsics_with_bodies(comp: Any) -> Any:
+    """Replaces each secure operator by plain arithmetic that still checks range and modulus.
+
+    A computation comes back as a computation. A node comes back, as in TensorFlow Federated, in a
+    pair with whether anything was replaced.
+    """
+    replaced = replace_secure_operators(comp)
+    return (
+        (replaced, replaced.fingerprint != comp.fingerprint)
+        if isinstance(comp, ir.Node)
+        else replaced
+    )
+
+
+@functools.lru_cache(64)
+def _stand_in(operator: operators.Operator, parameter: Any, cache_key: object) -> ir.Node:
+    """`cache_key` tells apart types that are equal but for their Python containers."""
+    member = parameter[0].member
+
+    def body(value: Any, bounds: Any) -> Any:
+        pairs = value, federated.federated_value(bounds, CLIENTS)
+        checked = federated.federated_map(_leafwise(_CHECKS[operator], member), pairs)
+        if operator is not operators.SECURE_MODULAR_SUM:
+            return federated.federated_sum(checked)
+
+        @federated_computation
+        def add(total: Any, client: Any) -> Any:
+            return _leafwise(add_modulo, member)((total, client, bounds))
+
+        zero = arithmetic.DEFAULT_FACTORY.sum_of(member).zero
+        zero = federated.to_value(zero, member)
+        return federated.federated_aggregate(
+            checked, zero, add, add, federated_computation(lambda total: total)
+        )
+
+    body.__name__ = operator.name
+    with builder.building(None):
+        return federated_computation(body, parameter).to_building_block()
+
+
+def _leafwise(rule: Callable[..., Any], member: types.Type) -> Any:
+    """A computation that takes values and then their bounds, and applies `rule` to each leaf."""
+
+    @tf.autograph.experimental.do_not_convert
+    def apply(given: Any) -> Any:
+        columns = map(structure.flatten, containers.from_container(given, recursive=True))
+        results = structure.pack_sequence_as(member, map(rule, *columns))
+        return types.to_containers(results, member, lambda leaf, _: leaf)
+
+    apply.__name__ = rule.__name__
+    return tf_computation(apply)
+
+
+def _require(condition: Any, *message: Any) -> None:
+    tf.Assert(tf.reduce_all(condition), message)
+
+
+def check_range(value: Any, max_input: Any) -> Any:
+    _require(max_input >= 0, "max_input is negative:", max_input)
+    within = (value >= 0) & (tf.cast(value, tf.uint64) <= tf.cast(max_input, tf.uint64))
+    _require(within, "a secure sum takes values from 0 to", max_input, "but got", value)
+    return value
+
+
+def check_bitwidth(value: Any, bitwidth: Any) -> Any:
+    _require((bitwidth >= 0) & (bitwidth <= 64), "bitwidth must be from 0 to 64, but is", bitwidth)
+    largest = tf.constant([2**bits - 1 for bits in range(65)], tf.uint64)
+    return check_range(
+        value, tf.gather(largest, tf.clip_by_value(tf.cast(bitwidth, tf.int32), 0, 64))
+    )
+
+
+def reduce_modulo(value: Any, modulus: Any) -> Any:
+    fits = tf.cast(tf.cast(modulus, value.dtype), modulus.dtype) == modulus
+    _require(
+        (modulus > 0) & fits, f"modulus must be a positive {value.dtype.name}, but is", modulus
+    )
+    return value % tf.maximum(tf.cast(modulus, value.dtype), 1)
+
+
+def add_modulo(total: Any, value: Any, modulus: Any) -> Any:
+    room = tf.cast(modulus, value.dtype) - value  # `total + value` itself might overflow.
+    return tf.where(total >= room, total - room, total + value)
+
+
+_CHECKS = {
+    operators.SECURE_SUM: check_range,
+    operators.SECURE_SUM_BITWIDTH: check_bitwidth,
+    operators.SECURE_MODULAR_SUM: reduce_modulo,
+}

@@ -1,0 +1,136 @@
+"""The executor that does not repeat work."""
+
+import collections
+import hashlib
+from collections.abc import Awaitable, Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+from fedlab.executors import base
+from fedlab.executors.base import Executor
+from fedlab.executors.forwarding import ForwardedValue, ForwardingExecutor
+from fedlab.frontend import conversion
+from fedlab.graphs import loader, tf, values
+from fedlab.language import ir, shapes, structure, types
+from fedlab.language.structure import Struct
+
+MAX_BYTES = 32 * 2**20
+
+
+class CachingExecutor(ForwardingExecutor):
+    """Gives `target_executor` an identical value or function once, and makes a pure call once.
+
+    A call that draws random numbers, prints, asserts or has any other effect always runs. The
+    cache keeps the latest `max_entries` values, and at most 32 MiB of tensors.
+    """
+
+    def __init__(self, target_executor: Executor, max_entries: int = 1000) -> None:
+        super().__init__(target_executor)
+        self._max_entries = max_entries
+        self._cache: collections.OrderedDict[Hashable, tuple[Any, int]] = collections.OrderedDict()
+        self._bytes = 0
+
+    async def create_value(self, value: Any, type_spec: Any = None) -> ForwardedValue:
+        value, type_spec = base.typed(value, type_spec)
+        value = _snapshot(conversion.convert(value, type_spec))
+        key = _digest("value", str(type_spec), _identify(value))
+        made = await self._once(
+            key, lambda: super(CachingExecutor, self).create_value(value, type_spec)
+        )
+        made._is_pure = isinstance(value, ir.Node) and _is_pure(value)
+        return made
+
+    async def create_call(self, fn: Any, arg: Any = None) -> ForwardedValue:
+        operands = [_key(fn), *([] if arg is None else [_key(arg)])]
+        key = _digest("call", *operands) if getattr(fn, "_is_pure", False) else None
+        return await self._once(key, lambda: super(CachingExecutor, self).create_call(fn, arg))
+
+    async def create_struct(self, elements: Any) -> ForwardedValue:
+        struct, struct_type = base.own_elements(elements, ForwardedValue)
+        key = _digest("struct", str(struct_type), *map(_key, struct))
+        return await self._once(key, lambda: super(CachingExecutor, self).create_struct(struct))
+
+    async def create_selection(self, source: Any, index: int) -> ForwardedValue:
+        position, _ = base.selected(base.own(source, ForwardedValue), index)
+        key = _digest("selection", _key(source), str(position))
+        return await self._once(
+            key, lambda: super(CachingExecutor, self).create_selection(source, position)
+        )
+
+    async def _once(self, key: str | None, make: Callable[[], Awaitable[Any]]) -> Any:
+        """With no key, the value cannot be recognised again."""
+        if key in self._cache:
+            self._cache.move_to_end(key)
+            # A new handle, because tracing notes on each which step of which call made it.
+            made: Any = ForwardedValue(self._cache[key][0], self)
+        else:
+            made = await make()
+            if key and key not in self._cache:
+                self._keep(key, made.internal_representation)
+        made._cache_key = key
+        return made
+
+    def _keep(self, key: str, target_value: Any) -> None:
+        size = _size(target_value.type_signature)
+        if size > MAX_BYTES:
+            return
+        self._cache[key] = target_value, size
+        self._bytes += size
+        while len(self._cache) > self._max_entries or self._bytes > MAX_BYTES:
+            self._bytes -= self._cache.popitem(last=False)[1][1]
+
+    def close(self) -> None:
+        self._cache.clear()
+        self._bytes = 0
+        super().close()
+
+
+def _key(value: Any) -> str | None:
+    return getattr(value, "_cache_key", None)
+
+
+def _digest(*parts: str | None) -> str | None:
+    return None if None in parts else hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def _snapshot(value: Any) -> Any:
+    """A tensor may share the memory of the user's array, which may change after it is cached."""
+    if isinstance(value, list):
+        return list(map(_snapshot, value))
+    if isinstance(value, Struct):
+        return structure.with_values(value, map(_snapshot, value))
+    return value.copy() if isinstance(value, np.ndarray) else value
+
+
+def _identify(value: Any) -> str | None:
+    """None for a dataset or loaded data, which may be different each time that it is read."""
+    if isinstance(value, Struct | list):
+        return _digest(*map(_identify, value))
+    if isinstance(value, ir.Node):
+        return None if any(isinstance(n, ir.Data) for n in ir.walk(value)) else value.fingerprint
+    if isinstance(value, tf.data.Dataset):
+        return None
+    plain = values.to_numpy(value) if isinstance(value, tf.Tensor) else value
+    array = np.array(plain, object) if isinstance(plain, bytes) else np.asarray(plain)
+    content = repr(array.tolist()).encode() if array.dtype == object else array.tobytes()
+    return f"{array.shape}{hashlib.sha256(content).hexdigest()}"
+
+
+def _is_pure(function: ir.Node) -> bool:
+    graphs = [node.graph for node in ir.walk(function) if isinstance(node, ir.CompiledComputation)]
+    has_operators = any(isinstance(node, ir.Intrinsic) for node in ir.walk(function))
+    takes_functions = any(
+        types.contains(t, types.FunctionType) for t in function.type_signature.children()
+    )
+    return not (has_operators or takes_functions or any(loader.load(g).is_stateful for g in graphs))
+
+
+def _size(type_spec: types.Type) -> int:
+    """A tensor whose size the type leaves open is charged an eighth of the cache."""
+    total = 0
+    for leaf in types.walk(type_spec) if not isinstance(type_spec, types.FunctionType) else ():
+        if isinstance(leaf, types.TensorType):
+            count = shapes.num_elements_in_shape(leaf.shape)
+            total += MAX_BYTES // 8 if count is None else count * (leaf.dtype.itemsize or 64)
+    return total

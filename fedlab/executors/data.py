@@ -1,0 +1,66 @@
+"""Data that is named by a URI, and loaded where it is used."""
+
+import abc
+from collections.abc import Mapping
+from typing import Any
+
+from fedlab.executors import base
+from fedlab.executors.base import Executor
+from fedlab.executors.forwarding import ForwardedValue, ForwardingExecutor
+from fedlab.frontend import conversion
+from fedlab.language import ir, structure
+from fedlab.language.structure import Struct
+from fedlab.language.types import StructType, Type
+from fedlab.proto import computation_pb2
+
+
+class DataBackend(abc.ABC):
+    """Knows what URIs stand for."""
+
+    @abc.abstractmethod
+    async def materialize(self, data: computation_pb2.Data, type_spec: Type) -> Any:
+        """The value for `data.uri`, in any form that could be an argument of type `type_spec`."""
+
+
+class DataBackendExample(DataBackend):
+    """Serves the values of a dict, whose keys are the URIs."""
+
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        self._values = dict(values)
+
+    async def materialize(self, data: computation_pb2.Data, type_spec: Type) -> Any:
+        if not data.uri:
+            raise ValueError("This Data block has no URI, so DataBackendExample cannot load it.")
+        if data.uri not in self._values:
+            known = ", ".join(map(repr, list(self._values)[:5]))
+            more = ", ..." if len(self._values) > 5 else ""
+            raise ValueError(f"DataBackendExample has no URI {data.uri!r}, only {known}{more}.")
+        return self._values[data.uri]
+
+
+class DataExecutor(ForwardingExecutor):
+    """Has `data_backend` load each `Data` block, and gives `target_executor` what it loaded."""
+
+    def __init__(self, target_executor: Executor, data_backend: DataBackend) -> None:
+        super().__init__(target_executor)
+        if not isinstance(data_backend, DataBackend):
+            raise TypeError(f"Expected a DataBackend, not {data_backend!r}.")
+        self._backend = data_backend
+
+    def describe(self) -> str:
+        return type(self._backend).__name__
+
+    async def create_value(self, value: Any, type_spec: Any = None) -> ForwardedValue:
+        value, type_spec = base.typed(value, type_spec)
+        loaded = await self._load(conversion.convert(value, type_spec), type_spec)
+        return await super().create_value(loaded, type_spec)
+
+    async def _load(self, value: Any, type_spec: Type) -> Any:
+        if isinstance(value, ir.Data):
+            loaded = await self._backend.materialize(computation_pb2.Data(uri=value.uri), type_spec)
+            subject = f"What {type(self._backend).__name__} loaded for {value.uri!r}"
+            return conversion.convert(loaded, type_spec, subject)
+        if isinstance(value, Struct) and isinstance(type_spec, StructType):
+            pairs = zip(value, type_spec, strict=True)
+            return structure.with_values(value, [await self._load(*pair) for pair in pairs])
+        return value

@@ -1,0 +1,54 @@
+"""The base of executors that hand every operation to one target."""
+
+from collections.abc import Coroutine
+from typing import Any
+
+from fedlab.executors import base
+from fedlab.executors.base import Executor, ExecutorValue, HeldValue
+from fedlab.language import structure
+
+
+class ForwardedValue(HeldValue):
+    """A value of the target."""
+
+    def __init__(self, target_value: ExecutorValue, executor: "ForwardingExecutor") -> None:
+        super().__init__(target_value, target_value.type_signature)
+        self._executor = executor
+
+    async def compute(self) -> Any:
+        return await self._executor._compute(self)
+
+
+class ForwardingExecutor(Executor):
+    """Subclasses override the operations that they have something to add to."""
+
+    def __init__(self, target: Executor) -> None:
+        self._target = base.checked_target(target)
+
+    async def create_value(self, value: Any, type_spec: Any = None) -> ForwardedValue:
+        return await self._forward(self._target.create_value(value, type_spec))
+
+    async def create_call(self, fn: Any, arg: Any = None) -> ForwardedValue:
+        argument = None if arg is None else _unwrap(arg)
+        return await self._forward(self._target.create_call(_unwrap(fn), argument))
+
+    async def create_struct(self, elements: Any) -> ForwardedValue:
+        struct, _ = base.own_elements(elements, ForwardedValue)
+        unwrapped = structure.with_values(struct, map(_unwrap, struct))
+        return await self._forward(self._target.create_struct(unwrapped))
+
+    async def create_selection(self, source: Any, index: int) -> ForwardedValue:
+        return await self._forward(self._target.create_selection(_unwrap(source), index))
+
+    async def _compute(self, value: ForwardedValue) -> Any:
+        return await self._run(value.internal_representation.compute())
+
+    async def _forward(self, operation: Coroutine[Any, Any, ExecutorValue]) -> ForwardedValue:
+        return ForwardedValue(await self._run(operation), self)
+
+    async def _run(self, operation: Coroutine[Any, Any, Any]) -> Any:
+        return await operation
+
+
+def _unwrap(value: Any) -> ExecutorValue:
+    return base.own(value, ForwardedValue).internal_representation

@@ -1,0 +1,81 @@
+"""The executor that counts what is sent to its target and fetched from it."""
+
+import collections
+import math
+import threading
+import warnings
+from typing import Any
+
+import numpy as np
+
+from fedlab.executors.base import Executor
+from fedlab.executors.forwarding import ForwardedValue, ForwardingExecutor
+from fedlab.frontend import conversion
+from fedlab.graphs import specs, tf
+from fedlab.language import ir
+from fedlab.language.types import StructType, TensorType, Type
+from fedlab.tracing import sizes
+from fedlab.tracing.sites import current_site
+
+MAX_ENTRIES = 1_000_000
+
+
+class Tally:
+    """The tensors that went one way: the count of elements, or of characters, and the dtype."""
+
+    def __init__(self) -> None:
+        self.bits = 0
+        self._by_client: dict[int, list[tuple[int, Any]]] = collections.defaultdict(list)
+        self._seen = 0
+        self._lock = threading.Lock()
+
+    def add(self, value: Any, type_spec: Type) -> None:
+        """Functions, sequences, and data that the receiver loads count as nothing."""
+        if isinstance(value, ir.Node):
+            return
+        if isinstance(type_spec, StructType):
+            for element, element_type in zip(value, type_spec, strict=True):
+                self.add(element, element_type)
+        elif isinstance(type_spec, TensorType):
+            dtype = specs.tf_dtype(type_spec.dtype)
+            count = sizes.payload(value) if dtype == tf.string else math.prod(np.shape(value))
+            width = {tf.string: 8, tf.bool: 1}.get(dtype) or 8 * dtype.size
+            with self._lock:
+                self.bits += count * width
+                self._seen += 1
+                if self._seen <= MAX_ENTRIES:
+                    self._by_client[current_site().serves.start].append((count, dtype))
+
+    def history(self) -> list[list[Any]]:
+        """Client by client, and for each in the order of time."""
+        if self._seen > MAX_ENTRIES:
+            message = f"A size history keeps its first {MAX_ENTRIES:,} entries; the bits are exact."
+            warnings.warn(message, stacklevel=3)
+        with self._lock:
+            return [list(entry) for _, row in sorted(self._by_client.items()) for entry in row]
+
+
+class SizingExecutor(ForwardingExecutor):
+    """Counts each tensor that `create_value` gives `target`, and each that `compute` takes back."""
+
+    def __init__(self, target: Executor, *, _tallies: tuple[Tally, Tally] | None = None) -> None:
+        super().__init__(target)
+        self._sent, self._fetched = _tallies or (Tally(), Tally())
+
+    @property
+    def broadcast_history(self) -> list[list[Any]]:
+        return self._sent.history()
+
+    @property
+    def aggregate_history(self) -> list[list[Any]]:
+        return self._fetched.history()
+
+    async def create_value(self, value: Any, type_spec: Any = None) -> ForwardedValue:
+        made = await super().create_value(value, type_spec)
+        self._sent.add(conversion.convert(value, made.type_signature), made.type_signature)
+        return made
+
+    async def _compute(self, value: ForwardedValue) -> Any:
+        result = await super()._compute(value)
+        self._fetched.add(result, value.type_signature)
+        return result

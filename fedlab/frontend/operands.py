@@ -1,0 +1,120 @@
+"""Checks on what the operators are given, with errors that say what to write instead."""
+
+from collections.abc import Callable
+from typing import Any
+
+from fedlab.frontend import builder, field_order, symbols
+from fedlab.language import dtypes, ir, source, structure, types
+from fedlab.language.placements import CLIENTS, Placement
+from fedlab.language.types import FederatedType, FunctionType, StructType, TensorType, Type
+
+
+def struct_of(*nodes: ir.Node) -> ir.Struct:
+    return ir.Struct(nodes, location=source.caller())
+
+
+def parameter_of(fn: Any) -> Type | None:
+    signature = getattr(fn, "type_signature", None)
+    return signature.parameter if isinstance(signature, FunctionType) else None
+
+
+def placed(operator: str, value: Any, wanted: Placement | None = None) -> tuple[ir.Node, Type]:
+    """`value` as one placed value, zipped if it is a struct of them, and its member's type."""
+    builder.require(operator)
+    node = symbols.to_node(value)
+    given = node.type_signature
+    leaves = structure.flatten(given)
+    if not leaves or not all(isinstance(leaf, FederatedType) for leaf in leaves):
+        raise TypeError(
+            f"{operator} needs placed values, but got {given}. Place a value with "
+            "fl.federated_value(value, fl.SERVER) or fl.federated_value(value, fl.CLIENTS)."
+        )
+    placement, *others = types.placements_in(given)
+    if others:
+        raise TypeError(
+            f"{operator} needs values that are in one place, but got {given}. To bring the "
+            "server's value to the clients, use fl.federated_broadcast."
+        )
+    if wanted not in (None, placement):
+        remedy = (
+            "Send it to the clients with fl.federated_broadcast."
+            if wanted is CLIENTS
+            else "Bring it to the server with fl.federated_sum, _mean or _aggregate."
+        )
+        raise TypeError(f"{operator} needs a value at {wanted}, but got {given}. {remedy}")
+    if isinstance(given, StructType):
+        node = symbols.zip_placed(node, placement)
+    assert isinstance(node.type_signature, FederatedType)
+    return node, node.type_signature.member
+
+
+def local_function(
+    operator: str, fn: Any, argument: Type | None, several: bool = False, gives: Type | None = None
+) -> tuple[ir.Node, Type]:
+    """`fn` as a function that can run in one place on `argument`, and the type that it returns.
+
+    `several` says that the argument's elements were written separately. If the result has the
+    fields of `gives`, it gets their order.
+    """
+    if hasattr(type(fn), "_node_for"):
+        node = fn._node_for(argument, several)
+    else:
+        node = fn if isinstance(fn, ir.Node) else symbols.to_node(fn)
+    signature, name = node.type_signature, getattr(node, "name", "the function")
+    if not isinstance(signature, FunctionType):
+        raise TypeError(f"{operator} needs a computation, but got a value of type {signature}.")
+    if any(types.placements_in(part.type_signature) for part in _outline(node)):
+        raise TypeError(
+            f"{operator} runs {name} in one place, so {name} cannot use placed values or federated "
+            "operators. Pass it what it needs as an argument of federated_map."
+        )
+    node = field_order.adapted(node, argument, gives)
+    signature = node.type_signature
+    assert isinstance(signature, FunctionType)
+    if not signature.accepts(argument):
+        takes, gets = ("no argument" if t is None else t for t in (signature.parameter, argument))
+        raise TypeError(f"{operator}: {name} takes {takes}, but would get {gets}.")
+    return node, signature.result
+
+
+def _outline(node: ir.Node) -> list[ir.Node]:
+    return [
+        node,
+        *(part for part in ir.walk(node) if isinstance(part, ir.Reference | ir.Intrinsic)),
+    ]
+
+
+def check_tensors(
+    operator: str, member: Type, allowed: Callable[[dtypes.DType], bool], what: str
+) -> None:
+    for leaf in structure.flatten(member):
+        if not isinstance(leaf, TensorType) or not allowed(leaf.dtype):
+            inside = "" if leaf is member else f" in {member}"
+            raise TypeError(
+                f"{operator} needs {what}, but got {leaf}{inside}. Convert it first, in a "
+                "tf_computation applied with fl.federated_map."
+            )
+
+
+def check_addable(
+    operator: str,
+    member: Type,
+    allowed: Callable[[dtypes.DType], bool] = dtypes.is_numeric,
+    what: str = "numbers",
+) -> None:
+    check_tensors(operator, member, allowed, what)
+    if not types.has_fixed_shape(member):
+        raise TypeError(
+            f"{operator} needs every size to be known, but got {member}. Declare the shape, or "
+            "use fl.federated_aggregate or fl.sequence_reduce."
+        )
+
+
+def zero_for(operator: str, zero: Any, accumulate: Any) -> ir.Node:
+    """The start of a fold. A constant takes the type of the total that `accumulate` declares."""
+    declared = parameter_of(accumulate)
+    total = declared[0] if isinstance(declared, StructType) and len(declared) == 2 else None
+    start = symbols.to_node(zero, total, f"The zero of {operator}")
+    if types.placements_in(start.type_signature):
+        raise TypeError(f"The zero of {operator} has no placement, but got {start.type_signature}.")
+    return start

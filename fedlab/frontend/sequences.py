@@ -1,0 +1,68 @@
+"""Operators on sequences. Given a placed sequence, each runs where that is."""
+
+from collections.abc import Callable
+from typing import Any
+
+from fedlab.frontend import builder, decorators, federated, operands, symbols
+from fedlab.frontend.symbols import Value
+from fedlab.language import ir, operators, types
+from fedlab.language.errors import short_tracebacks
+from fedlab.language.types import FederatedType, SequenceType, StructType, Type
+
+
+@short_tracebacks()
+def sequence_map(fn: Any, arg: Any) -> Value:
+    """Applies a computation to each element, lazily."""
+    node, element = _sequence("sequence_map", arg)
+    if isinstance(node.type_signature, FederatedType):
+        return _in_place("sequence_map", lambda sequence: sequence_map(fn, sequence), arg)
+    function, result = operands.local_function("sequence_map", fn, element)
+    argument = operands.struct_of(function, node)
+    return Value(symbols.apply(operators.SEQUENCE_MAP, argument, SequenceType(result)))
+
+
+@short_tracebacks()
+def sequence_reduce(value: Any, zero: Any, op: Any) -> Value:
+    """Folds the elements, in order, with `op(total, element)`, starting from `zero`."""
+    name = "sequence_reduce"
+    node, element = _sequence(name, value)
+    if isinstance(placed := node.type_signature, FederatedType):
+        if not types.placements_in(symbols.to_node(zero).type_signature):
+            zero = federated.federated_value(
+                Value(operands.zero_for(name, zero, op)), placed.placement
+            )
+        return _in_place(name, lambda pair: sequence_reduce(pair[0], pair[1], op), (value, zero))
+    start = operands.zero_for(name, zero, op)
+    first = StructType([start.type_signature, element])
+    function, total = operands.local_function(name, op, first, True, start.type_signature)
+    operands.local_function(name, function, StructType([total, element]))
+    if not total.is_assignable_from(start.type_signature):  # An empty sequence returns the zero.
+        total = operands.parameter_of(function)[0]  # type: ignore[index]
+    return Value(
+        symbols.apply(operators.SEQUENCE_REDUCE, operands.struct_of(node, start, function), total)
+    )
+
+
+@short_tracebacks()
+def sequence_sum(value: Any) -> Value:
+    """Adds up the elements."""
+    node, element = _sequence("sequence_sum", value)
+    operands.check_addable("sequence_sum", element)
+    if isinstance(node.type_signature, FederatedType):
+        return _in_place("sequence_sum", lambda sequence: sequence_sum(sequence), value)
+    return Value(symbols.apply(operators.SEQUENCE_SUM, node, element))
+
+
+def _sequence(operator: str, value: Any) -> tuple[ir.Node, Type]:
+    builder.require(operator)
+    node = symbols.to_node(value)
+    given = node.type_signature
+    member = given.member if isinstance(given, FederatedType) else given
+    if not isinstance(member, SequenceType):
+        raise TypeError(f"{operator} needs a sequence, placed or not, but got {given}.")
+    return node, member.element
+
+
+def _in_place(name: str, body: Callable[[Any], Value], placed: Any) -> Value:
+    body.__name__ = name
+    return federated.federated_map(decorators.federated_computation(body), placed)

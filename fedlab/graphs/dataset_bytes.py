@@ -1,0 +1,58 @@
+"""Datasets as bytes, so that they can go to another process."""
+
+import itertools
+from typing import Any
+
+from fedlab.graphs import datasets, graph_defs, tf
+from fedlab.graphs.datasets import Dataset
+from fedlab.language.types import Type
+
+MAX_COPIED_ELEMENTS = 100_000
+
+_IGNORE_STATE = 1  # Random ops count as state, and should go along.
+
+
+class UnserializableError(TypeError):
+    """TensorFlow cannot write this dataset as a graph."""
+
+
+def variant_to_bytes(variant: Any) -> bytes:
+    """The graph that rebuilds a dataset."""
+    try:
+        serialized = tf.raw_ops.DatasetToGraphV2(
+            input_dataset=variant, external_state_policy=_IGNORE_STATE, strip_device_assignment=True
+        ).numpy()
+    except tf.errors.OpError as error:
+        reason = graph_defs.reason(error)
+        raise UnserializableError(f"This dataset cannot leave its process: {reason}") from None
+    if graph_defs.calls_python(tf.compat.v1.GraphDef.FromString(serialized)):
+        raise TypeError(
+            "This dataset cannot leave its process, because it calls Python (a generator, "
+            "tf.py_function or tf.numpy_function). Build it from arrays with "
+            "tf.data.Dataset.from_tensor_slices, load it in the worker with a DataBackend, or use "
+            "a local context."
+        )
+    return bytes(serialized)
+
+
+def to_bytes(dataset: Dataset, element: Type) -> bytes:
+    """A dataset that uses a lookup table cannot be written as a graph, so its elements are."""
+    try:
+        return variant_to_bytes(datasets.to_variant(dataset))
+    except UnserializableError:
+        most = 0 if datasets.is_endless(dataset) else MAX_COPIED_ELEMENTS + 1
+        elements = list(itertools.islice(datasets.iterate(dataset, element), most))
+    if len(elements) == most:
+        raise TypeError(
+            "This dataset uses a lookup table or other state, so it can leave its process only as "
+            f"a copy of its elements, and it has more than {MAX_COPIED_ELEMENTS:,}. Batch it, or "
+            "shorten it with take()."
+        )
+    return variant_to_bytes(datasets.to_variant(datasets.from_elements(elements, element)))
+
+
+def from_bytes(serialized: bytes, element: Type) -> Dataset:
+    try:
+        return datasets.from_variant(tf.raw_ops.DatasetFromGraph(graph_def=serialized), element)
+    except tf.errors.OpError as error:
+        raise ValueError(f"These bytes are no dataset: {graph_defs.reason(error)}") from None

@@ -1,0 +1,61 @@
+"""Joins federating executors into one, with levels of aggregators where there are many."""
+
+import itertools
+from collections.abc import Callable, Sequence
+
+from fedlab.executors.base import Executor
+from fedlab.executors.factory import Cardinalities, ExecutorFactory
+from fedlab.executors.federating.executor import FederatingExecutor
+from fedlab.executors.federating.strategies import FederatedComposingStrategy
+from fedlab.executors.reference_resolving import ReferenceResolvingExecutor
+from fedlab.graphs.arithmetic import DEFAULT_FACTORY, TensorFlowComputationFactory
+from fedlab.language.placements import SERVER
+from fedlab.runtime import layout
+from fedlab.runtime.factories import check_count
+from fedlab.runtime.leaves import UnplacedExecutorFactory
+
+
+class ComposingExecutorFactory(ExecutorFactory):
+    """A whole stack over the executors of `flat_stack_fn(cardinalities)`, which hold the clients.
+
+    No node has more than `max_fanout` of them, or of other nodes, below it.
+    """
+
+    def __init__(
+        self,
+        *,
+        max_fanout: int,
+        unplaced_ex_factory: UnplacedExecutorFactory,
+        flat_stack_fn: Callable[[Cardinalities], Sequence[Executor]],
+        local_computation_factory: TensorFlowComputationFactory = DEFAULT_FACTORY,
+    ) -> None:
+        check_count("max_fanout", max_fanout, 2)
+        self._fanout = max_fanout
+        self._leaves = unplaced_ex_factory
+        self._flat_stack_fn = flat_stack_fn
+        self._computations = local_computation_factory
+
+    def create_executor(self, cardinalities: Cardinalities) -> Executor:
+        children = self._flat_stack_fn(cardinalities)
+        # A lone worker still needs the server to be here.
+        alone = len(children) == 1 and isinstance(children[0], FederatingExecutor)
+        return ReferenceResolvingExecutor(children[0] if alone else self._compose(children))
+
+    def _compose(self, children: Sequence[Executor]) -> Executor:
+        if len(children) > self._fanout:
+            remaining = iter(children)
+            sizes = layout.split_for_fanout(len(children), self._fanout)
+            children = [self._compose(list(itertools.islice(remaining, size))) for size in sizes]
+        strategy = FederatedComposingStrategy.factory(
+            self._leaves.create_executor(placement=SERVER),
+            children,
+            self._computations,
+            in_order=not self._leaves._threaded,
+        )
+        return FederatingExecutor(strategy, self._leaves.create_executor())
+
+    def clean_up_executor(self, cardinalities: Cardinalities) -> None:
+        """It keeps none of its stacks, so there is nothing to forget."""
+
+    def close(self) -> None:
+        self._leaves.close()

@@ -1,0 +1,76 @@
+"""The executors at the bottom of a stack, and the threads that they share."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from fedlab.executors.base import Executor
+from fedlab.executors.eager_tf import EagerTFExecutor
+from fedlab.executors.factory import Cardinalities, ExecutorFactory
+from fedlab.executors.loop_thread import LoopThread
+from fedlab.executors.reference_resolving import ReferenceResolvingExecutor
+from fedlab.executors.sequence import SequenceExecutor
+from fedlab.executors.thread_delegating import ThreadDelegatingExecutor
+from fedlab.graphs import devices
+from fedlab.language.placements import CLIENTS, Placement
+from fedlab.runtime.layout import CLIENT_THREADS
+
+LeafFn = Callable[[Any], Executor]
+
+
+class UnplacedExecutorFactory(ExecutorFactory):
+    """Makes the executor of a server or a cohort: a leaf, on one of a fixed pool of threads.
+
+    `leaf_executor_fn(device)` makes the leaf. Clients take `client_devices` in turn.
+    """
+
+    def __init__(
+        self,
+        *,
+        support_sequence_ops: bool = False,
+        can_resolve_references: bool = True,
+        server_device: Any = None,
+        client_devices: Sequence[Any] | None = (),
+        leaf_executor_fn: LeafFn = EagerTFExecutor,
+        threaded: bool = True,
+    ) -> None:
+        self._support_sequence_ops = support_sequence_ops
+        self._can_resolve_references = can_resolve_references
+        self._server_device = devices.checked(server_device)
+        self._client_devices = [devices.checked(device) for device in client_devices or [None]]
+        self._leaf_fn = leaf_executor_fn
+        self._threaded = threaded
+        self._server_thread = LoopThread("fedlab-server")
+        self._client_threads = [LoopThread(f"fedlab-clients-{i}") for i in range(CLIENT_THREADS)]
+        self._cohorts = itertools.count()
+
+    def create_executor(
+        self, cardinalities: Cardinalities | None = None, placement: Placement | None = None
+    ) -> Executor:
+        if cardinalities:
+            raise ValueError(f"An unplaced executor has no cardinalities, not {cardinalities}.")
+        if placement is CLIENTS:
+            return self._for_cohort(next(self._cohorts))
+        return self._make(self._server_device, self._server_thread, resolving=True)
+
+    def _for_cohort(self, index: int) -> Executor:
+        device = self._client_devices[index % len(self._client_devices)]
+        thread = self._client_threads[index % len(self._client_threads)]
+        return self._make(device, thread, self._can_resolve_references)
+
+    def _make(self, device: Any, thread: LoopThread, resolving: bool) -> Executor:
+        leaf = self._leaf_fn(device)
+        if not isinstance(leaf, Executor):
+            raise TypeError(f"leaf_executor_fn must return an Executor, not {leaf!r}.")
+        if self._support_sequence_ops:
+            leaf = SequenceExecutor(leaf)
+        if self._threaded:
+            leaf = ThreadDelegatingExecutor(leaf, _thread=thread)
+        return ReferenceResolvingExecutor(leaf) if resolving else leaf
+
+    def clean_up_executor(self, cardinalities: Cardinalities) -> None:
+        """It keeps none of its executors, so there is nothing to forget."""
+
+    def close(self) -> None:
+        for thread in (self._server_thread, *self._client_threads):
+            thread.close()

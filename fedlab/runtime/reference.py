@@ -1,0 +1,203 @@
+"""A direct interpreter of the IR, with no executors. It is the specification of the language.
+
+A value at the server, or one that all clients share, is the member itself. Any other value at the
+clients is a list. A function is a Python callable.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fedlab.graphs import arithmetic, datasets, loader, values
+from fedlab.language import ir, operators, steps, structure
+from fedlab.language.errors import ClientError, ClientFailure, ComputationError
+from fedlab.language.structure import Struct
+from fedlab.tracing import scopes
+
+_each_leaf = structure.map_structure
+
+
+@dataclasses.dataclass(frozen=True)
+class Held:
+    """A value, or a `Struct` of `Held`s, with the steps that made it, for the trace."""
+
+    value: Any
+    _origins: tuple[int, ...] = ()
+
+    @classmethod
+    def struct(cls, elements: Struct["Held"]) -> "Held":
+        return cls(elements, tuple(dict.fromkeys(o for item in elements for o in item._origins)))
+
+    def plain(self) -> Any:
+        return _each_leaf(lambda leaf: leaf.plain() if isinstance(leaf, Held) else leaf, self.value)
+
+
+@dataclasses.dataclass(frozen=True)
+class Function:
+    node: ir.Node
+    call: Callable[[Held | None], Held]
+
+    def __call__(self, *arguments: Any) -> Any:
+        """On plain values, as an operator calls it: a part of a step, and not one itself."""
+        argument = (
+            structure.unnamed(*arguments) if len(arguments) > 1 else next(iter(arguments), None)
+        )
+        with scopes.entered(scopes.Scope(None)):
+            return self.call(None if argument is None else Held(argument)).plain()
+
+
+class Interpreter:
+    def __init__(self, labels: Sequence[Any]) -> None:
+        self._labels = labels
+
+    def evaluate(self, node: ir.Node, scope: dict[str, Held]) -> Held:
+        match node:
+            case ir.Reference():
+                return scope[node.name]
+            case ir.Literal():
+                return Held(node.value)
+            case ir.Data():
+                node.refuse()
+            case ir.Selection():
+                source = self.evaluate(node.source, scope)
+                element = source.value[node.index]
+                return element if isinstance(element, Held) else Held(element, source._origins)
+            case ir.Struct():
+                elements = [self.evaluate(element, scope) for element in node.elements]
+                return Held.struct(structure.with_values(node.elements, elements))
+            case ir.Block():
+                scope = dict(scope)
+                for name, value in node.locals:
+                    scope[name] = self.evaluate(value, scope)
+                return self.evaluate(node.result, scope)
+            case ir.Call():
+                return self.step(node, *(self.evaluate(part, scope) for part in node.children()))
+        captured = {name: scope[name] for name in node.free_names}
+        return Held(Function(node, functools.partial(self._apply, node, captured)))
+
+    def step(self, call: ir.Call, function: Held, argument: Held | None = None) -> Held:
+        summary = steps.summarize(call)
+        with scopes.step(summary, call.location):
+            scopes.step_takes(argument)
+            try:
+                return function.value.call(argument)
+            except ComputationError as error:
+                if summary.kind != "call":
+                    error.step, error.where = steps.base_name(summary), call.location
+                    error.at_server = summary.kind != "local" and not isinstance(error, ClientError)
+                raise
+
+    def _apply(self, function: ir.Node, scope: dict[str, Held], argument: Held | None) -> Held:
+        if isinstance(function, ir.Lambda):
+            bound = {} if argument is None else {str(function.parameter_name): argument}
+            return self.evaluate(function.result, scope | bound)
+        given = None if argument is None else argument.plain()
+        if isinstance(function, ir.CompiledComputation):
+            return made_here(_each_leaf(values.to_numpy, loader.call(function, given)))
+        assert isinstance(function, ir.Intrinsic)
+        return made_here(self._operate(function.operator, given, function.type_signature))
+
+    def _operate(self, operator: operators.Operator, arg: Any, signature: Any) -> Any:
+        result = signature.result
+        match operator:
+            case operators.VALUE_AT_SERVER | operators.VALUE_AT_CLIENTS | operators.BROADCAST:
+                return arg
+            case operators.EVAL_AT_SERVER:
+                return arg()
+            case operators.EVAL_AT_CLIENTS:
+                return self._on_clients(lambda _: arg(), None)
+            case operators.APPLY:
+                return arg[0](arg[1])
+            case operators.MAP | operators.MAP_ALL_EQUAL:
+                shared = operator is operators.MAP_ALL_EQUAL
+                return arg[0](arg[1]) if shared else self._on_clients(arg[0], arg[1])
+            case operators.ZIP_AT_SERVER:
+                return arg
+            case operators.ZIP_AT_CLIENTS:
+                return self._zip(arg, signature.parameter)
+            case operators.SUM:
+                return _sum(self._clients(arg), result.member)
+            case operators.MIN | operators.MAX:
+                lowest = operator is operators.MIN
+                if not self._labels:
+                    return _each_leaf(lambda t: arithmetic.limit(t, lowest, True), result.member)
+                pick = functools.partial(_each_leaf, np.minimum if lowest else np.maximum)
+                return functools.reduce(pick, self._clients(arg))
+            case operators.MEAN:
+                return _mean(self._clients(arg), self._clients(1), result.member)
+            case operators.WEIGHTED_MEAN:
+                return _mean(self._clients(arg[0]), self._clients(arg[1]), result.member)
+            case operators.AGGREGATE:
+                value, zero, accumulate, _, report = arg
+                return report(functools.reduce(accumulate, self._clients(value), zero))
+            case operators.SELECT:
+                keys, _, whole, select = arg
+                parts = ([select(whole, key) for key in np.asarray(k)] for k in self._clients(keys))
+                return [datasets.from_elements(part, result.member.element) for part in parts]
+            case operators.SEQUENCE_MAP:
+                elements = functools.partial(
+                    datasets.iterate, arg[1], signature.parameter[1].element
+                )
+                return datasets.from_iterable(lambda: map(arg[0], elements()), result.element)
+            case operators.SEQUENCE_REDUCE:
+                sequence, zero, op = arg
+                return functools.reduce(
+                    op, datasets.iterate(sequence, signature.parameter[0].element), zero
+                )
+            case operators.SEQUENCE_SUM:
+                return _sum(datasets.iterate(arg, result), result)
+        return operators.refuse_secure(operator)
+
+    def _clients(self, value: Any) -> list[Any]:
+        return value if isinstance(value, list) else [value] * len(self._labels)
+
+    def _zip(self, value: Any, type_spec: Any) -> list[Any]:
+        if not isinstance(type_spec, Struct):
+            return self._clients(value)
+        fields = list(map(self._zip, value, type_spec))
+        return [
+            structure.with_values(type_spec, [f[i] for f in fields])
+            for i in range(len(self._labels))
+        ]
+
+    def _on_clients(self, function: Callable[[Any], Any], value: Any) -> list[Any]:
+        results, failures = [], []
+        for position, member in enumerate(self._clients(value)):
+            try:
+                results.append(function(member))
+            except ComputationError as error:
+                failures.append(ClientFailure(position, self._labels[position], error.reason))
+        if failures:
+            raise ClientError(failures)
+        return results
+
+
+def made_here(value: Any) -> Held:
+    step = scopes.current().step
+    return Held(value, (step.id,) if step else ())
+
+
+def _sum(members: Any, member_type: Any) -> Any:
+    zero = _each_leaf(lambda leaf: np.zeros(leaf.shape, leaf.dtype), member_type)
+    with np.errstate(all="ignore"):
+        return functools.reduce(functools.partial(_each_leaf, np.add), members, zero)
+
+
+def _mean(members: list[Any], weights: list[Any], member_type: Any) -> Any:
+    shares = np.array([np.float64(weight) for weight in weights])
+    if not members:
+        raise ComputationError("there are no clients, and the mean of nothing is undefined.")
+    if shares.sum() == 0:
+        raise ComputationError("the weights add up to 0, so the mean is undefined.")
+
+    def leaf_mean(leaf_type: Any, *leaves: Any) -> Any:
+        if len({np.shape(leaf) for leaf in leaves}) > 1:
+            raise ComputationError("the clients' values differ in shape.")
+        wide = np.array(leaves).astype(np.complex128 if leaf_type.dtype.kind == "c" else np.float64)
+        with np.errstate(all="ignore"):
+            return np.asarray(np.average(wide, axis=0, weights=shares)).astype(leaf_type.dtype)
+
+    return _each_leaf(leaf_mean, member_type, *members)

@@ -1,0 +1,66 @@
+"""The context that runs computations on the reference interpreter."""
+
+from typing import Any
+
+from fedlab.executors.data_descriptors import CardinalityFreeDataDescriptor
+from fedlab.frontend.computation import Computation
+from fedlab.frontend.ingestable import Ingestable
+from fedlab.language import ir, structure
+from fedlab.language.structure import Struct
+from fedlab.runtime import call
+from fedlab.runtime.contexts import ClosableContext
+from fedlab.runtime.factories import check_count
+from fedlab.runtime.invocation import Invocation
+from fedlab.runtime.reference import Function, Held, Interpreter, made_here
+from fedlab.tracing import scopes
+
+
+class ReferenceContext(ClosableContext):
+    """Interprets a program as it was written, on the calling thread. A trace gets its steps."""
+
+    def __init__(self, default_num_clients: int = 0) -> None:
+        super().__init__()
+        check_count("default_num_clients", default_num_clients, 0)
+        self._default_num_clients = default_num_clients
+
+    def invoke(self, comp: Computation, arg: Any) -> Any:
+        self._check_open()
+        invocation = Invocation(comp, self._title())
+        node, signature = comp.to_building_block(), comp.type_signature
+        with invocation.recorded(), scopes.span("invoke"):
+            arguments, roster = invocation.read_arguments(arg)
+            roster = invocation.settle_roster(roster, self._default_num_clients, comp)
+            interpreter = Interpreter(roster.labels)
+            held = []
+            for argument in arguments:
+                with call.argument_step(argument, invocation.at):
+                    held.append(made_here(_ingest(argument.value, interpreter)))
+            given = (
+                Held.struct(structure.unnamed(*held)) if len(held) > 1 else next(iter(held), None)
+            )
+            with call.whole_step(node, given):
+                result = interpreter.evaluate(node, {}).value.call(given)
+            with call.result_step(signature.result, result, invocation.at):
+                value = structure.map_structure(_without_closures, result.plain())
+        return call.to_python(value, signature.result, roster)
+
+
+def _ingest(value: Any, interpreter: Interpreter) -> Any:
+    if isinstance(value, list):
+        return [_ingest(member, interpreter) for member in value]
+    if isinstance(value, Struct):
+        return structure.with_values(value, [_ingest(element, interpreter) for element in value])
+    if isinstance(value, CardinalityFreeDataDescriptor):
+        given = [] if value._arg is None else [_ingest(value._arg, interpreter)]
+        return (
+            given[0]
+            if value._comp is None
+            else _ingest(value._comp.to_building_block(), interpreter)(*given)
+        )
+    if isinstance(value, Ingestable):
+        raise TypeError(f"{value!r} needs an executor, and the reference context has none.")
+    return interpreter.evaluate(value, {}).plain() if isinstance(value, ir.Node) else value
+
+
+def _without_closures(leaf: Any) -> Any:
+    return leaf.node if isinstance(leaf, Function) else leaf

@@ -1,0 +1,72 @@
+"""Local stacks that count what goes to the clients and comes back."""
+
+import dataclasses
+from typing import Any
+
+from fedlab.executors.base import Executor
+from fedlab.executors.eager_tf import EagerTFExecutor
+from fedlab.executors.factory import Cardinalities
+from fedlab.executors.sizing import SizingExecutor, Tally
+from fedlab.runtime.factories import ResourceManagingExecutorFactory
+from fedlab.runtime.layout import Layout
+from fedlab.runtime.leaves import LeafFn, UnplacedExecutorFactory
+from fedlab.runtime.local_stacks import local_stacks
+
+_Key = tuple[tuple[str, int], ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class SizeInfo:
+    """Running totals for each set of cardinalities, such as `(("CLIENTS", 3),)`.
+
+    A history has a `[count, dtype]` entry for each tensor, client by client. "Broadcast" is all
+    that clients were given, their own arguments too.
+    """
+
+    broadcast_history: dict[_Key, list[list[Any]]]
+    aggregate_history: dict[_Key, list[list[Any]]]
+    broadcast_bits: list[int]
+    aggregate_bits: list[int]
+
+
+class SizingExecutorFactory(ResourceManagingExecutorFactory):
+    """What `sizing_executor_factory` returns."""
+
+    def __init__(self, options: Layout, leaves: UnplacedExecutorFactory) -> None:
+        self._tallies: dict[_Key, tuple[Tally, Tally]] = {}
+        stacks = local_stacks(options, leaves, wrap_cohort=self._counted)
+        super().__init__(stacks.create_executor)
+        self._resources.callback(stacks.close)
+
+    def create_executor(self, cardinalities: Cardinalities) -> Executor:
+        self._tallies_for(cardinalities)
+        return super().create_executor(cardinalities)
+
+    def _tallies_for(self, cardinalities: Cardinalities) -> tuple[Tally, Tally]:
+        key = tuple(sorted((str(placement), count) for placement, count in cardinalities.items()))
+        return self._tallies.setdefault(key, (Tally(), Tally()))
+
+    def _counted(self, leaf: Executor, cardinalities: Cardinalities) -> Executor:
+        return SizingExecutor(leaf, _tallies=self._tallies_for(cardinalities))
+
+    def get_size_info(self) -> SizeInfo:
+        tallies = dict(self._tallies)
+        return SizeInfo(
+            {key: sent.history() for key, (sent, _) in tallies.items()},
+            {key: fetched.history() for key, (_, fetched) in tallies.items()},
+            [sent.bits for sent, _ in tallies.values()],
+            [fetched.bits for _, fetched in tallies.values()],
+        )
+
+
+def sizing_executor_factory(
+    default_num_clients: int = 0,
+    max_fanout: int | None = None,
+    clients_per_thread: int | None = None,
+    leaf_executor_fn: LeafFn = EagerTFExecutor,
+) -> SizingExecutorFactory:
+    """Local stacks with a `SizingExecutor` above each client's leaf. See `get_size_info()`."""
+    options = Layout(default_num_clients, max_fanout, clients_per_thread)
+    return SizingExecutorFactory(
+        options, UnplacedExecutorFactory(leaf_executor_fn=leaf_executor_fn)
+    )

@@ -1,0 +1,17 @@
+"""Shapes that federated algorithms share."""
+
+from fedlab.frontend.templates import (
+    AggregationProcess,
+    IterativeProcess,
+    MeasuredProcess,
+    MeasuredProcessOutput,
+)
+from fedlab.templates import errors
+
+__all__ = [
+    "AggregationProcess",
+    "IterativeProcess",
+    "MeasuredProcess",
+    "MeasuredProcessOutput",
+    "errors",
+]
