@@ -1,16 +1,16 @@
 """Redraws docs/images from real runs: `python docs/make_images.py`.
 
-The screenshot of the explorer needs Playwright, and chromium on the PATH.
+The screenshots need Playwright, and chromium on the PATH.
 """
 
 import shutil
-from collections.abc import Hashable, Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Page, sync_playwright
 
 import fedlab as fl
 
@@ -39,11 +39,32 @@ def fedavg(model: fl.Value, data: fl.Value) -> fl.Value:
     return fl.federated_map(update, (model, delta))
 
 
+@fl.federated_computation(fl.type_at_clients(tf.float32))
+def mean_reading(readings: fl.Value) -> fl.Value:
+    fl.federated_max(readings)
+    return fl.federated_mean(readings)
+
+
 def one_round(context: AbstractContextManager[object], labels: Iterable[Hashable]) -> fl.Trace:
     examples = {"x": np.ones([8, 4], np.float32), "y": np.ones(8, np.float32)}
     with context, fl.trace() as trace:
         fedavg(np.zeros(4, np.float32), dict.fromkeys(labels, examples))
     return trace
+
+
+@contextmanager
+def blank_page() -> Iterator[Page]:
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield browser.new_page(viewport={"width": 1100, "height": 1100}, device_scale_factor=1.5)
+        browser.close()
+
+
+def photograph_compilation(path: Path) -> None:
+    html = fl.framework.explain_compilation(mean_reading)._repr_html_()
+    with blank_page() as page:
+        page.set_content(f'<main style="font: 14px sans-serif; padding: 4px 12px">{html}</main>')
+        page.locator("main").screenshot(path=path)
 
 
 def photograph_explorer(trace: fl.Trace, path: Path) -> None:
@@ -59,14 +80,11 @@ def photograph_explorer(trace: fl.Trace, path: Path) -> None:
         const model = {get: name => state[name], on() {}};
         (await import(script)).default.render({model, el: document.body});
     }"""
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1100, "height": 1100}, device_scale_factor=1.5)
+    with blank_page() as page:
         state = widget.get_state()
         page.add_style_tag(content=state["_css"])
         page.evaluate(show, state)
         page.locator(".fedlab-explorer").screenshot(path=path)
-        browser.close()
 
 
 def main() -> None:
@@ -76,6 +94,8 @@ def main() -> None:
     trace.tree().save(IMAGES / "tree.png")
     trace.calls().save(IMAGES / "calls.png")
     photograph_explorer(trace, IMAGES / "explorer.png")
+    photograph_compilation(IMAGES / "compilation.png")
+    one_round(fl.contexts.local(max_fanout=3), range(10)).tree().save(IMAGES / "hierarchy.png")
     one_round(fl.contexts.localhost(workers=2), range(10)).tree().save(IMAGES / "workers.png")
 
 

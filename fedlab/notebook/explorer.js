@@ -1,9 +1,10 @@
 // The explorer's face. Users' text enters only as textContent, or inside SVG that Graphviz escaped.
 
 const PANES = { tree: "Executors", placements: "Placements", calls: "Calls" };
-const PIXELS_PER_POINT = 1.15;
+const PIXELS_PER_POINT = { alone: 1.15, together: 1 };
 // A picture scrolls rather than shrink below this.
-const FEWEST_PIXELS_PER_POINT = 0.6;
+const FEWEST_PIXELS_PER_POINT = 0.85;
+const WIDEST_CALLS = 0.4; // As a share of the placements' width.
 
 function make(tag, name, properties = {}, children = []) {
   const element = Object.assign(document.createElement(tag), properties);
@@ -12,7 +13,7 @@ function make(tag, name, properties = {}, children = []) {
   return element;
 }
 
-function drawPicture(paper, source) {
+function drawPicture(paper, source, pixelsPerPoint) {
   const parsed = new DOMParser().parseFromString(source, "image/svg+xml");
   const svg = document.importNode(parsed.documentElement, true);
   // Ids would clash with those of other pictures in the page.
@@ -23,9 +24,10 @@ function drawPicture(paper, source) {
   const points = svg.viewBox.baseVal.width;
   svg.removeAttribute("width");
   svg.removeAttribute("height");
-  svg.style.maxWidth = `${points * PIXELS_PER_POINT}px`;
+  svg.style.maxWidth = `${points * pixelsPerPoint}px`;
   svg.style.minWidth = `${points * FEWEST_PIXELS_PER_POINT}px`;
   paper.replaceChildren(svg);
+  return points;
 }
 
 function light(paper, keys) {
@@ -52,7 +54,7 @@ function render({ model, el }) {
     model.set(name, value);
     model.save_changes();
   };
-  const lastEvent = () => Math.max(0, model.get("_scene").events - 1);
+  const lastEvent = () => Math.max(0, model.get("_scene").stops - 1);
   const moveTo = (cursor) => send("cursor", Math.max(0, Math.min(cursor, lastEvent())));
   const moveBy = (steps) => moveTo(model.get("cursor") + steps);
 
@@ -65,9 +67,9 @@ function render({ model, el }) {
 
   const button = (name, textContent, label, onclick) =>
     make("button", name, { textContent, title: label, ariaLabel: label, onclick });
-  const previous = button("previous", "‹", "Previous event (←)", () => moveBy(-1));
-  const next = button("next", "›", "Next event (→)", () => moveBy(1));
-  const slider = make("input", "slider", { type: "range", min: 0, ariaLabel: "Event" });
+  const previous = button("previous", "‹", "Previous (←)", () => moveBy(-1));
+  const next = button("next", "›", "Next (→)", () => moveBy(1));
+  const slider = make("input", "slider", { type: "range", min: 0, ariaLabel: "Position" });
   slider.oninput = () => moveTo(slider.valueAsNumber);
   const position = make("span", "position");
   const sentence = make("div", "sentence", { ariaLive: "polite" });
@@ -108,11 +110,27 @@ function render({ model, el }) {
     moveBy(event.shiftKey ? 10 * steps : steps);
   };
 
+  // Beside the placements, which have the types, the calls need only their names.
+  const pictureIn = (name) => (name === "calls" && panes.dataset.view === "all" ? "brief" : name);
+
+  function showPictures() {
+    const { pictures } = model.get("_scene");
+    const widths = {};
+    const scale = PIXELS_PER_POINT[panes.dataset.view === "all" ? "together" : "alone"];
+    for (const name in papers) {
+      widths[name] = drawPicture(papers[name], pictures[pictureIn(name)], scale);
+    }
+    // Columns in proportion to their pictures draw both at one scale.
+    const share = Math.min(widths.calls / widths.placements, WIDEST_CALLS);
+    panes.style.setProperty("--fedlab-calls", `${share}fr`);
+    showMoment();
+  }
+
   function showPanes(view) {
     panes.dataset.view = view;
     for (const tab of tabs) tab.ariaPressed = tab.dataset.view === view;
     for (const pane of panes.children) pane.hidden = view !== "all" && pane.dataset.view !== view;
-    showMoment();
+    showPictures();
   }
 
   function showScene() {
@@ -122,24 +140,23 @@ function render({ model, el }) {
     facts.textContent = scene.facts;
     error.textContent = scene.error;
     slider.max = lastEvent();
-    slider.disabled = !scene.events;
+    slider.disabled = !scene.stops;
     const swatches = scene.legend.map((tone) => {
       const swatch = make("span", "swatch", { textContent: tone.name });
       Object.assign(swatch.style, { color: tone.ink, background: tone.fill, borderColor: tone.line });
       return swatch;
     });
     legend.replaceChildren(...swatches, make("span", "swatch fedlab-now", { textContent: "at work" }));
-    for (const name in papers) drawPicture(papers[name], scene.pictures[name]);
     showCursor();
-    showMoment();
+    showPictures();
   }
 
   function showCursor() {
     const cursor = model.get("cursor");
-    const events = model.get("_scene").events;
+    const { stops, unit } = model.get("_scene");
     const count = (number) => number.toLocaleString("en");
     slider.value = cursor;
-    position.textContent = events ? `event ${count(cursor + 1)} of ${count(events)}` : "no events";
+    position.textContent = stops ? `${unit} ${count(cursor + 1)} of ${count(stops)}` : "no events";
     // A button that is truly disabled would lose the focus, and the arrow keys with it.
     previous.ariaDisabled = cursor <= 0;
     next.ariaDisabled = cursor >= lastEvent();
@@ -157,7 +174,7 @@ function render({ model, el }) {
     sentence.textContent = sentence.title = moment.sentence;
     detail.textContent = moment.facts;
     showWaiting();
-    for (const name in papers) light(papers[name], moment.lit[name] ?? []);
+    for (const name in papers) light(papers[name], moment.lit[pictureIn(name)] ?? []);
   }
 
   const listeners = { _scene: showScene, call: showWaiting, cursor: showCursor, _moment: showMoment };

@@ -11,15 +11,21 @@ from typing import Any
 import anywidget
 import traitlets
 
-from fedlab.records.model import Run
+from fedlab.records.model import Event, Run, Step
 from fedlab.views import render, theme, words
-from fedlab.views.calls import draw_calls
+from fedlab.views.calls import draw_brief_calls, draw_calls
 from fedlab.views.drawing import tones_of
-from fedlab.views.narration import narrate
+from fedlab.views.folding import last_attempt
+from fedlab.views.narration import narrate, narrate_step
 from fedlab.views.placements import draw_placements
 from fedlab.views.tree import draw_tree
 
-_VIEWS = {"tree": draw_tree, "placements": draw_placements, "calls": draw_calls}
+_VIEWS = {
+    "tree": draw_tree,
+    "placements": draw_placements,
+    "calls": draw_calls,
+    "brief": draw_brief_calls,
+}
 
 
 def explore(runs: Sequence[Run], run: Run) -> "Explorer":
@@ -28,7 +34,10 @@ def explore(runs: Sequence[Run], run: Run) -> "Explorer":
 
 
 class Explorer(anywidget.AnyWidget):
-    """`cursor` is an index into the events of the call on show, and `call` one into the calls."""
+    """`cursor` is an index into the events of the call on show, and `call` one into the calls.
+
+    A call that ran without executors has no events, so there the cursor moves over its steps.
+    """
 
     _esm = Path(__file__).with_suffix(".js")
     _css = Path(__file__).with_suffix(".css")
@@ -53,11 +62,13 @@ class Explorer(anywidget.AnyWidget):
 
     @traitlets.validate("cursor")
     def _clamp_cursor(self, proposal: Any) -> int:
-        return max(0, min(proposal.value, len(self._events) - 1))
+        return max(0, min(proposal.value, len(self._stops) - 1))
 
     def _open(self, change: object = None) -> None:
         run = self._run = self._runs[self.call]
-        self._events = list(run.events)  # A run of executors used by hand may still grow.
+        by_step = bool(run.steps) and not run.executors
+        # A copy, since a run of executors used by hand may still grow.
+        self._stops: list[Event | Step] = list(last_attempt(run)[0] if by_step else run.events)
         self._steps = {step.id: step for step in run.steps}
         self._drawings = {name: draw(run) for name, draw in _VIEWS.items()}
         with self.hold_sync():
@@ -65,7 +76,8 @@ class Explorer(anywidget.AnyWidget):
                 "title": words.call_name(run),
                 "facts": words.call_facts(run) + _dropped(run),
                 "error": f"{theme.CROSS} {words.gist(run.error, 300)}" if run.error else "",
-                "events": len(self._events),
+                "stops": len(self._stops),
+                "unit": "step" if by_step else "event",
                 "legend": [vars(tone) for tone in tones_of(run)],
                 "pictures": {
                     name: render.render_svg(drawing.dot(titled=False, legend=False))
@@ -79,9 +91,11 @@ class Explorer(anywidget.AnyWidget):
         self._moment = {"call": self.call, "cursor": self.cursor, **self._describe()}
 
     def _describe(self) -> dict[str, object]:
-        if not self._events:
+        if not self._stops:
             return {"sentence": "This call has no events to step through.", "facts": "", "lit": {}}
-        event = self._events[self.cursor]
+        event = self._stops[self.cursor]
+        if isinstance(event, Step):
+            return self._describe_step(event)
         step = None if event.step is None else self._steps.get(event.step)
         facts = [event.op, f"on {event.thread}", words.duration(event.duration)]
         facts += [event.source.quote()] if event.source else []
@@ -89,6 +103,15 @@ class Explorer(anywidget.AnyWidget):
             "sentence": narrate(event, self._run, step),
             "facts": words.clip(" · ".join(facts), 200),
             "lit": {name: list(drawing.keys_of(event)) for name, drawing in self._drawings.items()},
+        }
+
+    def _describe_step(self, step: Step) -> dict[str, object]:
+        facts = [step.operator or step.kind, words.duration(step.end - step.start)]
+        facts += [step.source.quote()] if step.source else []
+        return {
+            "sentence": narrate_step(step),
+            "facts": words.clip(" · ".join(facts), 200),
+            "lit": {name: list(view.keys_of_step(step)) for name, view in self._drawings.items()},
         }
 
     def __repr__(self) -> str:

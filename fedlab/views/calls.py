@@ -3,7 +3,7 @@
 import numbers
 
 from fedlab.language.errors import count_of
-from fedlab.records.model import Event, Run, Step
+from fedlab.records.model import Run, Step
 from fedlab.views import labels, theme, words
 from fedlab.views.drawing import Drawing, card, new_graph
 from fedlab.views.flow import Flow
@@ -31,19 +31,26 @@ def draw_calls(run: Run, depth: int | None = 0) -> Drawing:
     return _Calls(run, depth).drawing
 
 
+def draw_brief_calls(run: Run) -> Drawing:
+    """The names of the steps alone, which fit a narrow column."""
+    return _Calls(run, 0, brief=True).drawing
+
+
 class _Calls:
-    def __init__(self, run: Run, depth: int | None) -> None:
-        graph = new_graph(nodesep="0.2", ranksep="0.26", newrank="true")
+    def __init__(self, run: Run, depth: int | None, brief: bool = False) -> None:
+        across, down = ("0.1", "0.42") if brief else ("0.2", "0.26")
+        graph = new_graph(nodesep=across, ranksep=down, newrank="true")
         explanation = "A step has the colour of its result. Arrows are values."
         self.drawing = drawing = Drawing.of_run("Calls", run, explanation, graph)
         steps, drawing.notes = last_attempt(run)
-        self.flow = Flow(steps)
+        self.flow = Flow(steps, brief)
         self.outline = Outline(run, depth)
         self.listed: list[Operation] = []
         self.left_out = 0
         shown = [None, *(item.id for item in self.flow.items if isinstance(item, Step))]
         self.share = _fair_share([len(self.outline.beneath(step)) for step in shown])
-        drawing.keys_of = self._keys_of
+        drawing.keys_of = lambda event: self._keys_of(event.step)
+        drawing.keys_of_step = lambda step: self._keys_of(step.id)
 
         if rows := self._rows(None):
             self._program(run, rows)
@@ -55,6 +62,8 @@ class _Calls:
             drawing.say(f"This call recorded no steps.{hint}")
         if depth != 0:
             drawing.subtitle += f" · depth {'unlimited' if depth is None else depth}"
+            if run.steps and not run.executors:
+                drawing.notes.append("This context has no executors, and so no operations.")
             if any(operation.count > 1 for operation in self.listed):
                 drawing.notes.append("Folded: like operations are one line, and × counts them.")
             if self.left_out:
@@ -65,8 +74,8 @@ class _Calls:
                 dropped = count_of(run.dropped_events, "operation")
                 drawing.notes.append(f"The trace dropped {dropped} of this call to save memory.")
 
-    def _keys_of(self, event: Event) -> list[str]:
-        return [self.flow.keys[event.step]] if event.step in self.flow.keys else []
+    def _keys_of(self, step: int | None) -> list[str]:
+        return [self.flow.keys[step]] if step in self.flow.keys else []
 
     def _program(self, run: Run, rows: list[Row]) -> None:
         """The operations that serve no one step."""

@@ -2,11 +2,13 @@
 
 from fedlab.language import ir
 from fedlab.language.steps import function_name
-from fedlab.views import pages, render, words
+from fedlab.records.model import Step
+from fedlab.views import labels, pages, words
 from fedlab.views.drawing import Drawing, new_graph
 from fedlab.views.flow import Flow
-from fedlab.views.ir_steps import steps_of
-from fedlab.views.picture import Picture, image_html
+from fedlab.views.ir_steps import read_steps
+from fedlab.views.labels import Row
+from fedlab.views.picture import Picture
 from fedlab.views.type_text import short_type
 
 
@@ -17,7 +19,6 @@ def dataflow(node: ir.Node) -> Picture:
 
 def computation_html(node: ir.Node) -> str:
     """What a computation shows as a cell's result."""
-    drawing = _draw(node)
     signature = str(node.type_signature)
     page = pages.fill(
         "computation.html",
@@ -26,7 +27,7 @@ def computation_html(node: ir.Node) -> str:
         source=node.location,
         signature=short_type(signature, 400),
         whole_signature=words.clip(signature, 4_000),
-        image=image_html(render.render_svg(drawing.dot(titled=False)), drawing, 1.05),
+        image=dataflow(node)._untitled_html(),
     )
     return str(page)
 
@@ -38,5 +39,13 @@ def _draw(node: ir.Node) -> Drawing:
         explanation="A step has the colour of its result. Arrows are values.",
         graph=new_graph(nodesep="0.2", ranksep="0.26", newrank="true"),
     )
-    Flow(steps_of(node)).draw(drawing)
+    steps, uses = read_steps(node)
+
+    def details(step: Step) -> list[Row]:
+        if not (names := uses.get(step.id)):
+            return []
+        text = words.clip(f"uses {words.tally(names)}", 54)
+        return [Row(labels.note(text), tooltip=words.some(names, 50))]
+
+    Flow(steps).draw(drawing, details)
     return drawing

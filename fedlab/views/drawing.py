@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 import graphviz
 
-from fedlab.records.model import Event, Run
+from fedlab.records.model import Event, Run, Step
 from fedlab.views import labels, theme, words
 from fedlab.views.labels import Row, Text
 
@@ -33,6 +33,18 @@ def card(tone: theme.Tone, fill: str | None = None, failed: bool = False) -> dic
     }
 
 
+def process_frame(process: str, index: int) -> dict[str, str]:
+    """The attributes of the frame around a process's executors. The first is the driver."""
+    return {
+        "label": labels.table([Row(Text(process, 12, theme.MUTED, bold=True))]),
+        "labeljust": "l",
+        "labelloc": "b" if index else "t",  # Arrows enter a worker from above.
+        "style": "rounded,dashed",
+        "color": theme.UNPLACED.line,
+        "margin": "9",
+    }
+
+
 def tones_of(run: Run) -> tuple[theme.Tone, ...]:
     """The colours for a call's legend. An executor may fail in a call that is then retried."""
     failed = run.error or any(executor.failed for executor in run.executors.values())
@@ -53,6 +65,7 @@ class Drawing:
     """What was folded, dropped or left out."""
     keys_of: Callable[[Event], Iterable[str]] = lambda event: ()
     """The ids of the parts that are at work during an event."""
+    keys_of_step: Callable[[Step], Iterable[str]] = lambda step: ()
 
     @classmethod
     def of_run(cls, view: str, run: Run, explanation: str, graph: graphviz.Digraph) -> "Drawing":
@@ -74,7 +87,7 @@ class Drawing:
         """A page that gives the title and the error, or the legend, can leave them out here."""
         rows = self._title() if titled else []
         rows += [Row(labels.note(line)) for note in self.notes for line in _wrap(note)]
-        extra = labels.legend(self.tones, self.explanation) if legend else ""
+        extra = labels.legend(self.tones, self.explanation) if legend and self.tones else ""
         graph = self.graph.copy()
         if rows or extra:
             graph.attr(label=labels.table(rows, extra=extra), labelloc="t", labeljust="l")

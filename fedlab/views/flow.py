@@ -1,6 +1,7 @@
 """Draws steps as boxes, and the values that pass between them as arrows."""
 
 import collections
+import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -13,7 +14,15 @@ from fedlab.views import labels, theme, words
 from fedlab.views.drawing import Drawing, card
 from fedlab.views.folding import Gap, fold, folding_note, key_of
 from fedlab.views.labels import Row, Text
-from fedlab.views.step_boxes import COLUMNS, draw_step, heading, step_lines
+from fedlab.views.special_steps import stand_in_around
+from fedlab.views.step_boxes import (
+    BRIEF_COLUMNS,
+    COLUMNS,
+    brief_heading,
+    draw_step,
+    heading,
+    step_lines,
+)
 
 MAX_STEPS = 45
 MAX_SIDE_BY_SIDE = 3
@@ -25,7 +34,8 @@ Details = Callable[[Step], list[Row]]
 class Flow:
     """The steps that fit in a picture, some of them standing for others."""
 
-    def __init__(self, steps: Sequence[Step]) -> None:
+    def __init__(self, steps: Sequence[Step], brief: bool = False) -> None:
+        self.brief = brief
         self.steps = {step.id: step for step in steps}
         files = {step.source.file for step in steps if step.source and not step.is_boundary}
         self.home = files.pop() if len(files) == 1 else None
@@ -73,10 +83,11 @@ class Flow:
 
     def draw(self, drawing: Drawing, details: Details = lambda step: []) -> list[str]:
         """Returns the names of the boxes, first step first."""
-        if self.home:
+        if self.home and not self.brief:
             drawing.notes.append(f"Line numbers are of {words.clip(Path(self.home).name, 60)}.")
-        drawing.notes += folding_note(self.items)
-        if closed := sum(step.id in self.closed for item in self.items for step in _steps_of(item)):
+        drawing.notes += [] if self.brief else folding_note(self.items)
+        closed = sum(step.id in self.closed for item in self.items for step in _steps_of(item))
+        if closed and not self.brief:
             drawing.notes.append(f"Folded: the steps inside {count_of(closed, 'nested call')}.")
         boxes = self._draw_inside(None, drawing.graph, drawing.lines, details, "")
         edges = {
@@ -106,24 +117,28 @@ class Flow:
             key = key_of(item)
             if isinstance(item, Gap):
                 rows = [Row(Text(item.title, 13, bold=True))]
-                rows.append(Row(labels.note(words.clip(item.contents, COLUMNS + 10))))
+                width = BRIEF_COLUMNS if self.brief else COLUMNS + 10
+                rows.append(Row(labels.note(words.clip(item.contents, width))))
                 style = card(theme.UNPLACED, theme.PAPER) | {"style": "rounded,dashed,filled"}
                 graph.node(key, labels.table(rows), id=key, **style)
                 lines.append(f"{indent}{item.title}: {item.contents}")
                 boxes.append(key)
                 continue
+            if stand_in_around(item, self.steps):  # Its frame has the line that the user wrote.
+                item = dataclasses.replace(item, source=None)
             extra = details(item)
             sources = [self.steps[source] for source in item.inputs if source in self.steps]
             lines += [indent + line for line in step_lines(item, sources, extra)]
             if not self.inside.get(item.id):
-                draw_step(graph, item, extra, self.home)
+                draw_step(graph, item, extra, self.home, self.brief)
                 boxes.append(key)
                 continue
             with graph.subgraph(name=f"cluster{item.id}") as frame:
                 tone = theme.FAILED if item.error else theme.UNPLACED
                 frame.attr(style="rounded,dashed", color=tone.line)
                 # Arrows would run through a cluster's own label, but they go around a node.
-                label = labels.table([*heading(item, self.home), *extra])
+                title = brief_heading(item) if self.brief else heading(item, self.home)
+                label = labels.table([*title, *extra])
                 frame.node(key, label, id=key, penwidth="0", margin="0.04,0.02")
                 inner = self._draw_inside(item.id, frame, lines, details, indent + "    ")
                 frame.edge(key, inner[0], style="invis", weight="50")

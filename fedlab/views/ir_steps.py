@@ -23,6 +23,11 @@ _Scope = ChainMap[str, _Origin]
 
 
 def steps_of(function: ir.Node) -> list[Step]:
+    return read_steps(function)[0]
+
+
+def read_steps(function: ir.Node) -> tuple[list[Step], dict[int, list[str]]]:
+    """The steps, and by step id the names of the code and data that an operator uses."""
     signature = function.type_signature
     if not isinstance(signature, types.FunctionType):
         raise TypeError(f"Only a function has a dataflow, not a value of type {signature}.")
@@ -36,12 +41,13 @@ def steps_of(function: ir.Node) -> list[Step]:
         local = steps.StepSummary("local", None, name, signature.parameter, signature.result)
         result = frozenset([reader.add(name, local, argument, function.location)])
     reader.add("result", steps.StepSummary("result", None, None, None, signature.result), result)
-    return reader.steps
+    return reader.steps, reader.uses
 
 
 class _Reader:
     def __init__(self) -> None:
         self.steps: list[Step] = []
+        self.uses: dict[int, list[str]] = {}
 
     def add(
         self,
@@ -106,6 +112,9 @@ class _Reader:
                 return self.read(node.result, scope, call)
             case ir.Call():
                 return self._call(node, scope, call)
+            case ir.Data():
+                loaded = steps.StepSummary("argument", "data", None, None, node.type_signature)
+                return frozenset([self.add(str(node), loaded, source=node.location, parent=call)])
         return frozenset()
 
     def _call(self, node: ir.Call, scope: _Scope, call: int | None) -> _Origin:
@@ -120,7 +129,22 @@ class _Reader:
             if len(self.steps) == first_inside:  # It only passes values on, so it is no step.
                 self.steps.pop()
             return result
-        return frozenset([self.add(name, summary, [function, argument], node.location, call)])
+        step = self.add(name, summary, [function, argument], node.location, call)
+        if summary.operator and node.argument is not None:
+            self.uses[step] = _uses(node.argument, named=summary.function is not None)
+        return frozenset([step])
+
+
+def _uses(argument: ir.Node, named: bool) -> list[str]:
+    """What the functions among an operator's arguments run. A step may be `named` after its own."""
+    names = []
+    for given in argument.children() if isinstance(argument, ir.Struct) else [argument]:
+        if isinstance(given, ir.CompiledComputation) and not named:
+            names.append(given.name)
+        elif isinstance(given, ir.Lambda):
+            parts = (child for part in ir.walk(given) for child in part.children())
+            names += [str(p) for p in parts if isinstance(p, ir.CompiledComputation | ir.Data)]
+    return names
 
 
 def _makers(origin: _Origin) -> frozenset[int]:

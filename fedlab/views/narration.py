@@ -1,7 +1,8 @@
-"""Says in one plain line what an event is."""
+"""Says in one plain line what an event is, or a step."""
 
 from fedlab.records.model import DRIVER, Event, Run, Step
 from fedlab.views import theme, words
+from fedlab.views.special_steps import is_select, weighted_types
 from fedlab.views.stacks import is_aggregator
 from fedlab.views.type_text import short_type
 
@@ -19,6 +20,37 @@ def narrate(event: Event, run: Run, step: Step | None) -> str:
     sentence = f"{_purpose(step)}: {who} {_action(event)}."
     failure = f" {theme.CROSS} It failed: {words.gist(event.error, 160)}" if event.error else ""
     return sentence + failure
+
+
+def narrate_step(step: Step) -> str:
+    """For a context that has steps, but no executors to tell of."""
+    name = words.clip(step.name, 40)
+    subject = {"result": "The result", "argument": f"Argument {name}"}.get(step.kind)
+    gives = f"{'as' if subject else 'which gives'} {short_type(step.result_type, 60)}"
+    if step.error:
+        failure = f"{theme.CROSS} It failed: {words.gist(step.error, 160)}"
+        return f"{subject or f'Step {name}:'} {_work(step)}. {failure}"
+    return f"{subject or f'Step {name}:'} {_work(step)}, {gives}."
+
+
+def _work(step: Step) -> str:
+    if is_select(step):
+        return "each client sends its keys and gets its own parts"
+    if weighted_types(step):
+        return "the clients' values and weights are combined at the server"
+    places = {"clients": "on each client", "server": "at the server"}
+    where = places.get(step.result_placement or "", "with no placement")
+    function = words.clip(step.function or step.operator or step.name, 40)
+    return {
+        "argument": "is handed in",
+        "result": "is handed back",
+        "broadcast": "the server sends one value to every client",
+        "aggregate": "the clients' values are combined at the server",
+        "place": f"a value is put {where}",
+        "zip": f"values are paired up {where}",
+        "select": f"a field is picked {where}",
+        "call": f"the computation {function} is called",
+    }.get(step.kind, f"{function} runs {where}")
 
 
 def _purpose(step: Step | None) -> str:

@@ -57,6 +57,11 @@ class Picture:
     def _repr_html_(self) -> str:
         return str(image_html(self.svg, self._drawing))
 
+    def _untitled_html(self, legend: bool = True) -> str:
+        """For a page that gives it a heading of its own."""
+        svg = render.render_svg(self._drawing.dot(titled=False, legend=legend))
+        return image_html(svg, self._drawing, 1.05)
+
 
 def image_html(svg: str, drawing: Drawing, pixels_per_point: float = 1.15) -> str:
     """An `<img>`, since an untrusted notebook drops SVG in any other form."""

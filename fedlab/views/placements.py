@@ -3,23 +3,24 @@
 import collections
 from collections.abc import Iterator
 
-from fedlab.language.errors import name_clients
 from fedlab.records.model import Event, Run, Step
 from fedlab.views import theme, words
 from fedlab.views.board import Board
+from fedlab.views.captions import captions_of, pill_name
 from fedlab.views.drawing import Drawing, card
-from fedlab.views.folding import Gap, folding_note, is_plumbing, key_of, last_attempt
+from fedlab.views.folding import Gap, folding_note, key_of, last_attempt
 from fedlab.views.labels import Row, Text
 from fedlab.views.phases import Phase, phases_of
 from fedlab.views.picture import Picture
 from fedlab.views.seats import FIGURE_LEFT, MAX_SEATS, MIDDLE, Seat, client_seats, lone_seat
+from fedlab.views.special_steps import is_stand_in
 from fedlab.views.type_text import short_type
 
 # Left to right, in points: a band's name, the figure, and a caption for each step.
-CAPTION_LEFT, CAPTION_WIDTH = 476, 364
-WIDTH = CAPTION_LEFT + CAPTION_WIDTH + 4
+CAPTION_LEFT, PER_COLUMN = 476, 7.4
 ROW, HEADER, PADDING = 38, 22, 8
-COLUMNS = 49
+FEWEST_COLUMNS, COLUMNS = 34, 49
+SIMULATED = "Secure operators are simulated: the clients' values cross in the clear."
 
 
 def placements(run: Run) -> Picture:
@@ -40,6 +41,7 @@ class _Placements:
         self.keys: dict[int | None, list[str]] = collections.defaultdict(list)
         self.owners: dict[str, Seat] = {}
         self.drawing.keys_of = self._keys_of
+        self.drawing.keys_of_step = lambda step: self.keys.get(step.id, ())
         self.seats = client_seats(run)
         self.top = 0.0
 
@@ -54,17 +56,28 @@ class _Placements:
             folded = len(run.clients) - MAX_SEATS + 1
             self.drawing.notes.append(f"Folded: {folded:,} clients share one column.")
         self.drawing.notes += folding_note([item for item in story if isinstance(item, Gap)])
-        for item in story:
+        self.drawing.notes += [SIMULATED] * any(map(is_stand_in, steps))
+        self.caption_width = PER_COLUMN * (self._caption_columns(story) + 3)
+        self.width = CAPTION_LEFT + self.caption_width + 4
+        for previous, item in zip([None, *story], story, strict=False):
             if isinstance(item, Gap):
                 self._gap(item)
             elif item.crosses:
                 self._crossing(item)
             else:
+                self.top += 4 * (isinstance(previous, Phase) and not previous.crosses)
                 self._band(item)
         for step in steps:
             if step.kind == "result":
                 self._result(step)
         self._lend_keys()
+
+    def _caption_columns(self, story: list[Phase | Gap]) -> int:
+        """No more than the captions need, since a narrower picture can be shown larger."""
+        steps = [step for item in story if isinstance(item, Phase) for step in item.steps]
+        captions = [caption for step in steps for caption in captions_of(step, self.steps)]
+        texts = [text for caption in captions for text in (caption.title, caption.types(COLUMNS))]
+        return min(COLUMNS - 2, max([FEWEST_COLUMNS, *map(words.columns, texts)]))
 
     def _key(self, step: Step, seat: Seat | None = None) -> str:
         keys = self.keys[step.id]
@@ -91,7 +104,7 @@ class _Placements:
         tone, board = theme.tone_of(phase.where), self.board
         inner = HEADER + ROW * len(phase.steps) + (0 if phase.steps else 6)
         height = inner + 2 * PADDING
-        board.box(0, self.top, WIDTH, height, style="rounded,filled", fillcolor=tone.wash)
+        board.box(0, self.top, self.width, height, style="rounded,filled", fillcolor=tone.wash)
         name = phase.where.upper()
         count = {"server": "×1", "clients": f"×{len(self.run.clients):,}"}.get(phase.where, "")
         rows = [Row(Text(name, 13 if count else 11, tone.ink, bold=True))]
@@ -118,17 +131,22 @@ class _Placements:
             for seat in seats:
                 self._pill(step, seat, top + HEADER + ROW * index, tone)
             self._caption(step, top + HEADER + ROW * index, "  ")
-        self.top += height + (4 if phase.where == "unplaced" else 0)
+        if phase.idle:
+            text = "the call failed before any step here" if self.run.error else "no step ran here"
+            row = Row(Text(text, 13, theme.MUTED))
+            board.box(CAPTION_LEFT, self.top, self.caption_width, height, [row])
+            self.drawing.lines.append(f"  {text}")
+        self.top += height
 
     def _pill(self, step: Step, seat: Seat, top: float, tone: theme.Tone) -> None:
         """Code is a box with an outline; data that was handed in is one without."""
-        name = step.function or (step.name if step.is_boundary else step.operator) or step.name
-        name = name.removeprefix("federated_") if name == step.operator else name
+        name = pill_name(step)
         style = {"style": "filled", "fillcolor": tone.wash}
         ink = theme.MUTED
         if not step.is_boundary:
             style, ink = card(tone, theme.PAPER), theme.INK
-        blamed = not step.failed_clients or not seat.clients.isdisjoint(step.failed_clients)
+        anyone = not (step.failed_clients and seat.clients)
+        blamed = anyone or not seat.clients.isdisjoint(step.failed_clients)
         if step.error and blamed:
             style = card(theme.FAILED, failed=True)
             name, ink = f"{theme.CROSS} {name}", theme.FAILED.ink
@@ -146,38 +164,25 @@ class _Placements:
         )
 
     def _caption(self, step: Step, top: float, bullet: str) -> None:
-        title, ink = _title(step), theme.INK
-        if step.kind in ("broadcast", "aggregate") and (senders := self._senders(step)):
-            title += f" of {words.some(senders, 2)}"
-        if step.error:
-            who = f" on {name_clients(step.failed_clients, 3)}" if step.failed_clients else ""
-            title, ink = f"{theme.CROSS} {step.name} failed{who}", theme.FAILED.ink
-        types = _types(step)
+        ink = theme.FAILED.ink if step.error else theme.INK
         tooltip = [" → ".join(filter(None, [step.operand_type, step.result_type]))]
         tooltip += [step.source.quote()] if step.source else []
         tooltip += [step.error] if step.error else []
-        rows = [
-            Row(Text(words.clip(title, COLUMNS), 13, ink, bold=not step.is_boundary), padding=0),
-            Row(Text(types, 12, theme.MUTED, mono=True), tooltip="\n".join(tooltip), padding=0),
-        ]
-        self.board.box(CAPTION_LEFT, top, CAPTION_WIDTH, ROW - 2, rows, id=self._key(step))
-        self.drawing.lines.append(f"{bullet}{title}: {_types(step, 80)}")
+        rows = []
+        for caption in captions_of(step, self.steps):
+            title = Text(words.clip(caption.title, COLUMNS), 13, ink, bold=not step.is_boundary)
+            types = Text(caption.types(COLUMNS), 12, theme.MUTED, mono=True)
+            rows += [Row(title, padding=0), Row(types, tooltip="\n".join(tooltip), padding=0)]
+            self.drawing.lines.append(f"{bullet}{caption.title}: {caption.types(80)}")
+        height = self._height(step) - 2
+        self.board.box(CAPTION_LEFT, top, self.caption_width, height, rows, id=self._key(step))
 
-    def _senders(self, step: Step) -> list[str]:
-        """The steps whose values this one takes, seen through any zips and selections."""
-        names, seen, pending = [], set(), list(reversed(step.inputs))
-        while pending:
-            source = self.steps.get(pending.pop())
-            if source and source.id not in seen:
-                seen.add(source.id)
-                if is_plumbing(source):
-                    pending += reversed(source.inputs)
-                elif source.result_placement == step.operand_placement:
-                    names.append(source.function or source.name)
-        return names
+    def _height(self, step: Step) -> int:
+        return ROW * len(captions_of(step, self.steps))
 
     def _crossing(self, phase: Phase) -> None:
-        height = max(56, ROW * len(phase.steps) + 12)
+        captions = sum(map(self._height, phase.steps))
+        height = max(56, captions + 12)
         down = phase.where == "down"
         tone = theme.SERVER if down else theme.CLIENTS
         tone = theme.FAILED if any(step.error for step in phase.steps) else tone
@@ -197,16 +202,17 @@ class _Placements:
                 arrowsize="0.9",
                 style="solid" if len(seat.clients) == 1 else "dashed",
             )
-        first = self.top + (height - ROW * len(phase.steps)) / 2
-        for index, step in enumerate(phase.steps):
-            self._caption(step, first + ROW * index, "    ↓ ")
+        top = self.top + (height - captions) / 2
+        for step in phase.steps:
+            self._caption(step, top, "    ↓ ")
+            top += self._height(step)
         self.top += height
 
     def _gap(self, gap: Gap) -> None:
         text = f"{gap.title}: {gap.contents}"
-        row = Row(Text(words.clip(text, 110), 12, theme.MUTED), align="CENTER")
+        row = Row(Text(words.clip(text, 100), 12, theme.MUTED), align="CENTER")
         style = card(theme.UNPLACED, theme.PAPER) | {"style": "rounded,dashed,filled"}
-        self.board.box(0, self.top + 8, WIDTH, 28, [row], id=key_of(gap), **style)
+        self.board.box(0, self.top + 8, self.width, 28, [row], id=key_of(gap), **style)
         self.keys.update({step.id: [key_of(gap)] for step in gap.steps})
         self.drawing.lines.append(text)
         self.top += 44
@@ -215,29 +221,9 @@ class _Placements:
         ink = theme.FAILED.ink if step.error else theme.MUTED
         name = Text(f"{theme.CROSS} result" if step.error else "returns", 12, ink, bold=True)
         self.board.box(4, self.top + 4, FIGURE_LEFT - 6, 24, [Row(name)])
-        text = short_type(step.result_type, 2 * COLUMNS)
+        text = short_type(step.result_type, int((self.width - FIGURE_LEFT) / PER_COLUMN) - 1)
         row = Row(Text(text, 12, ink, mono=True), tooltip=step.result_type)
         self.board.box(
-            FIGURE_LEFT, self.top + 4, WIDTH - FIGURE_LEFT, 24, [row], id=self._key(step)
+            FIGURE_LEFT, self.top + 4, self.width - FIGURE_LEFT, 24, [row], id=self._key(step)
         )
         self.drawing.lines.append(f"{name.text} {text}")
-
-
-def _title(step: Step) -> str:
-    if step.kind == "argument":
-        return f"argument {step.name}"
-    if step.operator and step.function:
-        return f"{step.operator}({step.function})"
-    return step.operator or step.function or step.name
-
-
-def _types(step: Step, width: int = COLUMNS) -> str:
-    """What a step makes; and for a crossing, what it takes too if there is room."""
-    both = f"{step.operand_type} → {step.result_type}"
-    if (
-        step.kind in ("broadcast", "aggregate")
-        and step.operand_type
-        and words.columns(both) <= width
-    ):
-        return both
-    return short_type(step.result_type, width)

@@ -2,10 +2,11 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
-from fedlab.records.model import DRIVER, ExecutorRecord, Run
+from fedlab.records.model import DRIVER, ExecutorRecord, Op, Run
+from fedlab.views import words
 
 Chain = list[ExecutorRecord]
 """Executors of one process and placement, each the only child of the one before."""
@@ -15,6 +16,7 @@ Folding = Literal["none", "leaves", "groups", "processes"]
 MAX_UNFOLDED = 5
 MAX_ABREAST = 7
 MAX_STACKS = 40
+MAX_BRANCHES = 20
 
 
 @dataclasses.dataclass
@@ -42,9 +44,7 @@ class Stack:
 
 def stacks_of(run: Run) -> list[Stack]:
     """The roots, folded no more than it takes to fit the width of a page."""
-    below: dict[str | None, list[ExecutorRecord]] = collections.defaultdict(list)
-    for executor in run.executors.values():
-        below[executor.parent if executor.parent in run.executors else None].append(executor)
+    below = _below(run)
     folding: Folding
     for folding in ("none", "leaves", "groups", "processes"):
         roots = _stacks(below[None], below, folding)
@@ -53,6 +53,28 @@ def stacks_of(run: Run) -> list[Stack]:
             break
     _prune(roots)
     return roots
+
+
+def small_hierarchy(run: Run) -> list[Stack]:
+    """The roots, unfolded, if the clients are in groups and few enough to draw every branch."""
+    below = _below(run)
+    roots = _stacks(below[None], below, "none")
+    stacks = [stack for root in roots for stack in root.walk()]
+    branches = sum(stack.top.placement == "clients" for stack in stacks)
+    grouped = any(_nearby(child) for stack in stacks for child in _nearby(stack))
+    small = 1 < branches <= MAX_BRANCHES and len(stacks) <= 4 * MAX_BRANCHES
+    return roots if grouped and small else []
+
+
+def _nearby(stack: Stack) -> list[Stack]:
+    return [child for child in stack.children if child.top.process == stack.top.process]
+
+
+def _below(run: Run) -> dict[str | None, list[ExecutorRecord]]:
+    below: dict[str | None, list[ExecutorRecord]] = collections.defaultdict(list)
+    for executor in run.executors.values():
+        below[executor.parent if executor.parent in run.executors else None].append(executor)
+    return below
 
 
 def levels_of(roots: list[Stack]) -> Iterator[list[Stack]]:
@@ -124,3 +146,17 @@ def is_aggregator(executor: ExecutorRecord, run: Run) -> bool:
             return True
         executor = parent
     return False
+
+
+def counts_of(records: Iterable[ExecutorRecord]) -> collections.Counter[Op]:
+    total: collections.Counter[Op] = collections.Counter()
+    for record in records:
+        total.update(record.counts)
+    return total
+
+
+def process_of(stack: Stack) -> str:
+    names = list(dict.fromkeys(words.clip(chain[0].process, 30) for chain in stack.chains))
+    if len(names) == 1:
+        return f"{names[0]} · pid {stack.top.pid}"
+    return f"{len(names):,} processes: {names[0]} … {names[-1]}"

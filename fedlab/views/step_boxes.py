@@ -8,9 +8,11 @@ from fedlab.views import labels, theme, words
 from fedlab.views.drawing import card
 from fedlab.views.folding import is_plumbing, key_of
 from fedlab.views.labels import Row, Text
+from fedlab.views.special_steps import is_select, is_stand_in, weighted_types
 from fedlab.views.type_text import short_type
 
 COLUMNS = 44
+BRIEF_COLUMNS = 28
 
 
 def _name(step: Step) -> str:
@@ -18,8 +20,14 @@ def _name(step: Step) -> str:
 
 
 def _role(step: Step) -> str:
+    if is_stand_in(step):
+        return "simulated"
+    if is_select(step):
+        return "keys up, parts down"
+    if weighted_types(step):
+        return "weighted"
     roles = {"call": "federated computation", "local": "TensorFlow", "select": "selection"}
-    role = roles.get(step.kind) or step.operator or step.kind
+    role = (step.kind != "select" and step.operator) or roles.get(step.kind) or step.kind
     return "" if step.name.startswith(role) else role
 
 
@@ -41,22 +49,36 @@ def heading(step: Step, home: str | None) -> list[Row]:
     return rows
 
 
-def draw_step(graph: graphviz.Digraph, step: Step, extra: list[Row], home: str | None) -> None:
+def draw_step(
+    graph: graphviz.Digraph, step: Step, extra: list[Row], home: str | None, brief: bool
+) -> None:
     tone = theme.tone_of(step.result_placement)
     types = " → ".join(filter(None, [step.operand_type, step.result_type]))
     if is_plumbing(step):
         rows = [Row(labels.note(_name(step)), tooltip=types, padding=0)]
         style = card(tone, tone.wash) | {"penwidth": "0.7", "margin": "0.09,0.04"}
     else:
-        rows = heading(step, home)
-        rows.append(Row(labels.code(short_type(step.result_type, COLUMNS)), tooltip=types))
-        if step.error:
-            failure = labels.note(_failure(step, COLUMNS + 8), theme.FAILED.ink)
-            rows.append(Row(failure, fill=theme.FAILED.wash, tooltip=step.error))
+        rows = brief_heading(step) if brief else [*heading(step, home), *_outcome(step, types)]
         style = card(tone, failed=bool(step.error))
         if step.is_boundary:
             style |= {"style": "filled", "fillcolor": tone.wash}
     graph.node(key_of(step), labels.table([*rows, *extra]), id=key_of(step), **style)
+
+
+def _outcome(step: Step, types: str) -> list[Row]:
+    rows = [Row(labels.code(short_type(step.result_type, COLUMNS)), tooltip=types)]
+    if step.error:
+        failure = labels.note(_failure(step, COLUMNS + 8), theme.FAILED.ink)
+        rows.append(Row(failure, fill=theme.FAILED.wash, tooltip=step.error))
+    return rows
+
+
+def brief_heading(step: Step) -> list[Row]:
+    """The name alone, for a picture that stands beside one with the types."""
+    ink = theme.FAILED.ink if step.error else theme.INK
+    tooltip = [step.name, step.result_type, step.source.quote() if step.source else "", step.error]
+    name = Text(words.clip(_name(step), BRIEF_COLUMNS, tail=4), 13, ink, bold=not step.is_boundary)
+    return [Row(name, tooltip="\n".join(filter(None, tooltip)))]
 
 
 def step_lines(step: Step, sources: list[Step], extra: list[Row]) -> list[str]:

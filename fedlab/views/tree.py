@@ -1,20 +1,34 @@
 """The executor tree: who ran, in which process and thread, for which clients, and how much."""
 
 import collections
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from fedlab.language.errors import count_of
-from fedlab.records.model import ExecutorRecord, Op, Run
+from fedlab.records.model import ExecutorRecord, Run
 from fedlab.views import labels, theme, words
-from fedlab.views.drawing import Drawing, card, new_graph
+from fedlab.views.branching import draw_branching
+from fedlab.views.drawing import Drawing, card, new_graph, process_frame
 from fedlab.views.labels import Row, Text
 from fedlab.views.picture import Picture
-from fedlab.views.stacks import Chain, Stack, is_aggregator, levels_of, stacks_of
+from fedlab.views.stacks import (
+    Chain,
+    Stack,
+    counts_of,
+    is_aggregator,
+    levels_of,
+    process_of,
+    small_hierarchy,
+    stacks_of,
+)
 
 PAGE_WIDTH = 4  # In boxes.
 MAX_MEMBERS = 16
 MAX_MEMBERS_IN_ALL = 32
 COLUMNS = 32
+INTERPRETED = (
+    "This context has no executors: it interprets the program directly. "
+    "placements() and calls() show its steps."
+)
 
 
 def tree(run: Run) -> Picture:
@@ -23,7 +37,12 @@ def tree(run: Run) -> Picture:
 
 
 def draw_tree(run: Run) -> Drawing:
-    return _Tree(run).drawing
+    roots = small_hierarchy(run)
+    drawing = draw_branching(run, roots) if roots else _Tree(run).drawing
+    if run.executors:
+        drawing.subtitle += f" · {count_of(len(run.executors), 'executor')}"
+        drawing.subtitle += f" · {count_of(run.counts.total(), 'operation')}"
+    return drawing
 
 
 class _Tree:
@@ -48,10 +67,9 @@ class _Tree:
         self.most_members = max(3, min(MAX_MEMBERS, MAX_MEMBERS_IN_ALL // max(len(folded), 1)))
 
         if not stacks:
-            self.drawing.say("No executor ran.")
+            self.drawing.tones, self.drawing.explanation = (), ""
+            self.drawing.say(INTERPRETED if run.steps else "No executor ran.")
             return
-        self.drawing.subtitle += f" · {count_of(len(run.executors), 'executor')}"
-        self.drawing.subtitle += f" · {count_of(run.counts.total(), 'operation')}"
         if folded:
             chains = sum(len(stack.chains) for stack in folded)
             self.drawing.notes.append(
@@ -66,19 +84,12 @@ class _Tree:
         graph = self.drawing.graph
         processes: dict[str, list[Stack]] = {}
         for stack in stacks:
-            processes.setdefault(_process(stack), []).append(stack)
+            processes.setdefault(process_of(stack), []).append(stack)
         # From left to right, Graphviz piles up the boxes of a lone frame from the bottom.
         backwards = wide and len(processes) == 1
         for index, (process, members) in enumerate(processes.items()):
             with graph.subgraph(name=f"cluster{index}") as cluster:
-                cluster.attr(
-                    label=labels.table([Row(Text(process, 12, theme.MUTED, bold=True))]),
-                    labeljust="l",
-                    labelloc="b" if index else "t",  # Arrows enter a worker from above.
-                    style="rounded,dashed",
-                    color=theme.UNPLACED.line,
-                    margin="9",
-                )
+                cluster.attr(**process_frame(process, index))
                 for stack in reversed(members) if backwards else members:
                     failed = any(record.failed for chain in stack.chains for record in chain)
                     style = card(theme.tone_of(stack.top.placement), failed=failed)
@@ -93,7 +104,9 @@ class _Tree:
         name, tone = self.names[id(stack)], theme.tone_of(stack.top.placement)
         rows = [Row(Text(self._role(stack), 13, tone.ink, bold=True))]
         for depth, layer in enumerate(stack.layers):
-            tooltip = "\n".join([layer[0].kind, _details(layer), words.operations(_counts(layer))])
+            tooltip = "\n".join(
+                [layer[0].kind, _details(layer), words.operations(counts_of(layer))]
+            )
             kind = words.clip(layer[0].kind, COLUMNS)
             rows.append(self._row(f"{name}-{depth}", layer, kind, 12, theme.PAPER, tooltip))
             if (detail := _detail(layer)) and not _names_thread(detail, stack):
@@ -127,7 +140,7 @@ class _Tree:
         ink = theme.INK
         if any(record.failed for record in records):
             text, ink, fill = f"{theme.CROSS} {text}", theme.FAILED.ink, theme.FAILED.fill
-        count = Text(f"{_counts(records).total():,}", size, theme.MUTED)
+        count = Text(f"{counts_of(records).total():,}", size, theme.MUTED)
         return Row(Text(text, size, ink), count, fill, key, tooltip, padding=2 if size > 11 else 1)
 
     def _role(self, stack: Stack) -> str:
@@ -178,12 +191,12 @@ class _Tree:
         return f"{held} · on {words.clip(chains[0][-1].thread, 24, tail=3)}"
 
     def _write(self, stack: Stack, branch: str, indent: str, outer: str | None) -> None:
-        lines, process = self.drawing.lines, _process(stack)
+        lines, process = self.drawing.lines, process_of(stack)
         lines.append(f"{branch}{self._role(stack)}" + (f"  [{process}]" * (process != outer)))
         inside = indent + ("│ " if stack.children else "  ")
         for layer in stack.layers:
             mark = f"{theme.CROSS} " * any(record.failed for record in layer)
-            counts = words.operations(_counts(layer))
+            counts = words.operations(counts_of(layer))
             lines.append(f"{inside}{mark}{layer[0].kind} ({_details(layer)}): {counts}")
         if len(stack.chains) > 1:
             for chains in self._members(stack):
@@ -194,20 +207,6 @@ class _Tree:
         for child in stack.children:
             fork, rail = ("└─ ", "   ") if child is stack.children[-1] else ("├─ ", "│  ")
             self._write(child, indent + fork, indent + rail, process)
-
-
-def _counts(records: Iterable[ExecutorRecord]) -> collections.Counter[Op]:
-    total: collections.Counter[Op] = collections.Counter()
-    for record in records:
-        total.update(record.counts)
-    return total
-
-
-def _process(stack: Stack) -> str:
-    names = list(dict.fromkeys(words.clip(chain[0].process, 30) for chain in stack.chains))
-    if len(names) == 1:
-        return f"{names[0]} · pid {stack.top.pid}"
-    return f"{len(names):,} processes: {names[0]} … {names[-1]}"
 
 
 def _threads(chain: Chain) -> str:

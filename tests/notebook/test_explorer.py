@@ -1,6 +1,7 @@
 """The kernel's half of the explorer."""
 
 import dataclasses
+import html
 
 import pytest
 import tensorflow as tf
@@ -56,3 +57,24 @@ def test_a_call_without_events_opens_and_says_why(runs):
     assert "no events" in state["_moment"]["sentence"]
     assert "events dropped" in state["_scene"]["facts"]
     assert explore([], Run("nothing")).cursor == 0
+
+
+def test_without_executors_it_steps_through_the_federated_steps():
+    total = fl.federated_computation(lambda x: fl.federated_sum(x), fl.type_at_clients(tf.int32))
+    with fl.contexts.reference(), fl.trace() as trace:
+        total([1, 2])
+    widget, sentences = trace.explore(), []
+    scene = widget.get_state()["_scene"]
+    assert (scene["unit"], scene["stops"]) == ("step", 3)
+    for widget.cursor in range(3):
+        moment = widget.get_state()["_moment"]
+        sentences.append(moment["sentence"])
+        for view in ("placements", "calls", "brief"):
+            keys = moment["lit"][view]
+            assert keys and all(f'{key}"' in html.unescape(scene["pictures"][view]) for key in keys)
+    assert sentences == [
+        "Argument x is handed in, as {int32}@CLIENTS.",
+        "Step federated_sum: the clients' values are combined at the server, which gives "
+        "int32@SERVER.",
+        "The result is handed back, as int32@SERVER.",
+    ]

@@ -122,7 +122,7 @@ def notebook_url(chromium, tmp_path_factory):
 def page(chromium, notebook_url):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
-        page = browser.new_page(viewport={"width": 1400, "height": 1100})
+        page = browser.new_page(viewport={"width": 1366, "height": 768})
         expect.set_options(timeout=30_000)
         page.goto(notebook_url)
         page.wait_for_function(
@@ -172,6 +172,22 @@ def test_it_opens_with_three_pictures_and_the_root_at_work(explorer):
     expect(explorer.locator(".fedlab-paper svg:visible")).to_have_count(3)
     expect(lit(explorer, "tree")).to_contain_text("ReferenceResolvingExecutor")
     expect(explorer.locator(".fedlab-sentence")).to_contain_text("ReferenceResolvingExecutor")
+
+
+def test_all_three_are_legible_and_whole_on_a_laptop(explorer):
+    measure = """papers => papers.map(paper => {
+        const svg = paper.querySelector("svg");
+        return [svg.clientWidth / svg.viewBox.baseVal.width, svg.clientWidth / paper.clientWidth];
+    })"""
+    for pixels_per_point, filled in explorer.locator(".fedlab-paper").evaluate_all(measure):
+        assert pixels_per_point > 0.85 and 0.6 < filled <= 1.01
+
+
+def test_the_calls_have_their_source_lines_in_their_own_tab(explorer):
+    calls = explorer.locator(".fedlab-pane[data-view=calls] svg")
+    expect(calls).not_to_contain_text("line ")
+    explorer.get_by_role("button", name="Calls").click()
+    expect(calls).to_contain_text("line ")
 
 
 def test_buttons_keys_and_slider_move_the_kernels_cursor(page, explorer):

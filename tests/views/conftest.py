@@ -45,6 +45,44 @@ def two_rounds(model, readings):
     return one_round(model, readings)[0]
 
 
+@fl.federated_computation(AT_SERVER, AT_CLIENTS)
+def weighted(model, readings):
+    outputs = fl.federated_map(train, (fl.federated_broadcast(model), readings))
+    return fl.federated_mean(outputs.delta, weight=outputs["count"])
+
+
+@fl.federated_computation(AT_CLIENTS)
+def checked_mean(readings):
+    return fl.federated_mean(fl.federated_map(train, (readings, readings)).delta)
+
+
+@fl.federated_computation(AT_CLIENTS, AT_CLIENTS)
+def extremes(x, y):
+    total = x + y
+    return fl.federated_min(total), fl.federated_max(total)
+
+
+@fl.tf_computation((tf.float32, [3]), tf.int32)
+def row(table, key):
+    return tf.gather(table, key)
+
+
+@fl.federated_computation(fl.type_at_server((tf.float32, [3])), fl.type_at_clients((tf.int32, [2])))
+def lookup(table, keys):
+    parts = fl.federated_select(keys, fl.federated_value(2, fl.SERVER), table, row)
+    return fl.federated_sum(fl.sequence_sum(parts))
+
+
+@fl.federated_computation(fl.type_at_clients(tf.int32))
+def secure(votes):
+    return fl.federated_secure_sum(votes, 10)
+
+
+@fl.federated_computation(fl.SequenceType(tf.float32))
+def fold_halves(values):
+    return fl.sequence_reduce(fl.sequence_map(halve, values), 0.0, update)
+
+
 def long_program(length):
     @fl.federated_computation(AT_CLIENTS)
     def long(values):
@@ -108,6 +146,18 @@ CALLS = {
     "no_clients": lambda: record(local(), long_program(1), []),
     "plain": lambda: record(local(), halve, 1.0),
     "mixed": mixed,
+    "weighted": lambda: record(local(), weighted, 0.0, NAMED),
+    "failed_at_once": lambda: record(local(), checked_mean, {**NAMED, "bo": -1.0}),
+    "extremes": lambda: record(local(), extremes, NAMED, NAMED),
+    "select": lambda: record(local(), lookup, [1.0, 2.0, 3.0], [[0, 1], [2, 2]]),
+    "secure": lambda: record(fl.contexts.test(), secure, [1, 2]),
+    "sequence": lambda: record(local(), fold_halves, [1.0, 2.0]),
+    "sizing": lambda: record(fl.contexts.sizing(), one_round, 0.0, NAMED),
+    "caching": lambda: record(local(caching=True), one_round, 0.0, NAMED),
+    "reference": lambda: record(fl.contexts.reference(), one_round, 0.0, NAMED),
+    "fanout_3": lambda: record(local(max_fanout=3), one_round, 0.0, readings(10)),
+    "fanout_2": lambda: record(local(max_fanout=2), one_round, 0.0, readings(16)),
+    "fanout_4_failed": lambda: record(local(max_fanout=4), one_round, 0.0, readings(16, bad=6)),
     "many_tensors": many_tensors,
 }
 
@@ -130,7 +180,8 @@ def any_call(request):
 
 @pytest.fixture
 def programs():
-    return {"one_round": one_round, "two_rounds": two_rounds, "halve": halve, "long": long_program}
+    named = (one_round, two_rounds, halve, secure, lookup, fold_halves)
+    return {"long": long_program} | {each.to_building_block().name: each for each in named}
 
 
 class Seen:

@@ -84,3 +84,19 @@ def test_dropped_events_are_owned_up_to(call):
 def test_a_bad_depth_is_refused(call, depth, error):
     with pytest.raises(error, match="None for all"):
         calls(call("three"), depth)
+
+
+def test_steps_say_what_sets_their_operator_apart(call):
+    assert "federated_mean [weighted]" in calls(call("weighted")).text
+    assert "federated_select [keys up, parts down]" in calls(call("select")).text
+    assert "TensorFlow" not in calls(call("sequence")).text
+
+
+def test_a_secure_sum_is_simulated_and_quotes_its_line_once(call):
+    text = calls(call("secure")).text
+    assert "federated_secure_sum [simulated]" in text and "    check_range" in text
+    assert text.count("fl.federated_secure_sum(votes, 10)") == 1
+
+
+def test_the_reference_context_has_no_operations_to_list(call):
+    assert "no executors" in calls(call("reference"), depth=1).text

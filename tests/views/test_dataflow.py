@@ -55,3 +55,19 @@ def test_a_cells_result_has_the_name_the_signature_and_an_image(programs):
     html = computation_html(programs["halve"].to_building_block())
     assert "<strong>halve</strong>" in html and "(float32 -&gt; float32)" in html
     assert '<img src="data:image/svg+xml;base64,' in html
+
+
+def test_operators_name_the_functions_that_they_use(programs, seen):
+    assert {"uses halve", "uses update"} <= set(seen(programs["fold_halves"].dataflow()).texts)
+    assert "uses row" in seen(programs["lookup"].dataflow()).texts
+    assert "uses" not in programs["one_round"].dataflow().text
+
+
+def test_data_shows_its_uri_wherever_it_is_loaded(programs):
+    @fl.federated_computation
+    def loads():
+        own = fl.federated_computation(lambda: fl.data("own", tf.float32))
+        return fl.federated_eval(own, fl.CLIENTS), programs["halve"](fl.data("one", tf.float32))
+
+    text = loads.dataflow().text
+    assert "uses data('own')" in text and "halve [TensorFlow] ← data('one')" in text

@@ -5,8 +5,8 @@ import dataclasses
 import pytest
 
 from fedlab.records.model import Run, Span
-from fedlab.views.calls import calls, draw_calls
-from fedlab.views.narration import narrate
+from fedlab.views.calls import calls, draw_brief_calls, draw_calls
+from fedlab.views.narration import narrate, narrate_step
 from fedlab.views.picture import Picture
 from fedlab.views.placements import draw_placements, placements
 from fedlab.views.tree import draw_tree, tree
@@ -20,13 +20,14 @@ def test_it_is_titled_has_a_legend_and_fits_a_page(any_call, view, seen):
     drawn = seen(picture)
     title = f"of {any_call.name}, round 1"
     assert title in drawn.text and title in picture.text
-    assert {"server", "clients", "unplaced"} <= {text.strip() for text in drawn.texts}
+    if any_call.executors or view is not tree:
+        assert {"server", "clients", "unplaced"} <= {text.strip() for text in drawn.texts}
     assert ("✗" in drawn.text) == ("✗" in picture.text) == bool(any_call.error)
     assert drawn.width < (1300 if any_call.name == "wide" else 1000)
     assert len(picture.text.splitlines()) < 150
 
 
-@pytest.mark.parametrize("draw", [draw_tree, draw_placements, draw_calls])
+@pytest.mark.parametrize("draw", [draw_tree, draw_placements, draw_calls, draw_brief_calls])
 def test_events_light_parts_that_are_in_the_picture(any_call, draw, seen):
     drawing = draw(any_call)
     ids = seen(Picture(drawing)).ids
@@ -45,6 +46,13 @@ def test_every_event_is_told_in_one_line(any_call):
         assert any_call.executors[event.executor].kind in sentence
         assert sentence.isprintable() and len(sentence) < 400
         assert ("failed" in sentence) == bool(event.error)
+
+
+def test_every_step_is_told_in_one_line(any_call):
+    for step in any_call.steps:
+        sentence = narrate_step(step)
+        assert sentence.isprintable() and len(sentence) < 400
+        assert ("failed" in sentence) == bool(step.error)
 
 
 @VIEWS

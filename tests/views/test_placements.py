@@ -11,8 +11,8 @@ def test_a_round_reads_from_the_server_down_and_up_again(call):
         "CLIENTS ×3: ann, bo, cy",
         "  argument readings: {float32}@CLIENTS",
         "  federated_map(train): {<delta=float32,count=int32>}@CLIENTS",
-        "    ↓ federated_mean of train: {float32}@CLIENTS → float32@SERVER",
-        "    ↓ federated_sum of train: {int32}@CLIENTS → int32@SERVER",
+        "    ↓ federated_mean of train.delta: {float32}@CLIENTS → float32@SERVER",
+        "    ↓ federated_sum of train.count: {int32}@CLIENTS → int32@SERVER",
         "SERVER ×1",
         "  federated_map(update): float32@SERVER",
         "returns <float32@SERVER,int32@SERVER>",
@@ -61,10 +61,58 @@ def test_unplaced_work_comes_before_placed_work(call):
     text = placements(call("mixed")).text
     assert "counted from default_num_clients" in text
     assert text.index("UNPLACED") < text.index("halve") < text.index("CLIENTS ×3")
-    assert "SERVER" not in placements(call("plain")).text
 
 
 def test_a_long_type_keeps_its_placement_and_is_whole_in_a_tooltip(call, seen):
     drawn = seen(placements(call("many_tensors")))
     assert "{<layer_0=float32[2],…+99>}@CLIENTS" in drawn.texts
     assert "layer_99=float32[2]>}@CLIENTS" in drawn.tooltips
+
+
+def test_both_placements_always_show_with_their_cardinalities(any_call):
+    lines = placements(any_call).text.splitlines()
+    assert "SERVER ×1" in lines
+    assert any(line.startswith(f"CLIENTS ×{len(any_call.clients):,}") for line in lines)
+
+
+def test_a_placement_at_which_nothing_ran_says_why(call, seen):
+    assert "the call failed before any step here" in seen(placements(call("failed_at_once"))).texts
+    assert seen(placements(call("plain"))).texts.count("no step ran here") == 2
+    assert "here" not in placements(call("three")).text
+
+
+def test_the_weights_of_a_mean_cross_too(call, seen):
+    picture = placements(call("weighted"))
+    assert picture.text.splitlines()[-4:-2] == [
+        "    ↓ federated_mean of train.delta: {float32}@CLIENTS → float32@SERVER",
+        "    ↓ and its weights from train.count: {int32}@CLIENTS",
+    ]
+    assert "and its weights from train.count" in seen(picture).texts
+
+
+def test_a_select_is_a_round_trip(call):
+    picture = placements(call("select"))
+    lines = picture.text.splitlines()
+    start = lines.index("  argument keys: {int32[2]}@CLIENTS") + 1
+    assert lines[start : start + 6] == [
+        "    ↓ federated_select: each client sends its keys: {int32[2]}@CLIENTS",
+        "SERVER ×1",
+        "  looks up each key in table: float32[3]@SERVER",
+        "    ↓ federated_select: different parts to each: {float32*}@CLIENTS",
+        "CLIENTS ×2: 0, 1",
+        "  the parts that it asked for: {float32*}@CLIENTS",
+    ]
+    assert picture.svg.count('class="edge"') == 2 * 3
+
+
+def test_a_secure_sum_keeps_its_name_and_owns_up_to_being_simulated(call):
+    text = placements(call("secure")).text
+    assert "↓ simulated federated_secure_sum of votes: {int32}@CLIENTS → int32@SERVER" in text
+    assert "in the clear" in text
+    assert "federated_sum" not in text and "federated_value" not in text
+
+
+def test_a_sum_of_placed_values_and_its_extremes(call):
+    text = placements(call("extremes")).text
+    assert text.index("federated_map(add)") < text.index("↓ federated_min of add")
+    assert "↓ federated_max of add" in text

@@ -1,6 +1,8 @@
 import asyncio
 import dataclasses
+import re
 
+import pytest
 import tensorflow as tf
 
 import fedlab as fl
@@ -82,3 +84,45 @@ def test_a_users_executor_driven_by_hand_is_drawn(seen):
     assert {"Mine", "(home-made)"} <= {text.strip() for text in seen(trace.tree()).texts}
     assert "Mine.create_value" in trace.calls(1).text
     assert "Mine" in repr(trace)
+
+
+def test_a_small_hierarchy_shows_its_real_branching(call, seen):
+    picture = tree(call("fanout_3"))
+    drawn = seen(picture)
+    groups = sorted(text[-1] for text in drawn.texts if text.startswith("group of"))
+    assert groups == list("223346")
+    assert (drawn.texts.count("aggregator"), drawn.texts.count("SERVER")) == (6, 1)
+    assert picture.svg.count('class="edge"') == 6 + 10
+    assert "Folded" not in drawn.text and "EagerTFExecutor" in drawn.text
+    outline = [line.partition(":")[0] for line in picture.text.splitlines()]
+    start = outline.index("└─ group of 4")
+    assert outline[start + 1 : start + 6] == [
+        "   ├─ aggregator",
+        "   ├─ group of 2",
+        "   │  ├─ aggregator",
+        "   │  ├─ client 6",
+        "   │  └─ client 7",
+    ]
+
+
+@pytest.mark.parametrize("name", ["fanout_3", "fanout_2"])
+def test_a_small_hierarchy_has_each_client_in_order(call, name):
+    run = call(name)
+    found = re.findall(r'x="(\S+)" y="(\S+)"[^>]*>client (\d+)<', tree(run).svg)
+    found.sort(key=lambda label: (round(float(label[1])), float(label[0])))
+    assert [int(client) for _, _, client in found] == list(run.clients)
+
+
+def test_a_small_hierarchy_marks_the_way_to_a_failure(call, seen):
+    marked = [text for text in seen(tree(call("fanout_4_failed"))).texts if text.startswith("✗")]
+    assert sorted(marked[1:]) == ["✗ client 6", "✗ group of 4", "✗ top level, for 16 clients"]
+
+
+def test_longer_stacks_show_every_layer(call, seen):
+    assert seen(tree(call("sizing"))).texts.count("SizingExecutor") == 3
+    assert seen(tree(call("caching"))).texts.count("CachingExecutor") == 4
+
+
+def test_the_reference_context_says_that_it_has_no_executors(call, seen):
+    run = call("reference")
+    assert "has no executors" in seen(tree(run)).text and "has no executors" in tree(run).text

@@ -74,6 +74,34 @@ def everywhere(run, text):
 
 
 @EACH
+def test_in_a_small_hierarchy(call, seen, text, shown):
+    picture = tree(everywhere(call("fanout_3"), text))
+    drawn = seen(picture)
+    assert shown in drawn.texts and drawn.tags <= SVG_TAGS
+    assert picture.text.replace("\n", "").isprintable()
+
+
+@EACH
+def test_in_an_explained_compilation(text, shown):
+    def inner(values):
+        return fl.federated_sum(values)
+
+    inner.__name__ = "a<script>b"
+    called = fl.federated_computation(inner, fl.type_at_clients(tf.int32))
+    before = fl.federated_computation(lambda x: called(x), fl.type_at_clients(tf.int32))
+
+    def rewrite(comp):
+        return called
+
+    rewrite.__name__ = rewrite.__doc__ = text
+    explained = fl.framework.explain_compilation(before, [rewrite])
+    page = Page(explained._repr_html_())
+    assert shown in page.text and "where a<script>b = " in page.text
+    assert page.tags <= {"div", "strong", "span", "table", "tr", "td", "img"}
+    assert shown in explained.text and explained.text.replace("\n", "").isprintable()
+
+
+@EACH
 def test_in_the_pictures_of_a_call(call, seen, capfd, text, shown):
     run = everywhere(call("failed"), text)
     capfd.readouterr()
