@@ -24,4 +24,10 @@ for picture in (trace.tree(), trace.placements(), trace.calls()):
     assert "<svg" in picture.svg
 assert "mean_of_doubles" in trace._repr_html_()  # The templates are in the wheel,
 assert trace.explore().cursor == 0  # and so is the widget's script.
+try:
+    fl.contexts.iree()
+except ImportError as error:
+    assert "pip install" in str(error)
+else:
+    raise AssertionError("IREE is an extra, and should be absent here.")
 print("The wheel works.")

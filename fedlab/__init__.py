@@ -5,6 +5,7 @@ Names are loaded at first use, so importing fedlab starts nothing and does not i
 
 import importlib
 import os
+import sys
 from typing import TYPE_CHECKING, Any
 
 from fedlab.language import context_stack
@@ -180,6 +181,8 @@ def unload_ipython_extension(shell: Any) -> None:
     importlib.import_module("fedlab.notebook.magics").unload(shell)
 
 
-# TensorFlow reads this when it is imported, which the user's next line may well do.
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# TensorFlow reads this when it is imported, which the user's next line may well do. A 1 is no
+# choice of the user's if JAX is loaded: importing that, as TensorFlow does, sets it.
+if os.environ.get("TF_CPP_MIN_LOG_LEVEL") in (None, "1" if "jax" in sys.modules else None):
+    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 context_stack.set_first_use_context(lambda: __getattr__("contexts").local())

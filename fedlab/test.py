@@ -45,15 +45,17 @@ def with_contexts(*named_contexts: tuple[Any, ...]) -> _Decorator:
             raise TypeError(f"Expected a pair (name, context_fn), not {entry!r}.")
 
     def decorate(test: Callable[..., Any]) -> Callable[..., Any]:
-        def blocking(*args: Any, **kwargs: Any) -> None:
+        def blocking(*args: Any, **kwargs: Any) -> Any:
             for entry in named_contexts:
                 with _inside(*entry):
-                    test(*args, **kwargs)
+                    result = test(*args, **kwargs)
+            return result
 
-        async def awaiting(*args: Any, **kwargs: Any) -> None:
+        async def awaiting(*args: Any, **kwargs: Any) -> Any:
             for entry in named_contexts:
                 with _inside(*entry):
-                    await test(*args, **kwargs)
+                    result = await test(*args, **kwargs)
+            return result
 
         return functools.wraps(test)(awaiting if inspect.iscoroutinefunction(test) else blocking)
 

@@ -101,10 +101,11 @@ def check_range(value: Any, max_input: Any) -> Any:
 
 def check_bitwidth(value: Any, bitwidth: Any) -> Any:
     _require((bitwidth >= 0) & (bitwidth <= 64), "bitwidth must be from 0 to 64, but is", bitwidth)
-    largest = tf.constant([2**bits - 1 for bits in range(65)], tf.uint64)
-    return check_range(
-        value, tf.gather(largest, tf.clip_by_value(tf.cast(bitwidth, tf.int32), 0, 64))
-    )
+    bits = 8 * value.dtype.size
+    shift = tf.cast(tf.minimum(tf.cast(bitwidth, tf.int32), bits - 1), value.dtype)
+    fits = (bitwidth >= bits) | (tf.bitwise.right_shift(value, shift) == 0)
+    _require((value >= 0) & fits, "a secure sum takes values of", bitwidth, "bits, but got", value)
+    return value
 
 
 def reduce_modulo(value: Any, modulus: Any) -> Any:

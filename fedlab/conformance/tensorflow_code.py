@@ -162,7 +162,7 @@ def ragged_and_sparse_elements_of_datasets() -> None:
 
     @fl.tf_computation(fl.SequenceType(dataset.element_spec))
     def add(rows: Any) -> Any:
-        return rows.map(lambda row: row["r"] + tf.sparse.reduce_sum(row["s"]))
+        return rows.map(lambda row: row["r"] + tf.reduce_sum(row["s"].values))
 
     expect([next(iter(d)).to_list() for d in on_clients(add, [dataset] * 2)], [[[5], [6, 7]]] * 2)
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from fedlab.executors.eager_tf import EagerTFExecutor
 from fedlab.graphs import loader, tf, values, xla
-from fedlab.graphs.xla import Program, Uncompilable
+from fedlab.graphs.xla import Program
+from fedlab.graphs.xla_checks import Uncompilable
 from fedlab.language import ir, structure
 from fedlab.language.errors import ComputationError
 

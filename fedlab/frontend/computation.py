@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import inspect
 import itertools
+import os
 from collections.abc import Callable
 from typing import Any
 
 from fedlab.frontend import builder, conversion, parameters, symbols
 from fedlab.frontend.parameters import Parameters
 from fedlab.graphs import loader, specs, tf, tracer
-from fedlab.language import containers, ir, steps, structure, types
+from fedlab.language import containers, ir, source, steps, structure, types
 from fedlab.language.context_stack import get_context_stack
 from fedlab.language.errors import short_tracebacks
 from fedlab.language.types import FunctionType, SequenceType, StructType, Type
@@ -75,6 +76,7 @@ class Computation:
 
     def __repr__(self) -> str:
         kind = "tf" if isinstance(self._node, ir.CompiledComputation) else "federated"
+        kind = getattr(self._node, "_written_in", kind)
         return f"<{kind}_computation {self.__name__}: {self._signature}>"
 
     def _repr_html_(self) -> str:
@@ -93,6 +95,8 @@ def _call_in_graph(computation: Computation, argument: Any) -> Any:
     node, name = computation.to_building_block(), computation.__name__
     if not isinstance(node, ir.CompiledComputation):
         raise TypeError(f"{name} is a federated computation, so TensorFlow code cannot call it.")
+    if source.is_below(f"{os.sep}jax{os.sep}"):
+        raise TypeError(f"JAX code cannot call the computation {name}. Share a plain function.")
     tensors = []
     for given in computation._parameters.arguments(argument):
         subject = f"The argument {given.name!r} of {name}"

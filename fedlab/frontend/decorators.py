@@ -19,7 +19,7 @@ def tf_computation(*args: Any) -> Any:
     The function runs once, on symbolic tensors. Its variables start afresh on every call.
     """
     with short_tracebacks():
-        return _decorate(_trace_tensorflow, args)
+        return decorate(_trace_tensorflow, args)
 
 
 def federated_computation(*args: Any) -> Any:
@@ -29,10 +29,10 @@ def federated_computation(*args: Any) -> Any:
     `type_at_clients(tf.float32)`. The function runs once, on symbolic values, to record its steps.
     """
     with short_tracebacks():
-        return _decorate(_trace_federated, args)
+        return decorate(_trace_federated, args)
 
 
-def _decorate(trace: computation.Tracer, args: tuple[Any, ...]) -> Any:
+def decorate(trace: computation.Tracer, args: tuple[Any, ...]) -> Any:
     has_function = bool(args) and callable(args[0]) and not dtypes.is_dtype(args[0])
     given = args[1:] if has_function else args
     several = len(given) > 1
@@ -72,12 +72,12 @@ def _trace_federated(function: Callable[..., Any], name: str, declared: Paramete
         parameter_name = body.namer.unique("args" if declared.spread else declared.names[0])
         nodes = [ir.Reference(parameter_name, declared.type, location=at)]
         if declared.spread:
-            nodes = [body.bind(ir.Selection(nodes[0], n, location=at), n) for n in declared.names]
+            nodes = [ir.Selection(nodes[0], field, location=at) for field in declared.names]
     with builder.building(body):
         args, kwargs = declared.spread_over(function, [symbols.Value(node) for node in nodes])
         result = function(*args, **kwargs)
         if result is None:
-            raise TypeError(f"{name} returned None. Return a value, or () if there is none.")
+            raise ValueError(f"{name} returned None. Return a value, or () if there is none.")
         node = body.finish(symbols.to_node(result))
     return ir.Lambda(parameter_name, declared.type, node, name=name, location=at)
 

@@ -58,6 +58,9 @@ def federated_map(fn: Any, arg: Any) -> Value:
 @short_tracebacks()
 def federated_zip(value: Any) -> Value:
     """Turns a struct of values that share a placement into one placed struct. No data moves."""
+    builder.require("federated_zip")
+    if not isinstance(given := symbols.to_node(value).type_signature, StructType):
+        raise TypeError(f"federated_zip takes a struct of placed values, not {given}.")
     return Value(operands.placed("federated_zip", value)[0])
 
 

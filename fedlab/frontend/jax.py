@@ -26,7 +26,7 @@ def jax_computation(*args: Any) -> Any:
     """
     with short_tracebacks():
         extras.require("jax", "jax_computation")
-        return decorators._decorate(_trace_jax, args)
+        return decorators.decorate(_trace_jax, args)
 
 
 def _trace_jax(function: Callable[..., Any], name: str, declared: Parameters) -> ir.Node:
@@ -51,6 +51,7 @@ def _trace_jax(function: Callable[..., Any], name: str, declared: Parameters) ->
                 f"{name} calls {kernel[0].decode()}, a kernel that only JAX's own runtime has. "
                 "Use tf.linalg in a tf_computation for matrix decompositions and solvers."
             )
+        node._written_in = "jax"  # type: ignore[attr-defined]
         return node
 
     # JAX must prove that sizes match, so unknown ones are tried as unrelated, then as a batch.

@@ -78,10 +78,9 @@ def local_function(
 
 
 def _outline(node: ir.Node) -> list[ir.Node]:
-    return [
-        node,
-        *(part for part in ir.walk(node) if isinstance(part, ir.Reference | ir.Intrinsic)),
-    ]
+    """The parts of a function through which a placement could enter it."""
+    inside = ir.walk(node) if isinstance(node, ir.Lambda) else ()
+    return [node, *(part for part in inside if isinstance(part, ir.Reference | ir.Intrinsic))]
 
 
 def check_tensors(

@@ -16,9 +16,9 @@ from fedlab.language.types import FederatedType, FunctionType, StructType, Tenso
 class Value:
     """A typed placeholder. It can be passed on, returned, and selected from if it is a struct."""
 
-    def __init__(self, node: ir.Node) -> None:
+    def __init__(self, node: ir.Node, owner: builder.Builder | None = None) -> None:
         self._node = node
-        self._builder = builder.require("A symbolic value")
+        self._builder = owner or builder.require("A symbolic value")
 
     @property
     def type_signature(self) -> Type:
@@ -50,13 +50,12 @@ class Value:
         struct = self._require_struct("index")
         if isinstance(key, Value):
             self._refuse("index a struct with")
-        node = to_node(self)
         if not isinstance(self.type_signature, FederatedType):
-            return Value(_select(node, key))
+            return Value(_select(self._node, key), self._builder)
         selected = _select(ir.Reference("struct", struct), key)
         name = f"select_{getattr(selected, 'name', None) or getattr(selected, 'index', 'slice')}"
         function = ir.Lambda("struct", struct, selected, name=name, location=selected.location)
-        return Value(map_over(function, node, keep_all_equal=True))
+        return Value(map_over(function, to_node(self), keep_all_equal=True))
 
     def __getattr__(self, name: str) -> Value:
         if "_node" not in vars(self) or name.startswith("__"):
@@ -124,15 +123,23 @@ def _select(node: ir.Node, key: int | str | slice) -> ir.Node:
     assert isinstance(struct, StructType)
     at = source.caller()
     if not isinstance(key, slice):
-        return ir.Selection(node, index=structure.index_of(struct, key), location=at)
+        return (
+            ir.Selection(node, key, location=at)
+            if isinstance(key, str)
+            else ir.Selection(node, index=key, location=at)
+        )
     picked = [ir.Selection(node, index=index, location=at) for index in range(len(struct))[key]]
-    return ir.Struct([(item.name, item) for item in picked], location=at)
+    return ir.Struct(picked, list, location=at)
 
 
 def _add(left: ir.Node, right: ir.Node) -> ir.Node:
     first, second = left.type_signature, right.type_signature
     at = source.caller()
-    if isinstance(first, StructType) and types.placements_in(first) and first == second:
+    if (
+        isinstance(first, StructType)
+        and types.placements_in(first)
+        and first.is_equivalent_to(second)
+    ):
         sums = [_add(_select(left, index), _select(right, index)) for index in range(len(first))]
         pairs = zip(structure.names(first), sums, strict=True)
         return ir.Struct(pairs, first.python_container, location=at)
@@ -164,6 +171,9 @@ def to_node(value: Any, hint: Type | None = None, subject: str = "A constant") -
     if isinstance(value, Value):
         if not current.is_inside(value._builder):
             raise TypeError("This symbolic value belongs to the body of another computation.")
+        if current is not value._builder and not isinstance(value._node, ir.Reference):
+            # A nested body captures only this element, since the rest of its struct may be placed.
+            value._node = value._builder.bind(value._node, getattr(value._node, "name", None))
         return value._node
     if hasattr(type(value), "_node_for"):
         return value._node_for(hint.parameter if isinstance(hint, FunctionType) else None)

@@ -139,7 +139,7 @@ class AggregationProcess(MeasuredProcess):
         if not _takes_several(next_fn):
             raise TemplateNextFnNumArgsError(f"next_fn takes the state and a value, not {taken}.")
         _check_placed("The value", taken[1], CLIENTS)
-        for leaf in structure.flatten(taken[2:]):
+        for leaf in [leaf for extra in taken[2:] for leaf in structure.flatten(extra)]:
             _check_placed("Each further argument", leaf, None)
         _check_placed("The result", returned[1], SERVER)
         _check_placed("The measurements", returned[2], SERVER)

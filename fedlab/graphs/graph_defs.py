@@ -27,7 +27,7 @@ def calls_python(graph: GraphDef) -> bool:
     return any(node.op in _PYTHON_OPS for node in all_nodes(graph))
 
 
-def _function_references(node: Any) -> Iterator[Any]:
+def function_references(node: Any) -> Iterator[Any]:
     for value in node.attr.values():
         if value.HasField("func"):
             yield value.func
@@ -50,7 +50,7 @@ def name_functions_by_content(graph: GraphDef) -> None:
             _drop_local_attributes(node)
             if node.op in library:
                 node.op = new_name(node.op)
-            for reference in _function_references(node):
+            for reference in function_references(node):
                 if reference.name in library:
                     reference.name = new_name(reference.name)
 

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from fedlab.graphs import quiet, tf, xla
-from fedlab.graphs.xla import Program, Uncompilable
+from fedlab.graphs.xla import Program
+from fedlab.graphs.xla_checks import Uncompilable
 from fedlab.language import extras, ir
 from fedlab.language.errors import ComputationError
 

@@ -14,7 +14,7 @@ from typing import Any
 
 
 def import_tensorflow() -> Any:
-    level = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    level = os.environ.get("TF_CPP_MIN_LOG_LEVEL", "")
     imported_before = "tensorflow" in sys.modules
     tf = importlib.import_module("tensorflow")
     if imported_before and level.isdigit():

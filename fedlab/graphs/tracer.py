@@ -64,7 +64,7 @@ def trace_flat(
 
 def _result_type(result: Any, name: str) -> Type:
     if result is None:
-        raise TypeError(f"{name} returned None. Return a value, or () if there is none.")
+        raise ValueError(f"{name} returned None. Return a value, or () if there is none.")
     try:
         result_type = specs.infer_type(result)
     except TypeError as error:

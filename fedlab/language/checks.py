@@ -72,7 +72,8 @@ def _mapped(placement: Placement, all_equal: bool) -> Callable[[Any], Type]:
 
 def _zipped(placement: Placement) -> Callable[[Any], Type]:
     def rule(struct: Any) -> Type:
-        structure.flatten(struct[:])[0]  # It is a struct, and has something in it.
+        if not isinstance(struct, StructType) or not structure.flatten(struct):
+            raise TypeError
         return FederatedType(types.map_leaves(lambda t: _member(t, placement), struct), placement)
 
     return rule

@@ -94,7 +94,11 @@ class Selection(Node):
         self.source = source
         self.index = structure.index_of(struct, key)
         self.name = structure.names(struct)[self.index]
+        self._by_name = name is not None
         super().__init__(struct[self.index], location)
+
+    def as_index(self) -> int:
+        return self.index
 
     def children(self) -> tuple[Node, ...]:
         return (self.source,)
@@ -103,10 +107,10 @@ class Selection(Node):
         return self.index
 
     def __str__(self) -> str:
-        return f"{self.source}.{self.name}" if self.name else f"{self.source}[{self.index}]"
+        return f"{self.source}.{self.name}" if self._by_name else f"{self.source}[{self.index}]"
 
 
-class Struct(Node):
+class Struct(Node, structure.Struct[Node]):
     """A struct of expressions, given as nodes or as (name, node) pairs."""
 
     def __init__(
@@ -118,6 +122,7 @@ class Struct(Node):
     ) -> None:
         pairs = [(None, item) if isinstance(item, Node) else item for item in elements]
         self.elements: structure.Struct[Node] = structure.Struct(pairs)
+        self._names, self._values = self.elements._names, self.elements._values
         self.container_type = container_type
         element_types = [(name, node.type_signature) for name, node in pairs]
         super().__init__(types.struct_type(element_types, container_type), location)
@@ -127,6 +132,10 @@ class Struct(Node):
 
     def __str__(self) -> str:
         return str(self.elements)
+
+    # A node is itself and no other, however much it holds.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
 
 
 class Call(Node):
@@ -355,7 +364,9 @@ def map_children(node: Node, function: Callable[[Node], Node]) -> Node:
     at = node.location
     match node:
         case Selection():
-            return Selection(function(node.source), index=node.index, location=at)
+            source = function(node.source)
+            named = node._by_name and node.name in structure.name_list(source.type_signature)  # type: ignore[arg-type]
+            return Selection(source, node.name if named else None, node.index, location=at)
         case Struct():
             pairs = [(name, function(item)) for name, item in structure.to_elements(node.elements)]
             return Struct(pairs, node.container_type, location=at)

@@ -19,7 +19,7 @@ _PLUMBING = (
     *(os.path.join(_STANDARD_LIBRARY, name) for name in ("asyncio", "concurrent", "contextlib.py")),
 )
 _LIBRARIES = tuple(
-    f"-packages{os.sep}{name}{os.sep}" for name in ("tensorflow", "grpc", "tenacity")
+    f"-packages{os.sep}{name}{os.sep}" for name in ("tensorflow", "jax", "grpc", "tenacity")
 )
 
 

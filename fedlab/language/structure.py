@@ -47,10 +47,10 @@ class Struct(Generic[T]):
     @overload
     def __getitem__(self, key: int | str) -> T: ...
     @overload
-    def __getitem__(self, key: slice) -> Struct[T]: ...
-    def __getitem__(self, key: int | str | slice) -> T | Struct[T]:
+    def __getitem__(self, key: slice) -> tuple[T, ...]: ...
+    def __getitem__(self, key: int | str | slice) -> T | tuple[T, ...]:
         if isinstance(key, slice):
-            return Struct(to_elements(self)[key])
+            return self._values[key]
         return self._values[index_of(self, key)]
 
     def __getattr__(self, name: str) -> T:

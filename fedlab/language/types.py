@@ -19,7 +19,10 @@ _Show = Callable[[Any], str]
 
 
 class Type(TypeMethods, abc.ABC):
-    """A type. Types are immutable, and equal when they print alike."""
+    """A type. Types are immutable.
+
+    Two are equal when they print alike, unless they name different Python containers for a struct.
+    """
 
     _depth = 0
 
@@ -61,7 +64,10 @@ class Type(TypeMethods, abc.ABC):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Type):
             return NotImplemented
-        return self is other or (self._text == other._text and self._parts() == other._parts())
+        named = {vars(side).get("python_container") for side in (self, other)} - {None}
+        return self is other or (
+            len(named) < 2 and self._text == other._text and self._parts() == other._parts()
+        )
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(self._text)
@@ -94,7 +100,8 @@ class TensorType(Type):
 
     def __repr__(self) -> str:
         shape = "" if self.shape == () else f", {self.shape}"
-        return f"TensorType({dtypes.name_of(self.dtype)!r}{shape})"
+        name = {"bool": "bool_", "str": "str_"}.get(self.dtype.name, self.dtype.name)
+        return f"TensorType({'ml_dtypes' if name == 'bfloat16' else 'np'}.{name}{shape})"
 
 
 class StructType(Type, Struct[Type]):
@@ -163,7 +170,7 @@ class SequenceType(Type):
         self.element = to_type(element)
         self._check_depth()
         if contains(self.element, SequenceType, FunctionType, FederatedType):
-            raise TypeError(f"A sequence holds tensors or structs of them, not {self.element}.")
+            raise ValueError(f"A sequence holds tensors or structs of them, not {self.element}.")
 
     def is_assignable_from(self, source: Type) -> bool:
         return isinstance(source, SequenceType) and self.element.is_assignable_from(source.element)
@@ -215,7 +222,7 @@ class FederatedType(Type):
             raise TypeError(f"A placement is fl.CLIENTS or fl.SERVER, not {placement!r}.")
         self.member = to_type(member)
         if contains(self.member, FederatedType, FunctionType):
-            raise TypeError(
+            raise ValueError(
                 f"Only tensors, sequences and structs of them can be placed, not {self.member}."
             )
         if not isinstance(all_equal, bool | np.bool_ | None):
@@ -243,7 +250,8 @@ class FederatedType(Type):
         return self.member, self.placement, self.all_equal
 
     def __repr__(self) -> str:
-        return f"FederatedType({self.member!r}, {self.placement}, all_equal={self.all_equal})"
+        placement = f"PlacementLiteral({self.placement.uri!r})"
+        return f"FederatedType({self.member!r}, {placement}, {self.all_equal})"
 
 
 def type_at_clients(member: Any, all_equal: bool = False) -> FederatedType:

@@ -35,6 +35,8 @@ class _Writer:
         proto = pb.Computation(type=serialize_type(node.type_signature), **self._arm(node, depth))
         if isinstance(node, ir.Lambda | ir.CompiledComputation):
             proto.name = node.name
+        elif isinstance(node, ir.Selection) and node._by_name:
+            proto.name = str(node.name)
         if at := node.location:
             proto.location.CopyFrom(pb.SourceLine(file=at.file, line=at.line, text=at.text))
         return proto
@@ -136,7 +138,7 @@ def _read(proto: pb.Computation, parts: Sequence[ir.Node]) -> ir.Node:
             return ir.Reference(proto.reference.name, deserialize_type(proto.type), location=at)
         case "selection":
             source = read(proto.selection.source)
-            return ir.Selection(source, index=proto.selection.index, location=at)
+            return ir.Selection(source, proto.name or None, proto.selection.index, location=at)
         case "struct":
             elements = [(e.name or None, read(e.value)) for e in proto.struct.element]
             return ir.Struct(elements, location=at)

@@ -1,5 +1,6 @@
 """Tensors, and TensorFlow's other messages, inside `Any`."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ from google.protobuf.message import DecodeError
 
 from fedlab.graphs import specs, tf
 from fedlab.language.types import TensorType
+
+MAX_TENSOR_BYTES = 2**31
 
 _TensorProto = type(tf.make_tensor_proto(0))
 
@@ -32,7 +35,12 @@ def serialize_tensor(value: Any, type_spec: TensorType) -> any_pb2.Any:
 
 def deserialize_tensor(packed: any_pb2.Any) -> tuple[Any, TensorType]:
     try:
-        array = tf.make_ndarray(_TensorProto.FromString(unpack("TensorProto", packed)))
-    except (DecodeError, TypeError) as error:
+        proto = _TensorProto.FromString(unpack("TensorProto", packed))
+        # One number may stand for a tensor that is full of it, of any size that is claimed.
+        count = math.prod(dim.size for dim in proto.tensor_shape.dim)
+        if count * tf.as_dtype(proto.dtype).size > MAX_TENSOR_BYTES:
+            raise ValueError(f"it has {count:,} elements, and a tensor may take 2 GiB.")
+        array = tf.make_ndarray(proto)
+    except (DecodeError, KeyError, TypeError, ValueError) as error:
         raise ValueError(f"This tensor cannot be read: {error}") from None
     return array, TensorType(array.dtype, array.shape)

@@ -82,7 +82,7 @@ def test_compiled_leaves_agree_with_jax(run):
         (lambda x: x, str, "numeric tensors"),
         (lambda x: x, fl.SequenceType(np.int32), "numeric tensors"),
         (lambda x: x, fl.type_at_clients(np.int32), "federated_map"),
-        (lambda x: None, np.int32, "returned None"),
+        (lambda x: fl.tf_computation(abs, np.int32)(x), np.int32, "JAX code cannot call"),
         (lambda x: jax.random.key(x), np.int32, "key_data"),
         (lambda x: jnp.linalg.inv(x), fl.TensorType(np.float32, [2, 2]), "tf.linalg"),
     ],
@@ -90,3 +90,9 @@ def test_compiled_leaves_agree_with_jax(run):
 def test_refusals(function, parameter, message):
     with pytest.raises(TypeError, match=message):
         jax_computation(function, parameter)
+
+
+def test_a_result_of_none_is_refused_and_the_repr_says_jax():
+    with pytest.raises(ValueError, match="returned None"):
+        jax_computation(lambda x: None, np.int32)
+    assert repr(fl.jax.computation(lambda x: x, np.int32)).startswith("<jax_computation lambda")

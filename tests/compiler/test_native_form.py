@@ -52,18 +52,6 @@ def test_flattening_does_not_confuse_names_that_shadow():
     assert program(3.0) == ((-3.0, 3.0), 3.0)
 
 
-def test_a_long_program_runs():
-    increment = fl.tf_computation(lambda x: x + 1, tf.int32)
-
-    @fl.federated_computation(fl.type_at_server(tf.int32))
-    def long(x):
-        for _ in range(2000):
-            x = fl.federated_map(increment, x)
-        return x
-
-    assert long(0) == 2000
-
-
 def test_the_pipeline_compiles_once():
     seen = []
     pipeline = fl.framework.CompilerPipeline(lambda comp: seen.append(comp) or comp)

@@ -88,7 +88,9 @@ def test_a_leaf_says_which_executor_is_missing():
     with pytest.raises(TypeError, match="FederatingExecutor"):
         asyncio.run(EagerTFExecutor().create_value([1.0], FLOATS))
     with pytest.raises(TypeError, match="ReferenceResolvingExecutor"):
-        asyncio.run(EagerTFExecutor().create_value(fl.federated_computation(lambda: 1)))
+        asyncio.run(
+            EagerTFExecutor().create_value(fl.federated_computation(lambda: fl.data("uri", int)))
+        )
 
 
 def test_a_delegating_executor_has_a_thread_until_it_is_closed():

@@ -54,6 +54,7 @@ def test_dataset_fields_are_matched_by_name(container):
         (tf.int32, True, TypeError, "expected int32, but got True"),
         (tf.float32, "1.5", TypeError, "expected float32, but got '1.5'"),
         (tf.float32, None, TypeError, "expected float32, but got None"),
+        ((tf.int32, [2]), np.ma.array([1, 2], mask=[0, 1]), ValueError, "has no mask"),
         (tf.string, 3, TypeError, "expected string, but got 3"),
         ((tf.int32, [2]), [1, 2, 3], TypeError, r"expected int32\[2\], but got .* shape \[3\]"),
         ((tf.int32, [2, None]), [[1], [2, 3]], TypeError, "uneven length"),

@@ -84,7 +84,13 @@ def branch(x):
         (lambda x: fl.federated_sum(x), (fl.type_at_clients((tf.int32, [None])),), "every size"),
         (lambda x: fl.federated_broadcast(x), (FLOATS,), "needs a value at SERVER"),
         (lambda x: fl.federated_value(x, fl.SERVER), (FLOATS,), "no placement"),
-        (lambda x: None, (FLOATS,), "returned None"),
+        (lambda x: fl.federated_map(x, root), (FLOATS,), "the computation first"),
+        (lambda x: fl.federated_zip(x), (FLOATS,), "a struct of placed values"),
+        (lambda x: x + 1.0, (FLOATS,), "Cannot do arithmetic"),
+        (lambda x, y: x + y, (FLOATS, AT_SERVER), "one type, shape and placement"),
+        (lambda x: fl.sequence_sum(x), (FLOATS,), "needs a sequence"),
+        (lambda x: fl.federated_secure_sum(x, 3), (FLOATS,), "needs integers"),
+        (lambda x: fl.federated_secure_sum(x, x), (INTS,), "an unplaced integer"),
         (lambda x, y: x, (FLOATS,), "needs a type for each parameter"),
         (lambda *xs: xs, (FLOATS,), "each parameter of a computation needs a name"),
     ],
@@ -138,3 +144,72 @@ def test_the_switch_shows_library_frames(monkeypatch):
     with pytest.raises(fl.ClientError) as caught:
         mean_root([-1.0])
     assert "engine.py" in {entry.path.name for entry in caught.traceback}
+
+
+def scaled(x, by=2.0):
+    return tf.multiply(x, by)
+
+
+def test_a_parameter_with_a_default_never_swallows_another_argument():
+    polymorphic = fl.tf_computation(scaled)
+
+    @fl.federated_computation(FLOATS, FLOATS)
+    def program(a, b):
+        ways = (a, b), {"by": b, "x": a}, a, fl.federated_zip((a, b))
+        return [fl.federated_map(polymorphic, way) for way in ways]
+
+    *spread, whole = program([3.0], [10.0])
+    assert (spread, list(whole[0])) == ([[30.0], [30.0], [6.0]], [6.0, 20.0])
+    assert fl.tf_computation(scaled, tf.float32, tf.float32)(3.0, 10.0) == 30.0
+    with pytest.raises(TypeError, match="could be its first parameter or several"):
+        fl.tf_computation(scaled, (tf.float32, tf.float32))
+
+
+def test_global_random_generators_are_refused_and_left_working():
+    for draw in (
+        lambda: tf.keras.random.normal([]),
+        lambda: tf.random.get_global_generator().normal([]),
+    ):
+        for _ in range(2):  # Before the generator exists, and after.
+            with pytest.raises(TypeError, match=r"use tf\.random\.normal"):
+                fl.tf_computation(draw)
+            assert draw() != draw()
+
+
+def test_more_mistakes_in_tensorflow_code():
+    with pytest.raises(TypeError, match="only in the body"):
+        fl.tf_computation(lambda x: fl.federated_mean(x), tf.float32)
+    for decorator in (fl.tf_computation, fl.federated_computation):
+        with pytest.raises(ValueError, match="returned None"):
+            decorator(lambda: None)
+
+    def asserts(x):
+        assert x > 0
+        return x
+
+    with pytest.raises(TypeError) as caught:
+        fl.tf_computation(asserts, tf.float32)
+    assert "tf.Assert" in caught.value.__notes__[1]
+
+
+def test_tables_from_a_file_and_from_keras(tmp_path):
+    (path := tmp_path / "words.txt").write_text("a\nb\n")
+    index = tf.lookup.TextFileIndex
+
+    @fl.tf_computation(tf.string)
+    def look_up(word):
+        lines = tf.lookup.TextFileInitializer(
+            str(path), tf.string, index.WHOLE_LINE, tf.int64, index.LINE_NUMBER
+        )
+        layer = tf.keras.layers.StringLookup(vocabulary=["a", "b"])
+        return tf.lookup.StaticVocabularyTable(lines, 1).lookup(word), layer(word)
+
+    assert [look_up("b"), look_up("?")] == [(1, 2), (2, 0)]
+
+
+def test_check_returns_type():
+    checked = fl.check_returns_type(lambda x: x, tf.int32)
+    assert fl.tf_computation(checked, tf.int32)(3) == fl.federated_computation(checked, tf.int32)(3)
+    for decorator in (fl.tf_computation, fl.federated_computation):
+        with pytest.raises(TypeError, match="returns float32, but is declared to return int32"):
+            decorator(checked, tf.float32)

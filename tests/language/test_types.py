@@ -80,9 +80,10 @@ def test_assignability_goes_one_way(wider, narrower):
         narrower.check_assignable_from(wider)
 
 
-def test_equality_ignores_containers_but_not_a_name_that_mimics_a_type():
-    assert fl.to_type([tf.int32]) == fl.to_type((np.int32,))
-    assert hash(fl.to_type([tf.int32])) == hash(fl.to_type((np.int32,)))
+def test_equality_sees_clashing_containers_and_a_name_that_mimics_a_type():
+    assert fl.to_type([tf.int32]) == fl.StructType([np.int32]) != fl.StructType([np.int64])
+    assert hash(fl.to_type([tf.int32])) == hash(fl.StructType([np.int32]))
+    assert fl.to_type([tf.int32]) != fl.to_type((np.int32,))
     mimic, real = fl.to_type({"a=int32,b": tf.int32}), fl.to_type({"a": tf.int32, "b": tf.int32})
     assert str(mimic) == str(real)
     assert mimic != real
@@ -98,6 +99,7 @@ def test_equality_ignores_containers_but_not_a_name_that_mimics_a_type():
         (lambda: fl.FederatedType(tf.int32, "clients"), "fl.CLIENTS or fl.SERVER"),
         (lambda: fl.type_at_clients(fl.type_at_server(tf.int32)), "can be placed"),
         (lambda: fl.StructType([("a", tf.int32), ("a", tf.int32)]), "used twice"),
+        (lambda: fl.type_at_clients(tf.int32, [3]), "A shape goes with its dtype"),
         (lambda: fl.to_type({1: tf.int32}), "strings as keys"),
     ],
 )
@@ -109,7 +111,7 @@ def test_bad_types_are_refused(make, message):
 def test_struct_selects_by_index_name_and_slice():
     struct = Struct([("items", 1), (None, Struct([("b", 2), ("c", 3)]))])
     assert (struct[0], struct["items"], struct.items, struct[-1].b) == (1, 1, 1, 2)
-    assert struct[:1] == Struct([("items", 1)])
+    assert struct[:1] == (1,)
     assert str(struct) == "<items=1,<b=2,c=3>>"
     assert copy.deepcopy(struct) == struct
     assert fl.structure.pack_sequence_as(struct, fl.structure.flatten(struct)) == struct

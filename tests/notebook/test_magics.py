@@ -133,3 +133,28 @@ def test_help(run):
     assert "--clients-per-thread" in run("%fedlab --help").stream("stdout")
     docs = "m = get_ipython().magics_manager.magics; m['line']['fedlab'].__doc__ + m['cell']['fedlab_trace'].__doc__"  # noqa: E501
     assert re.search(r"--workers.*also if the cell raises", run(docs).result)
+
+
+@pytest.mark.parametrize(
+    ("line", "in_tree"),
+    [
+        ("sizing", "SizingExecutor"),
+        ("test", "EagerTFExecutor"),
+        ("xla", "XlaExecutor"),
+        ("iree", "IreeExecutor"),
+        ("local --caching", "CachingExecutor"),
+        ("reference", "no executor"),
+    ],
+)
+def test_every_context_is_one_line_away_and_is_drawn(run, line, in_tree):
+    cell = run(f"%fedlab {line}\nfloat(mean_root([4.0, 16.0]))")
+    assert (cell.result, len(cell.outputs)) == ("3.0", 1)
+    assert run("fl.last_trace().steps").result == "['root', 'federated_mean']"
+    assert in_tree.lower() in run("fl.last_trace().tree()").result.lower()
+
+
+def test_a_users_own_context_is_used_and_left_open(run):
+    run("mine = fl.framework.ExecutionContext(fl.framework.local_executor_factory())")
+    assert run("%fedlab mine\nfl.framework.get_context_stack().current is mine").result == "True"
+    assert "takes no options" in run("%fedlab mine --max-fanout 2").stream("stderr")
+    assert run("%fedlab local\nfloat(mine.invoke(mean_root, [4.0]))").result == "2.0"

@@ -175,3 +175,96 @@ def test_calls_are_quiet_even_if_tensorflow_was_imported_first():
     )
     assert done.stderr.endswith("imported\n")
     assert done.stdout == "lambda failed: indices = 5 is not in [0, 1)\n"
+
+
+def test_a_callback_that_calls_a_computation_is_an_error_and_no_hang():
+    @fl.tf_computation(tf.int32)
+    def calls_back(x):
+        return tf.numpy_function(lambda v: total([v]), [x], tf.int32)
+
+    with fl.contexts.thread_debug() as context:
+        fl.framework.set_default_context(context)
+        try:
+            with pytest.raises(fl.ComputationError, match="called from a Python callback"):
+                calls_back(1)
+        finally:
+            fl.framework.set_default_context(None)
+
+
+def test_a_batch_blames_only_the_clients_whose_random_check_failed():
+    @fl.tf_computation(tf.float32)
+    def risky(chance):
+        tf.Assert(tf.random.uniform([]) >= chance, ["unlucky"])
+        return chance
+
+    program = fl.federated_computation(lambda v: fl.federated_map(risky, v), FLOATS)
+    blamed = set()
+    with fl.contexts.local(clients_per_thread=4):
+        for _ in range(40):
+            try:
+                program([0.0, 0.5, 0.0, 0.0])
+            except fl.ClientError as error:
+                blamed.update(error.clients)
+    assert blamed == {1}
+
+
+def test_a_generator_dataset_outlives_the_call_that_returned_it():
+    double = fl.tf_computation(lambda data: data.map(lambda x: 2 * x), fl.SequenceType(tf.int32))
+    spec = tf.TensorSpec([], tf.int32)
+    result = double(tf.data.Dataset.from_generator(lambda: [1, 2], output_signature=spec))
+    gc.collect()
+    assert list(result.as_numpy_iterator()) == [2, 4]
+
+
+def test_with_contexts_runs_a_test_in_each_and_names_the_one_that_failed():
+    seen = []
+
+    @fl.test.with_contexts(
+        ("three", lambda: fl.contexts.local(default_num_clients=3)),
+        ("four", lambda: fl.contexts.reference(default_num_clients=4)),
+    )
+    def check(expected):
+        seen.append(get_context_stack().current)
+        assert sevens() == expected
+
+    with pytest.raises(AssertionError) as caught:
+        check(21)
+    assert caught.value.__notes__ == ["In the context 'four'."]
+    assert ["closed" in repr(context) for context in seen] == [True, True]
+
+
+def test_every_tff_name_for_a_local_context_makes_one_that_works():
+    for module in (fl.backends.native, fl.backends.test, fl.backends.reference, fl.backends.xla):
+        for name in module.__all__:
+            if name.startswith("set_") and "remote" not in name:
+                getattr(module, name)(default_num_clients=2)
+                with get_context_stack().current:
+                    result = sevens()
+                    assert (asyncio.run(result) if "async" in name else result) == 14, name
+    fl.framework.set_default_context(None)
+
+
+def test_clients_and_server_run_on_their_devices():
+    done = python("""
+import fedlab as fl, tensorflow as tf
+from fedlab.framework import *
+cpu = tf.config.list_physical_devices("CPU")[0]
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 4)
+devices = tf.config.list_logical_devices("CPU")
+class Noting(EagerTFExecutor):
+    async def create_call(self, fn, arg=None):
+        result = await super().create_call(fn, arg)
+        seen.append(result.internal_representation.device[-1])
+        return result
+negate = fl.tf_computation(lambda x: -x)
+program = fl.federated_computation(lambda v: fl.federated_sum(fl.federated_map(negate, v)), fl.type_at_clients(int))
+seen = []
+with ExecutionContext(local_executor_factory(0, None, None, devices[3], devices[1:3], leaf_executor_fn=Noting)):
+    print(program([1, 2, 3]), *sorted(seen))
+with fl.backends.native.create_local_execution_context(client_tf_devices=devices[1:3]), fl.trace() as trace:
+    print(program([1] * 40))
+print(sorted({e.detail for e in trace.executors.values() if "CPU" in e.detail}))
+""")  # noqa: E501
+    assert done.stdout == "-6 1 1 2 3 3 3\n-40\n['/device:CPU:1', '/device:CPU:2']\n", done.stderr
+    with pytest.raises(ValueError, match="no device 'GPU:9'"):
+        local_executor_factory(server_tf_device="GPU:9")

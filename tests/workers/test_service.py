@@ -10,7 +10,7 @@ import tensorflow as tf
 import fedlab as fl
 from fedlab.framework import ExecutorService, RemoteExecutor, RemoteExecutorGrpcStub
 from fedlab.proto import executor_pb2 as pb
-from tests.support.programs import mean_root, scale
+from tests.support.programs import mean_root, scale, total
 
 
 @pytest.fixture
@@ -76,3 +76,30 @@ def test_bad_requests_get_their_status_and_the_service_goes_on(channel):
     executor = RemoteExecutor(stub)
     executor.set_cardinalities({})
     assert str(asyncio.run(executor.create_value(1, tf.int32)).type_signature) == "int32"
+
+
+def test_a_pool_of_a_fixed_stack_and_a_remote_executor(channel):
+    fixed = fl.framework.local_executor_factory().create_executor({fl.CLIENTS: 2})
+    factory = fl.framework.worker_pool_executor_factory(
+        [fixed, RemoteExecutor(RemoteExecutorGrpcStub(channel))]
+    )
+    with fl.framework.ExecutionContext(factory):
+        assert [total([1] * count) for count in (2, 5, 3, 5)] == [2, 5, 3, 5]
+        with pytest.raises(fl.CardinalityError, match="holds 2 clients, but the call has 1"):
+            total([1])
+
+
+def test_data_is_loaded_in_the_worker(channel, service):
+    backend = fl.framework.DataBackendExample({"a": [1, 2], "b": [30]})
+    service._factory = fl.framework.local_executor_factory(
+        leaf_executor_fn=lambda _: fl.framework.DataExecutor(
+            fl.framework.EagerTFExecutor(), backend
+        )
+    )
+    rows = fl.SequenceType(tf.int32)
+    program = fl.federated_computation(lambda d: fl.sequence_sum(d), fl.type_at_clients(rows))
+    with fl.backends.native.create_remote_python_execution_context([channel]):
+        assert program(fl.framework.CreateDataDescriptor(["a", "b"], rows)) == [3, 30]
+        with pytest.raises(ValueError, match="no URI 'c'"):
+            program(fl.framework.CreateDataDescriptor(["c"], rows))
+    service._factory.close()

@@ -1,0 +1,98 @@
+"""Every local stack agrees with the reference interpreter, whatever the compiler did."""
+
+import contextlib
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import HealthCheck, Phase, given, note, settings
+from hypothesis import strategies as st
+
+import fedlab as fl
+from fedlab import framework
+from fedlab.language.checks import check_program
+from tests.support.random_programs import programs
+
+FACTORIES = {
+    "flat": framework.local_executor_factory,
+    "deep": lambda: framework.local_executor_factory(max_fanout=2),
+    "batched": lambda: framework.local_executor_factory(clients_per_thread=2),
+    "bare leaves": lambda: framework.local_executor_factory(reference_resolving_clients=False),
+    "sequence": lambda: framework.local_executor_factory(support_sequence_ops=True),
+    "caching": lambda: fl.contexts.local(caching=True),
+    "sizing": framework.sizing_executor_factory,
+    "debug": framework.thread_debugging_executor_factory,
+    "xla": fl.contexts.xla,
+}
+
+
+def over_the_wire(comp):
+    message = framework.serialize_computation(comp)
+    return framework.deserialize_computation(type(message).FromString(message.SerializeToString()))
+
+
+COMPILERS = {
+    "none": lambda comp: comp,
+    "native": framework.transform_to_native_form,
+    "fused": lambda comp: framework.transform_to_native_form(comp, transform_math_to_tf=True),
+    "wire": over_the_wire,
+}
+
+
+@pytest.fixture(scope="module")
+def contexts():
+    """None of them compiles, so that the test can choose."""
+    made = [make() for make in FACTORIES.values()]
+    factories = [getattr(item, "executor_factory", item) for item in made]
+    contexts = dict(zip(FACTORIES, map(framework.ExecutionContext, factories), strict=True))
+    yield contexts
+    for item in [*contexts.values(), *made]:
+        item.close()
+
+
+def numbers(value):
+    """A result's leaves in order, whatever its containers."""
+    if isinstance(value, tf.data.Dataset):
+        return [np.array(list(value.as_numpy_iterator()), np.int32)]
+    if isinstance(value, list | tuple | dict):
+        items = value.values() if isinstance(value, dict) else value
+        return [leaf for item in items for leaf in numbers(item)]
+    return [np.asarray(value)]
+
+
+def assert_same(actual, expected):
+    for ours, theirs in zip(numbers(actual), numbers(expected), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-5, strict=True)
+
+
+@settings(max_examples=30, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
+@given(drawn=programs(), data=st.data())
+def test_every_stack_agrees_with_the_reference(contexts, drawn, data):
+    program, arguments = drawn
+    note(program.to_building_block().formatted_representation())
+    with fl.contexts.reference():
+        expected = program(*arguments)
+        compiled = {name: compile_it(program) for name, compile_it in COMPILERS.items()}
+        for comp in compiled.values():
+            check_program(comp.to_building_block())
+            assert_same(comp(arguments), expected)
+    turn = data.draw(st.integers(0, 7))
+    for index, (name, context) in enumerate(contexts.items(), turn):
+        compiler, traced = list(compiled)[index % 4], index % 8 < 4
+        if (name, compiler) == ("xla", "fused"):  # XLA refuses a graph that has a dataset in it.
+            compiler = "native"
+        note(f"{name}, compiled as {compiler}, {traced=}")
+        with (
+            framework.get_context_stack().install(context),
+            fl.trace() if traced else contextlib.nullcontext(),
+        ):
+            assert_same(compiled[compiler](arguments), expected)
+
+
+@settings(max_examples=60, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
+@given(programs())
+def test_a_program_survives_the_wire_unchanged(drawn):
+    for comp in (drawn[0], framework.normalize_all_equal_bit(drawn[0])):
+        before, after = comp.to_building_block(), over_the_wire(comp).to_building_block()
+        assert (str(after), after.fingerprint) == (str(before), before.fingerprint)
+        assert after.result.locals[-1][1].location == before.result.locals[-1][1].location

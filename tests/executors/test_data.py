@@ -1,0 +1,92 @@
+import asyncio
+
+import pytest
+import tensorflow as tf
+
+import fedlab as fl
+from fedlab import framework
+from fedlab.framework import CreateDataDescriptor, DataDescriptor, DataExecutor, EagerTFExecutor
+from fedlab.proto import computation_pb2 as pb
+from tests.support.programs import INTS, total
+
+BACKEND = framework.DataBackendExample({"one": 1, "two": 2, "rows": [1, 2, 3], "half": 0.5})
+
+
+def block(uri):
+    return pb.Computation(data=pb.Data(uri=uri), type=framework.serialize_type(tf.int32))
+
+
+@pytest.fixture(params=[{}, {"max_fanout": 2}, {"support_sequence_ops": True}])
+def with_backend(request):
+    factory = framework.local_executor_factory(
+        leaf_executor_fn=lambda device: DataExecutor(EagerTFExecutor(device), BACKEND),
+        **request.param,
+    )
+    with framework.ExecutionContext(factory, framework.transform_to_native_form):
+        yield
+
+
+def test_blocks_are_resolved_alone_and_inside_structs():
+    executor = DataExecutor(EagerTFExecutor(), BACKEND)
+
+    async def value_of(*args):
+        return await (await executor.create_value(*args)).compute()
+
+    assert asyncio.run(value_of(block("one"))) == 1
+    assert asyncio.run(value_of(pb.Computation(data={"uri": "two"}), tf.int32)) == 2
+    mixed = asyncio.run(value_of({"a": [block("two")], "b": 5}, {"a": [tf.int32], "b": tf.int32}))
+    assert (mixed.a[0], mixed.b) == (2, 5)
+
+
+def test_descriptors_carry_the_count_and_load_at_the_clients(with_backend):
+    with fl.trace() as trace:
+        assert total(CreateDataDescriptor(["one", "two", "two"], tf.int32)) == 5
+    table = trace.to_dataframe()
+    loads = table[(table.kind == "DataExecutor") & (table.step == "values")]
+    assert sorted(loads.clients) == [(0,), (1,), (2,)]
+    assert "DataExecutor" in trace.tree().text
+
+    doubled = fl.federated_computation(lambda v: v + v, INTS)
+    descriptor = DataDescriptor(doubled, [block("one"), 10], INTS, 2)
+    both = fl.federated_computation(lambda pair: fl.federated_zip(pair), [INTS, INTS])
+    assert both([descriptor, {"a": 0, "b": 0}]) == {"a": [2, 0], "b": [20, 0]}
+    with pytest.raises(fl.CardinalityError, match="has 2 clients"):
+        both([descriptor, [0]])
+
+
+def test_data_in_a_program_is_loaded_where_it_is_used(with_backend):
+    @fl.federated_computation(INTS)
+    def program(_):
+        rows = fl.federated_computation(
+            lambda: fl.sequence_sum(fl.data("rows", fl.SequenceType(int)))
+        )
+        return fl.federated_eval(rows, fl.CLIENTS), fl.federated_value(
+            fl.data("two", int), fl.SERVER
+        )
+
+    assert program([0, 0, 0]) == ([6, 6, 6], 2)
+
+
+@pytest.mark.parametrize(
+    ("uri", "kind", "message"),
+    [
+        ("nowhere", ValueError, "no URI 'nowhere', only 'one'"),
+        ("", ValueError, "has no URI, so DataBackendExample"),
+        ("half", TypeError, "What DataBackendExample loaded for 'half': expected int32"),
+    ],
+)
+def test_what_cannot_be_loaded_is_named(with_backend, uri, kind, message):
+    with pytest.raises(kind, match=message):
+        total(CreateDataDescriptor(["one", uri], tf.int32))
+    assert total([1]) == 1
+
+
+def test_without_a_backend_the_error_says_how_to_give_one(context_name, shared_contexts):
+    with pytest.raises(TypeError, match=r"Nothing here can load data\('one'\).*DataExecutor"):
+        shared_contexts(context_name).invoke(total, CreateDataDescriptor(["one"] * 4, tf.int32))
+    assert shared_contexts(context_name).invoke(total, DataDescriptor(None, [1, 2], INTS, 2)) == 3
+
+
+def test_a_descriptor_of_the_wrong_type_is_refused():
+    with pytest.raises(TypeError, match=r"expected \{int32\}@CLIENTS, but got a DataDescriptor"):
+        total(CreateDataDescriptor(["half"], tf.float32))
