@@ -86,6 +86,15 @@ def a_function_is_an_argument() -> None:
 
 
 @case()
+def a_function_is_a_result() -> None:
+    @fl.federated_computation(np.int32)
+    def pair_with(first: Any) -> Any:
+        return fl.federated_computation(lambda second: (first, second), np.int32)
+
+    expect(pair_with(1)(2), (1, 2))
+
+
+@case()
 def fields_are_matched_by_name_between_steps() -> None:
     state = {"w": np.int32, "b": np.int32}
     step = fl.tf_computation(lambda s: {"b": s["b"] + 1, "w": s["w"] * 2}, state)

@@ -6,11 +6,11 @@ from typing import Any
 from fedlab.executors import base
 from fedlab.executors.base import Executor, ExecutorValue, HeldValue
 from fedlab.frontend import conversion
-from fedlab.graphs import values
+from fedlab.graphs import closures
 from fedlab.language import interrupts, ir, steps, structure, types
 from fedlab.language.errors import ComputationError
 from fedlab.language.structure import Struct
-from fedlab.language.types import FunctionType, StructType, TensorType, Type
+from fedlab.language.types import FunctionType, StructType
 from fedlab.tracing import scopes
 from fedlab.tracing.sites import current_site
 
@@ -38,34 +38,10 @@ class _Closure:
         return self.function.name
 
     async def close_over(self) -> ir.Lambda:
-        """The function with the values that it captured written into it, so that it can travel."""
-        function = self.function
-        if not self.captured:
-            return function
-        constants = [
-            (name, self._constant(await value.compute(), value.type_signature))
-            for name, value in sorted(self.captured.items())
-        ]
-        return ir.Lambda(
-            function.parameter_name,
-            function.parameter_type,
-            ir.Block(constants, function.result),
-            name=function.name,
-            location=function.location,
-        )
-
-    def _constant(self, value: Any, type_spec: Type) -> ir.Node:
-        if isinstance(type_spec, TensorType):
-            return ir.Literal(values.to_numpy(value), type_spec)
-        if isinstance(type_spec, StructType):
-            nodes = map(self._constant, value, type_spec)
-            return ir.Struct(zip(structure.names(type_spec), nodes, strict=True))
-        if isinstance(type_spec, FunctionType):
-            return value
-        raise TypeError(
-            f"{self.name} uses a value of type {type_spec} from the computation around it, which "
-            "cannot travel with it. Pass that value to it as an argument."
-        )
+        captured = {
+            name: (await v.compute(), v.type_signature) for name, v in self.captured.items()
+        }
+        return closures.closed(self.function, captured)
 
 
 class ReferenceResolvingExecutor(Executor):

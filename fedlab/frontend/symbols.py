@@ -173,7 +173,8 @@ def to_node(value: Any, hint: Type | None = None, subject: str = "A constant") -
             raise TypeError("This symbolic value belongs to the body of another computation.")
         if current is not value._builder and not isinstance(value._node, ir.Reference):
             # A nested body captures only this element, since the rest of its struct may be placed.
-            value._node = value._builder.bind(value._node, getattr(value._node, "name", None))
+            name = value._node.name if isinstance(value._node, ir.Selection) else None
+            value._node = value._builder.bind(value._node, name)
         return value._node
     if hasattr(type(value), "_node_for"):
         return value._node_for(hint.parameter if isinstance(hint, FunctionType) else None)

@@ -137,6 +137,9 @@ class Struct(Node, structure.Struct[Node]):
     __eq__ = object.__eq__
     __hash__ = object.__hash__
 
+    def __bool__(self) -> bool:
+        return True
+
 
 class Call(Node):
     """A function applied to an argument, or to none."""

@@ -3,10 +3,10 @@
 import collections
 import dataclasses
 from collections.abc import Hashable, Sequence
-from typing import Literal
+from typing import Literal, Self
 
 from fedlab.language.source import SourceLine
-from fedlab.language.steps import StepKind
+from fedlab.language.steps import StepKind, StepSummary, placement_of
 
 Op = Literal["create_value", "create_call", "create_struct", "create_selection", "compute"]
 OPS: tuple[Op, ...] = (
@@ -104,6 +104,32 @@ class Step:
     """The steps that made the values that it used. They lie inside a `call`, never are one."""
     error: str | None = None
     failed_clients: tuple[Hashable, ...] = ()
+
+    @classmethod
+    def _begun(
+        cls,
+        id: int,
+        name: str,
+        summary: StepSummary,
+        source: SourceLine | None,
+        parent: int | None,
+        at: float,
+    ) -> Self:
+        return cls(
+            id=id,
+            name=name,
+            kind=summary.kind,
+            operator=summary.operator,
+            function=summary.function,
+            parent=parent,
+            operand_type=None if summary.operand is None else str(summary.operand),
+            result_type=str(summary.result),
+            operand_placement=placement_of(summary.operand),
+            result_placement=placement_of(summary.result),
+            source=source,
+            start=at,
+            end=at,
+        )
 
     @property
     def is_boundary(self) -> bool:

@@ -38,6 +38,7 @@ class Held:
 @dataclasses.dataclass(frozen=True)
 class Function:
     node: ir.Node
+    captured: dict[str, Held]
     call: Callable[[Held | None], Held]
 
     def __call__(self, *arguments: Any) -> Any:
@@ -76,7 +77,7 @@ class Interpreter:
             case ir.Call():
                 return self.step(node, *(self.evaluate(part, scope) for part in node.children()))
         captured = {name: scope[name] for name in node.free_names}
-        return Held(Function(node, functools.partial(self._apply, node, captured)))
+        return Held(Function(node, captured, functools.partial(self._apply, node, captured)))
 
     def step(self, call: ir.Call, function: Held, argument: Held | None = None) -> Held:
         summary = steps.summarize(call)

@@ -5,6 +5,7 @@ from typing import Any
 from fedlab.executors.data_descriptors import CardinalityFreeDataDescriptor
 from fedlab.frontend.computation import Computation
 from fedlab.frontend.ingestable import Ingestable
+from fedlab.graphs import closures
 from fedlab.language import ir, structure
 from fedlab.language.structure import Struct
 from fedlab.runtime import call
@@ -41,7 +42,7 @@ class ReferenceContext(ClosableContext):
             with call.whole_step(node, given):
                 result = interpreter.evaluate(node, {}).value.call(given)
             with call.result_step(signature.result, result, invocation.at):
-                value = structure.map_structure(_without_closures, result.plain())
+                value = structure.map_structure(_as_ir, result.plain())
         return call.to_python(value, signature.result, roster)
 
 
@@ -62,5 +63,16 @@ def _ingest(value: Any, interpreter: Interpreter) -> Any:
     return interpreter.evaluate(value, {}).plain() if isinstance(value, ir.Node) else value
 
 
-def _without_closures(leaf: Any) -> Any:
-    return leaf.node if isinstance(leaf, Function) else leaf
+def _as_ir(leaf: Any) -> Any:
+    """A function leaves the interpreter as a node that stands alone."""
+    if not isinstance(leaf, Function):
+        return leaf
+    if not isinstance(leaf.node, ir.Lambda):
+        return leaf.node
+    references = (node for node in ir.walk(leaf.node) if isinstance(node, ir.Reference))
+    types = {node.name: node.type_signature for node in references}
+    captured = {
+        name: (structure.map_structure(_as_ir, held.plain()), types[name])
+        for name, held in leaf.captured.items()
+    }
+    return closures.closed(leaf.node, captured)

@@ -12,7 +12,7 @@ from typing import Protocol
 from fedlab.language.errors import ClientError, count_of
 from fedlab.language.naming import Namer
 from fedlab.language.source import SourceLine
-from fedlab.language.steps import StepSummary, base_name, placement_of
+from fedlab.language.steps import StepSummary, base_name
 from fedlab.records.log import MAX_EVENTS
 from fedlab.records.model import DRIVER, Event, ExecutorRecord, Op, Run, Step
 from fedlab.tracing.sites import Site
@@ -110,21 +110,7 @@ class Recorder:
             if summary.kind not in ("argument", "result"):
                 is_lambda = name == "lambda"
                 name = self._namer.numbered("lambda_") if is_lambda else self._namer.unique(name)
-            step = Step(
-                id=next(_ids),
-                name=name,
-                kind=summary.kind,
-                operator=summary.operator,
-                function=summary.function,
-                parent=parent,
-                operand_type=None if summary.operand is None else str(summary.operand),
-                result_type=str(summary.result),
-                operand_placement=placement_of(summary.operand),
-                result_placement=placement_of(summary.result),
-                source=source,
-                start=start,
-                end=start,
-            )
+            step = Step._begun(next(_ids), name, summary, source, parent, start)
             self.run.steps.append(step)
         return step
 

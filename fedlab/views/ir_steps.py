@@ -57,22 +57,8 @@ class _Reader:
         source: SourceLine | None = None,
         parent: int | None = None,
     ) -> int:
-        step = Step(
-            id=len(self.steps),
-            name=name,
-            kind=summary.kind,
-            operator=summary.operator,
-            function=summary.function,
-            parent=parent,
-            operand_type=None if summary.operand is None else str(summary.operand),
-            result_type=str(summary.result),
-            operand_placement=steps.placement_of(summary.operand),
-            result_placement=steps.placement_of(summary.result),
-            source=source,
-            start=0.0,
-            end=0.0,
-            inputs=tuple(sorted(_makers(inputs))),
-        )
+        step = Step._begun(len(self.steps), name, summary, source, parent, 0.0)
+        step.inputs = tuple(sorted(_makers(inputs)))
         self.steps.append(step)
         return step.id
 
