@@ -8,7 +8,7 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any
 
-from fedlab.language import context_stack
+from fedlab.language import context_stack, node_methods
 from fedlab.language.errors import CardinalityError, ClientError, ComputationError, WorkerError
 from fedlab.language.placements import CLIENTS, SERVER
 from fedlab.language.type_tools import structure_from_tensor_type_tree
@@ -186,3 +186,6 @@ def unload_ipython_extension(shell: Any) -> None:
 if os.environ.get("TF_CPP_MIN_LOG_LEVEL") in (None, "1" if "jax" in sys.modules else None):
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 context_stack.set_first_use_context(lambda: __getattr__("contexts").local())
+node_methods.set_serializer(
+    lambda node: importlib.import_module("fedlab.wire.programs").serialize_node(node)
+)

@@ -107,7 +107,7 @@ test.__test__ = False  # type: ignore[attr-defined]  # pytest would collect it b
 
 
 def reference(*, default_num_clients: int = 0) -> ReferenceContext:
-    """Interprets the program as it was written, with no compiler and no executors."""
+    """Interprets the program directly, with no executors."""
     summary = "on a direct interpreter, with no executors"
     context = ReferenceContext(default_num_clients)
     return context._named("reference", summary, default_num_clients=default_num_clients)

@@ -77,6 +77,12 @@ def a_mean_of_vectors_of_unknown_size() -> None:
     expect(mean([[1, 2], [3, 6]]), [2.0, 4.0])
     with raises(fl.ComputationError, "differ in shape"):
         mean([[1], [3, 4], [5, 6]])
+    any_rank = fl.type_at_clients(fl.TensorType(np.float32, None))
+    mean = fl.federated_computation(lambda v: fl.federated_mean(v), any_rank)
+    expect(mean([1, 2]), 1.5)
+    for clients in ([1, [1, 3]], [[1, 3], 1], [[1, 3], [[5, 7]]]):
+        with raises(fl.ComputationError, "differ in shape"):
+            mean(clients)
 
 
 @case()

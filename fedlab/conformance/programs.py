@@ -160,6 +160,16 @@ def one_error_names_every_client_that_failed() -> None:
 
 
 @case()
+def a_call_whose_result_is_unused_does_not_run() -> None:
+    @fl.federated_computation(FLOATS)
+    def program(values: Any) -> Any:
+        fl.federated_mean(values)  # It would fail, with no clients.
+        return fl.federated_sum(values)
+
+    expect(program([]), 0.0)
+
+
+@case()
 def bad_arguments_are_refused_and_the_next_call_works() -> None:
     pairs = fl.federated_computation(lambda x, y: fl.federated_zip((x, y)), INTS, INTS)
     with raises(fl.CardinalityError, "'x' has 3 clients.*'y' has 2"):

@@ -126,8 +126,9 @@ def checked_target(target: Any) -> Executor:
     return target
 
 
-def own(value: Any, value_class: type[V]) -> V:
-    if not isinstance(value, value_class):
+def own(value: Any, value_class: type[V], maker: Executor | None = None) -> V:
+    """`maker` is given where the values of two executors of one class do not mix."""
+    if not isinstance(value, value_class) or maker not in (None, value._maker):
         raise TypeError(
             f"Expected a {value_class.__name__} that this executor made, but got {value!r}. "
             "Pass the value to create_value first."
@@ -135,10 +136,12 @@ def own(value: Any, value_class: type[V]) -> V:
     return value
 
 
-def own_elements(elements: Any, value_class: type[V]) -> tuple[Struct[V], StructType]:
+def own_elements(
+    elements: Any, value_class: type[V], maker: Executor | None = None
+) -> tuple[Struct[V], StructType]:
     """The argument of `create_struct` as a `Struct`, and its type."""
     struct = elements if isinstance(elements, Struct) else containers.from_container(elements)
-    element_types = [own(element, value_class).type_signature for element in struct]
+    element_types = [own(element, value_class, maker).type_signature for element in struct]
     return struct, StructType(structure.with_values(struct, element_types))
 
 

@@ -1,7 +1,9 @@
 """The executor that does not repeat work."""
 
+import asyncio
 import collections
 import hashlib
+import weakref
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Any
 
@@ -21,8 +23,8 @@ MAX_BYTES = 32 * 2**20
 class CachingExecutor(ForwardingExecutor):
     """Gives `target_executor` an identical value or function once, and makes a pure call once.
 
-    A call that draws random numbers, prints, asserts or has any other effect always runs. The
-    cache keeps the latest `max_entries` values, and at most 32 MiB of tensors.
+    A call that draws random numbers, prints, asserts, reads a file or has any other effect always
+    runs. The cache keeps the latest `max_entries` values, and at most 32 MiB of tensors.
     """
 
     def __init__(self, target_executor: Executor, max_entries: int = 1000) -> None:
@@ -30,45 +32,50 @@ class CachingExecutor(ForwardingExecutor):
         self._max_entries = max_entries
         self._cache: collections.OrderedDict[Hashable, tuple[Any, int]] = collections.OrderedDict()
         self._bytes = 0
+        self._making: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
 
     async def create_value(self, value: Any, type_spec: Any = None) -> ForwardedValue:
         value, type_spec = base.typed(value, type_spec)
         value = _snapshot(conversion.convert(value, type_spec))
         key = _digest("value", str(type_spec), _identify(value))
-        made = await self._once(
-            key, lambda: super(CachingExecutor, self).create_value(value, type_spec)
-        )
+        made = await self._once(key, type_spec, super().create_value, value, type_spec)
         made._is_pure = isinstance(value, ir.Node) and _is_pure(value)
         return made
 
     async def create_call(self, fn: Any, arg: Any = None) -> ForwardedValue:
-        operands = [_key(fn), *([] if arg is None else [_key(arg)])]
-        key = _digest("call", *operands) if getattr(fn, "_is_pure", False) else None
-        return await self._once(key, lambda: super(CachingExecutor, self).create_call(fn, arg))
+        given = [base.own(value, ForwardedValue) for value in (fn, arg) if value is not None]
+        key = _digest("call", *map(_key, given)) if getattr(fn, "_is_pure", False) else None
+        return await self._once(key, base.result_type(fn, arg), super().create_call, *given)
 
     async def create_struct(self, elements: Any) -> ForwardedValue:
         struct, struct_type = base.own_elements(elements, ForwardedValue)
         key = _digest("struct", str(struct_type), *map(_key, struct))
-        return await self._once(key, lambda: super(CachingExecutor, self).create_struct(struct))
+        return await self._once(key, struct_type, super().create_struct, struct)
 
     async def create_selection(self, source: Any, index: int) -> ForwardedValue:
-        position, _ = base.selected(base.own(source, ForwardedValue), index)
+        position, element_type = base.selected(base.own(source, ForwardedValue), index)
         key = _digest("selection", _key(source), str(position))
-        return await self._once(
-            key, lambda: super(CachingExecutor, self).create_selection(source, position)
-        )
+        return await self._once(key, element_type, super().create_selection, source, position)
 
-    async def _once(self, key: str | None, make: Callable[[], Awaitable[Any]]) -> Any:
+    async def _once(
+        self,
+        key: str | None,
+        type_spec: types.Type,
+        make: Callable[..., Awaitable[Any]],
+        *args: Any,
+    ) -> Any:
         """With no key, the value cannot be recognised again."""
-        if key in self._cache:
-            self._cache.move_to_end(key)
-            # A new handle, because tracing notes on each which step of which call made it.
-            made: Any = ForwardedValue(self._cache[key][0], self)
-        else:
-            made = await make()
-            if key and key not in self._cache:
+        if key is None:
+            return await make(*args)
+        async with self._making.setdefault(key, asyncio.Lock()):
+            if key in self._cache:
+                self._cache.move_to_end(key)
+                # A new handle, because tracing notes on each which step of which call made it.
+                made: Any = ForwardedValue(self._cache[key][0], self)
+            else:
+                made = await make(*args)
                 self._keep(key, made.internal_representation)
-        made._cache_key = key
+        made._cache_key, made._type = key, type_spec  # Its containers may differ from the first's.
         return made
 
     def _keep(self, key: str, target_value: Any) -> None:
@@ -123,7 +130,7 @@ def _is_pure(function: ir.Node) -> bool:
     takes_functions = any(
         types.contains(t, types.FunctionType) for t in function.type_signature.children()
     )
-    return not (has_operators or takes_functions or any(loader.load(g).is_stateful for g in graphs))
+    return not (has_operators or takes_functions or not all(loader.load(g).is_pure for g in graphs))
 
 
 def _size(type_spec: types.Type) -> int:

@@ -104,7 +104,7 @@ class EagerTFExecutor(Executor):
     # A leaf that compiles its graphs overrides these two.
 
     def _load(self, node: ir.CompiledComputation) -> Any:
-        loader.load(node.graph)
+        loader.load_for(node)
 
     def _call(self, node: ir.CompiledComputation, argument: Any) -> Any:
         return loader.call(node, argument)

@@ -12,7 +12,7 @@ from fedlab.executors.base import Executor
 from fedlab.executors.forwarding import ForwardedValue, ForwardingExecutor
 from fedlab.frontend import conversion
 from fedlab.graphs import specs, tf
-from fedlab.language import ir
+from fedlab.language import ir, shapes
 from fedlab.language.types import StructType, TensorType, Type
 from fedlab.tracing import sizes
 from fedlab.tracing.sites import current_site
@@ -30,15 +30,19 @@ class Tally:
         self._lock = threading.Lock()
 
     def add(self, value: Any, type_spec: Type) -> None:
-        """Functions, sequences, and data that the receiver loads count as nothing."""
-        if isinstance(value, ir.Node):
-            return
+        """Functions and sequences count as nothing, and data from a backend as its type says."""
         if isinstance(type_spec, StructType):
-            for element, element_type in zip(value, type_spec, strict=True):
+            elements = [value] * len(type_spec) if isinstance(value, ir.Data) else value
+            for element, element_type in zip(elements, type_spec, strict=True):
                 self.add(element, element_type)
         elif isinstance(type_spec, TensorType):
             dtype = specs.tf_dtype(type_spec.dtype)
-            count = sizes.payload(value) if dtype == tf.string else math.prod(np.shape(value))
+            if isinstance(value, ir.Data):
+                count = (
+                    0 if dtype == tf.string else shapes.num_elements_in_shape(type_spec.shape) or 0
+                )
+            else:
+                count = sizes.payload(value) if dtype == tf.string else math.prod(np.shape(value))
             width = {tf.string: 8, tf.bool: 1}.get(dtype) or 8 * dtype.size
             with self._lock:
                 self.bits += count * width

@@ -25,6 +25,7 @@ from fedlab.language.types import (
 NODE_READERS: dict[type, Callable[[Any, Type | None], ir.Node]] = {}
 
 _STAND_INS = (Column, ir.Node, Message, Ingestable)
+_INSIDE: list[Hashable] = []  # In place of the labels, within a placed value or a sequence.
 
 
 class _Mismatch(Exception):
@@ -63,6 +64,8 @@ def convert(
 
 def _convert(value: Any, type_spec: Type, labels: Sequence[Hashable] | None) -> Any:
     if isinstance(value, _STAND_INS) and not isinstance(type_spec, FunctionType):
+        if labels is _INSIDE and isinstance(value, Ingestable):
+            raise _Mismatch("a descriptor stands for a whole placed value, not for a part of one.")
         return _stand_in(value, type_spec)
     if isinstance(type_spec, TensorType):
         return _tensor(value, type_spec)
@@ -78,7 +81,7 @@ def _convert(value: Any, type_spec: Type, labels: Sequence[Hashable] | None) -> 
         return _sequence(value, type_spec)
     if isinstance(type_spec, FederatedType):
         if type_spec.all_equal:
-            return _convert(value, type_spec.member, None)
+            return _convert(value, type_spec.member, _INSIDE)
         return _clients(value, type_spec, labels)
     return _function(value, type_spec)
 
@@ -144,7 +147,7 @@ def _clients(value: Any, type_spec: FederatedType, labels: Sequence[Hashable] | 
     converted = []
     for position, item in enumerate(value):
         try:
-            converted.append(_convert(item, member, None))
+            converted.append(_convert(item, member, _INSIDE))
         except _Mismatch as fault:
             raise fault.within(f"client {labels[position] if labels else position!r}") from None
     return converted
@@ -240,7 +243,7 @@ def _sequence(value: Any, wanted: SequenceType) -> Any:
     elements = []
     for index, item in enumerate(value):
         try:
-            elements.append(_convert(item, wanted.element, None))
+            elements.append(_convert(item, wanted.element, _INSIDE))
         except _Mismatch as fault:
             raise fault.within(f"element {index}") from None
     return datasets.from_elements(elements, wanted.element)

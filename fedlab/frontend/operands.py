@@ -68,6 +68,17 @@ def local_function(
             f"{operator} runs {name} in one place, so {name} cannot use placed values or federated "
             "operators. Pass it what it needs as an argument of federated_map."
         )
+    for part in _outline(node):
+        captured = isinstance(part, ir.Reference) and part.name in node.free_names
+        if (
+            captured
+            and part is not node
+            and types.contains(part.type_signature, types.SequenceType)
+        ):
+            raise TypeError(
+                f"{operator}: {name} uses a sequence from the computation around it, which cannot "
+                "travel with it. Pass that sequence as an argument."
+            )
     node = field_order.adapted(node, argument, gives)
     signature = node.type_signature
     assert isinstance(signature, FunctionType)

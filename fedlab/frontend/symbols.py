@@ -52,8 +52,9 @@ class Value:
             self._refuse("index a struct with")
         if not isinstance(self.type_signature, FederatedType):
             return Value(_select(self._node, key), self._builder)
-        selected = _select(ir.Reference("struct", struct), key)
-        name = f"select_{getattr(selected, 'name', None) or getattr(selected, 'index', 'slice')}"
+        selected = _select(ir.Reference("struct", struct), key, keep_names=True)
+        field = (selected.name or selected.index) if isinstance(selected, ir.Selection) else "slice"
+        name = f"select_{field}"
         function = ir.Lambda("struct", struct, selected, name=name, location=selected.location)
         return Value(map_over(function, to_node(self), keep_all_equal=True))
 
@@ -118,18 +119,20 @@ class Value:
     __hash__ = object.__hash__
 
 
-def _select(node: ir.Node, key: int | str | slice) -> ir.Node:
+def _select(node: ir.Node, key: int | str | slice, keep_names: bool = False) -> ir.Node:
     struct = node.type_signature
     assert isinstance(struct, StructType)
     at = source.caller()
-    if not isinstance(key, slice):
-        return (
-            ir.Selection(node, key, location=at)
-            if isinstance(key, str)
-            else ir.Selection(node, index=key, location=at)
-        )
-    picked = [ir.Selection(node, index=index, location=at) for index in range(len(struct))[key]]
-    return ir.Struct(picked, list, location=at)
+    if isinstance(key, slice):
+        picked = [_select(node, index) for index in range(len(struct))[key]]
+        if keep_names:
+            return ir.Struct(zip(structure.names(struct)[key], picked, strict=True), location=at)
+        return ir.Struct(picked, list, location=at)
+    if isinstance(node, ir.Struct):  # Otherwise a field carried through a loop would nest for ever.
+        return node.elements[key]
+    if isinstance(key, str):
+        return ir.Selection(node, key, location=at)
+    return ir.Selection(node, index=key, location=at)
 
 
 def _add(left: ir.Node, right: ir.Node) -> ir.Node:

@@ -13,6 +13,7 @@ from fedlab.language.structure import Struct
 from fedlab.language.types import StructType, TensorType, Type
 
 _CACHED_TYPES = 256
+_NO_TOTAL_YET = (0, 0, 0)  # The shape that a total of unknown shape starts with.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,16 +36,24 @@ def _bare(type_spec: Type) -> Type:
 
 
 def _zeros(leaf: TensorType) -> Any:
-    return np.zeros(leaf.shape or (), leaf.dtype)
+    return np.zeros(_NO_TOTAL_YET if leaf.shape is None else leaf.shape, leaf.dtype)
 
 
 def _add_leaf(total: Any, value: Any) -> Any:
-    added = total + value
-    if total.shape.rank is None:  # It starts as a scalar zero, and must not broadcast after that.
-        same_size = (tf.size(total) == tf.size(added)) & (tf.size(value) == tf.size(added))
-        shapes = ["the clients' values differ in shape:", tf.shape(total), tf.shape(value)]
-        tf.Assert((tf.rank(total) == 0) | same_size, shapes)
-    return added
+    if total.shape.rank is not None:
+        return total + value
+    # The shape is not known until the first client's value gives it, and `+` would broadcast.
+    sizes = tf.shape(total)
+    fits = _same(sizes, _NO_TOTAL_YET) | _same(sizes, tf.shape(value))
+    tf.Assert(fits, ["the clients' values differ in shape:", sizes, tf.shape(value)])
+    flat = tf.reshape(value, [-1])
+    so_far = tf.concat([tf.reshape(total, [-1]), tf.zeros_like(flat)], 0)[: tf.size(flat)]
+    return tf.reshape(so_far + flat, tf.shape(value))
+
+
+def _same(sizes: Any, others: Any) -> Any:
+    """Whether two shapes, perhaps of different ranks, are equal."""
+    return tf.reduce_all(tf.concat([sizes, [-1], others], 0) == tf.concat([others, [-1], sizes], 0))
 
 
 def _add(total: Any, value: Any) -> Any:
@@ -118,7 +127,7 @@ class TensorFlowComputationFactory:
         def divide(total: Any) -> Any:
             def leaf_mean(leaf_sum: Any, leaf: TensorType) -> Any:
                 mean = leaf_sum / tf.cast(total[1], leaf_sum.dtype)
-                return tf.ensure_shape(tf.cast(mean, specs.tf_dtype(leaf.dtype)), leaf.shape)
+                return specs.with_shape(tf.cast(mean, specs.tf_dtype(leaf.dtype)), leaf)
 
             return structure.map_structure(leaf_mean, total[0], member)
 

@@ -54,7 +54,7 @@ def fold_at_once(
     def loop(function: Any, count: Any, row: Callable[[Any], list[Any]]) -> Any:
         def step(index: Any, total: list[Any]) -> tuple[Any, list[Any]]:
             added = function(*total, *row(index)[len(totals) :])[: len(totals)]
-            return index + 1, list(map(tf.ensure_shape, added, shapes))
+            return index + 1, list(map(specs.with_shape, added, totals))
 
         return tf.while_loop(
             lambda index, _: index < count,

@@ -12,10 +12,13 @@ from google.protobuf.message import DecodeError
 # Private, but nothing public stops a graph that is running.
 from tensorflow.python.eager import cancellation
 
-from fedlab.graphs import graph_defs, quiet, tf, values
+from fedlab.graphs import graph_defs, quiet, specs, tf, values
 from fedlab.language import interrupts, ir, structure
 
 MAX_LOADED_GRAPHS = 256
+
+# These reach outside the graph, though TensorFlow does not count them as stateful.
+_OUTSIDE_OPS = {"ReadFile", "MatchingFiles", "ImmutableConst", "Restore", "PyFuncStateless"}
 
 
 class LoadedGraph:
@@ -28,11 +31,16 @@ class LoadedGraph:
         except (DecodeError, KeyError, ValueError, tf.errors.OpError) as error:
             raise ValueError(f"This TensorFlow graph cannot be loaded: {error}") from None
         self.ops = frozenset(node.op for node in graph_defs.all_nodes(graph_def))
-        self.is_stateful = any(op.op_def.is_stateful for op in self.function.graph.get_operations())
-        self.derived: dict[Any, Any] = {}  # Its batched forms, which leave the cache with it.
+        self.derived: dict[Any, Any] = {}  # Such as its batched forms, which go when it goes.
 
     def __call__(self, tensors: Sequence[Any]) -> list[Any]:
         return run(self.function, tensors)
+
+    @functools.cached_property
+    def is_pure(self) -> bool:
+        """Whether its results follow from its arguments alone, and it has no other effect."""
+        stateful = any(op.op_def.is_stateful for op in self.function.graph.get_operations())
+        return not stateful and self.ops.isdisjoint(_OUTSIDE_OPS)
 
     @functools.cached_property
     def is_random(self) -> bool:
@@ -63,11 +71,27 @@ def _stoppable() -> Iterator[None]:
         yield
 
 
+def load_for(node: ir.CompiledComputation) -> LoadedGraph:
+    """Its graph, which must have the tensors that its type declares, as a message need not."""
+    loaded, signature = load(node.graph), node.type_signature
+    if str(signature) not in loaded.derived:
+        declared = [*values.leaves(signature.parameter), *structure.flatten(signature.result)]
+        tensors = [*loaded.function.inputs, *loaded.function.outputs]
+        for leaf, tensor in zip(declared, tensors, strict=False):
+            if not specs.leaf_spec(leaf).is_compatible_with(tensor):
+                raise ValueError(
+                    f"{node.name} is declared as {signature}, but its graph has a "
+                    f"{tensor.dtype.name} of shape {tensor.shape} in place of {leaf}."
+                )
+        loaded.derived[str(signature)] = True
+    return loaded
+
+
 def call(node: ir.CompiledComputation, argument: Any) -> Any:
     """Runs a computation on one client's value, or on None."""
     signature, given = node.type_signature, values.leaves(argument)
     tensors = list(map(values.to_tensor, given, values.leaves(signature.parameter)))
-    outputs = zip(load(node.graph)(tensors), structure.flatten(signature.result), strict=True)
+    outputs = zip(load_for(node)(tensors), structure.flatten(signature.result), strict=True)
     sources = node, [leaf for leaf in given if isinstance(leaf, tf.data.Dataset)]
     leaves = [values.from_tensor(*output, sources) for output in outputs]
     return structure.pack_sequence_as(signature.result, leaves)

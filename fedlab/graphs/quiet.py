@@ -12,11 +12,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from fedlab.language.stderr import silenced_stderr
+
 
 def import_tensorflow() -> Any:
     level = os.environ.get("TF_CPP_MIN_LOG_LEVEL", "")
     imported_before = "tensorflow" in sys.modules
-    tf = importlib.import_module("tensorflow")
+    # Some of its start-up messages come before it reads the level.
+    with silenced_stderr() if level == "3" and not imported_before else contextlib.nullcontext():
+        tf = importlib.import_module("tensorflow")
     if imported_before and level.isdigit():
         _set_native_log_level(Path(str(tf.__file__)).parent, int(level))
     return tf

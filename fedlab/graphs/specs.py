@@ -20,6 +20,12 @@ def leaf_spec(leaf: Type) -> Any:
     return tf.TensorSpec([], tf.variant)
 
 
+def with_shape(tensor: Any, leaf: Type) -> Any:
+    """Tells the graph a tensor's shape. `tf.ensure_shape` itself trips over an unknown rank."""
+    shape = leaf_spec(leaf).shape
+    return tensor if shape.rank is None else tf.ensure_shape(tensor, shape)
+
+
 @nesting.limited(nesting.check_type_depth)
 def infer_type(value: Any) -> Type:
     """The type of a tensor, an array, a Python scalar, a dataset, or a container of those."""

@@ -11,11 +11,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from fedlab.language import nesting, operators, structure, types
+from fedlab.language.node_methods import NodeMethods
 from fedlab.language.source import SourceLine
 from fedlab.language.types import FunctionType, StructType, TensorType, Type
 
 
-class Node:
+class Node(NodeMethods):
     """An expression. Nodes are immutable, and are checked when they are made."""
 
     def __init__(self, type_signature: Type, location: SourceLine | None) -> None:
@@ -51,9 +52,6 @@ class Node:
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(self.formatted_representation())
-
-    def compact_representation(self) -> str:
-        return str(self)
 
     def formatted_representation(self) -> str:
         """The expression with each binding on a line of its own."""

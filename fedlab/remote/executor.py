@@ -99,21 +99,24 @@ class RemoteExecutor(Executor):
         return await self._create(self._stub.create_value, request, type_spec)
 
     async def create_call(self, fn: Any, arg: Any = None) -> RemoteValue:
-        argument = None if arg is None else _reference(arg)
-        request = pb.CreateCallRequest(function_ref=_reference(fn), argument_ref=argument)
+        argument = None if arg is None else self._reference(arg)
+        request = pb.CreateCallRequest(function_ref=self._reference(fn), argument_ref=argument)
         return await self._create(self._stub.create_call, request, base.result_type(fn, arg))
 
     async def create_struct(self, elements: Any) -> RemoteValue:
         struct, struct_type = base.own_elements(elements, RemoteValue)
         request = pb.CreateStructRequest()
         for name, element in structure.to_elements(struct):
-            request.element.add(name=name, value_ref=_reference(element))
+            request.element.add(name=name, value_ref=self._reference(element))
         return await self._create(self._stub.create_struct, request, struct_type)
 
     async def create_selection(self, source: Any, index: int) -> RemoteValue:
-        position, element_type = base.selected(base.own(source, RemoteValue), index)
-        request = pb.CreateSelectionRequest(source_ref=_reference(source), index=position)
+        position, element_type = base.selected(base.own(source, RemoteValue, self), index)
+        request = pb.CreateSelectionRequest(source_ref=self._reference(source), index=position)
         return await self._create(self._stub.create_selection, request, element_type)
+
+    def _reference(self, value: Any) -> pb.ValueRef:
+        return base.own(value, RemoteValue, self).internal_representation
 
     async def _create(self, send: Callable[[Any], Any], request: Any, result: Type) -> RemoteValue:
         return RemoteValue((await self._request(send, request)).value_ref, result, self)
@@ -157,10 +160,6 @@ class RemoteExecutor(Executor):
             if error.code() == grpc.StatusCode.FAILED_PRECONDITION:
                 raise RetryableError(f"The values on {self._stub.name} were lost.") from None
             raise
-
-
-def _reference(value: Any) -> pb.ValueRef:
-    return base.own(value, RemoteValue).internal_representation
 
 
 def _drain(queue: collections.deque[pb.ValueRef]) -> Iterator[pb.ValueRef]:

@@ -98,6 +98,7 @@ class ExecutionContext(_EngineContext):
     def invoke(self, comp: Computation, arg: Any) -> Any:
         self._check_open()
         invocation = Invocation(comp, self._title())
+        self._engine.check_free_to_wait(comp.__name__)
         with invocation.recorded():
             future = self._engine.start(invocation, arg)
             try:

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import contextvars
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -27,6 +28,10 @@ DEFAULT_TIMEOUT = 60.0
 _LONGEST_WAIT = 30.0
 _UNWIND_SECONDS = 1.0
 
+_engines_waiting: contextvars.ContextVar[tuple["Engine", ...]] = contextvars.ContextVar(
+    "fedlab engines", default=()
+)
+
 
 class Engine:
     """Runs calls on an event loop of its own, so that the caller may be inside any other."""
@@ -49,14 +54,17 @@ class Engine:
         self._thread = LoopThread("fedlab-runtime")
         self._running: set[Invocation] = set()
 
+    def check_free_to_wait(self, name: str) -> None:
+        """Refuses a blocking call from code that a running call is itself waiting for."""
+        if self in _engines_waiting.get() or (self._running and source.is_below("script_ops.py")):
+            raise RuntimeError(
+                f"{name} was called from a Python callback, a data backend or an executor of a "
+                "running computation, and could wait for its own thread for ever. Call it in "
+                "another context, as with `with fl.contexts.reference():`."
+            )
+
     def start(self, invocation: Invocation, arg: Any) -> concurrent.futures.Future[Any]:
         """Checks and compiles on the calling thread, and leaves the rest to the runtime's."""
-        if self._running and source.is_below("script_ops.py"):
-            raise RuntimeError(
-                f"{invocation.comp.__name__} was called from a Python callback of a running "
-                "computation, and would wait for its thread for ever. Call it from the TensorFlow "
-                "code instead."
-            )
         with scopes.span("compile"):
             program = self._compiler.compile(invocation.comp)
         arguments, roster = invocation.read_arguments(arg, self._infer)
@@ -65,6 +73,7 @@ class Engine:
     async def _run(self, invocation: Invocation, *job: Any) -> Any:
         invocation.interrupt.install()
         self._running.add(invocation)
+        _engines_waiting.set((*_engines_waiting.get(), self))
         try:
             try:
                 return await self._attempt(invocation, *job)

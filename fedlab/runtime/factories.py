@@ -3,8 +3,8 @@
 import collections
 import contextlib
 import threading
-from collections.abc import Callable, Hashable, Iterator
-from typing import Any, Self
+from collections.abc import Callable, Iterator
+from typing import Self
 
 from fedlab.executors.base import Executor
 from fedlab.executors.factory import Cardinalities, ExecutorFactory
@@ -24,9 +24,9 @@ class ResourceManagingExecutorFactory(ExecutorFactory):
         self._resources = contextlib.ExitStack()  # What the stacks share, such as threads.
 
     @classmethod
-    def _over(cls, maker: ExecutorFactory, *args: Any) -> Self:
+    def _over(cls, maker: ExecutorFactory) -> Self:
         """Keeps the stacks of another factory, and closes that with itself."""
-        factory = cls(maker.create_executor, *args)
+        factory = cls(maker.create_executor)
         factory._resources.callback(maker.close)
         return factory
 
@@ -75,20 +75,33 @@ class ResourceManagingExecutorFactory(ExecutorFactory):
 
 
 class ReconstructOnChangeExecutorFactory(ResourceManagingExecutorFactory):
-    """Builds its stacks afresh whenever `change_query` gives another answer than before."""
+    """Builds its stacks afresh whenever `change_query(cardinalities)` changes its answer.
+
+    `underlying_stack` is a factory, or a function from cardinalities to an executor.
+    """
 
     def __init__(
         self,
-        underlying_stack: Callable[[Cardinalities], Executor],
-        change_query: Callable[[], Hashable] = lambda: None,
+        underlying_stack: ExecutorFactory | Callable[[Cardinalities], Executor],
+        change_query: Callable[[Cardinalities], object] = dict,
     ) -> None:
-        super().__init__(underlying_stack)
+        self._underlying = (
+            underlying_stack if isinstance(underlying_stack, ExecutorFactory) else None
+        )
+        super().__init__(self._rebuild if self._underlying else underlying_stack)  # type: ignore[arg-type]
+        if self._underlying:
+            self._resources.callback(self._underlying.close)
         self._query = change_query
-        self._answer: Hashable = None
+        self._answer: object = None
+
+    def _rebuild(self, cardinalities: Cardinalities) -> Executor:
+        assert self._underlying
+        self._underlying.clean_up_executor(cardinalities)  # It may have kept the old stack.
+        return self._underlying.create_executor(cardinalities)
 
     def create_executor(self, cardinalities: Cardinalities) -> Executor:
         with self._lock:
-            answer = self._query()
+            answer = self._query(cardinalities)
             if answer != self._answer:
                 self._answer = answer
                 self._clean_up_all()

@@ -1,5 +1,6 @@
 """The executors at the bottom of a stack, and the threads that they share."""
 
+import inspect
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,7 +16,18 @@ from fedlab.graphs import devices
 from fedlab.language.placements import CLIENTS, Placement
 from fedlab.runtime.layout import CLIENT_THREADS
 
-LeafFn = Callable[[Any], Executor]
+LeafFn = Callable[..., Executor]
+
+
+def _taking_a_device(make: LeafFn) -> Callable[[Any], Executor]:
+    """TFF passes the device by keyword; a function may also take it by position."""
+    if not callable(make):
+        raise TypeError(f"leaf_executor_fn is a function that makes an executor, not {make!r}.")
+    try:
+        inspect.signature(make).bind(None)
+    except TypeError:
+        return lambda device: make(device=device)
+    return make
 
 
 class UnplacedExecutorFactory(ExecutorFactory):
@@ -38,7 +50,7 @@ class UnplacedExecutorFactory(ExecutorFactory):
         self._can_resolve_references = can_resolve_references
         self._server_device = devices.checked(server_device)
         self._client_devices = [devices.checked(device) for device in client_devices or [None]]
-        self._leaf_fn = leaf_executor_fn
+        self._leaf_fn = _taking_a_device(leaf_executor_fn)
         self._threaded = threaded
         self._server_thread = LoopThread("fedlab-server")
         self._client_threads = [LoopThread(f"fedlab-clients-{i}") for i in range(CLIENT_THREADS)]

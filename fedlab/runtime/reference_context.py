@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fedlab.compiler.remove_unused import remove_unused
 from fedlab.executors.data_descriptors import CardinalityFreeDataDescriptor
 from fedlab.frontend.computation import Computation
 from fedlab.frontend.ingestable import Ingestable
@@ -17,7 +18,7 @@ from fedlab.tracing import scopes
 
 
 class ReferenceContext(ClosableContext):
-    """Interprets a program as it was written, on the calling thread. A trace gets its steps."""
+    """Interprets the calls that a program needs, on the calling thread. A trace gets its steps."""
 
     def __init__(self, default_num_clients: int = 0) -> None:
         super().__init__()
@@ -27,7 +28,7 @@ class ReferenceContext(ClosableContext):
     def invoke(self, comp: Computation, arg: Any) -> Any:
         self._check_open()
         invocation = Invocation(comp, self._title())
-        node, signature = comp.to_building_block(), comp.type_signature
+        node, signature = remove_unused(comp.to_building_block()), comp.type_signature
         with invocation.recorded(), scopes.span("invoke"):
             arguments, roster = invocation.read_arguments(arg)
             roster = invocation.settle_roster(roster, self._default_num_clients, comp)

@@ -66,7 +66,7 @@ def remote_executor_factory_from_stubs(
     )
     ready = list(stubs)
 
-    def find_ready() -> tuple[int, ...]:
+    def find_ready(_: Cardinalities) -> tuple[int, ...]:
         found = [stub for stub in stubs if stub.is_ready]
         if found and (lost := [stub for stub in ready if stub not in found]):
             message = f"Cannot reach {_names(lost)}; the clients go to {_names(found)}."
@@ -80,7 +80,7 @@ def remote_executor_factory_from_stubs(
         executors = [RemoteExecutor(stub, pool, dispose_batch_size) for stub in ready]
         return _spread(cardinalities.get(CLIENTS, default_num_clients), executors)
 
-    factory = ReconstructOnChangeExecutorFactory._over(_composing(workers, options), find_ready)
+    factory = ReconstructOnChangeExecutorFactory(_composing(workers, options), find_ready)
     if thread_pool_executor is None:
         factory._resources.callback(pool.shutdown, cancel_futures=True)
     return factory

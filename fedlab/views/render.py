@@ -1,35 +1,17 @@
 """Lays out DOT with the Graphviz that pygraphviz bundles, and lets none of its noise out."""
 
-import contextlib
-import os
 import re
 import threading
-from collections.abc import Iterator
+
+from fedlab.language.stderr import silenced_stderr
 
 # Graphviz keeps global state, and so does the redirection of stderr.
 _LOCK = threading.Lock()
 _PNG_DPI = 144
 
 
-@contextlib.contextmanager
-def _silenced_stderr() -> Iterator[None]:
-    """Fontconfig and Pango write their warnings straight to the file descriptor."""
-    try:
-        saved = os.dup(2)
-    except OSError:  # The process has no stderr.
-        yield
-        return
-    try:
-        with open(os.devnull, "wb") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
-        yield
-    finally:
-        os.dup2(saved, 2)
-        os.close(saved)
-
-
 def render(dot: str, format: str) -> bytes:
-    with _LOCK, _silenced_stderr():
+    with _LOCK, silenced_stderr():
         import pygraphviz  # Loads Cairo and Pango, which the text forms do not need.
 
         graph = pygraphviz.AGraph(string=dot)

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from fedlab.frontend import conversion
-from fedlab.language import checks, ir, nesting, structure
+from fedlab.language import checks, ir, nesting, structure, type_tools
 from fedlab.language.source import SourceLine
 from fedlab.language.types import FunctionType, SequenceType, StructType, Type
 from fedlab.proto import computation_pb2 as pb
 from fedlab.wire import tensors
-from fedlab.wire.types import deserialize_type, serialize_type
+from fedlab.wire.types import deserialize_type, malformed, serialize_type
 
 _Binding = pb.TensorFlow.Binding
 # Of the 100 levels that protobuf reads, this leaves enough for the deepest type.
@@ -113,13 +113,11 @@ def deserialize_node(proto: pb.Computation, type_spec: Type | None = None) -> ir
     if proto.HasField("data") and not proto.HasField("type") and type_spec is not None:
         return ir.Data(proto.data.uri, type_spec)
     parts: list[ir.Node] = []
-    try:
+    with malformed("program"):
         for part in proto.part:
             parts.append(_read(part, parts))
         node = _read(proto, parts)
         checks.check_program(node)
-    except (TypeError, LookupError) as error:
-        raise ValueError(f"This program is malformed: {error}") from None
     return node
 
 
@@ -180,6 +178,8 @@ def _function_type(proto: pb.Computation) -> FunctionType:
 def _deserialize_graph(proto: pb.TensorFlow, signature: FunctionType) -> ir.TensorFlowGraph:
     if proto.initialize_op:
         raise ValueError("fedlab cannot run a graph that needs an initialize_op.")
+    if not all(map(type_tools.is_tensorflow_compatible_type, signature.children())):
+        raise ValueError(f"A TensorFlow graph cannot have the type {signature}.")
     parameter = signature.parameter
     return ir.TensorFlowGraph(
         tensors.unpack("GraphDef", proto.graph_def),

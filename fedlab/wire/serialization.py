@@ -11,6 +11,7 @@ from fedlab.language.types import Type
 from fedlab.proto import computation_pb2, executor_pb2
 from fedlab.wire import programs, values
 from fedlab.wire import types as wire_types
+from fedlab.wire.types import malformed
 
 
 def _expect(value: Any, expected: type) -> None:
@@ -30,7 +31,8 @@ def serialize_computation(computation: Computation) -> computation_pb2.Computati
 def deserialize_computation(computation_proto: computation_pb2.Computation) -> Computation:
     """Calling it runs whatever graphs the message holds, so read only messages that you trust."""
     _expect(computation_proto, computation_pb2.Computation)
-    return Computation(programs.deserialize_node(computation_proto))
+    with malformed("program"):
+        return Computation(programs.deserialize_node(computation_proto))
 
 
 @short_tracebacks()
@@ -41,7 +43,8 @@ def serialize_type(type_spec: Any) -> computation_pb2.Type:
 @short_tracebacks()
 def deserialize_type(type_proto: computation_pb2.Type) -> Type:
     _expect(type_proto, computation_pb2.Type)
-    return wire_types.deserialize_type(type_proto)
+    with malformed("type"):
+        return wire_types.deserialize_type(type_proto)
 
 
 @short_tracebacks()
@@ -59,7 +62,8 @@ def serialize_value(value: Any, type_spec: Any = None) -> tuple[executor_pb2.Val
 def deserialize_value(value_proto: executor_pb2.Value, type_hint: Any = None) -> tuple[Any, Type]:
     """Arrays and datasets in `Struct`s, and their type, which `type_hint` must accept."""
     _expect(value_proto, executor_pb2.Value)
-    value, actual = values.decode_value(value_proto)
+    with malformed("value"):
+        value, actual = values.decode_value(value_proto)
     if type_hint is not None:
         types.to_type(type_hint).check_assignable_from(actual)
     return (Computation(value) if isinstance(actual, types.FunctionType) else value), actual

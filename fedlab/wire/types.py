@@ -1,5 +1,8 @@
 """Types to and from protobuf. Python containers stay behind."""
 
+import contextlib
+from collections.abc import Iterator
+
 from fedlab.graphs import specs, tf
 from fedlab.language import nesting, structure
 from fedlab.language.placements import Placement
@@ -12,6 +15,15 @@ from fedlab.language.types import (
     Type,
 )
 from fedlab.proto import computation_pb2 as pb
+
+
+@contextlib.contextmanager
+def malformed(what: str) -> Iterator[None]:
+    """What would be a mistake of type in a program is, in a message, a bad value."""
+    try:
+        yield
+    except (TypeError, LookupError) as error:
+        raise ValueError(f"This {what} is malformed: {error}") from None
 
 
 def serialize_type(type_spec: Type) -> pb.Type:

@@ -138,3 +138,11 @@ def test_a_users_leaf_is_traced_and_gets_one_call_for_each_client(leaf):
     own = [event.clients for event in calls if executors[event.executor].kind == kind]
     assert sorted(own) == [(client,) for client in range(20)]
     assert kind in trace.tree().text
+
+
+def test_a_value_of_another_stack_is_refused():
+    async def drive():
+        await federating(2).create_struct([await federating(3).create_value([1.0] * 3, FLOATS)])
+
+    with pytest.raises(TypeError, match="that this executor made"):
+        asyncio.run(drive())

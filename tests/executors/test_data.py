@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 
 import pytest
 import tensorflow as tf
@@ -90,3 +91,38 @@ def test_without_a_backend_the_error_says_how_to_give_one(context_name, shared_c
 def test_a_descriptor_of_the_wrong_type_is_refused():
     with pytest.raises(TypeError, match=r"expected \{int32\}@CLIENTS, but got a DataDescriptor"):
         total(CreateDataDescriptor(["half"], tf.float32))
+
+
+def test_a_descriptor_cannot_be_one_clients_value():
+    with pytest.raises(TypeError, match="client 0: a descriptor stands for a whole placed value"):
+        total([DataDescriptor(None, 1, tf.int32)])
+
+
+class Computing(framework.DataBackend):
+    def __init__(self, context):
+        self.context = context
+
+    async def materialize(self, data, type_spec):
+        with self.context():
+            return total([int(data.uri)] * 2)
+
+
+def over(backend, make=framework.local_executor_factory):
+    leaf = lambda **device: DataExecutor(EagerTFExecutor(**device), backend)  # noqa: E731
+    return framework.ExecutionContext(make(leaf_executor_fn=leaf))
+
+
+def test_a_backend_computes_in_another_context_and_never_hangs_in_its_own():
+    with over(Computing(fl.contexts.reference)):
+        assert total(CreateDataDescriptor(["1", "2"], tf.int32)) == 6
+        with pytest.raises(ValueError, match="invalid literal") as caught:
+            total(CreateDataDescriptor(["1", "x"], tf.int32))
+        assert caught.value.__notes__ == ["It was for client 1."]
+    with over(Computing(contextlib.nullcontext)), pytest.raises(RuntimeError, match="own thread"):
+        total(CreateDataDescriptor(["1"], tf.int32))
+
+
+def test_sizing_counts_loaded_data_by_its_type():
+    with over(BACKEND, framework.sizing_executor_factory) as context:
+        total(CreateDataDescriptor(["one", "two"], tf.int32))
+    assert context.executor_factory.get_size_info().broadcast_bits == [64]

@@ -131,3 +131,23 @@ def test_a_cached_value_still_has_its_dataflow_in_the_trace():
     assert [step.inputs for step in trace.runs[1].steps[1:]] == [
         (s.id,) for s in trace.runs[1].steps[:-1]
     ]
+
+
+def test_caching_reads_a_file_again(tmp_path):
+    read, path = fl.tf_computation(lambda name: tf.io.read_file(name), tf.string), tmp_path / "file"
+    with fl.contexts.local(caching=True):
+        for text in (b"one", b"two"):
+            path.write_bytes(text)
+            assert read(str(path)) == text
+
+
+def test_caching_merges_concurrent_requests_and_keeps_each_ones_container():
+    below = TracingExecutor(framework.ThreadDelegatingExecutor(EagerTFExecutor()))
+    executor = CachingExecutor(below)
+
+    async def drive():
+        return await asyncio.gather(*[executor.create_value(given) for given in ([1], (1,), [1])])
+
+    assert [v.type_signature.python_container for v in asyncio.run(drive())] == [list, tuple, list]
+    assert ops(below) == ["create_value"]
+    executor.close()

@@ -213,3 +213,41 @@ def test_check_returns_type():
     for decorator in (fl.tf_computation, fl.federated_computation):
         with pytest.raises(TypeError, match="returns float32, but is declared to return int32"):
             decorator(checked, tf.float32)
+
+
+def test_a_field_can_be_carried_through_any_number_of_steps():
+    @fl.federated_computation({"w": tf.float32, "rate": tf.float32})
+    def program(state):
+        for _ in range(300):
+            state = fl.to_value({"w": root(state.w), "rate": state.rate})
+        return state
+
+    assert program({"w": 1.0, "rate": 0.5}) == {"w": 1.0, "rate": 0.5}
+
+
+def test_as_in_tff_only_a_placed_slice_keeps_its_names():
+    fields = {"a": tf.int32, "b": tf.int32, "c": tf.int32}
+    assert fl.federated_computation(lambda x: x[1:], fl.type_at_server(fields))((1, 2, 3)) == {
+        "b": 2,
+        "c": 3,
+    }
+    assert fl.federated_computation(lambda x: x[1:], fields)((1, 2, 3)) == [2, 3]
+
+
+def test_a_mapped_lambda_cannot_close_over_a_sequence():
+    def program(numbers, values):
+        return fl.federated_map(
+            fl.federated_computation(lambda x: fl.sequence_sum(numbers)), values
+        )
+
+    with pytest.raises(TypeError, match="Pass that sequence as an argument"):
+        fl.federated_computation(program, fl.SequenceType(tf.int32), INTS)
+
+
+def test_a_node_answers_as_tffs_building_blocks_do():
+    node = mean_root.to_building_block()
+    assert (node.is_lambda(), node.is_call(), node.proto.WhichOneof("computation")) == (
+        True,
+        False,
+        "lambda",
+    )

@@ -85,3 +85,12 @@ def test_an_error_cleans_up_the_stack():
         with pytest.raises(fl.ClientError):
             mean_root([-1.0])
         assert context.executor_factory.create_executor({fl.CLIENTS: 1}) is not before
+
+
+def test_stacks_are_rebuilt_when_the_answer_changes():
+    answers = iter([1, 1, 2])
+    factory = fl.framework.ReconstructOnChangeExecutorFactory(
+        local_executor_factory(), lambda _: next(answers)
+    )
+    first, same, rebuilt = (factory.create_executor({fl.CLIENTS: 2}) for _ in range(3))
+    assert first is same is not rebuilt

@@ -135,6 +135,16 @@ def test_a_spoilt_graph_is_refused_when_it_is_called():
         framework.deserialize_computation(message)(1.0)
 
 
+def test_a_graph_that_belies_its_type_is_refused():
+    message = framework.serialize_computation(root)
+    message.type.function.result.CopyFrom(framework.serialize_type(str))
+    with pytest.raises(ValueError, match="its graph has a float32 of shape"):
+        framework.deserialize_computation(message)(1.0)
+    message.type.function.result.CopyFrom(framework.serialize_type(FLOATS))
+    with pytest.raises(ValueError, match="graph cannot have the type"):
+        framework.deserialize_computation(message)
+
+
 def test_a_tensor_that_claims_a_huge_shape_is_refused():
     message, _ = framework.serialize_value(np.float32(1))
     tensor = type(tf.make_tensor_proto(0)).FromString(message.tensor.value)
@@ -168,6 +178,6 @@ def test_flipped_bytes_give_a_value_or_a_clear_error():
             try:
                 with contextlib.suppress(DecodeError):
                     read(kind.FromString(bytes(data)))
-            except (TypeError, ValueError):
+            except ValueError:
                 refused += 1
     assert refused > 100

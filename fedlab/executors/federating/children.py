@@ -14,7 +14,7 @@ from fedlab.executors.federating.seat import Seat
 from fedlab.graphs import fusion, values
 from fedlab.graphs.arithmetic import Aggregation, TensorFlowComputationFactory
 from fedlab.language import interrupts, ir, operators, structure, types
-from fedlab.language.errors import ClientError, ClientFailure, ComputationError
+from fedlab.language.errors import ClientError, ClientFailure, ComputationError, name_clients
 from fedlab.language.placements import CLIENTS
 from fedlab.language.structure import Struct
 from fedlab.language.types import FunctionType, StructType, Type
@@ -84,8 +84,17 @@ class Cohort(Child):
             for block in values.data_blocks(members):  # A leaf that batches has no backend.
                 block.refuse()
             members = [values.to_cohort(members, member_type)]
-        pairs = zip(self._turns, members, strict=True)
-        return tuple([await turn.embed(member, member_type) for turn, member in pairs])
+        share = []
+        for turn, member in zip(self._turns, members, strict=True):
+            try:
+                share.append(await turn.embed(member, member_type))
+            except Exception as error:  # Such as a data backend's, which knows no clients.
+                site = turn.site()
+                error.add_note(
+                    f"It was for {name_clients([site.label(at) for at in site.serves])}."
+                )
+                raise
+        return tuple(share)
 
     async def broadcast(self, member: Any, member_type: Type) -> Share:
         return tuple([await turn.embed(member, member_type) for turn in self._turns])

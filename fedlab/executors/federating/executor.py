@@ -111,8 +111,10 @@ class FederatingExecutor(Executor):
         )
 
     async def create_call(self, fn: Any, arg: Any = None) -> FederatingValue:
-        base.own(fn, FederatingValue)
-        result_type = base.result_type(fn, None if arg is None else base.own(arg, FederatingValue))
+        base.own(fn, FederatingValue, self)
+        result_type = base.result_type(
+            fn, None if arg is None else base.own(arg, FederatingValue, self)
+        )
         function = await self._materialize(fn)
         if isinstance(function, ir.Intrinsic) and function.operator.kind != "local":
             if function.operator in operators.SECURE:
@@ -133,10 +135,10 @@ class FederatingExecutor(Executor):
         return FederatingValue(held, result_type, self)
 
     async def create_struct(self, elements: Any) -> FederatingValue:
-        return FederatingValue(*base.own_elements(elements, FederatingValue), self)
+        return FederatingValue(*base.own_elements(elements, FederatingValue, self), self)
 
     async def create_selection(self, source: Any, index: int) -> FederatingValue:
-        position, element_type = base.selected(base.own(source, FederatingValue), index)
+        position, element_type = base.selected(base.own(source, FederatingValue, self), index)
         held = source.internal_representation
         if isinstance(held, Struct):
             return held[position]
