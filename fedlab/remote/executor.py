@@ -155,9 +155,10 @@ class RemoteExecutor(Executor):
         try:
             yield
         except grpc.RpcError as error:
-            if error.code() == grpc.StatusCode.UNAVAILABLE:
+            status = error.code() if hasattr(error, "code") else None  # The base class has none.
+            if status == grpc.StatusCode.UNAVAILABLE:
                 raise RetryableError(f"The connection to {self._stub.name} was lost.") from None
-            if error.code() == grpc.StatusCode.FAILED_PRECONDITION:
+            if status == grpc.StatusCode.FAILED_PRECONDITION:
                 raise RetryableError(f"The values on {self._stub.name} were lost.") from None
             raise
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import contextlib
 
 import grpc
 import pytest
@@ -22,8 +23,8 @@ def service():
     factory.close()
 
 
-@pytest.fixture
-def channel(service):
+@contextlib.contextmanager
+def served(service):
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         server = grpc.server(pool)
         service.add_to_server(server)
@@ -32,6 +33,28 @@ def channel(service):
         with grpc.insecure_channel(f"127.0.0.1:{port}", [("grpc.enable_http_proxy", 0)]) as opened:
             yield opened
         server.stop(0).wait()
+
+
+@pytest.fixture
+def channel(service):
+    with served(service) as opened:
+        yield opened
+
+
+def test_a_service_over_a_remote_stack_is_an_aggregator(channel):
+    with (
+        contextlib.closing(fl.framework.remote_executor_factory([channel, channel])) as below,
+        contextlib.closing(ExecutorService(below)) as aggregator,
+        served(aggregator) as upper,
+        fl.backends.native.create_remote_execution_context([channel, upper]),
+        fl.trace() as trace,
+    ):
+        assert mean_root([1.0, 4.0, 9.0, 16.0, 25.0]) == 3.0
+        with pytest.raises(fl.ClientError) as caught:
+            mean_root({"a": 1.0, "b": -1.0, "c": 1.0, "d": -1.0})
+    assert caught.value.clients == ["b", "d"]
+    processes = {executor.process for executor in trace.executors.values()}
+    assert processes == {"driver", "worker 0", "worker 1", "worker 1/worker 0", "worker 1/worker 1"}
 
 
 def test_a_remote_executor_alone_and_the_disposal_of_its_values(service, channel):
