@@ -8,10 +8,13 @@ GRPCIO_TOOLS := grpcio-tools==1.76.0
 PROTOC_VENV := $(VENV)/protoc
 PROTOC := $(PROTOC_VENV)/bin/python -m grpc_tools.protoc --proto_path=fedlab/proto=protos
 
+# In a container one is usually root, as whom Jupyter does not start unless it is told to.
+AS_ROOT := $(if $(filter 0,$(shell id -u)),--allow-root)
+
 .PHONY: lab test lint stubs check-stubs check-wheel
 
 lab: $(VENV)/lab-installed
-	$(BIN)/jupyter lab notebooks/01_first_run.ipynb $(LAB_FLAGS)
+	$(BIN)/jupyter lab notebooks/01_first_run.ipynb $(AS_ROOT) $(LAB_FLAGS)
 
 test: $(VENV)/dev-installed
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest --nbmake --nbmake-timeout=120

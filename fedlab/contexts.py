@@ -65,7 +65,7 @@ def localhost(
     The workers end when the context is closed, or when this process ends.
 
     Args:
-        workers: How many processes to start. Each imports TensorFlow, which takes about 600 MB.
+        workers: How many processes to start. Each imports TensorFlow, which takes up to 900 MB.
         timeout: For how many seconds a call is tried again after workers were lost.
 
     The other options are those of `local`.

@@ -31,10 +31,6 @@ class LoopThread:
     async def run(self, work: Coroutine[Any, Any, T]) -> T:
         return await asyncio.wrap_future(self.submit(work))
 
-    @property
-    def is_current(self) -> bool:
-        return self._running is not None and self._running[1] is threading.current_thread()
-
     def close(self) -> None:
         """Cancels its work and ends the thread. Using it again starts a new one."""
         with self._lock:

@@ -70,7 +70,9 @@ def remote_executor_factory_from_stubs(
         found = [stub for stub in stubs if stub.is_ready]
         if found and (lost := [stub for stub in ready if stub not in found]):
             message = f"Cannot reach {_names(lost)}; the clients go to {_names(found)}."
-            warnings.warn(message, stacklevel=1)
+            warnings.warn_explicit(
+                message, UserWarning, "fedlab", 0
+            )  # No line of the user's is here.
         ready[:] = found
         return tuple(map(id, found))
 

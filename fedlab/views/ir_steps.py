@@ -22,10 +22,6 @@ _Origin = frozenset[int] | list["_Origin"] | _Closure
 _Scope = ChainMap[str, _Origin]
 
 
-def steps_of(function: ir.Node) -> list[Step]:
-    return read_steps(function)[0]
-
-
 def read_steps(function: ir.Node) -> tuple[list[Step], dict[int, list[str]]]:
     """The steps, and by step id the names of the code and data that an operator uses."""
     signature = function.type_signature

@@ -3,7 +3,11 @@ import tensorflow as tf
 
 import fedlab as fl
 from fedlab.views.dataflow import computation_html, dataflow
-from fedlab.views.ir_steps import MAX_OPENED_STEPS, steps_of
+from fedlab.views.ir_steps import MAX_OPENED_STEPS, read_steps
+
+
+def steps_of(node):
+    return read_steps(node)[0]
 
 
 def outline(steps):
