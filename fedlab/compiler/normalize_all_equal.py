@@ -8,14 +8,8 @@ from fedlab.language.types import FederatedType, FunctionType, Type
 @compiler_pass
 def normalize_all_equal_bit(root: ir.Node) -> ir.Node:
     """Makes client values not all equal and server values all equal, so every map is plain."""
-    done: dict[int, ir.Node] = {}
 
-    def visit(node: ir.Node) -> ir.Node:
-        if id(node) not in done:
-            done[id(node)] = rewrite(node)
-        return done[id(node)]
-
-    def rewrite(node: ir.Node) -> ir.Node:
+    def rewrite(node: ir.Node, visit: ir.Visit) -> ir.Node:
         at = node.location
         match node:
             case ir.Reference():
@@ -30,7 +24,7 @@ def normalize_all_equal_bit(root: ir.Node) -> ir.Node:
                 return ir.Intrinsic(uri, _normal(node.type_signature), location=at)
         return ir.map_children(node, visit)
 
-    return visit(root)
+    return ir.transform(root, rewrite)
 
 
 def _normal(type_spec: Type) -> Type:

@@ -22,4 +22,4 @@ def remove_unused(root: ir.Node) -> ir.Node:
             ir.Block(reversed(kept), node.result, location=node.location) if kept else node.result
         )
 
-    return ir.transform(root, prune)
+    return ir.transform_upwards(root, prune)

@@ -30,9 +30,9 @@ def replace_secure_operators(root: ir.Node) -> ir.Node:
             moved.location = node.location
             return moved
 
-        return ir.transform(body, at_the_users_line)
+        return ir.transform_upwards(body, at_the_users_line)
 
-    return ir.transform(root, replace)
+    return ir.transform_upwards(root, replace)
 
 
 def replace_secure_intrinsics_with_bodies(comp: Any) -> Any:

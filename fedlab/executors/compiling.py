@@ -46,10 +46,7 @@ class CompilingExecutor(EagerTFExecutor):
         try:
             xla.check_signature(signature)
             xla.with_checks(node.graph)
-            tensors = []
-            if signature.parameter is not None:
-                leaves = structure.flatten(argument), structure.flatten(signature.parameter)
-                tensors = list(map(values.to_tensor, *leaves))
+            tensors = values.to_tensors(argument, signature.parameter)
             return structure.pack_sequence_as(signature.result, self._run(node.graph, tensors))
         except Uncompilable as cause:
             raise xla.refusal(self._compiler, node, cause) from None

@@ -96,17 +96,13 @@ class EagerTFExecutor(Executor):
             leaf.refuse()
         if isinstance(leaf, ir.Node) and not isinstance(leaf, ir.Intrinsic):
             leaf = fusion.fuse(leaf)
-            self._load(leaf)
+            loader.load_for(leaf)
         elif isinstance(leaf_type, TensorType) and not isinstance(leaf, values.Column):
             return values.to_tensor(leaf, leaf_type)
         return leaf
 
-    # A leaf that compiles its graphs overrides these two.
-
-    def _load(self, node: ir.CompiledComputation) -> Any:
-        loader.load_for(node)
-
     def _call(self, node: ir.CompiledComputation, argument: Any) -> Any:
+        """A leaf that compiles its graphs overrides this."""
         return loader.call(node, argument)
 
     def _call_on_cohort(self, node: ir.CompiledComputation, argument: Any, site: Site) -> Any:

@@ -63,12 +63,13 @@ def local_function(
     signature, name = node.type_signature, getattr(node, "name", "the function")
     if not isinstance(signature, FunctionType):
         raise TypeError(f"{operator} needs a computation, but got a value of type {signature}.")
-    if any(types.placements_in(part.type_signature) for part in _outline(node)):
+    outline = _outline(node)
+    if any(types.placements_in(part.type_signature) for part in outline):
         raise TypeError(
             f"{operator} runs {name} in one place, so {name} cannot use placed values or federated "
             "operators. Pass it what it needs as an argument of federated_map."
         )
-    for part in _outline(node):
+    for part in outline:
         captured = isinstance(part, ir.Reference) and part.name in node.free_names
         if (
             captured

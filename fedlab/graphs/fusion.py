@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from fedlab.graphs import datasets, loader, specs, tf, tracer
+from fedlab.graphs import datasets, loader, specs, tf, tracer, values
 from fedlab.language import ir, operators, structure, types
 from fedlab.language.types import FederatedType, FunctionType, Type
 
@@ -87,9 +87,7 @@ def _emit(node: ir.Node, scope: dict[str, Any]) -> Any:
 
 
 def _call(node: ir.CompiledComputation, argument: Any) -> Any:
-    outputs = loader.call_in_graph(
-        node.graph, [] if argument is None else structure.flatten(argument)
-    )
+    outputs = loader.call_in_graph(node.graph, values.leaves(argument))
     return structure.pack_sequence_as(node.type_signature.result, outputs)
 
 

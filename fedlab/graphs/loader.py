@@ -90,7 +90,7 @@ def load_for(node: ir.CompiledComputation) -> LoadedGraph:
 def call(node: ir.CompiledComputation, argument: Any) -> Any:
     """Runs a computation on one client's value, or on None."""
     signature, given = node.type_signature, values.leaves(argument)
-    tensors = list(map(values.to_tensor, given, values.leaves(signature.parameter)))
+    tensors = values.to_tensors(argument, signature.parameter)
     outputs = zip(load_for(node)(tensors), structure.flatten(signature.result), strict=True)
     sources = node, [leaf for leaf in given if isinstance(leaf, tf.data.Dataset)]
     leaves = [values.from_tensor(*output, sources) for output in outputs]

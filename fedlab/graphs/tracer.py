@@ -6,7 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from fedlab.graphs import captures, datasets, graph_defs, quiet, specs, tables, tf, variables
+from fedlab.graphs import (
+    captures,
+    datasets,
+    graph_defs,
+    quiet,
+    specs,
+    tables,
+    tf,
+    values,
+    variables,
+)
 from fedlab.language import containers, ir, source, structure, types
 from fedlab.language.types import FunctionType, SequenceType, StructType, TensorType, Type
 
@@ -41,7 +51,7 @@ def trace_flat(
     body: Callable[[Sequence[Any]], list[Any]], parameter: Type | None
 ) -> ir.TensorFlowGraph:
     """`body` takes a tensor for each leaf of `parameter`, and returns a list of tensors."""
-    leaves = [] if parameter is None else structure.flatten(parameter)
+    leaves = values.leaves(parameter)
     graphs: list[Any] = []
 
     def traced(*tensors: Any) -> list[Any]:

@@ -90,6 +90,11 @@ def to_tensor(leaf: Any, leaf_type: Type) -> Any:
     return datasets.to_variant(leaf)
 
 
+def to_tensors(argument: Any, parameter: Type | None) -> list[Any]:
+    """An argument, or None, as a graph's flat inputs."""
+    return list(map(to_tensor, leaves(argument), leaves(parameter)))
+
+
 def from_tensor(tensor: Any, leaf_type: Type, sources: object) -> Any:
     """A graph's output as a leaf. A dataset keeps `sources` alive."""
     if isinstance(leaf_type, SequenceType):

@@ -384,13 +384,24 @@ def map_children(node: Node, function: Callable[[Node], Node]) -> Node:
     return node
 
 
-def transform(root: Node, rewrite: Callable[[Node], Node]) -> Node:
-    """Rewrites every node, children first. One that is used twice is rewritten once."""
+Visit = Callable[[Node], Node]
+
+
+def transform(root: Node, rewrite: Callable[[Node, Visit], Node]) -> Node:
+    """Applies `rewrite(node, visit)`, which descends by calling `visit`, as through `map_children`.
+
+    A node that is used twice is rewritten once.
+    """
     done: dict[int, Node] = {}
 
     def visit(node: Node) -> Node:
         if id(node) not in done:
-            done[id(node)] = rewrite(map_children(node, visit))
+            done[id(node)] = rewrite(node, visit)
         return done[id(node)]
 
     return visit(root)
+
+
+def transform_upwards(root: Node, rewrite: Visit) -> Node:
+    """Rewrites every node, children first."""
+    return transform(root, lambda node, visit: rewrite(map_children(node, visit)))

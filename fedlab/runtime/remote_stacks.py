@@ -70,9 +70,8 @@ def remote_executor_factory_from_stubs(
         found = [stub for stub in stubs if stub.is_ready]
         if found and (lost := [stub for stub in ready if stub not in found]):
             message = f"Cannot reach {_names(lost)}; the clients go to {_names(found)}."
-            warnings.warn_explicit(
-                message, UserWarning, "fedlab", 0
-            )  # No line of the user's is here.
+            # This runs on the runtime's thread, which has no line of the user's to cite.
+            warnings.warn_explicit(message, UserWarning, "fedlab", 0)
         ready[:] = found
         return tuple(map(id, found))
 
