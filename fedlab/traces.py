@@ -5,11 +5,15 @@ from __future__ import annotations
 import collections
 import contextlib
 import dataclasses
-from collections.abc import Iterator
+import warnings
+from collections.abc import Hashable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from fedlab.records.log import RunLog
-from fedlab.records.model import Event, ExecutorRecord, Op, Run
+from fedlab.records import client_values, diff, lookup, nonfinite, outliers
+from fedlab.records.diff import Difference
+from fedlab.records.log import MAX_BYTES, RunLog
+from fedlab.records.model import Event, ExecutorRecord, Op, Run, Step
+from fedlab.records.nonfinite import Finding, Flaw
 from fedlab.tracing import sessions
 from fedlab.views.calls import calls
 from fedlab.views.picture import Picture
@@ -24,8 +28,9 @@ if TYPE_CHECKING:
 class Trace:
     """What the runtime did during some calls. Get one from `trace`, `last_trace` or `history`.
 
-    A picture shows one call: the last, unless `round` (the nth call of a computation, counting
-    from 1) or `computation` (its name) picks another.
+    A picture or a question is about one call: the last that fits, unless `round` (the nth call of
+    a computation, counting from 1) or `computation` (its name) picks another. A `step` is one of
+    `.steps`, or the name of an argument. A `field` is a path such as `"model.layers[0]"`.
     """
 
     def __init__(self, log: RunLog) -> None:
@@ -71,6 +76,138 @@ class Trace:
         """How many events the caps on a trace's size have dropped."""
         return self._log.dropped_events
 
+    @property
+    def max_bytes(self) -> int:
+        """The most memory that it holds. Set it to keep more from now on, or less."""
+        return self._log.budget.total
+
+    @max_bytes.setter
+    def max_bytes(self, max_bytes: int) -> None:
+        self._log.set_cap(max_bytes)
+
+    @property
+    def held_bytes(self) -> int:
+        """An estimate of the memory that it holds now, with the datasets that it keeps alive."""
+        return self._log.held_bytes
+
+    def client_values(
+        self,
+        step: str,
+        *,
+        inputs: bool = False,
+        field: str | int | None = None,
+        clients: Iterable[Hashable] | None = None,
+        round: int | None = None,
+        computation: str | None = None,
+    ) -> dict[Hashable, Any]:
+        """`{label: value}`: what a step returned on each client, or with `inputs` what it took.
+
+        For an aggregation it is what each client sent. Clients that failed have no output.
+        """
+        side = client_values.client_side(*self._steps(step, round, computation)[-1], inputs)
+        return client_values.values_by_client(side.narrowed(field), clients)
+
+    def server_value(
+        self,
+        step: str,
+        *,
+        inputs: bool = False,
+        field: str | int | None = None,
+        round: int | None = None,
+        computation: str | None = None,
+    ) -> Any:
+        """What a step returned, or took, at the server or with no placement."""
+        side = client_values.side_of(*self._steps(step, round, computation)[-1], inputs)
+        return client_values.value_at(side.narrowed(field), None)
+
+    def client_table(
+        self,
+        step: str,
+        *,
+        inputs: bool = False,
+        field: str | int | None = None,
+        computation: str | None = None,
+    ) -> pd.DataFrame:
+        """A row for each round and a column for each client, of a scalar or else of a norm."""
+        from fedlab.records.table import client_table
+
+        steps = self._steps(step, None, computation)
+        return client_table(client_values.measure_rounds(steps, field, inputs))
+
+    def first_nonfinite(
+        self, *, round: int | None = None, computation: str | None = None
+    ) -> Finding | None:
+        """The earliest NaN or Inf of all rounds, with its client, step and line, or None."""
+        everything = round is None and computation is None
+        runs = self.runs if everything else self._log.select(round, computation)
+        flaw = nonfinite.first_flaw(runs)
+        if unseen := nonfinite.unexamined(runs):
+            warnings.warn(f"Some values could not be checked: {unseen.text}", stacklevel=2)
+        return _finding(flaw) if flaw else None
+
+    def outliers(
+        self,
+        step: str | None = None,
+        *,
+        inputs: bool = False,
+        field: str | int | None = None,
+        round: int | None = None,
+        computation: str | None = None,
+    ) -> pd.DataFrame:
+        """The clients, with those first whose values lie farthest from the median of all.
+
+        By default it compares what they sent to the call's largest aggregation. A `score` counts
+        robust standard deviations, so one above 3.5 is worth a look.
+        """
+        from fedlab.records.table import outlier_table
+
+        if step is None:
+            found = outliers.main_aggregation(self._log.select(round, computation))
+        else:
+            found = self._steps(step, round, computation)[-1]
+        side = client_values.client_side(*found, inputs)
+        return outlier_table(outliers.rank(side.measurable(field)))
+
+    def replay(
+        self,
+        step: str,
+        client: Hashable | None = None,
+        *,
+        round: int | None = None,
+        computation: str | None = None,
+    ) -> Any:
+        """Runs a step's Python function eagerly, on this thread, on one client's recorded input.
+
+        `print`, `breakpoint()` and `%debug` see real tensors. A server's step takes no client.
+        """
+        run, found = self._steps(step, round, computation)[-1]
+        return _replay(
+            run, found, None if client is None else lookup.positions_of(run, [client])[0]
+        )
+
+    def traffic(self, *, round: int | None = None, computation: str | None = None) -> pd.DataFrame:
+        """The bytes that each client got and sent, with a row for each call and client."""
+        from fedlab.records.table import traffic_table
+
+        if round is None and computation is None:
+            return traffic_table(self.runs, self._log.dropped.payloads)
+        return traffic_table(self._log.select(round, computation), {})
+
+    def diff(self, other: Trace, *, rtol: float = 0.0, atol: float = 0.0) -> Difference | None:
+        """The first step and client at which two traces part, or None if they agree.
+
+        Floats must be equal, unless `rtol` or `atol` allow a gap, as in `numpy.isclose`.
+        """
+        if not isinstance(other, Trace):
+            raise TypeError(f"diff takes another trace, not {other!r}.")
+        difference, caveat = diff.compare(self._log, other._log, rtol, atol)
+        if caveat:
+            warnings.warn(caveat, stacklevel=2)
+        return difference
+
+    def _steps(self, name: str, round: int | None, computation: Any) -> list[tuple[Run, Step]]:
+        return lookup.select_steps(self._log.select(round, computation), name)
+
     def to_dataframe(self) -> pd.DataFrame:
         """The events as a table, with the names of their calls, steps and executors."""
         from fedlab.records.table import event_table
@@ -98,16 +235,35 @@ class Trace:
         return explore(self.runs, self._log.find(round, computation))
 
     def __repr__(self) -> str:
-        return summary(self.runs, self._log.dropped_runs).text
+        return summary(self.runs, self._log.dropped.runs).text
 
     def _repr_html_(self) -> str:
-        return summary(self.runs, self._log.dropped_runs)._repr_html_()
+        return summary(self.runs, self._log.dropped.runs)._repr_html_()
+
+
+def _finding(flaw: Flaw) -> Finding:
+    if flaw.run._values[flaw.step.id].function is not None:  # Only a live trace needs TensorFlow.
+        from fedlab.runtime.replay import trace_back
+
+        trace_back(flaw)
+    return nonfinite.describe(flaw, _replay)
+
+
+def _replay(run: Run, step: Step, position: int | None) -> Any:
+    from fedlab.runtime.replay import replay
+
+    return replay(run, step, position)
 
 
 @contextlib.contextmanager
-def trace() -> Iterator[Trace]:
-    """Records every call that is made in the `with` block, in any context, failed ones too."""
-    log = RunLog()
+def trace(*, max_bytes: int = MAX_BYTES, stop_at_nonfinite: bool = False) -> Iterator[Trace]:
+    """Records every call that is made in the `with` block, in any context, failed ones too.
+
+    Args:
+        max_bytes: The most memory that the trace holds. Past it, the oldest values go first.
+        stop_at_nonfinite: Raises a `NonFiniteError` after the first step that gives a NaN or Inf.
+    """
+    log = RunLog(max_bytes, stop_at_nonfinite)
     with sessions.recording(log):
         yield Trace(log)
 
@@ -120,9 +276,7 @@ def last_trace() -> Trace:
             "No call has been recorded yet. Call a computation after `%load_ext fedlab`, or "
             "inside `with fl.trace():`."
         )
-    log = RunLog()
-    log.show(run)
-    return Trace(log)
+    return Trace(RunLog.of([run]))
 
 
 def history() -> Trace:

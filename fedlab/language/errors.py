@@ -28,13 +28,23 @@ class RetryableError(RuntimeError):
 
 
 class ComputationError(RuntimeError):
-    """TensorFlow code failed while it ran. `where` is the line that asked for the `step`."""
+    """TensorFlow code failed while it ran, at the line `source`. `where` asked for the `step`."""
 
-    def __init__(self, reason: str, step: str = "", where: SourceLine | None = None) -> None:
+    # Of code that ran eagerly: its own frames, for the debugger.
+    _frames: TracebackType | None = None
+
+    def __init__(
+        self,
+        reason: str,
+        step: str = "",
+        where: SourceLine | None = None,
+        source: SourceLine | None = None,
+    ) -> None:
         super().__init__(reason)
         self.reason = reason
         self.step = step
         self.where = where
+        self.source = source
         self.at_server = False
 
     def __str__(self) -> str:
@@ -42,41 +52,62 @@ class ComputationError(RuntimeError):
         return f"{self.step or 'A step'} failed{self._explain()}{called}"
 
     def _explain(self) -> str:
-        return f"{' at the server' if self.at_server else ''}: {self.reason}"
+        return f"{' at the server' if self.at_server else ''}: {self.reason}{_at(self.source)}"
+
+
+def _at(line: SourceLine | None, indent: str = "") -> str:
+    return f"\n{indent}It failed at {line.quote()}" if line else ""
 
 
 @dataclasses.dataclass(frozen=True)
 class ClientFailure:
-    """Why one client failed. `position` is its place among the clients of the call."""
+    """Why one client failed, and at which line. `position` is its place in the call."""
 
     position: int
     client: Hashable
     message: str
+    source: SourceLine | None = None
 
 
 class ClientError(ComputationError):
     """Code failed on one or more clients. `.clients` lists all their labels, in order."""
 
+    # What the other clients returned, in the form of whatever raised this, on its way to the trace.
+    _partial: Any = None
+
     def __init__(self, failures: Iterable[ClientFailure], step: str = "") -> None:
         self.failures = tuple(sorted(failures, key=lambda failure: failure.position))
         self.clients = [failure.client for failure in self.failures]
-        super().__init__(self.failures[0].message, step)
+        super().__init__(self.failures[0].message, step, source=self.failures[0].source)
         self.args = (self.failures, step)
 
     def _explain(self) -> str:
-        by_message: dict[str, list[Hashable]] = {}
+        groups: dict[tuple[str, SourceLine | None], list[Hashable]] = {}
         for failure in self.failures:
-            by_message.setdefault(failure.message, []).append(failure.client)
-        if len(by_message) == 1:
-            return f" on {name_clients(self.clients)}: {self.reason}"
-        lines = [f" on {name_clients(self.clients)}."]
-        for message, clients in list(by_message.items())[:3]:
-            lines.append(f"  {name_clients(clients)}: {message}")
-        if len(by_message) > 3:
-            lines.append(
-                f"  ... and {count_of(len(by_message) - 3, 'more message')} in `.failures`"
+            groups.setdefault((failure.message, failure.source), []).append(failure.client)
+        if len(groups) == 1:
+            return f" on {name_clients(self.clients)}: {self.reason}{_at(self.source)}"
+        one_line = len({line for _, line in groups}) == 1
+        text = f" on {name_clients(self.clients)}."
+        for (message, line), clients in list(groups.items())[:3]:
+            text += (
+                f"\n  {name_clients(clients)}: {message}{_at(None if one_line else line, ' ' * 4)}"
             )
-        return "\n".join(lines)
+        if len(groups) > 3:
+            text += f"\n  ... and {count_of(len(groups) - 3, 'more message')} in `.failures`"
+        return text + _at(self.source if one_line else None)
+
+
+class NonFiniteError(ArithmeticError):
+    """A trace that was told to stop at a NaN or an Inf met one. `.finding` says where."""
+
+    def __init__(self, finding: Any) -> None:
+        super().__init__(finding)
+        self.finding = finding
+
+
+class MissingValueError(LookupError):
+    """A trace does not hold the value that was asked for. The message says why."""
 
 
 def name_clients(labels: Sequence[Hashable], most: int = 8) -> str:

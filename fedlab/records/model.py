@@ -5,8 +5,10 @@ import dataclasses
 from collections.abc import Hashable, Sequence
 from typing import Literal, Self
 
+from fedlab.language.errors import ClientFailure
 from fedlab.language.source import SourceLine
 from fedlab.language.steps import StepKind, StepSummary, placement_of
+from fedlab.records.values import StepValues
 
 Op = Literal["create_value", "create_call", "create_struct", "create_selection", "compute"]
 OPS: tuple[Op, ...] = (
@@ -78,6 +80,18 @@ class ExecutorRecord:
     counts: collections.Counter[Op] = dataclasses.field(default_factory=collections.Counter)
     """Exact, even where events were dropped."""
     failed: bool = False
+    bytes_sent: int = 0
+    """Of a remote executor: the size of its requests, and of their replies, without the trace's."""
+    bytes_received: int = 0
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Printed:
+    """What one `tf.print` wrote, on the client at `position` or, with None, on no client."""
+
+    position: int | None
+    text: str
+    to_stdout: bool = False
 
 
 @dataclasses.dataclass(slots=True)
@@ -103,7 +117,10 @@ class Step:
     inputs: tuple[int, ...] = ()
     """The steps that made the values that it used. They lie inside a `call`, never are one."""
     error: str | None = None
-    failed_clients: tuple[Hashable, ...] = ()
+    error_source: SourceLine | None = None
+    """The line inside the user's function that failed."""
+    failures: tuple[ClientFailure, ...] = ()
+    printed: tuple[Printed, ...] = ()
 
     @classmethod
     def _begun(
@@ -130,6 +147,10 @@ class Step:
             start=at,
             end=at,
         )
+
+    @property
+    def failed_clients(self) -> tuple[Hashable, ...]:
+        return tuple(failure.client for failure in self.failures)
 
     @property
     def is_boundary(self) -> bool:
@@ -171,6 +192,16 @@ class Run:
     executors: dict[str, ExecutorRecord] = dataclasses.field(default_factory=dict)
     """Parents come before their children."""
     events: list[Event] = dataclasses.field(default_factory=list)
+    _values: dict[int, StepValues] = dataclasses.field(default_factory=dict, repr=False)
+    """By the id of their step."""
+
+    @property
+    def final_steps(self) -> list[Step]:
+        """Those of its last attempt, since a call that loses a worker starts again."""
+        attempts = [span for span in self.spans if span.name == "invoke"]
+        if len(attempts) < 2:
+            return self.steps
+        return [step for step in self.steps if step.start >= attempts[-1].start]
 
     @property
     def duration(self) -> float:

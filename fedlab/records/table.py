@@ -1,15 +1,23 @@
-"""Events as a pandas table."""
+"""What a trace knows, as pandas tables."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Sequence
 
+import numpy as np
 import pandas as pd
 
+from fedlab.records import traffic
+from fedlab.records.client_values import Measured
 from fedlab.records.model import Run
+from fedlab.records.outliers import Ranking
 
 _COLUMNS = (
     *("computation", "round", "id", "parent", "op", "label", "step", "executor", "kind"),
     *("process", "thread", "placement", "clients", "type", "bytes", "start", "end", "duration"),
     *("source", "error"),
+)
+_TRAFFIC_COLUMNS = (
+    *("computation", "round", "client", "bytes_down", "bytes_up", "bytes_returned"),
+    *("wire_bytes_down", "wire_bytes_up", "worker"),
 )
 
 
@@ -29,3 +37,58 @@ def event_table(runs: Iterable[Run]) -> pd.DataFrame:
             }
             rows.append([resolved[c] if c in resolved else getattr(event, c) for c in _COLUMNS])
     return pd.DataFrame(rows, columns=list(_COLUMNS)).astype({"parent": "Int64", "bytes": "Int64"})
+
+
+def _labels(labels: Iterable[Hashable]) -> pd.Index:
+    return pd.Index(list(labels), name="client", tupleize_cols=False)
+
+
+def client_table(rounds: Sequence[Measured]) -> pd.DataFrame:
+    """`<NA>` is a client without a value in that round, and NaN a value that is NaN."""
+    labels = list(dict.fromkeys(label for row in rounds for label in row.run.clients))
+    columns = {label: column for column, label in enumerate(labels)}
+    numbers = np.full((len(rounds), len(labels)), np.nan)
+    absent = np.ones(numbers.shape, bool)
+    for index, row in enumerate(rounds):
+        where = [columns[label] for label in row.run.clients]
+        numbers[index, where], absent[index, where] = row.numbers, ~row.known
+    by_round = pd.Index([row.run.round for row in rounds], name="round")
+    if not absent.any():
+        return pd.DataFrame(numbers, by_round, _labels(labels))
+    masked = map(pd.arrays.FloatingArray, numbers.T.copy(), absent.T.copy())
+    return pd.DataFrame(dict(enumerate(masked)), by_round).set_axis(_labels(labels), axis=1)
+
+
+def outlier_table(ranking: Ranking) -> pd.DataFrame:
+    measured = ranking.measured
+    columns = {
+        "score": ranking.scores,
+        "distance" if ranking.by_values else "norm_distance": ranking.distances,
+        "norm" if measured.is_norm else "value": measured.numbers,
+    }
+    table = pd.DataFrame(columns, _labels(measured.run.clients))[measured.known]
+    return table.sort_values("score", ascending=False, kind="stable")
+
+
+def traffic_table(runs: Sequence[Run], dropped: dict[str, int]) -> pd.DataFrame:
+    """`dropped` has the payloads of calls that are no longer listed, for the totals."""
+    columns: dict[str, list[object]] = {name: [] for name in _TRAFFIC_COLUMNS}
+    for run in runs:
+        count, (workers, *wire) = len(run.clients), traffic.wire_shares(run)
+        sizes = [column.tolist() for column in (*traffic.payloads(run).values(), *wire)]
+        parts: list[Sequence[object]] = [
+            [run.name] * count,
+            [run.round] * count,
+            run.clients,
+            *sizes,
+            workers,
+        ]
+        for column, part in zip(columns.values(), parts, strict=True):
+            column.extend(part)
+    table = pd.DataFrame(columns)
+    for name in _TRAFFIC_COLUMNS[3:-1]:
+        table[name] = table[name].astype("Int64" if table[name].isna().any() else "int64")
+    for direction in traffic.DIRECTIONS:
+        name = f"bytes_{direction}"
+        table.attrs[name] = int(table[name].sum()) + dropped.get(direction, 0)
+    return table

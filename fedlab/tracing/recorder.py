@@ -9,11 +9,11 @@ import time
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Protocol
 
-from fedlab.language.errors import ClientError, count_of
+from fedlab.language.errors import ClientError, ComputationError, count_of
 from fedlab.language.naming import Namer
 from fedlab.language.source import SourceLine
 from fedlab.language.steps import StepSummary, base_name
-from fedlab.records.log import MAX_EVENTS
+from fedlab.records.log import Budget
 from fedlab.records.model import DRIVER, Event, ExecutorRecord, Op, Run, Step
 from fedlab.tracing.sites import Site
 
@@ -39,9 +39,9 @@ class Traceable(Protocol):
 
 
 class Recorder:
-    def __init__(self, run: Run, max_events: int = MAX_EVENTS) -> None:
+    def __init__(self, run: Run, budget: Budget = Budget()) -> None:  # noqa: B008
         self.run = run
-        self._max_events = max_events
+        self._max_events = budget.events_of_one_call
         self._namer = Namer()
         self._labels: dict[range, tuple[Hashable, ...]] = {}
         self._lock = threading.Lock()
@@ -116,8 +116,10 @@ class Recorder:
 
     def fail_step(self, step: Step, error: BaseException) -> None:
         step.error = describe_error(error)
+        if isinstance(error, ComputationError):
+            step.error_source = error.source
         if isinstance(error, ClientError):
-            step.failed_clients = tuple(error.clients)
+            step.failures = error.failures
 
     def adopt(
         self,

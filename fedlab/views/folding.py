@@ -55,7 +55,7 @@ def last_attempt(run: Run) -> tuple[list[Step], list[str]]:
         return run.steps, []
     reason = words.gist(attempts[-2].error or "an error", 120)
     note = f"This is attempt {len(attempts):,}. The one before ended in {reason}"
-    return [step for step in run.steps if step.start >= attempts[-1].start], [note]
+    return run.final_steps, [note]
 
 
 def is_plumbing(step: Step) -> bool:

@@ -1,0 +1,55 @@
+"""How much memory the records of a call take. The figures per record err on the high side."""
+
+from collections.abc import Iterable, Mapping
+
+from fedlab.records.model import Run
+from fedlab.records.series import Series
+from fedlab.records.values import StepValues, all_series
+
+EVENT_BYTES = 320
+_RUN_BYTES = 1500
+_STEP_BYTES = 900
+_EXECUTOR_BYTES = 650
+_SERIES_BYTES = 900
+_LABEL_BYTES = 70
+_TEXT_BYTES = 200
+_ABSENT_BYTES = 200
+_SUMMARY_ROW_BYTES = 17  # A size, a norm and a flaw.
+
+
+def of_events(run: Run) -> int:
+    # Events list their clients, in tuples that they share: a few for each client.
+    return len(run.events) * EVENT_BYTES + len(run.clients) * _LABEL_BYTES if run.events else 0
+
+
+def of_summaries(run: Run) -> int:
+    """What is left of a call when its events and its values have been dropped."""
+    total = _RUN_BYTES + len(run.executors) * _EXECUTOR_BYTES + len(run.error or "")
+    total += 0 if isinstance(run.clients, range) else len(run.clients) * _LABEL_BYTES
+    for step in run.steps:
+        total += _STEP_BYTES + len(step.error or "")
+        total += sum(_TEXT_BYTES + len(failure.message) for failure in step.failures)
+        total += sum(_TEXT_BYTES + len(line.text) for line in step.printed)
+    return total + sum(map(_of_summary, all_series(run._values)))
+
+
+def _of_summary(series: Series) -> int:
+    total = _SERIES_BYTES + series.count * _SUMMARY_ROW_BYTES
+    if series.is_numbers:
+        total += series.stack.nbytes  # type: ignore[union-attr]
+    return total + _ABSENT_BYTES * series.absences
+
+
+def of_values(values: Mapping[int, StepValues]) -> dict[int, int]:
+    """Bytes by the id of what holds them, because calls share their datasets and functions."""
+    return merged(
+        [series.holdings() for series in all_series(values)]
+        + [step.function_keeps for step in values.values()]
+    )
+
+
+def merged(holdings: Iterable[Mapping[int, int]]) -> dict[int, int]:
+    total: dict[int, int] = {}
+    for part in holdings:
+        total.update(part)
+    return total

@@ -1,0 +1,104 @@
+"""Finds the call, step, client or field that a user names, or says what they may have meant."""
+
+import difflib
+import numbers
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+from fedlab.language import structure
+from fedlab.language.errors import count_of
+from fedlab.language.types import FederatedType, StructType
+from fedlab.records.model import Run, Step
+from fedlab.records.values import Captured, child_path
+
+_MOST_LISTED = 8
+_MOST_COMPARED = 20_000
+
+
+def near(wanted: object, known: Iterable[Hashable], plural: str) -> str:
+    """A sentence with the near matches, or else with the first few that there are."""
+    distinct = list(dict.fromkeys(known))
+    by_text = {str(name).lower(): name for name in distinct[:_MOST_COMPARED]}
+    text = str(wanted).lower()[:200]
+    close = difflib.get_close_matches(text, by_text, 3)
+    close = close or [name for name in by_text if text and text in name][:3]
+    if close:
+        return f"Did you mean {' or '.join(repr(by_text[name]) for name in close)}?"
+    if not distinct:
+        return f"It has no {plural}."
+    rest = f" and {len(distinct) - _MOST_LISTED:,} more" if distinct[_MOST_LISTED:] else ""
+    return f"Its {plural} are {', '.join(map(repr, distinct[:_MOST_LISTED]))}{rest}."
+
+
+def select_runs(
+    runs: Sequence[Run], round: int | None, computation: Any, dropped_runs: int = 0
+) -> list[Run]:
+    """At least one call. `computation` is a name, or the computation itself."""
+    if not runs:
+        raise ValueError("This trace is empty: no computation was called while it recorded.")
+    if computation is not None:
+        name = getattr(computation, "__name__", computation)
+        names = ", ".join(dict.fromkeys(run.name for run in runs))
+        runs = [run for run in runs if run.name == name]
+        if not runs:
+            raise ValueError(f"This trace has no call of {name!r}, only of {names}.")
+    if round is not None and (isinstance(round, bool) or not isinstance(round, numbers.Integral)):
+        raise TypeError(f"round is a whole number, counting from 1, not {round!r}.")
+    if found := [run for run in runs if round is None or run.round == round]:
+        return found
+    rounds = [run.round for run in runs]
+    dropped = f" To stay within max_bytes it dropped {count_of(dropped_runs, 'old call')}."
+    raise ValueError(
+        f"This trace has no round {round!r}: it has rounds {min(rounds)} to {max(rounds)}."
+        + (dropped if dropped_runs else "")
+    )
+
+
+def step_named(run: Run, name: str) -> Step | None:
+    """A step of the program comes before an argument of the same name."""
+    matches = [step for step in run.final_steps if step.name == name]
+    return min(matches, key=lambda step: step.is_boundary, default=None)
+
+
+def select_steps(runs: Sequence[Run], name: Any) -> list[tuple[Run, Step]]:
+    """That step of each call that has it, and at least one. `name` may be the function."""
+    name = getattr(name, "__name__", name)
+    if found := [(run, step) for run in runs if (step := step_named(run, name))]:
+        return found
+    names = [step.name for run in reversed(runs) for step in run.final_steps]
+    where = f"Round {runs[0].round} of {runs[0].name}" if len(runs) == 1 else "This trace"
+    raise ValueError(f"{where} has no step {name!r}. {near(name, names, 'steps')}")
+
+
+def positions_of(run: Run, clients: Iterable[Hashable]) -> list[int]:
+    known = {label: position for position, label in enumerate(run.clients)}
+    positions = []
+    for client in clients:
+        if not isinstance(client, Hashable) or client not in known:
+            raise ValueError(
+                f"Round {run.round} of {run.name} has no client {client!r}. "
+                + near(client, run.clients, "clients")
+            )
+        positions.append(known[client])
+    return positions
+
+
+def select_field(value: Captured, field: str | int | None, subject: str) -> Captured:
+    """The part of a value at a path such as `model.layers[0]`. A number is a position."""
+    if field is None:
+        return value
+    wanted = field if isinstance(field, str) else f"[{field}]"
+    paths = []
+    pending = [("", value)]
+    while pending:
+        path, part = pending.pop(0)
+        struct = part.type.member if isinstance(part.type, FederatedType) else part.type
+        for index, name in enumerate(
+            structure.names(struct) if isinstance(struct, StructType) else ()
+        ):
+            paths.append(child_path(path, name, index))
+            if wanted in (paths[-1], child_path(path, None, index)):
+                return part.element(index)
+            if isinstance(struct[index], StructType | FederatedType):  # type: ignore[index]
+                pending.append((paths[-1], part.element(index)))
+    raise ValueError(f"{subject} has no field {field!r}. {near(wanted, paths, 'fields')}")

@@ -1,0 +1,195 @@
+"""One tensor or dataset of a step, on every client: the values, and a summary that lasts."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from fedlab.records.measures import Summary, join_summaries, payload_of, summarize
+
+AbsentKind = Literal["dropped", "left out", "withheld", "failed", "uri", "dataset", "function"]
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Absent:
+    """Stands where a trace holds no value. `text` is the URI, the function's name, or the cause."""
+
+    kind: AbsentKind
+    text: str = ""
+
+    def __repr__(self) -> str:
+        return f"<{self.kind}: {self.text}>" if self.text else f"<{self.kind}>"
+
+
+DROPPED = Absent("dropped")
+FAILED = Absent("failed")
+LEFT_OUT = Absent("left out")
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class HeldDataset:
+    """A dataset, which is never iterated. `get` gives None once one that is held weakly is gone."""
+
+    get: Callable[[], Any]
+    size: int
+    """Its estimated bytes."""
+    keeps: Mapping[int, int]
+    """The bytes that it keeps alive, by the id of what holds them, since datasets share arrays."""
+
+
+Row = np.ndarray[Any, Any] | HeldDataset | Absent
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Series:
+    """A row for each of `count` clients, as one `stack` or by position. Nothing changes it.
+
+    A value at the server, or one that all clients have, is one row that is `shared`.
+    """
+
+    count: int
+    shared: bool = False
+    stack: np.ndarray[Any, Any] | None = None
+    rows: Mapping[int, Row] = dataclasses.field(default_factory=dict)
+    missing: Absent = DROPPED
+    """What stands for the rows that it lacks."""
+    saved_summary: Summary | None = None
+
+    @classmethod
+    def of_one(cls, row: Row) -> Series:
+        if isinstance(row, np.ndarray):
+            return cls(1, shared=True, stack=row[None])
+        return cls(1, shared=True, rows={0: row})
+
+    def index(self, position: int | None) -> int:
+        """Where a client, or the server (None), is in its rows and its summary."""
+        return 0 if self.shared or position is None else position
+
+    def row(self, position: int | None) -> Row:
+        index = self.index(position)
+        if self.stack is not None:
+            return self.stack[index, ...]
+        return self.rows.get(index, self.missing)
+
+    @functools.cached_property
+    def summary(self) -> Summary:
+        """Worked out when it is first asked for, which most never are."""
+        if self.saved_summary is not None:
+            return self.saved_summary
+        if self.stack is not None:
+            return summarize(self.stack)
+        return join_summaries([_summarize_row(self.row(at)) for at in range(self.count)])
+
+    @property
+    def is_complete(self) -> bool:
+        return self.stack is not None or len(self.rows) == self.count
+
+    @property
+    def absences(self) -> int:
+        return sum(isinstance(row, Absent) for row in self.rows.values())
+
+    @property
+    def is_numbers(self) -> bool:
+        """Whether each row is one number. Those are as small as a summary, so they stay."""
+        return self.stack is not None and self.stack.ndim == 1 and self.stack.dtype != object
+
+    def holdings(self, positions: Iterable[int] | None = None) -> dict[int, int]:
+        """The bytes that dropping its values would free, by the id of what holds them."""
+        if self.is_numbers:
+            return {}
+        if positions is None and self.stack is not None:
+            return {id(self): _memory_of(self.stack)}
+        held = {id(self): 0}
+        for row in self.rows.values() if positions is None else self._rows_at(positions).values():
+            if isinstance(row, HeldDataset):
+                held.update(row.keeps)
+            if not isinstance(row, Absent):
+                held[id(self)] += _ROW_BYTES + (_memory_of(row) if _is_array(row) else 0)
+        return held
+
+    def reduced(self, positions: Iterable[int] = ()) -> Series:
+        """Its summary, with the values of only these clients."""
+        positions = tuple(positions)
+        if self.is_numbers or (self.shared and positions):
+            return self
+        rows: dict[int, Row] = {at: r for at, r in self.rows.items() if isinstance(r, Absent)}
+        rows |= {at: _copy(row) for at, row in self._rows_at(positions).items()}
+        return Series(self.count, self.shared, None, rows, self.missing, self.summary)
+
+    def bare(self) -> Series:
+        """Its sizes and where it is not finite, and nothing that tells a value."""
+        summary = dataclasses.replace(self.summary, norms=None)
+        failed = {at: row for at, row in self.rows.items() if row is FAILED}
+        return Series(self.count, self.shared, None, failed, LEFT_OUT, summary)
+
+    def with_rows_of(self, other: Series) -> Series:
+        """With the rows that `other`, a second look at the same value, has and it lacks."""
+        if self.is_complete or other.count != self.count:
+            return self
+        return dataclasses.replace(self, rows={**dict(other._held()), **self.rows})
+
+    def _rows_at(self, positions: Iterable[int]) -> dict[int, Row]:
+        rows = {self.index(at): self.row(at) for at in positions}
+        return {at: row for at, row in rows.items() if row is not self.missing}
+
+    def _held(self) -> Iterator[tuple[int, Row]]:
+        if self.stack is None:
+            return iter(self.rows.items())
+        return ((at, self.row(at)) for at in range(self.count))
+
+
+_ROW_BYTES = 320  # An array's or a dataset's own record, and its entry in a dict.
+_STRING_BYTES = 48
+
+
+def _is_array(row: Any) -> bool:
+    return isinstance(row, np.ndarray)
+
+
+def _memory_of(array: Any) -> int:
+    return payload_of(array) + (array.size * _STRING_BYTES if array.dtype == object else 0)
+
+
+def _copy(row: Row) -> Row:
+    return row.copy() if isinstance(row, np.ndarray) else row
+
+
+def _summarize_row(row: Row) -> Summary:
+    if isinstance(row, np.ndarray):
+        return summarize(row[None])
+    return Summary(np.array([row.size if isinstance(row, HeldDataset) else -1]))
+
+
+def join(parts: Sequence[Series]) -> Series:
+    """The series of consecutive clients as one, whose arrays share memory with nothing."""
+    count, shared = sum(part.count for part in parts), len(parts) == 1 and parts[0].shared
+    complete = all(part.is_complete for part in parts)
+    if complete and (stack := _stacked(parts)) is not None:
+        return Series(count, shared, stack)
+    starts = itertools.accumulate((part.count for part in parts), initial=0)
+    missing = next((part.missing for part in parts if not part.is_complete), DROPPED)
+    rows: dict[int, Row] = {}
+    for start, part in zip(starts, parts, strict=False):
+        if not part.is_complete and part.missing != missing:
+            rows |= dict.fromkeys(range(start, start + part.count), part.missing)
+        rows |= {start + at: _copy(row) for at, row in part._held()}
+    summarized = not complete or any(part.saved_summary for part in parts)
+    summary = join_summaries([part.summary for part in parts]) if summarized else None
+    return Series(count, shared, None, rows, missing, summary)
+
+
+def _stacked(parts: Sequence[Series]) -> np.ndarray[Any, Any] | None:
+    blocks = []
+    for part in parts:
+        rows: list[Any] = [part.rows[at] for at in range(len(part.rows))]
+        if not all(map(_is_array, rows)):
+            return None
+        blocks += [row[None] for row in rows] if part.stack is None else [part.stack]
+    if not blocks or any(block.shape[1:] != blocks[0].shape[1:] for block in blocks):
+        return None
+    return np.concatenate(blocks)

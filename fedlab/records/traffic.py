@@ -1,0 +1,79 @@
+"""What crossed between the server and the clients, as the program asks for it.
+
+That is the same in every context. What a simulator moves besides, such as a client's own data on
+its way to a worker, shows only in the bytes on the wire.
+"""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+
+from fedlab.language import shapes
+from fedlab.language.types import TensorType
+from fedlab.records.measures import Array
+from fedlab.records.model import DRIVER, Run, Step
+from fedlab.records.values import Captured, Field
+
+Direction = Literal["down", "up", "returned"]
+DIRECTIONS: tuple[Direction, ...] = ("down", "up", "returned")
+
+
+@dataclasses.dataclass(frozen=True)
+class Transfer:
+    """A field that a step moved. `returned` is a result at the clients, handed to the caller."""
+
+    step: Step
+    direction: Direction
+    field: Field
+
+
+def transfers(run: Run) -> Iterator[Transfer]:
+    for step in run.final_steps:
+        values = run._values.get(step.id)
+        if values is None:
+            continue
+        moved: list[tuple[Direction, Captured | None]] = []
+        if step.kind in ("aggregate", "broadcast"):  # A select sends its keys up.
+            moved = [("up", values.input), ("down", values.output)]
+        elif step.kind == "place" and step.inputs:  # A constant is a part of the program.
+            moved = [("down", values.output)]
+        elif step.kind == "result":
+            moved = [("returned", values.input)]
+        for direction, value in moved:
+            for field in value.fields() if value else ():
+                if field.placement == "clients":
+                    yield Transfer(step, direction, field)
+
+
+def sizes_of(field: Field, clients: int) -> Array:
+    """Each client's bytes as a float, which is NaN where they are unknown."""
+    sizes, leaf = field.series.summary.sizes.astype(float), field.type
+    count = shapes.num_elements_in_shape(leaf.shape) if isinstance(leaf, TensorType) else None
+    width = leaf.dtype.itemsize if isinstance(leaf, TensorType) else 0
+    sizes[sizes < 0] = np.nan if count is None or not width else count * width
+    return np.broadcast_to(sizes, clients)
+
+
+def payloads(run: Run) -> dict[Direction, Array]:
+    totals = {direction: np.zeros(len(run.clients)) for direction in DIRECTIONS}
+    for transfer in transfers(run):
+        totals[transfer.direction] += sizes_of(transfer.field, len(run.clients))
+    return totals
+
+
+def wire_shares(run: Run) -> tuple[list[str | None], Array, Array]:
+    """Each client's worker, and its even share of the bytes that went to and from that worker."""
+    workers: list[str | None] = [None] * len(run.clients)
+    down, up = np.zeros((2, len(run.clients)), np.int64)
+    for record in run.executors.values():
+        held = slice(record.positions.start, record.positions.stop)
+        count = len(workers[held])
+        if count and record.process != DRIVER:
+            workers[held] = [record.process] * count
+        if count and record.process == DRIVER:
+            for column, total in ((down, record.bytes_sent), (up, record.bytes_received)):
+                if total:
+                    column[held] += total // count + (np.arange(count) < total % count)
+    return workers, down, up

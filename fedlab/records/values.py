@@ -1,0 +1,114 @@
+"""What went into a step and what came out: a type, and a series for each of its leaves."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from fedlab.language import structure
+from fedlab.language.source import SourceLine
+from fedlab.language.types import FederatedType, StructType, Type
+from fedlab.records.series import Series
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Field:
+    """One leaf of a value. Its `path` reads as `model.layers[0]`, and is empty for a bare leaf."""
+
+    path: str
+    placement: str | None
+    type: Type
+    series: Series
+
+
+def child_path(path: str, name: str | None, index: int) -> str:
+    return f"{path}[{index}]" if name is None else f"{path}.{name}" if path else name
+
+
+def leaves_of(
+    type_spec: Type, path: str = "", placement: str | None = None
+) -> Iterator[tuple[str, str | None, Type]]:
+    """The path, the placement and the type of each tensor, sequence and function, in order."""
+    if isinstance(type_spec, FederatedType):
+        yield from leaves_of(type_spec.member, path, type_spec.placement.uri)
+    elif isinstance(type_spec, StructType):
+        for index, (name, element) in enumerate(structure.to_elements(type_spec)):
+            yield from leaves_of(element, child_path(path, name, index), placement)
+    else:
+        yield path, placement, type_spec
+
+
+def count_leaves(type_spec: Type) -> int:
+    if isinstance(type_spec, FederatedType):
+        return count_leaves(type_spec.member)
+    return sum(map(count_leaves, type_spec)) if isinstance(type_spec, StructType) else 1
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Captured:
+    """Values that are only moved or regrouped share their series, which then count once."""
+
+    type: Type
+    series: tuple[Series, ...]
+
+    def fields(self) -> list[Field]:
+        pairs = zip(leaves_of(self.type), self.series, strict=True)
+        return [Field(*leaf, series) for leaf, series in pairs]
+
+    def element(self, index: int) -> Captured:
+        """An element of a struct, or of a placed struct."""
+        whole: Any = self.type
+        struct: Any = whole.member if isinstance(whole, FederatedType) else whole
+        element = struct[index]
+        start = sum(map(count_leaves, struct[:index]))
+        series = self.series[start : start + count_leaves(element)]
+        if struct is not whole:
+            element = FederatedType(element, whole.placement, whole.all_equal)
+        return Captured(element, series)
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Origin:
+    """The first operation inside a function that made a NaN or an Inf, or read one."""
+
+    operation: str
+    source: SourceLine | None
+    from_dataset: bool = False
+
+
+@dataclasses.dataclass(slots=True)
+class StepValues:
+    """Either side is None if the step has none, or ended before it was seen."""
+
+    input: Captured | None = None
+    output: Captured | None = None
+    function: Any = None
+    """The IR of what the step ran, for a replay. Only a live trace has it."""
+    function_keeps: Mapping[int, int] = dataclasses.field(default_factory=dict)
+    origins: dict[int, Origin | None] = dataclasses.field(default_factory=dict)
+    """By position, with -1 for the server: where a NaN came from, if that has been looked for."""
+
+    def sides(self) -> list[Captured]:
+        return [side for side in (self.input, self.output) if side is not None]
+
+
+def all_series(values: Mapping[int, StepValues]) -> list[Series]:
+    """Each once, though steps share them."""
+    found = (s for step in values.values() for side in step.sides() for s in side.series)
+    return list({id(series): series for series in found}.values())
+
+
+def map_series(
+    values: Mapping[int, StepValues], change: Callable[[Series], Series]
+) -> dict[int, StepValues]:
+    """A copy in which the steps share what they shared before."""
+    changed = {id(series): change(series) for series in all_series(values)}
+
+    def side(captured: Captured | None) -> Captured | None:
+        return captured and Captured(captured.type, tuple(changed[id(s)] for s in captured.series))
+
+    return {
+        key: dataclasses.replace(step, input=side(step.input), output=side(step.output))
+        for key, step in values.items()
+    }
