@@ -9,7 +9,14 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from fedlab.language import context_stack, node_methods
-from fedlab.language.errors import CardinalityError, ClientError, ComputationError, WorkerError
+from fedlab.language.errors import (
+    CardinalityError,
+    ClientError,
+    ComputationError,
+    MissingValueError,
+    NonFiniteError,
+    WorkerError,
+)
 from fedlab.language.placements import CLIENTS, SERVER
 from fedlab.language.type_tools import structure_from_tensor_type_tree
 from fedlab.language.types import (
@@ -65,7 +72,7 @@ if TYPE_CHECKING:
     )
     from fedlab.frontend.sequences import sequence_map, sequence_reduce, sequence_sum
     from fedlab.frontend.symbols import Value
-    from fedlab.traces import Trace, history, last_trace, trace
+    from fedlab.traces import Trace, history, last_trace, load_trace, trace
 
 __version__ = "0.1.0"
 
@@ -103,6 +110,8 @@ __all__ = [
     "ComputationError",
     "FederatedType",
     "FunctionType",
+    "MissingValueError",
+    "NonFiniteError",
     "SequenceType",
     "StructType",
     "StructWithPythonType",
@@ -137,6 +146,7 @@ __all__ = [
     "jax",
     "jax_computation",
     "last_trace",
+    "load_trace",
     "proto",
     "sequence_map",
     "sequence_reduce",

@@ -1,10 +1,11 @@
-"""The `Trace` that users hold, and the three ways to get one."""
+"""The `Trace` that users hold, and the ways to get one."""
 
 from __future__ import annotations
 
 import collections
 import contextlib
 import dataclasses
+import os
 import warnings
 from collections.abc import Hashable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -228,11 +229,48 @@ class Trace:
         """The federated steps, and `depth` levels of executor operations below them (None: all)."""
         return calls(self._log.find(round, computation), depth)
 
+    def timeline(self, *, round: int | None = None, computation: str | None = None) -> Picture:
+        """Where the time went, with a lane for each thread of each process."""
+        from fedlab.views.timeline import timeline
+
+        return timeline(self._log.find(round, computation))
+
+    def heatmap(
+        self,
+        step: str,
+        *,
+        inputs: bool = False,
+        field: str | int | None = None,
+        computation: str | None = None,
+    ) -> Picture:
+        """`client_table` as a picture."""
+        from fedlab.views.heatmap import heatmap
+
+        rounds = client_values.measure_rounds(self._steps(step, None, computation), field, inputs)
+        return heatmap(rounds, getattr(step, "__name__", step), field, inputs)
+
+    def server_view(self, *, round: int | None = None, computation: str | None = None) -> Picture:
+        """What the server saw of the clients' values, beside what never left them."""
+        from fedlab.views.server_view import server_view
+
+        return server_view(self._log.find(round, computation))
+
     def explore(self, *, round: int | None = None, computation: str | None = None) -> Any:
-        """A widget with the three pictures, and a slider that steps through the events."""
+        """A widget in which one cursor steps through the pictures, the source and the values."""
         from fedlab.notebook.explorer import explore
 
-        return explore(self.runs, self._log.find(round, computation))
+        return explore(self._log, round, computation, _finding)
+
+    def save(self, path: str | os.PathLike[str], *, values: bool = True) -> None:
+        """Writes a `.fedtrace` file, an `.html` report, or Chrome's `.json`, as the suffix says.
+
+        With `values=False` the clients' and the server's values, and what was printed, stay out.
+        """
+        from fedlab.views.export import save
+
+        if flaw := nonfinite.first_flaw(self.runs):
+            _finding(flaw)  # Its line can be found only now, while the trace is live.
+        save(self._log, path, values)
 
     def __repr__(self) -> str:
         return summary(self.runs, self._log.dropped.runs).text
@@ -266,6 +304,13 @@ def trace(*, max_bytes: int = MAX_BYTES, stop_at_nonfinite: bool = False) -> Ite
     log = RunLog(max_bytes, stop_at_nonfinite)
     with sessions.recording(log):
         yield Trace(log)
+
+
+def load_trace(path: str | os.PathLike[str], *, max_bytes: int = 2**31) -> Trace:
+    """Opens a `.fedtrace` file, unless it would take more memory than `max_bytes`."""
+    from fedlab.records.files import read
+
+    return Trace(read(path, max_bytes))
 
 
 def last_trace() -> Trace:
