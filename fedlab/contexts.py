@@ -41,15 +41,18 @@ def thread_debug(
     default_num_clients: int = 0,
     max_fanout: int | None = None,
     clients_per_thread: int | None = None,
+    eager: bool = False,
 ) -> ExecutionContext:
     """Runs everything on one thread, client after client, with no batching.
 
-    The options are those of `local`.
+    With `eager` it runs your Python functions themselves, on the calling thread, so that `print`,
+    `breakpoint()` and `%debug` see real tensors. The other options are those of `local`.
     """
     options = vars(Layout(default_num_clients, max_fanout, clients_per_thread))
-    factory = local_stacks.thread_debugging_executor_factory(**options)
+    factory = local_stacks.thread_debugging_executor_factory(**options, eager=eager)
     context = ExecutionContext(factory, transform_to_native_form)
-    return context._named("thread_debug", "on one thread, client after client", **options)
+    summary = "on one thread, client after client" + ", as plain Python" * bool(eager)
+    return context._named("thread_debug", summary, **options, eager=eager)
 
 
 def localhost(

@@ -12,6 +12,7 @@ CONTEXTS = {
     "batched": lambda: fl.contexts.local(clients_per_thread=3),
     "debug": fl.contexts.thread_debug,
     "localhost": lambda: fl.contexts.localhost(workers=2),
+    "eager": lambda: fl.contexts.thread_debug(eager=True),
     "caching": lambda: fl.contexts.local(caching=True),
     "sizing": fl.contexts.sizing,
     "test": fl.contexts.test,
@@ -52,4 +53,11 @@ def every_stack(request, shared_contexts):
 @pytest.fixture
 def localhost(shared_contexts):
     with fl.framework.get_context_stack().install(shared_contexts("localhost")) as context:
+        yield context
+
+
+@pytest.fixture(params=[*STACKS, "reference"])
+def every_way(request, shared_contexts):
+    """Each way in which a step's values reach a trace."""
+    with fl.framework.get_context_stack().install(shared_contexts(request.param)) as context:
         yield context

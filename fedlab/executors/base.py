@@ -13,7 +13,10 @@ from fedlab.language import containers, ir, structure, types
 from fedlab.language.structure import Struct
 from fedlab.language.types import StructType, Type
 from fedlab.records.model import OPS
-from fedlab.tracing import wrapping
+from fedlab.records.series import Absent
+from fedlab.records.values import count_leaves
+from fedlab.tracing import looking, wrapping
+from fedlab.tracing.looking import Look
 from fedlab.wire import programs  # noqa: F401 (so that `create_value` can take its messages)
 
 _serials = itertools.count(1)
@@ -33,6 +36,17 @@ class ExecutorValue(wrapping.Marked, abc.ABC):
     @abc.abstractmethod
     async def compute(self) -> Any:
         """The value itself: tensors and datasets, in `Struct`s; a list for the clients."""
+
+    async def _peek(self, look: Look) -> list[Any]:
+        """What it holds, for the trace. A value that wraps others is read through them."""
+        wanted = self.type_signature
+        for held in vars(self).values():
+            if isinstance(held, ExecutorValue) and wanted.is_assignable_from(held.type_signature):
+                return await looking.peek(held, look)
+            if type(held) is Struct and all(isinstance(item, ExecutorValue) for item in held):
+                return [entry for item in held for entry in await looking.peek(item, look)]
+        reason = f"a {type(self).__name__} does not show what it holds."
+        return [Absent("withheld", reason)] * count_leaves(wanted)
 
 
 class Executor(abc.ABC):

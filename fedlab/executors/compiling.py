@@ -47,21 +47,21 @@ class CompilingExecutor(EagerTFExecutor):
             xla.check_signature(signature)
             xla.with_checks(node.graph)
             tensors = values.to_tensors(argument, signature.parameter)
-            return structure.pack_sequence_as(signature.result, self._run(node.graph, tensors))
+            return structure.pack_sequence_as(signature.result, self._run(node, tensors))
         except Uncompilable as cause:
             raise xla.refusal(self._compiler, node, cause) from None
 
-    def _run(self, graph: ir.TensorFlowGraph, tensors: Sequence[Any]) -> list[Any]:
-        interpreted = loader.load(graph)
+    def _run(self, node: ir.CompiledComputation, tensors: Sequence[Any]) -> list[Any]:
+        interpreted = loader.load(node.graph)
         try:
-            *outputs, passed = self._program(graph, tensors)(tensors)
+            *outputs, passed = self._program(node.graph, tensors)(tensors)
         except Uncompilable:
-            interpreted(tensors)  # If this fails too, the fault is the argument's, as it will say.
+            interpreted(tensors, node)  # If this fails too, the fault is the argument's.
             raise
         if passed:
             return outputs
         # TensorFlow raises the error that compiled code cannot, or has the right result for a NaN.
-        outputs = interpreted(tensors)
+        outputs = interpreted(tensors, node)
         if interpreted.is_random:
             raise ComputationError(
                 "a random draw failed a check or led to a NaN, and a second run did not fail"

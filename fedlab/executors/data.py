@@ -8,6 +8,7 @@ from fedlab.executors import base
 from fedlab.executors.base import Executor
 from fedlab.executors.forwarding import ForwardedValue, ForwardingExecutor
 from fedlab.frontend import conversion
+from fedlab.graphs import values
 from fedlab.language import ir, structure
 from fedlab.language.structure import Struct
 from fedlab.language.types import StructType, Type
@@ -52,8 +53,10 @@ class DataExecutor(ForwardingExecutor):
 
     async def create_value(self, value: Any, type_spec: Any = None) -> ForwardedValue:
         value, type_spec = base.typed(value, type_spec)
-        loaded = await self._load(conversion.convert(value, type_spec), type_spec)
-        return await super().create_value(loaded, type_spec)
+        given = conversion.convert(value, type_spec)
+        made = await super().create_value(await self._load(given, type_spec), type_spec)
+        made._given = given if values.data_blocks([given]) else None  # A trace gets the URI.
+        return made
 
     async def _load(self, value: Any, type_spec: Type) -> Any:
         if isinstance(value, ir.Data):

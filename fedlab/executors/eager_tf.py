@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 from fedlab.executors import base
@@ -10,7 +11,11 @@ from fedlab.frontend import conversion
 from fedlab.graphs import batching, fusion, loader, tf, values
 from fedlab.language import ir, structure, types
 from fedlab.language.errors import ClientError, ClientFailure, ComputationError
+from fedlab.language.source import SourceLine
 from fedlab.language.types import FederatedType, TensorType, Type
+from fedlab.records.series import FAILED
+from fedlab.tracing import looking, transcript
+from fedlab.tracing.looking import Look
 from fedlab.tracing.sites import Site, current_site
 
 
@@ -31,6 +36,9 @@ class EagerValue(HeldValue):
 
     async def compute(self) -> Any:
         return self.internal_representation
+
+    async def _peek(self, look: Look) -> list[Any]:
+        return looking.entries_of(self.internal_representation, self.type_signature)
 
 
 class EagerTFExecutor(Executor):
@@ -67,7 +75,7 @@ class EagerTFExecutor(Executor):
             function, argument = _sequence_operator(function, argument)
         site = current_site()
         try:
-            with self._on_device():
+            with self._on_device(), transcript.speaking(transcript.speaker()):
                 if isinstance(function, Fold):
                     result = self._fold(function, argument)
                 elif site.batched:
@@ -115,18 +123,22 @@ class EagerTFExecutor(Executor):
         except ComputationError as error:
             batch_error = error  # It doesn't say who failed: one call for each client does.
 
-        results, messages = [], {}
+        results, errors = [], {}
         for position, member in zip(site.serves, values.from_cohort(argument, size), strict=True):
             try:
-                results.append(self._call(node, member))
+                with transcript.speaking(position):
+                    results.append(self._call(node, member))
             except ComputationError as error:
-                messages[position] = error.reason
-        if batch_error and not messages and loader.load(node.graph).is_random:
+                errors[position] = error.reason, error.source
+                results.append(structure.map_structure(lambda _: FAILED, result_type))
+        partial = EagerValue(values.to_cohort(results, result_type), result_type)
+        if errors:
+            raise client_error(errors, site, partial)
+        if batch_error and loader.load(node.graph).is_random:
             unknown = "(on one of these clients, by a random draw that a second run did not repeat)"
-            messages = dict.fromkeys(site.serves, f"{batch_error.reason} {unknown}")
-        if messages:
-            raise ClientError(ClientFailure(at, site.label(at), m) for at, m in messages.items())
-        return values.to_cohort(results, result_type)
+            blame = f"{batch_error.reason} {unknown}", batch_error.source
+            raise client_error(dict.fromkeys(site.serves, blame), site, None)
+        return partial.internal_representation
 
     def _fold(self, fold: Fold, argument: Any) -> Any:
         total, cohort = argument
@@ -136,6 +148,14 @@ class EagerTFExecutor(Executor):
         for member in values.from_cohort(cohort, fold.size):
             total = self._call(fold.function, structure.unnamed(total, member))
         return total
+
+
+def client_error(
+    errors: Mapping[int, tuple[str, SourceLine | None]], site: Site, partial: Any
+) -> ClientError:
+    error = ClientError(ClientFailure(at, site.label(at), *why) for at, why in errors.items())
+    error._partial = partial
+    return error
 
 
 def _sequence_operator(operator: ir.Intrinsic, argument: Any) -> tuple[ir.CompiledComputation, Any]:

@@ -6,10 +6,15 @@ from typing import Any
 from fedlab.executors import base
 from fedlab.executors.base import Executor, ExecutorValue, HeldValue
 from fedlab.language import structure
+from fedlab.tracing import looking
+from fedlab.tracing.looking import Look
 
 
 class ForwardedValue(HeldValue):
     """A value of the target."""
+
+    _given: Any = None
+    """What a trace records in its place, if not what it holds."""
 
     def __init__(self, target_value: ExecutorValue, executor: "ForwardingExecutor") -> None:
         super().__init__(target_value, target_value.type_signature)
@@ -17,6 +22,11 @@ class ForwardedValue(HeldValue):
 
     async def compute(self) -> Any:
         return await self._executor._compute(self)
+
+    async def _peek(self, look: Look) -> list[Any]:
+        if self._given is not None:
+            return looking.entries_of(self._given, self.type_signature)
+        return await looking.peek(self.internal_representation, look)
 
 
 class ForwardingExecutor(Executor):

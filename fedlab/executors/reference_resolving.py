@@ -11,7 +11,9 @@ from fedlab.language import interrupts, ir, steps, structure, types
 from fedlab.language.errors import ComputationError
 from fedlab.language.structure import Struct
 from fedlab.language.types import FunctionType, StructType
-from fedlab.tracing import scopes
+from fedlab.records.series import Absent
+from fedlab.tracing import capture, scopes
+from fedlab.tracing.looking import Look
 from fedlab.tracing.sites import current_site
 
 
@@ -24,7 +26,24 @@ class ResolvedValue(HeldValue):
             return await held.close_over()
         return await (base.compute_all(held) if isinstance(held, Struct) else held.compute())
 
+    async def _peek(self, look: Look) -> list[Any]:
+        held = self.internal_representation
+        if not isinstance(held, _Closure):
+            return await super()._peek(look)
+        try:
+            captured = {
+                name: (
+                    structure.pack_sequence_as(v.type_signature, await v._peek(_ALL)),
+                    v.type_signature,
+                )
+                for name, v in held.captured.items()
+            }
+            return [closures.closed(held.function, captured)]
+        except TypeError:  # It uses a placed value, so only its name can be told.
+            return [Absent("function", held.name)]
 
+
+_ALL = Look(0, (0,))  # Asks for the values themselves, and not for what was captured of them.
 _Scope = dict[str, ResolvedValue]
 
 
@@ -140,7 +159,9 @@ class ReferenceResolvingExecutor(Executor):
             argument = None if call.argument is None else await self._evaluate(call.argument, scope)
             scopes.step_takes(argument)
             try:
-                return await self.create_call(function, argument)
+                return await capture.watched(
+                    lambda: self.create_call(function, argument), function, argument
+                )
             except ComputationError as error:
                 if summary.kind != "call":
                     error.step, error.where = steps.base_name(summary), call.location

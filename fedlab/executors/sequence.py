@@ -11,6 +11,8 @@ from fedlab.graphs import arithmetic, datasets, fusion
 from fedlab.language import ir, operators, structure, types
 from fedlab.language.structure import Struct
 from fedlab.language.types import FunctionType, SequenceType, Type
+from fedlab.records.series import Absent
+from fedlab.tracing.looking import Look
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +38,12 @@ class SequenceValue(HeldValue):
         if isinstance(held, Struct):
             return await base.compute_all(held)
         return held if isinstance(held, ir.Intrinsic) else await held.compute()
+
+    async def _peek(self, look: Look) -> list[Any]:
+        held = self.internal_representation
+        if isinstance(held, _Lazy):
+            return [Absent("dataset", "not made yet") if held.functions else held.dataset]
+        return [held] if isinstance(held, ir.Intrinsic) else await super()._peek(look)
 
 
 class SequenceExecutor(Executor):

@@ -11,7 +11,7 @@ from typing import Any
 
 from fedlab.frontend import builder, conversion, parameters, symbols
 from fedlab.frontend.parameters import Parameters
-from fedlab.graphs import loader, specs, tf, tracer
+from fedlab.graphs import eager, loader, specs, tf, tracer
 from fedlab.language import containers, ir, source, steps, structure, types
 from fedlab.language.context_stack import get_context_stack
 from fedlab.language.errors import short_tracebacks
@@ -65,7 +65,7 @@ class Computation:
     def _call(self, argument: Any) -> Any:
         if builder.current():
             return symbols.call(self._node, argument)
-        if tf.inside_function():
+        if tf.inside_function() or eager.is_on():
             return _call_in_graph(self, argument)
         if self._node.free_names:
             raise TypeError(
@@ -101,7 +101,9 @@ def _call_in_graph(computation: Computation, argument: Any) -> Any:
     for given in computation._parameters.arguments(argument):
         subject = f"The argument {given.name!r} of {name}"
         tensors += _graph_inputs(given.value, given.type, subject)
-    return tracer.unpack(loader.call_in_graph(node.graph, tensors), node.type_signature.result)
+    python = node.graph.python if eager.is_on() else None
+    outputs = python(tensors) if python else loader.call_in_graph(node.graph, tensors)
+    return tracer.unpack(outputs, node.type_signature.result)
 
 
 def _graph_inputs(value: Any, wanted: Type, subject: str) -> list[Any]:

@@ -55,12 +55,20 @@ def decorate(trace: computation.Tracer, args: tuple[Any, ...]) -> Any:
 
 
 def _trace_tensorflow(function: Callable[..., Any], name: str, declared: Parameters) -> ir.Node:
-    def body(*packed: Any) -> Any:
+    def spread(packed: tuple[Any, ...]) -> Any:
         values = [argument.value for argument in declared.arguments(*packed or [None])]
-        return tracer.call_with_autograph(function, *declared.spread_over(function, values))
+        return declared.spread_over(function, values)
+
+    def body(*packed: Any) -> Any:
+        return tracer.call_with_autograph(function, *spread(packed))
+
+    def eagerly(*packed: Any) -> Any:
+        args, kwargs = spread(packed)
+        return function(*args, **kwargs)
 
     with builder.building(None):
-        return tracer.trace(body, declared.type, name=name, location=source.definition_of(function))
+        at = source.definition_of(function)
+        return tracer.trace(body, declared.type, name=name, location=at, eagerly=eagerly)
 
 
 def _trace_federated(function: Callable[..., Any], name: str, declared: Parameters) -> ir.Node:

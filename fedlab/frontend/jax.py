@@ -43,9 +43,20 @@ def _trace_jax(function: Callable[..., Any], name: str, declared: Parameters) ->
                 tensors = list(map(tf.identity, tensors))
             return _call_from_tensorflow(function, name, declared, tensors, shapes)
 
-        with builder.building(None), jax.enable_x64(True) if wide else contextlib.nullcontext():
+        def precision() -> Any:
+            return jax.enable_x64(True) if wide else contextlib.nullcontext()
+
+        def eagerly(*packed: Any) -> Any:
+            with precision():
+                given = [_map_leaves(lambda x: jax.numpy.asarray(x.numpy()), p) for p in packed]
+                values = [argument.value for argument in declared.arguments(*given or [None])]
+                args, kwargs = declared.spread_over(function, values)
+                result = function(*args, **kwargs)
+            return _map_leaves(lambda x: np.asarray(x) if isinstance(x, jax.Array) else x, result)
+
+        with builder.building(None), precision():
             at = source.definition_of(function)
-            node = tracer.trace(body, declared.type, name=name, location=at)
+            node = tracer.trace(body, declared.type, name=name, location=at, eagerly=eagerly)
         if kernel := re.search(rb"lapack_[a-z0-9_]+", node.graph.graph_def):
             raise TypeError(
                 f"{name} calls {kernel[0].decode()}, a kernel that only JAX's own runtime has. "

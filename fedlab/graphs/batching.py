@@ -93,7 +93,7 @@ def _run(
         key = kind, stacked, node.type_signature
         if key not in graph.derived:
             graph.derived[key] = _build(graph.function, loop, leaf_types, stacked)
-    return loader.run(graph.derived[key], [tf.constant(size), *tensors])
+    return loader.run(graph.derived[key], [tf.constant(size), *tensors], node.graph.lines)
 
 
 def _build(

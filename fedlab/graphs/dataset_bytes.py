@@ -10,6 +10,7 @@ from fedlab.language.types import Type
 MAX_COPIED_ELEMENTS = 100_000
 
 _IGNORE_STATE = 1  # Random ops count as state, and should go along.
+_SEED_GENERATOR_INPUTS = {"ShuffleDatasetV3": 4, "RandomDatasetV2": 2}
 
 
 class UnserializableError(TypeError):
@@ -56,3 +57,13 @@ def from_bytes(serialized: bytes, element: Type) -> Dataset:
         return datasets.from_variant(tf.raw_ops.DatasetFromGraph(graph_def=serialized), element)
     except tf.errors.OpError as error:
         raise ValueError(f"These bytes are no dataset: {graph_defs.reason(error)}") from None
+
+
+def independent_copy(dataset: Dataset, element: Type) -> Dataset:
+    """Reading it does not move on the shuffles of the original. Its own start at their first."""
+    graph_def = tf.compat.v1.GraphDef.FromString(variant_to_bytes(datasets.to_variant(dataset)))
+    for node in list(graph_def.node):
+        if node.op in _SEED_GENERATOR_INPUTS:  # In one process the handle would still be good.
+            fresh = graph_def.node.add(name=f"{node.name}/seeds", op="DummySeedGenerator")
+            node.input[_SEED_GENERATOR_INPUTS[node.op]] = fresh.name
+    return from_bytes(graph_def.SerializeToString(), element)

@@ -18,7 +18,7 @@ from fedlab.language.types import StructType, TensorType, Type
 Dataset = Any
 
 
-def _nest(value: Any, element: Type, keep_records: bool = False) -> Any:
+def _nest(value: Any, element: Type | None, keep_records: bool = False) -> Any:
     """Nested structs in containers that tf.data knows."""
     if not isinstance(element, StructType):
         return value
@@ -117,7 +117,7 @@ def depending_on(dataset: Dataset, *sources: object) -> Dataset:
 
 
 def map_elements(
-    dataset: Dataset, function: Callable[[Any], Any], element: Type, result: Type
+    dataset: Dataset, function: Callable[[Any], Any], element: Type, result: Type | None
 ) -> Dataset:
     """`function` takes and returns nested structs of a graph's tensors."""
     return _map(dataset, lambda item: _nest(function(_as_structs(item, element)), result))

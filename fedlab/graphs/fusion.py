@@ -1,6 +1,7 @@
 """Turns a function that uses no placed value into one TensorFlow graph."""
 
 import collections
+import dataclasses
 import functools
 import threading
 from collections.abc import Callable, Sequence
@@ -42,6 +43,8 @@ def fuse(function: ir.Node) -> ir.CompiledComputation:
         argument = None if parameter is None else structure.pack_sequence_as(parameter, tensors)
         return structure.flatten(_emit(function, {})(argument))
 
+    graphs = (n.graph for n in ir.walk(function) if isinstance(n, ir.CompiledComputation))
+    lines = {tag: line for graph in graphs for tag, line in graph.lines.items()}
     with _lock:
         if function.fingerprint not in _fused:
             if not can_fuse(function):
@@ -53,6 +56,8 @@ def fuse(function: ir.Node) -> ir.CompiledComputation:
             if len(_fused) > MAX_FUSED:
                 _fused.popitem(last=False)
         graph = _fused[function.fingerprint]
+    if any(graph.lines.get(tag) != line for tag, line in lines.items()):  # The code has moved.
+        graph = dataclasses.replace(graph, lines={**graph.lines, **lines})
     return ir.CompiledComputation(graph, signature, name=name, location=function.location)
 
 

@@ -3,12 +3,13 @@
 import contextlib
 import hashlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from fedlab.graphs import tf
+from fedlab.graphs import lines, tf
 from fedlab.language import interrupts
 from fedlab.language.errors import ComputationError
+from fedlab.language.source import SourceLine
 
 GraphDef = Any
 
@@ -25,6 +26,13 @@ def all_nodes(graph: GraphDef) -> Iterator[Any]:
 
 def calls_python(graph: GraphDef) -> bool:
     return any(node.op in _PYTHON_OPS for node in all_nodes(graph))
+
+
+def add_constant(nodes: Any, name: str, value: Any) -> str:
+    node = nodes.add(name=name, op="Const")
+    node.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(value))
+    node.attr["dtype"].type = node.attr["value"].tensor.dtype
+    return name
 
 
 def function_references(node: Any) -> Iterator[Any]:
@@ -78,12 +86,14 @@ def _drop_local_attributes(message: Any) -> None:
 
 
 @contextlib.contextmanager
-def failures_explained() -> Iterator[None]:
+def failures_explained(known: Mapping[str, SourceLine] | None = None) -> Iterator[None]:
+    """`known` are the lines of the graph that runs in the block."""
     try:
         yield
     except tf.errors.OpError as error:
         interrupts.check()
-        raise ComputationError(reason(error)) from None
+        line = lines.failing_line(str(error.message), known or {})
+        raise ComputationError(reason(error), source=line) from None
 
 
 def reason(error: Any) -> str:
@@ -94,4 +104,5 @@ def reason(error: Any) -> str:
     text = re.sub(r"\{\{function_node [^}]*\}\}\s*", "", text).strip()
     if "Traceback (most recent call last)" in text:  # From a Python callback.
         text = text.split("\n")[0]
-    return text.replace("assertion failed: [] ", "assertion failed: ")
+    text = re.sub(r"Error in user-defined function passed to .* with iterator: \S+: ", "", text)
+    return lines.untagged(text).replace("assertion failed: [] ", "assertion failed: ")

@@ -4,7 +4,7 @@ import collections
 import contextlib
 import functools
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -12,8 +12,10 @@ from google.protobuf.message import DecodeError
 # Private, but nothing public stops a graph that is running.
 from tensorflow.python.eager import cancellation
 
-from fedlab.graphs import graph_defs, quiet, specs, tf, values
-from fedlab.language import interrupts, ir, structure
+from fedlab.graphs import graph_defs, printing, quiet, specs, tf, values
+from fedlab.language import interrupts, ir, structure, types
+from fedlab.language.source import SourceLine
+from fedlab.language.types import SequenceType
 
 MAX_LOADED_GRAPHS = 256
 
@@ -33,8 +35,18 @@ class LoadedGraph:
         self.ops = frozenset(node.op for node in graph_defs.all_nodes(graph_def))
         self.derived: dict[Any, Any] = {}  # Such as its batched forms, which go when it goes.
 
-    def __call__(self, tensors: Sequence[Any]) -> list[Any]:
-        return run(self.function, tensors)
+    def __call__(self, tensors: Sequence[Any], node: ir.CompiledComputation) -> list[Any]:
+        """Equal graphs are loaded once, so it is `node` that knows the lines."""
+        graph = node.graph
+        hear = printing.listener.get() if "PrintV2" in self.ops else None
+        if hear is None:
+            return run(self.function, tensors, graph.lines)
+        with printing.channel_to(hear) as channel:
+            if channel not in self.derived:
+                graph_def = tf.compat.v1.GraphDef.FromString(graph.graph_def)
+                channel.rewrite(graph_def, types.contains(node.type_signature.result, SequenceType))
+                self.derived[channel] = _import(graph_def, graph)
+            return run(self.derived[channel], tensors, graph.lines)
 
     @functools.cached_property
     def is_pure(self) -> bool:
@@ -57,9 +69,11 @@ def _import(graph_def: graph_defs.GraphDef, graph: ir.TensorFlowGraph) -> Any:
         return whole.prune([find(name) for name in graph.inputs], outputs + effects)
 
 
-def run(function: Any, tensors: Sequence[Any]) -> list[Any]:
+def run(
+    function: Any, tensors: Sequence[Any], lines: Mapping[str, SourceLine] | None = None
+) -> list[Any]:
     """Runs a concrete function whose inputs have been checked already. An interrupt stops it."""
-    with _stoppable(), graph_defs.failures_explained():
+    with _stoppable(), graph_defs.failures_explained(lines):
         return list(function.inference_fn.call_flat(*tensors, *function.captured_inputs) or ())
 
 
@@ -89,9 +103,16 @@ def load_for(node: ir.CompiledComputation) -> LoadedGraph:
 
 def call(node: ir.CompiledComputation, argument: Any) -> Any:
     """Runs a computation on one client's value, or on None."""
+    return call_through(functools.partial(load_for(node), node=node), node, argument)
+
+
+def call_through(
+    flat: Callable[[Sequence[Any]], list[Any]], node: ir.CompiledComputation, argument: Any
+) -> Any:
+    """`flat` does what the computation's graph does."""
     signature, given = node.type_signature, values.leaves(argument)
     tensors = values.to_tensors(argument, signature.parameter)
-    outputs = zip(load_for(node)(tensors), structure.flatten(signature.result), strict=True)
+    outputs = zip(flat(tensors), structure.flatten(signature.result), strict=True)
     sources = node, [leaf for leaf in given if isinstance(leaf, tf.data.Dataset)]
     leaves = [values.from_tensor(*output, sources) for output in outputs]
     return structure.pack_sequence_as(signature.result, leaves)

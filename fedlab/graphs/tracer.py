@@ -1,5 +1,6 @@
 """Traces a Python function into a TensorFlow graph that stands alone."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,6 +11,7 @@ from fedlab.graphs import (
     captures,
     datasets,
     graph_defs,
+    lines,
     quiet,
     specs,
     tables,
@@ -27,8 +29,12 @@ def trace(
     *,
     name: str,
     location: source.SourceLine | None = None,
+    eagerly: Callable[..., Any] | None = None,
 ) -> ir.CompiledComputation:
-    """`function` takes one value of type `parameter`, in its Python containers, or nothing."""
+    """`function` takes one value of type `parameter`, in its Python containers, or nothing.
+
+    `eagerly` does the same for real tensors, if the function is one that a user may want to debug.
+    """
     if parameter is not None and types.contains(parameter, FunctionType, types.FederatedType):
         raise TypeError(
             f"{name} is a tf_computation, so it takes tensors, datasets and structs of them, not "
@@ -42,7 +48,12 @@ def trace(
         result_types.append(_result_type(result, name))
         return pack(result, result_types[-1])
 
-    graph = trace_flat(body, parameter)
+    def python(tensors: Sequence[Any]) -> list[Any]:
+        assert eagerly
+        result = eagerly() if parameter is None else eagerly(unpack(tensors, parameter))
+        return pack(result, result_types[-1])
+
+    graph = dataclasses.replace(trace_flat(body, parameter), python=python if eagerly else None)
     signature = FunctionType(parameter, result_types[-1])
     return ir.CompiledComputation(graph, signature, name=name, location=location)
 
@@ -120,6 +131,7 @@ def _serialize(concrete: Any, num_inputs: int, num_outputs: int) -> ir.TensorFlo
         effects = graph.unique_name("effects", mark_as_used=False)
         waits = sorted(f"^{op.name}" for op in graph.control_outputs)
         graph_def.node.add(name=effects, op="NoOp", input=waits)
+    tagged = lines.tag_nodes(graph, graph_def)
     graph_defs.name_functions_by_content(graph_def)
     return ir.TensorFlowGraph(
         graph_def.SerializeToString(deterministic=True),
@@ -128,6 +140,7 @@ def _serialize(concrete: Any, num_inputs: int, num_outputs: int) -> ir.TensorFlo
         effects=effects,
         python_callbacks=graph_defs.calls_python(graph_def),
         owner=concrete,
+        lines=tagged,
     )
 
 

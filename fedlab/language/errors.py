@@ -30,9 +30,6 @@ class RetryableError(RuntimeError):
 class ComputationError(RuntimeError):
     """TensorFlow code failed while it ran, at the line `source`. `where` asked for the `step`."""
 
-    # Of code that ran eagerly: its own frames, for the debugger.
-    _frames: TracebackType | None = None
-
     def __init__(
         self,
         reason: str,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -308,7 +308,8 @@ class TensorFlowGraph:
 
     `effects` names an operation that waits for the asserts, prints and assignments.
     `python_callbacks` says that the graph calls Python, so it runs only where it was traced,
-    and only while `owner` lives.
+    and only while `owner` lives. `lines` has the user's line for each tag in a node's name.
+    `python` does what the graph does, by calling the user's function on eager tensors.
     """
 
     graph_def: bytes
@@ -317,6 +318,8 @@ class TensorFlowGraph:
     effects: str = ""
     python_callbacks: bool = False
     owner: object = None
+    lines: Mapping[str, SourceLine] = dataclasses.field(default_factory=dict)
+    python: Callable[[Sequence[Any]], list[Any]] | None = None
 
     @functools.cached_property
     def digest(self) -> str:

@@ -7,6 +7,7 @@ import linecache
 import os
 import sys
 import sysconfig
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import FrameType
@@ -49,6 +50,11 @@ def is_library(path: str) -> bool:
     )
 
 
+def is_installed(path: str) -> bool:
+    """Whether a file belongs to Python or to any installed package, such as Keras."""
+    return f"-packages{os.sep}" in path or path.startswith(_STANDARD_LIBRARY)
+
+
 def line_at(path: str, line: int) -> SourceLine:
     return SourceLine(_cell_name(path) or path, line, linecache.getline(path, line).strip())
 
@@ -78,6 +84,12 @@ def caller() -> SourceLine | None:
     """The innermost line of the user's code that is running now."""
     frame = next((f for f in running_frames() if not is_library(f.f_code.co_filename)), None)
     return line_at(frame.f_code.co_filename, frame.f_lineno) if frame else None
+
+
+def warn(message: str, at: SourceLine | None = None) -> None:
+    """Warns at a line of the user's, by default the one that is running, and does so every time."""
+    at = at or caller()
+    warnings.warn_explicit(message, UserWarning, *((at.file, at.line) if at else ("fedlab", 0)))
 
 
 def definition_of(function: Callable[..., Any]) -> SourceLine | None:

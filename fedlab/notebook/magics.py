@@ -3,6 +3,7 @@
 import argparse
 import inspect
 import keyword
+import re
 import shlex
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -30,12 +31,21 @@ _CONTEXTS: dict[str, tuple[Callable[..., ClosableContext], str]] = {
     "xla": (contexts.xla, "local, compiled by XLA"),
     "iree": (contexts.iree, "local, compiled by IREE"),
 }
+_OF_HISTORY = ("max_bytes", "stop_at_nonfinite")
 _USAGE = f"%fedlab [{' | '.join(_CONTEXTS)} | NAME] [options]"
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}. Usage: {_USAGE}; see %fedlab --help")
+
+
+def _byte_count(text: str) -> int:
+    found = re.fullmatch(r"(\d+(?:\.\d+)?) *(?:([KMGT])(i?)B?|B?)", text, re.IGNORECASE)
+    if not found:
+        raise argparse.ArgumentTypeError(f"{text!r} is no size such as 512MiB or 2GB")
+    power = " KMGT".index((found[2] or " ").upper())
+    return int(float(found[1]) * (1024 if found[3] else 1000) ** power)
 
 
 def _parser() -> _Parser:
@@ -63,6 +73,15 @@ def _parser() -> _Parser:
             parser.add_argument(f"--{name.replace('-', '_')}", type=kind, help=argparse.SUPPRESS)
     parser.add_argument(
         "--caching", action="store_true", help="local: reuse equal values and calls"
+    )
+    parser.add_argument(
+        "--eager", action="store_true", help="debug: run your functions as plain Python"
+    )
+    parser.add_argument(
+        "--stop-at-nonfinite", action="store_true", help="raise at the first NaN or Inf"
+    )
+    parser.add_argument(
+        "--max-bytes", type=_byte_count, metavar="SIZE", help="the cap of the history (256MiB)"
     )
     parser.add_argument("-h", "--help", action="store_true", help="show this text")
     return parser
@@ -99,13 +118,17 @@ class FedlabMagics(Magics):
             if options:
                 parser.error("name the context that the options are for")
             return context_stack.get_context_stack().current
+        try:
+            history = RunLog(**{name: options.pop(name) for name in _OF_HISTORY if name in options})
+        except ValueError as error:
+            parser.error(str(error).rstrip("."))
         with short_tracebacks():
             if kind in _CONTEXTS:
                 # Made first, so that the old context stays if the new one cannot start.
                 self._switch_to(_make(kind, options, parser), owned=True)
             else:
                 self._switch_to(self._users_own(kind, options, parser), owned=False)
-        sessions.set_history(RunLog())
+        sessions.set_history(history)
         return None
 
     fedlab.__doc__ = _parser().format_help()
@@ -142,7 +165,8 @@ class FedlabMagics(Magics):
         if name and (not name.isidentifier() or keyword.iskeyword(name)):
             raise UsageError(f"{name!r} is no variable name. Usage: %%fedlab_trace [name]")
         shell: Any = self.shell
-        with short_tracebacks(), traces.trace() as trace:
+        history = sessions.history() or RunLog()
+        with short_tracebacks(), traces.trace(max_bytes=history.budget.total) as trace:
             try:
                 run_cell(shell, cell)
             finally:

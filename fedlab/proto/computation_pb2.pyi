@@ -53,7 +53,14 @@ class SourceLine(_message.Message):
     def __init__(self, file: _Optional[str] = ..., line: _Optional[int] = ..., text: _Optional[str] = ...) -> None: ...
 
 class TensorFlow(_message.Message):
-    __slots__ = ("graph_def", "parameter", "result", "initialize_op", "cache_key", "session_token_tensor_name", "effects_op")
+    __slots__ = ("graph_def", "parameter", "result", "initialize_op", "cache_key", "session_token_tensor_name", "effects_op", "lines")
+    class LinesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: SourceLine
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[SourceLine, _Mapping]] = ...) -> None: ...
     class CacheKey(_message.Message):
         __slots__ = ("id",)
         ID_FIELD_NUMBER: _ClassVar[int]
@@ -92,6 +99,7 @@ class TensorFlow(_message.Message):
     CACHE_KEY_FIELD_NUMBER: _ClassVar[int]
     SESSION_TOKEN_TENSOR_NAME_FIELD_NUMBER: _ClassVar[int]
     EFFECTS_OP_FIELD_NUMBER: _ClassVar[int]
+    LINES_FIELD_NUMBER: _ClassVar[int]
     graph_def: _any_pb2.Any
     parameter: TensorFlow.Binding
     result: TensorFlow.Binding
@@ -99,7 +107,8 @@ class TensorFlow(_message.Message):
     cache_key: TensorFlow.CacheKey
     session_token_tensor_name: str
     effects_op: str
-    def __init__(self, graph_def: _Optional[_Union[_any_pb2.Any, _Mapping]] = ..., parameter: _Optional[_Union[TensorFlow.Binding, _Mapping]] = ..., result: _Optional[_Union[TensorFlow.Binding, _Mapping]] = ..., initialize_op: _Optional[str] = ..., cache_key: _Optional[_Union[TensorFlow.CacheKey, _Mapping]] = ..., session_token_tensor_name: _Optional[str] = ..., effects_op: _Optional[str] = ...) -> None: ...
+    lines: _containers.MessageMap[str, SourceLine]
+    def __init__(self, graph_def: _Optional[_Union[_any_pb2.Any, _Mapping]] = ..., parameter: _Optional[_Union[TensorFlow.Binding, _Mapping]] = ..., result: _Optional[_Union[TensorFlow.Binding, _Mapping]] = ..., initialize_op: _Optional[str] = ..., cache_key: _Optional[_Union[TensorFlow.CacheKey, _Mapping]] = ..., session_token_tensor_name: _Optional[str] = ..., effects_op: _Optional[str] = ..., lines: _Optional[_Mapping[str, SourceLine]] = ...) -> None: ...
 
 class Intrinsic(_message.Message):
     __slots__ = ("uri",)

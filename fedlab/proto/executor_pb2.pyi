@@ -164,22 +164,42 @@ class CreateSelectionResponse(_message.Message):
     def __init__(self, value_ref: _Optional[_Union[ValueRef, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ...) -> None: ...
 
 class ComputeRequest(_message.Message):
-    __slots__ = ("value_ref", "executor", "caller")
+    __slots__ = ("value_ref", "executor", "caller", "look")
     VALUE_REF_FIELD_NUMBER: _ClassVar[int]
     EXECUTOR_FIELD_NUMBER: _ClassVar[int]
     CALLER_FIELD_NUMBER: _ClassVar[int]
+    LOOK_FIELD_NUMBER: _ClassVar[int]
     value_ref: ValueRef
     executor: ExecutorId
     caller: Caller
-    def __init__(self, value_ref: _Optional[_Union[ValueRef, _Mapping]] = ..., executor: _Optional[_Union[ExecutorId, _Mapping]] = ..., caller: _Optional[_Union[Caller, _Mapping]] = ...) -> None: ...
+    look: Look
+    def __init__(self, value_ref: _Optional[_Union[ValueRef, _Mapping]] = ..., executor: _Optional[_Union[ExecutorId, _Mapping]] = ..., caller: _Optional[_Union[Caller, _Mapping]] = ..., look: _Optional[_Union[Look, _Mapping]] = ...) -> None: ...
 
 class ComputeResponse(_message.Message):
-    __slots__ = ("value", "report")
+    __slots__ = ("value", "report", "captured")
     VALUE_FIELD_NUMBER: _ClassVar[int]
     REPORT_FIELD_NUMBER: _ClassVar[int]
+    CAPTURED_FIELD_NUMBER: _ClassVar[int]
     value: Value
     report: Report
-    def __init__(self, value: _Optional[_Union[Value, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ...) -> None: ...
+    captured: Captured
+    def __init__(self, value: _Optional[_Union[Value, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., captured: _Optional[_Union[Captured, _Mapping]] = ...) -> None: ...
+
+class Look(_message.Message):
+    __slots__ = ("room", "wanted")
+    ROOM_FIELD_NUMBER: _ClassVar[int]
+    WANTED_FIELD_NUMBER: _ClassVar[int]
+    room: int
+    wanted: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, room: _Optional[int] = ..., wanted: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class Captured(_message.Message):
+    __slots__ = ("description", "block")
+    DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
+    BLOCK_FIELD_NUMBER: _ClassVar[int]
+    description: str
+    block: bytes
+    def __init__(self, description: _Optional[str] = ..., block: _Optional[bytes] = ...) -> None: ...
 
 class DisposeRequest(_message.Message):
     __slots__ = ("value_ref", "executor")
@@ -212,7 +232,7 @@ class Caller(_message.Message):
     def __init__(self, record: bool = ..., first_client: _Optional[int] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ("executor", "event", "failure")
+    __slots__ = ("executor", "event", "failure", "printed")
     class Clients(_message.Message):
         __slots__ = ("start", "stop")
         START_FIELD_NUMBER: _ClassVar[int]
@@ -221,7 +241,7 @@ class Report(_message.Message):
         stop: int
         def __init__(self, start: _Optional[int] = ..., stop: _Optional[int] = ...) -> None: ...
     class Executor(_message.Message):
-        __slots__ = ("id", "kind", "parent", "process", "pid", "thread", "placement", "positions", "detail", "counts", "failed")
+        __slots__ = ("id", "kind", "parent", "process", "pid", "thread", "placement", "positions", "detail", "counts", "failed", "bytes_sent", "bytes_received")
         class CountsEntry(_message.Message):
             __slots__ = ("key", "value")
             KEY_FIELD_NUMBER: _ClassVar[int]
@@ -240,6 +260,8 @@ class Report(_message.Message):
         DETAIL_FIELD_NUMBER: _ClassVar[int]
         COUNTS_FIELD_NUMBER: _ClassVar[int]
         FAILED_FIELD_NUMBER: _ClassVar[int]
+        BYTES_SENT_FIELD_NUMBER: _ClassVar[int]
+        BYTES_RECEIVED_FIELD_NUMBER: _ClassVar[int]
         id: str
         kind: str
         parent: str
@@ -251,7 +273,18 @@ class Report(_message.Message):
         detail: str
         counts: _containers.ScalarMap[str, int]
         failed: bool
-        def __init__(self, id: _Optional[str] = ..., kind: _Optional[str] = ..., parent: _Optional[str] = ..., process: _Optional[str] = ..., pid: _Optional[int] = ..., thread: _Optional[str] = ..., placement: _Optional[str] = ..., positions: _Optional[_Union[Report.Clients, _Mapping]] = ..., detail: _Optional[str] = ..., counts: _Optional[_Mapping[str, int]] = ..., failed: bool = ...) -> None: ...
+        bytes_sent: int
+        bytes_received: int
+        def __init__(self, id: _Optional[str] = ..., kind: _Optional[str] = ..., parent: _Optional[str] = ..., process: _Optional[str] = ..., pid: _Optional[int] = ..., thread: _Optional[str] = ..., placement: _Optional[str] = ..., positions: _Optional[_Union[Report.Clients, _Mapping]] = ..., detail: _Optional[str] = ..., counts: _Optional[_Mapping[str, int]] = ..., failed: bool = ..., bytes_sent: _Optional[int] = ..., bytes_received: _Optional[int] = ...) -> None: ...
+    class Printed(_message.Message):
+        __slots__ = ("position", "text", "to_stdout")
+        POSITION_FIELD_NUMBER: _ClassVar[int]
+        TEXT_FIELD_NUMBER: _ClassVar[int]
+        TO_STDOUT_FIELD_NUMBER: _ClassVar[int]
+        position: int
+        text: str
+        to_stdout: bool
+        def __init__(self, position: _Optional[int] = ..., text: _Optional[str] = ..., to_stdout: bool = ...) -> None: ...
     class Event(_message.Message):
         __slots__ = ("id", "parent", "op", "executor", "placement", "positions", "thread", "start", "end", "label", "type", "bytes", "error")
         ID_FIELD_NUMBER: _ClassVar[int]
@@ -282,7 +315,7 @@ class Report(_message.Message):
         error: str
         def __init__(self, id: _Optional[int] = ..., parent: _Optional[int] = ..., op: _Optional[str] = ..., executor: _Optional[str] = ..., placement: _Optional[str] = ..., positions: _Optional[_Union[Report.Clients, _Mapping]] = ..., thread: _Optional[str] = ..., start: _Optional[float] = ..., end: _Optional[float] = ..., label: _Optional[str] = ..., type: _Optional[str] = ..., bytes: _Optional[int] = ..., error: _Optional[str] = ...) -> None: ...
     class Failure(_message.Message):
-        __slots__ = ("kind", "message", "step", "at_server", "clients")
+        __slots__ = ("kind", "message", "step", "at_server", "clients", "client_lines", "line")
         class ClientsEntry(_message.Message):
             __slots__ = ("key", "value")
             KEY_FIELD_NUMBER: _ClassVar[int]
@@ -290,21 +323,34 @@ class Report(_message.Message):
             key: int
             value: str
             def __init__(self, key: _Optional[int] = ..., value: _Optional[str] = ...) -> None: ...
+        class ClientLinesEntry(_message.Message):
+            __slots__ = ("key", "value")
+            KEY_FIELD_NUMBER: _ClassVar[int]
+            VALUE_FIELD_NUMBER: _ClassVar[int]
+            key: int
+            value: _computation_pb2.SourceLine
+            def __init__(self, key: _Optional[int] = ..., value: _Optional[_Union[_computation_pb2.SourceLine, _Mapping]] = ...) -> None: ...
         KIND_FIELD_NUMBER: _ClassVar[int]
         MESSAGE_FIELD_NUMBER: _ClassVar[int]
         STEP_FIELD_NUMBER: _ClassVar[int]
         AT_SERVER_FIELD_NUMBER: _ClassVar[int]
         CLIENTS_FIELD_NUMBER: _ClassVar[int]
+        CLIENT_LINES_FIELD_NUMBER: _ClassVar[int]
+        LINE_FIELD_NUMBER: _ClassVar[int]
         kind: str
         message: str
         step: str
         at_server: bool
         clients: _containers.ScalarMap[int, str]
-        def __init__(self, kind: _Optional[str] = ..., message: _Optional[str] = ..., step: _Optional[str] = ..., at_server: bool = ..., clients: _Optional[_Mapping[int, str]] = ...) -> None: ...
+        client_lines: _containers.MessageMap[int, _computation_pb2.SourceLine]
+        line: _computation_pb2.SourceLine
+        def __init__(self, kind: _Optional[str] = ..., message: _Optional[str] = ..., step: _Optional[str] = ..., at_server: bool = ..., clients: _Optional[_Mapping[int, str]] = ..., client_lines: _Optional[_Mapping[int, _computation_pb2.SourceLine]] = ..., line: _Optional[_Union[_computation_pb2.SourceLine, _Mapping]] = ...) -> None: ...
     EXECUTOR_FIELD_NUMBER: _ClassVar[int]
     EVENT_FIELD_NUMBER: _ClassVar[int]
     FAILURE_FIELD_NUMBER: _ClassVar[int]
+    PRINTED_FIELD_NUMBER: _ClassVar[int]
     executor: _containers.RepeatedCompositeFieldContainer[Report.Executor]
     event: _containers.RepeatedCompositeFieldContainer[Report.Event]
     failure: Report.Failure
-    def __init__(self, executor: _Optional[_Iterable[_Union[Report.Executor, _Mapping]]] = ..., event: _Optional[_Iterable[_Union[Report.Event, _Mapping]]] = ..., failure: _Optional[_Union[Report.Failure, _Mapping]] = ...) -> None: ...
+    printed: _containers.RepeatedCompositeFieldContainer[Report.Printed]
+    def __init__(self, executor: _Optional[_Iterable[_Union[Report.Executor, _Mapping]]] = ..., event: _Optional[_Iterable[_Union[Report.Event, _Mapping]]] = ..., failure: _Optional[_Union[Report.Failure, _Mapping]] = ..., printed: _Optional[_Iterable[_Union[Report.Printed, _Mapping]]] = ...) -> None: ...

@@ -139,6 +139,17 @@ def explain_absence(
         return MissingValueError(
             f"{side.subject} is not in this file: it was saved without values."
         )
+    if absent.kind == "uri":
+        return MissingValueError(
+            f"{side.subject} came from a data backend, so the trace has only its URI, "
+            f"{absent.text!r}. To stop in this step, use thread_debug(eager=True)."
+        )
+    if absent.kind == "dataset":
+        return MissingValueError(
+            f"{side.subject} has a dataset that the trace does not hold: it was too large, it "
+            f"calls Python and nothing refers to it any more, or it could not leave its worker. "
+            f"{RAISE_THE_CAP}"
+        )
     if absent.kind != "dropped":
         return MissingValueError(f"{side.subject} is not in the trace: {absent.text}")
     kept = [labels[at] for at, row in series.rows.items() if not isinstance(row, Absent)]

@@ -1,9 +1,11 @@
 """What is left of a call's values when they are dropped: summaries, and evidence of a fault."""
 
 import dataclasses
+from collections.abc import Sequence
 
 from fedlab.records import nonfinite
 from fedlab.records.model import Run, Step
+from fedlab.records.series import Series
 from fedlab.records.values import StepValues, all_series, map_series
 
 MAX_CULPRITS = 16
@@ -25,6 +27,18 @@ def culprits(run: Run) -> list[tuple[Step, tuple[int, ...]]]:
         if step.error and step.kind != "call":
             found.append((step, tuple(f.position for f in step.failures[:MAX_CULPRITS])))
     return found
+
+
+def affordable(series: Sequence[Series], positions: Sequence[int], room: int) -> tuple[int, ...]:
+    """The first few of these clients, as many as have room for their rows."""
+    room -= sum(max(0, int(one.summary.sizes[0])) for one in series if one.shared)
+    wanted = []
+    for position in positions[:MAX_CULPRITS]:
+        own = (one for one in series if not one.shared and position < one.count)
+        room -= sum(max(0, int(one.summary.sizes[position])) for one in own)
+        if room >= 0:
+            wanted.append(position)
+    return tuple(wanted)
 
 
 def with_evidence(run: Run, room: int) -> Run:

@@ -13,7 +13,7 @@ _EXECUTOR_BYTES = 650
 _SERIES_BYTES = 900
 _LABEL_BYTES = 70
 _TEXT_BYTES = 200
-_ABSENT_BYTES = 200
+_LIGHT_ROW_BYTES = 200
 _SUMMARY_ROW_BYTES = 17  # A size, a norm and a flaw.
 
 
@@ -37,7 +37,7 @@ def _of_summary(series: Series) -> int:
     total = _SERIES_BYTES + series.count * _SUMMARY_ROW_BYTES
     if series.is_numbers:
         total += series.stack.nbytes  # type: ignore[union-attr]
-    return total + _ABSENT_BYTES * series.absences
+    return total + _LIGHT_ROW_BYTES * series.light_rows
 
 
 def of_values(values: Mapping[int, StepValues]) -> dict[int, int]:

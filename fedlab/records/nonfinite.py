@@ -85,9 +85,10 @@ class Finding:
     """The line inside the function that made it, if that could be found, and else `called_at`."""
     called_at: SourceLine | None
     operation: str | None
-    """The TensorFlow operation at `source`."""
+    """The TensorFlow operation that made it."""
     from_input: bool | None
     """Whether it came in from outside. None if that hangs on data that was not looked into."""
+    _element: str
     _flaw: Flaw = dataclasses.field(compare=False)
     _replayer: Callable[[Run, Step, int | None], Any] = dataclasses.field(compare=False)
 
@@ -107,7 +108,7 @@ class Finding:
             f"{self.kind} in round {self.round} of {self.computation}{where}: in {field}{what}."
         ]
         lines.append(self._cause())
-        if self.operation and self.source:
+        if self.source and (self.operation or self.source != self.called_at):
             verb = "read" if self.from_input else f"made by {self.operation}"
             lines.append(f"It was first {verb} at {self.source.quote()}")
         if self.called_at:
@@ -120,7 +121,7 @@ class Finding:
             return "The step's tensors were finite. Its dataset was not looked into."
         if not self.from_input:
             return "It did not come in with the input: this step made it."
-        return "It came in with the " + ("client's dataset." if self.operation else "input.")
+        return f"It came in with the input{f': {self._element}' * bool(self._element)}."
 
 
 def describe(flaw: Flaw, replayer: Callable[[Run, Step, int | None], Any]) -> Finding:
@@ -143,7 +144,8 @@ def describe(flaw: Flaw, replayer: Callable[[Run, Step, int | None], Any]) -> Fi
         field=flaw.field.path,
         source=(origin and origin.source) or step.source,
         called_at=step.source,
-        operation=origin.operation if origin and origin.source else None,
+        operation=origin.operation if origin and origin.source and not from_input else None,
+        _element=origin.operation if origin and from_input else "",
         from_input=from_input,
         _flaw=flaw,
         _replayer=replayer,

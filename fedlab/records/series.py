@@ -40,6 +40,8 @@ class HeldDataset:
     """Its estimated bytes."""
     keeps: Mapping[int, int]
     """The bytes that it keeps alive, by the id of what holds them, since datasets share arrays."""
+    is_here: bool = True
+    """False if it came from a worker as bytes, from which `get` builds it."""
 
 
 Row = np.ndarray[Any, Any] | HeldDataset | Absent
@@ -90,8 +92,8 @@ class Series:
         return self.stack is not None or len(self.rows) == self.count
 
     @property
-    def absences(self) -> int:
-        return sum(isinstance(row, Absent) for row in self.rows.values())
+    def light_rows(self) -> int:
+        return sum(map(_is_light, self.rows.values()))
 
     @property
     def is_numbers(self) -> bool:
@@ -108,7 +110,7 @@ class Series:
         for row in self.rows.values() if positions is None else self._rows_at(positions).values():
             if isinstance(row, HeldDataset):
                 held.update(row.keeps)
-            if not isinstance(row, Absent):
+            if not _is_light(row):
                 held[id(self)] += _ROW_BYTES + (_memory_of(row) if _is_array(row) else 0)
         return held
 
@@ -117,7 +119,7 @@ class Series:
         positions = tuple(positions)
         if self.is_numbers or (self.shared and positions):
             return self
-        rows: dict[int, Row] = {at: r for at, r in self.rows.items() if isinstance(r, Absent)}
+        rows: dict[int, Row] = {at: r for at, r in self.rows.items() if _is_light(r)}
         rows |= {at: _copy(row) for at, row in self._rows_at(positions).items()}
         return Series(self.count, self.shared, None, rows, self.missing, self.summary)
 
@@ -128,10 +130,14 @@ class Series:
         return Series(self.count, self.shared, None, failed, LEFT_OUT, summary)
 
     def with_rows_of(self, other: Series) -> Series:
-        """With the rows that `other`, a second look at the same value, has and it lacks."""
-        if self.is_complete or other.count != self.count:
+        """With the rows that `other`, a second look at the same value, holds."""
+        if self.stack is not None or other.count != self.count:
             return self
-        return dataclasses.replace(self, rows={**dict(other._held()), **self.rows})
+        rows = dict(self.rows)
+        for at, row in other._held():
+            if isinstance(row, np.ndarray) or (isinstance(row, HeldDataset) and row.keeps):
+                rows[at] = row
+        return dataclasses.replace(self, rows=rows)
 
     def _rows_at(self, positions: Iterable[int]) -> dict[int, Row]:
         rows = {self.index(at): self.row(at) for at in positions}
@@ -145,6 +151,13 @@ class Series:
 
 _ROW_BYTES = 320  # An array's or a dataset's own record, and its entry in a dict.
 _STRING_BYTES = 48
+
+
+def _is_light(row: Row) -> bool:
+    """Whether it is so small that it counts as a part of the summary."""
+    if isinstance(row, np.ndarray):
+        return row.ndim == 0 and row.dtype != object
+    return isinstance(row, Absent)
 
 
 def _is_array(row: Any) -> bool:

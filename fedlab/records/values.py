@@ -73,6 +73,7 @@ class Origin:
     """The first operation inside a function that made a NaN or an Inf, or read one."""
 
     operation: str
+    """Or, if it came `from_dataset`, which element has it."""
     source: SourceLine | None
     from_dataset: bool = False
 
@@ -86,6 +87,8 @@ class StepValues:
     function: Any = None
     """The IR of what the step ran, for a replay. Only a live trace has it."""
     function_keeps: Mapping[int, int] = dataclasses.field(default_factory=dict)
+    had_function: bool = False
+    """Tells a function that was dropped from one that a file never held."""
     origins: dict[int, Origin | None] = dataclasses.field(default_factory=dict)
     """By position, with -1 for the server: where a NaN came from, if that has been looked for."""
 

@@ -16,16 +16,17 @@ from fedlab.executors import base
 from fedlab.executors.base import Executor, HeldValue
 from fedlab.frontend import conversion
 from fedlab.language import structure
-from fedlab.language.errors import RetryableError
+from fedlab.language.errors import ClientError, RetryableError
 from fedlab.language.placements import CLIENTS, Placement
 from fedlab.language.types import Type
 from fedlab.proto import computation_pb2
 from fedlab.proto import executor_pb2 as pb
 from fedlab.remote.stubs import RemoteExecutorStub
-from fedlab.tracing import scopes
+from fedlab.tracing import scopes, transcript
+from fedlab.tracing.looking import Look, Parts
 from fedlab.tracing.recorder import now
 from fedlab.tracing.sites import current_site
-from fedlab.wire import reports
+from fedlab.wire import captures, reports
 from fedlab.wire.values import decode_value, encode_value
 
 
@@ -42,6 +43,14 @@ class RemoteValue(HeldValue):
         request = pb.ComputeRequest(value_ref=self.internal_representation)
         response = await self._executor._request(self._executor._stub.compute, request)
         return decode_value(response.value)[0]
+
+    async def _peek(self, look: Look) -> list[Any]:
+        request = pb.ComputeRequest(value_ref=self.internal_representation)
+        request.look.CopyFrom(pb.Look(room=max(0, look.room), wanted=look.wanted))
+        with scopes.entered(scopes.Scope(None)):  # It is no part of the work that is traced.
+            response = await self._executor._request(self._executor._stub.compute, request)
+        series = captures.read_series(response.captured, self.type_signature)
+        return [Parts([(one.count, one)]) if not one.shared else one for one in series]
 
     def __del__(self) -> None:
         self._dropped.append(self.internal_representation)
@@ -119,9 +128,11 @@ class RemoteExecutor(Executor):
         return base.own(value, RemoteValue, self).internal_representation
 
     async def _create(self, send: Callable[[Any], Any], request: Any, result: Type) -> RemoteValue:
-        return RemoteValue((await self._request(send, request)).value_ref, result, self)
+        return RemoteValue((await self._request(send, request, result)).value_ref, result, self)
 
-    async def _request(self, send: Callable[[Any], Any], request: Any) -> Any:
+    async def _request(
+        self, send: Callable[[Any], Any], request: Any, result: Type | None = None
+    ) -> Any:
         if self._remote_id is None:
             raise RuntimeError("This RemoteExecutor is not open: call set_cardinalities first.")
         recorder, cause, *_ = scopes.current()
@@ -136,8 +147,15 @@ class RemoteExecutor(Executor):
             recorder.adopt(
                 executors, events, cause=cause, site=site, process=self._stub.name, during=interval
             )
+            received = response.ByteSize() - response.report.ByteSize()
+            recorder.count_bytes(cause, request.ByteSize(), received)
+        if response.report.printed and (heard := transcript.current.get()):
+            heard.add(reports.read_printed(response.report))
         if response.report.HasField("failure"):
-            raise reports.read_failure(response.report.failure, site.label, self._stub.name)
+            error = reports.read_failure(response.report.failure, site.label, self._stub.name)
+            if isinstance(error, ClientError) and result is not None and response.value_ref.id:
+                error._partial = RemoteValue(response.value_ref, result, self)
+            raise error
         return response
 
     def _exchange(

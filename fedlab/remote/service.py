@@ -13,16 +13,17 @@ import grpc
 from fedlab.executors.base import Executor, ExecutorValue
 from fedlab.executors.factory import ExecutorFactory
 from fedlab.executors.loop_thread import LoopThread
-from fedlab.language.errors import RetryableError
+from fedlab.language.errors import ClientError, RetryableError
 from fedlab.language.interrupts import Interrupt
 from fedlab.language.structure import Struct
 from fedlab.proto import executor_pb2 as pb
 from fedlab.proto import executor_pb2_grpc
 from fedlab.records.model import Run
-from fedlab.tracing import scopes
+from fedlab.tracing import looking, scopes, transcript
+from fedlab.tracing.looking import Look
 from fedlab.tracing.recorder import Recorder, describe_error
 from fedlab.tracing.sites import Site, working_at
-from fedlab.wire import reports
+from fedlab.wire import captures, reports
 from fedlab.wire.types import deserialize_placement
 from fedlab.wire.values import decode_value, encode_value
 
@@ -128,7 +129,14 @@ class ExecutorService(executor_pb2_grpc.ExecutorGroupServicer):
         async def compute() -> None:
             response.value.CopyFrom(encode_value(await value.compute(), value.type_signature))
 
-        return self._serve(compute, request, response, context)
+        async def look() -> None:
+            asked = Look(request.look.room, tuple(request.look.wanted))
+            series, _ = await looking.series_of(value, asked)
+            captures.write_series(series, response.captured, with_datasets=True)
+
+        return self._serve(
+            look if request.HasField("look") else compute, request, response, context
+        )
 
     def Dispose(self, request: pb.DisposeRequest, context: _Context) -> Any:
         session = self._session(request, context)
@@ -157,10 +165,17 @@ class ExecutorService(executor_pb2_grpc.ExecutorGroupServicer):
     ) -> Any:
         session = self._session(request, context)
 
-        async def create() -> None:
-            value = await operation()
+        def keep(value: ExecutorValue) -> None:
             response.value_ref.id = str(next(self._value_ids))
             session.values[response.value_ref.id] = value
+
+        async def create() -> None:
+            try:
+                keep(await operation())
+            except ClientError as error:
+                if request.caller.record and isinstance(error._partial, ExecutorValue):
+                    keep(error._partial)
+                raise
 
         return self._serve(create, request, response, context)
 
@@ -171,10 +186,11 @@ class ExecutorService(executor_pb2_grpc.ExecutorGroupServicer):
         first = request.caller.first_client
         held = range(first, first + (self._session(request, context).executor.num_clients or 0))
         recorder = Recorder(Run("request")) if request.caller.record else None
-        interrupt = Interrupt()
+        interrupt, heard = Interrupt(), transcript.Transcript()
 
         async def in_scope() -> None:
             interrupt.install()
+            transcript.current.set(heard)
             with (
                 scopes.entered(scopes.Scope(recorder)),
                 working_at(Site(None, held, held, is_root=False)),
@@ -190,6 +206,10 @@ class ExecutorService(executor_pb2_grpc.ExecutorGroupServicer):
             if not request.HasField("caller"):
                 context.abort(_status_of(error), describe_error(error)[:2000])
             reports.write_failure(error, response.report)
+        finally:
+            if not request.HasField("caller"):  # Another kind of driver has no use for them.
+                heard.show(ended=True)
+        reports.write_printed(heard.take(), response.report)
         if recorder:
             reports.write_records(recorder.finish(), response.report)
         return response

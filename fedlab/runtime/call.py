@@ -1,6 +1,7 @@
 """One call of a computation: from Python arguments, through an executor, to Python results."""
 
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ from fedlab.language.errors import ComputationError
 from fedlab.language.source import SourceLine
 from fedlab.language.steps import StepSummary
 from fedlab.language.types import FederatedType, FunctionType, SequenceType, Type
-from fedlab.tracing import scopes
+from fedlab.tracing import capture, scopes
 
 
 async def evaluate(
@@ -27,15 +28,17 @@ async def evaluate(
     embedded: list[ExecutorValue] = []
     for argument in arguments:
         with argument_step(argument, at):
-            embedded.append(await _ingest(executor, argument.value, argument.type))
+            ingest = functools.partial(_ingest, executor, argument.value, argument.type)
+            embedded.append(await capture.watched(ingest))
     if len(embedded) > 1:
         assert isinstance(signature.parameter, structure.Struct)
         packed = structure.with_values(signature.parameter, embedded)
         embedded = [await executor.create_struct(packed)]
     with whole_step(node, *embedded):
-        result = await executor.create_call(function, *embedded)
+        call = functools.partial(executor.create_call, function, *embedded)
+        result = await capture.watched(call, function, *embedded)
     with result_step(signature.result, result, at):
-        return await result.compute()
+        return await capture.watched(result.compute, None, result)
 
 
 async def _ingest(executor: Executor, value: Any, type_spec: Type) -> ExecutorValue:

@@ -10,9 +10,9 @@ from typing import Any, Self
 
 from fedlab.executors.factory import ExecutorFactory
 from fedlab.frontend.computation import Computation
-from fedlab.language import containers, structure
+from fedlab.language import containers, errands, structure
 from fedlab.language.context_stack import Context, get_context_stack
-from fedlab.language.errors import short_tracebacks
+from fedlab.language.errors import ComputationError, short_tracebacks
 from fedlab.runtime.engine import CompilerFn, Engine
 from fedlab.runtime.invocation import CardinalityInferenceFn, Invocation
 
@@ -100,13 +100,18 @@ class ExecutionContext(_EngineContext):
         invocation = Invocation(comp, self._title())
         self._engine.check_free_to_wait(comp.__name__)
         with invocation.recorded():
-            future = self._engine.start(invocation, arg)
+            waiting = errands.Errands()
+            future = self._engine.start(invocation, arg, waiting)
             try:
-                return future.result()
-            except KeyboardInterrupt:
+                waiting.serve_until(future, invocation.transcript.show)
+            except BaseException:  # An interrupt, or the end of a debugger.
                 self._engine.cancel(invocation, future)
                 self._engine.wait_until_unwound(invocation)
                 raise
+            try:
+                return future.result()
+            except ComputationError as error:
+                raise error.with_traceback(waiting.failed_frames or error.__traceback__) from None
             except concurrent.futures.CancelledError:
                 raise RuntimeError("The context was closed while this call ran.") from None
 

@@ -14,7 +14,7 @@ from fedlab.executors.loop_thread import LoopThread
 from fedlab.frontend.computation import Computation
 from fedlab.frontend.parameters import Argument
 from fedlab.frontend.roster import Roster
-from fedlab.language import source
+from fedlab.language import errands, source
 from fedlab.language.errors import RetryableError, WorkerError
 from fedlab.language.placements import CLIENTS
 from fedlab.runtime import call
@@ -63,15 +63,18 @@ class Engine:
                 "another context, as with `with fl.contexts.reference():`."
             )
 
-    def start(self, invocation: Invocation, arg: Any) -> concurrent.futures.Future[Any]:
+    def start(
+        self, invocation: Invocation, arg: Any, waiting: errands.Errands | None = None
+    ) -> concurrent.futures.Future[Any]:
         """Checks and compiles on the calling thread, and leaves the rest to the runtime's."""
         with scopes.span("compile"):
             program = self._compiler.compile(invocation.comp)
         arguments, roster = invocation.read_arguments(arg, self._infer)
-        return self._thread.submit(self._run(invocation, program, arguments, roster))
+        return self._thread.submit(self._run(invocation, waiting, program, arguments, roster))
 
-    async def _run(self, invocation: Invocation, *job: Any) -> Any:
+    async def _run(self, invocation: Invocation, waiting: errands.Errands | None, *job: Any) -> Any:
         invocation.interrupt.install()
+        errands.current.set(waiting)
         self._running.add(invocation)
         _engines_waiting.set((*_engines_waiting.get(), self))
         try:

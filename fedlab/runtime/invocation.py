@@ -3,7 +3,6 @@
 import concurrent.futures
 import contextlib
 import dataclasses
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,11 +12,13 @@ from fedlab.frontend.computation import Computation
 from fedlab.frontend.parameters import Argument
 from fedlab.frontend.roster import Roster, infer_roster
 from fedlab.language import ir, source, types
-from fedlab.language.errors import CardinalityError
+from fedlab.language.errors import CardinalityError, ClientError, NonFiniteError
 from fedlab.language.interrupts import Interrupt
 from fedlab.language.placements import CLIENTS
+from fedlab.records import nonfinite
 from fedlab.records.model import Run
-from fedlab.tracing import scopes, sessions
+from fedlab.runtime.replay import replay, trace_back
+from fedlab.tracing import scopes, sessions, transcript
 from fedlab.tracing.recorder import Recorder, describe_error, now
 
 CardinalityInferenceFn = Callable[[Any, types.Type], Cardinalities]
@@ -33,6 +34,7 @@ class Invocation:
         self.at = source.caller()
         self.interrupt = Interrupt()
         self.unwound: concurrent.futures.Future[None] = concurrent.futures.Future()
+        self.transcript = transcript.Transcript()
         self._logs = sessions.listeners()
         self.run = Run(
             name=comp.__name__,
@@ -44,21 +46,43 @@ class Invocation:
 
     @contextlib.contextmanager
     def recorded(self) -> Iterator[None]:
-        recorder = Recorder(self.run) if self._logs else None
+        recorder = None
+        if self._logs:
+            budget = max((log.budget for log in self._logs), key=lambda budget: budget.total)
+            recorder = Recorder(self.run, budget, any(log.stop_at_nonfinite for log in self._logs))
         self.run.start = now()
+        stopped, token = None, transcript.current.set(self.transcript)
         try:
             with scopes.entered(scopes.Scope(recorder)):
                 yield
         except BaseException as error:
             self.run.error = describe_error(error)
+            stopped = error if isinstance(error, NonFiniteError) else None
+            if isinstance(error, ClientError):
+                error._partial = None
             raise
         finally:
+            transcript.current.reset(token)
+            self.transcript.show(ended=True)
             if recorder:
-                sessions.publish(recorder.finish(), self._logs)
+                run = recorder.finish()
+                if stopped:
+                    self._complete(stopped, run)
+                sessions.publish(run, self._logs)
+
+    def _complete(self, error: NonFiniteError, run: Run) -> None:
+        """Gives the finding its round and its line, now that the call is over."""
+        log = next(log for log in reversed(self._logs) if log.stop_at_nonfinite)
+        flaw = nonfinite.first_flaw(
+            [dataclasses.replace(run, round=log.next_round(run.computation))]
+        )
+        if flaw:
+            trace_back(flaw)
+            error.finding = nonfinite.describe(flaw, replay)
+            error.args = (error.finding,)
 
     def warn(self, message: str) -> None:
-        file, line = (self.at.file, self.at.line) if self.at else (__file__, 0)
-        warnings.warn_explicit(message, UserWarning, file, line)
+        source.warn(message, self.at)
 
     def read_arguments(
         self, arg: Any, infer: CardinalityInferenceFn | None = None
@@ -97,4 +121,5 @@ class Invocation:
                     "%fedlab local --default-num-clients 4."
                 )
         self.run.clients, self.run.clients_from = roster.labels, roster.origin
+        self.transcript.labels = roster.labels
         return roster

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from fedlab.executors.base import Executor
+from fedlab.executors.eager_python import EagerPythonExecutor
 from fedlab.executors.eager_tf import EagerTFExecutor
 from fedlab.executors.factory import Cardinalities, ExecutorFactory
 from fedlab.executors.federating.executor import FederatingExecutor
@@ -94,8 +95,18 @@ def thread_debugging_executor_factory(
     leaf_executor_fn: LeafFn = EagerTFExecutor,
     *,
     max_fanout: int | None = None,
+    eager: bool = False,
 ) -> ExecutorFactory:
-    """Stacks that do everything on one thread, client after client, with no batching."""
-    leaves = UnplacedExecutorFactory(leaf_executor_fn=leaf_executor_fn, threaded=False)
+    """Stacks that do everything on one thread, client after client, with no batching.
+
+    `eager` has the leaves run your Python functions in place of their graphs.
+    """
+    if eager and leaf_executor_fn is not EagerTFExecutor:
+        raise ValueError("eager=True chooses the leaf, so it takes no leaf_executor_fn.")
+    leaves = UnplacedExecutorFactory(
+        leaf_executor_fn=EagerPythonExecutor if eager else leaf_executor_fn,
+        support_sequence_ops=bool(eager),  # Otherwise their functions would become a graph.
+        threaded=False,
+    )
     options = Layout(default_num_clients, max_fanout, clients_per_thread)
     return ResourceManagingExecutorFactory._over(local_stacks(options, leaves))

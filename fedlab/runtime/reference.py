@@ -4,7 +4,6 @@ A value at the server, or one that all clients share, is the member itself. Any 
 clients is a list. A function is a Python callable.
 """
 
-import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,44 +14,21 @@ from fedlab.graphs import arithmetic, datasets, loader, values
 from fedlab.language import ir, operators, steps, structure
 from fedlab.language.errors import ClientError, ClientFailure, ComputationError
 from fedlab.language.structure import Struct
-from fedlab.tracing import scopes
+from fedlab.records.series import FAILED
+from fedlab.runtime.reference_values import Function, Held, made_here, watched
+from fedlab.tracing import scopes, transcript
 
 _each_leaf = structure.map_structure
 
 
-@dataclasses.dataclass(frozen=True)
-class Held:
-    """A value, or a `Struct` of `Held`s, with the steps that made it, for the trace."""
-
-    value: Any
-    _origins: tuple[int, ...] = ()
-
-    @classmethod
-    def struct(cls, elements: Struct["Held"]) -> "Held":
-        return cls(elements, tuple(dict.fromkeys(o for item in elements for o in item._origins)))
-
-    def plain(self) -> Any:
-        return _each_leaf(lambda leaf: leaf.plain() if isinstance(leaf, Held) else leaf, self.value)
-
-
-@dataclasses.dataclass(frozen=True)
-class Function:
-    node: ir.Node
-    captured: dict[str, Held]
-    call: Callable[[Held | None], Held]
-
-    def __call__(self, *arguments: Any) -> Any:
-        """On plain values, as an operator calls it: a part of a step, and not one itself."""
-        argument = (
-            structure.unnamed(*arguments) if len(arguments) > 1 else next(iter(arguments), None)
-        )
-        with scopes.entered(scopes.Scope(None)):
-            return self.call(None if argument is None else Held(argument)).plain()
-
-
 class Interpreter:
-    def __init__(self, labels: Sequence[Any]) -> None:
+    """`run` runs a piece of TensorFlow code on one value."""
+
+    def __init__(
+        self, labels: Sequence[Any], run: Callable[[ir.CompiledComputation, Any], Any] = loader.call
+    ) -> None:
         self._labels = labels
+        self._run = run
 
     def evaluate(self, node: ir.Node, scope: dict[str, Held]) -> Held:
         match node:
@@ -63,9 +39,7 @@ class Interpreter:
             case ir.Data():
                 node.refuse()
             case ir.Selection():
-                source = self.evaluate(node.source, scope)
-                element = source.value[node.index]
-                return element if isinstance(element, Held) else Held(element, source._origins)
+                return self.evaluate(node.source, scope).element(node.index)
             case ir.Struct():
                 elements = [self.evaluate(element, scope) for element in node.elements]
                 return Held.struct(structure.with_values(node.elements, elements))
@@ -84,7 +58,12 @@ class Interpreter:
         with scopes.step(summary, call.location):
             scopes.step_takes(argument)
             try:
-                return function.value.call(argument)
+                return watched(
+                    functools.partial(function.value.call, argument),
+                    call.type_signature,
+                    (function, call.function.type_signature),
+                    (argument, None if call.argument is None else call.argument.type_signature),
+                )
             except ComputationError as error:
                 if summary.kind != "call":
                     error.step, error.where = steps.base_name(summary), call.location
@@ -97,7 +76,7 @@ class Interpreter:
             return self.evaluate(function.result, scope | bound)
         given = None if argument is None else argument.plain()
         if isinstance(function, ir.CompiledComputation):
-            return made_here(_each_leaf(values.to_numpy, loader.call(function, given)))
+            return made_here(_each_leaf(values.to_numpy, self._run(function, given)))
         assert isinstance(function, ir.Intrinsic)
         return made_here(self._operate(function.operator, given, function.type_signature))
 
@@ -168,17 +147,17 @@ class Interpreter:
         results, failures = [], []
         for position, member in enumerate(self._clients(value)):
             try:
-                results.append(function(member))
+                with transcript.speaking(position):
+                    results.append(function(member))
             except ComputationError as error:
-                failures.append(ClientFailure(position, self._labels[position], error.reason))
+                label = self._labels[position]
+                failures.append(ClientFailure(position, label, error.reason, error.source))
+                results.append(FAILED)
         if failures:
-            raise ClientError(failures)
+            failed = ClientError(failures)
+            failed._partial = results
+            raise failed
         return results
-
-
-def made_here(value: Any) -> Held:
-    step = scopes.current().step
-    return Held(value, (step.id,) if step else ())
 
 
 def _sum(members: Any, member_type: Any) -> Any:

@@ -1,20 +1,21 @@
 """The context that runs computations on the reference interpreter."""
 
+import functools
 from typing import Any
 
 from fedlab.compiler.remove_unused import remove_unused
 from fedlab.executors.data_descriptors import CardinalityFreeDataDescriptor
 from fedlab.frontend.computation import Computation
 from fedlab.frontend.ingestable import Ingestable
-from fedlab.graphs import closures
 from fedlab.language import ir, structure
 from fedlab.language.structure import Struct
 from fedlab.runtime import call
 from fedlab.runtime.contexts import ClosableContext
 from fedlab.runtime.factories import check_count
 from fedlab.runtime.invocation import Invocation
-from fedlab.runtime.reference import Function, Held, Interpreter, made_here
-from fedlab.tracing import scopes
+from fedlab.runtime.reference import Interpreter
+from fedlab.runtime.reference_values import Held, as_ir, made_here, watched
+from fedlab.tracing import scopes, transcript
 
 
 class ReferenceContext(ClosableContext):
@@ -29,22 +30,31 @@ class ReferenceContext(ClosableContext):
         self._check_open()
         invocation = Invocation(comp, self._title())
         node, signature = remove_unused(comp.to_building_block()), comp.type_signature
-        with invocation.recorded(), scopes.span("invoke"):
+        with invocation.recorded(), scopes.span("invoke"), transcript.speaking(None):
             arguments, roster = invocation.read_arguments(arg)
             roster = invocation.settle_roster(roster, self._default_num_clients, comp)
             interpreter = Interpreter(roster.labels)
             held = []
             for argument in arguments:
                 with call.argument_step(argument, invocation.at):
-                    held.append(made_here(_ingest(argument.value, interpreter)))
+                    value = made_here(_ingest(argument.value, interpreter))
+                    held.append(watched(functools.partial(_itself, value), argument.type))
             given = (
                 Held.struct(structure.unnamed(*held)) if len(held) > 1 else next(iter(held), None)
             )
             with call.whole_step(node, given):
-                result = interpreter.evaluate(node, {}).value.call(given)
+                function = interpreter.evaluate(node, {})
+                run = functools.partial(function.value.call, given)
+                operands = (function, signature), (given, signature.parameter)
+                result = watched(run, signature.result, *operands)
             with call.result_step(signature.result, result, invocation.at):
-                value = structure.map_structure(_as_ir, result.plain())
+                watched(lambda: result, signature.result, (None, None), (result, signature.result))
+                value = structure.map_structure(as_ir, result.plain())
         return call.to_python(value, signature.result, roster)
+
+
+def _itself(value: Held) -> Held:
+    return value
 
 
 def _ingest(value: Any, interpreter: Interpreter) -> Any:
@@ -62,18 +72,3 @@ def _ingest(value: Any, interpreter: Interpreter) -> Any:
     if isinstance(value, Ingestable):
         raise TypeError(f"{value!r} needs an executor, and the reference context has none.")
     return interpreter.evaluate(value, {}).plain() if isinstance(value, ir.Node) else value
-
-
-def _as_ir(leaf: Any) -> Any:
-    """A function leaves the interpreter as a node that stands alone."""
-    if not isinstance(leaf, Function):
-        return leaf
-    if not isinstance(leaf.node, ir.Lambda):
-        return leaf.node
-    references = (node for node in ir.walk(leaf.node) if isinstance(node, ir.Reference))
-    types = {node.name: node.type_signature for node in references}
-    captured = {
-        name: (structure.map_structure(_as_ir, held.plain()), types[name])
-        for name, held in leaf.captured.items()
-    }
-    return closures.closed(leaf.node, captured)

@@ -4,9 +4,10 @@ import asyncio
 import dataclasses
 import itertools
 import os
+import sys
 import threading
 import time
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Protocol
 
 from fedlab.language.errors import ClientError, ComputationError, count_of
@@ -39,12 +40,30 @@ class Traceable(Protocol):
 
 
 class Recorder:
-    def __init__(self, run: Run, budget: Budget = Budget()) -> None:  # noqa: B008
+    """It keeps values only if it is given a budget."""
+
+    def __init__(
+        self, run: Run, budget: Budget | None = None, stops_at_nonfinite: bool = False
+    ) -> None:
         self.run = run
-        self._max_events = budget.events_of_one_call
-        self._namer = Namer()
+        self.captures = budget is not None
+        self.budget = budget or Budget()
+        self.stops_at_nonfinite = stops_at_nonfinite
+        self._max_events = self.budget.events_of_one_call
+        self.begin_attempt()
         self._labels: dict[range, tuple[Hashable, ...]] = {}
         self._lock = threading.Lock()
+
+    def hold(self, holdings: Mapping[int, int]) -> None:
+        self.room -= sum(size for key, size in holdings.items() if key not in self._held)
+        self._held.update(holdings)
+
+    def begin_attempt(self) -> None:
+        """The steps of a call that is tried again keep their names, and have the room again."""
+        self._namer, self.run._values = Namer(), {}
+        self._held: dict[int, int] = {}
+        self.room = self.budget.values - self.budget.evidence
+        self.is_short_of_room = self.has_flaw = False
 
     def begin_event(
         self, op: Op, executor: Traceable, site: Site, parent: Event | None, step: Step | None
@@ -94,6 +113,12 @@ class Recorder:
                 positions if labels is None else labels[positions.start : positions.stop]
             )
         return self._labels[positions]
+
+    def count_bytes(self, event: Event, sent: int, received: int) -> None:
+        with self._lock:
+            record = self.run.executors[event.executor]
+            record.bytes_sent += sent
+            record.bytes_received += received
 
     def fail_event(self, event: Event, error: BaseException) -> None:
         event.error = describe_error(error)
@@ -147,6 +172,8 @@ class Recorder:
                 if known:
                     known.counts.update(record.counts)
                     known.failed |= record.failed
+                    known.bytes_sent += record.bytes_sent
+                    known.bytes_received += record.bytes_received
                     continue
                 self.run.executors[local_id(record.id)] = dataclasses.replace(
                     record,
@@ -158,7 +185,7 @@ class Recorder:
             for event in events:
                 new_ids[event.id] = next(_ids)
                 event.id, event.parent = new_ids[event.id], new_ids[event.parent]
-                event.executor = local_id(event.executor)
+                event.executor = sys.intern(local_id(event.executor))
                 event.step, event.source = cause.step, cause.source
                 event.clients = self._labels_of(event.positions, site)
                 event.start = min(event.start + shift, received)
@@ -172,6 +199,7 @@ class Recorder:
                 self.run,
                 end=now(),
                 steps=list(self.run.steps),
+                _values=dict(self.run._values),
                 events=sorted(self.run.events, key=lambda event: event.start),
                 executors={
                     key: dataclasses.replace(record, counts=record.counts.copy())

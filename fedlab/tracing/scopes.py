@@ -52,6 +52,8 @@ def span(name: str) -> Iterator[None]:
     record = Span(name, now(), now())
     if recorder:
         recorder.run.spans.append(record)
+        if name == "invoke":
+            recorder.begin_attempt()
     try:
         yield
     except BaseException as error:

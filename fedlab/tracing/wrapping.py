@@ -10,6 +10,7 @@ from typing import Any
 from fedlab.language import containers, steps, structure
 from fedlab.language.types import FunctionType
 from fedlab.records.model import Event, Op, Step
+from fedlab.records.values import Captured
 from fedlab.tracing import scopes, sizes
 from fedlab.tracing.recorder import Traceable, now
 from fedlab.tracing.scopes import Scope
@@ -24,6 +25,7 @@ class Marked:
     _origins: tuple[int, ...] = ()
     """The steps that made it."""
     _function_name: str | None = None
+    _captured: Captured | None = None
 
 
 def trace_methods(cls: type, ops: Iterable[Op]) -> None:
@@ -104,6 +106,8 @@ def _note_result(
         result._origins = tuple(dict.fromkeys(made_by))
     elif event.op == "create_selection":
         result._origins = operands[0]._origins
+        if whole := operands[0]._captured:
+            result._captured = whole.element(structure.index_of(whole.type, operands[1]))
     elif step and (event.op == "create_call" or step.kind == "argument"):
         result._origins = (step.id,)
     if event.op == "create_value":

@@ -18,6 +18,14 @@ _Binding = pb.TensorFlow.Binding
 _MAX_INLINE_DEPTH = 6
 
 
+def write_line(line: SourceLine) -> pb.SourceLine:
+    return pb.SourceLine(file=line.file, line=line.line, text=line.text)
+
+
+def read_line(proto: pb.SourceLine) -> SourceLine:
+    return SourceLine(proto.file, proto.line, proto.text)
+
+
 def serialize_node(node: ir.Node) -> pb.Computation:
     writer = _Writer(node)
     proto = writer.write(node, 0)
@@ -37,8 +45,8 @@ class _Writer:
             proto.name = node.name
         elif isinstance(node, ir.Selection) and node._by_name:
             proto.name = str(node.name)
-        if at := node.location:
-            proto.location.CopyFrom(pb.SourceLine(file=at.file, line=at.line, text=at.text))
+        if node.location:
+            proto.location.CopyFrom(write_line(node.location))
         return proto
 
     def _child(self, node: ir.Node, depth: int) -> pb.Computation:
@@ -96,6 +104,7 @@ def _serialize_graph(node: ir.CompiledComputation) -> pb.TensorFlow:
         parameter=None if parameter is None else _bind(parameter, iter(graph.inputs)),
         result=_bind(node.type_signature.result, iter(graph.outputs)),
         effects_op=graph.effects,
+        lines={tag: write_line(line) for tag, line in graph.lines.items()},
     )
 
 
@@ -127,9 +136,7 @@ conversion.NODE_READERS[pb.Computation] = deserialize_node
 @nesting.limited(nesting.check_program_depth)
 def _read(proto: pb.Computation, parts: Sequence[ir.Node]) -> ir.Node:
     read = functools.partial(_read, parts=parts)
-    at = None
-    if proto.HasField("location"):
-        at = SourceLine(proto.location.file, proto.location.line, proto.location.text)
+    at = read_line(proto.location) if proto.HasField("location") else None
     name = proto.name or "lambda"
     match kind := proto.WhichOneof("computation"):
         case "reference":
@@ -186,6 +193,7 @@ def _deserialize_graph(proto: pb.TensorFlow, signature: FunctionType) -> ir.Tens
         inputs=() if parameter is None else tuple(_bound_names(proto.parameter, parameter)),
         outputs=tuple(_bound_names(proto.result, signature.result)),
         effects=proto.effects_op,
+        lines={tag: read_line(line) for tag, line in proto.lines.items()},
     )
 
 

@@ -1,7 +1,8 @@
 """What a worker sends back beside a value: its part of the trace, and how it failed."""
 
 import collections
-from collections.abc import Callable, Hashable
+import sys
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 from fedlab.language.errors import (
@@ -12,7 +13,8 @@ from fedlab.language.errors import (
     RetryableError,
 )
 from fedlab.proto.executor_pb2 import Report
-from fedlab.records.model import Event, ExecutorRecord, Run
+from fedlab.records.model import Event, ExecutorRecord, Printed, Run
+from fedlab.wire.programs import read_line, write_line
 
 # The fields that a record and its message have in common, apart from the clients.
 _EXECUTOR_FIELDS = (
@@ -25,6 +27,8 @@ _EXECUTOR_FIELDS = (
     "placement",
     "detail",
     "failed",
+    "bytes_sent",
+    "bytes_received",
 )
 _EVENT_FIELDS = (
     *("id", "parent", "op", "executor", "placement", "thread"),
@@ -47,10 +51,15 @@ def _write(record: Event | ExecutorRecord, names: tuple[str, ...]) -> dict[str, 
     return {name: getattr(record, name) for name in names} | {"positions": positions}
 
 
+def _shared(value: Any) -> Any:
+    """Thousands of events have the same few texts, which should take their room once."""
+    return sys.intern(value) if isinstance(value, str) else value
+
+
 def _read(message: Any, names: tuple[str, ...]) -> dict[str, Any]:
     fields = message.DESCRIPTOR.fields_by_name
     values = {
-        name: getattr(message, name)
+        name: _shared(getattr(message, name))
         if not fields[name].has_presence or message.HasField(name)
         else None
         for name in names
@@ -76,14 +85,30 @@ def read_records(report: Report) -> tuple[list[ExecutorRecord], list[Event]]:
     return executors, events
 
 
+def write_printed(lines: Iterable[Printed], report: Report) -> None:
+    for line in lines:
+        report.printed.add(position=line.position, text=line.text, to_stdout=line.to_stdout)
+
+
+def read_printed(report: Report) -> list[Printed]:
+    return [
+        Printed(line.position if line.HasField("position") else None, line.text, line.to_stdout)
+        for line in report.printed
+    ]
+
+
 def write_failure(error: Exception, report: Report) -> None:
     failure = report.failure
     known = next((kind for kind in _ERRORS if isinstance(error, kind)), type(error))
     failure.kind, failure.message = known.__name__, str(error)
     if isinstance(error, ComputationError):
         failure.message, failure.step, failure.at_server = error.reason, error.step, error.at_server
-    if isinstance(error, ClientError):
-        failure.clients.update({item.position: item.message for item in error.failures})
+        if error.source:
+            failure.line.CopyFrom(write_line(error.source))
+    for item in error.failures if isinstance(error, ClientError) else ():
+        failure.clients[item.position] = item.message
+        if item.source:
+            failure.client_lines[item.position].CopyFrom(write_line(item.source))
 
 
 def read_failure(
@@ -92,10 +117,15 @@ def read_failure(
     """The error that the worker met, with its clients under their labels."""
     kind = next((kind for kind in _ERRORS if kind.__name__ == failure.kind), None)
     if kind is ClientError:
-        failures = (ClientFailure(at, label(at), text) for at, text in failure.clients.items())
+        lines = {at: read_line(line) for at, line in failure.client_lines.items()}
+        failures = (
+            ClientFailure(at, label(at), text, lines.get(at))
+            for at, text in failure.clients.items()
+        )
         return ClientError(failures, failure.step)
     if kind is ComputationError:
-        error = ComputationError(failure.message, failure.step)
+        line = read_line(failure.line) if failure.HasField("line") else None
+        error = ComputationError(failure.message, failure.step, source=line)
         error.at_server = failure.at_server
         return error
     if kind is None:

@@ -1,6 +1,7 @@
 """Every local stack agrees with the reference interpreter, whatever the compiler did."""
 
 import contextlib
+import warnings
 
 import numpy as np
 import pytest
@@ -22,6 +23,7 @@ FACTORIES = {
     "caching": lambda: fl.contexts.local(caching=True),
     "sizing": framework.sizing_executor_factory,
     "debug": framework.thread_debugging_executor_factory,
+    "eager": lambda: framework.thread_debugging_executor_factory(eager=True),
     "xla": fl.contexts.xla,
 }
 
@@ -65,6 +67,13 @@ def assert_same(actual, expected):
         np.testing.assert_allclose(ours, theirs, rtol=1e-5, strict=True)
 
 
+def assert_same_values(trace, reference):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")  # It warns of whatever it could not compare.
+        assert trace.diff(reference, rtol=1e-5) is None
+    assert trace.traffic().bytes_up.tolist() == reference.traffic().bytes_up.tolist()
+
+
 @settings(max_examples=30, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
 @given(drawn=programs(), data=st.data())
 def test_every_stack_agrees_with_the_reference(contexts, drawn, data):
@@ -76,6 +85,8 @@ def test_every_stack_agrees_with_the_reference(contexts, drawn, data):
         for comp in compiled.values():
             check_program(comp.to_building_block())
             assert_same(comp(arguments), expected)
+        with fl.trace() as reference:
+            compiled["native"](arguments)
     turn = data.draw(st.integers(0, 7))
     for index, (name, context) in enumerate(contexts.items(), turn):
         compiler, traced = list(compiled)[index % 4], index % 8 < 4
@@ -84,9 +95,11 @@ def test_every_stack_agrees_with_the_reference(contexts, drawn, data):
         note(f"{name}, compiled as {compiler}, {traced=}")
         with (
             framework.get_context_stack().install(context),
-            fl.trace() if traced else contextlib.nullcontext(),
+            fl.trace() if traced else contextlib.nullcontext() as trace,
         ):
             assert_same(compiled[compiler](arguments), expected)
+        if traced and compiler == "native":  # So does each client's value at each step.
+            assert_same_values(trace, reference)
 
 
 @settings(max_examples=60, suppress_health_check=list(HealthCheck), phases=[Phase.generate])

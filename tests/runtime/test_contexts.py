@@ -129,7 +129,7 @@ def test_printing_clients_print_once_even_if_one_fails(capfd):
 
     with fl.contexts.local(clients_per_thread=3), pytest.raises(fl.ClientError):
         fl.federated_computation(lambda v: fl.federated_map(loud, v), FLOATS)([1.0, 2.0, -3.0])
-    assert capfd.readouterr().err.count("saw 1") == 1
+    assert capfd.readouterr().err.count("[client 0] saw 1") == 1
 
 
 @pytest.mark.parametrize(

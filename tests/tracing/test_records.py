@@ -1,12 +1,12 @@
 import asyncio
-import dataclasses
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import fedlab as fl
-from fedlab.records.log import RunLog
+from fedlab.records.footprint import EVENT_BYTES
+from fedlab.records.log import Budget
 from fedlab.records.model import Run
 from fedlab.tracing import scopes
 from fedlab.tracing.recorder import Recorder
@@ -80,40 +80,13 @@ def test_tracing_changes_no_result(every_stack):
     assert traced == one_round(0.3, data)
 
 
-@pytest.fixture(scope="module")
-def run():
-    with fl.trace() as trace:
-        total([1, 2])
-    return trace.runs[0]
-
-
-def test_the_oldest_events_go_first_but_not_the_first_failures(run):
-    size = len(run.events)
-    log = RunLog(max_events=3 * size)
-    for index in range(10):
-        log.add(dataclasses.replace(run, error="failed" if index in (1, 2) else None))
-    assert [kept.round for kept in log.runs if kept.events] == [2, 9, 10]
-    assert (log.counts.total(), log.dropped_events) == (10 * size, 7 * size)
-    assert len(run.events) == size
-
-
-def test_whole_calls_go_next_and_totals_stay_exact(run):
-    log = RunLog(max_summaries=3 * (1 + len(run.steps) + len(run.executors)))
-    for index in range(10):
-        log.add(dataclasses.replace(run, error="failed" if index == 1 else None))
-    assert ([kept.round for kept in log.runs], log.dropped_runs) == ([2, 9, 10], 7)
-    assert log.counts.total() == 10 * len(run.events)
-    with pytest.raises(ValueError, match="dropped its oldest 7 calls"):
-        log.find(round=5)
-
-
 def test_one_huge_call_stops_keeping_events_but_keeps_counting():
     async def drive():
         executor = fl.framework.EagerTFExecutor()
         for number in range(10):
             await executor.create_value(number)
 
-    recorder = Recorder(Run("many"), max_events=4)
+    recorder = Recorder(Run("many"), Budget(4 * 5 * EVENT_BYTES))
     with scopes.entered(scopes.Scope(recorder)):
         asyncio.run(drive())
     assert (len(recorder.run.events), recorder.run.dropped_events) == (4, 6)

@@ -18,6 +18,9 @@ from fedlab.language.errors import ClientError, ClientFailure, ComputationError,
 from fedlab.language.placements import CLIENTS
 from fedlab.language.structure import Struct
 from fedlab.language.types import FunctionType, StructType, Type
+from fedlab.records.series import FAILED
+from fedlab.tracing import looking
+from fedlab.tracing.looking import Look
 
 Share = Any
 
@@ -59,6 +62,10 @@ class Child(abc.ABC):
     @abc.abstractmethod
     async def fetch_first(self, share: Share) -> Any:
         """The first client's value."""
+
+    @abc.abstractmethod
+    async def peek(self, share: Share | None, member_type: Type, look: Look) -> list[Any]:
+        """What its clients hold, for the trace. Where they failed, a share has None."""
 
     @abc.abstractmethod
     async def contribute(self, share: Share, aggregation: Aggregation) -> list[Contribution]:
@@ -104,7 +111,7 @@ class Cohort(Child):
             # A sequence operator's function may close over a value that differs by client.
             function = fusion.fuse(function) if fusion.can_fuse(function) else function
         embedded = await self._whole.embed(function)
-        results: list[ExecutorValue] = []
+        results: list[ExecutorValue | None] = []
         failures: list[ClientFailure] = []
         for index, turn in enumerate(self._turns):
             interrupts.check()
@@ -112,13 +119,16 @@ class Cohort(Child):
                 results.append(await turn.call(embedded, *([share[index]] if share else [])))
             except ClientError as error:
                 failures.extend(error.failures)
+                results.append(error._partial)
             except ComputationError as error:  # The others still run, so that all are named.
                 site = turn.site()
-                failures.extend(
-                    ClientFailure(at, site.label(at), error.reason) for at in site.serves
-                )
+                why = error.reason, error.source
+                failures.extend(ClientFailure(at, site.label(at), *why) for at in site.serves)
+                results.append(None)
         if failures:
-            raise ClientError(failures, getattr(function, "name", ""))
+            failed = ClientError(failures, getattr(function, "name", ""))
+            failed._partial = tuple(results)
+            raise failed
         return tuple(results)
 
     async def zip(self, shares: Struct[Any]) -> Share:
@@ -135,6 +145,13 @@ class Cohort(Child):
     async def fetch_first(self, share: Share) -> Any:
         turn = self._turns[0]
         return values.from_cohort(await turn.compute(share[0]), len(turn.serves))[0]
+
+    async def peek(self, share: Share | None, member_type: Type, look: Look) -> list[Any]:
+        rows = [
+            (len(turn.serves), await _peek(value, member_type, look))
+            for turn, value in zip(self._turns, share or [None] * len(self._turns), strict=True)
+        ]
+        return looking.by_leaf(rows, member_type)
 
     async def contribute(self, share: Share, aggregation: Aggregation) -> list[Contribution]:
         batch = len(self.clients) if self._batched else None
@@ -176,6 +193,9 @@ class Group(Child):
     async def fetch_first(self, share: Share) -> Any:
         return (await self.fetch(share))[0]
 
+    async def peek(self, share: Share | None, member_type: Type, look: Look) -> list[Any]:
+        return await _peek(share, member_type, look)
+
     async def contribute(self, share: Share, aggregation: Aggregation) -> list[Contribution]:
         subtotal = total_type(aggregation.merge)
         functions = aggregation.accumulate, aggregation.merge, self._computations.identity(subtotal)
@@ -191,6 +211,12 @@ class Group(Child):
         argument = await self._seat.struct(operand)
         function = ir.Intrinsic(operator.uri, FunctionType(argument.type_signature, result))
         return await self._seat.call(await self._seat.embed(function), argument)
+
+
+async def _peek(value: ExecutorValue | None, member_type: Type, look: Look) -> list[Any]:
+    if value is None:
+        return looking.entries_of(FAILED, member_type)
+    return await looking.peek(value, look)
 
 
 def _signature(function: ir.Node) -> FunctionType:

@@ -23,6 +23,9 @@ from fedlab.language.errors import CardinalityError, ClientError, ComputationErr
 from fedlab.language.placements import SERVER
 from fedlab.language.structure import Struct
 from fedlab.language.types import FederatedType, StructType, Type
+from fedlab.tracing import looking
+from fedlab.tracing.looking import Look
+from fedlab.tracing.sites import current_site
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,10 +45,14 @@ class _Seated:
 
 @dataclasses.dataclass(frozen=True)
 class _AtClients:
-    """One share for each child; `same` is the value that was sent to all, if one was."""
+    """One share for each child; `same` is the value that was sent to all, if one was.
+
+    A trace reads what was handed out, or zipped, from its `source`, and so spares the workers.
+    """
 
     shares: Sequence[Share]
     same: _Given | None = None
+    source: Any = None
 
 
 class FederatingValue(HeldValue):
@@ -57,6 +64,19 @@ class FederatingValue(HeldValue):
 
     async def compute(self) -> Any:
         return await self._executor._materialize(self)
+
+    async def _peek(self, look: Look) -> list[Any]:
+        held, type_spec = self.internal_representation, self.type_signature
+        if isinstance(held, _AtClients):
+            if held.same is None and held.source is None:
+                member = _placed(type_spec).member
+                return await self._executor._strategy._peek(held.shares, member, look)
+            held = held.same or held.source
+        if isinstance(held, _Given):
+            return looking.entries_of(held.value, type_spec)
+        if isinstance(held, Struct):
+            return [e for item in structure.flatten(held) for e in await looking.peek(item, look)]
+        return await looking.peek(held.value, look)
 
 
 class FederatingExecutor(Executor):
@@ -104,11 +124,10 @@ class FederatingExecutor(Executor):
                 f"This executor has {count_of(self.num_clients, 'client')}, but got values for "
                 f"{len(value):,}."
             )
-        return _AtClients(
-            await self._strategy._each(
-                lambda c: c.scatter(value[c.clients.start : c.clients.stop], member_type)
-            )
+        shares = await self._strategy._each(
+            lambda c: c.scatter(value[c.clients.start : c.clients.stop], member_type)
         )
+        return _AtClients(shares, source=_Given(value) if current_site().is_root else None)
 
     async def create_call(self, fn: Any, arg: Any = None) -> FederatingValue:
         base.own(fn, FederatingValue, self)
@@ -190,7 +209,7 @@ class FederatingExecutor(Executor):
             return _Seated(
                 self._server, await self._server.call(await self._server.embed(function))
             )
-        return _AtClients(await self._strategy._each(lambda child: child.apply(function, None)))
+        return await self._apply(function, [None] * len(self._strategy._children), result)
 
     async def _map(self, arg: FederatingValue, result: FederatedType) -> Any:
         fn, operand = _operands(arg, 2)
@@ -198,15 +217,22 @@ class FederatingExecutor(Executor):
         if result.placement is SERVER:
             embedded = await self._server.embed(function)
             return _Seated(self._server, await self._server.call(embedded, _at_server(operand)))
-        shares = _shares(operand)
-        return _AtClients(await self._strategy._each(lambda c, s: c.apply(function, s), shares))
+        return await self._apply(function, _shares(operand), result)
+
+    async def _apply(self, function: ir.Node, shares: Sequence[Share], result: Type) -> _AtClients:
+        try:
+            return _AtClients(await self._strategy._each(lambda c, s: c.apply(function, s), shares))
+        except ClientError as error:
+            error._partial = FederatingValue(_AtClients(error._partial), result, self)
+            raise
 
     async def _zip(self, arg: FederatingValue, result: FederatedType) -> Any:
         nested = _nested(arg)
         if result.placement is SERVER:
             zipped = await self._server.struct(structure.map_structure(_at_server, nested))
             return _Seated(self._server, zipped)
-        return _AtClients(await self._zip_shares(nested))
+        source = nested if current_site().is_root else None
+        return _AtClients(await self._zip_shares(nested), source=source)
 
     async def _zip_shares(self, nested: Struct[Any]) -> Sequence[Share]:
         by_child = zip(*map(_shares, structure.flatten(nested)), strict=True)

@@ -16,6 +16,9 @@ from fedlab.graphs.arithmetic import DEFAULT_FACTORY, Aggregation, TensorFlowCom
 from fedlab.language import interrupts, ir
 from fedlab.language.errors import ClientError
 from fedlab.language.placements import CLIENTS, SERVER, Placement
+from fedlab.language.types import Type
+from fedlab.tracing import looking
+from fedlab.tracing.looking import Look
 
 T = TypeVar("T")
 StrategyFactory = Callable[[Executor], "FederatingStrategy"]
@@ -53,8 +56,18 @@ class FederatingStrategy:
             outcomes = [await outcome(*row) for row in rows]
         else:
             outcomes = await asyncio.gather(*itertools.starmap(outcome, rows))
-        _raise_any([item for item in outcomes if isinstance(item, Exception)])
+        _raise_any(outcomes)
         return outcomes  # type: ignore[return-value]
+
+    async def _peek(self, shares: Sequence[Share], member: Type, look: Look) -> list[Any]:
+        looks = [look.share(child.clients, self._num_clients) for child in self._children]
+        rows = zip(self._children, shares, looks, strict=True)
+        peeks = [child.peek(share, member, own) for child, share, own in rows]
+        # Only a worker makes anyone wait, and starting a task costs more than a local look.
+        is_far = len(peeks) > 1 and isinstance(self._children[0], Group)
+        entries = await asyncio.gather(*peeks) if is_far else [await peek for peek in peeks]
+        sizes = (len(child.clients) for child in self._children)
+        return looking.by_leaf(list(zip(sizes, entries, strict=True)), member)
 
     async def _total(self, shares: Sequence[Share], aggregation: Aggregation) -> ExecutorValue:
         """An aggregation's total at the server, before its report."""
@@ -89,14 +102,17 @@ class FederatingStrategy:
         return total
 
 
-def _raise_any(errors: Sequence[Exception]) -> None:
+def _raise_any(outcomes: Sequence[Any]) -> None:
+    errors = [item for item in outcomes if isinstance(item, Exception)]
     on_clients = [error for error in errors if isinstance(error, ClientError)]
     for error in errors:
         if not isinstance(error, ClientError):
             raise error
     if on_clients:
         failures = [failure for error in on_clients for failure in error.failures]
-        raise ClientError(failures, on_clients[0].step)
+        joined = ClientError(failures, on_clients[0].step)
+        joined._partial = [o._partial if isinstance(o, ClientError) else o for o in outcomes]
+        raise joined
 
 
 class FederatedResolvingStrategy(FederatingStrategy):

@@ -1,0 +1,107 @@
+"""How much memory a dataset keeps alive, worked out without iterating it."""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from fedlab.graphs import dataset_bytes, datasets, graph_defs, tf
+from fedlab.graphs.datasets import Dataset
+
+_STAGE_BYTES = 4096
+_FUNCTION_BYTES = 128 * 1024  # Of a traced function's Python objects, apart from its graph.
+_MOST_SERIALIZED = 64 * 2**20
+_NOTE = "_fedlab_estimate"
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimate:
+    """Both give bytes by the id of what holds them, since datasets share their parts."""
+
+    data: dict[int, int]
+    overhead: dict[int, int]
+
+
+class _Unknown(Exception):
+    pass
+
+
+def estimate(dataset: Dataset) -> Estimate | None:
+    """None if there is no telling, as of a generator, which may hold on to anything."""
+    if _NOTE not in vars(dataset):
+        found: Estimate | None = Estimate({}, {})
+        try:
+            for stage in _stages(dataset):
+                _add_stage(stage, found)  # type: ignore[arg-type]
+        except _Unknown:
+            found = None
+        setattr(dataset, _NOTE, found)
+    return vars(dataset)[_NOTE]
+
+
+def _stages(dataset: Dataset) -> Iterator[Dataset]:
+    """It and those that it is made from, sources first, in a loop because chains get long."""
+    found, pending = {}, [dataset]
+    while pending:
+        stage = pending.pop()
+        if id(stage) not in found:
+            found[id(stage)] = stage
+            pending += [*stage._inputs(), *_datasets_in(vars(stage).get("_fedlab_sources"))]
+    return reversed(found.values())
+
+
+def _datasets_in(sources: Any) -> list[Dataset]:
+    if isinstance(sources, list | tuple):
+        return [dataset for item in sources for dataset in _datasets_in(item)]
+    return [sources] if isinstance(sources, tf.data.Dataset) else []
+
+
+def _add_stage(stage: Dataset, found: Estimate) -> None:
+    found.overhead[id(stage)] = _STAGE_BYTES
+    for value in vars(stage).values():
+        for item in value if isinstance(value, list | tuple) else [value]:
+            if isinstance(item, tf.Tensor) and item.dtype != tf.variant:
+                if item is not value or item.shape.rank:  # A lone scalar is a setting.
+                    _add_tensor(item, found)
+            elif type(item).__name__ == "StructuredFunctionWrapper":
+                _add_function(item.function, found)
+    kind, so_far = type(stage).__name__, sum(found.data.values())
+    if "CacheDataset" in kind:
+        found.overhead[id(stage)] += max(so_far, _all_elements(stage))
+    elif "VariantDataset" in kind and so_far < _MOST_SERIALIZED:
+        # A graph made it, and only its serialised form shows what it holds beyond its sources.
+        try:
+            size = len(dataset_bytes.variant_to_bytes(datasets.to_variant(stage)))
+        except TypeError:
+            raise _Unknown from None
+        if size > so_far + _STAGE_BYTES or not so_far:
+            found.data[id(stage._variant_tensor)] = size - so_far
+
+
+def _add_tensor(tensor: Any, found: Estimate) -> None:
+    if tensor.dtype == tf.variant:
+        raise _Unknown
+    if tensor.dtype == tf.string:
+        found.data[id(tensor)] = int(tf.reduce_sum(tf.cast(tf.strings.length(tensor), tf.int64)))
+        found.overhead[id(tensor) + 1] = 24 * math.prod(tensor.shape)
+    elif tensor.dtype != tf.resource:
+        found.data[id(tensor)] = math.prod(tensor.shape) * tensor.dtype.size
+
+
+def _add_function(function: Any, found: Estimate) -> None:
+    if _NOTE not in vars(function):
+        graph_def = function.graph.as_graph_def()
+        size = None if graph_defs.calls_python(graph_def) else 3 * graph_def.ByteSize()
+        vars(function)[_NOTE] = size
+    if vars(function)[_NOTE] is None:
+        raise _Unknown
+    found.overhead[id(function)] = _FUNCTION_BYTES + vars(function)[_NOTE]
+    for tensor in function.captured_inputs:
+        _add_tensor(tensor, found)
+
+
+def _all_elements(dataset: Dataset) -> int:
+    """0 if tf.data cannot count them."""
+    leaves = [s for s in tf.nest.flatten(dataset.element_spec) if isinstance(s, tf.TensorSpec)]
+    each = sum((spec.shape.num_elements() or 1) * spec.dtype.size for spec in leaves)
+    return max(0, int(dataset.cardinality())) * each

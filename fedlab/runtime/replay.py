@@ -1,0 +1,172 @@
+"""Runs one client's step again, on the input that a trace recorded."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fedlab.frontend.roster import Roster
+from fedlab.graphs import dataset_bytes, eager, fusion, loader, numerics
+from fedlab.language import errands, ir, source, structure
+from fedlab.language.errors import ComputationError, MissingValueError, short_tracebacks
+from fedlab.language.types import SequenceType, Type
+from fedlab.records import client_values
+from fedlab.records.model import Run, Step
+from fedlab.records.nonfinite import Flaw
+from fedlab.records.series import Absent, HeldDataset
+from fedlab.records.values import Origin, leaves_of
+from fedlab.runtime import call
+from fedlab.runtime.reference import Interpreter
+from fedlab.tracing import transcript
+
+
+@short_tracebacks()
+def replay(run: Run, step: Step, position: int | None) -> Any:
+    function = _function_of(run, step)
+    on_clients = step.result_placement == "clients"
+    if on_clients and position is None:
+        example = f", as in client={run.clients[0]!r}" if run.clients else ""
+        raise ValueError(f"{step.name} ran on the clients. Say on which to replay it{example}.")
+    if position is not None and not on_clients:
+        raise ValueError(f"{step.name} ran on no client, so leave out client=.")
+    argument = _argument(run, step, position, _copy_or_itself)
+    heard = transcript.Transcript()
+    heard.labels, heard.is_live = run.clients, True
+    with (
+        _set(transcript.current, heard),
+        _set(errands.current, None),
+        transcript.speaking(position),
+    ):
+        try:
+            runnable = Interpreter((), eager.call).evaluate(function, {}).value
+            result = runnable() if argument is None else runnable(argument)
+        finally:
+            heard.end_step(None)
+    _compare(run, step, position, function, result)
+    return call.to_python(result, function.type_signature.result, Roster((), ""))
+
+
+@contextlib.contextmanager
+def _set(variable: Any, value: Any) -> Any:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
+def _function_of(run: Run, step: Step) -> Any:
+    values = run._values.get(step.id)
+    if values and values.function is not None:
+        return values.function
+    if step.kind not in ("map", "eval", "local") or (step.operator or "").startswith("sequence"):
+        names = [s.name for s in run.final_steps if s.kind in ("map", "eval", "local")]
+        others = f" These steps do: {', '.join(names[:8])}." if names else ""
+        raise ValueError(f"{step.name} runs no function on one value, so it has no replay.{others}")
+    if not (values and values.had_function):
+        raise MissingValueError(
+            "A replay needs the live trace, because a file holds no Python functions. "
+            f"client_values({step.name!r}, inputs=True) gives the input, to call yours with."
+        )
+    raise MissingValueError(
+        f"The input of {step.name} in round {run.round} was dropped to keep the trace within "
+        f"max_bytes. {client_values.RAISE_THE_CAP}"
+    )
+
+
+def _argument(run: Run, step: Step, position: int | None, copy: Callable[[Any, Type], Any]) -> Any:
+    parameter = run._values[step.id].function.type_signature.parameter
+    if parameter is None:
+        return None
+    side, leaves = client_values.side_of(run, step, inputs=True), []
+    for field in side.value.fields():
+        row = field.series.row(position)
+        if isinstance(row, HeldDataset):
+            dataset = row.get()
+            row = Absent("dataset") if dataset is None else copy(dataset, field.type)
+        if isinstance(row, Absent):
+            raise client_values.explain_absence(row, field.series, side, position)
+        leaves.append(row.copy() if isinstance(row, np.ndarray) else row)
+    return structure.pack_sequence_as(parameter, leaves)
+
+
+def _copy(dataset: Any, sequence: Any) -> Any:
+    """Reading the user's own dataset would move its shuffle on, and so change their next round."""
+    return dataset_bytes.independent_copy(dataset, sequence.element)
+
+
+def _copy_or_itself(dataset: Any, sequence: Any) -> Any:
+    try:
+        return _copy(dataset, sequence)
+    except TypeError:
+        return dataset
+
+
+def _compare(run: Run, step: Step, position: int | None, function: ir.Node, result: Any) -> None:
+    output = run._values[step.id].output
+    for field, leaf in zip(
+        output.fields() if output else (), structure.flatten(result), strict=False
+    ):
+        recorded = field.series.row(position)
+        if isinstance(recorded, np.ndarray) and not _agree(
+            np.asarray(leaf, recorded.dtype), recorded
+        ):
+            graphs = [n.graph for n in ir.walk(function) if isinstance(n, ir.CompiledComputation)]
+            cause = (
+                "It may shuffle its data, or use a variable that has changed since it was defined."
+            )
+            if any(loader.load(graph).is_random for graph in graphs):
+                cause = "It draws random numbers."
+            what = f"{step.name}'s {field.path}" if field.path else step.name
+            source.warn(
+                f"The replay of {what} differs from what round {run.round} recorded. {cause}"
+            )
+            return
+
+
+def _agree(replayed: Any, recorded: Any) -> bool:
+    if replayed.shape != recorded.shape:
+        return False
+    if recorded.dtype.kind in "Obiu":
+        return bool(np.array_equal(replayed, recorded))
+    # A graph is optimised, so its roundings are not those of eager code.
+    first, second = (array.astype(np.complex128) for array in (replayed, recorded))
+    slack = 1e-3 * np.abs(second[np.isfinite(second)]).max(initial=1e-3)
+    return bool(np.allclose(first, second, rtol=1e-2, atol=slack, equal_nan=True))
+
+
+def trace_back(flaw: Flaw) -> None:
+    """Looks inside the step, once, for where its NaN came from. None of the user's Python runs."""
+    values, key = flaw.run._values[flaw.step.id], -1 if flaw.position is None else flaw.position
+    if key not in values.origins:
+        try:
+            values.origins[key] = _origin(flaw)
+        except (TypeError, ValueError, MissingValueError, ComputationError):
+            values.origins[key] = None  # The finding stands without its line.
+
+
+def _origin(flaw: Flaw) -> Origin | None:
+    node = fusion.fuse(flaw.run._values[flaw.step.id].function)
+    argument = _argument(flaw.run, flaw.step, flaw.position, _copy)
+    parameter = node.type_signature.parameter
+    place = None if parameter is None else _place_in_datasets(argument, parameter)
+    found = None
+    if numerics.can_run_again(node.graph):
+        found = numerics.first_operation(node, argument, made=place is None)
+    operation, line = found or ("", None)
+    return Origin(place or operation, line, from_dataset=place is not None)
+
+
+def _place_in_datasets(argument: Any, parameter: Type) -> str | None:
+    for (path, _, leaf), value in zip(
+        leaves_of(parameter), structure.flatten(argument), strict=True
+    ):
+        if isinstance(leaf, SequenceType) and (
+            found := numerics.first_element(value, leaf.element)
+        ):
+            field = [name for name, _, _ in leaves_of(leaf.element)][found[1]]
+            return (
+                f"{f'field {field} of ' * bool(field)}element {found[0]} of {path or 'the dataset'}"
+            )
+    return None

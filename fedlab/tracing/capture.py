@@ -1,0 +1,176 @@
+"""Records what goes into each step of a call, and what comes out."""
+
+import contextlib
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from fedlab.language import ir, structure, types
+from fedlab.language.errors import ClientError, NonFiniteError
+from fedlab.language.types import FederatedType, StructType
+from fedlab.records import evidence, footprint, nonfinite
+from fedlab.records.model import Step
+from fedlab.records.series import Absent, Series
+from fedlab.records.values import Captured, StepValues, count_leaves, map_series
+from fedlab.tracing import looking, scopes, transcript
+from fedlab.tracing.looking import Look
+from fedlab.tracing.recorder import Recorder, describe_error
+
+T = TypeVar("T")
+
+_FUNCTION_BYTES = 256 * 1024  # Of a traced function's objects, apart from its graph.
+_BYTES_PER_GRAPH_BYTE = 20
+_MOST_GRAPH_OVERHEAD = 8 * 2**20
+
+
+async def watched(
+    work: Callable[[], Awaitable[T]], function: Any = None, argument: Any = None
+) -> T:
+    """Does the work of the current step, which calls one of the root's values on another."""
+    recorder, _, step, _ = scopes.current()
+    try:
+        if recorder is None or step is None or not recorder.captures:
+            return await work()
+        return await _Watch(recorder, step, function, argument).over(work)
+    finally:
+        if heard := transcript.current.get():
+            heard.end_step(step)
+
+
+class _Watch:
+    def __init__(self, recorder: Recorder, step: Step, function: Any, argument: Any) -> None:
+        self._recorder, self._step = recorder, step
+        self._function, self._argument = function, argument
+        self._values = recorder.run._values[step.id] = StepValues()
+        self._node: ir.Node | None = None
+
+    async def over(self, work: Callable[[], Awaitable[T]]) -> T:
+        if self._argument is not None:
+            await self._capture(self._argument)
+        with contextlib.suppress(Exception):  # Watching must never be what fails.
+            await self._note_input()
+        try:
+            result = await work()
+        except ClientError as error:
+            partial, error._partial = error._partial, None
+            if partial is not None:
+                self._values.output = await self._capture(partial)
+            await self._keep_evidence([failure.position for failure in error.failures], None)
+            raise
+        except Exception:
+            await self._keep_evidence([0], None)
+            raise
+        if self._step.kind != "result":
+            await self._note_output(result)
+        return result
+
+    def _given(self) -> Any:
+        return None if self._argument is None else self._argument._captured
+
+    async def _note_input(self) -> None:
+        step, given = self._step, self._given()
+        applied = self._function if step.kind == "local" and step.operator is None else None
+        if step.kind == "eval":
+            applied, given = self._argument, None
+        elif step.operator in ("federated_map", "sequence_map"):
+            applied, given = self._argument, given.element(1)
+        if applied is not None:
+            self._node = await _function_in(applied)
+        if isinstance(self._node, ir.Node) and step.kind != "select":
+            given = given and _as_parameter(given, self._node)
+            if step.operator != "sequence_map":
+                self._values.function, self._values.had_function = self._node, True
+                self._values.function_keeps = _keeps(self._node)
+        self._values.input = given and _operand(step, given)
+
+    async def _note_output(self, result: Any) -> None:
+        step, given = self._step, self._given()
+        if step.kind == "select" and isinstance(self._node, ir.Lambda):
+            given = given.element(1).element(self._node.result.index)  # type: ignore[attr-defined]
+        elif step.kind not in ("zip", "place") and step.operator != "federated_broadcast":
+            given = None
+        if given:  # It was only moved.
+            result._captured = Captured(result.type_signature, given.series)
+        self._values.output = await self._capture(result)
+        recorder = self._recorder
+        if recorder.stops_at_nonfinite or (recorder.is_short_of_room and not recorder.has_flaw):
+            flaw = nonfinite.flaw_in(recorder.run, step)
+            if flaw:
+                recorder.has_flaw = True
+                await self._keep_evidence(list(flaw.positions or [0]), result)
+                if recorder.stops_at_nonfinite:
+                    raise NonFiniteError(f"{step.name} gave a NaN or an Inf.")
+
+    async def _capture(self, value: Any) -> Captured:
+        if value._captured is None:
+            recorder = self._recorder
+            series, whole = await _series_of(value, Look(recorder.room))
+            recorder.is_short_of_room |= not whole
+            recorder.hold(footprint.merged(one.holdings() for one in series))
+            value._captured = Captured(value.type_signature, tuple(series))
+        return value._captured
+
+    async def _keep_evidence(self, positions: list[int], result: Any) -> None:
+        """Takes a second look, for the clients at fault, at values that had no room."""
+        recorder = self._recorder
+        values = [value for value in (self._argument, result) if value is not None]
+        if not recorder.is_short_of_room or not values:
+            return
+        first = [series for value in values for series in value._captured.series]
+        wanted = evidence.affordable(first, positions, recorder.budget.evidence)
+        if wanted:
+            second = [s for value in values for s in (await _series_of(value, Look(0, wanted)))[0]]
+            better = {
+                id(old): old.with_rows_of(new) for old, new in zip(first, second, strict=True)
+            }
+            recorder.run._values = map_series(recorder.run._values, lambda s: better.get(id(s), s))
+
+
+async def _series_of(value: Any, look: Look) -> tuple[list[Series], bool]:
+    try:
+        return await looking.series_of(value, look)
+    except Exception as error:  # Such as a lost worker, which the next operation will meet.
+        absent = Absent("withheld", f"reading it failed with {describe_error(error)}")
+        return [Series.of_one(absent)] * count_leaves(value.type_signature), True
+
+
+async def _function_in(value: Any) -> ir.Node | None:
+    """The function that a value is, or has as its first element."""
+    held = getattr(value, "internal_representation", None)
+    first = held[0] if isinstance(held, structure.Struct) and hasattr(held[0], "_peek") else value
+    entry = (await first._peek(Look(0)))[0]
+    return entry if isinstance(entry, ir.Node) else None
+
+
+def _as_parameter(given: Captured, function: Any) -> Captured:
+    """Under the names, and in the containers, in which the function takes it."""
+    member = function.type_signature.parameter
+    if isinstance(given.type, FederatedType):
+        placed = FederatedType(member, given.type.placement, given.type.all_equal)
+        return Captured(placed, given.series)
+    return given if isinstance(given.type, types.SequenceType) else Captured(member, given.series)
+
+
+def _operand(step: Step, given: Captured) -> Captured:
+    """The data that an operator works on, without its functions and settings."""
+    if step.kind not in ("aggregate", "broadcast") or not isinstance(given.type, StructType):
+        return given
+    if step.kind == "broadcast":
+        parts = {"keys": given.element(0), "server_value": given.element(2)}
+    elif step.operator == "federated_mean":
+        parts = {"value": given.element(0), "weight": given.element(1)}
+    else:
+        return given.element(0)
+    named = types.struct_type([(name, part.type) for name, part in parts.items()], dict)
+    return Captured(named, tuple(series for part in parts.values() for series in part.series))
+
+
+def _keeps(function: ir.Node) -> dict[int, int]:
+    keeps = {}
+    for node in ir.walk(function):
+        if isinstance(node, ir.CompiledComputation):
+            size = len(node.graph.graph_def)
+            overhead = min(_BYTES_PER_GRAPH_BYTE * size, _MOST_GRAPH_OVERHEAD)
+            keeps[id(node.graph)] = _FUNCTION_BYTES + 3 * size + overhead
+        elif isinstance(node, ir.Literal):
+            keeps[id(node)] = node.value.nbytes
+    return keeps

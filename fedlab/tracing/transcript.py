@@ -1,0 +1,130 @@
+"""What `tf.print` says during a call: labelled by client, shown in client order, and recorded."""
+
+import contextlib
+import contextvars
+import sys
+import threading
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+
+from fedlab.graphs import printing
+from fedlab.language import errands
+from fedlab.language.errors import count_of, name_clients
+from fedlab.records.model import Printed, Step
+from fedlab.tracing.sites import current_site
+
+MAX_RECORDED = 20_000  # Prints of one step.
+MAX_RECORDED_LENGTH = 2_000
+MAX_WAITING = 100_000
+
+
+class Transcript:
+    """Prints wait here until their step ends, or a second has passed."""
+
+    def __init__(self) -> None:
+        self.labels: Sequence[Hashable] = ()
+        self.is_live = False
+        """Shows each print at once, which suits clients that run in order."""
+        self._waiting: list[Printed] = []
+        self._of_step: list[Printed] = []
+        self._lost = self._unrecorded = 0
+        self._unended: dict[tuple[int | None, bool], str] = {}
+        self._lock = threading.Lock()
+
+    def add(self, lines: Iterable[Printed]) -> None:
+        with self._lock:
+            for line in lines:
+                if len(self._waiting) < MAX_WAITING:
+                    self._waiting.append(line)
+                else:
+                    self._lost += 1
+                if len(self._of_step) < MAX_RECORDED:
+                    self._of_step.append(line)
+                else:
+                    self._unrecorded += 1
+        if self.is_live:
+            self.show()
+
+    def take(self) -> list[Printed]:
+        """What has not been shown yet."""
+        with self._lock:
+            lines, lost = sorted(self._waiting, key=_order), self._lost
+            self._waiting, self._lost = [], 0
+        note = f"fedlab left out {count_of(lost, 'print')}, past {MAX_WAITING:,} at once.\n"
+        return lines + [Printed(None, note)] * bool(lost)
+
+    def show(self, ended: bool = False) -> None:
+        """A line that `end=` left open waits for its rest, until the step has `ended`."""
+        lines, whole = self.take(), []
+        with self._lock:
+            for line in lines:
+                key = line.position, line.to_stdout
+                *texts, self._unended[key] = (self._unended.get(key, "") + line.text).split("\n")
+                whole += [Printed(line.position, text, line.to_stdout) for text in texts]
+            if ended:
+                whole += [
+                    Printed(at, text, out) for (at, out), text in self._unended.items() if text
+                ]
+                self._unended.clear()
+        if whole:
+            errands.post(lambda: self._write(sorted(whole, key=_order)))
+
+    def end_step(self, step: Step | None) -> None:
+        if not self._of_step:
+            return
+        self.show(ended=True)
+        lines, self._of_step = sorted(self._of_step, key=_order), []
+        if self._unrecorded:
+            lines.append(Printed(None, f"... and {count_of(self._unrecorded, 'more print')}"))
+            self._unrecorded = 0
+        if step:
+            step.printed = tuple(map(_for_record, lines))
+
+    def _write(self, lines: Sequence[Printed]) -> None:
+        for to_stdout, stream in ((True, sys.stdout), (False, sys.stderr)):
+            text = "".join(self._labelled(line) for line in lines if line.to_stdout == to_stdout)
+            if text:
+                with contextlib.suppress(OSError, ValueError):
+                    print(text, end="", file=stream, flush=True)
+
+    def _labelled(self, line: Printed) -> str:
+        if line.position is None:
+            return f"{line.text}\n"
+        label = self.labels[line.position] if line.position < len(self.labels) else line.position
+        return f"[{name_clients([label])}] {line.text}\n"
+
+
+def _order(line: Printed) -> int:
+    return sys.maxsize if line.position is None else line.position
+
+
+def _for_record(line: Printed) -> Printed:
+    text = line.text.removesuffix("\n")
+    cut = "..." * (len(text) > MAX_RECORDED_LENGTH)
+    return Printed(line.position, text[:MAX_RECORDED_LENGTH] + cut, line.to_stdout)
+
+
+current: contextvars.ContextVar[Transcript | None] = contextvars.ContextVar(
+    "fedlab transcript", default=None
+)
+
+
+@contextlib.contextmanager
+def speaking(position: int | None) -> Iterator[None]:
+    """The graphs that run in the block print as this client. Outside a call they print as such."""
+    transcript = current.get()
+
+    def hear(text: str, to_stdout: bool) -> None:
+        assert transcript
+        transcript.add([Printed(position, text, to_stdout)])
+
+    token = printing.listener.set(hear if transcript else None)
+    try:
+        yield
+    finally:
+        printing.listener.reset(token)
+
+
+def speaker() -> int | None:
+    """The client that the running operation is for, if it is for one."""
+    site = current_site()
+    return site.serves.start if site.placement == "clients" and site.serves else None

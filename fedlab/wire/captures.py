@@ -1,0 +1,47 @@
+"""A worker's answer to a look at one of its values."""
+
+import functools
+import json
+from collections.abc import Sequence
+
+from fedlab.graphs import dataset_bytes, datasets
+from fedlab.language.types import SequenceType, Type
+from fedlab.proto.executor_pb2 import Captured
+from fedlab.records.packing import Packer, Unpacker
+from fedlab.records.series import HeldDataset, Series
+from fedlab.records.values import leaves_of
+
+
+def write_series(series: Sequence[Series], message: Captured, with_datasets: bool) -> None:
+    packer = Packer(_write_dataset if with_datasets else None)
+    message.description = json.dumps([packer.series(one) for one in series])
+    message.block = b"".join(packer.chunks)
+
+
+def _write_dataset(held: HeldDataset) -> bytes | None:
+    if not held.keeps:  # It is of unknown size, or there was no room for it.
+        return None
+    if not held.is_here:
+        return held.get.args[0]  # type: ignore[attr-defined]
+    try:
+        return dataset_bytes.variant_to_bytes(datasets.to_variant(held.get()))
+    except TypeError:
+        return None
+
+
+def read_series(message: Captured, type_spec: Type) -> list[Series]:
+    block, pairs = (
+        message.block,
+        zip(json.loads(message.description), leaves_of(type_spec), strict=True),
+    )
+    return [
+        Unpacker(block, functools.partial(_read_dataset, leaf)).series(packed)
+        for packed, (_, _, leaf) in pairs
+    ]
+
+
+def _read_dataset(leaf: Type, graph: bytes, size: int) -> HeldDataset:
+    if not isinstance(leaf, SequenceType):
+        raise ValueError(f"a dataset cannot stand for {leaf}")
+    build = functools.partial(dataset_bytes.from_bytes, graph, leaf.element)
+    return HeldDataset(build, size, {id(graph): len(graph)}, is_here=False)

@@ -1,0 +1,190 @@
+import dataclasses
+import gc
+import tracemalloc
+import weakref
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import fedlab as fl
+from fedlab.records import footprint
+from fedlab.records.log import RunLog
+from fedlab.records.series import Series
+from fedlab.records.values import map_series
+from tests.support.programs import FLOATS, one_round
+
+MIB = 2**20
+SIZE = 2500  # 10 kB.
+
+
+@fl.tf_computation(tf.float32)
+def widen(x):
+    return tf.fill([SIZE], x)
+
+
+@fl.tf_computation((tf.float32, [SIZE]))
+def update(vector):
+    tf.Assert(vector[0] != 13, ["unlucky"])
+    return {"w": tf.sqrt(vector), "loss": -vector[0]}
+
+
+@fl.federated_computation(FLOATS)
+def training(data):
+    return fl.federated_mean(fl.federated_map(update, fl.federated_map(widen, data)))
+
+
+def test_a_long_run_keeps_its_summaries_and_the_evidence_of_the_first_nan_and_failure(every_stack):
+    with fl.trace(max_bytes=4 * MIB) as trace:
+        for round in range(1, 16):
+            data = [float(round + 20)] * 12
+            data[5] = {3: -1.0, 5: -2.0}.get(round, data[5])
+            if round == 4:
+                with pytest.raises(fl.ClientError):
+                    training([*data[:11], 13.0])
+            else:
+                training(data)
+            assert trace.held_bytes <= 4 * MIB
+    found = trace.first_nonfinite()
+    assert (found.round, found.client, found.field, found.operation) == (3, 5, "w", "Sqrt")
+    assert np.isnan(found.replay()["w"]).all()
+    assert trace.client_values("update", inputs=True, round=4, clients=[11])[11][0] == 13
+    with pytest.raises(fl.MissingValueError, match=r"kept only for client 5.*max_bytes=2"):
+        trace.client_values("update", round=3)
+    assert trace.client_values("update")[0]["w"][0] == np.sqrt(np.float32(35))
+    assert trace.traffic().attrs["bytes_up"] == 14 * 12 * (4 * SIZE + 4)
+
+
+def test_dropped_values_leave_their_numbers_and_say_how_to_keep_more():
+    with fl.contexts.local(clients_per_thread=30), fl.trace(max_bytes=8 * MIB) as trace:
+        for round in range(1, 13):
+            training([float(round + 20)] * 29 + [400.0])
+    assert trace.client_table("update", field="loss")[0].tolist() == list(range(-21, -33, -1))
+    assert trace.client_table("widen").loc[1, 29] == pytest.approx(400 * SIZE**0.5)
+    assert trace.outliers(round=1).index[0] == 29
+    for ask in (trace.client_values, lambda step, round: trace.replay(step, 0, round=round)):
+        with pytest.raises(fl.MissingValueError, match=r"dropped.*fl.trace\(max_bytes="):
+            ask("update", round=1)
+    with pytest.warns(UserWarning, match="only the norms"):
+        assert trace.diff(trace) is None
+    trace.max_bytes = MIB
+    assert trace.held_bytes <= MIB
+
+
+@pytest.mark.parametrize("culprit", [-1.0, 13.0])
+def test_a_call_that_is_larger_than_the_cap_still_keeps_its_culprit(every_way, culprit):
+    data = [4.0] * 300
+    data[201] = culprit
+    with fl.trace(max_bytes=4 * MIB) as trace:
+        try:
+            training(data)
+        except fl.ClientError as error:
+            assert error.clients == [201]
+    assert trace.client_values("update", inputs=True, clients=[201])[201][0] == culprit
+    assert trace.client_table("widen").loc[1, 0] == pytest.approx(4 * SIZE**0.5)
+    if culprit < 0:
+        assert trace.first_nonfinite().operation == "Sqrt"
+    with pytest.raises(fl.MissingValueError):
+        trace.client_values("widen")
+
+
+ROWS = fl.type_at_clients(fl.SequenceType((tf.float32, [None])))
+first_row = fl.tf_computation(lambda rows: next(iter(rows))[0], ROWS.member)
+first_rows = fl.federated_computation(lambda data: fl.federated_map(first_row, data), ROWS)
+
+
+def slices(array):
+    return tf.data.Dataset.from_tensor_slices(array)
+
+
+def closing_over(array):
+    def rows(at):
+        return tf.constant(array)[at : at + 2]
+
+    return slices([0]).map(rows)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda array: slices(array).shuffle(4).batch(2).take(1),
+        closing_over,
+        lambda array: fl.tf_computation(lambda a: slices(a).batch(2).take(1))(array),
+        lambda array: tf.data.Dataset.from_generator(
+            lambda: [array[:2]], output_signature=tf.TensorSpec([2], tf.float32)
+        ),
+    ],
+    ids=["slices", "closure", "from a graph", "generator"],
+)
+def test_the_data_that_datasets_keep_alive_counts(make):
+    first_rows([make(np.ones(2, np.float32))])  # Loading a graph holds on to its first caller.
+    datasets = [make(np.ones(MIB // 4, np.float32)) for _ in range(8)]
+    references = list(map(weakref.ref, datasets))
+    with fl.trace(max_bytes=8 * MIB) as trace:
+        while datasets:
+            first_rows([datasets.pop()])
+    gc.collect()
+    assert len(trace.runs) == 8 and sum(ref() is not None for ref in references) <= 4
+
+
+def test_a_dataset_that_every_round_uses_counts_once():
+    base = slices(np.ones(MIB // 4, np.float32))
+    with fl.trace(max_bytes=4 * MIB) as trace:
+        for _ in range(10):
+            first_rows([base.batch(2), base.batch(3)])
+    assert trace.replay("lambda_1", client=1, round=1) == 1
+    assert MIB < trace.held_bytes < 3 * MIB
+
+
+def test_the_estimate_is_above_what_python_really_allocates():
+    with fl.contexts.local():
+        one_round(1.0, [1.0] * 8)
+        tracemalloc.start()
+        with fl.trace() as trace:
+            for _ in range(10):
+                one_round(1.0, {f"client {i}": 1.0 for i in range(8)})
+        gc.collect()
+        allocated, _ = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+    assert allocated < trace.held_bytes < 3 * allocated
+
+
+@pytest.fixture(scope="module")
+def runs():
+    with fl.contexts.local(), fl.trace() as trace:
+        training([4.0] * 4)
+        training([4.0, -1.0])
+        with pytest.raises(fl.ClientError):
+            training([4.0, 13.0])
+    return trace.runs
+
+
+@settings(max_examples=25)
+@given(kinds=st.lists(st.sampled_from([0] * 8 + [1, 2]), max_size=60), mebibytes=st.integers(1, 3))
+def test_any_history_stays_within_its_cap_with_exact_totals(runs, kinds, mebibytes):
+    log = RunLog(mebibytes * MIB)
+    for kind in kinds:
+        copies = map_series(runs[kind]._values, lambda series: Series(**_fields(series)))
+        log.add(dataclasses.replace(runs[kind], _values=copies))
+        held = sum(footprint.merged(footprint.of_values(r._values) for r in log.runs).values())
+        held += sum(footprint.of_events(run) + footprint.of_summaries(run) for run in log.runs)
+        assert held == log.held_bytes <= mebibytes * MIB
+    assert log.counts.total() == sum(len(runs[kind].events) for kind in kinds)
+    listed = [run.round for run in log.runs]
+    assert listed == sorted(listed) and len(listed) + log.dropped.runs == len(kinds)
+    firsts = {kinds.index(kind) + 1 for kind in (1, 2) if kind in kinds}
+    assert firsts | ({len(kinds)} - {0}) <= set(listed)
+    if 1 in kinds:
+        assert fl.Trace(log).first_nonfinite().round == kinds.index(1) + 1
+
+
+def _fields(series):
+    return {field.name: getattr(series, field.name) for field in dataclasses.fields(series)}
+
+
+@pytest.mark.parametrize("cap", [0, 1000, -1, "1GB", None, True, float("nan")])
+def test_a_cap_that_is_no_size_is_refused(cap):
+    with pytest.raises((TypeError, ValueError), match="max_bytes"), fl.trace(max_bytes=cap):
+        pass
