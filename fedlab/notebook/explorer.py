@@ -1,126 +1,230 @@
-"""The explorer: a cursor over a call's events that lights up its three pictures.
+"""The explorer as a widget: it pushes the call on show, and answers for what was not pushed."""
 
-The browser holds the pictures and the cursor; the kernel says what each event is, so that opening
-a call costs the same however many events it has.
-"""
-
-from collections.abc import Sequence
-from pathlib import Path
+import threading
+import time
+import weakref
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import anywidget
 import traitlets
 
-from fedlab.records.model import Event, Run, Step
-from fedlab.views import render, theme, words
-from fedlab.views.calls import draw_brief_calls, draw_calls
-from fedlab.views.drawing import tones_of
-from fedlab.views.folding import last_attempt
-from fedlab.views.narration import narrate, narrate_step
-from fedlab.views.placements import draw_placements
-from fedlab.views.tree import draw_tree
+from fedlab.records import lookup, nonfinite
+from fedlab.records.log import RunLog
+from fedlab.records.model import Run
+from fedlab.records.nonfinite import Finding, Flaw
+from fedlab.views import words
+from fedlab.views.explorer import assets, pictures
+from fedlab.views.explorer.catalog import Catalog
+from fedlab.views.explorer.events import describe_events
+from fedlab.views.explorer.inspection import Inspection
+from fedlab.views.explorer.packing import Json, dumps
+from fedlab.views.explorer.scene import describe_finding, describe_scene, failure_of, steadied
 
-_VIEWS = {
-    "tree": draw_tree,
-    "placements": draw_placements,
-    "calls": draw_calls,
-    "brief": draw_brief_calls,
-}
+# What comes with a call, so that it can be stepped through while the kernel is busy.
+PUSHED_CLIENTS = 20
+PUSHED_CELLS = 4_000
+PUSHED_EVENTS = 5_000
+
+SHORTEST_PAUSE = 0.25
+LONGEST_PAUSE = 5.0
+PAUSE_PER_WORK = 30
 
 
-def explore(runs: Sequence[Run], run: Run) -> "Explorer":
-    """A widget for stepping through the events of `runs`, which opens on `run`."""
-    return Explorer(runs, run)
+def explore(
+    log: RunLog, round: int | None, computation: Any, finding: Callable[[Flaw], Finding]
+) -> "Explorer":
+    """Opens on the call that is asked for, or else on the latest, and then follows new ones."""
+    follow = round is None and computation is None
+    return Explorer(log, None if follow else log.find(round, computation), finding)
 
 
 class Explorer(anywidget.AnyWidget):
-    """`cursor` is an index into the events of the call on show, and `call` one into the calls.
+    """Steps through the calls of a trace. These can be read and set:
 
-    A call that ran without executors has no events, so there the cursor moves over its steps.
+    Attributes:
+        by: `"step"` for the federated operators, or `"operation"` for the executors' operations.
+        cursor: An index into the call's steps or its events, as `by` says.
+        round: The round on show, or None while there is none.
+        client: The label of the client that it is filtered by, or None.
+        follow: Whether it moves on to each new call.
     """
 
-    _esm = Path(__file__).with_suffix(".js")
-    _css = Path(__file__).with_suffix(".css")
+    _esm = assets.script("widget")
+    _css = assets.style()
 
-    cursor = traitlets.Int(0).tag(sync=True)
-    call = traitlets.Int(0).tag(sync=True)
-    _choices = traitlets.List(traitlets.Unicode()).tag(sync=True)
-    _scene = traitlets.Dict().tag(sync=True)
-    _moment = traitlets.Dict().tag(sync=True)
+    by = traitlets.Enum(["step", "operation"], "step").tag(sync=True)
+    cursor = traitlets.Int(0, min=0).tag(sync=True)
+    follow = traitlets.Bool(True).tag(sync=True)
+    _call = traitlets.Int(None, allow_none=True).tag(sync=True)
+    _client = traitlets.Unicode(None, allow_none=True).tag(sync=True)
+    _pushed = traitlets.Unicode("{}").tag(sync=True)
 
-    def __init__(self, runs: Sequence[Run], run: Run) -> None:
-        self._runs = list(runs) if any(other is run for other in runs) else [*runs, run]
-        super().__init__(_choices=[_choice(other) for other in self._runs])
-        self.call = next(index for index, other in enumerate(self._runs) if other is run)
-        self._open()
-        self.observe(self._open, "call")
-        self.observe(self._move, "cursor")
+    def __init__(self, log: RunLog, run: Run | None, finding: Callable[[Flaw], Finding]) -> None:
+        self._catalog = Catalog(log)
+        self._finding = finding
+        self._lock = threading.RLock()  # Pushes and answers come from different threads.
+        self._follower = _Follower(log, self._push_latest)
+        super().__init__(follow=run is None, _view_count=0)
+        self._open(run or next(reversed(log.runs), None))
+        self.on_msg(self._reply)
+        self.observe(self._count_views, "_view_count")
 
-    @traitlets.validate("call")
-    def _clamp_call(self, proposal: Any) -> int:
-        return max(0, min(proposal.value, len(self._runs) - 1))
+    def _open(self, run: Run | None) -> None:
+        with self._lock, self.hold_sync():
+            self._push(run)
+            if run:
+                self._call = self._catalog.key_of(run)
+                self.by = "step" if run.steps else "operation"
+                self.cursor = (failure_of(run) or {"step": 0})["step"]
 
-    @traitlets.validate("cursor")
-    def _clamp_cursor(self, proposal: Any) -> int:
-        return max(0, min(proposal.value, len(self._stops) - 1))
+    @property
+    def round(self) -> int | None:
+        run = self._run()
+        return run.round if run else None
 
-    def _open(self, change: object = None) -> None:
-        run = self._run = self._runs[self.call]
-        by_step = bool(run.steps) and not run.executors
-        # A copy, since a run of executors used by hand may still grow.
-        self._stops: list[Event | Step] = list(last_attempt(run)[0] if by_step else run.events)
-        self._steps = {step.id: step for step in run.steps}
-        self._drawings = {name: draw(run) for name, draw in _VIEWS.items()}
-        with self.hold_sync():
-            self._scene = {
-                "title": words.call_name(run),
-                "facts": words.call_facts(run) + _dropped(run),
-                "error": f"{theme.CROSS} {words.gist(run.error, 300)}" if run.error else "",
-                "stops": len(self._stops),
-                "unit": "step" if by_step else "event",
-                "legend": [vars(tone) for tone in tones_of(run)],
-                "pictures": {
-                    name: render.render_svg(drawing.dot(titled=False, legend=False))
-                    for name, drawing in self._drawings.items()
-                },
-            }
-            self.cursor = 0
-            self._move()
+    @round.setter
+    def round(self, round: int) -> None:
+        shown = self._run()
+        run = self._catalog.log.find(round, shown.name if shown else None)
+        with self._lock, self.hold_sync():
+            self._push(run)
+            self.follow, self._call = False, self._catalog.key_of(run)
 
-    def _move(self, change: object = None) -> None:
-        self._moment = {"call": self.call, "cursor": self.cursor, **self._describe()}
+    @property
+    def client(self) -> Hashable | None:
+        run = self._run()
+        labels = run.clients if run and self._client is not None else ()
+        return next((label for label in labels if words.label(label, 40) == self._client), None)
 
-    def _describe(self) -> dict[str, object]:
-        if not self._stops:
-            return {"sentence": "This call has no events to step through.", "facts": "", "lit": {}}
-        event = self._stops[self.cursor]
-        if isinstance(event, Step):
-            return self._describe_step(event)
-        step = None if event.step is None else self._steps.get(event.step)
-        facts = [event.op, f"on {event.thread}", words.duration(event.duration)]
-        facts += [event.source.quote()] if event.source else []
-        return {
-            "sentence": narrate(event, self._run, step),
-            "facts": words.clip(" · ".join(facts), 200),
-            "lit": {name: list(drawing.keys_of(event)) for name, drawing in self._drawings.items()},
-        }
+    @client.setter
+    def client(self, client: Hashable | None) -> None:
+        if client is not None:
+            lookup.positions_of(self._run() or self._catalog.log.find(), [client])
+        self._client = None if client is None else words.label(client, 40)
 
-    def _describe_step(self, step: Step) -> dict[str, object]:
-        facts = [step.operator or step.kind, words.duration(step.end - step.start)]
-        facts += [step.source.quote()] if step.source else []
-        return {
-            "sentence": narrate_step(step),
-            "facts": words.clip(" · ".join(facts), 200),
-            "lit": {name: list(view.keys_of_step(step)) for name, view in self._drawings.items()},
-        }
+    def _run(self) -> Run | None:
+        if self.follow:
+            return next(reversed(self._catalog.log.runs), None)
+        with self._lock:
+            return self._catalog.find(self._call)
+
+    def _push_latest(self) -> None:
+        self._push(next(reversed(self._catalog.log.runs), None))
+
+    def _push(self, run: Run | None) -> None:
+        """A trait, and not a message, so that a view that opens later has it too."""
+        with self._lock:
+            pushed: Json = {}
+            try:
+                pushed["catalog"] = self._catalog.describe(self._catalog.log.runs)
+                if run:
+                    pushed |= {"key": self._catalog.key_of(run), "scene": _scene(steadied(run))}
+                self._pushed = dumps(pushed)
+            except Exception as error:
+                self._pushed = dumps({"catalog": pushed.get("catalog"), "fault": _fault(error)})
+
+    def _reply(self, _: object, request: Json, buffers: object) -> None:
+        try:
+            reply = dumps({"answer": self._answer(request)})
+        except Exception as error:
+            reply = dumps({"fault": _fault(error)})
+        self.send({"id": request.get("id")}, [reply.encode()])
+
+    def _answer(self, request: Json) -> Json | None:
+        with self._lock:
+            run = self._catalog.find(request["key"])
+        if run is None:
+            raise LookupError("The trace has dropped this call to stay within max_bytes.")
+        run = steadied(run)
+        match request["what"]:
+            case "scene":
+                return _scene(run)
+            case "events":
+                return describe_events(run)
+            case "values":
+                return Inspection(run).page(request["clients"], request["step"])
+            case "pictures":
+                return pictures.draw(run, range(*request["unfolded"]))
+            case "finding":
+                flaw = nonfinite.first_flaw([run])
+                return describe_finding(self._finding(flaw)) if flaw else None
+        raise ValueError(f"The explorer has no answer to {request['what']!r}.")
+
+    def _count_views(self, change: Any) -> None:
+        """A widget outlives its cell's output, and should then cost a loop nothing."""
+        self._follower.is_wanted = change.new > 0
+        if change.new > 0:
+            self._follower.catch_up()
+
+    def close(self) -> None:
+        self._follower.stop()
+        self._catalog = Catalog(RunLog())
+        self._pushed = "{}"
+        super().close()
 
     def __repr__(self) -> str:
-        return f"<explorer of {words.call_name(self._run)}: run this cell in Jupyter to use it>"
+        run = self._run()
+        subject = words.call_name(run) if run else "an empty trace"
+        return f"<explorer of {subject}: run this cell in Jupyter to use it>"
 
 
-def _choice(run: Run) -> str:
-    return words.call_name(run) + (f" {theme.CROSS} failed" if run.error else "")
+def _scene(run: Run) -> Json:
+    scene = describe_scene(run, PUSHED_CLIENTS, PUSHED_CELLS)
+    scene["pictures"] = pictures.draw(run)
+    if len(run.events) <= PUSHED_EVENTS:
+        scene["events"] = describe_events(run)
+    return scene
 
 
-def _dropped(run: Run) -> str:
-    return f" · {run.dropped_events:,} events dropped to save memory" if run.dropped_events else ""
+def _fault(error: Exception) -> str:
+    return (
+        f"The explorer could not show this: {type(error).__name__}: {words.gist(str(error), 300)}"
+    )
+
+
+class _Follower:
+    """Pushes after a log's calls, from a timer's thread, and seldom enough to cost a loop little.
+
+    A timer is pending whenever a call is newer than the last push, so the last round is shown.
+    """
+
+    def __init__(self, log: RunLog, push: Callable[[], None]) -> None:
+        self.is_wanted = True
+        self._push = weakref.WeakMethod(push)
+        self._pause = SHORTEST_PAUSE
+        self._is_behind = False
+        self._timer: threading.Timer | None = None
+        self._lock = threading.Lock()
+        self._unwatch: Callable[[], None] | None = log.watch(self._notice)
+
+    def _notice(self, run: Run) -> None:
+        self._is_behind = True
+        self.catch_up()
+
+    def catch_up(self) -> None:
+        with self._lock:
+            if self._is_behind and self.is_wanted and self._unwatch and not self._timer:
+                self._timer = threading.Timer(self._pause, self._work)
+                self._timer.name, self._timer.daemon = "fedlab-explorer", True
+                self._timer.start()
+
+    def _work(self) -> None:
+        self._is_behind = False
+        began = time.thread_time()
+        try:
+            if push := self._push():
+                push()
+        finally:
+            work = time.thread_time() - began
+            self._pause = min(max(SHORTEST_PAUSE, PAUSE_PER_WORK * work), LONGEST_PAUSE)
+            self._timer = None
+        self.catch_up()
+
+    def stop(self) -> None:
+        with self._lock:
+            unwatch, self._unwatch = self._unwatch, None
+            if self._timer:
+                self._timer.cancel()
+        if unwatch:
+            unwatch()

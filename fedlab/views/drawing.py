@@ -2,7 +2,7 @@
 
 import dataclasses
 import textwrap
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import graphviz
 
@@ -66,6 +66,8 @@ class Drawing:
     keys_of: Callable[[Event], Iterable[str]] = lambda event: ()
     """The ids of the parts that are at work during an event."""
     keys_of_step: Callable[[Step], Iterable[str]] = lambda step: ()
+    columns: dict[str, Sequence[int]] = dataclasses.field(default_factory=dict)
+    """By the id of a part that lies in a column of clients: their positions."""
 
     @classmethod
     def of_run(cls, view: str, run: Run, explanation: str, graph: graphviz.Digraph) -> "Drawing":

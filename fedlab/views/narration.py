@@ -1,36 +1,20 @@
-"""Says in one plain line what an event is, or a step."""
+"""Says in one plain line what a step does, and gives the phrases that tell an event."""
 
-from fedlab.records.model import DRIVER, Event, Run, Step
+from fedlab.records.model import Event, Step
 from fedlab.views import theme, words
 from fedlab.views.special_steps import is_select, weighted_types
-from fedlab.views.stacks import is_aggregator
 from fedlab.views.type_text import short_type
 
 
-def narrate(event: Event, run: Run, step: Step | None) -> str:
-    executor = run.executors.get(event.executor)
-    who = words.clip(executor.kind if executor else event.executor, 40)
-    if event.placement == "clients":
-        plural = "s" * (len(event.positions) != 1)
-        who += f" of client{plural} {words.held(run.clients, event.positions)}"
-    elif executor and event.placement == "server":
-        who += " of an aggregator" if is_aggregator(executor, run) else " of the server"
-    if executor and executor.process != DRIVER:
-        who += f" in {words.clip(executor.process, 30)}"
-    sentence = f"{_purpose(step)}: {who} {_action(event)}."
-    failure = f" {theme.CROSS} It failed: {words.gist(event.error, 160)}" if event.error else ""
-    return sentence + failure
-
-
 def narrate_step(step: Step) -> str:
-    """For a context that has steps, but no executors to tell of."""
     name = words.clip(step.name, 40)
     subject = {"result": "The result", "argument": f"Argument {name}"}.get(step.kind)
     gives = f"{'as' if subject else 'which gives'} {short_type(step.result_type, 60)}"
+    subject = subject or ("The function" if step.function == step.name else f"Step {name}:")
     if step.error:
         failure = f"{theme.CROSS} It failed: {words.gist(step.error, 160)}"
-        return f"{subject or f'Step {name}:'} {_work(step)}. {failure}"
-    return f"{subject or f'Step {name}:'} {_work(step)}, {gives}."
+        return f"{subject} {_work(step)}. {failure}"
+    return f"{subject} {_work(step)}, {gives}."
 
 
 def _work(step: Step) -> str:
@@ -53,15 +37,19 @@ def _work(step: Step) -> str:
     }.get(step.kind, f"{function} runs {where}")
 
 
-def _purpose(step: Step | None) -> str:
-    if step is None:
-        return "For the whole call"
+def purpose(step: Step) -> str:
     if step.kind == "result":
         return "For the result"
     return f"For {'argument' if step.kind == 'argument' else 'step'} {words.clip(step.name, 40)}"
 
 
-def _action(event: Event) -> str:
+def action(event: Event) -> str:
+    """What its executor does, to the end of the sentence."""
+    failure = f" {theme.CROSS} It failed: {words.gist(event.error, 160)}" if event.error else ""
+    return f"{_deed(event)}.{failure}"
+
+
+def _deed(event: Event) -> str:
     label = words.clip(event.label or "", 40)
     kind = short_type(event.type, 60) if event.type else ""
     value = f"a value of type {kind}" if kind else "a value"

@@ -3,7 +3,7 @@
 import collections
 from collections.abc import Iterator
 
-from fedlab.records.model import Event, Run, Step
+from fedlab.records.model import NO_CLIENTS, Event, Run, Step
 from fedlab.views import theme, words
 from fedlab.views.board import Board
 from fedlab.views.captions import captions_of, pill_name
@@ -28,12 +28,12 @@ def placements(run: Run) -> Picture:
     return Picture(draw_placements(run))
 
 
-def draw_placements(run: Run) -> Drawing:
-    return _Placements(run).drawing
+def draw_placements(run: Run, unfolded: range = NO_CLIENTS) -> Drawing:
+    return _Placements(run, unfolded).drawing
 
 
 class _Placements:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, unfolded: range) -> None:
         self.run = run
         self.board = Board()
         explanation = "Time runs downwards. Arrows are communication."
@@ -42,7 +42,7 @@ class _Placements:
         self.owners: dict[str, Seat] = {}
         self.drawing.keys_of = self._keys_of
         self.drawing.keys_of_step = lambda step: self.keys.get(step.id, ())
-        self.seats = client_seats(run)
+        self.seats = client_seats(run, unfolded)
         self.top = 0.0
 
         steps, self.drawing.notes = last_attempt(run)
@@ -84,6 +84,7 @@ class _Placements:
         keys.append(f"{key_of(step)}-{len(keys)}")
         if seat and seat.clients:
             self.owners[keys[-1]] = seat
+            self.drawing.columns[keys[-1]] = seat.positions
         return keys[-1]
 
     def _keys_of(self, event: Event) -> Iterator[str]:
@@ -126,7 +127,10 @@ class _Placements:
                 style["style"] += ",dashed"
             board.box(seat.left, top, seat.width, inner, [], **style)
             title = Row(Text(seat.name, 13, tone.ink, bold=True), align="CENTER")
-            board.box(seat.left, top + 3, seat.width, HEADER, [title])
+            key = f"seat{seat.left:.0f}-{top:.0f}"
+            board.box(seat.left, top + 3, seat.width, HEADER, [title], id=key)
+            if seat.positions:
+                self.drawing.columns[key] = seat.positions
         for index, step in enumerate(phase.steps):
             for seat in seats:
                 self._pill(step, seat, top + HEADER + ROW * index, tone)

@@ -1,9 +1,10 @@
 """The columns of the placements picture: who gets one, and where it stands, in points."""
 
 import dataclasses
+from collections.abc import Hashable, Sequence
 
 from fedlab.language.errors import count_of
-from fedlab.records.model import Run
+from fedlab.records.model import NO_CLIENTS, Run
 from fedlab.views import words
 
 FIGURE_LEFT, FIGURE_WIDTH = 88, 380
@@ -20,6 +21,7 @@ class Seat:
     left: float
     width: float
     clients: frozenset[object] = frozenset()
+    positions: Sequence[int] = ()
 
     @property
     def middle(self) -> float:
@@ -30,30 +32,31 @@ def lone_seat(name: str) -> Seat:
     return Seat(name, MIDDLE - WIDEST / 2, WIDEST)
 
 
-def client_seats(run: Run) -> list[Seat]:
-    """Of many clients, the first and the last have a column, and so has one that failed."""
-    clients = list(run.clients)
-    groups = [[client] for client in clients] or [[]]
-    if len(clients) > MAX_SEATS:
+def client_seats(run: Run, unfolded: range = NO_CLIENTS) -> list[Seat]:
+    """Of many clients, the first and the last have a column, and one that is unfolded or failed."""
+    positions = range(len(run.clients))
+    groups = [[position] for position in positions] or [[]]
+    if len(positions) > MAX_SEATS:
         failed = {client for step in run.steps for client in step.failed_clients}
-        first, *between, last = clients
-        second = next((client for client in between if client in failed), between[0])
+        first, *between, last = positions
+        second = min(between, key=lambda at: (at not in unfolded, run.clients[at] not in failed))
         between.remove(second)
         groups = [[first], [second], between, [last]]
     pitch = min(FIGURE_WIDTH / len(groups), WIDEST)
     left = MIDDLE - pitch * len(groups) / 2
     return [
         Seat(
-            _seat_name(group, int(pitch / 8.5)),
+            _seat_name([run.clients[at] for at in group], int(pitch / 8.5)),
             left + pitch * index + 3,
             pitch - 6,
-            frozenset(group),
+            frozenset(run.clients[at] for at in group),
+            group,
         )
         for index, group in enumerate(groups)
     ]
 
 
-def _seat_name(clients: list[object], width: int) -> str:
+def _seat_name(clients: list[Hashable], width: int) -> str:
     if len(clients) != 1:
         return f"{len(clients):,} more" if clients else count_of(0, "client")
     name = f"client {clients[0]}" if isinstance(clients[0], int) else clients[0]

@@ -4,7 +4,7 @@ import collections
 from collections.abc import Sequence
 
 from fedlab.language.errors import count_of
-from fedlab.records.model import ExecutorRecord, Run
+from fedlab.records.model import NO_CLIENTS, ExecutorRecord, Run
 from fedlab.views import labels, theme, words
 from fedlab.views.branching import draw_branching
 from fedlab.views.drawing import Drawing, card, new_graph, process_frame
@@ -36,9 +36,10 @@ def tree(run: Run) -> Picture:
     return Picture(draw_tree(run))
 
 
-def draw_tree(run: Run) -> Drawing:
+def draw_tree(run: Run, unfolded: range = NO_CLIENTS) -> Drawing:
+    """The first stacks that hold `unfolded` clients have rows of their own in a folded box."""
     roots = small_hierarchy(run)
-    drawing = draw_branching(run, roots) if roots else _Tree(run).drawing
+    drawing = draw_branching(run, roots) if roots else _Tree(run, unfolded).drawing
     if run.executors:
         drawing.subtitle += f" · {count_of(len(run.executors), 'executor')}"
         drawing.subtitle += f" · {count_of(run.counts.total(), 'operation')}"
@@ -46,8 +47,8 @@ def draw_tree(run: Run) -> Drawing:
 
 
 class _Tree:
-    def __init__(self, run: Run) -> None:
-        self.run = run
+    def __init__(self, run: Run, unfolded: range) -> None:
+        self.run, self.unfolded = run, unfolded
         roots = stacks_of(run)
         stacks = [stack for root in roots for stack in root.walk()]
         breadths = [len(level) for level in levels_of(roots)]
@@ -168,13 +169,18 @@ class _Tree:
         if len(chains) <= self.most_members:
             return [[chain] for chain in chains]
         failed = [index for index, chain in enumerate(chains) if any(e.failed for e in chain)]
-        alone = {0, len(chains) - 1, *failed[:3]}
+        asked = [index for index, chain in enumerate(chains) if self._is_unfolded(chain[0])]
+        alone = {0, len(chains) - 1, *failed[:3], *asked[: self.most_members]}
         rows: list[list[Chain]] = []
         for index, chain in enumerate(chains):
             if index in alone or index - 1 in alone:
                 rows.append([])
             rows[-1].append(chain)
         return rows
+
+    def _is_unfolded(self, executor: ExecutorRecord) -> bool:
+        held, asked = executor.positions, self.unfolded
+        return max(held.start, asked.start) < min(held.stop, asked.stop)
 
     def _member(self, chains: list[Chain], stack: Stack) -> str:
         if len(chains) > 1:

@@ -1,80 +1,217 @@
-"""The kernel's half of the explorer."""
+"""The kernel's half of the explorer: what it pushes, what it answers, and how it follows a loop."""
 
+import contextlib
 import dataclasses
-import html
+import gc
+import json
+import queue
+import threading
+import weakref
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
 import fedlab as fl
-from fedlab.notebook.explorer import explore
-from fedlab.records.model import Run
+from fedlab.notebook import explorer
+from fedlab.records.log import RunLog
+from fedlab.records.model import Span
+
+
+@fl.tf_computation(tf.float32)
+def root(x):
+    tf.debugging.assert_greater(x, -10.0, "far too small")
+    return tf.sqrt(x)
+
+
+@fl.federated_computation(fl.type_at_clients(tf.float32))
+def mean_root(readings):
+    return fl.federated_mean(fl.federated_map(root, readings))
 
 
 @pytest.fixture(scope="module")
-def runs():
-    total = fl.federated_computation(lambda x: fl.federated_sum(x), fl.type_at_clients(tf.int32))
-    with fl.contexts.thread_debug(), fl.trace() as trace:
-        total({"ann": 1, "bo": 2})
-        total([1] * 5)
-        total([1] * 1000)
-    return trace.runs
+def trace():
+    with fl.contexts.local(), fl.trace() as trace:
+        mean_root({"ann": 4.0, "bo": 9.0})
+        mean_root({"ann": 4.0, "bo": -1.0})
+        with pytest.raises(fl.ClientError):
+            mean_root({"ann": 4.0, "bo": -99.0})
+        mean_root([-1.0 if client == 777 else 4.0 for client in range(1000)])
+    return trace
 
 
-def test_it_opens_on_the_call_that_it_is_given(runs):
-    widget = explore(runs, runs[1])
-    assert (widget.call, widget.cursor) == (1, 0)
-    assert "round 2" in repr(widget) and len(repr(widget)) < 200
+@pytest.fixture
+def explore():
+    with contextlib.ExitStack() as stack:
+        yield lambda trace, **which: stack.enter_context(contextlib.closing(trace.explore(**which)))
 
 
-def test_the_cursor_picks_the_event_that_is_told(runs):
-    widget = explore(runs, runs[0])
-    for index, event in enumerate(runs[0].events):
-        widget.cursor = index
-        moment = widget.get_state()["_moment"]
-        assert moment["facts"].startswith(event.op)
-        assert ("client bo" in moment["sentence"]) == (event.clients == ("bo",))
+def pushed(widget):
+    return json.loads(widget._pushed)
 
 
-def test_the_cursor_and_the_call_stay_in_range(runs):
-    widget = explore(runs, runs[0])
-    widget.cursor = 10**9
-    assert widget.cursor == len(runs[0].events) - 1
-    widget.cursor = -1
-    assert widget.cursor == 0
-    widget.cursor, widget.call = 5, 99
-    assert (widget.call, widget.cursor) == (2, 0)
+def ask(widget, what, **details):
+    replies = []
+    widget.send = lambda content, buffers: replies.append(json.loads(buffers[0]))
+    widget._reply(widget, {"id": "a", "what": what, "key": widget._call, **details}, [])
+    return replies[0]
 
 
-def test_what_is_sent_to_the_browser_does_not_grow_with_the_events(runs):
-    few, many = (len(str(explore(runs, run).get_state())) for run in (runs[0], runs[2]))
-    assert len(runs[2].events) > 100 * len(runs[0].events)
-    assert many < 2 * few
+def texts(scene, page, step, side, position):
+    cells = [page["cells"][str(field["series"])] for field in scene["steps"][step][side]["fields"]]
+    return [cell.get(str(position), cell.get("-1")) for cell in cells]
 
 
-def test_a_call_without_events_opens_and_says_why(runs):
-    state = explore([], dataclasses.replace(runs[0], events=[])).get_state()
-    assert "no events" in state["_moment"]["sentence"]
-    assert "events dropped" in state["_scene"]["facts"]
-    assert explore([], Run("nothing")).cursor == 0
+def pushes_of(widget):
+    pushes = queue.Queue()
+    widget.observe(lambda change: pushes.put(json.loads(change.new)), "_pushed")
+    return pushes
 
 
-def test_without_executors_it_steps_through_the_federated_steps():
-    total = fl.federated_computation(lambda x: fl.federated_sum(x), fl.type_at_clients(tf.int32))
-    with fl.contexts.reference(), fl.trace() as trace:
-        total([1, 2])
-    widget, sentences = trace.explore(), []
-    scene = widget.get_state()["_scene"]
-    assert (scene["unit"], scene["stops"]) == ("step", 3)
-    for widget.cursor in range(3):
-        moment = widget.get_state()["_moment"]
-        sentences.append(moment["sentence"])
-        for view in ("placements", "calls", "brief"):
-            keys = moment["lit"][view]
-            assert keys and all(f'{key}"' in html.unescape(scene["pictures"][view]) for key in keys)
-    assert sentences == [
-        "Argument x is handed in, as {int32}@CLIENTS.",
-        "Step federated_sum: the clients' values are combined at the server, which gives "
-        "int32@SERVER.",
-        "The result is handed back, as int32@SERVER.",
-    ]
+def test_it_follows_unless_a_round_is_asked_for(trace, explore):
+    latest, second = explore(trace), explore(trace, round=2)
+    assert (latest.round, latest.follow, latest.by, latest.cursor) == (4, True, "step", 0)
+    assert (second.round, second.follow) == (2, False)
+    assert "round 2" in repr(second) and len(repr(second)) < 200
+
+
+def test_a_round_or_client_that_is_not_there_is_refused(trace, explore):
+    widget = explore(trace, round=1)
+    with pytest.raises(ValueError, match="rounds 1 to 4"):
+        widget.round = 9
+    with pytest.raises(ValueError, match="Did you mean 'ann'"):
+        widget.client = "anne"
+    widget.round, widget.client = 4, 12
+    assert (widget.round, widget.client) == (4, 12)
+
+
+def test_the_catalog_marks_errors_and_nans(trace, explore):
+    calls = pushed(explore(trace))["catalog"]["calls"]
+    assert [(round, trouble) for _, trouble, _, round in calls] == [(1, 0), (2, 2), (3, 1), (4, 2)]
+
+
+def test_a_failed_call_opens_at_its_failure(trace, explore):
+    widget = explore(trace, round=3)
+    scene = pushed(widget)["scene"]
+    step = scene["steps"][widget.cursor]
+    assert (step["name"], step["failed"]) == ("root", [[1, 2]])
+    assert "assert_greater" in step["errorLine"]
+    assert "far too small" in scene["values"]["remarks"]["1"]["1"]["error"]
+    assert texts(scene, scene["values"], 1, "input", 1)[0][0] == "-99"
+
+
+def test_a_push_has_the_first_clients_and_the_troubled_and_the_rest_are_asked_for(trace, explore):
+    widget = explore(trace)
+    scene = pushed(widget)["scene"]
+    assert scene["values"]["clients"] == [[0, 20], [777, 778]]
+    assert texts(scene, scene["values"], 1, "output", 777) == [["NaN", "", "NaN", ""]]
+    page = ask(widget, "values", step=1, clients=[500])["answer"]
+    assert texts(scene, page, 1, "output", 500)[0][0] == "2"
+    assert len(widget._pushed) < 150_000
+
+
+def test_the_line_of_a_nan_is_looked_for_only_on_request(explore):
+    with fl.contexts.local(), fl.trace() as trace:
+        mean_root([4.0, -1.0])
+    widget = explore(trace)
+    assert pushed(widget)["scene"]["flaw"]["line"] == ""
+    assert "return tf.sqrt(x)" in ask(widget, "finding")["answer"]["line"]
+
+
+def test_the_source_is_the_whole_federated_function(trace, explore):
+    scene = pushed(explore(trace))["scene"]
+    lines = [row["text"] for row in scene["listing"]]
+    assert lines[scene["steps"][1]["row"] - 1] == "def mean_root(readings):"
+
+
+def test_unfolded_clients_get_rows_and_a_column_of_their_own(explore):
+    with fl.contexts.local(clients_per_thread=1), fl.trace() as trace:
+        mean_root({f"site{number}": 1.0 for number in range(40)})
+    widget = explore(trace)
+    folded = pushed(widget)["scene"]["pictures"]
+    unfolded = ask(widget, "pictures", unfolded=[20, 30])["answer"]
+    for name, client in [("tree", "site25"), ("placements", "site20")]:
+        assert client in unfolded[name]["svg"] and client not in folded[name]["svg"]
+
+
+def test_dropped_values_show_their_norms_and_dropped_calls_say_so(explore):
+    total = fl.federated_computation(
+        lambda x: fl.federated_sum(x), fl.type_at_clients((tf.float32, [40_000]))
+    )
+    with fl.contexts.local(), fl.trace(max_bytes=2**20) as trace:
+        for _ in range(5):
+            total([np.ones(40_000, np.float32)] * 2)
+    widget = explore(trace, round=1)
+    scene = pushed(widget)["scene"]
+    assert texts(scene, scene["values"], 0, "output", 0) == [["dropped", "norm 200", "", "dropped"]]
+    assert "dropped this call" in ask(widget, "scene", key=-1)["fault"]
+
+
+def test_a_retried_call_shows_its_last_attempt_and_keeps_the_events_of_both(trace, explore):
+    lost, good = trace.runs[2:]
+    retried = dataclasses.replace(
+        good,
+        steps=lost.steps + good.steps,
+        events=lost.events + good.events,
+        executors=lost.executors | good.executors,
+        spans=[Span("invoke", lost.start, lost.end, "a lost worker"), *good.spans],
+    )
+    scene = pushed(explore(fl.Trace(RunLog.of([retried]))))["scene"]
+    assert len(scene["steps"]) == len(good.steps) and "a lost worker" in scene["notes"][0]
+    assert set(scene["events"]["step"][: len(lost.events)]) == {-1, -2}
+
+
+def test_a_loop_is_pushed_from_another_thread_and_its_last_round_arrives(explore):
+    with fl.contexts.local(), fl.trace() as trace:
+        widget = explore(trace)
+        assert widget.round is None and pushed(widget)["catalog"]["calls"] == []
+        pushes, threads = pushes_of(widget), []
+        widget.observe(lambda _: threads.append(threading.current_thread()), "_pushed")
+        for _ in range(30):
+            mean_root([1.0])
+    while len((push := pushes.get(timeout=30))["catalog"]["calls"]) < 30:
+        pass
+    assert push["key"] == push["catalog"]["calls"][-1][0]
+    assert threading.current_thread() not in threads and len(threads) < 30
+
+
+def test_a_fault_in_the_view_is_shown_and_breaks_no_call(explore, monkeypatch):
+    with fl.contexts.local(), fl.trace() as trace:
+        pushes = pushes_of(explore(trace))
+        with monkeypatch.context() as patch:
+            patch.setattr(explorer, "describe_scene", lambda *_: 1 / 0)
+            assert mean_root([4.0]) == 2.0
+            assert "ZeroDivisionError" in pushes.get(timeout=30)["fault"]
+        assert mean_root([9.0]) == 3.0
+        assert "scene" in pushes.get(timeout=30)
+
+
+def test_a_widget_that_is_off_the_page_rests_until_it_is_back(explore):
+    with fl.contexts.local(), fl.trace() as trace:
+        widget = explore(trace)
+        pushes = pushes_of(widget)
+        widget._view_count = 1
+        widget._view_count = 0
+        mean_root([1.0])
+    assert widget._follower._timer is None and pushes.empty()
+    widget._view_count = 1
+    assert len(pushes.get(timeout=30)["catalog"]["calls"]) == 1
+
+
+def test_it_keeps_alive_neither_dropped_events_nor_itself_once_closed(trace):
+    class Events(list):
+        """A list to which there can be a weak reference."""
+
+    log = RunLog(2**20)
+    first = log.add(dataclasses.replace(trace.runs[0], events=Events(trace.runs[0].events)))
+    events, widget = weakref.ref(first.events), fl.Trace(log).explore()
+    widget._follower.is_wanted = False
+    del first
+    for _ in range(50):
+        log.add(trace.runs[0])
+    gc.collect()
+    assert events() is None
+    widget.close()
+    widget = weakref.ref(widget)
+    gc.collect()
+    assert widget() is None and not log._watchers

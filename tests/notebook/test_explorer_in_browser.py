@@ -1,246 +1,303 @@
 """The explorer in a real JupyterLab. The tests share one server, kernel and page."""
 
-import json
 import os
-import secrets
-import shutil
-import subprocess
-import sys
-import time
-from pathlib import Path
+import re
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-CELLS = [
-    """
+from benchmarks.explorer import find_chromium, jupyter_lab
+
+MARKUP = "<img src=x>"
+SETUP = """
+import asyncio, contextlib, dataclasses, os, time
 import tensorflow as tf
 import fedlab as fl
-from fedlab.notebook.explorer import explore
+from fedlab.records.log import RunLog
 
 @fl.tf_computation(tf.float32)
 def root(x):
-    tf.debugging.assert_non_negative(x)
-    return tf.sqrt(x)
+    tf.debugging.assert_greater(x, -10.0, "<img src=y> is too small")
+    return {"<img src=z>": tf.sqrt(x), "word": tf.constant("<img src=w>")}
+
+@fl.tf_computation(tf.float32)
+def tell(x):
+    tf.print("<img src=p> saw", x)
+    return x
 
 @fl.federated_computation(fl.type_at_clients(tf.float32))
 def mean_root(readings):
-    return fl.federated_mean(fl.federated_map(root, readings))
+    roots = fl.federated_map(root, readings)
+    return fl.federated_mean(roots[0])
 
-with fl.contexts.local(), fl.trace() as trace:
-    try:
-        mean_root({"ann": 4.0, "bo": -1.0})
-    except fl.ClientError:
-        pass
-    mean_root({"ann": 4.0, "<img src=x>": 9.0})
-run = trace.runs[1]
-widget = explore(trace.runs, run)
-widget
-""",
-    'print("cursor is", widget.cursor)',
-    """
-widget.cursor = next(
-    index for index, event in enumerate(run.events)
-    if event.clients == ("<img src=x>",) and event.op == "create_call" and event.label == "root"
-    and run.executors[event.executor].kind == "EagerTFExecutor"
-)
-""",
-    "from fedlab.views.tree import tree\ntree(run)",
-]
+def record(context, *rounds):
+    with context, fl.trace() as trace:
+        for readings in rounds:
+            with contextlib.suppress(fl.ClientError):
+                mean_root(readings)
+    return trace
+
+rounds = ({"ann": 4.0, "<img src=x>": x} for x in (9.0, -99.0, -1.0, -1.0, 16.0))
+trace = record(fl.contexts.local(), *rounds)
+"""
 
 
 @pytest.fixture(scope="module")
-def chromium():
-    names = ("chromium", "chromium-browser", "google-chrome")
-    path = next(filter(None, map(shutil.which, names)), None)
-    if path is None:
+def lab():
+    chromium = find_chromium()
+    if chromium is None:
         stop = pytest.fail if os.environ.get("CI") else pytest.skip
         stop("The explorer's browser tests need chromium on the PATH.")
-    return path
+    with jupyter_lab(chromium) as lab:
+        expect.set_options(timeout=5_000)
+        lab.run(SETUP)
+        yield lab
 
 
-def write_notebook(path):
-    blank = {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": None}
-    cells = [{**blank, "id": f"c{i}", "source": source.strip()} for i, source in enumerate(CELLS)]
-    metadata = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
-    notebook = {"cells": cells, "metadata": metadata, "nbformat": 4, "nbformat_minor": 5}
-    path.write_text(json.dumps(notebook))
+class Shown:
+    def __init__(self, lab, code):
+        self.root, self.keyboard = lab.show(code), lab.page.keyboard
 
+    def __getitem__(self, selector):
+        """`"tree lit"` is the lit part of that picture, and other words are classes."""
+        names = selector.split()
+        views = ("tree", "placements", "calls")
+        parts = [f".fedlab-paper[data-view={n}]" if n in views else f".fedlab-{n}" for n in names]
+        return self.root.locator(" ".join(parts))
 
-def write_settings(folder):
-    """Every cell stays in the page, and nothing asks the network for news."""
-    settings = {
-        "notebook-extension/tracker": {"windowingMode": "none"},
-        "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
-    }
-    for plugin, values in settings.items():
-        file = folder / "@jupyterlab" / f"{plugin}.jupyterlab-settings"
-        file.parent.mkdir(parents=True)
-        file.write_text(json.dumps(values))
+    def click(self, name):
+        self.root.get_by_role("button", name=name, exact=True).click()
 
+    def click_text(self, view, text):
+        self[view].locator("text").get_by_text(text, exact=True).first.click()
 
-def wait_for_address(server, home):
-    deadline = time.monotonic() + 90
-    while server.poll() is None and time.monotonic() < deadline:
-        for file in (home / "runtime").glob("jpserver-*.json"):
-            if (text := file.read_text()).endswith("}"):
-                return json.loads(text)["url"]
-        time.sleep(0.1)
-    pytest.fail(f"JupyterLab did not start:\n{(home / 'log').read_text()}")
+    def field(self, label):
+        return self.root.get_by_label(label, exact=True)
 
+    def press(self, *keys):
+        self.root.focus()
+        for key in keys:
+            self.keyboard.press(key)
 
-@pytest.fixture(scope="module")
-def notebook_url(chromium, tmp_path_factory):
-    home = tmp_path_factory.mktemp("lab")
-    write_notebook(home / "explore.ipynb")
-    write_settings(home / "settings")
-    token = secrets.token_hex()
-    environment = {
-        **os.environ,
-        "JUPYTER_TOKEN": token,
-        "JUPYTER_CONFIG_DIR": str(home / "config"),
-        "JUPYTER_DATA_DIR": str(home / "data"),
-        "JUPYTER_RUNTIME_DIR": str(home / "runtime"),
-        "JUPYTERLAB_SETTINGS_DIR": str(home / "settings"),
-        "JUPYTERLAB_WORKSPACES_DIR": str(home / "workspaces"),
-        "IPYTHONDIR": str(home / "ipython"),
-        "PYTHONPATH": str(Path(__file__).parents[2]),
-    }
-    options = ["--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0"]
-    options += ["--LabApp.extension_manager=readonly", "--LabApp.expose_app_in_browser=True"]
-    with open(home / "log", "w") as log:
-        command = [sys.executable, "-m", "jupyterlab", *options]
-        server = subprocess.Popen(command, cwd=home, env=environment, stdout=log, stderr=log)
-    try:
-        yield f"{wait_for_address(server, home)}lab/tree/explore.ipynb?token={token}"
-    finally:
-        server.terminate()
-        server.wait(60)
-
-
-@pytest.fixture(scope="module")
-def page(chromium, notebook_url):
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        page = browser.new_page(viewport={"width": 1366, "height": 768})
-        expect.set_options(timeout=30_000)
-        page.goto(notebook_url)
-        page.wait_for_function(
-            "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status"
-            " === 'idle'",
-            timeout=120_000,
-        )
-        run_cell(page, 0)
-        expect(page.locator(".fedlab-explorer")).to_be_visible(timeout=120_000)
-        yield page
-        browser.close()
+    def row(self, name):
+        return self["row"].filter(has=self.root.page.locator("th", has_text=name))
 
 
 @pytest.fixture
-def explorer(page):
-    """The widget, at the first event of the call that succeeded."""
-    widget = page.locator(".fedlab-explorer")
-    widget.locator(".fedlab-picker").select_option(index=1)
-    wait_for_kernel(widget)
-    widget.get_by_role("button", name="All three").click()
-    widget.locator(".fedlab-slider").fill("0")
-    expect(widget.locator(".fedlab-position")).to_contain_text("event 1 of")
-    wait_for_kernel(widget)
-    return widget
+def show(lab):
+    yield lambda code="trace.explore()": Shown(lab, code)
+    assert lab.page.locator(".fedlab-fault").all_text_contents() == [""]
 
 
-def wait_for_kernel(explorer):
-    expect(explorer.locator(".fedlab-words")).to_have_attribute("aria-busy", "false")
+def test_one_cursor_drives_every_pane(show):
+    it = show()
+    it.click("All three")
+    it.click("Next (→)")
+    expect(it["position"]).to_have_text("step 2 of 5")
+    expect(it["sentence"]).to_contain_text("root runs on each client")
+    expect(it["placements lit"].first).to_contain_text("root")
+    expect(it["calls lit"]).to_contain_text("root")
+    expect(it["tree lit"].filter(has_text="EagerTFExecutor")).to_have_count(2)
+    expect(it["listing lit"]).to_contain_text("roots = fl.federated_map(root, readings)")
+    expect(it["listing"]).to_contain_text("def mean_root(readings):")
+    expect(it.row("ann").locator("td")).to_contain_text(["4", "<img src=z> 2"])
+    bar = it["steps"].locator("rect", has_text=re.compile("^root$"))
+    expect(it["steps mark"]).to_have_attribute("x", bar.get_attribute("x"))
+    expect(it["threads"]).to_contain_text("fedlab-clients-1")
+    assert it.root.bounding_box()["height"] <= 700
 
 
-def run_cell(page, index):
-    page.evaluate(
-        """index => {
-            jupyterapp.shell.currentWidget.content.activeCellIndex = index;
-            return jupyterapp.commands.execute("notebook:run-cell");
-        }""",
-        index,
+def test_keys_slider_and_play_move_the_cursor_and_stop_at_the_ends(show):
+    it = show()
+    it.press("ArrowLeft", "ArrowRight", "ArrowRight")
+    expect(it["position"]).to_have_text("step 3 of 5")
+    it.press("End", "ArrowRight")
+    expect(it["position"]).to_have_text("step 5 of 5")
+    it["slider"].fill("3")
+    expect(it["position"]).to_have_text("step 4 of 5")
+    it.click("Play")
+    expect(it["position"]).to_have_text("step 5 of 5")
+    expect(it["play"]).to_have_text("Play")
+
+
+def test_python_and_the_page_share_the_cursor(lab, show):
+    it = show()
+    lab.run("widget.round, widget.cursor, widget.client = 1, 1, 'ann'")
+    expect(it.field("Round")).to_have_value("1")
+    expect(it.field("Client")).to_have_value("ann")
+    expect(it["sentence"]).to_contain_text("root runs")
+    it.press("PageDown", "Escape", "Home")
+    expect(it["sentence"]).to_contain_text("Argument readings")
+    expect(it["notice"]).to_contain_text("ClientError")
+    state = "print(widget.round, widget.cursor, widget.client, widget.follow)"
+    assert any(lab.run(state) == "2 0 None False" for _ in range(50))
+
+
+def test_a_click_on_any_node_moves_the_cursor(show):
+    it = show()
+    it.click("All three")
+    it.click_text("calls", "federated_mean")
+    expect(it["sentence"]).to_contain_text("combined at the server")
+    it.click_text("placements", "root")
+    expect(it["sentence"]).to_contain_text("root runs")
+    expect(it.field("Client")).to_have_value("ann")
+    it.click_text("tree", "FederatingExecutor")
+    expect(it["sentence"]).to_contain_text("For step root: FederatingExecutor")
+    it["steps"].locator("rect", has_text="federated_mean").click(force=True)
+    expect(it["position"]).to_have_text("step 4 of 5")
+    it["listing"].get_by_text("roots = ").click()
+    expect(it["position"]).to_have_text("step 2 of 5")
+
+
+def test_filters_leave_one_operation_and_its_bar_can_be_clicked(show):
+    it = show()
+    it.press("ArrowRight")
+    it.field("Executor").select_option(label="EagerTFExecutor")
+    it.field("Operation").select_option("create_call")
+    it.field("Client").fill(MARKUP)
+    sentence = f"EagerTFExecutor of client {MARKUP} calls root"
+    expect(it["sentence"]).to_contain_text(sentence)
+    expect(it["position"]).to_have_text("operation 1 of 1")
+    expect(it["tree lit"]).to_have_count(1)
+    bar = it["event"].bounding_box()
+    it.press("Escape", "Home")
+    expect(it["sentence"]).to_contain_text("For the whole call")
+    it.root.page.mouse.click(bar["x"] + 0.8, bar["y"] + bar["height"] / 2)
+    expect(it["sentence"]).to_contain_text(f"EagerTFExecutor of client {MARKUP}")
+
+
+def test_it_jumps_to_an_error_and_to_each_nan_and_markup_stays_text(show):
+    it = show()
+    it.click("✗ Error")
+    expect(it.field("Round")).to_have_value("2")
+    expect(it["error"]).to_contain_text("<img src=y> is too small")
+    expect(it["inner"]).to_contain_text("tf.debugging.assert_greater")
+    it.press("n")
+    expect(it.field("Round")).to_have_value("3")
+    expect(it.field("Client")).to_have_value(MARKUP)
+    expect(it["inner"]).to_contain_text("NaN made by Sqrt")
+    expect(it.row(MARKUP)).to_contain_text("<img src=z> NaNword '<img src=w>'")
+    expect(it.root.locator("img")).to_have_count(0)
+    it.press("n")
+    expect(it.field("Round")).to_have_value("4")
+
+
+def test_printed_lines_are_under_their_client(lab, show):
+    lab.run("""
+floats = fl.type_at_clients(tf.float32)
+mapped = fl.federated_computation(lambda x: fl.federated_map(tell, x), floats)
+with fl.contexts.local(), fl.trace() as printing:
+    mapped([1.0, 2.0])
+""")
+    it = show("printing.explore()")
+    it.press("ArrowRight")
+    expect(it["printed"]).to_have_text(["<img src=p> saw 1", "<img src=p> saw 2"])
+
+
+def test_pictures_and_the_timeline_zoom_and_pan(show):
+    it = show()
+    width = it["placements"].locator("svg").bounding_box()["width"]
+    it.click("Zoom into the picture")
+    it.click("Zoom into the picture")
+    before = it["placements"].locator("svg").bounding_box()
+    assert before["width"] == pytest.approx(2.25 * width, rel=0.01)
+    ends = {"source_position": {"x": 200, "y": 100}, "target_position": {"x": 150, "y": 100}}
+    it["placements"].drag_to(it["placements"], **ends)
+    assert it["placements"].locator("svg").bounding_box()["x"] == pytest.approx(
+        before["x"] - 50, abs=1
     )
-    return page.locator(".jp-Notebook .jp-Cell").nth(index).locator(".jp-OutputArea")
+    expect(it["position"]).to_have_text("step 1 of 5")
+    it.click("Zoom into the timeline")
+    expect(it["timeline extent"]).to_contain_text(" from ")
+    window = it["timeline extent"].text_content()
+    ends = {"source_position": {"x": 600, "y": 9}, "target_position": {"x": 300, "y": 9}}
+    it["lanes"].drag_to(it["lanes"], **ends)
+    expect(it["timeline extent"]).not_to_have_text(window)
 
 
-def lit(explorer, view):
-    return explorer.locator(f".fedlab-pane[data-view={view}] .fedlab-lit")
+def test_a_range_of_clients_unfolds(show):
+    it = show(
+        "record(fl.contexts.local(clients_per_thread=1), [*map(float, range(300))]).explore()"
+    )
+    it.click("200…299")
+    it.click("240…259")
+    expect(it["row"]).to_have_count(20)
+    expect(it.row("251").locator("td")).to_have_text("251")
+    it.click("Executors")
+    expect(it["tree"]).to_contain_text("client 245")
+    it.click("‹ all 300 clients")
+    it.click_text("tree", "… 98 more")
+    expect(it["tree"]).to_contain_text(re.compile("client [12]?0?7 "))
 
 
-def test_it_opens_with_three_pictures_and_the_root_at_work(explorer):
-    expect(explorer.locator(".fedlab-paper svg:visible")).to_have_count(3)
-    expect(lit(explorer, "tree")).to_contain_text("ReferenceResolvingExecutor")
-    expect(explorer.locator(".fedlab-sentence")).to_contain_text("ReferenceResolvingExecutor")
+def test_it_follows_a_loop_and_steps_while_the_kernel_is_busy(lab, show, tmp_path):
+    lab.run("block = fl.trace(); live = block.__enter__()")
+    it = show("live.explore()")
+    expect(it["sentence"]).to_contain_text("Each call appears here")
+    lab.start(f"""
+for reading in range(1, 21):
+    mean_root([float(reading)])
+while not os.path.exists({str(tmp_path / "go")!r}):
+    time.sleep(0.02)
+mean_root([1.0])
+block.__exit__(None, None, None)
+""")
+    try:
+        expect(it.field("Round")).to_have_value("20")
+        it.press("ArrowRight")
+        expect(it["row"].locator("td").first).to_have_text("20")
+    finally:
+        (tmp_path / "go").touch()
+        lab.finish()
+    expect(it["total"]).to_have_text("of 21")
+    expect(it.field("Round")).to_have_value("20")
+    it.click("Follow")
+    expect(it.field("Round")).to_have_value("21")
+    show()
+    assert any(
+        lab.run("print(live._log._watchers[0].__self__.is_wanted)") == "False" for _ in range(50)
+    )
 
 
-def test_all_three_are_legible_and_whole_on_a_laptop(explorer):
-    measure = """papers => papers.map(paper => {
-        const svg = paper.querySelector("svg");
-        return [svg.clientWidth / svg.viewBox.baseVal.width, svg.clientWidth / paper.clientWidth];
-    })"""
-    for pixels_per_point, filled in explorer.locator(".fedlab-paper").evaluate_all(measure):
-        assert pixels_per_point > 0.85 and 0.6 < filled <= 1.01
+def test_the_reference_context_has_steps_alone(show):
+    it = show("record(fl.contexts.reference(), [4.0]).explore()")
+    it.press("ArrowRight")
+    expect(it["row"]).to_contain_text("<img src=z> 2")
+    expect(it.root.get_by_role("button", name="Operations")).to_be_disabled()
 
 
-def test_the_calls_have_their_source_lines_in_their_own_tab(explorer):
-    calls = explorer.locator(".fedlab-pane[data-view=calls] svg")
-    expect(calls).not_to_contain_text("line ")
-    explorer.get_by_role("button", name="Calls").click()
-    expect(calls).to_contain_text("line ")
+def test_executors_driven_by_hand_have_operations_alone(lab, show):
+    lab.run("""
+with fl.trace() as by_hand:
+    value = await fl.framework.EagerTFExecutor().create_value(1.0, tf.float32)
+    await value.compute()
+""")
+    it = show("by_hand.explore()")
+    it.press("End")
+    expect(it["sentence"]).to_contain_text("EagerTFExecutor hands back")
+    expect(it["tree lit"]).to_have_count(1)
 
 
-def test_buttons_keys_and_slider_move_the_kernels_cursor(page, explorer):
-    position = explorer.locator(".fedlab-position")
-    explorer.locator(".fedlab-slider").fill("10")
-    explorer.locator(".fedlab-next").click()
-    expect(position).to_contain_text("event 12 of")
-    for key in ("ArrowRight", "ArrowRight", "ArrowRight", "ArrowLeft"):
-        page.keyboard.press(key)
-    expect(position).to_contain_text("event 14 of")
-    explorer.locator(".fedlab-previous").click()
-    expect(position).to_contain_text("event 13 of")
-    wait_for_kernel(explorer)
-    expect(run_cell(page, 1)).to_contain_text("cursor is 12")
+def test_a_call_whose_events_were_dropped_still_steps(show):
+    it = show("fl.Trace(RunLog.of([dataclasses.replace(trace.runs[0], events=[])])).explore()")
+    it.press("ArrowRight")
+    it.click("Executors")
+    expect(it["notice"]).to_contain_text("dropped")
+    expect(it["tree lit"]).to_have_count(6)
 
 
-def test_the_cursor_stops_at_both_ends(page, explorer):
-    explorer.locator(".fedlab-slider").focus()
-    page.keyboard.press("ArrowLeft")
-    expect(explorer.locator(".fedlab-position")).to_contain_text("event 1 of")
-    page.keyboard.press("End")
-    page.keyboard.press("ArrowRight")
-    total = int(explorer.locator(".fedlab-slider").get_attribute("max")) + 1
-    expect(explorer.locator(".fedlab-position")).to_have_text(f"event {total} of {total}")
-    wait_for_kernel(explorer)
-
-
-def test_a_cursor_set_in_python_lights_all_three_and_markup_stays_text(page, explorer):
-    run_cell(page, 2)
-    expect(explorer.locator(".fedlab-sentence")).to_contain_text("client <img src=x> calls root")
-    expect(lit(explorer, "tree")).to_contain_text("EagerTFExecutor")
-    expect(lit(explorer, "tree").locator("polygon")).to_have_css("fill", "rgb(255, 244, 92)")
-    expect(lit(explorer, "placements").first).to_contain_text("root")
-    expect(lit(explorer, "calls")).to_contain_text("root")
-    expect(explorer.locator("img")).to_have_count(0)
-
-
-def test_the_picker_opens_another_call(explorer):
-    explorer.locator(".fedlab-slider").fill("5")
-    wait_for_kernel(explorer)
-    explorer.locator(".fedlab-picker").select_option(label="mean_root, round 1 ✗ failed")
-    expect(explorer.locator(".fedlab-error")).to_contain_text("'bo'")
-    expect(explorer.locator(".fedlab-position")).to_contain_text("event 1 of")
-    expect(explorer.locator(".fedlab-pane[data-view=tree]")).to_contain_text("CLIENT bo")
-
-
-def test_a_tab_shows_one_picture_alone(explorer):
-    explorer.get_by_role("button", name="Placements").click()
-    expect(explorer.locator(".fedlab-pane:visible")).to_have_attribute("data-view", "placements")
-
-
-def test_a_static_picture_loads_and_brings_no_noise(page):
-    output = run_cell(page, 3)
-    expect(output.locator("img")).to_be_visible()
+def test_a_static_picture_loads_and_brings_no_noise(lab, show):
+    show()
+    lab.run("trace.tree()")
+    output = lab.page.locator(".jp-Notebook .jp-Cell").nth(1).locator(".jp-OutputArea")
     assert output.locator("img").evaluate("image => image.decode().then(() => image.naturalWidth)")
     expect(output.locator(".jp-OutputArea-child")).to_have_count(1)
+
+
+def test_the_pictures_turn_dark_with_the_theme(lab, show):
+    paper = show()["placements"].locator("polygon").first
+    expect(paper).to_have_css("fill", "rgb(255, 255, 255)")
+    lab.page.evaluate(
+        "jupyterapp.commands.execute('apputils:change-theme', {theme: 'JupyterLab Dark'})"
+    )
+    expect(paper).to_have_css("fill", "rgb(20, 23, 27)")

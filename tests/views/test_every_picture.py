@@ -6,7 +6,7 @@ import pytest
 
 from fedlab.records.model import Run, Span
 from fedlab.views.calls import calls, draw_brief_calls, draw_calls
-from fedlab.views.narration import narrate, narrate_step
+from fedlab.views.narration import action, narrate_step
 from fedlab.views.picture import Picture
 from fedlab.views.placements import draw_placements, placements
 from fedlab.views.tree import draw_tree, tree
@@ -40,10 +40,8 @@ def test_events_light_parts_that_are_in_the_picture(any_call, draw, seen):
 
 
 def test_every_event_is_told_in_one_line(any_call):
-    steps = {step.id: step for step in any_call.steps}
     for event in any_call.events[:2000]:
-        sentence = narrate(event, any_call, steps.get(event.step))
-        assert any_call.executors[event.executor].kind in sentence
+        sentence = action(event)
         assert sentence.isprintable() and len(sentence) < 400
         assert ("failed" in sentence) == bool(event.error)
 

@@ -1,0 +1,181 @@
+// The bars above the panes: the round, the cursor, the filters and the sentence.
+
+import { button, clamp, count, make, offer, sign, text } from "./dom.js";
+import { filterGroup } from "./filters.js";
+import { FAILED, FLAWED } from "./session.js";
+
+const PLAY_PAUSES = { step: 1100, operation: 250 };
+
+export function roundBar(session, toggleFullScreen) {
+  const ofName = (name) => session.entries.filter((entry) => entry.name === name);
+  const siblings = () => ofName(session.entry?.name ?? session.entries.at(-1)?.name);
+  const turn = (by) => {
+    const entries = siblings();
+    const entry = entries[clamp(entries.indexOf(session.entry) + by, 0, entries.length - 1)];
+    if (entry) session.pick(entry.key);
+  };
+  const computation = make("select", "computation", { ariaLabel: "Computation" });
+  computation.onchange = () => session.pick(ofName(Number(computation.value)).at(-1).key);
+  const title = text("strong", "title", "");
+  const round = make("input", "round", { type: "number", ariaLabel: "Round", min: 1 });
+  round.onchange = () => {
+    const away = (entry) => Math.abs(entry.round - round.valueAsNumber);
+    const isKnown = round.value && siblings().length;
+    const nearest = isKnown && siblings().reduce((a, b) => (away(b) < away(a) ? b : a));
+    if (nearest) session.pick(nearest.key);
+    round.value = session.entry?.round ?? "";
+  };
+  const total = text("span", "total", "");
+  const rounds = make("span", "group", {}, [
+    sign("", "‹", "Previous round (Page Up)", () => turn(-1)),
+    "round",
+    round,
+    total,
+    sign("", "›", "Next round (Page Down)", () => turn(1)),
+  ]);
+  const facts = text("span", "facts", "");
+  const jump = (trouble, face, noun) =>
+    button("jump", face, `Go to the first ${noun}, and again for the next`, () =>
+      session.jump(trouble),
+    );
+  const jumps = [
+    [FAILED, jump(FAILED, "✗ Error", "error (E)")],
+    [FLAWED, jump(FLAWED, "▲ NaN", "NaN or Inf (N)")],
+  ];
+  const follow = button("follow", "Follow", "Show each new call", () =>
+    session.setFollow(!session.follow),
+  );
+  follow.hidden = !session.host.isLive;
+  const screen = sign("", "⤢", "Full screen", toggleFullScreen);
+  const parts = [
+    title,
+    computation,
+    rounds,
+    facts,
+    ...jumps.map(([, each]) => each),
+    follow,
+    screen,
+  ];
+
+  let shownRound;
+  function update() {
+    const { entry, names, entries } = session;
+    title.textContent = names[0] ?? "No calls yet";
+    [title.hidden, computation.hidden] = [names.length > 1, names.length <= 1];
+    const distinct = (name, at) => (names.indexOf(name) < at ? `${name} (${at + 1})` : name);
+    offer(
+      computation,
+      names.map((name, at) => [at, distinct(name, at)]),
+      entry?.name ?? "",
+    );
+    rounds.hidden = !entries.length;
+    if (shownRound !== entry?.round) round.value = (shownRound = entry?.round) ?? "";
+    total.textContent = `of ${count(siblings().at(-1)?.round ?? 0)}`;
+    facts.textContent = facts.title = session.call?.facts ?? "";
+    for (const [trouble, each] of jumps)
+      each.disabled = !entries.some((one) => one.trouble & trouble);
+    follow.ariaPressed = session.follow;
+  }
+  return { element: make("div", "bar", {}, parts), update, turn };
+}
+
+export function cursorBar(session) {
+  let timer = null;
+  const isAtEnd = () => session.index >= session.stops.at(-1) || !session.stops.length;
+  const pause = () => {
+    clearTimeout(timer);
+    timer = null;
+  };
+  const playOn = () => {
+    const advance = () => {
+      session.moveBy(1);
+      if (isAtEnd()) pause();
+      else playOn();
+      session.changed();
+    };
+    timer = setTimeout(advance, PLAY_PAUSES[session.by]);
+  };
+  const togglePlay = () => {
+    if (timer) pause();
+    else {
+      session.moveToRank(isAtEnd() ? 0 : session.rank);
+      playOn();
+    }
+    session.changed();
+  };
+  const play = button("play", "", "Play or pause (Space)", togglePlay);
+  const previous = sign("previous", "‹", "Previous (←)", () => session.moveBy(-1));
+  const next = sign("next", "›", "Next (→)", () => session.moveBy(1));
+  const slider = make("input", "slider", { type: "range", min: 0, ariaLabel: "Position" });
+  slider.oninput = () => session.moveToRank(slider.valueAsNumber);
+  const position = text("span", "position", "");
+  const units = {
+    step: button("", "Steps", "Step by federated operator", () => session.stepBy("step")),
+    operation: button("", "Operations", "Step by executor operation", () =>
+      session.stepBy("operation"),
+    ),
+  };
+  const filters = filterGroup(session);
+  const unitGroup = make("span", "choice", {}, Object.values(units));
+  const parts = [play, previous, next, slider, position, unitGroup, filters.element];
+
+  function update() {
+    const { stops, rank, by, call, size } = session;
+    slider.max = Math.max(0, stops.length - 1);
+    slider.value = rank;
+    const isOnStop = stops[rank] === session.index;
+    const place = `${by} ${isOnStop ? count(rank + 1) : "–"} of ${count(stops.length)}`;
+    position.textContent = stops.length ? place : size ? "none match" : `no ${by}s`;
+    position.title = stops.length < size ? `${count(size)} without the filters` : "";
+    play.textContent = timer ? "Pause" : "Play";
+    // A button that is truly disabled would lose the focus, and the keys with it.
+    previous.ariaDisabled = rank === 0;
+    next.ariaDisabled = isAtEnd();
+    units.step.disabled = !call?.steps.length;
+    units.operation.disabled = !call?.eventCount;
+    for (const [unit, each] of Object.entries(units)) each.ariaPressed = unit === by;
+    filters.update();
+  }
+  return { element: make("div", "bar", {}, parts), update, togglePlay, pause };
+}
+
+export function sentenceBar(session) {
+  const sentence = make("span", "sentence");
+  const detail = make("span", "detail");
+  const notice = make("div", "notice", { role: "status" });
+  const words = make("div", "words", { ariaLive: "polite" }, [sentence, " ", detail]);
+
+  function tell() {
+    const { call, index, by, entries, host } = session;
+    const empty = host.isLive ? "Each call appears here as it ends." : "This trace is empty.";
+    if (!call) return { sentence: entries.length ? "" : empty };
+    if (index === null)
+      return { sentence: call.needEvents() || "This call has nothing to step through." };
+    return by === "step" ? call.tellStep(index) : call.tellEvent(index);
+  }
+
+  function update() {
+    const { call, step, client, position, dropped } = session;
+    const told = tell();
+    sentence.textContent = sentence.title = told.sentence;
+    detail.textContent = told.detail ?? "";
+    const isAtFlaw = Boolean(call?.flaw) && call.flaw.step === step;
+    const isTold = call?.steps[step]?.hasError;
+    const trouble = isAtFlaw
+      ? `▲ ${call.flaw.text}`
+      : call?.error && !isTold
+        ? `✗ ${call.error}`
+        : "";
+    const notes = [
+      session.notice,
+      call && client !== null && position === null && `This call has no client “${client}”.`,
+      trouble,
+      ...(call?.notes ?? []),
+      dropped > 0 &&
+        `The trace dropped its ${count(dropped)} oldest calls to stay within max_bytes.`,
+    ];
+    notice.textContent = notice.title = notes.filter(Boolean).join(" ");
+    notice.classList.toggle("fedlab-bad", Boolean(trouble));
+  }
+  return { element: make("div", "story", {}, [words, notice]), update };
+}

@@ -1,0 +1,223 @@
+// Where the time went: the steps, and below them a band for each thread of each process.
+
+import { clamp, duration, gestures, make, pane, reveal, shape, text, zoomButtons } from "./dom.js";
+
+const STEP_BAND = 18;
+const THINNEST_BAND = 13;
+const ROW_HEIGHT = 2.5;
+const NAMES_WIDTH = 170;
+const SHORTEST_WINDOW = 20; // In microseconds, as all times are.
+
+export class Timeline {
+  constructor(session) {
+    Object.assign(this, { session, window: null });
+    this.steps = shape("svg", { class: "fedlab-steps", height: STEP_BAND });
+    this.threads = shape("svg", { class: "fedlab-threads" });
+    this.scroller = make("div", "scroller", {}, [this.threads]);
+    this.extent = text("span", "extent", "");
+    const fit = () => this.show(0, Infinity);
+    const zooms = zoomButtons("timeline", (factor) => this.zoom(factor), fit);
+    const body = make("div", "lanes", {}, [this.steps, this.scroller]);
+    this.element = pane("timeline", ["Timeline", this.extent, zooms], [body]);
+    gestures(body, {
+      pan: (right, down) => {
+        this.scroller.scrollTop -= down;
+        this.show(this.from - right / this.scale, this.length);
+      },
+      zoom: (factor, at) => this.zoom(factor, this.timeAt(at)),
+      click: (event) => this.click(event),
+    });
+  }
+
+  show(from, length) {
+    const shown = clamp(length, SHORTEST_WINDOW, this.whole);
+    this.window = shown < this.whole ? [clamp(from, 0, this.whole - shown), shown] : null;
+    this.session.changed();
+  }
+
+  zoom(factor, around) {
+    const current = this.current();
+    const isInView = current && current[0] >= this.from && current[0] <= this.from + this.length;
+    around ??= isInView ? current[0] : this.from + this.length / 2;
+    this.show(around - (around - this.from) / factor, this.length / factor);
+  }
+
+  timeAt({ clientX }) {
+    return this.from + (clientX - this.steps.getBoundingClientRect().x - NAMES_WIDTH) / this.scale;
+  }
+
+  current() {
+    const { call, event, step } = this.session;
+    if (event !== null) return [call.events.start[event], call.events.length[event]];
+    return step === null ? null : [call.steps[step].start, call.steps[step].length];
+  }
+
+  update() {
+    const { call, by, index, position, executor, op } = this.session;
+    if (!call)
+      return [this.steps, this.threads, this.extent].forEach((each) => each.replaceChildren());
+    const missing = call.needEvents();
+    if (call !== this.call || call.events !== this.events) this.measure(call);
+    const moment = `${by} ${index}`;
+    const isMoved = moment !== this.moment;
+    this.moment = moment;
+    const [start, length] = this.current() ?? [];
+    if (isMoved && this.window && (start + length < this.from || start > this.from + this.length)) {
+      this.window = [clamp(start - this.length / 4, 0, this.whole - this.length), this.length];
+    }
+    [this.from, this.length] = this.window ?? [0, this.whole];
+    this.width = this.scroller.clientWidth;
+    this.scale = Math.max(1, this.width - NAMES_WIDTH - 6) / this.length;
+    const view = JSON.stringify([
+      this.from,
+      this.length,
+      this.width,
+      position,
+      executor,
+      by === "operation" && op,
+    ]);
+    if (view !== this.view) this.drawBars();
+    this.view = view;
+    const none = call.events?.step.length ? "" : missing || "This call has no executor operations.";
+    const shown = this.window
+      ? `${duration(this.length)} from ${duration(this.from)} on`
+      : duration(this.whole);
+    this.extent.textContent = [shown, none].filter(Boolean).join(" · ");
+    this.drawCursor(isMoved);
+  }
+
+  measure(call) {
+    if (call !== this.call) this.window = null;
+    Object.assign(this, { call, events: call.events, view: null });
+    const { start = [], length = [], bands = [] } = call.events ?? {};
+    this.whole = start.reduce(
+      (end, at, index) => Math.max(end, at + length[index]),
+      Math.max(1, call.length),
+    );
+    this.height = 0;
+    this.bands = bands.map((band) => {
+      const [top, height] = [this.height, Math.max(THINNEST_BAND, band.rows * ROW_HEIGHT + 2)];
+      this.height += height;
+      return { ...band, top, height, pitch: (height - 2) / band.rows };
+    });
+  }
+
+  // The left and right of a bar in pixels, or null if it is out of view. None is too thin to see.
+  across(start, length) {
+    if (start + length < this.from || start > this.from + this.length) return null;
+    const left = NAMES_WIDTH + Math.max(0, start - this.from) * this.scale;
+    const right = NAMES_WIDTH + Math.min(this.length, start + length - this.from) * this.scale;
+    return [left, Math.max(right, left + 1)];
+  }
+
+  down(seat) {
+    const { top, pitch } = this.bands[Math.floor(seat / this.events.rowsPerBand)];
+    return [top + 1 + (seat % this.events.rowsPerBand) * pitch, pitch];
+  }
+
+  // Bars that touch are one, so that a path has no more pieces than the rows have pixels.
+  outline(isWanted) {
+    const { start = [], length, seat } = this.events ?? {};
+    const open = new Map();
+    const bars = [];
+    for (let index = 0; index < start.length; index++) {
+      const ends = isWanted(index) && this.across(start[index], length[index]);
+      if (!ends) continue;
+      const last = open.get(seat[index]);
+      if (last && ends[0] >= last[0] && ends[0] <= last[1] + 0.3)
+        last[1] = Math.max(last[1], ends[1]);
+      else open.set(seat[index], bars[bars.push([...ends, ...this.down(seat[index])]) - 1]);
+    }
+    const piece = ([left, right, top, height]) =>
+      `M${left.toFixed(1)} ${top.toFixed(1)}H${right.toFixed(1)}v${(height - 0.5).toFixed(1)}H${left.toFixed(1)}z`;
+    return bars.map(piece).join("");
+  }
+
+  drawBars() {
+    const { call, bands, width } = this;
+    const label = (words, x, y, name) => shape("text", { x, y, class: `fedlab-${name}` }, [words]);
+    const steps = call.steps.flatMap((step) => {
+      const [left, right] = this.across(step.start, step.length) ?? [];
+      if (left === undefined || step.kind === "call") return [];
+      const tone = step.hasError ? "failed" : (step.placement ?? "unplaced");
+      const box = {
+        x: left,
+        y: 1,
+        width: right - left,
+        height: STEP_BAND - 3,
+        class: `fedlab-${tone}`,
+      };
+      const name = (step.hasError ? "✗ " : "") + step.name.replace(/^federated_/, "");
+      const room = Math.floor((right - left - 4) / 6.2);
+      const fitted = room >= name.length ? name : room > 3 ? `${name.slice(0, room - 1)}…` : "";
+      return [
+        shape("rect", box, [shape("title", {}, [step.name])]),
+        label(fitted, left + 3, 12.5, "bar-name"),
+      ];
+    });
+    this.stepMark = shape("rect", { class: "fedlab-mark", y: 1, height: STEP_BAND - 3 });
+    this.steps.replaceChildren(label("steps", 6, 12.5, "lane-name"), ...steps, this.stepMark);
+
+    const hasWorkers = bands.some((band) => band.process !== bands[0].process);
+    const names = bands.flatMap(({ process, thread, top, height }) => {
+      const name = hasWorkers ? `${process} · ${thread.replace(/^fedlab-/, "")}` : thread;
+      const short = name.length > 27 ? `${name.slice(0, 14)}…${name.slice(-12)}` : name;
+      const rule = shape("path", { d: `M0 ${top}H${width}`, class: "fedlab-rule" });
+      return [rule, label(short, 6, top + height / 2 + 4, "lane-name")];
+    });
+    const passes = this.session.eventFilter();
+    const toneOf = (index) => {
+      if (!passes(index)) return "faded";
+      return call.deed(index).failed ? "failed" : (call.actor(index).placement ?? "unplaced");
+    };
+    const tones = this.events?.step.map((_, index) => toneOf(index));
+    const paths = ["faded", "unplaced", "server", "clients", "failed"].map((tone) =>
+      shape("path", {
+        d: this.outline((index) => tones[index] === tone),
+        class: `fedlab-bars fedlab-${tone}`,
+      }),
+    );
+    this.veil = shape("rect", { class: "fedlab-veil", height: this.height });
+    this.eventMark = shape("rect", { class: "fedlab-mark fedlab-event" });
+    this.threads.setAttribute("height", this.height);
+    this.threads.replaceChildren(this.veil, ...names, ...paths, this.eventMark);
+  }
+
+  drawCursor(isMoved) {
+    const { call, step, event } = this.session;
+    const place = (mark, ends, least) => {
+      mark.setAttribute("x", ends?.[0] ?? 0);
+      mark.setAttribute("width", ends ? Math.max(least, ends[1] - ends[0]) : 0);
+    };
+    const ofStep =
+      step === null ? null : this.across(call.steps[step].start, call.steps[step].length);
+    place(this.stepMark, ofStep, 3);
+    place(this.veil, ofStep, 3);
+    place(this.eventMark, event === null ? null : this.across(...this.current()), 5);
+    if (event === null) return;
+    const [top, pitch] = this.down(this.events.seat[event]);
+    this.eventMark.setAttribute("y", top + pitch / 2 - Math.max(pitch, 7) / 2);
+    this.eventMark.setAttribute("height", Math.max(pitch, 7));
+    if (isMoved) reveal(this.scroller, this.eventMark);
+  }
+
+  // Bars are thin, so a click takes the nearest, and of several the shortest.
+  click(click) {
+    const { call } = this.session;
+    if (!call) return;
+    const time = this.timeAt(click);
+    const isOnSteps = click.clientY < this.scroller.getBoundingClientRect().y;
+    const y = click.clientY - this.threads.getBoundingClientRect().y;
+    const gap = (at, from, length) => Math.max(0, from - at, at - from - length);
+    const away = (start, length) =>
+      gap(time, start, length) * this.scale + length / this.whole / 100;
+    const distances = isOnSteps
+      ? call.steps.map((step) => away(step.start, step.length))
+      : (this.events?.start ?? []).map(
+          (start, index) =>
+            away(start, this.events.length[index]) + gap(y, ...this.down(this.events.seat[index])),
+        );
+    const least = distances.reduce((a, b) => Math.min(a, b), Infinity);
+    if (least < 12) this.session.moveTo(isOnSteps ? "step" : "operation", distances.indexOf(least));
+  }
+}

@@ -1,0 +1,118 @@
+"""One HTML file with the explorer and a trace in it, which needs no kernel and no network."""
+
+import base64
+import gzip
+import hashlib
+from collections.abc import Hashable
+
+import markupsafe
+
+from fedlab.language.errors import count_of
+from fedlab.records.log import RunLog
+from fedlab.records.model import Run
+from fedlab.views import pages
+from fedlab.views.explorer import assets, pictures
+from fedlab.views.explorer.catalog import FAILED, FLAWED, Catalog
+from fedlab.views.explorer.events import describe_events
+from fedlab.views.explorer.packing import Json, dumps
+from fedlab.views.explorer.scene import describe_scene, steadied
+
+# For the whole report. They keep it to a few megabytes, and to seconds in the making.
+MAX_STEPS = 25_000
+MAX_EVENTS = 150_000
+MAX_CELLS = 200_000
+MAX_PICTURES = 300
+CELLS_OF_A_KEY_CALL = 100_000
+
+
+def report_html(log: RunLog, title: str) -> str:
+    script = assets.script("report")
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    contents = _Contents(log)
+    page = pages.fill(
+        "report.html",
+        title=title,
+        omissions=contents.omissions(),
+        calls=contents.index(),
+        digest=digest,
+        script=markupsafe.Markup(script),
+        style=markupsafe.Markup(assets.style()),
+        # As base64, no text of the user's can end the element that holds it.
+        data=base64.b64encode(gzip.compress(dumps(contents.data).encode(), 4, mtime=0)).decode(),
+    )
+    return str(page)
+
+
+class _Contents:
+    """Gives out the room: to the first failure, the first NaN and both ends, and then backwards."""
+
+    def __init__(self, log: RunLog) -> None:
+        catalog = Catalog(log)
+        self._runs = runs = [steadied(run) for run in log.runs]
+        firsts = [
+            next((run for run in runs if catalog.trouble_of(run) & trouble), None)
+            for trouble in (FAILED, FLAWED)
+        ]
+        key_calls = {id(run): run for run in [*firsts, *runs[-1:], *runs[:1]] if run}
+        chosen, steps = {}, 0
+        for run in (key_calls | {id(run): run for run in reversed(runs)}).values():
+            steps += len(run.steps) + 1
+            if steps <= MAX_STEPS or id(run) in key_calls:
+                chosen[id(run)] = run
+
+        self._numbers: dict[Hashable, int] = {}
+        self._pictures: list[Json] = []
+        self._events_left = MAX_EVENTS
+        self._scenes: dict[int, Json] = {}
+        for run in chosen.values():
+            is_key = id(run) in key_calls
+            cells = CELLS_OF_A_KEY_CALL if is_key else MAX_CELLS // len(chosen)
+            self._scenes[catalog.key_of(run)] = self._scene(run, cells)
+        listed = catalog.describe([run for run in runs if id(run) in chosen])
+        opening = catalog.key_of(runs[-1]) if runs else None
+        self.data = {
+            "catalog": listed,
+            "opening": opening,
+            "scenes": self._scenes,
+            "pictures": self._pictures,
+        }
+
+    def _scene(self, run: Run, cells: int) -> Json:
+        scene = describe_scene(run, len(run.clients), cells)
+        scene["pictures"] = {
+            name: self._picture(name, plan) for name, plan in pictures.plans(run).items()
+        }
+        if len(run.events) <= self._events_left:
+            self._events_left -= len(run.events)
+            scene["events"] = describe_events(run)
+        return scene
+
+    def _picture(self, name: str, plan: pictures.Plan) -> int | None:
+        likeness, draw = plan
+        if (name, likeness) not in self._numbers and len(self._pictures) < MAX_PICTURES:
+            self._numbers[name, likeness] = len(self._pictures)
+            self._pictures.append(draw())
+        return self._numbers.get((name, likeness))
+
+    def omissions(self) -> list[str]:
+        scenes = self._scenes.values()
+        counts = {
+            "all of {}": len(self._runs) - len(scenes),
+            "the executor operations of {}": sum(
+                scene["eventCount"] > 0 and "events" not in scene for scene in scenes
+            ),
+            "some clients' values in {}": sum(
+                sum(b - a for a, b in scene["values"]["clients"]) < scene["clientCount"]
+                for scene in scenes
+            ),
+            "some pictures of {}": sum(None in scene["pictures"].values() for scene in scenes),
+        }
+        return [what.format(count_of(count, "call")) for what, count in counts.items() if count]
+
+    def index(self) -> list[str]:
+        """For a reader whose browser runs no scripts."""
+        last = {run.computation: run for run in self._runs}
+        return [
+            f"{run.name}, to round {run.round}: {', '.join(s.name for s in run.final_steps[:40])}"
+            for run in last.values()
+        ]
