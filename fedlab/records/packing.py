@@ -20,6 +20,7 @@ from fedlab.records.series import (
 )
 
 MAX_ROWS = 100_000_000
+_ALIGNMENT = 16
 
 Json = Any
 _SINGLETONS = {absent: absent for absent in (DROPPED, FAILED, LEFT_OUT)}
@@ -67,6 +68,8 @@ class Packer:
             text = self._bytes(b"".join(array.flat))
             return packed | {"dtype": "string", "lengths": lengths, "bytes": text}
         raw = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+        if gap := -self._size % _ALIGNMENT:  # NumPy sums an unaligned array slowly, to other bits.
+            self._bytes(bytes(gap))
         return packed | {"dtype": dtypes.name_of(array.dtype), "bytes": self._bytes(raw)}
 
     def _bytes(self, chunk: bytes | memoryview) -> list[int]:
@@ -102,10 +105,12 @@ class Unpacker:
             sizes = np.broadcast_to(np.int64(_whole(sizes + 1, 2**62) - 1), count)
         else:
             sizes = self._column(sizes, count, np.int64)
-        norms = packed["norms"] and self._column(packed["norms"], count, np.float64)
-        flaws = packed["flaws"] and self._column(packed["flaws"], count, np.int8)
-        if flaws is not None and not np.isin(flaws, (0, 1, 2)).all():
-            raise ValueError("a flaw is 0, 1 or 2")
+        norms, flaws = (
+            None if packed[name] is None else self._column(packed[name], count, dtype)
+            for name, dtype in (("norms", np.float64), ("flaws", np.int8))
+        )
+        if flaws is not None and not (flaws.any() and np.isin(flaws, (0, 1, 2)).all()):
+            raise ValueError("a flaw is 0, 1 or 2, and not all are 0")
         missing = _absent(packed["missing"])
         return Series(count, shared, None, rows, missing, Summary(sizes, norms, flaws))
 
@@ -149,10 +154,9 @@ def _absent(packed: Json) -> Absent:
 
 
 def _numeric_dtype(name: Any) -> Any:
-    dtype = dtypes.BFLOAT16 if name == "bfloat16" else np.dtype(str(name))
-    if dtype.name != name or not (dtype.kind in "biufc" or dtype == dtypes.BFLOAT16):
+    if not isinstance(name, str):
         raise ValueError(f"no tensor has the dtype {name!r}")
-    return dtype
+    return dtypes.to_dtype(name)  # Looked up, since NumPy would parse any text as a layout.
 
 
 def _whole(number: Any, most: int) -> int:

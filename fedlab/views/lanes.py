@@ -44,6 +44,16 @@ def threads(run: Run) -> dict[tuple[str, str], list[Event]]:
     return {key: found[key] for key in sorted(found, key=order)}
 
 
+def span_names(run: Run) -> list[str]:
+    """What to call each of a call's spans. Attempts are numbered if there were several."""
+    attempts = sum(span.name == "invoke" for span in run.spans)
+    numbers = iter(range(1, attempts + 1))
+    return [
+        f"attempt {next(numbers)}" if span.name == "invoke" and attempts > 1 else span.name
+        for span in run.spans
+    ]
+
+
 def _natural(name: str) -> tuple[str, str]:
     """Puts `worker 2` before `worker 10`."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name), name

@@ -1,0 +1,81 @@
+"""Checks that the records of a call fit together, so that pictures and queries can rely on it."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from fedlab.language import dtypes
+from fedlab.language.types import TensorType
+from fedlab.records.model import Event, Run, Step
+from fedlab.records.values import Captured, Field, count_leaves
+
+
+def check(run: Run) -> None:
+    """Raises a `ValueError` that names the first thing that does not fit."""
+    steps, events = _ids(run.steps, "steps"), _ids(run.events, "events")
+    _check_steps(run)
+    seen: set[str | None] = {None}
+    for key, executor in run.executors.items():
+        _require(key == executor.id, "an executor is listed under another's id")
+        _require(executor.parent in seen, "an executor comes before its parent, or has none")
+        seen.add(key)
+    for event in run.events:
+        _require(event.executor in run.executors, "an event names an unknown executor")
+        _require(event.step is None or event.step in steps, "an event names an unknown step")
+        # Ids count up, so this also rules out a cycle.
+        has_parent = event.parent is None or (event.parent in events and event.parent < event.id)
+        _require(has_parent, "an event names a parent that is not an earlier event")
+    for step, values in run._values.items():
+        _require(step in steps, "some values belong to an unknown step")
+        for side in values.sides():
+            _check_value(side, len(run.clients))
+
+
+def _require(holds: bool, problem: str) -> None:
+    if not holds:
+        raise ValueError(problem)
+
+
+def _ids(records: Sequence[Step] | Sequence[Event], plural: str) -> set[int]:
+    ids = {record.id for record in records}
+    _require(len(ids) == len(records), f"two {plural} have the same id")
+    return ids
+
+
+def _check_steps(run: Run) -> None:
+    earlier: set[int] = set()
+    calls: set[int | None] = {None}
+    for step in run.steps:
+        _require(step.parent in calls, "a step is inside something that is not an earlier call")
+        _require(earlier.issuperset(step.inputs), "a step uses one that is not an earlier step")
+        earlier.add(step.id)
+        if step.kind == "call":
+            calls.add(step.id)
+        for failure in step.failures:
+            # As a list, since only by identity does a label that is NaN equal itself.
+            labels = list(run.clients[failure.position : failure.position + 1])
+            _require(labels == [failure.client], "a failure names an unknown client")
+        for line in step.printed:
+            is_known = line.position is None or line.position < len(run.clients)
+            _require(is_known, "a printed line names an unknown client")
+
+
+def _check_value(value: Captured, clients: int) -> None:
+    _require(count_leaves(value.type) == len(value.series), "a value does not fit its type")
+    for field in value.fields():
+        series = field.series
+        fits = series.shared or (field.placement == "clients" and series.count == clients)
+        _require(fits, "a value does not have a row for each client")
+        if series.stack is not None:
+            _check_rows(field, [(series.stack.dtype, series.stack.ndim - 1)])
+        arrays = (row for row in series.rows.values() if isinstance(row, np.ndarray))
+        _check_rows(field, ((row.dtype, row.ndim) for row in arrays))
+
+
+def _check_rows(field: Field, rows: Iterable[tuple[dtypes.DType, int]]) -> None:
+    """No more than queries need, since a user's executor may be loose about widths and sizes."""
+    leaf = field.type
+    if isinstance(leaf, TensorType):
+        for dtype, rank in rows:
+            fits = (dtype.kind == "O") == (leaf.dtype == dtypes.STRING)
+            _require(fits and (leaf.shape != () or rank == 0), "a tensor does not fit its type")
