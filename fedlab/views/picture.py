@@ -5,26 +5,32 @@ import functools
 import os
 from pathlib import Path
 
-from fedlab.views import pages, render, words
+from fedlab.records import atomic
+from fedlab.views import chart_formats, pages, render, words
+from fedlab.views.chart import Chart
 from fedlab.views.drawing import Drawing
 
 _SUFFIXES = (".svg", ".png", ".pdf", ".dot", ".txt")
 
 
 class Picture:
-    """A graph that shows itself in a notebook, and prints as text in a terminal."""
+    """A graph or a chart that shows itself in a notebook, and prints as text in a terminal."""
 
-    def __init__(self, drawing: Drawing) -> None:
+    def __init__(self, drawing: Drawing | Chart) -> None:
         self._drawing = drawing
 
     @functools.cached_property
     def dot(self) -> str:
-        """The source, in Graphviz's language."""
+        """The source, in Graphviz's language. Only a graph has it."""
+        if isinstance(self._drawing, Chart):
+            raise AttributeError("This picture is no graph, so it has no .dot. Use its .svg.")
         return self._drawing.dot()
 
     @functools.cached_property
     def svg(self) -> str:
         """The picture as SVG text. Opened in a browser, it has tooltips."""
+        if isinstance(self._drawing, Chart):
+            return chart_formats.svg_of(self._drawing)
         return render.render_svg(self.dot)
 
     @property
@@ -33,23 +39,28 @@ class Picture:
         return self._drawing.text()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a `.svg`, `.png`, `.pdf`, `.dot` or `.txt` file, as the suffix says."""
+        """Writes a `.svg`, `.png`, `.pdf`, `.txt` or (of a graph) `.dot` file, by its suffix."""
         file = Path(path).expanduser()
+        chart = self._drawing if isinstance(self._drawing, Chart) else None
         match file.suffix.lower():
             case ".svg":
                 content = self.svg.encode()
-            case ".dot":
+            case ".dot" if not chart:
                 content = self.dot.encode()
             case ".txt":
                 content = f"{self.text}\n".encode()
             case ".png" | ".pdf" as suffix:
-                content = render.render(self.dot, suffix[1:])
-            case _:
-                raise ValueError(
-                    f"Cannot save a picture as {file.name!r}. "
-                    f"End the name in one of {', '.join(_SUFFIXES)}."
+                content = render.render(
+                    chart_formats.dot_of(chart) if chart else self.dot, suffix[1:]
                 )
-        file.write_bytes(content)
+            case _:
+                suffixes = [suffix for suffix in _SUFFIXES if not (chart and suffix == ".dot")]
+                raise ValueError(
+                    f"Cannot save this picture as {file.name!r}. "
+                    f"End the name in one of {', '.join(suffixes)}."
+                )
+        with atomic.replacing(file) as stream:
+            stream.write(content)
 
     def __repr__(self) -> str:
         return self.text
@@ -59,11 +70,12 @@ class Picture:
 
     def _untitled_html(self, legend: bool = True) -> str:
         """For a page that gives it a heading of its own."""
+        assert isinstance(self._drawing, Drawing)
         svg = render.render_svg(self._drawing.dot(titled=False, legend=legend))
         return image_html(svg, self._drawing, 1.05)
 
 
-def image_html(svg: str, drawing: Drawing, pixels_per_point: float = 1.15) -> str:
+def image_html(svg: str, drawing: Drawing | Chart, pixels_per_point: float = 1.15) -> str:
     """An `<img>`, since an untrusted notebook drops SVG in any other form."""
     lines = (" ".join(line.split()) for line in drawing.text().splitlines())
     return pages.fill(

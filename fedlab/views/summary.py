@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Sequence
 
 from fedlab.language.errors import count_of
+from fedlab.records import evidence, nonfinite
+from fedlab.records.measures import FLAW_NAMES
 from fedlab.records.model import Run
 from fedlab.views import pages, render, theme, words
 from fedlab.views.drawing import Drawing
@@ -12,6 +14,7 @@ from fedlab.views.placements import draw_placements
 from fedlab.views.tree import draw_tree
 
 MAX_ROWS = 8
+_VIEWS = ("tree", "placements", "calls", "timeline", "server_view", "explore")
 HEADINGS = ("computation", "rounds", "context", "clients", "operations", "time")
 EMPTY = "This trace is empty: no computation was called while it recorded."
 
@@ -41,7 +44,11 @@ class Summary:
             for row in table
         ]
         hint = f"Next, on the trace: {', '.join(self._views())}"
-        return "\n".join([*lines, *self._notes(), "", self._drawing().text(), "", hint])
+        try:
+            picture = self._drawing().text()
+        except Exception as error:
+            picture = _undrawn(error)
+        return "\n".join([*lines, *self._notes(), "", picture, "", hint])
 
     def __repr__(self) -> str:
         return self.text
@@ -49,13 +56,18 @@ class Summary:
     def _repr_html_(self) -> str:
         if not self.runs:
             return str(pages.fill("summary.html", rows=[], notes=[EMPTY], image=None))
-        drawing = self._drawing()
+        notes, image = self._notes(), None
+        try:
+            drawing = self._drawing()
+            image = image_html(render.render_svg(drawing.dot()), drawing, 0.95)
+        except Exception as error:
+            notes.append(_undrawn(error))
         page = pages.fill(
             "summary.html",
             headings=HEADINGS,
             rows=self._rows(),
-            notes=self._notes(),
-            image=image_html(render.render_svg(drawing.dot()), drawing, 0.95),
+            notes=notes,
+            image=image,
             views=self._views(),
         )
         return str(page)
@@ -70,7 +82,12 @@ class Summary:
             pick = f"round={run.round}"
             if any(other.name != run.name for other in self.runs):
                 pick += f", computation={run.name!r}"
-        return [f".{view}({pick})" for view in ("tree", "placements", "calls", "explore")]
+        views = [f".{view}({pick})" for view in _VIEWS]
+        is_repeated = sum(other.computation == run.computation for other in self.runs) > 1
+        on_clients = (s for s in run.steps if s.kind == "map" and s.result_placement == "clients")
+        if is_repeated and (step := next(on_clients, None)) and len(step.name) <= 40:
+            views.insert(-1, f".heatmap({step.name!r})")
+        return views
 
     def _drawing(self) -> Drawing:
         run = self._featured()
@@ -92,17 +109,41 @@ class Summary:
         if failed := [run for run in self.runs if run.error]:
             others = f" So did {count_of(len(failed) - 1, 'other call')}." if failed[1:] else ""
             notes.append(f"{theme.CROSS} {words.call_name(failed[-1])} failed.{others}")
-        dropped = [
-            count_of(count, noun)
-            for count, noun in [
-                (self.dropped_runs, "whole call"),
-                (sum(run.dropped_events for run in self.runs), "event"),
-            ]
-            if count
-        ]
-        if dropped:
-            notes.append(f"To save memory the trace dropped {' and '.join(dropped)}.")
+        if flaw := nonfinite.first_flaw(self.runs):
+            notes.append(_flaw_note(flaw))
+        if dropped := self._dropped():
+            listed = " and ".join(filter(None, [", ".join(dropped[:-1]), dropped[-1]]))
+            notes.append(
+                f"To save memory the trace dropped {listed}. Raise max_bytes to keep more."
+            )
         return notes
+
+    def _dropped(self) -> list[str]:
+        counts = [
+            ("", self.dropped_runs, "whole call"),
+            ("", sum(run.dropped_events for run in self.runs), "event"),
+            ("values of ", sum(map(evidence.has_dropped_values, self.runs)), "call"),
+        ]
+        return [lead + count_of(count, noun) for lead, count, noun in counts if count]
+
+
+def _flaw_note(flaw: nonfinite.Flaw) -> str:
+    series, run = flaw.field.series, flaw.run
+    assert series.summary.flaws is not None
+    kind = FLAW_NAMES[int(series.summary.flaws[series.index(flaw.position)])]
+    where = ", at the server" if flaw.field.placement == "server" else ""
+    if flaw.position is not None:
+        where = f", on client {words.label(run.clients[flaw.position], 40)}"
+        where += f" and {len(flaw.positions) - 1:,} more" if flaw.positions[1:] else ""
+    step = "argument " * (flaw.step.kind == "argument") + words.clip(flaw.step.name, 40)
+    return f"First {kind}: {words.call_name(run)}{where}, in {step}. See .first_nonfinite()."
+
+
+def _undrawn(error: Exception) -> str:
+    """A summary follows the user's own result or error, which a fault of ours must not replace."""
+    return (
+        f"The picture could not be drawn ({type(error).__name__}: {words.gist(str(error), 200)})."
+    )
 
 
 def _row(runs: list[Run]) -> tuple[str, ...]:

@@ -27,6 +27,15 @@ PLACEMENTS = (SERVER, CLIENTS, UNPLACED)
 PAPER = "#ffffff"
 INK = "#1b1f24"
 MUTED = "#545d68"
+GRID = "#d5d9df"
+
+# Nine even steps along viridis, which gets lighter throughout, to every kind of eye.
+SCALE = (
+    *("#440154", "#472d7b", "#3b528b", "#2c728e", "#21918c"),
+    *("#28ae80", "#5ec962", "#addc30", "#fde725"),
+)
+NAN = "#e3211c"
+INFINITE = "#f9a8d4"
 
 # Each list holds fonts of equal widths, since the kernel measures text and the browser draws it.
 SANS = "Helvetica,Arial,Liberation Sans,sans-serif"

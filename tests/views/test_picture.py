@@ -1,5 +1,5 @@
 import base64
-import pickle
+import dataclasses
 import re
 import subprocess
 import sys
@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from fedlab.views import render
+import fedlab as fl
+from fedlab.records.log import RunLog
+from fedlab.views import chrome, render
 from fedlab.views.placements import placements
 from fedlab.views.tree import tree
 
@@ -54,22 +56,73 @@ def test_its_public_names_are_few(call):
     assert names == ["dot", "save", "svg", "text"]
 
 
-def test_a_fresh_process_draws_in_silence_without_tensorflow_or_dot(call, tmp_path):
+def test_a_fresh_process_draws_in_silence_without_tensorflow_or_dot(tmp_path):
     script = """
-import os, pickle, sys
-from fedlab.views import calls, context, dataflow, placements, summary, tree
-run = pickle.load(sys.stdin.buffer)
-for view in (tree.tree, placements.placements, calls.calls):
+import os, sys
+import fedlab as fl
+from fedlab.views import context, dataflow
+trace = fl.load_trace(sys.argv[1])
+graphs = trace.tree(), trace.placements(), trace.calls()
+for picture in (*graphs, trace.timeline(), trace.server_view(), trace.heatmap("train")):
     for suffix in ("svg", "png", "pdf"):
-        view(run).save(f"picture.{suffix}")
+        picture.save(f"picture.{suffix}")
 assert "tensorflow" not in sys.modules
 os.write(2, b"stderr is back")
 """
     done = subprocess.run(
-        [sys.executable, "-c", script],
-        input=pickle.dumps(call("failed")),
+        [
+            sys.executable,
+            "-c",
+            script,
+            Path(__file__).parents[1] / "files/version_1/story.fedtrace",
+        ],
         capture_output=True,
         cwd=tmp_path,
         env={"PATH": "", "PYTHONPATH": str(Path(__file__).parents[2])},
     )
     assert (done.stdout, done.stderr) == (b"", b"stderr is back")
+
+
+def charts(run):
+    trace = fl.Trace(RunLog.of([run]))
+    return [trace.timeline(), trace.server_view(), trace.heatmap(run.steps[1].name)]
+
+
+def test_a_chart_has_every_form_but_dot(call, tmp_path):
+    starts = {"a.svg": b"<svg", "a.png": b"\x89PNG", "a.pdf": b"%PDF"}
+    for picture in charts(call("failed")):
+        for name, start in starts.items():
+            picture.save(tmp_path / name)
+            assert (tmp_path / name).read_bytes().startswith(start)
+        assert picture._repr_html_().startswith("<img") and not hasattr(picture, "dot")
+        with pytest.raises(ValueError, match=r"\.pdf, \.txt"):
+            picture.save(tmp_path / "a.dot")
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [("<i>&\"'", "<i>&\"'"), ('\\"\\N]', '\\"\\N]'), ("\x1b\n", r"\x1b\n"), ("\ud800", r"\ud800")],
+    ids=range(4),
+)
+def test_users_text_stays_text_in_charts(call, seen, tmp_path, text, shown):
+    replace, run = dataclasses.replace, call("failed")
+    named = fl.type_at_clients({text: float})
+    argument = run._values[run.steps[1].id]
+    run = replace(
+        run,
+        **dict.fromkeys(["name", "context", "error"], text),
+        clients=[text, text + "2", text + "3"],
+        spans=[replace(span, name=text) for span in run.spans],
+        steps=[replace(step, name=text, error=step.error and text) for step in run.steps[1:2] * 2],
+        events=[replace(e, label=text, thread=text, error=e.error and text) for e in run.events],
+        executors={key: replace(e, kind=text, process=text) for key, e in run.executors.items()},
+        _values={run.steps[1].id: replace(argument, output=replace(argument.output, type=named))},
+    )
+    for picture in charts(run):
+        assert seen(picture).tags <= {"svg", "path", "text", "title"}
+        assert seen(picture).text.count(shown) > 2 and shown in picture.text
+        assert picture.text.replace("\n", "").isprintable()
+        assert picture._repr_html_().count("<") == 1
+        picture.save(tmp_path / "a.pdf")
+    names = [entry.get("args", {}).get("name", entry["name"]) for entry in chrome.entries([run])]
+    assert shown in names and "".join(names).isprintable()

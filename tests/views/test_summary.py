@@ -1,5 +1,7 @@
 import dataclasses
 
+import fedlab as fl
+from fedlab.records import evidence
 from fedlab.views.summary import MAX_ROWS, summary
 
 
@@ -41,3 +43,22 @@ def test_it_says_what_was_dropped(call):
     run = call("three")
     shown = summary([dataclasses.replace(run, events=[]), run], dropped_runs=5)
     assert f"dropped 5 whole calls and {len(run.events)} events" in shown._repr_html_()
+    bare = summary([evidence.without_values(call("many_tensors"))]).text
+    assert "dropped values of 1 call. Raise max_bytes" in bare
+
+
+def test_a_nan_gets_a_line(programs, shared_contexts):
+    with fl.framework.get_context_stack().install(shared_contexts("flat")), fl.trace() as trace:
+        for reading in (1.0, float("inf")):
+            programs["one_round"](0.0, {"ann": 1.0, "<b>\x1b": reading})
+    line = r"First Inf: one_round, round 2, on client <b>\x1b, in argument readings."
+    assert f"{line} See .first_nonfinite()." in repr(trace)
+    assert "&lt;b&gt;" in trace._repr_html_() and "<b>" not in trace._repr_html_()
+    assert ".timeline(), .server_view(), .heatmap('train')" in repr(trace)
+
+
+def test_a_fault_in_drawing_leaves_the_rest(call, monkeypatch):
+    monkeypatch.setattr("fedlab.views.summary.draw_placements", lambda run: 1 / 0)
+    shown = summary([call("failed")])
+    for form in (shown.text, shown._repr_html_()):
+        assert "round 1 failed" in form and "could not be drawn (ZeroDivisionError" in form

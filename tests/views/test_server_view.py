@@ -1,0 +1,77 @@
+import dataclasses
+
+import pytest
+import tensorflow as tf
+
+import fedlab as fl
+from fedlab.views.disclosure import items_of
+from fedlab.views.server_view import server_view
+
+
+def fates(run):
+    found = {}
+    for item in items_of(run):
+        found.setdefault(item.fate, []).append(item.name)
+    return found
+
+
+@pytest.mark.parametrize("name", ["three", "workers", "reference", "weighted"])
+def test_fields_are_named_after_what_made_them(call, name):
+    assert fates(call(name)) == {
+        "down": ["model"],
+        "up": ["train.delta", "train.count"],
+        "stayed": ["readings"],
+    }
+
+
+def test_crossings_have_their_operator_and_bytes(call, seen):
+    texts = seen(server_view(call("three"))).texts
+    assert {"federated_mean", "the program gets only their sum"} <= set(texts)
+    assert texts.count("4 B each, 12 B in all") == 3
+    assert "as its weight in the mean" in seen(server_view(call("weighted"))).texts
+
+
+def test_a_select_shows_its_keys_to_the_server(call):
+    assert fates(call("select")) == {"up": ["keys", "sequence_sum"], "down": ["federated_select"]}
+
+
+def test_a_secure_sum_is_called_simulated_and_its_input_does_not_stay(call, seen):
+    assert fates(call("secure")) == {"up": ["votes"]}
+    text = seen(server_view(call("secure"))).text
+    assert "federated_secure_sum (simulated)" in text and "Nothing is encrypted" in text
+
+
+def test_after_a_failure_nothing_went_up(call):
+    assert "Sent up: nothing" in server_view(call("failed")).text
+
+
+def test_what_is_returned_and_what_left_under_another_name(shared_contexts):
+    @fl.tf_computation(tf.float32)
+    def split(x):
+        return {"copy": x, "twice": 2 * x, "square": x * x}
+
+    @fl.federated_computation(fl.type_at_clients(tf.float32))
+    def leak(x):
+        parts = fl.federated_map(split, x)
+        return fl.federated_sum(parts["copy"]), parts["twice"]
+
+    with fl.framework.get_context_stack().install(shared_contexts("flat")), fl.trace() as trace:
+        leak([3.0, 4.0])
+    assert fates(trace.runs[0]) == {
+        "up": ["split.copy"],
+        "returned": ["split.twice"],
+        "stayed": ["x", "split.square"],
+    }
+    [line] = [line for line in trace.server_view().text.splitlines() if "equal to" in line]
+    assert line.startswith("  x:") and "split.copy, which was sent" in line
+
+
+def test_the_picture_folds_and_the_text_lists(call, seen):
+    picture = server_view(call("many_tensors"))
+    assert "100 fields" in seen(picture).texts and "x.layer_99" in picture.text
+    assert seen(server_view(call("wide"))).height < 700
+
+
+def test_it_says_why_there_is_nothing_to_draw(call):
+    assert "placed nothing" in server_view(call("plain")).text
+    assert "did not get to see" in server_view(dataclasses.replace(call("three"), _values={})).text
