@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 # Private, but nothing public stops a graph that is running.
 from tensorflow.python.eager import cancellation
 
-from fedlab.graphs import graph_defs, printing, quiet, specs, tf, values
+from fedlab.graphs import graph_defs, lowering, printing, quiet, specs, tf, values
 from fedlab.language import interrupts, ir, structure, types
 from fedlab.language.source import SourceLine
 from fedlab.language.types import SequenceType
@@ -29,24 +29,37 @@ class LoadedGraph:
     def __init__(self, graph: ir.TensorFlowGraph) -> None:
         try:
             graph_def = tf.compat.v1.GraphDef.FromString(graph.graph_def)
-            self.function = _import(graph_def, graph)
+            lowered = lowering.lower(graph_def)
+            self.function = _import(lowered, graph)
         except (DecodeError, KeyError, ValueError, tf.errors.OpError) as error:
             raise ValueError(f"This TensorFlow graph cannot be loaded: {error}") from None
         self.ops = frozenset(node.op for node in graph_defs.all_nodes(graph_def))
         self.derived: dict[Any, Any] = {}  # Such as its batched forms, which go when it goes.
+        if lowered is graph_def:
+            self.derived["as traced"] = self.function
 
-    def __call__(self, tensors: Sequence[Any], node: ir.CompiledComputation) -> list[Any]:
+    def __call__(
+        self, tensors: Sequence[Any], node: ir.CompiledComputation, lower: bool = True
+    ) -> list[Any]:
         """Equal graphs are loaded once, so it is `node` that knows the lines."""
         graph = node.graph
         hear = printing.listener.get() if "PrintV2" in self.ops else None
         if hear is None:
-            return run(self.function, tensors, graph.lines)
+            return run(self.function if lower else self.as_traced(graph), tensors, graph.lines)
         with printing.channel_to(hear) as channel:
-            if channel not in self.derived:
+            if (key := (channel, lower)) not in self.derived:
                 graph_def = tf.compat.v1.GraphDef.FromString(graph.graph_def)
                 channel.rewrite(graph_def, types.contains(node.type_signature.result, SequenceType))
-                self.derived[channel] = _import(graph_def, graph)
-            return run(self.derived[channel], tensors, graph.lines)
+                rewritten = lowering.lower(graph_def) if lower else graph_def
+                self.derived[key] = _import(rewritten, graph)
+            return run(self.derived[key], tensors, graph.lines)
+
+    def as_traced(self, graph: ir.TensorFlowGraph) -> Any:
+        """Its function with no loop lowered."""
+        if "as traced" not in self.derived:
+            graph_def = tf.compat.v1.GraphDef.FromString(graph.graph_def)
+            self.derived["as traced"] = _import(graph_def, graph)
+        return self.derived["as traced"]
 
     @functools.cached_property
     def is_pure(self) -> bool:
@@ -106,6 +119,11 @@ def call(node: ir.CompiledComputation, argument: Any) -> Any:
     return call_through(functools.partial(load_for(node), node=node), node, argument)
 
 
+def call_as_traced(node: ir.CompiledComputation, argument: Any) -> Any:
+    """Like `call`, but tf.data runs the loops over datasets: slow, and a check on `lowering`."""
+    return call_through(functools.partial(load_for(node), node=node, lower=False), node, argument)
+
+
 def call_through(
     flat: Callable[[Sequence[Any]], list[Any]], node: ir.CompiledComputation, argument: Any
 ) -> Any:
@@ -123,7 +141,7 @@ def call_in_graph(graph: ir.TensorFlowGraph, tensors: Sequence[Any]) -> list[Any
     # The function as it was traced keeps its gradients, but its tables are not yet anonymous.
     function: Any = graph.owner
     if function is None or any(t.dtype == tf.resource for t in function.captured_inputs):
-        function = load(graph).function
+        function = load(graph).as_traced(graph)
     return list(function(*tensors)[: len(graph.outputs)])
 
 
