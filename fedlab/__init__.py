@@ -17,6 +17,7 @@ from fedlab.language.errors import (
     NonFiniteError,
     WorkerError,
 )
+from fedlab.language.faults import faults
 from fedlab.language.placements import CLIENTS, SERVER
 from fedlab.language.type_tools import structure_from_tensor_type_tree
 from fedlab.language.types import (
@@ -125,6 +126,7 @@ __all__ = [
     "conformance",
     "contexts",
     "data",
+    "faults",
     "federated_aggregate",
     "federated_broadcast",
     "federated_computation",

@@ -14,6 +14,8 @@ from fedlab.tracing import transcript
 class EagerPythonExecutor(EagerTFExecutor):
     """Runs them on the calling thread, where `print` and `breakpoint()` see real tensors."""
 
+    _maps_endless = True
+
     def _call(self, node: ir.CompiledComputation, argument: Any) -> Any:
         if node.graph.python is None:
             return super()._call(node, argument)

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from fedlab.executors import base
+from fedlab.executors import base, stragglers
 from fedlab.executors.base import Executor, ExecutorValue, HeldValue
 from fedlab.frontend import conversion
 from fedlab.graphs import closures
@@ -154,6 +154,8 @@ class ReferenceResolvingExecutor(Executor):
                 *[await self._evaluate(n, scope) for n in call.children()]
             )
         summary = steps.summarize(call)
+        if summary.kind == "aggregate":
+            await stragglers.wait()
         with scopes.step(summary, call.location):
             function = await self._evaluate(call.function, scope)
             argument = None if call.argument is None else await self._evaluate(call.argument, scope)

@@ -77,6 +77,9 @@ class SequenceExecutor(Executor):
         if not isinstance(function, ir.Intrinsic):
             argument = None if arg is None else await self._in_target(arg)
             result = await self._target.create_call(function, argument)
+        elif await self._is_for_the_target(function, arg):
+            operator = await self._target.create_value(function)
+            result = await self._target.create_call(operator, await self._in_target(arg))
         elif function.operator is operators.SEQUENCE_MAP:
             mapper, sequence = arg.internal_representation
             lazy = await self._lazy(sequence)
@@ -105,6 +108,13 @@ class SequenceExecutor(Executor):
         return SequenceValue(
             await self._target.create_selection(held, position), element_type, self
         )
+
+    async def _is_for_the_target(self, function: ir.Intrinsic, arg: SequenceValue) -> bool:
+        """A map over an endless sequence can only be a graph, which some leaves can make."""
+        is_map = function.operator is operators.SEQUENCE_MAP
+        if not (is_map and getattr(self._target, "_maps_endless", False)):
+            return False
+        return datasets.is_endless((await self._lazy(arg.internal_representation[1])).dataset)
 
     async def _in_target(self, value: SequenceValue) -> ExecutorValue:
         held = value.internal_representation

@@ -22,6 +22,8 @@ class Roster:
 
     labels: Sequence[Hashable]
     origin: str
+    invited: Sequence[Hashable] | None = None
+    """The labels before any client dropped out."""
 
 
 def infer_roster(arguments: Sequence[Argument]) -> Roster | None:

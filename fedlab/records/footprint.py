@@ -26,6 +26,7 @@ def of_summaries(run: Run) -> int:
     """What is left of a call when its events and its values have been dropped."""
     total = _RUN_BYTES + len(run.executors) * _EXECUTOR_BYTES + len(run.error or "")
     total += 0 if isinstance(run.clients, range) else len(run.clients) * _LABEL_BYTES
+    total += len(run.dropped_out) * _LABEL_BYTES
     for step in run.steps:
         total += _STEP_BYTES + len(step.error or "")
         total += sum(_TEXT_BYTES + len(failure.message) for failure in step.failures)

@@ -74,6 +74,8 @@ def positions_of(run: Run, clients: Iterable[Hashable]) -> list[int]:
     known = {label: position for position, label in enumerate(run.clients)}
     positions = []
     for client in clients:
+        if isinstance(client, Hashable) and client in run.dropped_out:
+            raise ValueError(f"In round {run.round} of {run.name}, client {client!r} dropped out.")
         if not isinstance(client, Hashable) or client not in known:
             raise ValueError(
                 f"Round {run.round} of {run.name} has no client {client!r}. "

@@ -160,7 +160,7 @@ class Step:
 
 @dataclasses.dataclass(slots=True)
 class Span:
-    """A stretch of a call's time: `compile`, or `invoke`, once for each attempt."""
+    """A stretch of a call's time: `compile`, `invoke` for each attempt, or a wait."""
 
     name: str
     start: float
@@ -184,6 +184,8 @@ class Run:
     """Every client's label, by position."""
     clients_from: str = ""
     """Where the count came from, such as `argument 'readings'` or `default_num_clients`."""
+    dropped_out: tuple[Hashable, ...] = ()
+    """The labels of those that `fl.faults` took out of the call. They are not among `clients`."""
     start: float = 0.0
     end: float = 0.0
     error: str | None = None

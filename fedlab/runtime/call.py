@@ -5,6 +5,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from fedlab.executors import stragglers
 from fedlab.executors.base import Executor, ExecutorValue
 from fedlab.frontend.computation import Computation
 from fedlab.frontend.ingestable import Ingestable
@@ -37,6 +38,7 @@ async def evaluate(
     with whole_step(node, *embedded):
         call = functools.partial(executor.create_call, function, *embedded)
         result = await capture.watched(call, function, *embedded)
+    await stragglers.wait()
     with result_step(signature.result, result, at):
         return await capture.watched(result.compute, None, result)
 
@@ -99,6 +101,9 @@ def to_python(value: Any, type_spec: Type, roster: Roster) -> Any:
         converted = [types.to_containers(member, item_type.member, leaf) for member in members]
         if isinstance(roster.labels, range):
             return converted
-        return dict(zip(roster.labels, converted, strict=True))
+        by_label = dict(zip(roster.labels, converted, strict=True))
+        if isinstance(roster.invited, range):
+            return [by_label.get(position) for position in roster.invited]
+        return by_label
 
     return types.to_containers(value, type_spec, leaf)

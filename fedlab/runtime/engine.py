@@ -108,6 +108,11 @@ class Engine:
         arguments: Sequence[Argument],
         roster: Roster | None,
     ) -> Any:
+        if invocation.faults and roster is None:  # Only a stack knows the default count.
+            with self.factory._lease({}) as executor:
+                roster = invocation.settle_roster(None, executor.num_clients or 0, program)
+        if roster:
+            arguments, roster = invocation.without_dropouts(arguments, roster)
         cardinalities = {CLIENTS: len(roster.labels)} if roster else {}
         with scopes.span("invoke"), self.factory._lease(cardinalities) as executor:
             roster = invocation.settle_roster(roster, executor.num_clients or 0, program)

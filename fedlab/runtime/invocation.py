@@ -3,20 +3,23 @@
 import concurrent.futures
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from fedlab.executors import stragglers
 from fedlab.executors.factory import Cardinalities
 from fedlab.frontend import conversion
 from fedlab.frontend.computation import Computation
 from fedlab.frontend.parameters import Argument
 from fedlab.frontend.roster import Roster, infer_roster
-from fedlab.language import ir, source, types
-from fedlab.language.errors import CardinalityError, ClientError, NonFiniteError
+from fedlab.language import faults, ir, source, types
+from fedlab.language.errors import CardinalityError, ClientError, NonFiniteError, name_clients
 from fedlab.language.interrupts import Interrupt
 from fedlab.language.placements import CLIENTS
 from fedlab.records import nonfinite
 from fedlab.records.model import Run
+from fedlab.runtime import dropout
 from fedlab.runtime.replay import replay, trace_back
 from fedlab.tracing import scopes, sessions, transcript
 from fedlab.tracing.recorder import Recorder, describe_error, now
@@ -36,6 +39,9 @@ class Invocation:
         self.unwound: concurrent.futures.Future[None] = concurrent.futures.Future()
         self.transcript = transcript.Transcript()
         self._logs = sessions.listeners()
+        self.faults = faults.current() if faults.current() and _uses_clients(comp) else None
+        self._draw: faults.Draw | None = None
+        self._waits: list[tuple[str, float]] = []
         self.run = Run(
             name=comp.__name__,
             signature=str(comp.type_signature),
@@ -52,6 +58,7 @@ class Invocation:
             recorder = Recorder(self.run, budget, any(log.stop_at_nonfinite for log in self._logs))
         self.run.start = now()
         stopped, token = None, transcript.current.set(self.transcript)
+        waits = stragglers.pending.set(self._waits)
         try:
             with scopes.entered(scopes.Scope(recorder)):
                 yield
@@ -63,6 +70,7 @@ class Invocation:
             raise
         finally:
             transcript.current.reset(token)
+            stragglers.pending.reset(waits)
             self.transcript.show(ended=True)
             if recorder:
                 run = recorder.finish()
@@ -111,8 +119,7 @@ class Invocation:
         """Falls back on the context's count of clients, and records who they are."""
         if roster is None:
             roster = Roster(range(default), "default_num_clients" if default else "")
-            nodes = () if default else ir.walk(program.to_building_block())
-            if any(CLIENTS in types.placements_in(node.type_signature) for node in nodes):
+            if not default and _uses_clients(program):
                 roster = Roster(range(0), "no argument at CLIENTS, and no default_num_clients")
                 self.warn(
                     f"{program.__name__} uses CLIENTS, but no argument says how many there are, "
@@ -123,3 +130,32 @@ class Invocation:
         self.run.clients, self.run.clients_from = roster.labels, roster.origin
         self.transcript.labels = roster.labels
         return roster
+
+    def without_dropouts(
+        self, arguments: Sequence[Argument], roster: Roster
+    ) -> tuple[list[Argument], Roster]:
+        """What is left of the call under `fl.faults`. A second attempt has the same faults."""
+        labels = roster.labels
+        if self.faults is None or not labels:
+            return list(arguments), roster
+        if self._draw is None:
+            self._draw = draw = self.faults.draw(labels)
+            if late := sorted(draw.delays, key=draw.delays.__getitem__, reverse=True):
+                names = name_clients([labels[position] for position in late], 3)
+                self._waits.append((f"waiting for {names}", draw.delays[late[0]]))
+        if not self._draw.absent:
+            return list(arguments), roster
+        kept = [position for position in range(len(labels)) if position not in self._draw.absent]
+        left = dataclasses.replace(roster, labels=tuple(labels[at] for at in kept), invited=labels)
+        self.run.dropped_out = tuple(labels[position] for position in self._draw.absent)
+        self.settle_roster(left, 0, self.comp)
+        self.faults.check_enough(self._draw, labels, self.comp.__name__)
+        thinned = (dropout.only(item.value, item.type, kept) for item in arguments)
+        pairs = zip(arguments, thinned, strict=True)
+        return [dataclasses.replace(item, value=value) for item, value in pairs], left
+
+
+@functools.lru_cache(1)  # A loop asks about one computation, again and again.
+def _uses_clients(comp: Computation) -> bool:
+    nodes = ir.walk(comp.to_building_block())
+    return any(CLIENTS in types.placements_in(node.type_signature) for node in nodes)

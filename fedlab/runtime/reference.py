@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fedlab.executors import stragglers
 from fedlab.graphs import arithmetic, datasets, loader, values
 from fedlab.language import ir, operators, steps, structure
 from fedlab.language.errors import ClientError, ClientFailure, ComputationError
@@ -55,6 +56,8 @@ class Interpreter:
 
     def step(self, call: ir.Call, function: Held, argument: Held | None = None) -> Held:
         summary = steps.summarize(call)
+        if summary.kind == "aggregate":
+            stragglers.wait_on_this_thread()
         with scopes.step(summary, call.location):
             scopes.step_takes(argument)
             try:

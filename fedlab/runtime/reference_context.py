@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 from fedlab.compiler.remove_unused import remove_unused
+from fedlab.executors import stragglers
 from fedlab.executors.data_descriptors import CardinalityFreeDataDescriptor
 from fedlab.frontend.computation import Computation
 from fedlab.frontend.ingestable import Ingestable
@@ -33,6 +34,7 @@ class ReferenceContext(ClosableContext):
         with invocation.recorded(), scopes.span("invoke"), transcript.speaking(None):
             arguments, roster = invocation.read_arguments(arg)
             roster = invocation.settle_roster(roster, self._default_num_clients, comp)
+            arguments, roster = invocation.without_dropouts(arguments, roster)
             interpreter = Interpreter(roster.labels)
             held = []
             for argument in arguments:
@@ -47,6 +49,7 @@ class ReferenceContext(ClosableContext):
                 run = functools.partial(function.value.call, given)
                 operands = (function, signature), (given, signature.parameter)
                 result = watched(run, signature.result, *operands)
+            stragglers.wait_on_this_thread()
             with call.result_step(signature.result, result, invocation.at):
                 watched(lambda: result, signature.result, (None, None), (result, signature.result))
                 value = structure.map_structure(as_ir, result.plain())

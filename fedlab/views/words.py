@@ -103,6 +103,8 @@ def call_facts(run: Run, origin: bool = False) -> str:
     """The context, the clients, the attempts and the time of a call."""
     attempts = sum(span.name == "invoke" for span in run.spans)
     clients = count_of(len(run.clients), "client") if run.clients else "no clients"
+    if run.dropped_out:
+        clients = f"{len(run.clients):,} of {len(run.clients) + len(run.dropped_out):,} clients"
     if origin and run.clients_from:
         clients += f", counted from {clip(run.clients_from, 60)}"
     facts = [

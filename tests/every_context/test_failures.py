@@ -16,7 +16,7 @@ def test_one_error_names_every_client_that_failed():
         mean_root(readings)
     error = caught.value
     assert (error.clients, error.step) == (["c7", "c31", "c58"], "root")
-    first, second = str(error).splitlines()
+    first, _, second = str(error).splitlines()
     assert (
         first == "root failed on clients 'c7', 'c31', 'c58': assertion failed: [negative reading]"
     )

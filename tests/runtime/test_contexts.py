@@ -174,7 +174,10 @@ def test_calls_are_quiet_even_if_tensorflow_was_imported_first():
         "except fl.ComputationError as error: print(error)"
     )
     assert done.stderr.endswith("imported\n")
-    assert done.stdout == "lambda failed: indices = 5 is not in [0, 1)\n"
+    assert (
+        done.stdout
+        == "lambda failed: indices = 5 is not in [0, 1)\nIt failed at <string>, line 4\n"
+    )
 
 
 def test_a_callback_that_calls_a_computation_is_an_error_and_no_hang():

@@ -1,0 +1,141 @@
+"""Clients that drop out of a call, or are late for it, on purpose."""
+
+import contextlib
+import dataclasses
+import itertools
+import math
+import numbers
+import random
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from typing import Any, Literal
+
+from fedlab.language import source
+from fedlab.language.ambient import AmbientStack
+from fedlab.language.errors import ClientError, ClientFailure, name_clients
+
+Chosen = float | Collection[Hashable]
+
+
+@dataclasses.dataclass(frozen=True)
+class Draw:
+    """What happens in one call, by position: why a client is out, and how late the others are."""
+
+    absent: dict[int, str]
+    delays: dict[int, float]
+
+
+@dataclasses.dataclass
+class Faults:
+    dropout: Chosen
+    stragglers: Chosen
+    delay: float
+    deadline: float | None
+    min_clients: int | Literal["all"]
+    seed: int
+
+    def __post_init__(self) -> None:
+        self._calls = itertools.count()
+        self.unseen = {label for some in (self.dropout, self.stragglers) for label in _named(some)}
+
+    def draw(self, labels: Sequence[Hashable]) -> Draw:
+        """Each client takes three numbers, so changing one rate leaves the other's choice alone."""
+        chance = random.Random(f"{self.seed} {next(self._calls)}").random
+        self.unseen.difference_update(labels if self.unseen else ())
+        absent, delays = {}, {}
+        for position, label in enumerate(labels):
+            drops, straggles, lateness = chance(), chance(), chance()
+            if _is_chosen(self.dropout, label, drops):
+                absent[position] = "dropped out"
+            elif _is_chosen(self.stragglers, label, straggles):
+                delays[position] = self._delay_of(label, lateness)
+                if self.deadline is not None and delays[position] > self.deadline:
+                    absent[position] = f"missed the deadline of {self.deadline:g} s"
+                    delays[position] = self.deadline
+        return Draw(absent, delays)
+
+    def _delay_of(self, label: Hashable, lateness: float) -> float:
+        if isinstance(self.stragglers, Mapping):
+            return float(self.stragglers[label])
+        return self.delay * (2 * lateness if isinstance(self.stragglers, numbers.Real) else 1)
+
+    def check_enough(self, draw: Draw, labels: Sequence[Hashable], computation: str) -> None:
+        left = len(labels) - len(draw.absent)
+        if draw.absent and left < (len(labels) if self.min_clients == "all" else self.min_clients):
+            rest = f"{left:,} of {len(labels):,} are left, but min_clients is {self.min_clients!r}."
+            absent = draw.absent.items()
+            failures = (ClientFailure(at, labels[at], f"{why}. {rest}") for at, why in absent)
+            raise ClientError(failures, computation)
+
+
+def _named(chosen: Any) -> Collection[Hashable]:
+    return () if isinstance(chosen, numbers.Real) else chosen
+
+
+def _is_chosen(chosen: Any, label: Hashable, number: float) -> bool:
+    return number < float(chosen) if isinstance(chosen, numbers.Real) else label in chosen
+
+
+_in_force: AmbientStack[Faults] = AmbientStack("fedlab faults")
+
+
+def current() -> Faults | None:
+    return next(reversed(_in_force.items()), None)
+
+
+@contextlib.contextmanager
+def faults(
+    *,
+    dropout: Chosen = 0.0,
+    stragglers: Chosen = 0.0,
+    delay: float = 1.0,
+    deadline: float | None = None,
+    min_clients: int | Literal["all"] = 1,
+    seed: int = 0,
+) -> Iterator[None]:
+    """Makes clients drop out of, or be late for, the calls in the `with` block, in any context.
+
+    A call runs on the clients that are left. In a result at the clients, one that dropped out is
+    missing from a dict, and None in a list.
+
+    Args:
+        dropout: Each client's chance in each call, or the labels of those that always drop out.
+        stragglers: Likewise for being late, or a dict from label to seconds.
+        delay: By how many seconds a straggler is late. Those picked by chance are so on average.
+        deadline: The server waits for so many seconds at most, and drops whoever is later.
+        min_clients: With fewer left than this number, or than `"all"`, a `ClientError` is raised.
+        seed: With the same seed, the nth call of the block has the same faults.
+    """
+    times = list(stragglers.values()) if isinstance(stragglers, Mapping) else []
+    for seconds in (delay, *times, *([] if deadline is None else [deadline])):
+        if not (_is_number(seconds) and 0 <= seconds < math.inf):
+            raise ValueError(f"A delay or a deadline is a number of seconds, not {seconds!r}.")
+    if min_clients != "all" and not (
+        _is_number(min_clients, numbers.Integral) and min_clients >= 0
+    ):
+        raise ValueError(f"min_clients is a whole number or 'all', not {min_clients!r}.")
+    if not _is_number(seed, numbers.Integral):
+        raise TypeError(f"seed is a whole number, not {seed!r}.")
+    chosen = _checked("dropout", dropout), _checked("stragglers", stragglers)
+    with _in_force.push(Faults(*chosen, delay, deadline, min_clients, seed)) as plan:
+        yield
+    if plan.unseen:
+        unseen = name_clients(sorted(plan.unseen, key=repr))
+        source.warn(f"fl.faults names {unseen}, but no call in its block had that label.")
+
+
+def _is_number(value: Any, kind: type = numbers.Real) -> bool:
+    return isinstance(value, kind) and not isinstance(value, bool)
+
+
+def _checked(name: str, chosen: Any) -> Chosen:
+    if isinstance(chosen, Mapping) and name == "stragglers":
+        return dict(chosen)
+    if isinstance(chosen, Collection) and not isinstance(chosen, str | bytes | Mapping):
+        return frozenset(chosen)
+    # A whole number could be meant as a count or as a label.
+    if _is_number(chosen) and 0 <= chosen <= 1 and (chosen == 0 or not isinstance(chosen, int)):
+        return float(chosen)
+    raise ValueError(
+        f"{name} is a chance from 0.0 to 1.0, or a list of labels such as [{chosen!r}], not "
+        f"{chosen!r}."
+    )

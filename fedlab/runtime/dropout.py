@@ -1,0 +1,34 @@
+"""Takes the clients that dropped out from the arguments of a call."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+from fedlab.executors.data_descriptors import CardinalityFreeDataDescriptor, DataDescriptor
+from fedlab.frontend.ingestable import Ingestable
+from fedlab.language import structure, types
+from fedlab.language.placements import CLIENTS
+from fedlab.language.types import FederatedType, StructType, Type
+
+
+def only(value: Any, type_spec: Type, kept: Sequence[int]) -> Any:
+    """A value in the runtime's form, for the clients at these positions."""
+    if CLIENTS not in types.placements_in(type_spec):
+        return value
+    if isinstance(value, CardinalityFreeDataDescriptor):
+        thinned = copy.copy(value)
+        if value._arg_type is not None:
+            thinned._arg = only(value._arg, value._arg_type, kept)
+        if isinstance(thinned, DataDescriptor):
+            thinned._count = len(kept)
+        return thinned
+    if isinstance(value, Ingestable):
+        raise TypeError(
+            f"No client can drop out of {value!r}, since only it knows what it holds for whom. "
+            "Use a DataDescriptor."
+        )
+    if isinstance(type_spec, StructType):
+        pairs = zip(value, type_spec, strict=True)
+        return structure.with_values(value, [only(*pair, kept) for pair in pairs])
+    is_shared = not isinstance(type_spec, FederatedType) or type_spec.all_equal
+    return value if is_shared else [value[position] for position in kept]
