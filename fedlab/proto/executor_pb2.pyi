@@ -186,12 +186,14 @@ class ComputeResponse(_message.Message):
     def __init__(self, value: _Optional[_Union[Value, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., captured: _Optional[_Union[Captured, _Mapping]] = ...) -> None: ...
 
 class Look(_message.Message):
-    __slots__ = ("room", "wanted")
+    __slots__ = ("room", "wanted", "worker")
     ROOM_FIELD_NUMBER: _ClassVar[int]
     WANTED_FIELD_NUMBER: _ClassVar[int]
+    WORKER_FIELD_NUMBER: _ClassVar[int]
     room: int
     wanted: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, room: _Optional[int] = ..., wanted: _Optional[_Iterable[int]] = ...) -> None: ...
+    worker: str
+    def __init__(self, room: _Optional[int] = ..., wanted: _Optional[_Iterable[int]] = ..., worker: _Optional[str] = ...) -> None: ...
 
 class Captured(_message.Message):
     __slots__ = ("description", "block")
@@ -222,6 +224,20 @@ class DisposeExecutorRequest(_message.Message):
 class DisposeExecutorResponse(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
+
+class StatusRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class StatusResponse(_message.Message):
+    __slots__ = ("live_values", "executors", "pid")
+    LIVE_VALUES_FIELD_NUMBER: _ClassVar[int]
+    EXECUTORS_FIELD_NUMBER: _ClassVar[int]
+    PID_FIELD_NUMBER: _ClassVar[int]
+    live_values: int
+    executors: int
+    pid: int
+    def __init__(self, live_values: _Optional[int] = ..., executors: _Optional[int] = ..., pid: _Optional[int] = ...) -> None: ...
 
 class Caller(_message.Message):
     __slots__ = ("record", "first_client")

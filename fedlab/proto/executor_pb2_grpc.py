@@ -76,6 +76,11 @@ class ExecutorGroupStub(object):
                 request_serializer=fedlab_dot_proto_dot_executor__pb2.DisposeExecutorRequest.SerializeToString,
                 response_deserializer=fedlab_dot_proto_dot_executor__pb2.DisposeExecutorResponse.FromString,
                 _registered_method=True)
+        self.Status = channel.unary_unary(
+                '/fedlab.v0.ExecutorGroup/Status',
+                request_serializer=fedlab_dot_proto_dot_executor__pb2.StatusRequest.SerializeToString,
+                response_deserializer=fedlab_dot_proto_dot_executor__pb2.StatusResponse.FromString,
+                _registered_method=True)
 
 
 class ExecutorGroupServicer(object):
@@ -131,6 +136,12 @@ class ExecutorGroupServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Status(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ExecutorGroupServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -173,6 +184,11 @@ def add_ExecutorGroupServicer_to_server(servicer, server):
                     servicer.DisposeExecutor,
                     request_deserializer=fedlab_dot_proto_dot_executor__pb2.DisposeExecutorRequest.FromString,
                     response_serializer=fedlab_dot_proto_dot_executor__pb2.DisposeExecutorResponse.SerializeToString,
+            ),
+            'Status': grpc.unary_unary_rpc_method_handler(
+                    servicer.Status,
+                    request_deserializer=fedlab_dot_proto_dot_executor__pb2.StatusRequest.FromString,
+                    response_serializer=fedlab_dot_proto_dot_executor__pb2.StatusResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -393,6 +409,33 @@ class ExecutorGroup(object):
             '/fedlab.v0.ExecutorGroup/DisposeExecutor',
             fedlab_dot_proto_dot_executor__pb2.DisposeExecutorRequest.SerializeToString,
             fedlab_dot_proto_dot_executor__pb2.DisposeExecutorResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Status(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fedlab.v0.ExecutorGroup/Status',
+            fedlab_dot_proto_dot_executor__pb2.StatusRequest.SerializeToString,
+            fedlab_dot_proto_dot_executor__pb2.StatusResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -47,6 +47,7 @@ class RemoteValue(HeldValue):
     async def _peek(self, look: Look) -> list[Any]:
         request = pb.ComputeRequest(value_ref=self.internal_representation)
         request.look.CopyFrom(pb.Look(room=max(0, look.room), wanted=look.wanted))
+        request.look.worker = self._executor._stub.name
         with scopes.entered(scopes.Scope(None)):  # It is no part of the work that is traced.
             response = await self._executor._request(self._executor._stub.compute, request)
         series = captures.read_series(response.captured, self.type_signature)

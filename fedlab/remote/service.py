@@ -4,6 +4,7 @@ import concurrent.futures
 import contextlib
 import dataclasses
 import itertools
+import os
 import uuid
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -18,7 +19,9 @@ from fedlab.language.interrupts import Interrupt
 from fedlab.language.structure import Struct
 from fedlab.proto import executor_pb2 as pb
 from fedlab.proto import executor_pb2_grpc
+from fedlab.records.log import RunLog
 from fedlab.records.model import Run
+from fedlab.remote.stubs import DEFAULT_MAX_VALUE_BYTES
 from fedlab.tracing import looking, scopes, transcript
 from fedlab.tracing.looking import Look
 from fedlab.tracing.recorder import Recorder, describe_error
@@ -52,7 +55,17 @@ class ExecutorService(executor_pb2_grpc.ExecutorGroupServicer):
     It runs whatever graph it is sent, so whoever can reach it can act as its process can.
     """
 
-    def __init__(self, factory: ExecutorFactory) -> None:
+    def __init__(
+        self,
+        factory: ExecutorFactory,
+        *,
+        share_values: bool = False,
+        share_datasets: bool = True,
+        max_value_bytes: int = DEFAULT_MAX_VALUE_BYTES,
+        log: RunLog | None = None,
+    ) -> None:
+        self._share_values, self._share_datasets = share_values, share_datasets
+        self._log = log
         self._factory = factory
         self._sessions: dict[str, _Session] = {}
         self._value_ids = itertools.count(1)
@@ -60,6 +73,20 @@ class ExecutorService(executor_pb2_grpc.ExecutorGroupServicer):
 
     def add_to_server(self, server: grpc.Server) -> None:
         executor_pb2_grpc.add_ExecutorGroupServicer_to_server(self, server)
+        handlers: dict[str, Any] = {
+            method.name: grpc.unary_unary_rpc_method_handler(
+                getattr(self, method.name),
+                getattr(pb, method.input_type.name).FromString,
+                getattr(pb, method.output_type.name).SerializeToString,
+            )
+            for method in pb.DESCRIPTOR.services_by_name["ExecutorGroup"].methods
+        }
+        alias = "tensorflow_federated.v0.ExecutorGroup"
+        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(alias, handlers)])
+
+    def Status(self, request: pb.StatusRequest, context: _Context) -> Any:
+        held = [len(session.values) for session in list(self._sessions.values())]
+        return pb.StatusResponse(live_values=sum(held), executors=len(held), pid=os.getpid())
 
     def close(self) -> None:
         """Frees all values, and ends its thread. The factory stays open."""
@@ -132,7 +159,9 @@ class ExecutorService(executor_pb2_grpc.ExecutorGroupServicer):
         async def look() -> None:
             asked = Look(request.look.room, tuple(request.look.wanted))
             series, _ = await looking.series_of(value, asked)
-            captures.write_series(series, response.captured, with_datasets=True)
+            if not self._share_values:
+                series = [captures.withheld(one, request.look.worker) for one in series]
+            captures.write_series(series, response.captured, self._share_datasets)
 
         return self._serve(
             look if request.HasField("look") else compute, request, response, context
@@ -185,7 +214,7 @@ class ExecutorService(executor_pb2_grpc.ExecutorGroupServicer):
         """Runs `work`, which fills in `response`, and adds the report."""
         first = request.caller.first_client
         held = range(first, first + (self._session(request, context).executor.num_clients or 0))
-        recorder = Recorder(Run("request")) if request.caller.record else None
+        recorder = Recorder(Run("request")) if request.caller.record or self._log else None
         interrupt, heard = Interrupt(), transcript.Transcript()
 
         async def in_scope() -> None:
@@ -207,11 +236,16 @@ class ExecutorService(executor_pb2_grpc.ExecutorGroupServicer):
                 context.abort(_status_of(error), describe_error(error)[:2000])
             reports.write_failure(error, response.report)
         finally:
-            if not request.HasField("caller"):  # Another kind of driver has no use for them.
+            if not (request.HasField("caller") and self._share_values):
                 heard.show(ended=True)
         reports.write_printed(heard.take(), response.report)
         if recorder:
-            reports.write_records(recorder.finish(), response.report)
+            run = recorder.finish()
+            if request.caller.record:
+                reports.write_records(run, response.report)
+            if self._log and run.events:
+                run.start, run.clients = run.events[0].start, range(held.stop)
+                self._log.add(run)
         return response
 
 

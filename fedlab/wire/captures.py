@@ -7,9 +7,17 @@ from collections.abc import Sequence
 from fedlab.graphs import dataset_bytes, datasets
 from fedlab.language.types import SequenceType, Type
 from fedlab.proto.executor_pb2 import Captured
+from fedlab.records.measures import Summary
 from fedlab.records.packing import Packer, Unpacker
-from fedlab.records.series import HeldDataset, Series
+from fedlab.records.series import Absent, HeldDataset, Series
 from fedlab.records.values import leaves_of
+
+
+def withheld(series: Series, worker: str) -> Series:
+    """Its sizes, and the rows that hold no value, such as those of clients that failed."""
+    reason = Absent("withheld", f"{worker or 'The worker'} was started without --share-values.")
+    absent = {at: row for at, row in series.rows.items() if isinstance(row, Absent)}
+    return Series(series.count, series.shared, None, absent, reason, Summary(series.summary.sizes))
 
 
 def write_series(series: Sequence[Series], message: Captured, with_datasets: bool) -> None:
