@@ -67,24 +67,18 @@ def photograph_compilation(path: Path) -> None:
         page.locator("main").screenshot(path=path)
 
 
-def photograph_explorer(trace: fl.Trace, path: Path) -> None:
-    """Runs the widget's own script on its own state, in a page without Jupyter."""
-    widget, run = trace.explore(), trace.runs[-1]
-    widget.cursor = max(
-        index
-        for index, event in enumerate(run.events)
-        if (event.op, event.label, event.clients) == ("create_call", "train", ("bo",))
-    )
-    show = """async state => {
-        const script = URL.createObjectURL(new Blob([state._esm], {type: "text/javascript"}));
-        const model = {get: name => state[name], on() {}};
-        (await import(script)).default.render({model, el: document.body});
-    }"""
-    with blank_page() as page:
-        state = widget.get_state()
-        page.add_style_tag(content=state["_css"])
-        page.evaluate(show, state)
-        page.locator(".fedlab-explorer").screenshot(path=path)
+def many_rounds() -> fl.Trace:
+    """In round 40 one client's data has a NaN."""
+    random, model = np.random.default_rng(0), np.zeros(4, np.float32)
+    features = random.normal(size=[200, 8, 4]).astype(np.float32)
+    targets = (features @ [1.0, -2.0, 0.5, 3.0] + random.normal(size=[200, 8])).astype(np.float32)
+    data = {f"site_{at:03}": {"x": features[at], "y": targets[at]} for at in range(200)}
+    spoilt = data | {"site_137": {"x": features[137], "y": np.full(8, np.nan, np.float32)}}
+    with fl.contexts.local(), fl.trace() as trace:
+        for number in range(1, 51):
+            updated = fedavg(model, spoilt if number == 40 else data)
+            model = updated if np.isfinite(updated).all() else model
+    return trace
 
 
 def main() -> None:
@@ -93,10 +87,13 @@ def main() -> None:
     trace.placements().save(IMAGES / "placements.png")
     trace.tree().save(IMAGES / "tree.png")
     trace.calls().save(IMAGES / "calls.png")
-    photograph_explorer(trace, IMAGES / "explorer.png")
+    trace.server_view().save(IMAGES / "server_view.png")
+    many_rounds().heatmap("train").save(IMAGES / "heatmap.png")
     photograph_compilation(IMAGES / "compilation.png")
     one_round(fl.contexts.local(max_fanout=3), range(10)).tree().save(IMAGES / "hierarchy.png")
-    one_round(fl.contexts.localhost(workers=2), range(10)).tree().save(IMAGES / "workers.png")
+    on_workers = one_round(fl.contexts.localhost(workers=2), range(10))
+    on_workers.tree().save(IMAGES / "workers.png")
+    on_workers.timeline().save(IMAGES / "timeline.png")
 
 
 if __name__ == "__main__":

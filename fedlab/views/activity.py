@@ -33,17 +33,29 @@ def rows_of(run: Run) -> list[Row]:
     children: dict[int | None, list[Event]] = {}
     for event in run.events:
         children.setdefault(event.parent, []).append(event)
+
+    def work(event: Event) -> Iterable[Stretch]:
+        asked = children.get(event.id, [])
+        return () if _only_hands_over(run, event, asked) else _own_time(event, asked)
+
     rows = [
         Row(
             process,
             thread,
             events,
-            [part for event in events for part in _own_time(event, children.get(event.id, []))],
+            [part for event in events for part in work(event)],
             [e for e in events if e.error and not any(c.error for c in children.get(e.id, []))],
         )
         for (process, thread), events in threads(run).items()
     ]
     return _fold(rows)
+
+
+def _only_hands_over(run: Run, event: Event, children: list[Event]) -> bool:
+    """Whether it passes one operation to another thread, and spends its time in the queue."""
+    if len(children) != 1 or children[0].thread == event.thread:
+        return False
+    return run.executors[children[0].executor].process == run.executors[event.executor].process
 
 
 def _merged(spans: Iterable[tuple[float, float]]) -> list[tuple[float, float]]:

@@ -237,7 +237,8 @@ class _Timeline:
         if event.placement != "clients" or not event.positions:
             return [what]
         who = words.held(self.run.clients, event.positions)
-        return [f"{what} · {who}", what]
+        noun = "client" if len(event.positions) == 1 else "clients"
+        return [f"{what} · {noun} {who}", f"{what} · {who}", what]
 
     def _tooltip(self, event: Event) -> str:
         kind = words.clip(self.run.executors[event.executor].kind, 60)

@@ -156,13 +156,13 @@ def mutate(node, choose):
         del node[key]
 
 
-def ask_everything(trace, original):
+def ask_everything(trace):
     for run in trace.runs:
         for view in (trace.tree, trace.placements, trace.calls, trace.timeline, trace.server_view):
             assert view(round=run.round).text
     assert repr(trace) and repr(trace.first_nonfinite()) and list(chrome.entries(trace.runs))
     trace.traffic()
-    trace.diff(original)
+    assert trace.diff(trace) is None
     for ask in (trace.client_values, trace.client_table, trace.outliers, trace.heatmap):
         try:
             ask("train")
@@ -170,8 +170,8 @@ def ask_everything(trace, original):
             assert "train" in str(error) or "empty" in str(error)  # One of our own refusals.
 
 
-def test_a_changed_record_is_refused_or_breaks_nothing(kept_file, edited):
-    original, opened = fl.load_trace(kept_file), 0
+def test_a_changed_record_is_refused_or_breaks_nothing(edited):
+    opened = 0
     for seed in SEEDS:
         choose = random.Random(seed)
 
@@ -182,6 +182,6 @@ def test_a_changed_record_is_refused_or_breaks_nothing(kept_file, edited):
             mutate(records[choose.choice(["runs", "runs", "pools"])], choose)
 
         with contextlib.suppress(TraceFileError), warnings.catch_warnings(action="ignore"):
-            ask_everything(fl.load_trace(edited(change)), original)
+            ask_everything(fl.load_trace(edited(change)))
             opened += 1
     assert 0 < opened < len(SEEDS)

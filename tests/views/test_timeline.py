@@ -50,6 +50,8 @@ def test_waiting_for_another_thread_is_not_being_busy():
     for event, times in zip(run.events, [(0, 10, None), (1, 6, 0), (4, 8, 0)], strict=True):
         event.start, event.end, event.parent = times
     assert [row.busy for row in activity.rows_of(run)] == [3, 5, 4]
+    del run.events[2]  # Now the first only hands over, and the rest of its time is in a queue.
+    assert [row.busy for row in activity.rows_of(run)] == [0, 5]
 
 
 @pytest.mark.parametrize(("events", "processes", "threads"), [(100_000, 1, 50), (2000, 100, 5)])
