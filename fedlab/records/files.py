@@ -59,7 +59,8 @@ def without_values(log: RunLog) -> RunLog:
 
 def write(log: RunLog, stream: BinaryIO) -> None:
     runs = log.runs
-    writer = codecs.Writer(LabelWriter(run.clients for run in runs))
+    rosters = (labels for run in runs for labels in (run.clients, run.dropped_out))
+    writer = codecs.Writer(LabelWriter(rosters))
     records = {
         "runs": [schema.RUN.write(run, writer) for run in runs],
         "dropped": schema.DROPPED.write(log.dropped, writer),

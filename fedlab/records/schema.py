@@ -150,6 +150,7 @@ RUN = _record(
     source=SOURCE,
     clients=Codec(_write_clients, _read_clients),
     clients_from=TEXT,
+    dropped_out=LABELS,
     start=TIME,
     end=TIME,
     error=optional(TEXT),

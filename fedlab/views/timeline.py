@@ -216,8 +216,9 @@ class _Timeline:
         for x, width, _ in self._owners([(event.start, event.end) for event in row.events]):
             chart.rule((x, middle), (x + width, middle), theme.UNPLACED.line, 1.5)
         for x, width, at in self._owners([(start, end) for start, end, _ in row.work]):
-            event = row.work[at][2]
-            tone = theme.FAILED if event.error else theme.tone_of(event.placement)
+            _, end, event = row.work[at]
+            has_failed = event.error and end == event.end  # Until then, all went well.
+            tone = theme.FAILED if has_failed else theme.tone_of(event.placement)
             if width < 4:
                 chart.box(x, middle - BAR / 2 + 3, width, BAR - 6, tone.line)
                 continue

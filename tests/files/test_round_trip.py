@@ -137,6 +137,11 @@ def test_labels_keep_their_types(reopened):
     assert loaded.client_values("x", clients=labels) == dict(zip(labels, range(99), strict=False))
 
 
+def test_who_dropped_out_is_kept(reopened):
+    trace = fl.Trace(RunLog.of([Run("f", clients=("ann",), dropped_out=("bo", 7))]))
+    assert reopened(trace).runs[0].dropped_out == ("bo", 7)
+
+
 def test_other_labels_become_distinct_text(reopened):
     class Site:
         def __str__(self):
