@@ -94,8 +94,13 @@ class _Timeline:
         self._length = max(max(run.end, max(ends, default=0)) - run.start, 1e-6)
         rows = activity.rows_of(run)
         self._legend(bool(run.error) or any(part.error for part in run.spans))
-        spans = zip(span_names(run), run.spans, strict=True)
-        self._strip("call", [_Bar(n, s.start, s.end, theme.UNPLACED, s.error) for n, s in spans])
+        parts: dict[str, list[_Bar]] = {"call": [], "waits": []}
+        for name, span in zip(span_names(run), run.spans, strict=True):
+            # A wait lies inside an attempt, which would hide it.
+            part = parts["call" if span.name in ("compile", "invoke") else "waits"]
+            part.append(_Bar(name, span.start, span.end, theme.UNPLACED, span.error))
+        for heading, bars in parts.items():
+            self._strip(heading, bars)
         nested = [step for step in run.steps if step.kind == "call" and step.parent is None]
         self._strip("nested calls", list(map(_bar_of, nested)))
         self._strip("steps", [_bar_of(step) for step in run.steps if step.kind != "call"])
@@ -249,7 +254,9 @@ class _Timeline:
     def _notes(self, rows: list[activity.Row]) -> None:
         chart, run = self.chart, self.run
         chart.lines.append("")
-        for name, span in list(zip(span_names(run), run.spans, strict=True))[:-1][:4]:
+        named = zip(span_names(run), run.spans, strict=True)
+        attempts = [(name, span) for name, span in named if span.name == "invoke"]
+        for name, span in attempts[:-1][:4]:
             if span.error:
                 text = f"{theme.CROSS} {name} failed, and the call began again: {span.error}"
                 chart.note(words.gist(text, 240), ink=theme.FAILED.ink)

@@ -45,6 +45,12 @@ def test_a_failed_attempt_and_its_retry_are_labelled(seen):
     assert "began again: lost worker 1" in text and "8 s" in text
 
 
+def test_a_wait_is_not_hidden_by_its_attempt_nor_taken_for_one(seen):
+    spans = [Span("invoke", 0, 9, "Interrupted"), Span("late", 1, 8)]
+    text = seen(timeline(Run("slow", end=9, spans=spans))).text
+    assert "late · 7.0 s" in text and "began again" not in text
+
+
 def test_waiting_for_another_thread_is_not_being_busy():
     run = crowd(3, 1, 3)
     for event, times in zip(run.events, [(0, 10, None), (1, 6, 0), (4, 8, 0)], strict=True):
