@@ -16,9 +16,6 @@ _UNTUNED = {"autotune_options": {"enabled": False}}
 # So do tf.data's rewrites, but they can matter: `shuffle().repeat(n)` uses up fewer seeds once it
 # is fused. They are skipped only for a pipeline that is known to be plain.
 _PLAIN = _UNTUNED | {"optimization_options": {"apply_default_optimizations": False}}
-# Freeing an iterator blocks one of TensorFlow's threads until the pipeline's calls have ended. If
-# those needed the same threads, a loop that breaks or fails could hang.
-_GENERAL = _UNTUNED | {"threading_options": {"private_threadpool_size": 4}}
 
 # An argument's pipeline is opaque, except that its description names its last op.
 _PLAIN_SOURCE = r".* value: (TensorSlice|Tensor|Range)DatasetOp(\(.*\))?::Dataset>"
@@ -39,7 +36,7 @@ def start(writer: Writer, dataset: Value, origin: Value, element: Sequence[int])
         )
         return Value(f"{node}:handle:0", VARIANT)
 
-    choice = [_is_plain(writer, origin), with_options(_PLAIN), with_options(_GENERAL)]
+    choice = [_is_plain(writer, origin), with_options(_PLAIN), with_options(_UNTUNED)]
     chosen = writer.node("SelectV2", choice, _HOST, T={"type": VARIANT})
     node = writer.effect("AnonymousIteratorV3", [], _HOST, **_spec(element))
     iterator = Value(f"{node}:handle:0", RESOURCE)

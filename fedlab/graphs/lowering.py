@@ -5,7 +5,7 @@ body, a TakeWhileDataset if it can break, and a ReduceDataset. Each time they ru
 their functions anew, which takes far longer than a short loop does. A While is compiled once.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 from fedlab.graphs import graph_defs, iterators, tf
@@ -23,17 +23,20 @@ _REDUCE = "transform", "f"
 
 
 def lower(graph_def: graph_defs.GraphDef) -> graph_defs.GraphDef:
-    """An equivalent graph whose tensors have the same names: a copy, unless it has no loop."""
+    """An equivalent graph whose tensors have the same names: a copy, or `graph_def` untouched."""
     if not any(node.op == "ReduceDataset" for node in graph_defs.all_nodes(graph_def)):
         return graph_def
     lowered = tf.compat.v1.GraphDef()
     lowered.CopyFrom(graph_def)
     library = Library(lowered)
-    for function in list(library.functions.values()):
-        _lower_in_function(function, library)
-    # Any of these nodes may be an output, so those that a loop took over are left for pruning.
-    _lower_among(lowered.node, library)
-    graph_defs.name_functions_by_content(lowered)
+    try:
+        for function in list(library.functions.values()):
+            _lower_in_function(function, library)
+        # Any of these nodes may be an output, so those that a loop took over are left for pruning.
+        _lower_among(lowered.node, library)
+        graph_defs.name_functions_by_content(lowered)
+    except (LookupError, RecursionError):  # It is malformed, and TensorFlow will say how.
+        return graph_def
     return lowered
 
 
@@ -77,10 +80,8 @@ def _lower_among(nodes: Any, library: Library) -> list[list[str]]:
 
 def _chain(reduce: Any, nodes: Mapping[str, Any], library: Library) -> list[Any]:
     """The ops that the loop takes over, ending in `reduce`; none if it has to stay as it is."""
-    if not _can_move(reduce, library):
-        return []
-    chain = [reduce]
-    while (link := nodes.get(_node_of(chain[0].input[0]))) and link.op in _STAGES:
+    chain: list[Any] = []
+    for link in [*_upstream(reduce.input[0], nodes, _STAGES), reduce][::-1]:
         if not _can_move(link, library):
             return [] if link.op == "ScanDataset" else chain  # A scan is the loop's own body.
         chain.insert(0, link)
@@ -88,9 +89,14 @@ def _chain(reduce: Any, nodes: Mapping[str, Any], library: Library) -> list[Any]
 
 
 def _origin(dataset: str, nodes: Mapping[str, Any]) -> str:
-    while (node := nodes.get(_node_of(dataset))) and node.op in iterators.PLAIN_STEPS:
-        dataset = node.input[0]
-    return dataset
+    steps = _upstream(dataset, nodes, iterators.PLAIN_STEPS)
+    return steps[0].input[0] if steps else dataset
+
+
+def _upstream(dataset: str, nodes: Mapping[str, Any], ops: Container[str]) -> list[Any]:
+    """The unbroken run of `ops` that ends in `dataset`, in the order of the pipeline."""
+    node = nodes.get(_node_of(dataset))
+    return [*_upstream(node.input[0], nodes, ops), node] if node and node.op in ops else []
 
 
 def _can_move(link: Any, library: Library) -> bool:

@@ -1,95 +1,28 @@
 """A lowered graph does what the same graph does as it was traced."""
 
-import concurrent.futures
-import contextvars
-import gc
-import os
-import subprocess
-import sys
-import threading
-from asyncio import CancelledError
-
 import hypothesis
 import keras
 import numpy as np
 import pytest
 from hypothesis import strategies as st
 
-import fedlab as fl
-from fedlab.graphs import dataset_bytes, graph_defs, loader, lowering, tf, tracer
-from fedlab.language import interrupts, structure
+from fedlab.graphs import loader, tf
 from fedlab.language.errors import ComputationError
-
-Dataset = tf.data.Dataset
-NUMBERS = fl.SequenceType(np.int64)
-ZERO = np.int64(0)
-
-
-def traced(function):
-    def body(dataset):
-        return tracer.call_with_autograph(function, [dataset], {})
-
-    return tracer.trace(body, NUMBERS, name=function.__name__)
-
-
-def graph_of(node):
-    return tf.compat.v1.GraphDef.FromString(node.graph.graph_def)
-
-
-def loops_left(node):
-    nodes = graph_defs.all_nodes(lowering.lower(graph_of(node)))
-    return sum(each.op == "ReduceDataset" for each in nodes)
-
-
-def outcomes(call, node, dataset, times=2):
-    """Of several calls on one dataset, which a shuffle remembers."""
-    found = []
-    for _ in range(times):
-        try:
-            found.append([leaf.numpy() for leaf in structure.flatten(call(node, dataset))])
-        except ComputationError as error:
-            found.append((error.reason, error.source))
-    return found
-
-
-def assert_same(node, make_dataset):
-    expected = outcomes(loader.call_as_traced, node, make_dataset())
-    found = outcomes(loader.call, node, make_dataset())
-    for ours, theirs in zip(found, expected, strict=True):
-        assert type(ours) is type(theirs), (ours, theirs)
-        for leaf, expected_leaf in zip(ours, theirs, strict=True):
-            if np.asarray(leaf).dtype.kind == "f":
-                np.testing.assert_allclose(leaf, expected_leaf, rtol=1e-5, atol=1e-6)
-            else:
-                np.testing.assert_array_equal(leaf, expected_leaf)
-    return found
-
-
-def mix(total, x):
-    """Depends on the order of the elements."""
-    return (total * 31 + tf.reduce_sum(x)) % 1_000_003
-
-
-def plain(ds):
-    total = ZERO
-    for x in ds:
-        total = mix(total, x)
-    return total
+from tests.support.dataset_loops import (
+    ZERO,
+    Dataset,
+    assert_same,
+    asserts,
+    breaks,
+    loops_left,
+    mix,
+    plain,
+    traced,
+)
 
 
 def reduces(ds):
     return ds.reduce((ZERO, 0), lambda state, x: (mix(state[0], x), state[1] + 1))
-
-
-def breaks(ds):
-    total = ZERO
-    for x in ds:
-        if x == 1:
-            continue
-        total = mix(total, x)
-        if total > 40:
-            break
-    return total
 
 
 def nested(ds):
@@ -191,12 +124,6 @@ def trains(ds):
             loss = tf.reduce_mean((model(x) - x) ** 2)
         optimizer.apply(tape.gradient(loss, model.trainable_variables))
     return [tf.convert_to_tensor(weight) for weight in model.weights]
-
-
-def asserts(ds):
-    for x in ds:
-        tf.Assert(x < 3, ["too large", x])
-    return 0
 
 
 def fails_in_an_unused_value(ds):
@@ -328,119 +255,3 @@ def test_generated_pipelines(steps, outside, loop, size):
 def test_a_result_of_the_wrong_shape_is_still_an_error():
     with pytest.raises(ComputationError, match="shape"):
         loader.call(traced(lambda ds: ds.reduce(ZERO, tf.add)), Dataset.range(4).batch(2))
-
-
-def test_effects_keep_their_order():
-    log = []
-
-    def note(label, x):
-        tf.numpy_function(lambda x: log.append((label, int(x))), [x], [])
-
-    def generate():
-        for x in range(9):
-            log.append(("yield", x))
-            yield x
-
-    def noisy(ds):
-        note("before", 0)
-        for x in ds:
-            note("first", x)
-            note("second", x)
-            if x == 2:
-                break
-        note("after", 0)
-        return 0
-
-    node, logs = traced(noisy), []
-    for call in loader.call_as_traced, loader.call:
-        call(node, Dataset.from_generator(generate, output_signature=tf.TensorSpec([], tf.int64)))
-        logs.append(log.copy())
-        log.clear()
-    assert loops_left(node) == 0
-    assert logs[0] == logs[1]
-
-
-def test_clients_have_their_own_draws_and_variables():
-    @fl.tf_computation(NUMBERS)
-    def draw(ds):
-        count, total = tf.Variable(0), 0.0
-        for _ in ds:
-            count.assign_add(1)
-            total += tf.random.uniform([])
-        return count.read_value(), total
-
-    @fl.federated_computation(fl.FederatedType(NUMBERS, fl.CLIENTS))
-    def everywhere(data):
-        return fl.federated_map(draw, data)
-
-    results = [each for _ in range(2) for each in everywhere([Dataset.range(3)] * 4)]
-    assert [count for count, _ in results] == [3] * 8
-    assert len({total for _, total in results}) == 8
-
-
-def test_a_returned_dataset_can_be_serialised():
-    def sums(ds):
-        scaled = ds.map(lambda x: Dataset.range(x).reduce(ZERO, tf.add))
-        return scaled, plain(scaled)
-
-    dataset, _ = loader.call(traced(sums), Dataset.range(5))
-    serialized = dataset_bytes.variant_to_bytes(tf.data.experimental.to_variant(dataset))
-    copy = dataset_bytes.from_bytes(serialized, NUMBERS.element)
-    assert list(copy.as_numpy_iterator()) == [0, 0, 1, 3, 6]
-
-
-def test_lowering_is_pure_and_names_functions_by_content(plain_loop):
-    graph_def = graph_of(plain_loop)
-    lowered = lowering.lower(graph_def)
-    assert graph_def == graph_of(plain_loop)
-    assert [node.name for node in lowered.node] == [node.name for node in graph_def.node]
-    renamed = lowering.lower(graph_def)
-    graph_defs.name_functions_by_content(renamed)
-    assert renamed == lowered
-
-
-def test_an_interrupt_stops_an_endless_loop():
-    interrupt, started = interrupts.Interrupt(), threading.Event()
-
-    def endless(ds):
-        for _ in ds.repeat():
-            tf.numpy_function(started.set, [], [])
-        return 0
-
-    def run():
-        interrupt.install()
-        loader.call(traced(endless), Dataset.range(3))
-
-    with concurrent.futures.ThreadPoolExecutor(1) as pool:
-        running = pool.submit(contextvars.Context().run, run)
-        started.wait(60)
-        interrupt.fire()
-        assert isinstance(running.exception(60), CancelledError)
-
-
-@pytest.mark.parametrize("function", [plain, breaks, asserts])
-def test_the_iterator_is_freed(function):
-    running = []
-
-    def generate():
-        running.append(True)
-        try:
-            yield from range(9)
-        finally:
-            running.pop()
-
-    dataset = Dataset.from_generator(generate, output_signature=tf.TensorSpec([], tf.int64))
-    outcomes(loader.call, traced(function), dataset.prefetch(1))
-    gc.collect()
-    assert not running
-
-
-def test_a_loop_that_stops_early_does_not_hang_on_one_thread():
-    environment = os.environ | {"TF_NUM_INTEROP_THREADS": "1"}
-    subprocess.run([sys.executable, __file__], env=environment, timeout=200, check=True)
-
-
-if __name__ == "__main__":
-    slow = Dataset.range(99).map(lambda x: tf.size(tf.sort(tf.range(x + 99_999)), tf.int64), 8)
-    for each in breaks, asserts:
-        outcomes(loader.call, traced(each), slow, times=5)
