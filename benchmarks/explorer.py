@@ -35,7 +35,7 @@ def train(model, reading):
 
 @fl.tf_computation(MODEL, MODEL)
 def update(model, delta):
-    return model + 0.5 * delta
+    return model + 0.1 * delta
 
 @fl.federated_computation(fl.type_at_server(MODEL), fl.type_at_clients(tf.float32))
 def fedavg(model, readings):
@@ -61,14 +61,14 @@ def seconds(is_followed):
         loop(3, [1.0] * 200)
         widget = trace.explore() if is_followed else None
         began = time.perf_counter()
-        loop(100, [1.0] * 200)
+        loop(50, [1.0] * 200)
         taken = time.perf_counter() - began
     if widget:
         widget.close()
     return taken
 
-alone, followed = np.median([[seconds(False), seconds(True)] for _ in range(5)], axis=0)
-print(f"100 rounds of 200 clients: {alone:.2f} s alone, {followed:.2f} s while followed")
+alone, followed = np.min([[seconds(False), seconds(True)] for _ in range(5)], axis=0)
+print(f"50 rounds of 200 clients: {alone:.2f} s alone, {followed:.2f} s with an explorer attached")
 """
 
 REPORTS = """
@@ -245,7 +245,7 @@ with fl.contexts.local(), fl.trace() as trace:
     lab.page.evaluate(
         "jupyterapp.commands.execute('apputils:change-theme', {theme: 'JupyterLab Dark'})"
     )
-    lab.page.wait_for_selector("body[data-jp-theme-light=false]")
+    lab.page.wait_for_selector("body[data-jp-theme-light=false]", state="attached")
     lab.page.wait_for_selector("#jupyterlab-splash", state="detached")
     explorer.get_by_role("button", name="Operations").click()
     explorer.get_by_label("Executor", exact=True).select_option(label="EagerTFExecutor")
@@ -263,7 +263,8 @@ def main() -> None:
             return photograph(lab, images)
         time_explorer(lab, "local()", 10)
         time_explorer(lab, "local()", 10_000)
-        time_explorer(lab, "thread_debug()", 6_000)
+        time_explorer(lab, "thread_debug()", 6_500)
+        time_explorer(lab, "local(clients_per_thread=1)", 2_500)
         lab.run("widget.close(); del trace")
         print(lab.run(FOLLOWING))
         print(lab.run(REPORTS))

@@ -63,6 +63,7 @@ class Explorer(anywidget.AnyWidget):
     def __init__(self, log: RunLog, run: Run | None, finding: Callable[[Flaw], Finding]) -> None:
         self._catalog = Catalog(log)
         self._finding = finding
+        self._drawn: dict[str, tuple[Hashable, Json]] = {}
         self._lock = threading.RLock()  # Pushes and answers come from different threads.
         self._follower = _Follower(log, self._push_latest)
         super().__init__(follow=run is None, _view_count=0)
@@ -119,7 +120,10 @@ class Explorer(anywidget.AnyWidget):
             try:
                 pushed["catalog"] = self._catalog.describe(self._catalog.log.runs)
                 if run:
-                    pushed |= {"key": self._catalog.key_of(run), "scene": _scene(steadied(run))}
+                    pushed |= {
+                        "key": self._catalog.key_of(run),
+                        "scene": self._scene(steadied(run)),
+                    }
                 self._pushed = dumps(pushed)
             except Exception as error:
                 self._pushed = dumps({"catalog": pushed.get("catalog"), "fault": _fault(error)})
@@ -139,7 +143,7 @@ class Explorer(anywidget.AnyWidget):
         run = steadied(run)
         match request["what"]:
             case "scene":
-                return _scene(run)
+                return self._scene(run)
             case "events":
                 return describe_events(run)
             case "values":
@@ -150,6 +154,17 @@ class Explorer(anywidget.AnyWidget):
                 flaw = nonfinite.first_flaw([run])
                 return describe_finding(self._finding(flaw)) if flaw else None
         raise ValueError(f"The explorer has no answer to {request['what']!r}.")
+
+    def _scene(self, run: Run) -> Json:
+        scene = describe_scene(run, PUSHED_CLIENTS, PUSHED_CELLS)
+        scene["pictures"] = {}
+        for name, (likeness, draw) in pictures.plans(run).items():
+            last = self._drawn.get(name)
+            self._drawn[name] = last = last if last and last[0] == likeness else (likeness, draw())
+            scene["pictures"][name] = last[1]
+        if len(run.events) <= PUSHED_EVENTS:
+            scene["events"] = describe_events(run)
+        return scene
 
     def _count_views(self, change: Any) -> None:
         """A widget outlives its cell's output, and should then cost a loop nothing."""
@@ -167,14 +182,6 @@ class Explorer(anywidget.AnyWidget):
         run = self._run()
         subject = words.call_name(run) if run else "an empty trace"
         return f"<explorer of {subject}: run this cell in Jupyter to use it>"
-
-
-def _scene(run: Run) -> Json:
-    scene = describe_scene(run, PUSHED_CLIENTS, PUSHED_CELLS)
-    scene["pictures"] = pictures.draw(run)
-    if len(run.events) <= PUSHED_EVENTS:
-        scene["events"] = describe_events(run)
-    return scene
 
 
 def _fault(error: Exception) -> str:

@@ -161,6 +161,11 @@ def test_a_retried_call_shows_its_last_attempt_and_keeps_the_events_of_both(trac
     assert set(scene["events"]["step"][: len(lost.events)]) == {-1, -2}
 
 
+def test_clients_that_dropped_out_are_named(trace, explore):
+    log = RunLog.of([dataclasses.replace(trace.runs[0], dropped_out=("cy",))])
+    assert pushed(explore(fl.Trace(log)))["scene"]["notes"] == ["Dropped out: client 'cy'."]
+
+
 def test_a_loop_is_pushed_from_another_thread_and_its_last_round_arrives(explore):
     with fl.contexts.local(), fl.trace() as trace:
         widget = explore(trace)

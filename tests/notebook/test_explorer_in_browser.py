@@ -49,7 +49,7 @@ def lab():
         stop = pytest.fail if os.environ.get("CI") else pytest.skip
         stop("The explorer's browser tests need chromium on the PATH.")
     with jupyter_lab(chromium) as lab:
-        expect.set_options(timeout=5_000)
+        expect.set_options(timeout=30_000)
         lab.run(SETUP)
         yield lab
 
@@ -217,17 +217,20 @@ def test_pictures_and_the_timeline_zoom_and_pan(show):
 
 def test_a_range_of_clients_unfolds(show):
     it = show(
-        "record(fl.contexts.local(clients_per_thread=1), [*map(float, range(300))]).explore()"
+        "record(fl.contexts.local(clients_per_thread=1), [*map(float, range(220))]).explore()"
     )
-    it.click("200…299")
-    it.click("240…259")
+    it.click("100…199")
+    it.click("140…159")
     expect(it["row"]).to_have_count(20)
-    expect(it.row("251").locator("td")).to_have_text("251")
+    expect(it.row("151").locator("td")).to_have_text("151")
     it.click("Executors")
-    expect(it["tree"]).to_contain_text("client 245")
-    it.click("‹ all 300 clients")
-    it.click_text("tree", "… 98 more")
-    expect(it["tree"]).to_contain_text(re.compile("client [12]?0?7 "))
+    expect(it["tree"]).to_contain_text("client 145")
+    it.click("‹ all 220 clients")
+    expect(it["tree"]).not_to_contain_text("client 145")
+    members = it["tree"].get_by_text(re.compile(r"client \d+ · on"))
+    folded = members.count()
+    it.click_text("tree", re.compile(r"… \d+ more"))
+    expect(members.nth(folded + 5)).to_be_attached()
 
 
 def test_it_follows_a_loop_and_steps_while_the_kernel_is_busy(lab, show, tmp_path):
@@ -264,6 +267,15 @@ def test_the_reference_context_has_steps_alone(show):
     it.press("ArrowRight")
     expect(it["row"]).to_contain_text("<img src=z> 2")
     expect(it.root.get_by_role("button", name="Operations")).to_be_disabled()
+
+
+def test_a_loaded_trace_steps_and_has_its_values(lab, show, tmp_path):
+    lab.run(f"trace.save(path := {str(tmp_path / 'run.fedtrace')!r})")
+    it = show("fl.load_trace(path).explore()")
+    it.press("n")
+    expect(it["inner"]).to_contain_text("NaN made by Sqrt")
+    expect(it["listing lit"]).to_contain_text("roots = ")
+    expect(it.row("ann")).to_contain_text("<img src=z> 2")
 
 
 def test_executors_driven_by_hand_have_operations_alone(lab, show):

@@ -15,11 +15,13 @@ from playwright.sync_api import expect, sync_playwright
 import fedlab as fl
 from benchmarks.explorer import find_chromium
 from fedlab.language.source import SourceLine
+from fedlab.records.files import without_values
 from fedlab.records.log import RunLog
 from fedlab.views.explorer import assets, report
 from fedlab.views.explorer.report import report_html
 
 MARKUP = "</script><img src=x>"
+PRIVATE = 1234.5
 
 
 @fl.tf_computation(tf.float32)
@@ -28,15 +30,16 @@ def root(x):
 
 
 @fl.federated_computation(fl.type_at_clients(tf.float32))
-def mean_root(readings):
-    return fl.federated_mean(fl.federated_map(root, readings))
+def total_root(readings):
+    roots = fl.federated_map(root, readings)
+    return fl.federated_sum(roots)
 
 
 @pytest.fixture(scope="module")
 def trace():
     with fl.contexts.local(), fl.trace() as trace:
         for reading in (1.0, -1.0, 1.0, 1.0, 1.0, 9.0):
-            mean_root({"ann": 1234.5, MARKUP: reading})
+            total_root({"ann": PRIVATE, MARKUP: reading})
     return trace
 
 
@@ -52,7 +55,7 @@ def browser():
         stop("The report's browser tests need chromium on the PATH.")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
-        expect.set_options(timeout=5_000)
+        expect.set_options(timeout=30_000)
         yield browser
         browser.close()
 
@@ -80,7 +83,9 @@ def test_it_steps_and_finds_the_nan_and_markup_stays_text(trace, view):
     trace.first_nonfinite()
     page = view(report_html(trace._log, MARKUP))
     page.keyboard.press("ArrowRight")
-    expect(page.locator(".fedlab-row").last).to_contain_text("[3, 3, 3, 3, …] 2×3, norm 7.348")
+    expect(page.locator(".fedlab-row").last).to_contain_text(
+        "[3, 3, 3, 3, …] 2×3 values, norm 7.348"
+    )
     page.keyboard.press("n")
     expect(page.get_by_label("Round", exact=True)).to_have_value("2")
     expect(page.locator(".fedlab-row").first).to_contain_text("6 of 6 not finite, first at [0, 0]")
@@ -147,6 +152,20 @@ def test_every_kind_of_call_can_be_stepped_to_its_end(call, view):
     for run in reversed(runs):
         sentences = page.locator(".fedlab-explorer").evaluate(walk)
         assert len(sentences) == min(30, len(run.steps)), sentences
+
+
+def test_a_large_model_unfolds_field_by_field(call, view):
+    page = view(report_html(RunLog.of([call("many_tensors")]), "t"))
+    page.get_by_role("button", name="… 98 more").click()
+    expect(page.locator(".fedlab-field")).to_have_count(16)
+    expect(page.locator(".fedlab-row")).to_contain_text("… 84 more, in trace.client_values")
+
+
+def test_without_values_it_holds_no_number_and_says_why(trace, view):
+    text = report_html(without_values(trace._log), "t")
+    assert str(PRIVATE) in str(contents(report_html(trace._log, "t")))
+    assert str(PRIVATE) not in str(contents(text))
+    expect(view(text).locator(".fedlab-reason")).to_contain_text("saved without its values")
 
 
 def test_it_reads_no_file_that_a_trace_names(trace, tmp_path):

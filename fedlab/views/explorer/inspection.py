@@ -9,7 +9,7 @@ import numpy as np
 from fedlab.records.measures import FLAW_NAMES
 from fedlab.records.model import Run, Step
 from fedlab.records.series import Absent, HeldDataset, Series
-from fedlab.records.values import Captured, all_series
+from fedlab.records.values import Captured, Field, all_series
 from fedlab.views import words
 from fedlab.views.explorer.listing import quote
 from fedlab.views.explorer.packing import Json, spans_of
@@ -49,8 +49,8 @@ class Inspection:
         if captured is None:
             return None
         fields = captured.fields()
-        if len(fields) > MAX_FIELDS:  # Neither a NaN nor the clients' few fields may be cut off.
-            fields.sort(key=lambda field: (field.series.summary.flaws is None, field.series.shared))
+        if len(fields) > MAX_FIELDS:
+            fields.sort(key=_dispensability)
         shown = [
             {
                 "path": words.clip(field.path, 40, tail=12),
@@ -100,6 +100,12 @@ class Inspection:
         return {field["series"] for side in sides if side for field in side["fields"]}
 
 
+def _dispensability(field: Field) -> tuple[bool, ...]:
+    """A model's many layers must not crowd out a NaN, a client's own data or a loss."""
+    is_scalar = getattr(field.type, "shape", ()) == ()
+    return field.series.summary.flaws is None, field.series.shared, not is_scalar
+
+
 def _remarks(step: Step, wanted: set[int]) -> dict[int, Json]:
     remarks: dict[int, Json] = collections.defaultdict(dict)
     for failure in step.failures:
@@ -125,7 +131,7 @@ def _cell(series: Series, index: int) -> list[str]:
     norm = -1.0 if summary.norms is None else float(summary.norms[index])
     note = f"norm {norm:.4g}" if norm >= 0 and not flaw else ""
     if isinstance(row, HeldDataset):
-        return ["a dataset", "never read by the trace", "", ""]
+        return ["(a dataset)", "", "", ""]
     if isinstance(row, Absent):
         named = row.kind in ("uri", "function", "dataset")
         text = words.clip(f"{row.kind} {row.text}".strip(), 80) if named else row.kind
@@ -133,14 +139,15 @@ def _cell(series: Series, index: int) -> list[str]:
         return [text, note, flaw, "" if named or row.kind == "failed" else reason]
     if not row.ndim:
         return [_scalar(row.item(), 6), "", flaw, ""]
-    shown = [_scalar(item, 4) for item in row.flat[:MAX_NUMBERS].tolist()]
+    shown = [_scalar(item, 3) for item in row.flat[:MAX_NUMBERS].tolist()]
     shown += ["…"] * (row.size > MAX_NUMBERS)
     if flaw and row.size > MAX_NUMBERS:
         bad = np.flatnonzero(~np.isfinite(row))
         first = [int(axis) for axis in np.unravel_index(bad[0], row.shape)]
         note = f"{len(bad):,} of {row.size:,} not finite, first at {first}"
-    shape = "×".join(map(str, row.shape)) if row.ndim > 1 or row.size > MAX_NUMBERS else ""
-    return [f"[{', '.join(shown)}]", ", ".join(filter(None, [shape, note])), flaw, ""]
+    elif row.ndim > 1 or row.size > MAX_NUMBERS:
+        note = ", ".join(filter(None, [f"{'×'.join(map(str, row.shape))} values", note]))
+    return [f"[{', '.join(shown)}]", note, flaw, ""]
 
 
 def _scalar(item: Any, digits: int) -> str:

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from fedlab.language.errors import name_clients
 from fedlab.records import nonfinite
 from fedlab.records.model import Run, Step
 from fedlab.records.nonfinite import Finding
@@ -31,6 +32,8 @@ def describe_scene(run: Run, most_clients: int, most_cells: int) -> Json:
         notes.append(
             f"The trace dropped {dropped:,} of this call's operations to stay within max_bytes."
         )
+    if run.dropped_out:
+        notes.append(f"Dropped out: {words.clip(name_clients(run.dropped_out), 200)}.")
     flaw = nonfinite.first_flaw([run])
     labels = [words.label(client, 40) for client in run.clients]
     are_numbers = all(label == str(position) for position, label in enumerate(labels))

@@ -6,7 +6,7 @@ import { button, count, make, overlap, pane, text, upTo, within } from "./dom.js
 const ROWS_UNFOLDED = 20;
 const ROWS_BEFORE_A_FOLD = 4;
 const TROUBLED_ROWS = 5;
-const FIELDS_AT_A_GLANCE = 3;
+const FIELDS_AT_A_GLANCE = 2;
 const ABSENCES = {
   dropped:
     "Dropped values keep their norms. They went to keep the trace within max_bytes: " +
@@ -147,9 +147,7 @@ class ValueTable {
     const across = (names, words) =>
       make("td", names, { textContent: words, colSpan: this.sides.length || 1 });
     const cells = page
-      ? this.sides.map(([, side]) =>
-          this.cell(side, side.fields.filter(isOwn), page, position, isChosen || !isClient),
-        )
+      ? this.sides.map(([, side]) => this.cell(side, side.fields.filter(isOwn), page, position))
       : [across("absent", this.waiting)];
     const isLit = isClient && session.focus && within([session.focus], position);
     const names = `row ${isClient ? "clients" : "server"}${isLit ? " lit" : ""}${mark ? " bad" : ""}`;
@@ -161,11 +159,16 @@ class ValueTable {
     ].filter(Boolean);
   }
 
-  cell(side, fields, page, position, isWhole) {
+  cell(side, fields, page, position, isWhole = false) {
     const cellOf = ({ series }) =>
       page.cells[series][position] ?? page.cells[series][NO_CLIENT] ?? [];
+    const flawed = fields.filter((field) => cellOf(field)[2]).slice(0, FIELDS_AT_A_GLANCE);
     const shown = fields.filter(
-      (field, at) => isWhole || at < FIELDS_AT_A_GLANCE || cellOf(field)[2],
+      (field, at) =>
+        isWhole ||
+        fields.length <= FIELDS_AT_A_GLANCE + 1 ||
+        at < FIELDS_AT_A_GLANCE ||
+        flawed.includes(field),
     );
     const lines = shown.map((field) => {
       const [value, note, flaw, reason] = cellOf(field);
@@ -173,16 +176,23 @@ class ValueTable {
       return make("div", "field", { title: field.type }, [
         field.path && text("span", "path", `${field.path} `),
         text("span", reason ? "absent" : flaw ? "value bad" : "value", value),
-        flaw && !value.endsWith(flaw) && text("span", "flaw", `▲ ${flaw}`),
-        note && text("span", "aside", ` ${note}`),
+        flaw && !value.includes(flaw) && text("span", "flaw", `▲ ${flaw}`),
+        note && " ",
+        note && text("span", "aside", note),
       ]);
     });
-    const more = fields.length - shown.length + (fields.length ? side.more : 0);
-    const hint = isWhole
-      ? "trace.client_values and trace.server_value give them all"
-      : "Click the client to see more";
-    const rest =
-      more > 0 && make("div", "aside", { textContent: `… ${count(more)} more`, title: hint });
-    return make("td", "", {}, [...lines, rest]);
+    const cell = make("td", "", {}, lines);
+    const more = `… ${count(fields.length - shown.length + side.more)} more`;
+    if (shown.length < fields.length) {
+      const showAll = () => {
+        cell.closest(".fedlab-explorer").focus({ preventScroll: true });
+        cell.replaceWith(this.cell(side, fields, page, position, true));
+      };
+      cell.append(button("fold", more, "Show more fields", showAll));
+    } else if (fields.length && side.more) {
+      const query = position === NO_CLIENT ? "server_value" : "client_values";
+      cell.append(text("div", "aside", `${more}, in trace.${query}`));
+    }
+    return cell;
   }
 }

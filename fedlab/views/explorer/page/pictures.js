@@ -45,8 +45,7 @@ export function picturePane(session) {
   const swatch = (name, label = name) => text("span", `swatch ${name}`, label);
   const legend = make("span", "legend", {}, [
     swatch("now", "at work"),
-    swatch("clients"),
-    swatch("server"),
+    make("span", "group", {}, [swatch("server"), swatch("clients")]),
   ]);
 
   function update() {
@@ -75,6 +74,7 @@ class Paper {
   }
 
   update(isAlone, isNewView) {
+    if (this.element.hidden) return;
     const { call } = this.session;
     const picture = call ? call.pictures[this.name] : undefined;
     if (picture?.svg !== this.picture?.svg || !picture) this.draw(picture);
@@ -86,7 +86,6 @@ class Paper {
     for (const [key, element] of this.parts) {
       if (element.classList.toggle("fedlab-lit", isLit(picture.parts[key]))) lit.push(element);
     }
-    if (this.element.hidden) return;
     const byWidth = this.element.offsetWidth / this.size.width - 0.03;
     const fits = !isAlone || this.wholeScale >= SMALLEST_SCALE;
     const scrolling = clamp(byWidth, SMALLEST_SCALE, SCROLLING_SCALE);

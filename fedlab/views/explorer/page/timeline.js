@@ -13,7 +13,11 @@ export class Timeline {
     Object.assign(this, { session, window: null });
     this.steps = shape("svg", { class: "fedlab-steps", height: STEP_BAND });
     this.threads = shape("svg", { class: "fedlab-threads" });
-    this.scroller = make("div", "scroller", {}, [this.threads]);
+    // The cursor has a layer of its own, so that a move repaints no bars.
+    this.veil = shape("rect", { class: "fedlab-veil", height: "100%" });
+    this.eventMark = shape("rect", { class: "fedlab-mark fedlab-event" });
+    this.marks = shape("svg", { class: "fedlab-marks" }, [this.veil, this.eventMark]);
+    this.scroller = make("div", "scroller", {}, [this.threads, this.marks]);
     this.extent = text("span", "extent", "");
     const fit = () => this.show(0, Infinity);
     const zooms = zoomButtons("timeline", (factor) => this.zoom(factor), fit);
@@ -54,8 +58,8 @@ export class Timeline {
 
   update() {
     const { call, by, index, position, executor, op } = this.session;
-    if (!call)
-      return [this.steps, this.threads, this.extent].forEach((each) => each.replaceChildren());
+    this.element.classList.toggle("fedlab-blank", !call);
+    if (!call) return;
     const missing = call.needEvents();
     if (call !== this.call || call.events !== this.events) this.measure(call);
     const moment = `${by} ${index}`;
@@ -83,7 +87,20 @@ export class Timeline {
       ? `${duration(this.length)} from ${duration(this.from)} on`
       : duration(this.whole);
     this.extent.textContent = [shown, none].filter(Boolean).join(" · ");
+    if (position !== null && position !== this.position) this.revealClient();
+    this.position = position;
     this.drawCursor(isMoved);
+  }
+
+  // Scrolls to the thread on which the chosen client computed.
+  revealClient() {
+    const passes = this.session.eventFilter();
+    const own = (this.events?.seat ?? []).filter(
+      (_, at) => passes(at) && this.call.actor(at).placement === "clients",
+    );
+    if (!own.length) return;
+    const [top] = this.down(own.reduce((a, b) => Math.max(a, b)));
+    this.scroller.scrollTop = top - this.scroller.clientHeight / 2;
   }
 
   measure(call) {
@@ -177,10 +194,8 @@ export class Timeline {
         class: `fedlab-bars fedlab-${tone}`,
       }),
     );
-    this.veil = shape("rect", { class: "fedlab-veil", height: this.height });
-    this.eventMark = shape("rect", { class: "fedlab-mark fedlab-event" });
-    this.threads.setAttribute("height", this.height);
-    this.threads.replaceChildren(this.veil, ...names, ...paths, this.eventMark);
+    for (const layer of [this.threads, this.marks]) layer.setAttribute("height", this.height);
+    this.threads.replaceChildren(...names, ...paths);
   }
 
   drawCursor(isMoved) {
