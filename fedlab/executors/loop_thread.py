@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import contextvars
 import threading
 from collections.abc import Coroutine
 from typing import Any, TypeVar
@@ -22,7 +23,8 @@ class LoopThread:
     def submit(self, work: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
         with self._lock:
             if self._running is None:
-                loop = asyncio.new_event_loop()
+                # A loop keeps the context in which it was made, and that may hold a whole trace.
+                loop = contextvars.Context().run(asyncio.new_event_loop)
                 thread = threading.Thread(target=_serve, args=(loop,), name=self.name, daemon=True)
                 thread.start()
                 self._running = loop, thread

@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import sys
 import threading
 import warnings
 from collections.abc import Iterator
@@ -32,7 +33,7 @@ def call(node: ir.CompiledComputation, argument: Any) -> Any:
 
 @contextlib.contextmanager
 def _eagerly() -> Iterator[None]:
-    with _lock, warnings.catch_warnings(), _prints_heard():
+    with _lock, warnings.catch_warnings(), _prints_heard(), _breakpoints_heeded():
         warnings.filterwarnings("ignore", "Even though the `tf.config.experimental_run_functions")
         before, token = tf.config.functions_run_eagerly(), _is_on.set(True)
         tf.config.run_functions_eagerly(True)
@@ -61,3 +62,16 @@ def _prints_heard() -> Iterator[None]:
         yield
     finally:
         gen_logging_ops.print_v2 = original
+
+
+@contextlib.contextmanager
+def _breakpoints_heeded() -> Iterator[None]:
+    """Jupyter's kernel loads debugpy, which ignores `breakpoint()` while nothing is attached."""
+    hook, debugpy = sys.breakpointhook, sys.modules.get("debugpy")
+    is_debugpys = getattr(hook, "__name__", "") == "debugpy_breakpointhook"
+    if debugpy and is_debugpys and not debugpy.is_client_connected():
+        sys.breakpointhook = sys.__breakpointhook__
+    try:
+        yield
+    finally:
+        sys.breakpointhook = hook

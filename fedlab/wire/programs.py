@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from fedlab.frontend import conversion
+from fedlab.graphs import foreign
 from fedlab.language import checks, ir, nesting, structure, type_tools
 from fedlab.language.source import SourceLine
 from fedlab.language.types import FunctionType, SequenceType, StructType, Type
@@ -170,7 +171,7 @@ def _read(proto: pb.Computation, parts: Sequence[ir.Node]) -> ir.Node:
             return ir.Literal(*tensors.deserialize_tensor(proto.literal.tensor), location=at)
         case "tensorflow":
             signature = _function_type(proto)
-            graph = _deserialize_graph(proto.tensorflow, signature)
+            graph = _deserialize_graph(proto.tensorflow, signature, is_ours=bool(proto.name))
             return ir.CompiledComputation(graph, signature, name=name, location=at)
     raise ValueError(f"fedlab cannot run a computation of the kind {kind or 'that is unknown'}.")
 
@@ -182,14 +183,17 @@ def _function_type(proto: pb.Computation) -> FunctionType:
     return signature
 
 
-def _deserialize_graph(proto: pb.TensorFlow, signature: FunctionType) -> ir.TensorFlowGraph:
-    if proto.initialize_op:
-        raise ValueError("fedlab cannot run a graph that needs an initialize_op.")
+def _deserialize_graph(
+    proto: pb.TensorFlow, signature: FunctionType, is_ours: bool
+) -> ir.TensorFlowGraph:
     if not all(map(type_tools.is_tensorflow_compatible_type, signature.children())):
         raise ValueError(f"A TensorFlow graph cannot have the type {signature}.")
     parameter = signature.parameter
+    graph_def = tensors.unpack("GraphDef", proto.graph_def)
+    if not is_ours or proto.initialize_op:
+        graph_def = foreign.adapted(graph_def, proto.initialize_op, proto.session_token_tensor_name)
     return ir.TensorFlowGraph(
-        tensors.unpack("GraphDef", proto.graph_def),
+        graph_def,
         inputs=() if parameter is None else tuple(_bound_names(proto.parameter, parameter)),
         outputs=tuple(_bound_names(proto.result, signature.result)),
         effects=proto.effects_op,

@@ -188,3 +188,15 @@ def _fields(series):
 def test_a_cap_that_is_no_size_is_refused(cap):
     with pytest.raises((TypeError, ValueError), match="max_bytes"), fl.trace(max_bytes=cap):
         pass
+
+
+@pytest.mark.parametrize("make", [fl.contexts.local, fl.contexts.thread_debug])
+def test_nothing_but_its_holder_keeps_a_trace_alive(make):
+    with make():
+        with fl.trace() as trace:
+            training([4.0] * 20)
+        log = weakref.ref(trace._log)
+        del trace
+        training([4.0] * 20)
+        gc.collect()
+        assert log() is None

@@ -45,9 +45,15 @@ def run():
     hidden = ("TF_CPP_MIN_LOG_LEVEL", "PYTEST_CURRENT_TEST")
     manager, client = start_new_kernel(env={k: v for k, v in os.environ.items() if k not in hidden})
 
-    def execute(code):
-        messages = []
-        reply = client.execute_interactive(code, output_hook=messages.append, timeout=120)
+    def execute(code, *typed):
+        messages, answers = [], iter(typed)
+        reply = client.execute_interactive(
+            code,
+            output_hook=messages.append,
+            allow_stdin=True,
+            stdin_hook=lambda _: client.input(next(answers)),
+            timeout=120,
+        )
         kinds = ("stream", "display_data", "execute_result", "error")
         outputs = [(m["msg_type"], m["content"]) for m in messages if m["msg_type"] in kinds]
         return Cell(reply["content"]["status"], outputs)
@@ -117,6 +123,9 @@ def test_computations_can_be_defined_in_a_traced_cell(run):
         ("%fedlab remote --workers two", "invalid int value"),
         ("%fedlab local --max-fanout 1", "max_fanout must be at least 2"),
         ("%fedlab --max-fanout 2", "name the context"),
+        ("%fedlab local --eager", "--eager is not an option of local"),
+        ("%fedlab local --max-bytes lots", "'lots' is no size"),
+        ("%fedlab local --max-bytes 500", "max_bytes must be from"),
         ("%fedlab 'local", "No closing quotation"),
         ("%%fedlab_trace a b\n1", "'a b' is no variable name"),
     ],
@@ -158,3 +167,55 @@ def test_a_users_own_context_is_used_and_left_open(run):
     assert run("%fedlab mine\nfl.framework.get_context_stack().current is mine").result == "True"
     assert "takes no options" in run("%fedlab mine --max-fanout 2").stream("stderr")
     assert run("%fedlab local\nfloat(mine.invoke(mean_root, [4.0]))").result == "2.0"
+
+
+TRAINING = """
+@fl.tf_computation(tf.float32, tf.float32)
+def train(w, x):
+    gap = x - w
+    if tf.executing_eagerly() and x == 2:
+        breakpoint()
+    return w + tf.math.log(gap) * 0.0
+
+@fl.federated_computation(fl.type_at_server(tf.float32), fl.type_at_clients(tf.float32))
+def one_round(w, data):
+    return fl.federated_mean(fl.federated_map(train, (fl.federated_broadcast(w), data)))
+"""
+
+
+def test_a_nan_in_round_40_of_50_on_one_client_in_200_is_found_with_no_planning(run):
+    run(f"%fedlab local\n{TRAINING}")
+    run(
+        "w = 0.0\nfor r in range(1, 51):\n"
+        "    w = one_round(w, {f'c{i}': -1.0 if (r, i) == (40, 137) else 1.0 for i in range(200)})"
+    )
+    found = run("fl.history().first_nonfinite()").result
+    assert "NaN in round 40 of one_round, on client 'c137': in the output of train." in found
+    assert re.search(r"made by Log at In\[\d+\], line \d: return w \+ tf.math.log\(gap\)", found)
+    inputs = run("fl.history().client_values('train', inputs=True, round=40)['c137']['x']")
+    assert "-1.0" in inputs.result
+
+
+def test_the_real_debugger_stops_in_eager_mode_and_opens_after_an_error(run):
+    run(f"%fedlab debug --eager\n{TRAINING}")
+    cell = run("float(one_round(0.5, [1.0, 2.0, 3.0]))", "p gap.numpy() * 100", "continue")
+    assert (cell.result, "150.0" in cell.stream("stdout")) == ("0.5", True)
+    run("one_round(0.5, [2.0, 2.0])", "quit")
+    assert run("mean_root([4.0, -7.0])").status == "error"
+    assert "-700.0" in run("%debug", "p x.numpy() * 100", "quit").stream("stdout")
+    assert run("fl.history().replay('root', client=1)").status == "error"
+    assert "-70.0" in run("%debug", "p x.numpy() * 10", "quit").stream("stdout")
+
+
+def test_flags_set_the_historys_cap_and_stop_and_prints_reach_their_cell(run):
+    run(f"%fedlab local --max-bytes 1GiB --stop-at-nonfinite\n{TRAINING}")
+    assert run("fl.history().max_bytes == 2**30").result == "True"
+    (error,) = run("one_round(0.0, [1.0, -1.0])").of("error")
+    assert (error["ename"], "on client 1" in error["evalue"]) == ("NonFiniteError", True)
+    cell = run(
+        "say = fl.tf_computation(lambda x: (tf.print(x), x)[1], tf.int32)\n"
+        "fl.federated_computation(lambda v: fl.federated_map(say, v), fl.type_at_clients(int))"
+        "([5, 6]);"
+    )
+    assert cell.stream("stderr") == "[client 0] 5\n[client 1] 6\n"
+    run("%fedlab local")
