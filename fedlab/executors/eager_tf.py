@@ -9,6 +9,7 @@ from fedlab.executors import base
 from fedlab.executors.base import Executor, HeldValue
 from fedlab.frontend import conversion
 from fedlab.graphs import batching, fusion, loader, tf, values
+from fedlab.graphs.arithmetic import Shortcut
 from fedlab.language import ir, structure, types
 from fedlab.language.errors import ClientError, ClientFailure, ComputationError
 from fedlab.language.source import SourceLine
@@ -25,6 +26,7 @@ class Fold:
 
     function: ir.CompiledComputation
     size: int
+    shortcut: Shortcut | None = None
 
     @property
     def name(self) -> str:
@@ -142,6 +144,8 @@ class EagerTFExecutor(Executor):
 
     def _fold(self, fold: Fold, argument: Any) -> Any:
         total, cohort = argument
+        if fold.shortcut and self._device is None:
+            return fold.shortcut(total, cohort, fold.size)
         leaves = batching.fold_at_once(fold.function, values.leaves(argument), fold.size)
         if leaves is not None:
             return structure.pack_sequence_as(fold.function.type_signature.result, leaves)

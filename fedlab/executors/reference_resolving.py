@@ -1,6 +1,7 @@
 """The executor that evaluates lambdas, blocks and references, and leaves the rest to a target."""
 
 import dataclasses
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from fedlab.executors import base, stragglers
@@ -44,13 +45,13 @@ class ResolvedValue(HeldValue):
 
 
 _ALL = Look(0, (0,))  # Asks for the values themselves, and not for what was captured of them.
-_Scope = dict[str, ResolvedValue]
+Scope = dict[str, ResolvedValue]
 
 
 @dataclasses.dataclass(frozen=True)
 class _Closure:
     function: ir.Lambda
-    captured: _Scope
+    captured: Scope
 
     @property
     def name(self) -> str:
@@ -65,6 +66,10 @@ class _Closure:
 
 class ReferenceResolvingExecutor(Executor):
     """Walks a program's IR, and has `target_executor` make the calls that it comes to."""
+
+    # A factory that can make more stacks sets this. It may evaluate the start of a block its own
+    # way, into the scope, and returns the bindings that are left.
+    _evaluate_first: Callable[..., Awaitable[Sequence[tuple[str, ir.Node]]]] | None = None
 
     def __init__(self, target_executor: Executor) -> None:
         self._target = base.checked_target(target_executor)
@@ -123,13 +128,15 @@ class ReferenceResolvingExecutor(Executor):
             return await self._target.create_struct(structure.with_values(held, elements))
         return held
 
-    async def _evaluate(self, node: ir.Node, scope: _Scope) -> ResolvedValue:
+    async def _evaluate(self, node: ir.Node, scope: Scope) -> ResolvedValue:
         match node:
             case ir.Reference():
                 return scope[node.name]
             case ir.Block():
-                scope = dict(scope)
-                for name, value in node.locals:
+                scope, bindings = dict(scope), node.locals
+                if self._evaluate_first and current_site().is_root:
+                    bindings = tuple(await self._evaluate_first(self, node, scope))
+                for name, value in bindings:
                     scope[name] = await self._evaluate(value, scope)
                 return await self._evaluate(node.result, scope)
             case ir.Lambda():
@@ -147,7 +154,7 @@ class ReferenceResolvingExecutor(Executor):
                 return await self.create_value(node.value, node.type_signature)
         return await self.create_value(node, node.type_signature)
 
-    async def _evaluate_call(self, call: ir.Call, scope: _Scope) -> ResolvedValue:
+    async def _evaluate_call(self, call: ir.Call, scope: Scope) -> ResolvedValue:
         interrupts.check()
         if not current_site().is_root:  # Inside a step already, on a client or at the server.
             return await self.create_call(

@@ -7,13 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from fedlab.graphs import specs, tf, tracer
+from fedlab.graphs import folds, specs, tf, tracer
 from fedlab.language import dtypes, ir, structure, types
 from fedlab.language.structure import Struct
 from fedlab.language.types import StructType, TensorType, Type
 
 _CACHED_TYPES = 256
 _NO_TOTAL_YET = (0, 0, 0)  # The shape that a total of unknown shape starts with.
+
+
+# Folds a cohort of a given size into a total, to the same bits as `accumulate` would.
+Shortcut = Callable[[Any, Any, int], Any]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +29,7 @@ class Aggregation:
     accumulate: ir.Node
     merge: ir.Node
     report: ir.Node | None
+    shortcut: Shortcut | None = None
 
 
 def _bare(type_spec: Type) -> Type:
@@ -78,7 +83,8 @@ class TensorFlowComputationFactory:
 
     def sum_of(self, member: Type) -> Aggregation:
         add = self._built(self._plus, member)
-        return Aggregation(structure.map_structure(_zeros, member), member, add, add, None)
+        zero = structure.map_structure(_zeros, member)
+        return Aggregation(zero, member, add, add, None, folds.add if folds.suit(member) else None)
 
     def extreme_of(self, member: Type, lowest: bool) -> Aggregation:
         """The elementwise minimum or maximum."""
@@ -138,6 +144,7 @@ class TensorFlowComputationFactory:
             self._compile("accumulate", accumulate, total_type, client_type),
             self._built(self._plus, total_type),
             self._compile("divide", divide, total_type),
+            (folds.mean if weight is None else folds.weighted_mean) if folds.suit(member) else None,
         )
 
 

@@ -107,3 +107,9 @@ def to_numpy(leaf: Any) -> Any:
     if isinstance(leaf, tf.Tensor):
         return leaf.numpy()
     return leaf.copy()[()] if isinstance(leaf, np.ndarray) else leaf
+
+
+def view(leaf: Any) -> Any:
+    """A tensor as an array that may share its memory, and so must not be changed or kept."""
+    plain = leaf._numpy() if isinstance(leaf, tf.Tensor) else leaf  # `numpy()` would copy it.
+    return np.array(plain, object) if isinstance(plain, bytes) else np.asarray(plain)

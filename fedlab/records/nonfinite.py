@@ -41,8 +41,10 @@ def flaw_in(run: Run, step: Step) -> Flaw | None:
     flawed = [
         (field, range(len(run.clients)) if field.series.shared else np.flatnonzero(flaws).tolist())
         for field in values.output.fields()
-        if (flaws := field.series.summary.flaws) is not None
+        if (flaws := field.series.summary.flaws) is not None and flaws.any()
     ]
+    if not flawed:
+        return None
     on_clients = [(field, at) for field, at in flawed if field.placement == "clients" and at]
     if not on_clients:
         return Flaw(run, step, flawed[0][0], ())

@@ -123,6 +123,17 @@ class Series:
         rows |= {at: _copy(row) for at, row in self._rows_at(positions).items()}
         return Series(self.count, self.shared, None, rows, self.missing, self.summary)
 
+    def sliced(self, positions: range) -> Series:
+        """For these clients alone, counted from 0. It shares its memory."""
+        part = slice(positions.start, positions.stop)
+        if self.stack is not None:
+            return Series(len(positions), stack=self.stack[part])
+        rows = {at - part.start: self.rows[at] for at in positions if at in self.rows}
+        saved = self.saved_summary
+        columns = (saved.sizes, saved.norms, saved.flaws) if saved else ()
+        summary = saved and Summary(*(c if c is None else c[part] for c in columns))  # type: ignore[arg-type]
+        return Series(len(positions), False, None, rows, self.missing, summary)
+
     def bare(self) -> Series:
         """Its sizes and where it is not finite, and nothing that tells a value."""
         summary = dataclasses.replace(self.summary, norms=None)

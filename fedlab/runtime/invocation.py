@@ -19,7 +19,7 @@ from fedlab.language.interrupts import Interrupt
 from fedlab.language.placements import CLIENTS
 from fedlab.records import nonfinite
 from fedlab.records.model import Run
-from fedlab.runtime import dropout
+from fedlab.runtime import subsets
 from fedlab.runtime.replay import replay, trace_back
 from fedlab.tracing import scopes, sessions, transcript
 from fedlab.tracing.recorder import Recorder, describe_error, now
@@ -150,7 +150,7 @@ class Invocation:
         self.run.dropped_out = tuple(labels[position] for position in self._draw.absent)
         self.settle_roster(left, 0, self.comp)
         self.faults.check_enough(self._draw, labels, self.comp.__name__)
-        thinned = (dropout.only(item.value, item.type, kept) for item in arguments)
+        thinned = (subsets.only(item.value, item.type, kept) for item in arguments)
         pairs = zip(arguments, thinned, strict=True)
         return [dataclasses.replace(item, value=value) for item, value in pairs], left
 

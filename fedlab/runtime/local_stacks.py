@@ -1,5 +1,6 @@
 """Factories of stacks that run in this process."""
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from fedlab.executors.federating.executor import FederatingExecutor
 from fedlab.executors.federating.strategies import FederatedResolvingStrategy
 from fedlab.graphs.arithmetic import DEFAULT_FACTORY, TensorFlowComputationFactory
 from fedlab.language.placements import CLIENTS, SERVER
-from fedlab.runtime import layout
+from fedlab.runtime import layout, waves
 from fedlab.runtime.composing import ComposingExecutorFactory
 from fedlab.runtime.factories import ResourceManagingExecutorFactory
 from fedlab.runtime.layout import Layout
@@ -84,9 +85,20 @@ def local_executor_factory(
         leaf_executor_fn=leaf_executor_fn,
     )
     options = Layout(default_num_clients, max_fanout, clients_per_thread)
-    return ResourceManagingExecutorFactory._over(
-        local_stacks(options, leaves, local_computation_factory)
-    )
+    maker = local_stacks(options, leaves, local_computation_factory)
+    if leaf_executor_fn is not EagerTFExecutor:  # Another leaf may expect to keep its clients.
+        return ResourceManagingExecutorFactory._over(maker)
+
+    def with_waves(cardinalities: Cardinalities) -> Executor:
+        root: Any = maker.create_executor(cardinalities)
+        root._evaluate_first = functools.partial(
+            waves.evaluate_large_sections, maker.create_executor
+        )
+        return root
+
+    factory = ResourceManagingExecutorFactory(with_waves)
+    factory._resources.callback(maker.close)
+    return factory
 
 
 def thread_debugging_executor_factory(

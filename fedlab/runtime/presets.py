@@ -18,9 +18,10 @@ C = TypeVar("C", ExecutionContext, AsyncExecutionContext)
 def local(kind: type[C], *, caching: bool = False, **options: Any) -> C:
     """`options` are those of `local_executor_factory`."""
 
-    def leaf(device: Any) -> Any:
-        return CachingExecutor(EagerTFExecutor(device)) if caching else EagerTFExecutor(device)
+    def cached(device: Any) -> Any:
+        return CachingExecutor(EagerTFExecutor(device))
 
+    leaf: LeafFn = cached if caching else EagerTFExecutor
     context = kind(
         local_executor_factory(leaf_executor_fn=leaf, **options), transform_to_native_form
     )

@@ -14,6 +14,7 @@ from fedlab.records.values import Captured, StepValues, count_leaves, map_series
 from fedlab.tracing import looking, scopes, transcript
 from fedlab.tracing.looking import Look
 from fedlab.tracing.recorder import Recorder, describe_error
+from fedlab.tracing.sites import current_site
 
 T = TypeVar("T")
 
@@ -54,7 +55,8 @@ class _Watch:
             partial, error._partial = error._partial, None
             if partial is not None:
                 self._values.output = await self._capture(partial)
-            await self._keep_evidence([failure.position for failure in error.failures], None)
+            first = current_site().holds.start  # A wave's values count from its own first client.
+            await self._keep_evidence([item.position - first for item in error.failures], None)
             raise
         except Exception:
             await self._keep_evidence([0], None)
@@ -92,10 +94,11 @@ class _Watch:
             result._captured = Captured(result.type_signature, given.series)
         self._values.output = await self._capture(result)
         recorder = self._recorder
-        if recorder.stops_at_nonfinite or (recorder.is_short_of_room and not recorder.has_flaw):
+        could_be_first = recorder.is_short_of_room and step.id < recorder.first_flawed_step
+        if recorder.stops_at_nonfinite or could_be_first:
             flaw = nonfinite.flaw_in(recorder.run, step)
             if flaw:
-                recorder.has_flaw = True
+                recorder.first_flawed_step = step.id
                 await self._keep_evidence(list(flaw.positions or [0]), result)
                 if recorder.stops_at_nonfinite:
                     raise NonFiniteError(f"{step.name} gave a NaN or an Inf.")
@@ -116,9 +119,12 @@ class _Watch:
         if not recorder.is_short_of_room or not values:
             return
         first = [series for value in values for series in value._captured.series]
-        wanted = evidence.affordable(first, positions, recorder.budget.evidence)
+        wanted = evidence.affordable(first, positions, recorder.room_for_evidence)
         if wanted:
             second = [s for value in values for s in (await _series_of(value, Look(0, wanted)))[0]]
+            recorder.room_for_evidence -= sum(
+                footprint.merged(s.holdings() for s in second).values()
+            )
             better = {
                 id(old): old.with_rows_of(new) for old, new in zip(first, second, strict=True)
             }

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from fedlab.graphs import dataset_sizes, tf
+from fedlab.graphs import dataset_sizes, tf, values
 from fedlab.graphs.values import Column
 from fedlab.language import ir, steps, structure
 from fedlab.language.types import FederatedType, SequenceType, StructType, Type
@@ -126,7 +126,7 @@ def _views(entry: Any, count: int | None) -> list[Series]:
 def _column(column: Column) -> Series:
     stack = None if isinstance(column.leaf, SequenceType) else vars(column).get("stack")
     if stack is not None:
-        return Series(len(column), stack=_array(stack))
+        return Series(len(column), stack=values.view(stack))
     rows = column.rows
     if len(set(map(type, rows))) == 1 and isinstance(rows[0], np.number | np.bool_):
         return Series(len(rows), stack=np.array(rows))
@@ -141,7 +141,7 @@ def _row(leaf: Any) -> Row:
     if isinstance(leaf, ir.Node):
         return Absent("function", steps.function_name(leaf))
     if not isinstance(leaf, tf.data.Dataset):
-        return _array(leaf)
+        return values.view(leaf)
     estimate = dataset_sizes.estimate(leaf)
     if estimate is None:
         return HeldDataset(weakref.ref(leaf), -1, {})
@@ -151,8 +151,3 @@ def _row(leaf: Any) -> Row:
 
 def _itself(value: Any) -> Any:
     return value
-
-
-def _array(leaf: Any) -> Any:
-    plain = leaf._numpy() if isinstance(leaf, tf.Tensor) else leaf  # `numpy()` would copy it.
-    return np.array(plain, object) if isinstance(plain, bytes) else np.asarray(plain)

@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import itertools
+import math
 import os
 import sys
 import threading
@@ -63,7 +64,9 @@ class Recorder:
         self._namer, self.run._values = Namer(), {}
         self._held: dict[int, int] = {}
         self.room = self.budget.values - self.budget.evidence
-        self.is_short_of_room = self.has_flaw = False
+        self.room_for_evidence = self.budget.evidence
+        self.is_short_of_room = False
+        self.first_flawed_step = math.inf
 
     def begin_event(
         self, op: Op, executor: Traceable, site: Site, parent: Event | None, step: Step | None

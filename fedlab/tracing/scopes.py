@@ -27,6 +27,8 @@ variable: contextvars.ContextVar[Scope | None] = contextvars.ContextVar(
     "fedlab scope", default=None
 )
 _OFF = Scope(None)
+# The record of the step that is about to begin, if it ran before for another wave of clients.
+repeated: contextvars.ContextVar[Step | None] = contextvars.ContextVar("fedlab step", default=None)
 
 
 def current() -> Scope:
@@ -70,7 +72,7 @@ def step(summary: StepSummary, source: SourceLine | None) -> Iterator[None]:
     if scope.recorder is None:
         yield
         return
-    record = scope.recorder.begin_step(summary, source, scope.body_of)
+    record = repeated.get() or scope.recorder.begin_step(summary, source, scope.body_of)
     try:
         with entered(scope._replace(step=record)):
             yield

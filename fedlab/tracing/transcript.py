@@ -77,7 +77,8 @@ class Transcript:
             lines.append(Printed(None, f"... and {count_of(self._unrecorded, 'more print')}"))
             self._unrecorded = 0
         if step:
-            step.printed = tuple(map(_for_record, lines))
+            room = MAX_RECORDED + 1 - len(step.printed)  # Earlier waves have printed too.
+            step.printed += tuple(map(_for_record, lines[:room]))
 
     def _write(self, lines: Sequence[Printed]) -> None:
         for to_stdout, stream in ((True, sys.stdout), (False, sys.stderr)):

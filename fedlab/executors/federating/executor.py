@@ -12,6 +12,7 @@ import numpy as np
 
 from fedlab.executors import base
 from fedlab.executors.base import Executor, ExecutorValue, HeldValue
+from fedlab.executors.federating import carry
 from fedlab.executors.federating.children import Share, total_type
 from fedlab.executors.federating.seat import Seat
 from fedlab.executors.federating.strategies import StrategyFactory
@@ -23,6 +24,7 @@ from fedlab.language.errors import CardinalityError, ClientError, ComputationErr
 from fedlab.language.placements import SERVER
 from fedlab.language.structure import Struct
 from fedlab.language.types import FederatedType, StructType, Type
+from fedlab.records.series import DROPPED
 from fedlab.tracing import looking
 from fedlab.tracing.looking import Look
 from fedlab.tracing.sites import current_site
@@ -240,15 +242,15 @@ class FederatingExecutor(Executor):
         return await self._strategy._each(lambda child, s: child.zip(s), shares)
 
     async def _sum(self, arg: FederatingValue, result: FederatedType) -> Any:
-        total = await self._strategy._total(_shares(arg), self._computations.sum_of(result.member))
-        return _Seated(self._server, total)
+        adding = self._computations.sum_of(result.member)
+        return await self._report(await self._strategy._total(_shares(arg), adding), adding)
 
     async def _extreme(self, arg: FederatingValue, result: FederatedType, lowest: bool) -> Any:
         if not self.num_clients:
             limit = functools.partial(arithmetic.limit, highest=lowest, finite=True)
             return await self._place(structure.map_structure(limit, result.member), result)
         extreme = self._computations.extreme_of(result.member, lowest)
-        return _Seated(self._server, await self._strategy._total(_shares(arg), extreme))
+        return await self._report(await self._strategy._total(_shares(arg), extreme), extreme)
 
     async def _select(self, arg: FederatingValue, result: Any) -> Any:
         keys, _, whole, fn = _operands(arg, 4)
@@ -278,7 +280,10 @@ class FederatingExecutor(Executor):
         total = await self._strategy._total(
             await self._zip_shares(structure.unnamed(weights, operand)), mean
         )
-        if await self._server.compute(await self._server.select(total, 1)) == 0:
+        if (
+            not carry.more_to_come()
+            and await self._server.compute(await self._server.select(total, 1)) == 0
+        ):
             raise ComputationError("the weights add up to 0, so the mean is undefined.")
         return await self._report(total, mean)
 
@@ -292,6 +297,10 @@ class FederatingExecutor(Executor):
         return await self._report(total, aggregation)
 
     async def _report(self, total: ExecutorValue, aggregation: Aggregation) -> Any:
+        if carry.more_to_come():
+            return _Given(DROPPED)  # Nothing uses an aggregation's result before the last wave.
+        if aggregation.report is None:
+            return _Seated(self._server, total)
         report = await self._server.embed(aggregation.report)
         return _Seated(self._server, await self._server.call(report, total))
 

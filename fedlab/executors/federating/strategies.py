@@ -9,10 +9,16 @@ from typing import Any, TypeVar
 
 from fedlab.executors.base import Executor, ExecutorValue
 from fedlab.executors.eager_tf import Fold
+from fedlab.executors.federating import carry
 from fedlab.executors.federating.children import Child, Cohort, Contribution, Group, Share
 from fedlab.executors.federating.seat import Seat
 from fedlab.graphs import values
-from fedlab.graphs.arithmetic import DEFAULT_FACTORY, Aggregation, TensorFlowComputationFactory
+from fedlab.graphs.arithmetic import (
+    DEFAULT_FACTORY,
+    Aggregation,
+    Shortcut,
+    TensorFlowComputationFactory,
+)
 from fedlab.language import interrupts, ir
 from fedlab.language.errors import ClientError
 from fedlab.language.placements import CLIENTS, SERVER, Placement
@@ -73,14 +79,24 @@ class FederatingStrategy:
         """An aggregation's total at the server, before its report."""
         parts = await self._each(lambda child, share: child.contribute(share, aggregation), shares)
         contributions = [contribution for part in parts for contribution in part]
-        start = Contribution(aggregation.zero, aggregation.zero_type)
+        start, waves = Contribution(aggregation.zero, aggregation.zero_type), carry.current()
         function = aggregation.accumulate
         if self._children and isinstance(self._children[0], Group):  # They began from zero.
-            start, function = contributions.pop(0), aggregation.merge
-        return await self._fold(function, start, contributions)
+            function = aggregation.merge
+            start = start if waves and waves.given else contributions.pop(0)
+        if waves and waves.given:
+            start = waves.given.pop(0)
+        total = await self._fold(function, start, contributions, aggregation.shortcut)
+        if waves and waves.left is not None:
+            waves.left.append(Contribution(await self._server.compute(total), total.type_signature))
+        return total
 
     async def _fold(
-        self, function: ir.Node, start: Contribution, contributions: Sequence[Contribution]
+        self,
+        function: ir.Node,
+        start: Contribution,
+        contributions: Sequence[Contribution],
+        shortcut: Shortcut | None,
     ) -> ExecutorValue:
         server = self._server
         total = await server.embed(start.value, start.type)
@@ -91,7 +107,9 @@ class FederatingStrategy:
                 and isinstance(function, ir.CompiledComputation)
                 and server.executor._batches
             ):
-                fold = await server.embed(Fold(function, item.batch), function.type_signature)
+                fold = await server.embed(
+                    Fold(function, item.batch, shortcut), function.type_signature
+                )
                 total = await server.call(fold, total, await server.embed(item.value, item.type))
                 continue
             if one_by_one is None:

@@ -1,4 +1,4 @@
-"""Takes the clients that dropped out from the arguments of a call."""
+"""Values for only some of the clients: those that did not drop out, or those of a wave."""
 
 import copy
 from collections.abc import Sequence

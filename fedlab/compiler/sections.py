@@ -1,0 +1,117 @@
+"""Finds the stretch of a program in which the clients' values are too large to hold all at once.
+
+Such a *section* takes values from the clients' steps to their aggregations, and needs no result of
+those. So it can run on a few clients at a time, with the totals carried along.
+"""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+
+from fedlab.language import ir, operators, shapes, structure
+from fedlab.language.placements import CLIENTS
+from fedlab.language.types import FederatedType, TensorType, Type
+
+MAX_HELD_BYTES = 256 * 2**20
+
+Binding = tuple[str, ir.Node]
+
+_MAKING = (operators.MAP, operators.EVAL_AT_CLIENTS)
+
+
+@dataclasses.dataclass(frozen=True)
+class Section:
+    """The bindings of a block, in three parts that may run in this order."""
+
+    before: list[Binding]
+    inside: list[Binding]
+    after: list[Binding]
+    inputs: frozenset[str]
+    outputs: list[str]
+    """The names inside that are used afterwards."""
+    bytes_per_client: int
+
+
+def find_section(bindings: Sequence[Binding], result: ir.Node, clients: int) -> Section | None:
+    """The first, if there is one. The bindings are in the form that `bind_calls` gives them."""
+
+    def is_large(node: ir.Node) -> bool:
+        return _made_bytes(node) * clients > MAX_HELD_BYTES
+
+    first = next((at for at, (_, node) in enumerate(bindings) if is_large(node)), None)
+    if first is None or not _are_flat(bindings):
+        return None
+    if first and _operator(bindings[first - 1][1]) is operators.ZIP_AT_CLIENTS:
+        first -= 1  # Zipped inside, a broadcast value stays one value.
+    inside, others = [bindings[first]], list[Binding]()
+    on_clients, unready = {bindings[first][0]}, set[str]()
+    for name, node in bindings[first + 1 :]:
+        operator, uses = _operator(node), node.free_names
+        belongs = operator and uses.isdisjoint(unready) and (uses & on_clients or is_large(node))
+        if belongs and operator in (*_MAKING, operators.ZIP_AT_CLIENTS):
+            inside.append((name, node))
+            on_clients.add(name)
+            continue
+        is_folded = belongs and operator and operator.kind == "aggregate"
+        (inside if is_folded else others).append((name, node))
+        if uses & (on_clients | unready):
+            unready.add(name)
+
+    needed, early, after = set(_free(inside)), list[Binding](), list[Binding]()
+    for name, node in reversed(others):
+        (early if name in needed else after).insert(0, (name, node))
+        needed |= node.free_names if name in needed else set()
+    used = _free(after) | result.free_names
+    outputs = [(name, node) for name, node in inside if name in used]
+    if sum(_client_bytes(node.type_signature) for _, node in outputs) * clients > MAX_HELD_BYTES:
+        return None
+    return Section(
+        [*bindings[:first], *early],
+        inside,
+        after,
+        _free(inside) - {name for name, _ in inside},
+        [name for name, _ in outputs],
+        sum(_made_bytes(node) for _, node in inside),
+    )
+
+
+def _free(bindings: Iterable[Binding]) -> frozenset[str]:
+    return frozenset().union(*(node.free_names for _, node in bindings))
+
+
+def _are_flat(bindings: Sequence[Binding]) -> bool:
+    """Whether they can be reordered, and run again, with no name or call changing its meaning."""
+    seen: set[str] = set()
+    for name, node in bindings:
+        seen |= node.free_names
+        if name in seen or any(map(_has_call, node.children())):
+            return False
+        seen.add(name)
+    return True
+
+
+def _has_call(node: ir.Node) -> bool:
+    is_run_here = not isinstance(node, ir.Lambda)
+    return isinstance(node, ir.Call) or (is_run_here and any(map(_has_call, node.children())))
+
+
+def _operator(node: ir.Node) -> operators.Operator | None:
+    is_operator = isinstance(node, ir.Call) and isinstance(node.function, ir.Intrinsic)
+    return node.function.operator if is_operator else None  # type: ignore[attr-defined]
+
+
+def _made_bytes(node: ir.Node) -> int:
+    """What a step adds on each client. Picking a field, or regrouping fields, adds nothing."""
+    if _operator(node) not in _MAKING:
+        return 0
+    operands = ir.walk(node.argument)  # type: ignore[attr-defined]
+    computes = any(isinstance(operand, ir.CompiledComputation) for operand in operands)
+    return _client_bytes(node.type_signature) if computes else 0
+
+
+def _client_bytes(placed: Type) -> int:
+    """Tensors whose size the type leaves open count as nothing."""
+    if not isinstance(placed, FederatedType) or placed.placement is not CLIENTS:
+        return 0
+    leaves = structure.flatten(placed.member)
+    tensors = [leaf for leaf in leaves if isinstance(leaf, TensorType)]
+    return sum((shapes.num_elements_in_shape(t.shape) or 0) * t.dtype.itemsize for t in tensors)
