@@ -1,7 +1,7 @@
 """How much memory a trace really holds after long runs, against its cap of 256 MiB.
 
-Each case runs in a process of its own. What a trace holds is taken as the resident memory that
-deleting it gives back. The exit status is 1 if that is ever above the cap.
+Each case runs in a process of its own, first without a trace. What the trace holds is taken as the
+growth of resident memory when it runs again with one. The exit status is 1 if that passes the cap.
 """
 
 import ctypes
@@ -69,18 +69,17 @@ CASES = {
 def measure(name: str) -> bool:
     make, rounds = CASES[name]
     run = make()
+    for round in range(1, 11):
+        run(round)
+    before = resident()
     with fl.trace() as trace:
         for round in range(1, rounds + 1):
             run(round)
+    held, estimate, cap = resident() - before, trace.held_bytes / MIB, trace.max_bytes / MIB
     start = time.perf_counter()
     found = trace.first_nonfinite()
     seconds = time.perf_counter() - start
     assert found and (found.round, found.client, found.operation) == (3, 1, "Sqrt"), found
-    estimate, cap, before = trace.held_bytes / MIB, trace.max_bytes / MIB, resident()
-    del trace, found
-    with fl.trace():
-        fl.tf_computation(lambda: 1)()  # `fl.last_trace` holds on to the latest call.
-    held = before - resident()
     print(f"| {name} | {rounds:,} | {held:.0f} | {estimate:.0f} | {seconds:.2f} |", flush=True)
     return held <= cap
 

@@ -123,6 +123,8 @@ class _Comparison:
         mine, theirs = (values and values.output for values in outputs)
         if not mine or not theirs:
             return None
+        if len(mine.series) != len(theirs.series):
+            return difference(f"it gives {mine.type} here, and {theirs.type} in the other")
         unequal = [
             (rows, field, series)
             for field, series in zip(mine.fields(), theirs.series, strict=True)

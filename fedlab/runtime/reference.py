@@ -26,7 +26,9 @@ class Interpreter:
     """`run` runs a piece of TensorFlow code on one value."""
 
     def __init__(
-        self, labels: Sequence[Any], run: Callable[[ir.CompiledComputation, Any], Any] = loader.call
+        self,
+        labels: Sequence[Any],
+        run: Callable[[ir.CompiledComputation, Any], Any] = loader.call_as_traced,
     ) -> None:
         self._labels = labels
         self._run = run

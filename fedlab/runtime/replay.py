@@ -139,7 +139,7 @@ def _agree(replayed: Any, recorded: Any) -> bool:
 def trace_back(flaw: Flaw) -> None:
     """Looks inside the step, once, for where its NaN came from. None of the user's Python runs."""
     values, key = flaw.run._values[flaw.step.id], -1 if flaw.position is None else flaw.position
-    if key not in values.origins:
+    if values.function is not None and key not in values.origins:
         try:
             values.origins[key] = _origin(flaw)
         except (TypeError, ValueError, MissingValueError, ComputationError):

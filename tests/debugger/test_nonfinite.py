@@ -166,3 +166,9 @@ def test_an_option_stops_the_run_at_the_step(every_way):
     assert raised.value.finding == trace.first_nonfinite()
     assert "tf.sqrt" in str(raised.value)
     assert [step.name for step in trace.runs[1].steps] == ["readings", "root"]
+
+
+def test_it_stops_at_an_argument_too():
+    with fl.trace(stop_at_nonfinite=True) as trace, pytest.raises(fl.NonFiniteError) as raised:
+        mean_root([1.0, np.nan])
+    assert (raised.value.finding.step, len(trace.runs)) == ("readings", 1)
