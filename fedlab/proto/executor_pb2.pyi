@@ -9,7 +9,14 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Value(_message.Message):
-    __slots__ = ("tensor", "computation", "struct", "sequence", "federated")
+    __slots__ = ("tensor", "computation", "struct", "sequence", "federated", "array", "kept", "keep_as")
+    class Array(_message.Message):
+        __slots__ = ("type", "data")
+        TYPE_FIELD_NUMBER: _ClassVar[int]
+        DATA_FIELD_NUMBER: _ClassVar[int]
+        type: _computation_pb2.TensorType
+        data: Bytes
+        def __init__(self, type: _Optional[_Union[_computation_pb2.TensorType, _Mapping]] = ..., data: _Optional[_Union[Bytes, _Mapping]] = ...) -> None: ...
     class Struct(_message.Message):
         __slots__ = ("element",)
         class Element(_message.Message):
@@ -23,30 +30,48 @@ class Value(_message.Message):
         element: _containers.RepeatedCompositeFieldContainer[Value.Struct.Element]
         def __init__(self, element: _Optional[_Iterable[_Union[Value.Struct.Element, _Mapping]]] = ...) -> None: ...
     class Sequence(_message.Message):
-        __slots__ = ("element_type", "serialized_graph_def")
+        __slots__ = ("element_type", "serialized_graph_def", "graph")
         ELEMENT_TYPE_FIELD_NUMBER: _ClassVar[int]
         SERIALIZED_GRAPH_DEF_FIELD_NUMBER: _ClassVar[int]
+        GRAPH_FIELD_NUMBER: _ClassVar[int]
         element_type: _computation_pb2.Type
         serialized_graph_def: bytes
-        def __init__(self, element_type: _Optional[_Union[_computation_pb2.Type, _Mapping]] = ..., serialized_graph_def: _Optional[bytes] = ...) -> None: ...
+        graph: Bytes
+        def __init__(self, element_type: _Optional[_Union[_computation_pb2.Type, _Mapping]] = ..., serialized_graph_def: _Optional[bytes] = ..., graph: _Optional[_Union[Bytes, _Mapping]] = ...) -> None: ...
     class Federated(_message.Message):
-        __slots__ = ("type", "value")
+        __slots__ = ("type", "value", "column")
         TYPE_FIELD_NUMBER: _ClassVar[int]
         VALUE_FIELD_NUMBER: _ClassVar[int]
+        COLUMN_FIELD_NUMBER: _ClassVar[int]
         type: _computation_pb2.FederatedType
         value: _containers.RepeatedCompositeFieldContainer[Value]
-        def __init__(self, type: _Optional[_Union[_computation_pb2.FederatedType, _Mapping]] = ..., value: _Optional[_Iterable[_Union[Value, _Mapping]]] = ...) -> None: ...
+        column: _containers.RepeatedCompositeFieldContainer[Value.Array]
+        def __init__(self, type: _Optional[_Union[_computation_pb2.FederatedType, _Mapping]] = ..., value: _Optional[_Iterable[_Union[Value, _Mapping]]] = ..., column: _Optional[_Iterable[_Union[Value.Array, _Mapping]]] = ...) -> None: ...
     TENSOR_FIELD_NUMBER: _ClassVar[int]
     COMPUTATION_FIELD_NUMBER: _ClassVar[int]
     STRUCT_FIELD_NUMBER: _ClassVar[int]
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     FEDERATED_FIELD_NUMBER: _ClassVar[int]
+    ARRAY_FIELD_NUMBER: _ClassVar[int]
+    KEPT_FIELD_NUMBER: _ClassVar[int]
+    KEEP_AS_FIELD_NUMBER: _ClassVar[int]
     tensor: _any_pb2.Any
     computation: _computation_pb2.Computation
     struct: Value.Struct
     sequence: Value.Sequence
     federated: Value.Federated
-    def __init__(self, tensor: _Optional[_Union[_any_pb2.Any, _Mapping]] = ..., computation: _Optional[_Union[_computation_pb2.Computation, _Mapping]] = ..., struct: _Optional[_Union[Value.Struct, _Mapping]] = ..., sequence: _Optional[_Union[Value.Sequence, _Mapping]] = ..., federated: _Optional[_Union[Value.Federated, _Mapping]] = ...) -> None: ...
+    array: Value.Array
+    kept: int
+    keep_as: int
+    def __init__(self, tensor: _Optional[_Union[_any_pb2.Any, _Mapping]] = ..., computation: _Optional[_Union[_computation_pb2.Computation, _Mapping]] = ..., struct: _Optional[_Union[Value.Struct, _Mapping]] = ..., sequence: _Optional[_Union[Value.Sequence, _Mapping]] = ..., federated: _Optional[_Union[Value.Federated, _Mapping]] = ..., array: _Optional[_Union[Value.Array, _Mapping]] = ..., kept: _Optional[int] = ..., keep_as: _Optional[int] = ...) -> None: ...
+
+class Bytes(_message.Message):
+    __slots__ = ("inline", "block")
+    INLINE_FIELD_NUMBER: _ClassVar[int]
+    BLOCK_FIELD_NUMBER: _ClassVar[int]
+    inline: bytes
+    block: int
+    def __init__(self, inline: _Optional[bytes] = ..., block: _Optional[int] = ...) -> None: ...
 
 class ValueRef(_message.Message):
     __slots__ = ("id",)
@@ -200,8 +225,8 @@ class Captured(_message.Message):
     DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
     BLOCK_FIELD_NUMBER: _ClassVar[int]
     description: str
-    block: bytes
-    def __init__(self, description: _Optional[str] = ..., block: _Optional[bytes] = ...) -> None: ...
+    block: Bytes
+    def __init__(self, description: _Optional[str] = ..., block: _Optional[_Union[Bytes, _Mapping]] = ...) -> None: ...
 
 class DisposeRequest(_message.Message):
     __slots__ = ("value_ref", "executor")
@@ -240,15 +265,19 @@ class StatusResponse(_message.Message):
     def __init__(self, live_values: _Optional[int] = ..., executors: _Optional[int] = ..., pid: _Optional[int] = ...) -> None: ...
 
 class Caller(_message.Message):
-    __slots__ = ("record", "first_client")
+    __slots__ = ("record", "first_client", "value_id", "compact")
     RECORD_FIELD_NUMBER: _ClassVar[int]
     FIRST_CLIENT_FIELD_NUMBER: _ClassVar[int]
+    VALUE_ID_FIELD_NUMBER: _ClassVar[int]
+    COMPACT_FIELD_NUMBER: _ClassVar[int]
     record: bool
     first_client: int
-    def __init__(self, record: bool = ..., first_client: _Optional[int] = ...) -> None: ...
+    value_id: str
+    compact: bool
+    def __init__(self, record: bool = ..., first_client: _Optional[int] = ..., value_id: _Optional[str] = ..., compact: bool = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ("executor", "event", "failure", "printed")
+    __slots__ = ("executor", "event", "failure", "printed", "received", "answered", "is_on_exchange")
     class Clients(_message.Message):
         __slots__ = ("start", "stop")
         START_FIELD_NUMBER: _ClassVar[int]
@@ -331,7 +360,7 @@ class Report(_message.Message):
         error: str
         def __init__(self, id: _Optional[int] = ..., parent: _Optional[int] = ..., op: _Optional[str] = ..., executor: _Optional[str] = ..., placement: _Optional[str] = ..., positions: _Optional[_Union[Report.Clients, _Mapping]] = ..., thread: _Optional[str] = ..., start: _Optional[float] = ..., end: _Optional[float] = ..., label: _Optional[str] = ..., type: _Optional[str] = ..., bytes: _Optional[int] = ..., error: _Optional[str] = ...) -> None: ...
     class Failure(_message.Message):
-        __slots__ = ("kind", "message", "step", "at_server", "clients", "client_lines", "line")
+        __slots__ = ("kind", "message", "step", "at_server", "clients", "client_lines", "line", "note", "worker")
         class ClientsEntry(_message.Message):
             __slots__ = ("key", "value")
             KEY_FIELD_NUMBER: _ClassVar[int]
@@ -353,6 +382,8 @@ class Report(_message.Message):
         CLIENTS_FIELD_NUMBER: _ClassVar[int]
         CLIENT_LINES_FIELD_NUMBER: _ClassVar[int]
         LINE_FIELD_NUMBER: _ClassVar[int]
+        NOTE_FIELD_NUMBER: _ClassVar[int]
+        WORKER_FIELD_NUMBER: _ClassVar[int]
         kind: str
         message: str
         step: str
@@ -360,13 +391,73 @@ class Report(_message.Message):
         clients: _containers.ScalarMap[int, str]
         client_lines: _containers.MessageMap[int, _computation_pb2.SourceLine]
         line: _computation_pb2.SourceLine
-        def __init__(self, kind: _Optional[str] = ..., message: _Optional[str] = ..., step: _Optional[str] = ..., at_server: bool = ..., clients: _Optional[_Mapping[int, str]] = ..., client_lines: _Optional[_Mapping[int, _computation_pb2.SourceLine]] = ..., line: _Optional[_Union[_computation_pb2.SourceLine, _Mapping]] = ...) -> None: ...
+        note: _containers.RepeatedScalarFieldContainer[str]
+        worker: str
+        def __init__(self, kind: _Optional[str] = ..., message: _Optional[str] = ..., step: _Optional[str] = ..., at_server: bool = ..., clients: _Optional[_Mapping[int, str]] = ..., client_lines: _Optional[_Mapping[int, _computation_pb2.SourceLine]] = ..., line: _Optional[_Union[_computation_pb2.SourceLine, _Mapping]] = ..., note: _Optional[_Iterable[str]] = ..., worker: _Optional[str] = ...) -> None: ...
     EXECUTOR_FIELD_NUMBER: _ClassVar[int]
     EVENT_FIELD_NUMBER: _ClassVar[int]
     FAILURE_FIELD_NUMBER: _ClassVar[int]
     PRINTED_FIELD_NUMBER: _ClassVar[int]
+    RECEIVED_FIELD_NUMBER: _ClassVar[int]
+    ANSWERED_FIELD_NUMBER: _ClassVar[int]
+    IS_ON_EXCHANGE_FIELD_NUMBER: _ClassVar[int]
     executor: _containers.RepeatedCompositeFieldContainer[Report.Executor]
     event: _containers.RepeatedCompositeFieldContainer[Report.Event]
     failure: Report.Failure
     printed: _containers.RepeatedCompositeFieldContainer[Report.Printed]
-    def __init__(self, executor: _Optional[_Iterable[_Union[Report.Executor, _Mapping]]] = ..., event: _Optional[_Iterable[_Union[Report.Event, _Mapping]]] = ..., failure: _Optional[_Union[Report.Failure, _Mapping]] = ..., printed: _Optional[_Iterable[_Union[Report.Printed, _Mapping]]] = ...) -> None: ...
+    received: float
+    answered: float
+    is_on_exchange: bool
+    def __init__(self, executor: _Optional[_Iterable[_Union[Report.Executor, _Mapping]]] = ..., event: _Optional[_Iterable[_Union[Report.Event, _Mapping]]] = ..., failure: _Optional[_Union[Report.Failure, _Mapping]] = ..., printed: _Optional[_Iterable[_Union[Report.Printed, _Mapping]]] = ..., received: _Optional[float] = ..., answered: _Optional[float] = ..., is_on_exchange: bool = ...) -> None: ...
+
+class Frame(_message.Message):
+    __slots__ = ("envelope", "chunk", "abandoned")
+    ENVELOPE_FIELD_NUMBER: _ClassVar[int]
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    ABANDONED_FIELD_NUMBER: _ClassVar[int]
+    envelope: _containers.RepeatedCompositeFieldContainer[Envelope]
+    chunk: bytes
+    abandoned: bool
+    def __init__(self, envelope: _Optional[_Iterable[_Union[Envelope, _Mapping]]] = ..., chunk: _Optional[bytes] = ..., abandoned: bool = ...) -> None: ...
+
+class Envelope(_message.Message):
+    __slots__ = ("number", "method", "body", "size", "code", "details")
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    METHOD_FIELD_NUMBER: _ClassVar[int]
+    BODY_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    DETAILS_FIELD_NUMBER: _ClassVar[int]
+    number: int
+    method: str
+    body: bytes
+    size: _containers.RepeatedScalarFieldContainer[int]
+    code: int
+    details: str
+    def __init__(self, number: _Optional[int] = ..., method: _Optional[str] = ..., body: _Optional[bytes] = ..., size: _Optional[_Iterable[int]] = ..., code: _Optional[int] = ..., details: _Optional[str] = ...) -> None: ...
+
+class HelloRequest(_message.Message):
+    __slots__ = ("driver", "max_value_bytes")
+    DRIVER_FIELD_NUMBER: _ClassVar[int]
+    MAX_VALUE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    driver: str
+    max_value_bytes: int
+    def __init__(self, driver: _Optional[str] = ..., max_value_bytes: _Optional[int] = ...) -> None: ...
+
+class HelloResponse(_message.Message):
+    __slots__ = ("max_value_bytes", "max_kept_bytes", "lease_seconds", "now")
+    MAX_VALUE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    MAX_KEPT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    LEASE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    NOW_FIELD_NUMBER: _ClassVar[int]
+    max_value_bytes: int
+    max_kept_bytes: int
+    lease_seconds: float
+    now: float
+    def __init__(self, max_value_bytes: _Optional[int] = ..., max_kept_bytes: _Optional[int] = ..., lease_seconds: _Optional[float] = ..., now: _Optional[float] = ...) -> None: ...
+
+class ForgetRequest(_message.Message):
+    __slots__ = ("kept",)
+    KEPT_FIELD_NUMBER: _ClassVar[int]
+    kept: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, kept: _Optional[_Iterable[int]] = ...) -> None: ...

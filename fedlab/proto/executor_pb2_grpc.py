@@ -81,6 +81,11 @@ class ExecutorGroupStub(object):
                 request_serializer=fedlab_dot_proto_dot_executor__pb2.StatusRequest.SerializeToString,
                 response_deserializer=fedlab_dot_proto_dot_executor__pb2.StatusResponse.FromString,
                 _registered_method=True)
+        self.Exchange = channel.stream_stream(
+                '/fedlab.v0.ExecutorGroup/Exchange',
+                request_serializer=fedlab_dot_proto_dot_executor__pb2.Frame.SerializeToString,
+                response_deserializer=fedlab_dot_proto_dot_executor__pb2.Frame.FromString,
+                _registered_method=True)
 
 
 class ExecutorGroupServicer(object):
@@ -142,6 +147,13 @@ class ExecutorGroupServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Exchange(self, request_iterator, context):
+        """Open for as long as a fedlab driver uses the worker. docs/protocol.md says what it carries.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ExecutorGroupServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -189,6 +201,11 @@ def add_ExecutorGroupServicer_to_server(servicer, server):
                     servicer.Status,
                     request_deserializer=fedlab_dot_proto_dot_executor__pb2.StatusRequest.FromString,
                     response_serializer=fedlab_dot_proto_dot_executor__pb2.StatusResponse.SerializeToString,
+            ),
+            'Exchange': grpc.stream_stream_rpc_method_handler(
+                    servicer.Exchange,
+                    request_deserializer=fedlab_dot_proto_dot_executor__pb2.Frame.FromString,
+                    response_serializer=fedlab_dot_proto_dot_executor__pb2.Frame.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -436,6 +453,33 @@ class ExecutorGroup(object):
             '/fedlab.v0.ExecutorGroup/Status',
             fedlab_dot_proto_dot_executor__pb2.StatusRequest.SerializeToString,
             fedlab_dot_proto_dot_executor__pb2.StatusResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Exchange(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/fedlab.v0.ExecutorGroup/Exchange',
+            fedlab_dot_proto_dot_executor__pb2.Frame.SerializeToString,
+            fedlab_dot_proto_dot_executor__pb2.Frame.FromString,
             options,
             channel_credentials,
             insecure,

@@ -3,65 +3,82 @@
 from __future__ import annotations
 
 import asyncio
-import collections
 import concurrent.futures
-import contextlib
 import contextvars
-from collections.abc import Callable, Iterator, Mapping
+import functools
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
-
-import grpc
 
 from fedlab.executors import base
 from fedlab.executors.base import Executor, HeldValue
 from fedlab.frontend import conversion
 from fedlab.language import structure
-from fedlab.language.errors import ClientError, RetryableError
+from fedlab.language.errors import ClientError, WorkerError
 from fedlab.language.placements import CLIENTS, Placement
-from fedlab.language.types import Type
-from fedlab.proto import computation_pb2
+from fedlab.language.types import FederatedType, StructType, Type
 from fedlab.proto import executor_pb2 as pb
+from fedlab.remote.keeping import KeepingWriter
+from fedlab.remote.link import Link
+from fedlab.remote.requests import Request
+from fedlab.remote.sizes import check_size
 from fedlab.remote.stubs import RemoteExecutorStub
-from fedlab.tracing import scopes, transcript
+from fedlab.tracing import scopes
 from fedlab.tracing.looking import Look, Parts
-from fedlab.tracing.recorder import now
-from fedlab.tracing.sites import current_site
-from fedlab.wire import captures, reports
-from fedlab.wire.values import decode_value, encode_value
+from fedlab.wire import captures, shuffles
+from fedlab.wire.blocks import Block
+from fedlab.wire.compact import CompactReader
+from fedlab.wire.values import Writer
 
 
 class RemoteValue(HeldValue):
-    """A reference to a value in the worker, which frees the value some time after this is gone."""
+    """A reference to a value in the worker, which frees the value soon after this is gone."""
 
-    def __init__(self, reference: pb.ValueRef, type_spec: Type, executor: RemoteExecutor) -> None:
+    def __init__(
+        self,
+        reference: pb.ValueRef,
+        type_spec: Type,
+        executor: RemoteExecutor,
+        _link: Link | None = None,
+    ) -> None:
         # A copy: a part of a message keeps the whole response alive.
         super().__init__(pb.ValueRef(id=reference.id), type_spec)
-        self._executor = executor
-        self._dropped = executor._dropped
+        self._link = _link or executor._open_link()
+        self._link.hold(self)
 
     async def compute(self) -> Any:
-        request = pb.ComputeRequest(value_ref=self.internal_representation)
-        response = await self._executor._request(self._executor._stub.compute, request)
-        return decode_value(response.value)[0]
+        message = pb.ComputeRequest(value_ref=self.internal_representation)
+        reply, error = await Request(self._link, "Compute", message).take_in_turn()
+        if error:
+            raise error
+        try:
+            return CompactReader(reply.blocks).read(reply.response.value)[0]
+        except (TypeError, ValueError, LookupError) as fault:
+            raise WorkerError(
+                f"{self._link.name} sent a value that cannot be read: {fault}"
+            ) from None
 
     async def _peek(self, look: Look) -> list[Any]:
-        request = pb.ComputeRequest(value_ref=self.internal_representation)
-        request.look.CopyFrom(pb.Look(room=max(0, look.room), wanted=look.wanted))
-        request.look.worker = self._executor._stub.name
+        asked = pb.Look(room=max(0, look.room), wanted=look.wanted, worker=self._link.name)
+        message = pb.ComputeRequest(value_ref=self.internal_representation, look=asked)
         with scopes.entered(scopes.Scope(None)):  # It is no part of the work that is traced.
-            response = await self._executor._request(self._executor._stub.compute, request)
-        series = captures.read_series(response.captured, self.type_signature)
+            reply, error = await Request(self._link, "Compute", message).take()
+        if error:
+            raise error
+        series = captures.read_series(reply.response.captured, self.type_signature, reply.blocks)
         return [Parts([(one.count, one)]) if not one.shared else one for one in series]
 
     def __del__(self) -> None:
-        self._dropped.append(self.internal_representation)
+        if link := vars(self).get("_link"):
+            link.drop(self, self.internal_representation)
 
 
 class RemoteExecutor(Executor):
     """Forwards each operation to a worker. Call `set_cardinalities` before the first.
 
-    Requests wait on the threads of `thread_pool_executor`, or on those of the running loop.
-    The worker is told of dropped values `dispose_batch_size` at a time.
+    A stub of your own blocks on the threads of `thread_pool_executor`, or on those of the running
+    loop. The worker is told of dropped values `dispose_batch_size` at a time, and when the last
+    one goes.
     """
 
     def __init__(
@@ -73,9 +90,9 @@ class RemoteExecutor(Executor):
         self._stub = stub
         self._pool = thread_pool_executor
         self._dispose_batch_size = dispose_batch_size
-        self._dropped: collections.deque[pb.ValueRef] = collections.deque()
-        self._remote_id: pb.ExecutorId | None = None
+        self._link: Link | None = None
         self._num_clients: int | None = None
+        self._renewing = threading.Lock()
 
     def describe(self) -> str:
         return f"to {self._stub.name}"
@@ -87,102 +104,119 @@ class RemoteExecutor(Executor):
     def set_cardinalities(self, cardinalities: Mapping[Placement, int]) -> None:
         """Has the worker make an executor for this many clients, in place of any earlier one."""
         self.close()
-        request = pb.GetExecutorRequest()
-        for placement, count in cardinalities.items():
-            place = computation_pb2.Placement(uri=placement.uri)
-            request.cardinalities.add(placement=place, cardinality=count)
-        with self._losses_retryable():
-            self._remote_id = self._stub.get_executor(request).executor
+        self._link = Link(self._stub, cardinalities, self._pool, self._dispose_batch_size)
         self._num_clients = cardinalities.get(CLIENTS)
 
     def close(self) -> None:
-        remote_id, self._remote_id = self._remote_id, None
-        self._dropped = collections.deque()
-        if remote_id is not None:
-            with contextlib.suppress(grpc.RpcError):  # A worker that is gone holds nothing.
-                self._stub.dispose_executor(pb.DisposeExecutorRequest(executor=remote_id))
+        link, self._link = self._link, None
+        if link:
+            link.close()
 
     async def create_value(self, value: Any, type_spec: Any = None) -> RemoteValue:
         value, type_spec = base.typed(value, type_spec)
-        encoded = encode_value(conversion.convert(value, type_spec), type_spec)
-        request = pb.CreateValueRequest(value=encoded)
-        return await self._create(self._stub.create_value, request, type_spec)
+        value = conversion.convert(value, type_spec)
+        link, message = await self._fresh_link(), pb.CreateValueRequest()
+        check_size(value, type_spec, link.limit)
+        if link.connection is None:
+            Writer(shuffles.graph_for_worker).write(value, type_spec, message.value)
+            return await self._create(link, "CreateValue", message, type_spec)
+        writer = KeepingWriter(link.connection.ledger)
+        try:
+            writer.write(value, type_spec, message.value)
+        except BaseException:
+            writer.release(False)
+            raise
+        blocks = writer.attachments.blocks
+        # Blocks are views of the caller's arrays. And an error that is to be expected, from a data
+        # backend or a count, belongs to this step.
+        waits = bool(blocks) or writer.has_data_blocks or self._is_miscounted(value, type_spec)
+        return await self._create(
+            link, "CreateValue", message, type_spec, waits, blocks, writer.release
+        )
 
     async def create_call(self, fn: Any, arg: Any = None) -> RemoteValue:
         argument = None if arg is None else self._reference(arg)
-        request = pb.CreateCallRequest(function_ref=self._reference(fn), argument_ref=argument)
-        return await self._create(self._stub.create_call, request, base.result_type(fn, arg))
+        message = pb.CreateCallRequest(function_ref=self._reference(fn), argument_ref=argument)
+        result_type = base.result_type(fn, arg)
+        return await self._create(self._open_link(), "CreateCall", message, result_type, waits=True)
 
     async def create_struct(self, elements: Any) -> RemoteValue:
         struct, struct_type = base.own_elements(elements, RemoteValue)
-        request = pb.CreateStructRequest()
+        message = pb.CreateStructRequest()
         for name, element in structure.to_elements(struct):
-            request.element.add(name=name, value_ref=self._reference(element))
-        return await self._create(self._stub.create_struct, request, struct_type)
+            message.element.add(name=name, value_ref=self._reference(element))
+        return await self._create(await self._fresh_link(), "CreateStruct", message, struct_type)
 
     async def create_selection(self, source: Any, index: int) -> RemoteValue:
         position, element_type = base.selected(base.own(source, RemoteValue, self), index)
-        request = pb.CreateSelectionRequest(source_ref=self._reference(source), index=position)
-        return await self._create(self._stub.create_selection, request, element_type)
+        message = pb.CreateSelectionRequest(source_ref=self._reference(source), index=position)
+        return await self._create(self._open_link(), "CreateSelection", message, element_type)
 
     def _reference(self, value: Any) -> pb.ValueRef:
         return base.own(value, RemoteValue, self).internal_representation
 
-    async def _create(self, send: Callable[[Any], Any], request: Any, result: Type) -> RemoteValue:
-        return RemoteValue((await self._request(send, request, result)).value_ref, result, self)
+    def _is_miscounted(self, value: Any, type_spec: Type) -> bool:
+        if isinstance(type_spec, StructType) and isinstance(value, structure.Struct):
+            return any(map(self._is_miscounted, value, type_spec))
+        is_list = isinstance(type_spec, FederatedType) and isinstance(value, list)
+        return is_list and len(value) != self._num_clients
 
-    async def _request(
-        self, send: Callable[[Any], Any], request: Any, result: Type | None = None
-    ) -> Any:
-        if self._remote_id is None:
+    def _open_link(self) -> Link:
+        if self._link is None:
             raise RuntimeError("This RemoteExecutor is not open: call set_cardinalities first.")
-        recorder, cause, *_ = scopes.current()
-        site = current_site()
-        request.executor.CopyFrom(self._remote_id)
-        request.caller.CopyFrom(pb.Caller(record=bool(recorder), first_client=site.holds.start))
-        response, interval = await asyncio.get_running_loop().run_in_executor(
-            self._pool, contextvars.copy_context().run, self._exchange, send, request
-        )
-        if recorder and cause:
-            executors, events = reports.read_records(response.report)
-            recorder.adopt(
-                executors, events, cause=cause, site=site, process=self._stub.name, during=interval
-            )
-            received = response.ByteSize() - response.report.ByteSize()
-            recorder.count_bytes(cause, request.ByteSize(), received)
-        if response.report.printed and (heard := transcript.current.get()):
-            heard.add(reports.read_printed(response.report))
-        if response.report.HasField("failure"):
-            error = reports.read_failure(response.report.failure, site.label, self._stub.name)
-            if isinstance(error, ClientError) and result is not None and response.value_ref.id:
-                error._partial = RemoteValue(response.value_ref, result, self)
-            raise error
-        return response
+        return self._link
 
-    def _exchange(
-        self, send: Callable[[Any], Any], request: Any
-    ) -> tuple[Any, tuple[float, float]]:
-        with self._losses_retryable():
-            if len(self._dropped) >= self._dispose_batch_size:
-                dropped = list(_drain(self._dropped))
-                self._stub.dispose(pb.DisposeRequest(value_ref=dropped, executor=request.executor))
-            sent = now()
-            return send(request), (sent, now())
+    async def _fresh_link(self) -> Link:
+        """An executor that the worker freed while it was empty is replaced without a word."""
+        if self._open_link().is_stale:
+            run = contextvars.copy_context().run
+            await asyncio.get_running_loop().run_in_executor(self._pool, run, self._renew)
+        return self._open_link()
 
-    @contextlib.contextmanager
-    def _losses_retryable(self) -> Iterator[None]:
+    def _renew(self) -> None:
+        with self._renewing:
+            old = self._link
+            if old and old.is_stale:
+                new = Link(self._stub, old.cardinalities, self._pool, self._dispose_batch_size)
+                if self._link is old:  # It may have been closed meanwhile.
+                    self._link, new = new, old
+                new.close()
+
+    async def _create(
+        self,
+        link: Link,
+        method: str,
+        message: Any,
+        result_type: Type,
+        waits: bool = False,
+        blocks: Sequence[Block] = (),
+        release: Callable[[bool], None] | None = None,
+    ) -> RemoteValue:
+        made = None
+        if value_id := link.new_value_id():  # Made first, so that it is freed whatever happens.
+            message.caller.value_id = value_id
+            made = RemoteValue(pb.ValueRef(id=value_id), result_type, self, link)
         try:
-            yield
-        except grpc.RpcError as error:
-            status = error.code() if hasattr(error, "code") else None  # The base class has none.
-            if status == grpc.StatusCode.UNAVAILABLE:
-                raise RetryableError(f"The connection to {self._stub.name} was lost.") from None
-            if status == grpc.StatusCode.FAILED_PRECONDITION:
-                raise RetryableError(f"The values on {self._stub.name} were lost.") from None
+            request = Request(link, method, message, blocks)
+        except BaseException:
+            if release:
+                release(False)
             raise
+        if release:
+            request.reply.add_done_callback(functools.partial(_tell_outcome, release))
+        if made and request.can_defer and not waits:
+            request.defer()
+            return made
+        reply, error = await request.take_in_turn()
+        if reply.response.value_ref.id and made is None:
+            made = RemoteValue(reply.response.value_ref, result_type, self, link)
+        if isinstance(error, ClientError) and reply.response.value_ref.id:
+            error._partial = made
+        if error:
+            raise error
+        return made or RemoteValue(reply.response.value_ref, result_type, self, link)
 
 
-def _drain(queue: collections.deque[pb.ValueRef]) -> Iterator[pb.ValueRef]:
-    with contextlib.suppress(IndexError):  # Other threads take from it too.
-        while True:
-            yield queue.popleft()
+def _tell_outcome(release: Callable[[bool], None], reply: concurrent.futures.Future[Any]) -> None:
+    is_answered = not reply.cancelled() and reply.exception() is None
+    release(is_answered and not reply.result().response.report.HasField("failure"))

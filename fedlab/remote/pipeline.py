@@ -1,7 +1,26 @@
 """The operations of one call whose replies nobody has waited for yet."""
 
+import concurrent.futures
 import contextlib
-from collections.abc import AsyncIterator
+import contextvars
+import dataclasses
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any
+
+from fedlab.language.errors import RetryableError
+
+
+@dataclasses.dataclass(frozen=True, slots=True, eq=False)
+class Deferred:
+    owner: object
+    reply: concurrent.futures.Future[Any]
+    take: Callable[[], Awaitable[object]]
+    """Waits for the reply, adds it to the trace, and raises its error."""
+
+
+_deferred: contextvars.ContextVar[list[Deferred] | None] = contextvars.ContextVar(
+    "fedlab deferred replies", default=None
+)
 
 
 @contextlib.asynccontextmanager
@@ -11,4 +30,38 @@ async def settled() -> AsyncIterator[None]:
     `STREAMING` does not wait for most replies, and they hold errors and parts of the trace.
     Outside such a block, an operation that is being traced waits for its own reply.
     """
-    yield
+    deferred: list[Deferred] = []
+    token = _deferred.set(deferred)
+    try:
+        yield
+        await settle()
+    except RetryableError:
+        raise
+    except Exception:
+        while deferred:  # The trace of a call that failed is complete too.
+            with contextlib.suppress(Exception):
+                await settle()
+        raise
+    finally:
+        _deferred.reset(token)
+        for unanswered in deferred:
+            unanswered.reply.cancel()
+
+
+def can_defer() -> bool:
+    return _deferred.get() is not None
+
+
+def defer(operation: Deferred) -> None:
+    """Outside a `settled` block, its error shows only in the operations that use its value."""
+    if (deferred := _deferred.get()) is not None:
+        deferred.append(operation)
+
+
+async def settle(owner: object = None) -> None:
+    """Takes the replies that `owner`, or anyone, is owed in this call, oldest first."""
+    deferred = _deferred.get() or []
+    for operation in [each for each in deferred if owner in (None, each.owner)]:
+        if operation in deferred:  # Another task may have taken it meanwhile.
+            deferred.remove(operation)
+            await operation.take()

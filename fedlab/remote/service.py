@@ -2,57 +2,70 @@
 
 import concurrent.futures
 import contextlib
-import dataclasses
+import functools
 import itertools
 import os
-import uuid
-from collections.abc import Awaitable, Callable
-from typing import Any
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import grpc
 
-from fedlab.executors.base import Executor, ExecutorValue
-from fedlab.executors.factory import ExecutorFactory
+from fedlab.executors.factory import Cardinalities, ExecutorFactory
 from fedlab.executors.loop_thread import LoopThread
-from fedlab.language.errors import ClientError, RetryableError
-from fedlab.language.interrupts import Interrupt
-from fedlab.language.structure import Struct
+from fedlab.language.placements import SERVER
 from fedlab.proto import executor_pb2 as pb
 from fedlab.proto import executor_pb2_grpc
 from fedlab.records.log import RunLog
-from fedlab.records.model import Run
-from fedlab.remote.stubs import DEFAULT_MAX_VALUE_BYTES
-from fedlab.tracing import looking, scopes, transcript
-from fedlab.tracing.looking import Look
-from fedlab.tracing.recorder import Recorder, describe_error
-from fedlab.tracing.sites import Site, working_at
-from fedlab.wire import captures, reports
+from fedlab.remote import exchange, statuses
+from fedlab.remote.connection import REQUEST_HEADER
+from fedlab.remote.journal import Journal
+from fedlab.remote.operations import Answer, Operation, Policy
+from fedlab.remote.sessions import Driver, Session, Sessions
+from fedlab.remote.statuses import StatusError
+from fedlab.wire.blocks import Block
+from fedlab.wire.frames import Parcel
+from fedlab.wire.limits import DEFAULT_MAX_VALUE_BYTES, MAX_CLIENTS, Limit, TooLargeError
 from fedlab.wire.types import deserialize_placement
-from fedlab.wire.values import decode_value, encode_value
 
-_Status = grpc.StatusCode
+F = TypeVar("F", bound=Callable[..., Any])
 _Context = grpc.ServicerContext
+_TFF_SERVICE = "tensorflow_federated.v0.ExecutorGroup"
 
 
-@dataclasses.dataclass
-class _Session:
-    """What one `GetExecutor` gave a driver."""
+class _ThreadForEachCall(concurrent.futures.ThreadPoolExecutor):
+    """Streams and long operations would fill the server's pool, and nothing would be answered."""
 
-    executor: Executor
-    lease: contextlib.ExitStack
-    values: dict[str, ExecutorValue] = dataclasses.field(default_factory=dict)
+    def submit(self, fn: Any, /, *args: Any, **kwargs: Any) -> concurrent.futures.Future[Any]:
+        future: concurrent.futures.Future[Any] = concurrent.futures.Future()
 
-    def find(self, reference: pb.ValueRef, context: _Context) -> ExecutorValue:
-        value = self.values.get(reference.id)
-        if value is None:
-            context.abort(_Status.NOT_FOUND, f"There is no value with the id {reference.id!r}.")
-        return value
+        def run() -> None:
+            try:
+                future.set_result(fn(*args, **kwargs))
+            except BaseException as error:
+                future.set_exception(error)
+
+        threading.Thread(target=run, name="fedlab-request", daemon=True).start()
+        return future
+
+
+def _own_thread(handler: F) -> F:
+    handler.experimental_thread_pool = _ThreadForEachCall()  # type: ignore[attr-defined]
+    return handler
 
 
 class ExecutorService(executor_pb2_grpc.ExecutorGroupServicer):
     """The `ExecutorGroup` protocol over the stacks of `factory`.
 
     It runs whatever graph it is sent, so whoever can reach it can act as its process can.
+
+    Args:
+        share_values: Whether a driver's trace gets the clients' values, and what they print.
+            Without it the trace gets their sizes.
+        share_datasets: Whether those values include datasets.
+        max_value_bytes: The largest value that it takes or sends.
+        log: Where it records what it does, for all its drivers.
     """
 
     def __init__(
@@ -64,14 +77,14 @@ class ExecutorService(executor_pb2_grpc.ExecutorGroupServicer):
         max_value_bytes: int = DEFAULT_MAX_VALUE_BYTES,
         log: RunLog | None = None,
     ) -> None:
-        self._share_values, self._share_datasets = share_values, share_datasets
-        self._log = log
         self._factory = factory
-        self._sessions: dict[str, _Session] = {}
-        self._value_ids = itertools.count(1)
+        self._policy = Policy(share_values, share_datasets, Limit(max_value_bytes, "the worker"))
+        self._log, self._journals = log, itertools.count(1)
+        self._sessions = Sessions()
         self._thread = LoopThread("fedlab-service")
 
     def add_to_server(self, server: grpc.Server) -> None:
+        """Serves it under fedlab's name and under TFF's."""
         executor_pb2_grpc.add_ExecutorGroupServicer_to_server(self, server)
         handlers: dict[str, Any] = {
             method.name: grpc.unary_unary_rpc_method_handler(
@@ -80,176 +93,146 @@ class ExecutorService(executor_pb2_grpc.ExecutorGroupServicer):
                 getattr(pb, method.output_type.name).SerializeToString,
             )
             for method in pb.DESCRIPTOR.services_by_name["ExecutorGroup"].methods
+            if not method.client_streaming
         }
-        alias = "tensorflow_federated.v0.ExecutorGroup"
-        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(alias, handlers)])
-
-    def Status(self, request: pb.StatusRequest, context: _Context) -> Any:
-        held = [len(session.values) for session in list(self._sessions.values())]
-        return pb.StatusResponse(live_values=sum(held), executors=len(held), pid=os.getpid())
+        server.add_generic_rpc_handlers(
+            [grpc.method_handlers_generic_handler(_TFF_SERVICE, handlers)]
+        )
 
     def close(self) -> None:
-        """Frees all values, and ends its thread. The factory stays open."""
+        """Ends its streams and its threads, and frees all values. The factory stays open."""
+        self._sessions.close()
         self._thread.close()
-        while self._sessions:
-            self._sessions.popitem()[1].lease.close()
 
+    @_own_thread
     def GetExecutor(self, request: pb.GetExecutorRequest, context: _Context) -> Any:
-        lease = contextlib.ExitStack()
-        try:
-            cardinalities = {
-                deserialize_placement(entry.placement): entry.cardinality
-                for entry in request.cardinalities
-            }
-            executor = lease.enter_context(self._factory._lease(cardinalities))
-        except Exception as error:
-            context.abort(_status_of(error), describe_error(error))
-        session_id = uuid.uuid4().hex  # Never one from before a restart.
-        self._sessions[session_id] = _Session(executor, lease)
+        with _as_status(context):
+            driver, _ = self._driver_of(context)
+            lease = contextlib.ExitStack()
+            executor = lease.enter_context(self._factory._lease(_cardinalities(request)))
+            journal = None if self._log is None else Journal(self._log, next(self._journals))
+            session_id = self._sessions.add(Session(executor, lease, driver, journal))
         return pb.GetExecutorResponse(executor=pb.ExecutorId(id=session_id))
 
+    @_own_thread
     def CreateValue(self, request: pb.CreateValueRequest, context: _Context) -> Any:
-        executor = self._session(request, context).executor
-        return self._create(
-            lambda: executor.create_value(*decode_value(request.value)),
-            request,
-            pb.CreateValueResponse(),
-            context,
-        )
+        return self._operate("CreateValue", request, context)
 
+    @_own_thread
     def CreateCall(self, request: pb.CreateCallRequest, context: _Context) -> Any:
-        session = self._session(request, context)
-        operands = [session.find(request.function_ref, context)]
-        if request.argument_ref.id:
-            operands.append(session.find(request.argument_ref, context))
-        return self._create(
-            lambda: session.executor.create_call(*operands),
-            request,
-            pb.CreateCallResponse(),
-            context,
-        )
+        return self._operate("CreateCall", request, context)
 
+    @_own_thread
     def CreateStruct(self, request: pb.CreateStructRequest, context: _Context) -> Any:
-        session = self._session(request, context)
-        elements = [(e.name or None, session.find(e.value_ref, context)) for e in request.element]
-        return self._create(
-            lambda: session.executor.create_struct(Struct(elements)),
-            request,
-            pb.CreateStructResponse(),
-            context,
-        )
+        return self._operate("CreateStruct", request, context)
 
+    @_own_thread
     def CreateSelection(self, request: pb.CreateSelectionRequest, context: _Context) -> Any:
-        session = self._session(request, context)
-        source = session.find(request.source_ref, context)
-        return self._create(
-            lambda: session.executor.create_selection(source, request.index),
-            request,
-            pb.CreateSelectionResponse(),
-            context,
-        )
+        return self._operate("CreateSelection", request, context)
 
+    @_own_thread
     def Compute(self, request: pb.ComputeRequest, context: _Context) -> Any:
-        value = self._session(request, context).find(request.value_ref, context)
-        response = pb.ComputeResponse()
+        return self._operate("Compute", request, context)
 
-        async def compute() -> None:
-            response.value.CopyFrom(encode_value(await value.compute(), value.type_signature))
-
-        async def look() -> None:
-            asked = Look(request.look.room, tuple(request.look.wanted))
-            series, _ = await looking.series_of(value, asked)
-            if not self._share_values:
-                series = [captures.withheld(one, request.look.worker) for one in series]
-            captures.write_series(series, response.captured, self._share_datasets)
-
-        return self._serve(
-            look if request.HasField("look") else compute, request, response, context
-        )
-
+    @_own_thread
     def Dispose(self, request: pb.DisposeRequest, context: _Context) -> Any:
-        session = self._session(request, context)
+        with _as_status(context):
+            return self._dispose(request)
+
+    @_own_thread
+    def DisposeExecutor(self, request: pb.DisposeExecutorRequest, context: _Context) -> Any:
+        return self._dispose_executor(request)
+
+    @_own_thread
+    def Status(self, request: pb.StatusRequest, context: _Context) -> Any:
+        return self._status(request)
+
+    @_own_thread
+    def Exchange(self, request_iterator: Iterator[pb.Frame], context: _Context) -> Any:
+        prompt: dict[str, Callable[[Any], Any]] = {
+            "Dispose": self._dispose,
+            "DisposeExecutor": self._dispose_executor,
+            "Status": self._status,
+        }
+        stream = exchange.Exchange(self._sessions, self._policy.limit, prompt, self._start)
+        return stream.serve(request_iterator, context)
+
+    def _dispose(self, request: pb.DisposeRequest) -> pb.DisposeResponse:
+        session = self._sessions.find(request.executor)
         for reference in request.value_ref:
             session.values.pop(reference.id, None)
         return pb.DisposeResponse()
 
-    def DisposeExecutor(self, request: pb.DisposeExecutorRequest, context: _Context) -> Any:
-        if session := self._sessions.pop(request.executor.id, None):
-            session.lease.close()
+    def _dispose_executor(self, request: pb.DisposeExecutorRequest) -> pb.DisposeExecutorResponse:
+        self._sessions.remove(request.executor.id)
         return pb.DisposeExecutorResponse()
 
-    def _session(self, request: Any, context: _Context) -> _Session:
-        session = self._sessions.get(request.executor.id)
-        if session is None:
-            message = f"There is no executor with the id {request.executor.id!r}."
-            context.abort(_Status.FAILED_PRECONDITION, message)
-        return session
+    def _status(self, request: pb.StatusRequest) -> pb.StatusResponse:
+        held = [len(session.values) for session in self._sessions.all()]
+        return pb.StatusResponse(live_values=sum(held), executors=len(held), pid=os.getpid())
 
-    def _create(
-        self,
-        operation: Callable[[], Awaitable[ExecutorValue]],
-        request: Any,
-        response: Any,
-        context: _Context,
-    ) -> Any:
-        session = self._session(request, context)
+    def _start(
+        self, method: str, request: Any, blocks: Sequence[Block] = ()
+    ) -> concurrent.futures.Future[Answer]:
+        session = self._sessions.find(request.executor)
+        return Operation(self._policy, session, method, request, blocks).start(self._thread)
 
-        def keep(value: ExecutorValue) -> None:
-            response.value_ref.id = str(next(self._value_ids))
-            session.values[response.value_ref.id] = value
+    def _driver_of(self, context: _Context) -> tuple[Driver | None, int]:
+        """Whose stream a unary call belongs with, if anyone's, and its number there."""
+        # The context of another transport may have no headers.
+        headers: Any = getattr(context, "invocation_metadata", tuple)()
+        header = dict(headers or ()).get(REQUEST_HEADER)
+        if header is None:
+            return None, 0
+        driver_id, _, number = str(header).partition("/")
+        driver = self._sessions.driver(driver_id)
+        if driver is None:
+            raise StatusError(grpc.StatusCode.FAILED_PRECONDITION, "This driver has no stream.")
+        if int(number) not in range(1, 2**63):
+            raise ValueError(f"No request has the number {number}.")
+        return driver, int(number)
 
-        async def create() -> None:
-            try:
-                keep(await operation())
-            except ClientError as error:
-                if request.caller.record and isinstance(error._partial, ExecutorValue):
-                    keep(error._partial)
-                raise
-
-        return self._serve(create, request, response, context)
-
-    def _serve(
-        self, work: Callable[[], Awaitable[None]], request: Any, response: Any, context: _Context
-    ) -> Any:
-        """Runs `work`, which fills in `response`, and adds the report."""
-        first = request.caller.first_client
-        held = range(first, first + (self._session(request, context).executor.num_clients or 0))
-        recorder = Recorder(Run("request")) if request.caller.record or self._log else None
-        interrupt, heard = Interrupt(), transcript.Transcript()
-
-        async def in_scope() -> None:
-            interrupt.install()
-            transcript.current.set(heard)
-            with (
-                scopes.entered(scopes.Scope(recorder)),
-                working_at(Site(None, held, held, is_root=False)),
-            ):
-                await work()
-
-        context.add_callback(interrupt.fire)  # When the request ends, also by being cancelled.
-        try:
-            self._thread.submit(in_scope()).result()
-        except concurrent.futures.CancelledError:
-            context.abort(_Status.UNAVAILABLE, "The request was interrupted.")
-        except Exception as error:
-            if not request.HasField("caller"):
-                context.abort(_status_of(error), describe_error(error)[:2000])
-            reports.write_failure(error, response.report)
-        finally:
-            if not (request.HasField("caller") and self._share_values):
-                heard.show(ended=True)
-        reports.write_printed(heard.take(), response.report)
-        if recorder:
-            run = recorder.finish()
-            if request.caller.record:
-                reports.write_records(run, response.report)
-            if self._log and run.events:
-                run.start, run.clients = run.events[0].start, range(held.stop)
-                self._log.add(run)
-        return response
+    def _operate(self, method: str, request: Any, context: _Context) -> Any:
+        with _as_status(context):
+            driver, number = self._driver_of(context)
+            future = self._start(method, request)
+            # For when the call ends. Held weakly, or gRPC's cycles would keep the answer alive.
+            if not context.add_callback(functools.partial(_cancel, weakref.ref(future))):
+                future.cancel()
+            answer = exchange.outcome(future)
+            if isinstance(answer, StatusError):
+                raise answer
+            response, blocks = answer
+            if driver is None:
+                return response
+            parcel = Parcel(number, "", response.SerializeToString(), blocks)
+            if not parcel.is_large:
+                return response
+            driver.outbox.put(parcel)
+            return type(response)(report=pb.Report(is_on_exchange=True))
 
 
-def _status_of(error: Exception) -> grpc.StatusCode:
-    if isinstance(error, TypeError | ValueError | LookupError):
-        return _Status.INVALID_ARGUMENT
-    return _Status.UNAVAILABLE if isinstance(error, RetryableError) else _Status.INTERNAL
+def _cancel(operation: weakref.ref[concurrent.futures.Future[Answer]]) -> None:
+    if future := operation():
+        future.cancel()
+
+
+def _cardinalities(request: pb.GetExecutorRequest) -> Cardinalities:
+    found = {}
+    for entry in request.cardinalities:
+        placement, count = deserialize_placement(entry.placement), entry.cardinality
+        if placement in found or count < 0 or (placement is SERVER and count != 1):
+            raise ValueError(f"An executor cannot have {count} as its count of {placement}.")
+        if count > MAX_CLIENTS:
+            raise TooLargeError(f"A worker takes {MAX_CLIENTS:,} clients at once, not {count:,}.")
+        found[placement] = count
+    return found
+
+
+@contextlib.contextmanager
+def _as_status(context: _Context) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        refusal = error if type(error) is StatusError else statuses.refusal_for(error)
+        context.abort(refusal.code(), refusal.details())

@@ -1,7 +1,10 @@
 """How a remote executor reaches its worker."""
 
 import abc
+import concurrent.futures
 import contextlib
+import threading
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,38 +12,47 @@ import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from fedlab.language import interrupts
-from fedlab.language.errors import WorkerError
 from fedlab.proto import executor_pb2 as pb
 from fedlab.proto import executor_pb2_grpc
+from fedlab.remote import statuses
+from fedlab.remote.connection import Connection, Headers
+from fedlab.remote.statuses import Status
+from fedlab.remote.watch import Watch
+from fedlab.wire.limits import DEFAULT_MAX_VALUE_BYTES as DEFAULT_MAX_VALUE_BYTES
+from fedlab.wire.limits import MAX_MESSAGE_BYTES, Limit
 
-# gRPC's default of 4 MiB is less than a small model. This is the most that protobuf can hold.
+# fedlab's own drivers send chunks. TFF's send each value whole.
 MESSAGE_LIMITS = [
-    ("grpc.max_send_message_length", 2**31 - 1),
-    ("grpc.max_receive_message_length", 2**31 - 1),
+    ("grpc.max_send_message_length", MAX_MESSAGE_BYTES),
+    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
 ]
 CHANNEL_OPTIONS = [
     *MESSAGE_LIMITS,
+    # A server with gRPC's defaults hangs up on pings that are less than 5 minutes apart.
+    ("grpc.keepalive_time_ms", 360_000),
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 100),
+    # Otherwise it shares its connection, and its back-off, with other channels to that address.
     ("grpc.use_local_subchannel_pool", 1),
 ]
-SERVER_OPTIONS = [*MESSAGE_LIMITS]
+SERVER_OPTIONS = [
+    *MESSAGE_LIMITS,
+    # Ends the calls of a TFF driver that was cut off. fedlab's own have a lease.
+    ("grpc.keepalive_time_ms", 300_000),
+    ("grpc.keepalive_timeout_ms", 120_000),
+    ("grpc.keepalive_permit_without_calls", 1),
+    ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
+]
 RPC_MODES = ("REQUEST_REPLY", "STREAMING")
 DEFAULT_PATIENCE = 10.0
-DEFAULT_MAX_VALUE_BYTES = 2**31
 TOKEN_HEADER = "authorization"
 
-# For requests that do no work. An operation has no deadline: it may rightly take hours.
-_PROMPT_SECONDS = 10.0
+_PROMPT_SECONDS = 1.0
+_RECONNECT_SECONDS = 0.2  # More than the back-off above, with its jitter.
 
 
 def bearer(token: str) -> str:
     return f"Bearer {token}"
-
-
-class _Refused(WorkerError, grpc.RpcError):
-    def code(self) -> grpc.StatusCode:
-        return grpc.StatusCode.UNAUTHENTICATED
 
 
 class RemoteExecutorStub(abc.ABC):
@@ -48,6 +60,8 @@ class RemoteExecutorStub(abc.ABC):
 
     name = "worker"
     """What traces and errors call the worker."""
+    max_value_bytes = DEFAULT_MAX_VALUE_BYTES
+    """A larger value is refused before it is sent."""
 
     @property
     @abc.abstractmethod
@@ -89,9 +103,22 @@ class RemoteExecutorStub(abc.ABC):
         self, request: pb.DisposeExecutorRequest
     ) -> pb.DisposeExecutorResponse: ...
 
+    def _direct(self) -> Connection | None:
+        """A connection that may be used in place of the methods above."""
+        return None
+
 
 class RemoteExecutorGrpcStub(RemoteExecutorStub):
-    """Sends each request as a gRPC call on `channel`, with `token` if the worker wants one."""
+    """Reaches a worker over `channel`.
+
+    Args:
+        token: What the worker wants to see, if it wants one.
+        name: What traces and errors call the worker.
+        rpc_mode: `REQUEST_REPLY` makes a call for each operation. `STREAMING` sends them on one
+            stream, and waits only for calls and results.
+        patience: After so many seconds with no sign of life, the worker counts as frozen.
+        max_value_bytes: The largest value that is sent or fetched.
+    """
 
     def __init__(
         self,
@@ -105,76 +132,165 @@ class RemoteExecutorGrpcStub(RemoteExecutorStub):
     ) -> None:
         if not isinstance(rpc_mode, str) or rpc_mode.upper() not in RPC_MODES:
             raise ValueError(f"rpc_mode must be 'REQUEST_REPLY' or 'STREAMING', not {rpc_mode!r}.")
-        self.rpc_mode = rpc_mode.upper()
-        self._patience = patience
-        self.name = name
-        self._service = executor_pb2_grpc.ExecutorGroupStub(channel)
+        if not isinstance(patience, int | float) or not patience > 0:
+            raise ValueError(f"patience must be a positive number of seconds, not {patience!r}.")
+        self.name, self.rpc_mode = name, rpc_mode.upper()
+        self._limit = Limit(max_value_bytes, f"the stub for {name}")
+        self.max_value_bytes = max_value_bytes
+        self._service = service = executor_pb2_grpc.ExecutorGroupStub(channel)
         self._health: Any = health_pb2_grpc.HealthStub(channel)
-        self._metadata = () if token is None else ((TOKEN_HEADER, bearer(token)),)
+        self._headers: Headers = () if token is None else ((TOKEN_HEADER, bearer(token)),)
+        self._prompt = min(_PROMPT_SECONDS, patience / 4)
+        headers = self._headers
+
+        def probe(more: Headers) -> Any:
+            return service.Status.future(pb.StatusRequest(), metadata=headers + more)
+
+        self._watch = Watch(name, patience, probe)
+        self._latest: list[Connection] = []  # At most one, where the finalizer finds it.
+        self._connecting = threading.Lock()
+        weakref.finalize(self, _close, self._latest, self._watch)
 
     @property
     def is_ready(self) -> bool:
+        if self._watch.is_frozen():
+            return False
+        request, check = health_pb2.HealthCheckRequest(), self._health.Check
         try:
-            answer = self._send(self._health.Check, health_pb2.HealthCheckRequest(), self._patience)
+            try:
+                answer = check(request, self._prompt, self._headers)
+            except grpc.RpcError as error:
+                if error.code() != Status.UNAVAILABLE:
+                    raise
+                # It may be back, with the channel still waiting to try again.
+                answer = self._health_after_reconnect()
         except grpc.RpcError as error:
+            if error.code() == Status.DEADLINE_EXCEEDED:
+                return self._watch.is_alive()
             # Any other status comes from a server, and the first real request will report it.
-            silent = grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED
-            return error.code() not in silent
+            return not statuses.is_loss(error)
         return answer.status == health_pb2.HealthCheckResponse.SERVING
 
+    def _health_after_reconnect(self) -> Any:
+        request, check = health_pb2.HealthCheckRequest(), self._health.Check
+        with contextlib.suppress(grpc.RpcError):
+            return check(request, _RECONNECT_SECONDS, self._headers, wait_for_ready=True)
+        return check(request, self._prompt, self._headers)
+
     def status(self) -> pb.StatusResponse | None:
+        if connection := self._open_connection():  # On the stream, it follows all disposals.
+            asked = connection.request("Status", pb.StatusRequest(), on_stream=True)
+            with contextlib.suppress(grpc.RpcError, TimeoutError):
+                return asked.result(_PROMPT_SECONDS).response
+            # The stream may only be busy with a large value.
+            asked.cancel()
         try:
-            return self._send(self._service.Status, pb.StatusRequest(), 1.0)
+            with self._token_explained():
+                return self._service.Status(pb.StatusRequest(), _PROMPT_SECONDS, self._headers)
+        except statuses.TokenError:
+            raise
         except grpc.RpcError:
             return None
 
-    def _send(self, method: Any, request: Any, timeout: float | None = None) -> Any:
-        try:
-            return self._call(method, request, timeout)
-        except grpc.RpcError as error:
-            if error.code() == grpc.StatusCode.UNAUTHENTICATED:
-                raise _Refused(
-                    f"{self.name} refused the token. Pass the one it was started with."
-                ) from None
-            raise
-
-    def _call(self, method: Any, request: Any, timeout: float | None) -> Any:
-        if timeout:
-            return method(request, metadata=self._metadata, timeout=timeout)
-        pending = method.future(request, metadata=self._metadata)
-        with _cancelled_by_interrupt(pending):
-            return pending.result()
+    def close(self) -> None:
+        _close(self._latest, self._watch)
 
     def get_executor(self, request: pb.GetExecutorRequest) -> pb.GetExecutorResponse:
-        return self._send(self._service.GetExecutor, request)
+        self._connect()
+        return self._send("GetExecutor", request)
 
     def create_value(self, request: pb.CreateValueRequest) -> pb.CreateValueResponse:
-        return self._send(self._service.CreateValue, request)
+        return self._send("CreateValue", request)
 
     def create_call(self, request: pb.CreateCallRequest) -> pb.CreateCallResponse:
-        return self._send(self._service.CreateCall, request)
+        return self._send("CreateCall", request)
 
     def create_struct(self, request: pb.CreateStructRequest) -> pb.CreateStructResponse:
-        return self._send(self._service.CreateStruct, request)
+        return self._send("CreateStruct", request)
 
     def create_selection(self, request: pb.CreateSelectionRequest) -> pb.CreateSelectionResponse:
-        return self._send(self._service.CreateSelection, request)
+        return self._send("CreateSelection", request)
 
     def compute(self, request: pb.ComputeRequest) -> pb.ComputeResponse:
-        return self._send(self._service.Compute, request)
+        return self._send("Compute", request)
 
     def dispose(self, request: pb.DisposeRequest) -> pb.DisposeResponse:
-        return self._send(self._service.Dispose, request, _PROMPT_SECONDS)
+        return self._send("Dispose", request)
 
     def dispose_executor(self, request: pb.DisposeExecutorRequest) -> pb.DisposeExecutorResponse:
-        return self._send(self._service.DisposeExecutor, request, _PROMPT_SECONDS)
+        return self._send("DisposeExecutor", request)
 
+    def _direct(self) -> Connection | None:
+        """Not if a subclass has its own way with a request, since it expects to see them all."""
+        for name in RemoteExecutorStub.__abstractmethods__ - {"is_ready", "get_executor"}:
+            own = getattr(RemoteExecutorGrpcStub, name)
+            if getattr(getattr(self, name), "__func__", None) is not own:
+                return None
+        return next(iter(self._latest), None)
 
-@contextlib.contextmanager
-def _cancelled_by_interrupt(pending: Any) -> Iterator[None]:
-    try:
-        with interrupts.on_interrupt(pending.cancel):
+    def _open_connection(self) -> Connection | None:
+        return next((connection for connection in self._latest if connection.is_open), None)
+
+    def _connect(self) -> None:
+        with self._connecting, self._token_explained():
+            if self._open_connection():
+                return
+            if self._watch.is_frozen():
+                raise self._watch.frozen_error()
+            is_streaming = self.rpc_mode == "STREAMING"
+            connection = Connection(
+                self._service, self._headers, self.name, self._watch, self._limit, is_streaming
+            )
+            self._latest.clear()
+            try:
+                connection.accept(_waited_for(connection.greet()))
+            except BaseException as error:
+                connection.close()
+                if (
+                    statuses.code_of(error) != Status.UNIMPLEMENTED
+                ):  # Such a server takes unary calls.
+                    raise
+            else:
+                self._latest.append(connection)
+
+    def _send(self, method: str, request: Any) -> Any:
+        with self._token_explained():
+            if connection := self._open_connection():
+                return _waited_for(connection.request(method, request)).response
+            if self._watch.is_frozen():
+                raise self._watch.frozen_error()
+            call = getattr(self._service, method).future(request, metadata=self._headers)
+            self._watch.add(call, call.cancel)
+            try:
+                return _waited_for(call)
+            except grpc.FutureCancelledError:
+                raise self._watch.frozen_error() from None
+            finally:
+                self._watch.remove(call)
+
+    @contextlib.contextmanager
+    def _token_explained(self) -> Iterator[None]:
+        try:
             yield
-    except grpc.FutureCancelledError:
+        except grpc.RpcError as error:
+            if statuses.code_of(error) == Status.UNAUTHENTICATED:
+                raise statuses.TokenError(self.name, bool(self._headers)) from None
+            raise
+
+
+def _waited_for(future: Any) -> Any:
+    try:
+        with interrupts.on_interrupt(future.cancel):
+            return future.result()
+    except (grpc.FutureCancelledError, concurrent.futures.CancelledError):
         interrupts.check()
         raise
+    except KeyboardInterrupt:
+        future.cancel()
+        raise
+
+
+def _close(latest: list[Connection], watch: Watch) -> None:
+    while latest:
+        latest.pop().close()
+    watch.close()

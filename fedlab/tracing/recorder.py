@@ -1,6 +1,7 @@
 """Fills in the `Run` of one call, from whichever threads work on it."""
 
 import asyncio
+import bisect
 import dataclasses
 import itertools
 import math
@@ -158,17 +159,20 @@ class Recorder:
         site: Site,
         process: str,
         during: tuple[float, float],
+        offset: float,
     ) -> None:
-        """Joins what another process recorded for `cause`, `during` its request."""
+        """Joins what another process recorded for `cause`, `during` its request.
+
+        Adding `offset` to a time on that process's clock gives the time on this one's.
+        """
 
         def local_id(executor: str | None) -> str:
             return cause.executor if executor is None else f"{cause.executor}/{executor}"
 
-        # The two clocks are unrelated. The work lies within the request, so centre it there.
-        first = min((event.start for event in events), default=0.0)
-        last = max((event.end for event in events), default=0.0)
+        def local_time(theirs: float) -> float:
+            return min(max(theirs + offset, sent), received)
+
         sent, received = during
-        shift = sent + max(0.0, (received - sent) - (last - first)) / 2 - first
         with self._lock:
             for record in executors:
                 known = self.run.executors.get(local_id(record.id))
@@ -187,13 +191,21 @@ class Recorder:
             new_ids: dict[int | None, int] = {None: cause.id}
             for event in events:
                 new_ids[event.id] = next(_ids)
-                event.id, event.parent = new_ids[event.id], new_ids[event.parent]
+                event.id, event.parent = new_ids[event.id], new_ids.get(event.parent, cause.id)
                 event.executor = sys.intern(local_id(event.executor))
                 event.step, event.source = cause.step, cause.source
                 event.clients = self._labels_of(event.positions, site)
-                event.start = min(event.start + shift, received)
-                event.end = min(event.end + shift, received)
+                event.start, event.end = local_time(event.start), local_time(event.end)
             self._keep(events)
+            self._extend(cause, received)
+
+    def _extend(self, event: Event | None, end: float) -> None:
+        """A pipelined operation returns before its reply is in, but lasts until then."""
+        kept = self.run.events  # In the order of their ids.
+        while event and event.start < event.end < end:  # One that is still open has no length.
+            event.end = end
+            at = bisect.bisect_left(kept, event.parent or 0, key=lambda other: other.id)
+            event = kept[at] if at < len(kept) and kept[at].id == event.parent else None
 
     def finish(self) -> Run:
         """A copy that work left over from an interrupt can add nothing to."""

@@ -3,6 +3,7 @@
 import functools
 import json
 from collections.abc import Sequence
+from typing import Any
 
 from fedlab.graphs import dataset_bytes, datasets
 from fedlab.language.types import SequenceType, Type
@@ -11,6 +12,8 @@ from fedlab.records.measures import Summary
 from fedlab.records.packing import Packer, Unpacker
 from fedlab.records.series import Absent, HeldDataset, Series
 from fedlab.records.values import leaves_of
+from fedlab.wire.blocks import Attachments, Block, read_bytes
+from fedlab.wire.types import malformed
 
 
 def withheld(series: Series, worker: str) -> Series:
@@ -20,10 +23,18 @@ def withheld(series: Series, worker: str) -> Series:
     return Series(series.count, series.shared, None, absent, reason, Summary(series.summary.sizes))
 
 
-def write_series(series: Sequence[Series], message: Captured, with_datasets: bool) -> None:
+def write_series(
+    series: Sequence[Series],
+    message: Captured,
+    with_datasets: bool,
+    attachments: Attachments | None,
+) -> None:
     packer = Packer(_write_dataset if with_datasets else None)
     message.description = json.dumps([packer.series(one) for one in series])
-    message.block = b"".join(packer.chunks)
+    if attachments is None:
+        message.block.inline = b"".join(packer.chunks)
+    else:
+        attachments.write(b"".join(packer.chunks), message.block)
 
 
 def _write_dataset(held: HeldDataset) -> bytes | None:
@@ -37,15 +48,14 @@ def _write_dataset(held: HeldDataset) -> bytes | None:
         return None
 
 
-def read_series(message: Captured, type_spec: Type) -> list[Series]:
-    block, pairs = (
-        message.block,
-        zip(json.loads(message.description), leaves_of(type_spec), strict=True),
-    )
-    return [
-        Unpacker(block, functools.partial(_read_dataset, leaf)).series(packed)
-        for packed, (_, _, leaf) in pairs
-    ]
+def read_series(message: Captured, type_spec: Type, blocks: Sequence[Block]) -> list[Series]:
+    block: Any = read_bytes(message.block, blocks)
+    with malformed("look"):
+        pairs = zip(json.loads(message.description), leaves_of(type_spec), strict=True)
+        return [
+            Unpacker(block, functools.partial(_read_dataset, leaf)).series(packed)
+            for packed, (_, _, leaf) in pairs
+        ]
 
 
 def _read_dataset(leaf: Type, graph: bytes, size: int) -> HeldDataset:

@@ -1,20 +1,13 @@
-"""What a worker sends back beside a value: its part of the trace, and how it failed."""
+"""What a worker sends back beside a value: its part of the trace, and what was printed."""
 
 import collections
 import sys
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
-from fedlab.language.errors import (
-    CardinalityError,
-    ClientError,
-    ClientFailure,
-    ComputationError,
-    RetryableError,
-)
 from fedlab.proto.executor_pb2 import Report
-from fedlab.records.model import Event, ExecutorRecord, Printed, Run
-from fedlab.wire.programs import read_line, write_line
+from fedlab.records.model import OPS, Event, ExecutorRecord, Printed, Run
+from fedlab.wire.limits import MAX_CLIENTS
 
 # The fields that a record and its message have in common, apart from the clients.
 _EXECUTOR_FIELDS = (
@@ -33,16 +26,6 @@ _EXECUTOR_FIELDS = (
 _EVENT_FIELDS = (
     *("id", "parent", "op", "executor", "placement", "thread"),
     *("start", "end", "label", "type", "bytes", "error"),
-)
-# Most specific first.
-_ERRORS = (
-    ClientError,
-    ComputationError,
-    CardinalityError,
-    RetryableError,
-    TypeError,
-    ValueError,
-    IndexError,
 )
 
 
@@ -64,7 +47,10 @@ def _read(message: Any, names: tuple[str, ...]) -> dict[str, Any]:
         else None
         for name in names
     }
-    return values | {"positions": range(message.positions.start, message.positions.stop)}
+    start, stop = message.positions.start, message.positions.stop
+    if not 0 <= start <= stop <= start + MAX_CLIENTS:
+        raise ValueError(f"No executor holds the clients from {start} to {stop}.")
+    return values | {"positions": range(start, stop)}
 
 
 def write_records(run: Run, report: Report) -> None:
@@ -82,6 +68,10 @@ def read_records(report: Report) -> tuple[list[ExecutorRecord], list[Event]]:
     events = [
         Event(step=None, clients=(), source=None, **_read(m, _EVENT_FIELDS)) for m in report.event
     ]
+    known = {executor.id for executor in executors}
+    for event in events:
+        if event.op not in OPS or event.executor not in known or not event.start <= event.end:
+            raise ValueError(f"This event is malformed: {event}")
     return executors, events
 
 
@@ -95,39 +85,3 @@ def read_printed(report: Report) -> list[Printed]:
         Printed(line.position if line.HasField("position") else None, line.text, line.to_stdout)
         for line in report.printed
     ]
-
-
-def write_failure(error: Exception, report: Report) -> None:
-    failure = report.failure
-    known = next((kind for kind in _ERRORS if isinstance(error, kind)), type(error))
-    failure.kind, failure.message = known.__name__, str(error)
-    if isinstance(error, ComputationError):
-        failure.message, failure.step, failure.at_server = error.reason, error.step, error.at_server
-        if error.source:
-            failure.line.CopyFrom(write_line(error.source))
-    for item in error.failures if isinstance(error, ClientError) else ():
-        failure.clients[item.position] = item.message
-        if item.source:
-            failure.client_lines[item.position].CopyFrom(write_line(item.source))
-
-
-def read_failure(
-    failure: Report.Failure, label: Callable[[int], Hashable], worker: str
-) -> Exception:
-    """The error that the worker met, with its clients under their labels."""
-    kind = next((kind for kind in _ERRORS if kind.__name__ == failure.kind), None)
-    if kind is ClientError:
-        lines = {at: read_line(line) for at, line in failure.client_lines.items()}
-        failures = (
-            ClientFailure(at, label(at), text, lines.get(at))
-            for at, text in failure.clients.items()
-        )
-        return ClientError(failures, failure.step)
-    if kind is ComputationError:
-        line = read_line(failure.line) if failure.HasField("line") else None
-        error = ComputationError(failure.message, failure.step, source=line)
-        error.at_server = failure.at_server
-        return error
-    if kind is None:
-        return RuntimeError(f"{failure.kind} on {worker}: {failure.message}")
-    return kind(failure.message)  # type: ignore[arg-type]

@@ -1,6 +1,8 @@
 """Tensors, and TensorFlow's other messages, inside `Any`."""
 
+import contextlib
 import math
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,8 +11,7 @@ from google.protobuf.message import DecodeError
 
 from fedlab.graphs import specs, tf
 from fedlab.language.types import TensorType
-
-MAX_TENSOR_BYTES = 2**31
+from fedlab.wire.limits import DEFAULT_MAX_VALUE_BYTES
 
 _TensorProto = type(tf.make_tensor_proto(0))
 
@@ -33,14 +34,27 @@ def serialize_tensor(value: Any, type_spec: TensorType) -> any_pb2.Any:
     return pack("TensorProto", proto.SerializeToString())
 
 
-def deserialize_tensor(packed: any_pb2.Any) -> tuple[Any, TensorType]:
-    try:
+def deserialize_tensor(
+    packed: any_pb2.Any, claim: Callable[[int], None] | None = None
+) -> tuple[Any, TensorType]:
+    """`claim` is told its size before it is built, and may refuse it."""
+    with _unreadable():
         proto = _TensorProto.FromString(unpack("TensorProto", packed))
         # One number may stand for a tensor that is full of it, of any size that is claimed.
         count = math.prod(dim.size for dim in proto.tensor_shape.dim)
-        if count * tf.as_dtype(proto.dtype).size > MAX_TENSOR_BYTES:
+        size = abs(count) * tf.as_dtype(proto.dtype).size
+    if claim:
+        claim(size)
+    with _unreadable():
+        if not claim and size > DEFAULT_MAX_VALUE_BYTES:
             raise ValueError(f"it has {count:,} elements, and a tensor may take 2 GiB.")
         array = tf.make_ndarray(proto)
-    except (DecodeError, KeyError, TypeError, ValueError) as error:
-        raise ValueError(f"This tensor cannot be read: {error}") from None
     return array, TensorType(array.dtype, array.shape)
+
+
+@contextlib.contextmanager
+def _unreadable() -> Iterator[None]:
+    try:
+        yield
+    except (DecodeError, KeyError, OverflowError, TypeError, ValueError) as error:
+        raise ValueError(f"This tensor cannot be read: {error}") from None

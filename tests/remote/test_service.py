@@ -1,52 +1,34 @@
 """The service on a plain gRPC server in this process, as a user would host it."""
 
 import asyncio
-import concurrent.futures
 import contextlib
 
 import grpc
+import numpy as np
 import pytest
 import tensorflow as tf
 
 import fedlab as fl
-from fedlab.framework import ExecutorService, RemoteExecutor, RemoteExecutorGrpcStub
-from fedlab.proto import executor_pb2 as pb
-from tests.support.programs import mean_root, scale, total
+from fedlab.framework import (
+    ExecutorService,
+    RemoteExecutor,
+    RemoteExecutorGrpcStub,
+    RemoteExecutorStub,
+)
+from fedlab.records.log import RunLog
+from fedlab.records.series import Absent
+from fedlab.remote.statuses import StatusError
+from tests.remote.hosts import assert_nested, echo, eventually, hosted, over, without_collector
+from tests.support.programs import FLOATS, mean_root, one_round, scale, total
 
 
-@pytest.fixture
-def service():
-    factory = fl.framework.local_executor_factory()
-    made = ExecutorService(factory)
-    yield made
-    made.close()
-    factory.close()
-
-
-@contextlib.contextmanager
-def served(service):
-    with concurrent.futures.ThreadPoolExecutor(4) as pool:
-        server = grpc.server(pool)
-        service.add_to_server(server)
-        port = server.add_insecure_port("127.0.0.1:0")
-        server.start()
-        with grpc.insecure_channel(f"127.0.0.1:{port}", [("grpc.enable_http_proxy", 0)]) as opened:
-            yield opened
-        server.stop(0).wait()
-
-
-@pytest.fixture
-def channel(service):
-    with served(service) as opened:
-        yield opened
-
-
-def test_a_service_over_a_remote_stack_is_an_aggregator(channel):
+def test_a_service_over_a_remote_stack_is_an_aggregator(worker, mode):
+    below = fl.framework.remote_executor_factory_from_stubs(
+        [worker.stub(mode, f"worker {i}") for i in range(2)]
+    )
     with (
-        contextlib.closing(fl.framework.remote_executor_factory([channel, channel])) as below,
-        contextlib.closing(ExecutorService(below)) as aggregator,
-        served(aggregator) as upper,
-        fl.backends.native.create_remote_execution_context([channel, upper]),
+        hosted(below) as upper,
+        over(worker.stub(mode), upper.stub(mode, "worker 1")),
         fl.trace() as trace,
     ):
         assert mean_root([1.0, 4.0, 9.0, 16.0, 25.0]) == 3.0
@@ -55,74 +37,167 @@ def test_a_service_over_a_remote_stack_is_an_aggregator(channel):
     assert caught.value.clients == ["b", "d"]
     processes = {executor.process for executor in trace.executors.values()}
     assert processes == {"driver", "worker 0", "worker 1", "worker 1/worker 0", "worker 1/worker 1"}
+    assert_nested(trace)
 
 
-def test_a_remote_executor_alone_and_the_disposal_of_its_values(service, channel):
-    executor = RemoteExecutor(RemoteExecutorGrpcStub(channel), dispose_batch_size=5)
+def test_a_remote_executor_alone_and_the_disposal_of_its_values(worker, mode):
+    stub = worker.stub(mode)
+    executor = RemoteExecutor(stub, dispose_batch_size=5)
     executor.set_cardinalities({fl.CLIENTS: 1})
-    (session,) = service._sessions.values()
 
     async def drive():
-        for number in range(50):
+        for number in range(20):
             argument = await executor.create_struct([await executor.create_value(2.0)] * 2)
             result = await executor.create_call(await executor.create_value(scale), argument)
             assert await (await executor.create_selection(result, 0)).compute() == 4.0, number
-            assert len(session.values) < 15
+            assert 0 < stub.status().live_values < 10
 
     asyncio.run(drive())
+    assert stub.status().live_values == 0
     executor.close()
-    assert not service._sessions
+    assert stub.status().executors == 0
 
 
-def test_a_call_is_tried_again_when_the_worker_has_forgotten_its_executor(service, channel):
-    with fl.framework.ExecutionContext(fl.framework.remote_executor_factory([channel])):
-        assert mean_root([4.0]) == 2.0
-        service.close()
-        with fl.trace() as trace, pytest.warns(UserWarning, match="worker 0 were lost"):
-            assert mean_root([9.0]) == 3.0
-    attempts = [span for span in trace.runs[0].spans if span.name == "invoke"]
-    assert [bool(span.error) for span in attempts] == [True, False]
+def test_live_values_return_to_zero_after_each_round(worker, mode):
+    stub = worker.stub(mode)
+    with over(stub), without_collector():
+        for _ in range(3):
+            with fl.trace():
+                one_round(2.0, [1.0, 2.0, 3.0])
+            assert stub.status().live_values == 0
 
 
-def test_bad_requests_get_their_status_and_the_service_goes_on(channel):
-    stub = RemoteExecutorGrpcStub(channel)
-    known = stub.get_executor(pb.GetExecutorRequest()).executor
-    for send, request, status in [
-        (stub.compute, pb.ComputeRequest(executor={"id": "?"}), "FAILED_PRECONDITION"),
-        (stub.compute, pb.ComputeRequest(executor=known, value_ref={"id": "?"}), "NOT_FOUND"),
-        (stub.create_value, pb.CreateValueRequest(executor=known), "INVALID_ARGUMENT"),
-        (stub.get_executor, pb.GetExecutorRequest(cardinalities=[{}]), "INVALID_ARGUMENT"),
-    ]:
-        with pytest.raises(grpc.RpcError) as caught:
-            send(request)
-        assert caught.value.code().name == status
-    executor = RemoteExecutor(stub)
-    executor.set_cardinalities({})
-    assert str(asyncio.run(executor.create_value(1, tf.int32)).type_signature) == "int32"
-
-
-def test_a_pool_of_a_fixed_stack_and_a_remote_executor(channel):
+def test_a_pool_of_a_fixed_stack_and_a_remote_executor(worker):
     fixed = fl.framework.local_executor_factory().create_executor({fl.CLIENTS: 2})
-    factory = fl.framework.worker_pool_executor_factory(
-        [fixed, RemoteExecutor(RemoteExecutorGrpcStub(channel))]
-    )
+    factory = fl.framework.worker_pool_executor_factory([fixed, RemoteExecutor(worker.stub())])
     with fl.framework.ExecutionContext(factory):
         assert [total([1] * count) for count in (2, 5, 3, 5)] == [2, 5, 3, 5]
         with pytest.raises(fl.CardinalityError, match="holds 2 clients, but the call has 1"):
             total([1])
 
 
-def test_data_is_loaded_in_the_worker(channel, service):
+def test_data_is_loaded_in_the_worker_and_an_error_names_worker_and_client(mode):
     backend = fl.framework.DataBackendExample({"a": [1, 2], "b": [30]})
-    service._factory = fl.framework.local_executor_factory(
+    factory = fl.framework.local_executor_factory(
         leaf_executor_fn=lambda _: fl.framework.DataExecutor(
             fl.framework.EagerTFExecutor(), backend
         )
     )
     rows = fl.SequenceType(tf.int32)
     program = fl.federated_computation(lambda d: fl.sequence_sum(d), fl.type_at_clients(rows))
-    with fl.backends.native.create_remote_python_execution_context([channel]):
+    with hosted(factory) as worker, over(worker.stub(mode)):
         assert program(fl.framework.CreateDataDescriptor(["a", "b"], rows)) == [3, 30]
-        with pytest.raises(ValueError, match="no URI 'c'"):
-            program(fl.framework.CreateDataDescriptor(["c"], rows))
-    service._factory.close()
+        with pytest.raises(ValueError, match=r"On worker 0: .*no URI 'c'") as caught:
+            program(fl.framework.CreateDataDescriptor(["a", "c"], rows))
+    assert "It was for client 1." in caught.value.__notes__
+
+
+@fl.tf_computation(tf.float32)
+def tell(x):
+    tf.print("secret", x)
+    return x / 0.0
+
+
+@fl.federated_computation(FLOATS)
+def told(values):
+    return fl.federated_sum(fl.federated_map(tell, values))
+
+
+def test_values_and_prints_stay_in_a_worker_that_does_not_share_them(capsys):
+    with hosted(share_values=False) as worker, over(worker.stub()), fl.trace() as trace:
+        told({"ann": 1.0, "bo": 2.0})
+    (run,) = trace.runs
+    (step,) = [step for step in run.steps if step.name == "tell"]
+    (series,) = run._values[step.id].output.series
+    assert series.row(0) == Absent("withheld", "worker 0 was started without --share-values.")
+    summary = series.summary
+    assert (summary.sizes.tolist(), summary.norms, summary.flaws) == ([4, 4], None, None)
+    assert not step.printed
+    assert "[client 1] secret 2" in capsys.readouterr().err  # The worker knows no labels.
+
+
+def test_datasets_stay_in_a_worker_that_shares_only_tensors():
+    count = fl.tf_computation(lambda n: tf.data.Dataset.range(n), tf.int64)
+    program = fl.federated_computation(
+        lambda n: fl.sequence_sum(fl.federated_map(count, n)), fl.type_at_clients(tf.int64)
+    )
+    with hosted(share_datasets=False) as worker, over(worker.stub()), fl.trace() as trace:
+        assert program([3]) == [3]
+    (run,) = trace.runs
+    step, _ = [step for step in run.steps if step.operator == "federated_map"]
+    assert run._values[step.id].output.series[0].row(0) == Absent("dataset")
+
+
+def test_a_worker_keeps_a_trace_of_its_own(mode, tmp_path):
+    log = RunLog()
+    with hosted(log=log) as worker, over(worker.stub(mode)):
+        mean_root([1.0, 4.0])
+        mean_root([1.0, 4.0])
+        with pytest.raises(fl.ClientError):
+            mean_root([1.0, -4.0])
+    fl.Trace(log).save(tmp_path / "worker.fedtrace")
+    trace = fl.load_trace(tmp_path / "worker.fedtrace")
+    assert [(run.round, bool(run.error)) for run in trace.runs] == [
+        (1, False),
+        (2, False),
+        (3, True),
+    ]
+    assert trace.runs[0].counts == trace.runs[1].counts
+    assert_nested(trace)
+    assert "EagerTFExecutor" in trace.tree(round=1).dot
+    assert "root" in trace.timeline(round=1).svg
+
+
+class Wrapper(RemoteExecutorStub):
+    """A user's own transport."""
+
+    is_ready = True
+
+    def __init__(self, inner):
+        self.inner, self.seen = inner, []
+
+    def _forward(name):
+        def method(self, request):
+            self.seen.append(name)
+            return getattr(self.inner, name)(request)
+
+        return method
+
+    get_executor, dispose_executor = _forward("get_executor"), _forward("dispose_executor")
+    create_value, create_call = _forward("create_value"), _forward("create_call")
+    create_struct, create_selection = _forward("create_struct"), _forward("create_selection")
+    compute, dispose = _forward("compute"), _forward("dispose")
+
+
+def test_a_stub_of_ones_own_carries_large_values_and_has_them_freed(worker, mode):
+    stub, value = Wrapper(worker.stub(mode)), np.arange(1_500_000, dtype=np.float32)
+    with over(stub):
+        np.testing.assert_array_equal(echo(tf.float32, [None])([value])[0], value)
+        eventually(lambda: stub.inner.status().live_values == 0)
+    assert stub.seen[:4] == ["get_executor", "create_value", "compute", "dispose"]
+
+
+def test_a_subclass_sees_each_request_and_a_loss_is_tried_again(worker):
+    class Flaky(RemoteExecutorGrpcStub):
+        codes = iter([grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.FAILED_PRECONDITION])
+
+        def create_call(self, request):
+            if code := next(self.codes, None):
+                raise StatusError(code, "")
+            return super().create_call(request)
+
+    with (
+        contextlib.closing(Flaky(worker.channel)) as stub,
+        over(stub),
+        fl.trace() as trace,
+        pytest.warns(UserWarning, match="connection to worker was lost"),
+    ):
+        assert mean_root([9.0]) == 3.0
+    attempts = [span for span in trace.runs[0].spans if span.name == "invoke"]
+    assert [bool(span.error) for span in attempts] == [True, True, False]
+
+
+def test_a_server_with_no_stream_gets_unary_calls(monkeypatch, mode):
+    monkeypatch.delattr(ExecutorService, "Exchange")
+    with hosted() as worker, over(worker.stub(mode)):
+        assert mean_root([1.0, 9.0]) == 2.0

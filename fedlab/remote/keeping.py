@@ -1,0 +1,202 @@
+"""Computations and datasets that a worker keeps for a driver, so that they are sent once.
+
+The driver's `Ledger` decides what is on the worker's `Shelf`. Both end with their connection, so a
+restart empties them together, and a pipelined request never has to ask what the worker has.
+"""
+
+import collections
+import dataclasses
+import functools
+import hashlib
+import itertools
+import threading
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from fedlab.language import ir
+from fedlab.language.errors import RetryableError
+from fedlab.language.types import Type
+from fedlab.proto.executor_pb2 import Value
+from fedlab.wire import programs, shuffles
+from fedlab.wire.blocks import Block
+from fedlab.wire.compact import CompactReader, CompactWriter
+from fedlab.wire.limits import Limit
+
+MAX_KEPT_BYTES = 2**28  # For each driver.
+
+_ENTRY_BYTES = 2**14  # What the objects of one cost, on top of its graph.
+_digests: weakref.WeakKeyDictionary[ir.Node, bytes] = weakref.WeakKeyDictionary()
+
+
+@dataclasses.dataclass(eq=False, slots=True)
+class _Entry:
+    key: Hashable
+    number: int
+    size: int
+    owner: weakref.ref[Any] | None
+    """A dataset is known by its identity, so its entry goes when it does."""
+    users: int = 1
+    is_confirmed: bool = False
+
+
+class Ledger:
+    """What one worker keeps: the most recently used that fit in `room` bytes."""
+
+    def __init__(self, room: int, forget: Callable[[list[int]], None]) -> None:
+        self._room, self._forget = room, forget
+        self._entries: collections.OrderedDict[Hashable, _Entry] = collections.OrderedDict()
+        self._numbers = itertools.count(1)
+        self._orphans: collections.deque[Hashable] = collections.deque()
+        self._lock = threading.Lock()
+
+    def use(self, key: Hashable) -> _Entry | None:
+        """The entry, which stays until it is released. None if the worker may not have it."""
+        with self._lock:
+            while self._orphans:  # First, because a new dataset may have a dead one's id.
+                self._remove(self._entries.get(self._orphans.popleft()))
+            entry = self._entries.get(key)
+            if entry is None or not entry.is_confirmed:
+                return None
+            entry.users += 1
+            self._entries.move_to_end(key)
+            return entry
+
+    def add(self, key: Hashable, size: int, owner: Any = None) -> _Entry | None:
+        """A new entry that is in use, or None if there is no room or it is on its way already."""
+        size += _ENTRY_BYTES
+        with self._lock:
+            if key in self._entries or size > MAX_KEPT_BYTES:
+                return None
+            while size > self._room:
+                oldest = next(iter(self._entries.values()), None)
+                if oldest is None or oldest.users:
+                    return None
+                self._remove(oldest)
+            orphaned = functools.partial(_note, self._orphans, key)
+            reference = None if owner is None else weakref.ref(owner, orphaned)
+            self._entries[key] = entry = _Entry(key, next(self._numbers), size, reference)
+            self._room -= size
+            return entry
+
+    def release(self, entries: Sequence[_Entry], succeeded: bool) -> None:
+        """After a request that failed there is no telling what the worker has."""
+        with self._lock:
+            for entry in entries:
+                entry.users -= 1
+                entry.is_confirmed = succeeded
+                if not entry.users and (not succeeded or entry.key == entry.number):
+                    self._remove(entry)
+
+    def _remove(self, entry: _Entry | None) -> None:
+        if entry and self._entries.get(entry.key) is entry:
+            del self._entries[entry.key]
+            if entry.users:  # Its dataset has died on the way, but the request still needs it.
+                self._entries[entry.number], entry.key = entry, entry.number
+            else:
+                self._room += entry.size
+                self._forget([entry.number])
+
+
+def _note(orphans: collections.deque[Hashable], key: Hashable, _: object) -> None:
+    orphans.append(key)
+
+
+class KeepingWriter(CompactWriter):
+    """Writes one request. Call `release` when it has been answered, or will not be."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        super().__init__()
+        self._ledger = ledger
+        self._used: dict[Hashable, _Entry] = {}
+
+    @property
+    def release(self) -> Callable[[bool], None]:
+        """Takes whether it succeeded. It does not hold on to the writer's blocks."""
+        return functools.partial(self._ledger.release, list(self._used.values()))
+
+    def _node(self, node: ir.Node, message: Value) -> None:
+        if isinstance(node, ir.Data):
+            super()._node(node, message)
+            return
+        if isinstance(node, ir.Intrinsic):  # They are made afresh for each use.
+            key: Hashable = node.uri, str(node.type_signature), node.location
+        else:
+            key = _digest(node)
+        if not self._refer(key, message):
+            super()._node(node, message)
+            self._offer(key, message.computation.ByteSize(), message)
+
+    def _dataset(self, dataset: Any, element: Type, message: Value) -> None:
+        key, passes = (id(dataset), str(element)), shuffles.count_pass(dataset)
+        if not self._refer(key, message):
+            graph, stays_true = shuffles.snapshot(dataset, element, passes)
+            self._sequence(graph, element, message)
+            if stays_true:
+                self._offer(key, len(graph), message, dataset)
+
+    def _refer(self, key: Hashable, message: Value) -> bool:
+        entry = self._used.get(key) or self._ledger.use(key)
+        if entry:
+            self._used[key], message.kept = entry, entry.number
+        return entry is not None
+
+    def _offer(self, key: Hashable, size: int, message: Value, owner: Any = None) -> None:
+        if entry := self._ledger.add(key, size, owner):
+            self._used[key], message.keep_as = entry, entry.number
+
+
+def _digest(node: ir.Node) -> bytes:
+    """Of all that is sent, so a function that moved to other lines is another one."""
+    if node not in _digests:
+        sent = programs.serialize_node(node).SerializeToString(deterministic=True)
+        _digests[node] = hashlib.sha256(sent).digest()
+    return _digests[node]
+
+
+class Shelf:
+    """The values that a worker keeps for one driver."""
+
+    def __init__(self) -> None:
+        self._values: dict[int, tuple[Any, Type, int]] = {}
+        self._room = 2 * MAX_KEPT_BYTES  # A request may overtake the Forget that made its room.
+        self._lock = threading.Lock()
+
+    def get(self, number: int) -> tuple[Any, Type]:
+        found = self._values.get(number)
+        if found is None:
+            raise RetryableError("A computation or dataset that was kept for this driver is gone.")
+        return found[:2]
+
+    def put(self, number: int, value: Any, type_spec: Type, size: int) -> None:
+        with self._lock:
+            self._remove(number)
+            self._values[number] = value, type_spec, size + _ENTRY_BYTES
+            self._room -= size + _ENTRY_BYTES
+            while self._room < 0:
+                self._remove(next(iter(self._values)))
+
+    def forget(self, numbers: Sequence[int]) -> None:
+        with self._lock:
+            for number in numbers:
+                self._remove(number)
+
+    def _remove(self, number: int) -> None:
+        if number in self._values:
+            self._room += self._values.pop(number)[2]
+
+
+class KeepingReader(CompactReader):
+    def __init__(self, blocks: Sequence[Block], limit: Limit, shelf: Shelf) -> None:
+        super().__init__(blocks, limit)
+        self._shelf = shelf
+
+    def _read(self, kind: str | None, proto: Value) -> tuple[Any, Type]:
+        if kind == "kept":
+            return self._shelf.get(proto.kept)
+        before = self._size
+        value, type_spec = super()._read(kind, proto)
+        if proto.keep_as and kind in ("computation", "sequence"):
+            size = self._size - before + proto.computation.ByteSize()
+            self._shelf.put(proto.keep_as, value, type_spec, size)
+        return value, type_spec

@@ -1,0 +1,36 @@
+"""The size of a value that is about to travel, so that it can be refused before it is copied."""
+
+from typing import Any
+
+from fedlab.graphs import dataset_sizes, tf
+from fedlab.language import structure, types
+from fedlab.language.types import SequenceType, Type
+from fedlab.tracing import sizes
+from fedlab.wire.limits import MAX_MESSAGE_BYTES, Limit, TooLargeError
+
+
+def check_size(value: Any, type_spec: Type, limit: Limit) -> None:
+    held = list(map(_held_by, _datasets(value))) if types.contains(type_spec, SequenceType) else []
+    limit.check(sizes.payload(value) + sum(held))
+    if max(held, default=0) > MAX_MESSAGE_BYTES:
+        raise TooLargeError(
+            f"This dataset holds {max(held):,} bytes, and TensorFlow can write one of at most "
+            f"{MAX_MESSAGE_BYTES:,}. Load it in the worker with a DataBackend."
+        )
+
+
+def _datasets(value: Any) -> list[Any]:
+    """Each once, however many clients have it."""
+    found, pending = {}, [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, list | structure.Struct):
+            pending += item
+        elif isinstance(item, tf.data.Dataset):
+            found[id(item)] = item
+    return list(found.values())
+
+
+def _held_by(dataset: Any) -> int:
+    estimate = dataset_sizes.estimate(dataset)
+    return sum(estimate.data.values()) if estimate else 0

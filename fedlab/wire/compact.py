@@ -1,0 +1,110 @@
+"""The form of values between fedlab's own processes: raw arrays, in blocks if they are large."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fedlab.graphs import dataset_bytes, values
+from fedlab.language import ir, structure
+from fedlab.language.types import StructType, TensorType, Type, has_fixed_shape
+from fedlab.proto import computation_pb2
+from fedlab.proto.executor_pb2 import Value
+from fedlab.wire.blocks import Attachments, Block, read_bytes
+from fedlab.wire.limits import MAX_CLIENTS, Limit
+from fedlab.wire.types import deserialize_type, serialize_type
+from fedlab.wire.values import Reader, Writer
+
+_LARGEST_STACKED = 4096  # Of one client's tensor. Past it, the copy costs more than it saves.
+
+
+class CompactWriter(Writer):
+    def __init__(self) -> None:
+        super().__init__()
+        self.attachments = Attachments()
+
+    def _tensor(self, value: Any, type_spec: TensorType, message: Value) -> None:
+        if type_spec.dtype.kind == "U":
+            super()._tensor(value, type_spec, message)
+        else:
+            self._array(np.asarray(values.view(value), type_spec.dtype), message.array)
+
+    def _array(self, array: Any, message: Value.Array) -> None:
+        message.type.CopyFrom(serialize_type(TensorType(array.dtype, array.shape)).tensor)
+        raw = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        self.attachments.write(raw.data, message.data)
+
+    def _dataset(self, dataset: Any, element: Type, message: Value) -> None:
+        self._sequence(dataset_bytes.to_bytes(dataset, element), element, message)
+
+    def _sequence(self, graph: bytes, element: Type, message: Value) -> None:
+        message.sequence.element_type.CopyFrom(serialize_type(element))
+        self.attachments.write(graph, message.sequence.graph)
+
+    def _members(self, members: list[Any], member_type: Type, message: Value.Federated) -> None:
+        if not _can_stack(members, member_type):
+            super()._members(members, member_type, message)
+            return
+        for column in structure.flatten(values.to_cohort(members, member_type)):
+            self._array(
+                np.array(list(map(values.view, column.rows)), column.leaf.dtype),
+                message.column.add(),
+            )
+
+
+def _can_stack(members: list[Any], member_type: Type) -> bool:
+    leaves = structure.flatten(member_type)
+    if len(members) < 2 or not leaves or not all(map(_is_small, leaves)):
+        return False
+    if isinstance(member_type, StructType):
+        return not values.data_blocks(members)
+    return ir.Data not in set(map(type, members))
+
+
+def _is_small(leaf: Any) -> bool:
+    if not isinstance(leaf, TensorType) or leaf.dtype.kind == "U" or not has_fixed_shape(leaf):
+        return False
+    return _bytes_of(leaf) <= _LARGEST_STACKED
+
+
+def _bytes_of(leaf: Any) -> int:
+    return math.prod(leaf.shape) * leaf.dtype.itemsize
+
+
+class CompactReader(Reader):
+    """Reads both forms. A large array is a view of its block."""
+
+    def __init__(self, blocks: Sequence[Block], limit: Limit | None = None) -> None:
+        super().__init__(limit)
+        self._blocks = blocks
+
+    def _read(self, kind: str | None, proto: Value) -> tuple[Any, Type]:
+        return self._array(proto.array) if kind == "array" else super()._read(kind, proto)
+
+    def _array(self, proto: Value.Array) -> tuple[Any, TensorType]:
+        leaf: Any = deserialize_type(computation_pb2.Type(tensor=proto.type))
+        raw = read_bytes(proto.data, self._blocks)
+        if leaf.dtype.kind == "U" or not has_fixed_shape(leaf) or _bytes_of(leaf) != len(raw):
+            raise ValueError(f"These {len(raw):,} bytes are no array of type {leaf}.")
+        self._claim(len(raw))
+        array = np.frombuffer(raw, leaf.dtype).reshape(leaf.shape)
+        return array if array.flags.writeable else array.copy(), leaf
+
+    def _graph(self, proto: Value.Sequence) -> bytes:
+        if proto.HasField("graph"):
+            return bytes(read_bytes(proto.graph, self._blocks))
+        return super()._graph(proto)
+
+    def _members(self, proto: Value.Federated, member_type: Type) -> list[Any]:
+        if not proto.column:
+            return super()._members(proto, member_type)
+        stacks = [self._array(column)[0] for column in proto.column]
+        count = len(stacks[0]) if stacks[0].ndim else -1
+        if count > MAX_CLIENTS or any(stack.shape[:1] != (count,) for stack in stacks):
+            raise ValueError("These columns do not have one row for each client.")
+        columns = []
+        for leaf, stack in zip(structure.flatten(member_type), stacks, strict=True):
+            leaf.check_assignable_from(TensorType(stack.dtype, stack.shape[1:]))
+            columns.append(values.Column(leaf, rows=stack))
+        return values.from_cohort(structure.pack_sequence_as(member_type, columns), count)

@@ -1,0 +1,41 @@
+"""How much may cross between a driver and a worker."""
+
+import dataclasses
+from typing import Any
+
+DEFAULT_MAX_VALUE_BYTES = 2**31
+MAX_CLIENTS = 1_000_000  # Of one executor in a worker.
+MAX_MESSAGE_BYTES = 2**31 - 1  # Protobuf's own limit.
+
+_ROOM_FOR_REPORT = 2**28
+
+
+class TooLargeError(ValueError):
+    """A value is past a limit."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Limit:
+    """The `max_value_bytes` of `owner`."""
+
+    most: int
+    owner: str
+
+    def __post_init__(self) -> None:
+        most: Any = self.most
+        if isinstance(most, bool) or not hasattr(most, "__index__"):
+            raise TypeError(f"max_value_bytes must be a whole number, not {most!r}.")
+        if not 0 < most <= 2**62:
+            raise ValueError(f"max_value_bytes must be from 1 to 2**62, not {most!r}.")
+
+    def check(self, size: int) -> None:
+        if size > self.most:
+            raise TooLargeError(
+                f"This value takes {size:,} bytes, and the limit is {self.most:,}. Raise "
+                f"max_value_bytes of {self.owner}, or send less at once."
+            )
+
+    def check_message(self, size: int) -> None:
+        """A message holds more than its value: types, ids, and a part of the trace."""
+        if size > self.most + _ROOM_FOR_REPORT:
+            self.check(size)
