@@ -13,6 +13,9 @@ Cardinalities = Mapping[Placement, int]
 class ExecutorFactory(abc.ABC):
     """Makes an executor stack for a given number of clients."""
 
+    _leaf_for_brief_calls: Executor | None = None
+    """It may stand in for a whole stack, if that has no executor of a user's and no worker."""
+
     @abc.abstractmethod
     def create_executor(self, cardinalities: Cardinalities) -> Executor:
         """`cardinalities` is `{CLIENTS: n}`, or empty if the arguments don't tell."""

@@ -39,13 +39,16 @@ class _Mismatch(Exception):
         self.path.insert(0, part)
         return self
 
+    def explained(self, subject: str) -> Exception:
+        return self.kind(f"{', '.join([subject, *self.path])}: {self.problem}")
+
 
 @contextlib.contextmanager
 def explained(subject: str) -> Iterator[None]:
     try:
         yield
     except _Mismatch as fault:
-        raise fault.kind(f"{', '.join([subject, *fault.path])}: {fault.problem}") from None
+        raise fault.explained(subject) from None
 
 
 def convert(
@@ -58,12 +61,17 @@ def convert(
 
     `labels` name the clients in messages, and give the order in which a dict of them is read.
     """
-    with explained(subject):
+    try:
         return _convert(value, type_spec, labels)
+    except _Mismatch as fault:
+        raise fault.explained(subject) from None
 
 
 def _convert(value: Any, type_spec: Type, labels: Sequence[Hashable] | None) -> Any:
-    if isinstance(value, _STAND_INS) and not isinstance(type_spec, FunctionType):
+    if type(value) is np.ndarray and type(type_spec) is TensorType:  # Each executor asks again.
+        if value.dtype == type_spec.dtype and value.shape == type_spec.shape and value.itemsize:
+            return value
+    elif isinstance(value, _STAND_INS) and not isinstance(type_spec, FunctionType):
         if labels is _INSIDE and isinstance(value, Ingestable):
             raise _Mismatch("a descriptor stands for a whole placed value, not for a part of one.")
         return _stand_in(value, type_spec)
@@ -163,7 +171,13 @@ def _tensor(value: Any, wanted: TensorType) -> Any:
         value = value.numpy()
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         raise _Mismatch("a tensor has no mask. Use .filled() or .compressed() first.", ValueError)
-    if wanted.dtype == dtypes.STRING:
+    if (
+        type(value) is int
+        and wanted.dtype.kind == "i"
+        and abs(value) < 2 ** (8 * wanted.dtype.itemsize - 1)
+    ):
+        array = np.asarray(value, wanted.dtype)
+    elif wanted.dtype == dtypes.STRING:
         array = _strings(value, wanted)
     else:
         try:

@@ -2,13 +2,14 @@
 
 The clients still run one after another, inside a `tf.while_loop`, so each has its own variables
 and random draws, and the results are those of one call each. What is saved is Python's time.
+Only elementwise arithmetic, whose results are the same either way, does without the loop.
 """
 
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from fedlab.graphs import loader, quiet, specs, tf, values
+from fedlab.graphs import elementwise, loader, quiet, specs, tf, values
 from fedlab.graphs.values import Column
 from fedlab.language import ir, structure, types
 from fedlab.language.types import StructType, Type
@@ -92,14 +93,20 @@ def _run(
     with _lock:
         key = kind, stacked, node.type_signature
         if key not in graph.derived:
-            graph.derived[key] = _build(graph.function, loop, leaf_types, stacked)
+            flat = kind == "map" and elementwise.suits(graph.function)
+            graph.derived[key] = _build(graph.function, None if flat else loop, leaf_types, stacked)
     return loader.run(graph.derived[key], [tf.constant(size), *tensors], node.graph.lines)
 
 
 def _build(
-    function: Any, loop: Callable[..., Any], leaf_types: list[Type], stacked: tuple[bool, ...]
+    function: Any,
+    loop: Callable[..., Any] | None,
+    leaf_types: list[Type],
+    stacked: tuple[bool, ...],
 ) -> Any:
     def body(count: Any, *inputs: Any) -> Any:
+        if loop is None:
+            return elementwise.apply(function, count, inputs, stacked)
         pairs = list(zip(inputs, stacked, strict=True))
         return loop(function, count, lambda i: [tf.gather(t, i) if s else t for t, s in pairs])
 

@@ -1,10 +1,9 @@
 """Turns a serialised graph back into a function that runs."""
 
 import collections
-import contextlib
 import functools
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -18,6 +17,8 @@ from fedlab.language.source import SourceLine
 from fedlab.language.types import SequenceType
 
 MAX_LOADED_GRAPHS = 256
+_BRIEF_NUMBERS = 200_000
+_BRIEF_OPERATION = 1_000  # An operation takes about as long as so many numbers.
 
 # These reach outside the graph, though TensorFlow does not count them as stateful.
 _OUTSIDE_OPS = {"ReadFile", "MatchingFiles", "ImmutableConst", "Restore", "PyFuncStateless"}
@@ -34,6 +35,7 @@ class LoadedGraph:
         except (DecodeError, KeyError, ValueError, tf.errors.OpError) as error:
             raise ValueError(f"This TensorFlow graph cannot be loaded: {error}") from None
         self.ops = frozenset(node.op for node in graph_defs.all_nodes(graph_def))
+        self._has_functions = bool(graph_def.library.function) or "Enter" in self.ops
         self.derived: dict[Any, Any] = {}  # Such as its batched forms, which go when it goes.
         if lowered is graph_def:
             self.derived["as traced"] = self.function
@@ -68,6 +70,19 @@ class LoadedGraph:
         return not stateful and self.ops.isdisjoint(_OUTSIDE_OPS)
 
     @functools.cached_property
+    def is_brief(self) -> bool:
+        """Whether it is a few operations on small tensors, with no loop, dataset or effect."""
+        operations = self.function.graph.get_operations()
+        sizes = [tensor.shape.num_elements() for op in operations for tensor in op.outputs]
+        return (
+            self.is_pure
+            and not self._has_functions
+            and not any(tensor.dtype == tf.variant for op in operations for tensor in op.outputs)
+            and None not in sizes
+            and sum(sizes) + _BRIEF_OPERATION * len(sizes) <= _BRIEF_NUMBERS
+        )
+
+    @functools.cached_property
     def is_random(self) -> bool:
         words = ("Random", "Multinomial", "TruncatedNormal", "Shuffle", "Sampler", "Timestamp")
         return any(word in op and "Stateless" not in op for op in self.ops for word in words)
@@ -86,16 +101,15 @@ def run(
     function: Any, tensors: Sequence[Any], lines: Mapping[str, SourceLine] | None = None
 ) -> list[Any]:
     """Runs a concrete function whose inputs have been checked already. An interrupt stops it."""
-    with _stoppable(), graph_defs.failures_explained(lines):
-        return list(function.inference_fn.call_flat(*tensors, *function.captured_inputs) or ())
-
-
-@contextlib.contextmanager
-def _stoppable() -> Iterator[None]:
+    if "_fedlab_captured" not in vars(function):  # Asking costs as much as a small graph's run.
+        function._fedlab_captured = function.captured_inputs
     manager = cancellation.CancellationManager()
-    stop: Callable[[], None] = manager.start_cancel
-    with interrupts.on_interrupt(stop), cancellation.CancellationManagerContext(manager):
-        yield
+    with (
+        interrupts.on_interrupt(manager.start_cancel),
+        cancellation.CancellationManagerContext(manager),
+        graph_defs.failures_explained(lines),
+    ):
+        return list(function.inference_fn.call_flat(*tensors, *function._fedlab_captured) or ())
 
 
 def load_for(node: ir.CompiledComputation) -> LoadedGraph:

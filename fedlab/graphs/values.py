@@ -27,7 +27,7 @@ class Column:
             self.stack = stack
         else:
             self.rows = rows
-        self._size = len(stack if rows is None else rows)
+        self._size = stack.shape[0] if rows is None else len(rows)
 
     def __len__(self) -> int:
         return self._size

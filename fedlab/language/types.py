@@ -40,6 +40,23 @@ class Type(TypeMethods, abc.ABC):
         )
 
     @functools.cached_property
+    def _kinds(self) -> frozenset[type]:
+        """The classes of the types in it. Each executor of a stack asks, so this is kept."""
+        return frozenset(type(self).__mro__).union(*(child._kinds for child in self.children()))
+
+    @functools.cached_property
+    def _placements(self) -> frozenset[Placement]:
+        own = {self.placement} if isinstance(self, FederatedType) else set()
+        return frozenset(own).union(*(child._placements for child in self.children()))
+
+    @functools.cached_property
+    def _has_fixed_shape(self) -> bool:
+        return all(
+            isinstance(leaf, TensorType) and shapes.is_shape_fully_defined(leaf.shape)
+            for leaf in structure.flatten(self)
+        )
+
+    @functools.cached_property
     def _containers(self) -> tuple[type | None, ...]:
         return tuple(part.python_container for part in walk(self) if isinstance(part, StructType))
 
@@ -82,7 +99,7 @@ class TensorType(Type):
         self._known_shape = self.shape  # It says more only for a ragged tensor's values.
 
     def is_assignable_from(self, source: Type) -> bool:
-        return (
+        return self is source or (
             isinstance(source, TensorType)
             and self.dtype == source.dtype
             and shapes.shape_fits(source.shape, self.shape)
@@ -324,19 +341,16 @@ def walk(type_spec: Type) -> Iterator[Type]:
 
 
 def contains(type_spec: Type, *kinds: type[Type]) -> bool:
-    return any(isinstance(part, kinds) for part in walk(type_spec))
+    return not type_spec._kinds.isdisjoint(kinds)
 
 
 def placements_in(type_spec: Type) -> set[Placement]:
-    return {part.placement for part in walk(type_spec) if isinstance(part, FederatedType)}
+    return set(type_spec._placements)
 
 
 def has_fixed_shape(type_spec: Type) -> bool:
     """Whether the type is made of tensors alone, and all their sizes are known."""
-    return all(
-        isinstance(leaf, TensorType) and shapes.is_shape_fully_defined(leaf.shape)
-        for leaf in structure.flatten(type_spec)
-    )
+    return type_spec._has_fixed_shape
 
 
 def map_leaves(function: Callable[[Any], Type], type_spec: Type) -> Type:

@@ -13,6 +13,7 @@ from fedlab.frontend.computation import Computation
 from fedlab.language import containers, errands, structure
 from fedlab.language.context_stack import Context, get_context_stack
 from fedlab.language.errors import ComputationError, short_tracebacks
+from fedlab.runtime import brief
 from fedlab.runtime.engine import CompilerFn, Engine
 from fedlab.runtime.invocation import CardinalityInferenceFn, Invocation
 
@@ -100,6 +101,8 @@ class ExecutionContext(_EngineContext):
         invocation = Invocation(comp, self._title())
         self._engine.check_free_to_wait(comp.__name__)
         with invocation.recorded():
+            if brief.suits(self._engine, comp, arg):
+                return brief.run(self._engine, invocation, arg)
             waiting = errands.Errands()
             future = self._engine.start(invocation, arg, waiting)
             try:

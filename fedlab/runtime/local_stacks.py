@@ -98,6 +98,7 @@ def local_executor_factory(
 
     factory = ResourceManagingExecutorFactory(with_waves)
     factory._resources.callback(maker.close)
+    factory._leaf_for_brief_calls = EagerTFExecutor(server_tf_device)
     return factory
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from fedlab.graphs import closures
 from fedlab.language import ir, steps, structure
+from fedlab.language.coroutines import at_once
 from fedlab.language.errors import ClientError
 from fedlab.language.structure import Struct
 from fedlab.language.types import StructType, Type
@@ -127,8 +128,4 @@ def watched(
             raise
 
     typed = [_Typed(held, kind) if held and kind is not None else None for held, kind in operands]
-    try:
-        capture.watched(typed_work, *typed).send(None)
-    except StopIteration as done:
-        return done.value.held
-    raise AssertionError("The interpreter's values are all at hand.")
+    return at_once(capture.watched(typed_work, *typed)).held

@@ -4,7 +4,6 @@ Each wave has a stack of its own. It starts from the totals of the last, so the 
 in the same order, and give the same bits, as if all had been held.
 """
 
-import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -75,7 +74,7 @@ class _Waves:
         stack = self._make_stack({CLIENTS: len(wave)})
         token = carry.variable.set(totals)
         try:
-            with working_at(dataclasses.replace(self._site, holds=wave)), self._record.wave(wave):
+            with working_at(self._site._replace(holds=wave)), self._record.wave(wave):
                 scope: Scope = {}
                 for name, value in inputs.items():
                     kind = self._scope[name].type_signature

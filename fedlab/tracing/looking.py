@@ -18,7 +18,7 @@ import numpy as np
 from fedlab.graphs import dataset_sizes, tf, values
 from fedlab.graphs.values import Column
 from fedlab.language import ir, steps, structure
-from fedlab.language.types import FederatedType, SequenceType, StructType, Type
+from fedlab.language.types import FederatedType, StructType, Type
 from fedlab.records import footprint
 from fedlab.records.series import Absent, HeldDataset, Row, Series, join
 from fedlab.records.values import count_leaves
@@ -76,6 +76,8 @@ def entries_of(value: Any, type_spec: Type) -> list[Any]:
 async def series_of(value: Any, look: Look) -> tuple[list[Series], bool]:
     """A copy of a value, and whether all of it had room."""
     entries = await peek(value, look)
+    if (whole := _whole_stacks(entries, look.room)) is not None:
+        return whole, True
     views = [None if isinstance(entry, Series) else _views(entry, None) for entry in entries]
     parts = [part for some in views for part in some or ()]
     fits = sum(footprint.merged(part.holdings() for part in parts).values()) <= look.room
@@ -84,6 +86,30 @@ async def series_of(value: Any, look: Look) -> tuple[list[Series], bool]:
         for entry, some in zip(entries, views, strict=True)
     ]
     return series, fits and all(part.is_complete for part in parts)
+
+
+def _whole_stacks(entries: Sequence[Any], room: int) -> list[Series] | None:
+    """The usual case, quickly: tensors of numbers, at the server or stacked by cohort, that fit."""
+    leaves = []
+    for entry in entries:
+        is_shared = isinstance(entry, np.ndarray | tf.Tensor)
+        blocks = [values.view(entry)[None]] if is_shared else _stacks_in(entry)
+        if not blocks or blocks[0].dtype == object or len({b.shape[1:] for b in blocks}) > 1:
+            return None
+        room -= sum(block.nbytes for block in blocks if block.ndim > 1)
+        leaves.append((is_shared, blocks))
+    if room < 0:
+        return None
+    stacks = ((is_shared, np.concatenate(blocks)) for is_shared, blocks in leaves)
+    return [Series(len(stack), is_shared, stack) for is_shared, stack in stacks]
+
+
+def _stacks_in(entry: Any) -> list[Any] | None:
+    if type(entry) is Parts:
+        blocks = [_stacks_in(part) for _, part in entry.entries]
+        return [block for some in blocks for block in some or ()] if all(blocks) else None
+    stack = vars(entry).get("stack") if type(entry) is Column else None
+    return None if stack is None or stack.dtype == tf.variant else [values.view(stack)]
 
 
 def _squeezed(parts: Sequence[Series], wanted: Sequence[int]) -> list[Series]:
@@ -124,9 +150,8 @@ def _views(entry: Any, count: int | None) -> list[Series]:
 
 
 def _column(column: Column) -> Series:
-    stack = None if isinstance(column.leaf, SequenceType) else vars(column).get("stack")
-    if stack is not None:
-        return Series(len(column), stack=values.view(stack))
+    if stacks := _stacks_in(column):
+        return Series(len(column), stack=stacks[0])
     rows = column.rows
     if len(set(map(type, rows))) == 1 and isinstance(rows[0], np.number | np.bool_):
         return Series(len(rows), stack=np.array(rows))

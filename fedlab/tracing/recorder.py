@@ -5,6 +5,7 @@ import bisect
 import dataclasses
 import itertools
 import math
+import operator
 import os
 import sys
 import threading
@@ -53,6 +54,7 @@ class Recorder:
         self.stops_at_nonfinite = stops_at_nonfinite
         self._max_events = self.budget.events_of_one_call
         self.begin_attempt()
+        self.last_measured: tuple[object, int] = None, 0
         self._labels: dict[range, tuple[Hashable, ...]] = {}
         self._lock = threading.Lock()
 
@@ -88,22 +90,24 @@ class Recorder:
                     detail=executor.describe(),
                 )
             record.counts[op] += 1
-            start = now()
-            event = Event(
-                id=next(_ids),
-                parent=parent.id if parent else None,
-                op=op,
-                executor=record.id,
-                step=step.id if step else None,
-                placement=site.placement,
-                clients=self._labels_of(site.serves, site),
-                positions=site.serves,
-                thread=thread,
-                start=start,
-                end=start,
-                source=step.source if step else self.run.source,
+            start, serves, events = now(), site.serves, self.run.events
+            labels = self._labels.get(serves)
+            event = Event(  # By position, because this is most of what tracing costs.
+                next(_ids),
+                parent.id if parent else None,
+                op,
+                record.id,
+                step.id if step else None,
+                site.placement,
+                self._labels_of(serves, site) if labels is None else labels,
+                serves,
+                thread,
+                start,
+                start,
+                step.source if step else self.run.source,
             )
-            self._keep([event])
+            if len(events) < self._max_events:
+                events.append(event)
         return event
 
     def _keep(self, events: Sequence[Event]) -> None:
@@ -208,8 +212,12 @@ class Recorder:
             event = kept[at] if at < len(kept) and kept[at].id == event.parent else None
 
     def finish(self) -> Run:
-        """A copy that work left over from an interrupt can add nothing to."""
+        """After an error, a copy that work left over from an interrupt can add nothing to."""
         with self._lock:
+            if self.run.spans and not self.run.error:
+                self.run.end = now()
+                self.run.events.sort(key=operator.attrgetter("start"))
+                return self.run
             return dataclasses.replace(
                 self.run,
                 end=now(),

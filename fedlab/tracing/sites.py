@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import contextvars
-import dataclasses
 from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 from fedlab.records.model import NO_CLIENTS
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
-class Site:
+class Site(NamedTuple):
     """Positions count from the first client of the whole call, in every process."""
 
     placement: str | None = None

@@ -8,23 +8,30 @@ import numpy as np
 from fedlab.graphs import tf
 from fedlab.graphs.values import Column
 from fedlab.language import containers
+from fedlab.language.shapes import num_elements_in_shape
 from fedlab.language.structure import Struct
-from fedlab.language.types import TensorType, has_fixed_shape
+from fedlab.language.types import TensorType
 
 
 def payload(value: Any) -> int:
     """Datasets count as nothing, because measuring one could mean running it."""
+    if isinstance(value, Column):
+        leaf = value.leaf
+        if not isinstance(leaf, TensorType):
+            return 0
+        count = num_elements_in_shape(leaf.shape) if leaf.dtype.itemsize else None
+        return (
+            sum(map(payload, value.rows))
+            if count is None
+            else len(value) * count * leaf.dtype.itemsize
+        )
     if isinstance(value, np.ndarray | np.generic):
         return sum(map(payload, value.flat)) if value.dtype == object else value.nbytes
     if isinstance(value, tf.Tensor):
-        if value.dtype == tf.string:
-            return payload(value.numpy())
-        return math.prod(value.shape) * value.dtype.size
-    if isinstance(value, Column):
-        leaf = value.leaf
-        if isinstance(leaf, TensorType) and leaf.dtype.kind != "U" and has_fixed_shape(leaf):
-            return len(value) * math.prod(leaf.shape) * leaf.dtype.itemsize  # type: ignore[arg-type]
-        return sum(map(payload, value.rows))
+        is_text = value.dtype == tf.string
+        return payload(value.numpy()) if is_text else math.prod(value.shape) * value.dtype.size
+    if isinstance(value, tf.data.Dataset):
+        return 0
     if isinstance(value, list) and value and isinstance(value[0], np.number):
         return len(value) * value[0].nbytes  # A number for each client: all have one dtype.
     if isinstance(value, Struct | list | tuple):

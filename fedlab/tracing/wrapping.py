@@ -12,7 +12,7 @@ from fedlab.language.types import FunctionType
 from fedlab.records.model import Event, Op, Step
 from fedlab.records.values import Captured
 from fedlab.tracing import scopes, sizes
-from fedlab.tracing.recorder import Traceable, now
+from fedlab.tracing.recorder import Recorder, Traceable, now
 from fedlab.tracing.scopes import Scope
 from fedlab.tracing.sites import current_site
 
@@ -69,13 +69,25 @@ def _traced(op: Op, method: Callable[..., Any]) -> Callable[..., Any]:
             event.end = now()
             scopes.variable.reset(token)
         if op == "compute":
-            event.type, event.bytes = str(self.type_signature), sizes.payload(result)
+            event.type, event.bytes = str(self.type_signature), _payload(result, recorder)
         elif isinstance(result, Marked):
             _note_result(event, result, operands, executor, step)
+            if op == "create_value" and event.label is None:
+                event.bytes = _payload(operands[0], recorder)
         return result
 
     wrapper._wrapper = wrapper  # type: ignore[attr-defined]
     return wrapper
+
+
+def _payload(value: Any, recorder: Recorder) -> int:
+    """A struct of many tensors passes unchanged through one executor after another."""
+    if type(value) is not structure.Struct:
+        return sizes.payload(value)
+    measured, size = recorder.last_measured
+    if measured is not value:
+        recorder.last_measured = _, size = value, sizes.payload(value)
+    return size
 
 
 def _label(op: Op, operands: tuple[Any, ...]) -> str | None:
@@ -93,11 +105,8 @@ def _note_result(
     event: Event, result: Any, operands: tuple[Any, ...], executor: Traceable, step: Step | None
 ) -> None:
     event.type = str(result.type_signature)
-    if event.op == "create_value":
-        if isinstance(result.type_signature, FunctionType):
-            event.label = getattr(operands[0], "__name__", None) or steps.function_name(operands[0])
-        else:
-            event.bytes = sizes.payload(operands[0])
+    if event.op == "create_value" and isinstance(result.type_signature, FunctionType):
+        event.label = getattr(operands[0], "__name__", None) or steps.function_name(operands[0])
     if result._maker is not None:  # Handed on unchanged: it keeps its history.
         return
     result._maker = executor
