@@ -2,8 +2,8 @@
 
     python benchmarks/against_tff.py --tff87 "COMMAND" --tff33 "COMMAND"
 
-Each COMMAND starts a Python that has that release. TFF 0.87 listens on every interface, so give it a
-network namespace of its own. With 0.33, `fedavg_100` runs on two workers of each runtime.
+Each COMMAND starts a Python that has that release. TFF 0.87 listens on every interface, so give it
+a network namespace of its own. With 0.33, `fedavg_100` runs on two workers of each runtime.
 """
 
 import argparse

@@ -19,9 +19,9 @@ from typing import Any
 
 import numpy as np
 import psutil
-import workloads
 
 import fedlab as fl
+import workloads
 from fedlab.graphs import tf
 
 MIB = 2**20
@@ -198,7 +198,8 @@ def redefining() -> Iterator[Row]:
     sizes = []
     for count in range(221):
         shell.run_cell(CELL, store_history=True).raise_error()
-        sizes += [resident()] * (count in (20, 220))
+        if count in (20, 220):
+            sizes.append(resident())
     growth = sizes[1] - sizes[0]
     yield (
         "Growth when a cell redefines and calls a computation 200 times",

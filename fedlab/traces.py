@@ -6,15 +6,17 @@ import collections
 import contextlib
 import dataclasses
 import os
-import warnings
-from collections.abc import Hashable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Literal
 
-from fedlab.records import client_values, diff, lookup, nonfinite, outliers
+from fedlab.language import source
+from fedlab.language.errors import short_tracebacks
+from fedlab.records import client_values, diff, finding, lookup, nonfinite, outliers
 from fedlab.records.diff import Difference
+from fedlab.records.finding import Finding, describe_flaw
 from fedlab.records.log import MAX_BYTES, RunLog
 from fedlab.records.model import Event, ExecutorRecord, Op, Run, Step
-from fedlab.records.nonfinite import Finding, Flaw
+from fedlab.records.nonfinite import Flaw
 from fedlab.tracing import sessions
 from fedlab.views.calls import calls
 from fedlab.views.picture import Picture
@@ -91,6 +93,7 @@ class Trace:
         """An estimate of the memory that it holds now, with the datasets that it keeps alive."""
         return self._log.held_bytes
 
+    @short_tracebacks()
     def client_values(
         self,
         step: str,
@@ -108,6 +111,7 @@ class Trace:
         side = client_values.client_side(*self._steps(step, round, computation)[-1], inputs)
         return client_values.values_by_client(side.narrowed(field), clients)
 
+    @short_tracebacks()
     def server_value(
         self,
         step: str,
@@ -121,6 +125,7 @@ class Trace:
         side = client_values.side_of(*self._steps(step, round, computation)[-1], inputs)
         return client_values.value_at(side.narrowed(field), None)
 
+    @short_tracebacks()
     def client_table(
         self,
         step: str,
@@ -135,17 +140,22 @@ class Trace:
         steps = self._steps(step, None, computation)
         return client_table(client_values.measure_rounds(steps, field, inputs))
 
+    @short_tracebacks()
     def first_nonfinite(
-        self, *, round: int | None = None, computation: str | None = None
+        self, *, only_nan: bool = False, round: int | None = None, computation: str | None = None
     ) -> Finding | None:
-        """The earliest NaN or Inf of all rounds, with its client, step and line, or None."""
+        """The earliest NaN or Inf of all rounds, with its client, step and line, or None.
+
+        `only_nan` is for programs that use Inf on purpose.
+        """
         everything = round is None and computation is None
         runs = self.runs if everything else self._log.select(round, computation)
-        flaw = nonfinite.first_flaw(runs)
+        flaw = nonfinite.first_flaw(runs, only_nan)
         if unseen := nonfinite.unexamined(runs):
-            warnings.warn(f"Some values could not be checked: {unseen.text}", stacklevel=2)
-        return _finding(flaw) if flaw else None
+            source.warn(f"Some values could not be checked: {unseen.text}")
+        return _finding(flaw, runs) if flaw else None
 
+    @short_tracebacks()
     def outliers(
         self,
         step: str | None = None,
@@ -157,8 +167,8 @@ class Trace:
     ) -> pd.DataFrame:
         """The clients, with those first whose values lie farthest from the median of all.
 
-        By default it compares what they sent to the call's largest aggregation. A `score` counts
-        robust standard deviations, so one above 3.5 is worth a look.
+        By default it compares what they sent to the call's largest aggregation. A `score` of 10 is
+        a client ten times as far out as the typical one.
         """
         from fedlab.records.table import outlier_table
 
@@ -167,8 +177,14 @@ class Trace:
         else:
             found = self._steps(step, round, computation)[-1]
         side = client_values.client_side(*found, inputs)
-        return outlier_table(outliers.rank(side.measurable(field)))
+        ranking = outliers.rank(side.measurable(field))
+        if not ranking.by_values:
+            source.warn(
+                "These values were dropped or differ in shape, so their norms are compared."
+            )
+        return outlier_table(ranking)
 
+    @short_tracebacks()
     def replay(
         self,
         step: str,
@@ -186,6 +202,7 @@ class Trace:
             run, found, None if client is None else lookup.positions_of(run, [client])[0]
         )
 
+    @short_tracebacks()
     def traffic(self, *, round: int | None = None, computation: str | None = None) -> pd.DataFrame:
         """The bytes that each client got and sent, with a row for each call and client."""
         from fedlab.records.table import traffic_table
@@ -194,6 +211,7 @@ class Trace:
             return traffic_table(self.runs, self._log.dropped.payloads)
         return traffic_table(self._log.select(round, computation), {})
 
+    @short_tracebacks()
     def diff(self, other: Trace, *, rtol: float = 0.0, atol: float = 0.0) -> Difference | None:
         """The first step and client at which two traces part, or None if they agree.
 
@@ -203,7 +221,7 @@ class Trace:
             raise TypeError(f"diff takes another trace, not {other!r}.")
         difference, caveat = diff.compare(self._log, other._log, rtol, atol)
         if caveat:
-            warnings.warn(caveat, stacklevel=2)
+            source.warn(caveat)
         return difference
 
     def _steps(self, name: str, round: int | None, computation: Any) -> list[tuple[Run, Step]]:
@@ -235,6 +253,7 @@ class Trace:
 
         return timeline(self._log.find(round, computation))
 
+    @short_tracebacks()
     def heatmap(
         self,
         step: str,
@@ -268,8 +287,9 @@ class Trace:
         """
         from fedlab.views.export import save
 
-        if flaw := nonfinite.first_flaw(self.runs):
-            _finding(flaw)  # Its line can be found only now, while the trace is live.
+        for only_nan in (False, True):
+            if flaw := nonfinite.first_flaw(self.runs, only_nan):
+                _finding(flaw)  # Its line can be found only now, while the trace is live.
         save(self._log, path, values)
 
     def __repr__(self) -> str:
@@ -279,12 +299,15 @@ class Trace:
         return summary(self.runs, self._log.dropped.runs)._repr_html_()
 
 
-def _finding(flaw: Flaw) -> Finding:
+finding.hooks["trace"] = lambda run: Trace(RunLog.of([run]))
+
+
+def _finding(flaw: Flaw, among: Sequence[Run] = ()) -> Finding:
     if flaw.run._values[flaw.step.id].function is not None:  # Only a live trace needs TensorFlow.
-        from fedlab.runtime.replay import trace_back
+        from fedlab.runtime.origins import trace_back
 
         trace_back(flaw)
-    return nonfinite.describe(flaw, _replay)
+    return describe_flaw(flaw, _replay, among)
 
 
 def _replay(run: Run, step: Step, position: int | None) -> Any:
@@ -294,12 +317,15 @@ def _replay(run: Run, step: Step, position: int | None) -> Any:
 
 
 @contextlib.contextmanager
-def trace(*, max_bytes: int = MAX_BYTES, stop_at_nonfinite: bool = False) -> Iterator[Trace]:
+def trace(
+    *, max_bytes: int = MAX_BYTES, stop_at_nonfinite: bool | Literal["nan"] = False
+) -> Iterator[Trace]:
     """Records every call that is made in the `with` block, in any context, failed ones too.
 
     Args:
         max_bytes: The most memory that the trace holds. Past it, the oldest values go first.
         stop_at_nonfinite: Raises a `NonFiniteError` after the first step that gives a NaN or Inf.
+            With `"nan"`, an Inf passes.
     """
     log = RunLog(max_bytes, stop_at_nonfinite)
     with sessions.recording(log):

@@ -6,6 +6,7 @@ from typing import Any
 
 from fedlab.frontend import builder, computation, parameters, symbols
 from fedlab.frontend.parameters import Parameters
+from fedlab.frontend.settings import Settings
 from fedlab.graphs import tf, tracer
 from fedlab.language import dtypes, ir, source, types
 from fedlab.language.errors import short_tracebacks
@@ -55,6 +56,8 @@ def decorate(trace: computation.Tracer, args: tuple[Any, ...]) -> Any:
 
 
 def _trace_tensorflow(function: Callable[..., Any], name: str, declared: Parameters) -> ir.Node:
+    settings = Settings(function, name)
+
     def spread(packed: tuple[Any, ...]) -> Any:
         values = [argument.value for argument in declared.arguments(*packed or [None])]
         return declared.spread_over(function, values)
@@ -63,6 +66,7 @@ def _trace_tensorflow(function: Callable[..., Any], name: str, declared: Paramet
         return tracer.call_with_autograph(function, *spread(packed))
 
     def eagerly(*packed: Any) -> Any:
+        settings.warn_if_changed()
         args, kwargs = spread(packed)
         return function(*args, **kwargs)
 

@@ -59,11 +59,19 @@ def from_bytes(serialized: bytes, element: Type) -> Dataset:
         raise ValueError(f"These bytes are no dataset: {graph_defs.reason(error)}") from None
 
 
-def independent_copy(dataset: Dataset, element: Type) -> Dataset:
-    """Reading it does not move on the shuffles of the original. Its own start at their first."""
+def independent_copy(
+    dataset: Dataset, element: Type, shuffled: bool = True
+) -> tuple[Dataset, bool]:
+    """A copy whose shuffles start afresh, or are left out, and whether it has anything random."""
     graph_def = tf.compat.v1.GraphDef.FromString(variant_to_bytes(datasets.to_variant(dataset)))
+    is_random = graph_defs.is_random(node.op for node in graph_defs.all_nodes(graph_def))
     for node in list(graph_def.node):
-        if node.op in _SEED_GENERATOR_INPUTS:  # In one process the handle would still be good.
+        if node.op.startswith("ShuffleDataset") and not shuffled:
+            node.op, node.input[:] = "Identity", node.input[:1]
+            node.ClearField("attr")
+            node.ClearField("experimental_type")
+            node.attr["T"].type = tf.variant.as_datatype_enum
+        elif node.op in _SEED_GENERATOR_INPUTS:  # In one process the handle would still be good.
             fresh = graph_def.node.add(name=f"{node.name}/seeds", op="DummySeedGenerator")
             node.input[_SEED_GENERATOR_INPUTS[node.op]] = fresh.name
-    return from_bytes(graph_def.SerializeToString(), element)
+    return from_bytes(graph_def.SerializeToString(), element), is_random

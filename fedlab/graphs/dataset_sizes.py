@@ -20,6 +20,8 @@ class Estimate:
 
     data: dict[int, int]
     overhead: dict[int, int]
+    size: int = -1
+    """The bytes of its data, or else of its elements if those can be counted."""
 
 
 class _Unknown(Exception):
@@ -29,14 +31,19 @@ class _Unknown(Exception):
 def estimate(dataset: Dataset) -> Estimate | None:
     """None if there is no telling, as of a generator, which may hold on to anything."""
     if _NOTE not in vars(dataset):
-        found: Estimate | None = Estimate({}, {})
         try:
-            for stage in _stages(dataset):
-                _add_stage(stage, found)  # type: ignore[arg-type]
+            setattr(dataset, _NOTE, _estimate(dataset))
         except _Unknown:
-            found = None
-        setattr(dataset, _NOTE, found)
+            setattr(dataset, _NOTE, None)
     return vars(dataset)[_NOTE]
+
+
+def _estimate(dataset: Dataset) -> Estimate:
+    found = Estimate({}, {})
+    for stage in _stages(dataset):
+        _add_stage(stage, found)
+    size = sum(found.data.values()) or _all_elements(dataset)
+    return dataclasses.replace(found, size=-1 if size is None else size)
 
 
 def _stages(dataset: Dataset) -> Iterator[Dataset]:
@@ -67,7 +74,10 @@ def _add_stage(stage: Dataset, found: Estimate) -> None:
                 _add_function(item.function, found)
     kind, so_far = type(stage).__name__, sum(found.data.values())
     if "CacheDataset" in kind:
-        found.overhead[id(stage)] += max(so_far, _all_elements(stage))
+        cached = _all_elements(stage)
+        if cached is None and max(found.overhead.values()) >= _FUNCTION_BYTES:
+            raise _Unknown  # A function may have made elements of any size.
+        found.overhead[id(stage)] += max(so_far, cached or 0)
     elif "VariantDataset" in kind and so_far < _MOST_SERIALIZED:
         # A graph made it, and only its serialised form shows what it holds beyond its sources.
         try:
@@ -100,8 +110,12 @@ def _add_function(function: Any, found: Estimate) -> None:
         _add_tensor(tensor, found)
 
 
-def _all_elements(dataset: Dataset) -> int:
-    """0 if tf.data cannot count them."""
-    leaves = [s for s in tf.nest.flatten(dataset.element_spec) if isinstance(s, tf.TensorSpec)]
-    each = sum((spec.shape.num_elements() or 1) * spec.dtype.size for spec in leaves)
-    return max(0, int(dataset.cardinality())) * each
+def _all_elements(dataset: Dataset) -> int | None:
+    """Their bytes, if its type and tf.data tell them."""
+    count, total = int(dataset.cardinality()), 0
+    for spec in tf.nest.flatten(dataset.element_spec):
+        is_fixed = isinstance(spec, tf.TensorSpec) and spec.shape.is_fully_defined()
+        if count < 0 or not is_fixed or spec.dtype == tf.string:
+            return None
+        total += count * spec.shape.num_elements() * spec.dtype.size
+    return total

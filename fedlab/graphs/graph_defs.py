@@ -28,6 +28,11 @@ def calls_python(graph: GraphDef) -> bool:
     return any(node.op in _PYTHON_OPS for node in all_nodes(graph))
 
 
+def is_random(ops: Iterable[str]) -> bool:
+    words = ("Random", "Multinomial", "TruncatedNormal", "Shuffle", "Sampler", "Timestamp")
+    return any(word in op and "Stateless" not in op for op in ops for word in words)
+
+
 def add_constant(nodes: Any, name: str, value: Any) -> str:
     node = nodes.add(name=name, op="Const")
     node.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(value))

@@ -84,8 +84,7 @@ class LoadedGraph:
 
     @functools.cached_property
     def is_random(self) -> bool:
-        words = ("Random", "Multinomial", "TruncatedNormal", "Shuffle", "Sampler", "Timestamp")
-        return any(word in op and "Stateless" not in op for op in self.ops for word in words)
+        return graph_defs.is_random(self.ops)
 
 
 def _import(graph_def: graph_defs.GraphDef, graph: ir.TensorFlowGraph) -> Any:

@@ -19,6 +19,7 @@ from fedlab.language.types import Type
 MAX_ELEMENTS = 1_000_000
 
 _FLOATS = frozenset(t.as_datatype_enum for t in (tf.float16, tf.bfloat16, tf.float32, tf.float64))
+_HANDLES = frozenset(t.as_datatype_enum for t in (tf.resource, tf.variant))
 _WRITES = re.compile("^(WriteFile|Save|Write.*Summary|DatasetToTFRecord)")
 _MARK = "fedlab found a non-finite number in "
 
@@ -28,14 +29,23 @@ def can_run_again(graph: ir.TensorFlowGraph) -> bool:
     return not graph.python_callbacks and not any(map(_WRITES.match, loader.load(graph).ops))
 
 
+@dataclasses.dataclass(frozen=True)
+class Search:
+    made: bool
+    """Whether to pass over operations that had such a number among their inputs."""
+    only_nan: bool = False
+    with_reads: bool = True
+    """Whether to count what is read from a variable or an iterator, whose inputs cannot be seen."""
+
+
 def first_operation(
-    node: ir.CompiledComputation, argument: Any, *, made: bool
+    node: ir.CompiledComputation, argument: Any, search: Search
 ) -> tuple[str, SourceLine | None] | None:
-    """The first operation with such a number in its result; if `made`, with none in its inputs."""
+    """The first operation with such a number in its result, and its line."""
     graph_def = tf.compat.v1.GraphDef.FromString(node.graph.graph_def)
-    _add_checks(graph_def.node, None, made)
+    _add_checks(graph_def.node, None, search)
     for function in graph_def.library.function:
-        _add_checks(function.node_def, function, made)
+        _add_checks(function.node_def, function, search)
     graph_defs.name_functions_by_content(graph_def)
     checked = dataclasses.replace(node.graph, graph_def=graph_def.SerializeToString())
     tensors = values.to_tensors(argument, node.type_signature.parameter)
@@ -47,7 +57,7 @@ def first_operation(
     return None
 
 
-def _add_checks(nodes: Any, function: Any, made: bool) -> None:
+def _add_checks(nodes: Any, function: Any, search: Search) -> None:
     """Whatever uses a node's result waits for its check, so the first to fail is the earliest."""
     original, guarded = list(nodes), {}
     for node in original:
@@ -58,12 +68,21 @@ def _add_checks(nodes: Any, function: Any, made: bool) -> None:
             if function and node.input[0][1:] not in {other.name for other in original}:
                 del node.input[0]  # It printed an argument, which is no node.
         elif op and lines.is_tagged(node.name) and not any(graph_defs.function_references(node)):
-            given = zip(node.input, _arguments(op.input_arg, node), strict=False)
-            inputs = [(tensor, dtype) for tensor, (_, dtype) in given if made and dtype in _FLOATS]
+            given = [
+                (t, d)
+                for t, (_, d) in zip(node.input, _arguments(op.input_arg, node), strict=False)
+            ]
+            if not search.with_reads and any(dtype in _HANDLES for _, dtype in given):
+                continue
+            inputs = [
+                (tensor, dtype) for tensor, dtype in given if search.made and dtype in _FLOATS
+            ]
             for index, (output, dtype) in enumerate(_arguments(op.output_arg, node)):
                 if dtype in _FLOATS:
                     tensor = f"{node.name}:{output if function else index}"
-                    check = _Check(nodes, f"{node.name}/check_{index}", bool(function))
+                    check = _Check(
+                        nodes, f"{node.name}/check_{index}", bool(function), search.only_nan
+                    )
                     guarded[tensor] = check.guard(tensor, dtype, inputs, _MARK + node.op)
     for node in original:
         node.input[:] = [guarded.get(t) or guarded.get(f"{t}:0") or t for t in node.input]
@@ -88,7 +107,8 @@ def _arguments(declared: Sequence[Any], node: Any) -> Iterator[tuple[str, int]]:
 
 
 class _Check:
-    def __init__(self, nodes: Any, prefix: str, in_function: bool) -> None:
+    def __init__(self, nodes: Any, prefix: str, in_function: bool, only_nan: bool) -> None:
+        self._only_nan = only_nan
         self._nodes, self._prefix, self._in_function = nodes, prefix, in_function
 
     def guard(self, tensor: str, dtype: int, inputs: Sequence[tuple[str, int]], text: str) -> str:
@@ -104,7 +124,9 @@ class _Check:
 
     def _is_finite(self, tensor: str, dtype: int) -> str:
         flat = self._add("Reshape", tensor, self._constant([-1]), dtype=dtype)
-        return self._add("All", self._add("IsFinite", flat, dtype=dtype), self._constant(0))
+        sound = self._add("IsNan" if self._only_nan else "IsFinite", flat, dtype=dtype)
+        sound = self._add("LogicalNot", sound) if self._only_nan else sound
+        return self._add("All", sound, self._constant(0))
 
     def _constant(self, value: Any) -> str:
         name = graph_defs.add_constant(self._nodes, f"{self._prefix}/{len(self._nodes)}", value)
@@ -118,12 +140,12 @@ class _Check:
         return f"{node.name}:{output}:0" if self._in_function else node.name
 
 
-def first_element(dataset: Dataset, element: Type) -> tuple[int, int] | None:
+def first_element(dataset: Dataset, element: Type, only_nan: bool) -> tuple[int, int] | None:
     """The first element that is not finite, among the first million, and which of its leaves."""
 
     @tf.autograph.experimental.do_not_convert
     def flaws(item: Any) -> Any:
-        return tf.stack([_has_flaw(leaf) for leaf in structure.flatten(item)] or [False])
+        return tf.stack([_has_flaw(leaf, only_nan) for leaf in structure.flatten(item)] or [False])
 
     flags = datasets.map_elements(dataset.take(MAX_ELEMENTS), flaws, element, None)
     flawed = flags.enumerate().filter(
@@ -135,7 +157,9 @@ def first_element(dataset: Dataset, element: Type) -> tuple[int, int] | None:
     return None
 
 
-def _has_flaw(tensor: Any) -> Any:
+def _has_flaw(tensor: Any, only_nan: bool) -> Any:
     if tensor.dtype.is_complex:
         tensor = tf.abs(tensor)
-    return ~tf.reduce_all(tf.math.is_finite(tensor)) if tensor.dtype.is_floating else False
+    if not tensor.dtype.is_floating:
+        return False
+    return tf.reduce_any(tf.math.is_nan(tensor) if only_nan else ~tf.math.is_finite(tensor))

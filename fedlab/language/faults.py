@@ -11,7 +11,13 @@ from typing import Any, Literal
 
 from fedlab.language import source
 from fedlab.language.ambient import AmbientStack
-from fedlab.language.errors import ClientError, ClientFailure, name_clients
+from fedlab.language.errors import (
+    CardinalityError,
+    ClientError,
+    ClientFailure,
+    count_of,
+    name_clients,
+)
 
 Chosen = float | Collection[Hashable]
 
@@ -60,7 +66,12 @@ class Faults:
 
     def check_enough(self, draw: Draw, labels: Sequence[Hashable], computation: str) -> None:
         left = len(labels) - len(draw.absent)
-        if draw.absent and left < (len(labels) if self.min_clients == "all" else self.min_clients):
+        if left < (len(labels) if self.min_clients == "all" else self.min_clients):
+            if not draw.absent:
+                raise CardinalityError(
+                    f"{computation} was called with {count_of(left, 'client')}, but min_clients "
+                    f"is {self.min_clients}."
+                )
             rest = f"{left:,} of {len(labels):,} are left, but min_clients is {self.min_clients!r}."
             absent = draw.absent.items()
             failures = (ClientFailure(at, labels[at], f"{why}. {rest}") for at, why in absent)
@@ -136,6 +147,6 @@ def _checked(name: str, chosen: Any) -> Chosen:
     if _is_number(chosen) and 0 <= chosen <= 1 and (chosen == 0 or not isinstance(chosen, int)):
         return float(chosen)
     raise ValueError(
-        f"{name} is a chance from 0.0 to 1.0, or a list of labels such as [{chosen!r}], not "
+        f"{name} is a chance from 0.0 to 1.0, or a list of labels such as ['bo'] or [2], not "
         f"{chosen!r}."
     )

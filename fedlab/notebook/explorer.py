@@ -10,9 +10,10 @@ import anywidget
 import traitlets
 
 from fedlab.records import lookup, nonfinite
+from fedlab.records.finding import Finding
 from fedlab.records.log import RunLog
 from fedlab.records.model import Run
-from fedlab.records.nonfinite import Finding, Flaw
+from fedlab.records.nonfinite import Flaw
 from fedlab.views import words
 from fedlab.views.explorer import assets, pictures
 from fedlab.views.explorer.catalog import Catalog

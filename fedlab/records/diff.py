@@ -11,6 +11,7 @@ from fedlab.language.errors import name_clients
 from fedlab.language.source import SourceLine
 from fedlab.records import measures
 from fedlab.records.log import RunLog
+from fedlab.records.lookup import name_of
 from fedlab.records.model import Run, Step
 from fedlab.records.series import Absent, Row, Series
 from fedlab.records.values import Field
@@ -102,7 +103,7 @@ class _Comparison:
             clients = tuple(run.clients[position] for position in at)
             client = clients[0] if clients else None
             return Difference(
-                run.name, run.round, reason, named.name, client, clients, field, named.source
+                name_of(run), run.round, reason, named.name, client, clients, field, named.source
             )
 
         if step is None or other is None:

@@ -21,7 +21,7 @@ def without_values(run: Run) -> Run:
 def culprits(run: Run) -> list[tuple[Step, tuple[int, ...]]]:
     """The step of the first NaN and the one that failed, each with its first few clients."""
     found = []
-    if flaw := nonfinite.first_flaw([run]):
+    for flaw in filter(None, (nonfinite.first_flaw([run], only_nan) for only_nan in (True, False))):
         found.append((flaw.step, flaw.positions[:MAX_CULPRITS]))
     for step in run.final_steps:
         if step.error and step.kind != "call":

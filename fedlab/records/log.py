@@ -38,7 +38,7 @@ class Budget:
 
     @property
     def evidence(self) -> int:
-        """Of `values`, for the first failure, and as much again for the first NaN."""
+        """Of `values`, for each of the first failure, the first NaN and an Inf before it."""
         return self.total // 8
 
     @property
@@ -70,7 +70,11 @@ class RunLog:
     The first call that failed and the first with a NaN stay listed, with their evidence.
     """
 
-    def __init__(self, max_bytes: int = MAX_BYTES, stop_at_nonfinite: bool = False) -> None:
+    def __init__(self, max_bytes: int = MAX_BYTES, stop_at_nonfinite: bool | str = False) -> None:
+        if stop_at_nonfinite not in (False, True, "nan"):
+            raise ValueError(
+                f"stop_at_nonfinite is True, False or 'nan', not {stop_at_nonfinite!r}."
+            )
         self.budget = Budget(_checked(max_bytes))
         self.stop_at_nonfinite = stop_at_nonfinite
         self.dropped = Dropped()
@@ -80,6 +84,7 @@ class RunLog:
         self._rounds: collections.Counter[int] = collections.Counter()
         self._first_failure: _Entry | None = None
         self._first_flaw: _Entry | None = None
+        self._first_nan: _Entry | None = None
         self._holders: collections.Counter[int] = collections.Counter()
         self._values = self._events = self._summaries = 0
         self._open: Run | None = None
@@ -158,15 +163,14 @@ class RunLog:
 
     def _is_evidence(self, entry: _Entry) -> bool:
         """Calls are examined oldest first, and only when they are about to lose something."""
-        for other in self._with_values if self._first_flaw is None else ():
-            if entry.is_examined:
+        for other in self._with_values:
+            if entry.is_examined or self._first_nan:
                 break
-            if not other.is_examined:
-                other.is_examined = True
-                if nonfinite.first_flaw([other.run]):
-                    self._first_flaw = other
-                    break
-        return entry is self._first_failure or entry is self._first_flaw
+            if not other.is_examined and nonfinite.first_flaw([other.run]):
+                self._first_flaw = self._first_flaw or other
+                self._first_nan = other if nonfinite.first_flaw([other.run], True) else None
+            other.is_examined = True
+        return entry in (self._first_failure, self._first_flaw, self._first_nan)
 
     def _trim(self) -> None:
         while self._values > self.budget.values and self._with_values:
@@ -245,8 +249,8 @@ class RunLog:
 
 
 def _front(queue: collections.deque[_Entry]) -> list[_Entry]:
-    """The oldest call that is no evidence is among these, since at most two are."""
-    return list(itertools.islice(queue, 3))
+    """The oldest call that is no evidence is among these, since at most three are."""
+    return list(itertools.islice(queue, 4))
 
 
 def _checked(max_bytes: Any) -> int:

@@ -2,6 +2,7 @@
 
 import difflib
 import numbers
+import re
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
@@ -13,6 +14,18 @@ from fedlab.records.values import Captured, child_path
 
 _MOST_LISTED = 8
 _MOST_COMPARED = 20_000
+
+
+class _NameOfOne(str):
+    """The name of a computation, which also tells it from others of that name."""
+
+    _serial: int
+
+
+def name_of(run: Run) -> str:
+    name = _NameOfOne(run.name)
+    name._serial = run.computation
+    return name
 
 
 def near(wanted: object, known: Iterable[Hashable], plural: str) -> str:
@@ -42,15 +55,19 @@ def select_runs(
         runs = [run for run in runs if run.name == name]
         if not runs:
             raise ValueError(f"This trace has no call of {name!r}, only of {names}.")
+        if hasattr(computation, "_serial"):
+            runs = [run for run in runs if run.computation == computation._serial]
+        if not runs:
+            raise ValueError(f"This trace has calls only of other definitions of {name!r}.")
     if round is not None and (isinstance(round, bool) or not isinstance(round, numbers.Integral)):
         raise TypeError(f"round is a whole number, counting from 1, not {round!r}.")
     if found := [run for run in runs if round is None or run.round == round]:
         return found
-    rounds = [run.round for run in runs]
+    first, last = (pick(run.round for run in runs) for pick in (min, max))
+    held = f"only round {first}" if first == last else f"rounds {first} to {last}"
     dropped = f" To stay within max_bytes it dropped {count_of(dropped_runs, 'old call')}."
     raise ValueError(
-        f"This trace has no round {round!r}: it has rounds {min(rounds)} to {max(rounds)}."
-        + (dropped if dropped_runs else "")
+        f"This trace has no round {round!r}: it has {held}." + (dropped if dropped_runs else "")
     )
 
 
@@ -83,6 +100,22 @@ def positions_of(run: Run, clients: Iterable[Hashable]) -> list[int]:
             )
         positions.append(known[client])
     return positions
+
+
+def in_order(runs: Sequence[Run]) -> list[Hashable]:
+    """The labels of all who were invited: as in the first call, or by name if that lacks some."""
+    everyone = (label for run in runs for label in (*run.clients, *run.dropped_out))
+    labels = list(dict.fromkeys(everyone))
+    return (
+        labels
+        if all(len(run.clients) == len(labels) for run in runs[:1])
+        else sorted(labels, key=_natural)
+    )
+
+
+def _natural(label: Hashable) -> list[Any]:
+    parts = re.split(r"([0-9]{1,18})", str(label))
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
 def select_field(value: Captured, field: str | int | None, subject: str) -> Captured:

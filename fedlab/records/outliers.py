@@ -10,12 +10,13 @@ from fedlab.records.client_values import Measured, Side
 from fedlab.records.measures import Array
 from fedlab.records.model import Run, Step
 
-_NORMAL_MAD = 0.6745  # The median absolute deviation of a standard normal distribution.
+_ROUNDING = 1e-6
 _BLOCK_NUMBERS = 2**22
 
 
 @dataclasses.dataclass(frozen=True)
 class Ranking:
+    subject: str
     measured: Measured
     distances: Array
     scores: Array
@@ -49,8 +50,9 @@ def rank(side: Side) -> Ranking:
     distances, scores = np.full((2, len(sound)), np.inf)
     if sound.any():
         distances[sound] = _distances([s for s in stacks if s is not None], sound)
-        scores[sound] = _scores(distances[sound])
-    return Ranking(measured, distances, scores, by_values)
+        scores[sound] = _scores(distances[sound], np.abs(measured.numbers[sound]))
+    subject = f"{side.step.name}, round {side.run.round} of {side.run.name}"
+    return Ranking(subject, measured, distances, scores, by_values)
 
 
 def _distances(stacks: Sequence[Array], sound: Array) -> Array:
@@ -67,8 +69,7 @@ def _distances(stacks: Sequence[Array], sound: Array) -> Array:
     return distances
 
 
-def _scores(distances: Array) -> Array:
-    excess = distances - np.median(distances)
-    # Where most clients agree exactly, the median deviation is 0 and the mean has to serve.
-    spread = np.median(np.abs(excess)) / _NORMAL_MAD or np.mean(np.abs(excess))
-    return excess / spread if spread else excess
+def _scores(distances: Array, norms: Array) -> Array:
+    """Where most clients agree exactly, a rounding error is the least that counts as typical."""
+    typical = max(np.median(distances), _ROUNDING * np.median(norms))
+    return distances / typical if typical else np.where(distances > 0, np.inf, 0.0)

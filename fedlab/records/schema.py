@@ -133,7 +133,9 @@ STEP = _record(
 )
 SPAN = _record(Span, name=TEXT, start=TIME, end=TIME, error=optional(TEXT))
 CAPTURED = _record(Captured, type=TYPE, series=many(SERIES, tuple))
-ORIGIN = _record(Origin, operation=TEXT, source=SOURCE, from_dataset=FLAG)
+ORIGIN = _record(
+    Origin, operation=TEXT, source=SOURCE, from_dataset=FLAG, element=TEXT, may_differ=FLAG
+)
 STEP_VALUES = _record(
     StepValues,
     input=optional(CAPTURED),

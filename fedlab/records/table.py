@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from fedlab.records import traffic
+from fedlab.records import lookup, traffic
 from fedlab.records.client_values import Measured
 from fedlab.records.model import Run
 from fedlab.records.outliers import Ranking
@@ -45,7 +45,7 @@ def _labels(labels: Iterable[Hashable]) -> pd.Index:
 
 def client_table(rounds: Sequence[Measured]) -> pd.DataFrame:
     """`<NA>` is a client without a value in that round, and NaN a value that is NaN."""
-    labels = list(dict.fromkeys(label for row in rounds for label in row.run.clients))
+    labels = lookup.in_order([row.run for row in rounds])
     columns = {label: column for column, label in enumerate(labels)}
     numbers = np.full((len(rounds), len(labels)), np.nan)
     absent = np.ones(numbers.shape, bool)
@@ -63,11 +63,12 @@ def outlier_table(ranking: Ranking) -> pd.DataFrame:
     measured = ranking.measured
     columns = {
         "score": ranking.scores,
-        "distance" if ranking.by_values else "norm_distance": ranking.distances,
-        "norm" if measured.is_norm else "value": measured.numbers,
+        "distance": ranking.distances,
+        "norm": abs(measured.numbers),
     }
     table = pd.DataFrame(columns, _labels(measured.run.clients))[measured.known]
-    return table.sort_values("score", ascending=False, kind="stable")
+    table.columns.name = ranking.subject  # A notebook shows it in the corner.
+    return table.sort_values("distance", ascending=False, kind="stable")
 
 
 def traffic_table(runs: Sequence[Run], dropped: dict[str, int]) -> pd.DataFrame:

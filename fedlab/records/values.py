@@ -11,6 +11,8 @@ from fedlab.language.source import SourceLine
 from fedlab.language.types import FederatedType, StructType, Type
 from fedlab.records.series import Series
 
+AT_SERVER = -1  # In place of a position.
+
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Field:
@@ -73,9 +75,12 @@ class Origin:
     """The first operation inside a function that made a NaN or an Inf, or read one."""
 
     operation: str
-    """Or, if it came `from_dataset`, which element has it."""
     source: SourceLine | None
     from_dataset: bool = False
+    element: str = ""
+    """Where the step's dataset has such a number, if it has one."""
+    may_differ: bool = False
+    """Whether the run that found it could have shuffled, or drawn numbers, unlike the real one."""
 
 
 @dataclasses.dataclass(slots=True)
@@ -90,7 +95,7 @@ class StepValues:
     had_function: bool = False
     """Tells a function that was dropped from one that a file never held."""
     origins: dict[int, Origin | None] = dataclasses.field(default_factory=dict)
-    """By position, with -1 for the server: where a NaN came from, if that has been looked for."""
+    """By position, or `AT_SERVER`: where a NaN came from, if that has been looked for."""
 
     def sides(self) -> list[Captured]:
         return [side for side in (self.input, self.output) if side is not None]

@@ -18,9 +18,12 @@ from fedlab.language.errors import CardinalityError, ClientError, NonFiniteError
 from fedlab.language.interrupts import Interrupt
 from fedlab.language.placements import CLIENTS
 from fedlab.records import nonfinite
+from fedlab.records.finding import describe_flaw
+from fedlab.records.log import RunLog
 from fedlab.records.model import Run
 from fedlab.runtime import subsets
-from fedlab.runtime.replay import replay, trace_back
+from fedlab.runtime.origins import trace_back
+from fedlab.runtime.replay import replay
 from fedlab.tracing import scopes, sessions, transcript
 from fedlab.tracing.recorder import Recorder, describe_error, now
 
@@ -55,7 +58,7 @@ class Invocation:
         recorder = None
         if self._logs:
             budget = max((log.budget for log in self._logs), key=lambda budget: budget.total)
-            recorder = Recorder(self.run, budget, any(log.stop_at_nonfinite for log in self._logs))
+            recorder = Recorder(self.run, budget, self._stopping().stop_at_nonfinite)
         self.run.start = now()
         stopped, token = None, transcript.current.set(self.transcript)
         waits = stragglers.pending.set(self._waits)
@@ -78,15 +81,18 @@ class Invocation:
                     self._complete(stopped, run)
                 sessions.publish(run, self._logs)
 
+    def _stopping(self) -> RunLog:
+        """The innermost log that wants the call to stop at a NaN, if any does."""
+        return max(reversed(self._logs), key=lambda log: bool(log.stop_at_nonfinite))
+
     def _complete(self, error: NonFiniteError, run: Run) -> None:
         """Gives the finding its round and its line, now that the call is over."""
-        log = next(log for log in reversed(self._logs) if log.stop_at_nonfinite)
-        flaw = nonfinite.first_flaw(
-            [dataclasses.replace(run, round=log.next_round(run.computation))]
-        )
+        log = self._stopping()
+        numbered = dataclasses.replace(run, round=log.next_round(run.computation))
+        flaw = nonfinite.first_flaw([numbered], only_nan=log.stop_at_nonfinite == "nan")
         if flaw:
             trace_back(flaw)
-            error.finding = nonfinite.describe(flaw, replay)
+            error.finding = describe_flaw(flaw, replay)
             error.args = (error.finding,)
 
     def warn(self, message: str) -> None:
@@ -144,6 +150,7 @@ class Invocation:
                 names = name_clients([labels[position] for position in late], 3)
                 self._waits.append((f"waiting for {names}", draw.delays[late[0]]))
         if not self._draw.absent:
+            self.faults.check_enough(self._draw, labels, self.comp.__name__)
             return list(arguments), roster
         kept = [position for position in range(len(labels)) if position not in self._draw.absent]
         left = dataclasses.replace(roster, labels=tuple(labels[at] for at in kept), invited=labels)

@@ -7,15 +7,13 @@ from typing import Any
 import numpy as np
 
 from fedlab.frontend.roster import Roster
-from fedlab.graphs import dataset_bytes, eager, fusion, loader, numerics
+from fedlab.graphs import dataset_bytes, eager, loader
 from fedlab.language import errands, ir, source, structure
-from fedlab.language.errors import ComputationError, MissingValueError, short_tracebacks
-from fedlab.language.types import SequenceType, Type
+from fedlab.language.errors import MissingValueError, short_tracebacks
+from fedlab.language.types import Type
 from fedlab.records import client_values
 from fedlab.records.model import Run, Step
-from fedlab.records.nonfinite import Flaw
 from fedlab.records.series import Absent, HeldDataset
-from fedlab.records.values import Origin, leaves_of
 from fedlab.runtime import call
 from fedlab.runtime.reference import Interpreter
 from fedlab.tracing import transcript
@@ -30,7 +28,7 @@ def replay(run: Run, step: Step, position: int | None) -> Any:
         raise ValueError(f"{step.name} ran on the clients. Say on which to replay it{example}.")
     if position is not None and not on_clients:
         raise ValueError(f"{step.name} ran on no client, so leave out client=.")
-    argument = _argument(run, step, position, _copy_or_itself)
+    argument = recorded_argument(run, step, position, _copy_or_itself)
     heard = transcript.Transcript()
     heard.labels, heard.is_live = run.clients, True
     with (
@@ -66,7 +64,7 @@ def _function_of(run: Run, step: Step) -> Any:
         raise ValueError(f"{step.name} runs no function on one value, so it has no replay.{others}")
     if not (values and values.had_function):
         raise MissingValueError(
-            "A replay needs the live trace, because a file holds no Python functions. "
+            f"This trace does not hold the function of {step.name}: only a live trace can. "
             f"client_values({step.name!r}, inputs=True) gives the input, to call yours with."
         )
     raise MissingValueError(
@@ -75,7 +73,9 @@ def _function_of(run: Run, step: Step) -> Any:
     )
 
 
-def _argument(run: Run, step: Step, position: int | None, copy: Callable[[Any, Type], Any]) -> Any:
+def recorded_argument(
+    run: Run, step: Step, position: int | None, copy: Callable[[Any, Type], Any]
+) -> Any:
     parameter = run._values[step.id].function.type_signature.parameter
     if parameter is None:
         return None
@@ -91,14 +91,10 @@ def _argument(run: Run, step: Step, position: int | None, copy: Callable[[Any, T
     return structure.pack_sequence_as(parameter, leaves)
 
 
-def _copy(dataset: Any, sequence: Any) -> Any:
-    """Reading the user's own dataset would move its shuffle on, and so change their next round."""
-    return dataset_bytes.independent_copy(dataset, sequence.element)
-
-
 def _copy_or_itself(dataset: Any, sequence: Any) -> Any:
+    """Reading the user's own dataset would move its shuffle on, and so change their next round."""
     try:
-        return _copy(dataset, sequence)
+        return dataset_bytes.independent_copy(dataset, sequence.element)[0]
     except TypeError:
         return dataset
 
@@ -134,39 +130,3 @@ def _agree(replayed: Any, recorded: Any) -> bool:
     first, second = (array.astype(np.complex128) for array in (replayed, recorded))
     slack = 1e-3 * np.abs(second[np.isfinite(second)]).max(initial=1e-3)
     return bool(np.allclose(first, second, rtol=1e-2, atol=slack, equal_nan=True))
-
-
-def trace_back(flaw: Flaw) -> None:
-    """Looks inside the step, once, for where its NaN came from. None of the user's Python runs."""
-    values, key = flaw.run._values[flaw.step.id], -1 if flaw.position is None else flaw.position
-    if values.function is not None and key not in values.origins:
-        try:
-            values.origins[key] = _origin(flaw)
-        except (TypeError, ValueError, MissingValueError, ComputationError):
-            values.origins[key] = None  # The finding stands without its line.
-
-
-def _origin(flaw: Flaw) -> Origin | None:
-    node = fusion.fuse(flaw.run._values[flaw.step.id].function)
-    argument = _argument(flaw.run, flaw.step, flaw.position, _copy)
-    parameter = node.type_signature.parameter
-    place = None if parameter is None else _place_in_datasets(argument, parameter)
-    found = None
-    if numerics.can_run_again(node.graph):
-        found = numerics.first_operation(node, argument, made=place is None)
-    operation, line = found or ("", None)
-    return Origin(place or operation, line, from_dataset=place is not None)
-
-
-def _place_in_datasets(argument: Any, parameter: Type) -> str | None:
-    for (path, _, leaf), value in zip(
-        leaves_of(parameter), structure.flatten(argument), strict=True
-    ):
-        if isinstance(leaf, SequenceType) and (
-            found := numerics.first_element(value, leaf.element)
-        ):
-            field = [name for name, _, _ in leaves_of(leaf.element)][found[1]]
-            return (
-                f"{f'field {field} of ' * bool(field)}element {found[0]} of {path or 'the dataset'}"
-            )
-    return None

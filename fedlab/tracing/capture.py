@@ -94,14 +94,19 @@ class _Watch:
             result._captured = Captured(result.type_signature, given.series)
         self._values.output = await self._capture(result)
         recorder = self._recorder
-        could_be_first = recorder.is_short_of_room and step.id < recorder.first_flawed_step
-        if recorder.stops_at_nonfinite or could_be_first:
-            flaw = nonfinite.flaw_in(recorder.run, step)
+        for only_nan, earliest in recorder.first_flawed_step.items():
+            stops = recorder.stops_at_nonfinite == ("nan" if only_nan else True)
+            could_be_first = recorder.is_short_of_room and step.id < earliest
+            flaw = (
+                nonfinite.flaw_in(recorder.run, step, only_nan) if stops or could_be_first else None
+            )
             if flaw:
-                recorder.first_flawed_step = step.id
+                recorder.first_flawed_step[only_nan] = step.id
                 await self._keep_evidence(list(flaw.positions or [0]), result)
-                if recorder.stops_at_nonfinite:
-                    raise NonFiniteError(f"{step.name} gave a NaN or an Inf.")
+                if stops:
+                    raise NonFiniteError(
+                        f"{step.name} gave {'a NaN' if only_nan else 'a NaN or an Inf'}."
+                    )
 
     async def _capture(self, value: Any) -> Captured:
         if value._captured is None:
@@ -129,6 +134,9 @@ class _Watch:
                 id(old): old.with_rows_of(new) for old, new in zip(first, second, strict=True)
             }
             recorder.run._values = map_series(recorder.run._values, lambda s: better.get(id(s), s))
+            for value in values:  # So that a later look adds to this one.
+                series = tuple(better[id(old)] for old in value._captured.series)
+                value._captured = Captured(value._captured.type, series)
 
 
 async def _series_of(value: Any, look: Look) -> tuple[list[Series], bool]:

@@ -171,7 +171,7 @@ def _row(leaf: Any) -> Row:
     if estimate is None:
         return HeldDataset(weakref.ref(leaf), -1, {})
     keep = functools.partial(_itself, leaf)
-    return HeldDataset(keep, sum(estimate.data.values()), estimate.data | estimate.overhead)
+    return HeldDataset(keep, estimate.size, estimate.data | estimate.overhead)
 
 
 def _itself(value: Any) -> Any:

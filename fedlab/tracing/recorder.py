@@ -46,7 +46,7 @@ class Recorder:
     """It keeps values only if it is given a budget."""
 
     def __init__(
-        self, run: Run, budget: Budget | None = None, stops_at_nonfinite: bool = False
+        self, run: Run, budget: Budget | None = None, stops_at_nonfinite: bool | str = False
     ) -> None:
         self.run = run
         self.captures = budget is not None
@@ -69,7 +69,7 @@ class Recorder:
         self.room = self.budget.values - self.budget.evidence
         self.room_for_evidence = self.budget.evidence
         self.is_short_of_room = False
-        self.first_flawed_step = math.inf
+        self.first_flawed_step = {False: math.inf, True: math.inf}  # By `only_nan`.
 
     def begin_event(
         self, op: Op, executor: Traceable, site: Site, parent: Event | None, step: Step | None

@@ -77,14 +77,14 @@ def _middle(numbers: Array) -> float:
 
 def _columns(rounds: Sequence[Measured]) -> tuple[list[Hashable], list[Array]]:
     """Every label, as `client_table` orders them, and where each round's clients are among them."""
-    columns: dict[Hashable, int] = {}
+    columns = {label: at for at, label in enumerate(lookup.in_order([m.run for m in rounds]))}
     places: list[Array] = []
     for index, measured in enumerate(rounds):
         labels = measured.run.clients
         if index and labels == rounds[index - 1].run.clients:
             places.append(places[-1])
         else:
-            places.append(np.array([columns.setdefault(c, len(columns)) for c in labels], np.intp))
+            places.append(np.array([columns[label] for label in labels], np.intp))
     return list(columns), places
 
 

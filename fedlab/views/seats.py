@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Hashable, Sequence
 
 from fedlab.language.errors import count_of
+from fedlab.records import nonfinite
 from fedlab.records.model import NO_CLIENTS, Run
 from fedlab.views import words
 
@@ -33,11 +34,13 @@ def lone_seat(name: str) -> Seat:
 
 
 def client_seats(run: Run, unfolded: range = NO_CLIENTS) -> list[Seat]:
-    """Of many clients, the first and the last have a column, and one that is unfolded or failed."""
+    """Of many, the first and the last have a column, and one that is unfolded or at fault."""
     positions = range(len(run.clients))
     groups = [[position] for position in positions] or [[]]
     if len(positions) > MAX_SEATS:
         failed = {client for step in run.steps for client in step.failed_clients}
+        if flaw := nonfinite.first_flaw([run]):
+            failed |= {run.clients[position] for position in flaw.positions[:1]}
         first, *between, last = positions
         second = min(between, key=lambda at: (at not in unfolded, run.clients[at] not in failed))
         between.remove(second)

@@ -63,7 +63,8 @@ def test_dropped_values_leave_their_numbers_and_say_how_to_keep_more():
             training([float(round + 20)] * 29 + [400.0])
     assert trace.client_table("update", field="loss")[0].tolist() == list(range(-21, -33, -1))
     assert trace.client_table("widen").loc[1, 29] == pytest.approx(400 * SIZE**0.5)
-    assert trace.outliers(round=1).index[0] == 29
+    with pytest.warns(UserWarning, match="their norms are compared"):
+        assert trace.outliers(round=1).index[0] == 29
     for ask in (trace.client_values, lambda step, round: trace.replay(step, 0, round=round)):
         with pytest.raises(fl.MissingValueError, match=r"dropped.*fl.trace\(max_bytes="):
             ask("update", round=1)
@@ -99,6 +100,10 @@ def slices(array):
     return tf.data.Dataset.from_tensor_slices(array)
 
 
+def filled(count):
+    return tf.ones([count * 2**17])
+
+
 def closing_over(array):
     def rows(at):
         return tf.constant(array)[at : at + 2]
@@ -111,12 +116,13 @@ def closing_over(array):
     [
         lambda array: slices(array).shuffle(4).batch(2).take(1),
         closing_over,
+        lambda _: tf.data.Dataset.range(1, 3).map(filled).cache(),
         lambda array: fl.tf_computation(lambda a: slices(a).batch(2).take(1))(array),
         lambda array: tf.data.Dataset.from_generator(
             lambda: [array[:2]], output_signature=tf.TensorSpec([2], tf.float32)
         ),
     ],
-    ids=["slices", "closure", "from a graph", "generator"],
+    ids=["slices", "closure", "cache", "from a graph", "generator"],
 )
 def test_the_data_that_datasets_keep_alive_counts(make):
     first_rows([make(np.ones(2, np.float32))])  # Loading a graph holds on to its first caller.

@@ -129,7 +129,7 @@ def test_a_round_is_looked_up_among_the_calls_that_have_the_step():
         (lambda t: t.client_values("scale", clients=["Anne"]), "Did you mean 'ann'"),
         (lambda t: t.replay("scale", client="7"), "no client '7'. Did you mean 7"),
         (lambda t: t.client_values("scale", field="scald"), "Did you mean 'scaled'"),
-        (lambda t: t.client_values("scale", round=5), "no round 5: it has rounds 1 to 1"),
+        (lambda t: t.client_values("scale", round=5), "no round 5: it has only round 1"),
         (lambda t: t.client_values("factor"), r"on no client. Use server_value\('factor'\)"),
         (lambda t: t.server_value("scale"), r"on the clients. Use client_values\('scale'\)"),
     ],
@@ -216,3 +216,10 @@ def test_a_call_with_no_clients_has_no_values(every_way):
         assert total([]) == 0
     assert trace.client_values("federated_sum") == {}
     assert trace.traffic().empty and trace.client_table("values").shape == (1, 0)
+
+
+def test_sampled_cohorts_are_listed_in_the_order_of_their_names():
+    with fl.faults(dropout=["c1"]), fl.trace() as trace:
+        total({"c10": 1, "c2": 2, "c1": 0})
+        total({"c9": 3, "c2": 4})
+    assert list(trace.client_table("values")) == ["c1", "c2", "c9", "c10"]

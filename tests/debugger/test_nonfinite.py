@@ -172,3 +172,78 @@ def test_it_stops_at_an_argument_too():
     with fl.trace(stop_at_nonfinite=True) as trace, pytest.raises(fl.NonFiniteError) as raised:
         mean_root([1.0, np.nan])
     assert (raised.value.finding.step, len(trace.runs)) == ("readings", 1)
+
+
+NUMBERS = fl.SequenceType(tf.float32)
+
+
+def found_in(step, *datasets):
+    program = fl.federated_computation(
+        lambda data: fl.federated_map(fl.tf_computation(step, NUMBERS), data),
+        fl.type_at_clients(NUMBERS),
+    )
+    with fl.trace() as trace:
+        program(datasets)
+    return trace.first_nonfinite()
+
+
+def test_a_nan_in_the_data_that_the_step_mends_is_not_blamed():
+    def root_of_sum(data):
+        total = data.reduce(0.0, lambda a, b: a + tf.where(tf.math.is_nan(b), 0.0, b))
+        return tf.sqrt(total)
+
+    found = found_in(root_of_sum, [np.nan, -5.0])
+    assert (found.from_input, found.operation) == (False, "Sqrt")
+    assert "The input has one too, in element 0 of the dataset." in repr(found)
+
+
+def test_in_shuffled_data_an_element_is_counted_unshuffled_and_a_line_comes_with_a_caveat():
+    def add_up(data):
+        total = tf.Variable(0.0)
+        for number in data:
+            total.assign_add(number * 2)
+        return total + 1
+
+    numbers = np.where(np.arange(100) == 70, np.nan, 1).astype(np.float32)
+    found = found_in(add_up, tf.data.Dataset.from_tensor_slices(numbers).shuffle(100))
+    assert "came in with the input: element 70 of the dataset (unshuffled)" in repr(found)
+    assert "In a second run, shuffled or drawn anew, it was first read at" in repr(found)
+
+
+def test_a_finding_leads_to_its_own_call_though_the_computation_was_defined_again():
+    def define():
+        return fl.federated_computation(lambda x: fl.federated_map(root, x), FLOATS)
+
+    with fl.trace() as trace:
+        define()([-1.0, 4.0])
+        again = define()
+        again([25.0, 4.0])
+    found = trace.first_nonfinite()
+    exact = trace.client_values("root", inputs=True, round=1, computation=found.computation)
+    assert exact == found.trace.client_values("root", inputs=True) == {0: -1, 1: 4}
+    assert "lambda has been defined again since" in repr(found)
+    assert trace.first_nonfinite(computation=again) is None
+
+
+@pytest.mark.parametrize("size", [2_000, 50_000], ids=["dropped later", "never fitted"])
+def test_an_inf_that_is_meant_does_not_hide_the_first_nan_or_cost_it_its_evidence(size):
+    @fl.tf_computation(tf.float32, (tf.float32, [size]))
+    def clipped_root(limit, x):
+        bound = limit * 2
+        return tf.minimum(x, bound) * tf.sqrt(x)
+
+    @fl.federated_computation(fl.type_at_server(tf.float32), FLOATS)
+    def program(limit, x):
+        wide = fl.federated_map(fl.tf_computation(lambda x: tf.fill([size], x)), x)
+        return fl.federated_map(clipped_root, (fl.federated_broadcast(limit), wide))
+
+    with fl.trace(max_bytes=4 * 2**20) as trace:
+        for round in range(1, 12):
+            program(np.inf, [-1.0 if (round, at) == (3, 17) else 1.0 for at in range(20)])
+    assert "The first NaN is in round 3" in repr(trace.first_nonfinite())
+    found = trace.first_nonfinite(only_nan=True)
+    assert (found.round, found.client, found.operation) == (3, 17, "Sqrt")
+    with fl.trace(stop_at_nonfinite="nan"):
+        program(np.inf, [1.0])
+        with pytest.raises(fl.NonFiniteError, match="NaN in round 2"):
+            program(np.inf, [-1.0])

@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 import fedlab as fl
-from tests.support.programs import FLOATS, mean_root, one_round, total
+from tests.support.programs import FLOATS, mean_root, one_round
 
 
 @fl.federated_computation(fl.type_at_clients((tf.float32, [50])), FLOATS)
@@ -18,16 +18,28 @@ def test_a_flipped_update_stands_out_though_its_norm_does_not():
     with fl.trace() as trace:
         average(updates, [1e6] + [1.0] * 39)
     ranked = trace.outliers()
-    assert list(ranked.index[:2]) == [3, 17] and ranked.score[17] > 50 > 4 > ranked.score.iloc[2]
+    assert list(ranked.index[:2]) == [3, 17] and ranked.score[17] > 15 > 2 > ranked.score.iloc[2]
     median = np.median(np.delete(updates, 3, 0), axis=0)
     assert ranked.distance[17] == pytest.approx(np.linalg.norm(updates[17] - median), rel=1e-5)
     assert trace.outliers("weights").index[0] == 0
 
 
-def test_clients_that_all_agree_have_no_score():
+@pytest.mark.parametrize(
+    ("readings", "scores"),
+    [
+        ([5, 5, 5], [0, 0, 0]),
+        ([0.1, 0.2, 0.3], [1, 0, 1]),
+        ([1, 1, 2], [0, 0, 1e6]),
+        ([1, 1, 1 + 2**-23], [0, 0, 2**-23 * 1e6]),
+        ([0, 0, 1], [0, 0, np.inf]),
+    ],
+)
+def test_a_score_is_a_multiple_of_the_typical_distance(readings, scores):
     with fl.trace() as trace:
-        total([5, 5, 5])
-    assert trace.outliers().score.tolist() == [0, 0, 0]
+        fl.federated_computation(lambda x: fl.federated_sum(x), FLOATS)(readings)
+    table = trace.outliers()
+    assert table.score.sort_index().tolist() == pytest.approx(scores, rel=1e-5)
+    assert table.columns.name == "federated_sum, round 1 of lambda"
 
 
 def traced(program, *calls):

@@ -173,3 +173,12 @@ def test_what_cannot_be_replayed_says_why(step, client, message):
         mean_root({"ann": 4.0})
     with pytest.raises(ValueError, match=message):
         trace.replay(step, client)
+
+
+def test_eager_mode_says_when_a_setting_has_changed_since_the_definition(eager):
+    rate = 0.5
+    step = fl.tf_computation(lambda x: x * rate, tf.float32)
+    rate = 2.0
+    with pytest.warns(UserWarning, match=r"defined with rate = 0.5, but .* now reads 2.0") as heard:
+        fl.federated_computation(lambda v: fl.federated_map(step, v), FLOATS)([1.0, 2.0])
+    assert len(heard) == 1

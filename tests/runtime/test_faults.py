@@ -103,3 +103,8 @@ def test_a_label_that_no_call_had_is_reported():
 def test_bad_options_are_refused(options):
     with pytest.raises((TypeError, ValueError), match=", not "), fl.faults(**options):
         pass
+
+
+def test_too_few_clients_are_refused_though_none_dropped_out():
+    with fl.faults(min_clients=5), pytest.raises(fl.CardinalityError, match="with 3 clients"):
+        total([1, 2, 3])

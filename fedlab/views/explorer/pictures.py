@@ -4,6 +4,7 @@ import collections
 import dataclasses
 from collections.abc import Callable, Hashable
 
+from fedlab.records import nonfinite
 from fedlab.records.model import NO_CLIENTS, Event, ExecutorRecord, Run, Step
 from fedlab.views import render
 from fedlab.views.calls import draw_brief_calls
@@ -27,13 +28,17 @@ def plans(run: Run, unfolded: range = NO_CLIENTS) -> dict[str, Plan]:
         for step in steps
     )
     flow, clients = (run.computation, program, bool(run.error)), tuple(run.clients)
+    flaw = nonfinite.first_flaw([run])
     stack = tuple((e.id, e.thread, e.failed, e.counts.total()) for e in run.executors.values())
 
     def outline() -> Run:
         return dataclasses.replace(run, steps=[_placed(step, places) for step in steps], spans=[])
 
     return {
-        "placements": ((flow, clients), lambda: _of_steps(outline(), unfolded)),
+        "placements": (
+            (flow, clients, flaw and flaw.position),
+            lambda: _of_steps(outline(), unfolded),
+        ),
         "tree": ((stack, clients, bool(steps)), lambda: _of_executors(run, unfolded)),
         "calls": (flow, lambda: _of_steps(outline(), None)),
     }

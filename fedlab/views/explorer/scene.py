@@ -4,8 +4,8 @@ import dataclasses
 
 from fedlab.language.errors import name_clients
 from fedlab.records import nonfinite
+from fedlab.records.finding import Finding, describe_flaw
 from fedlab.records.model import Run, Step
-from fedlab.records.nonfinite import Finding
 from fedlab.views import narration, words
 from fedlab.views.explorer.events import microseconds
 from fedlab.views.explorer.inspection import Inspection
@@ -52,7 +52,7 @@ def describe_scene(run: Run, most_clients: int, most_cells: int) -> Json:
         ],
         "values": inspection.page(inspection.opening_positions(most_clients, most_cells)),
         "failure": failure_of(run),
-        "flaw": describe_finding(nonfinite.describe(flaw, _no_replay)) if flaw else None,
+        "flaw": describe_finding(describe_flaw(flaw, _no_replay)) if flaw else None,
     }
 
 

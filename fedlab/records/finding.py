@@ -1,0 +1,139 @@
+"""The earliest NaN or Inf, as a user is told of it."""
+
+import dataclasses
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from fedlab.language.errors import name_clients, short_tracebacks
+from fedlab.language.source import SourceLine
+from fedlab.language.types import SequenceType
+from fedlab.records import nonfinite
+from fedlab.records.lookup import name_of
+from fedlab.records.measures import FLAW_NAMES
+from fedlab.records.model import Run, Step
+from fedlab.records.nonfinite import Flaw
+from fedlab.records.values import AT_SERVER, Captured, Origin
+
+Replayer = Callable[[Run, Step, int | None], Any]
+
+# `Trace` lies above this package, and puts here how to make one of a single call.
+hooks: dict[str, Callable[[Run], Any]] = {}
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Finding:
+    """The earliest NaN or Inf of a trace."""
+
+    kind: str
+    """`"NaN"` or `"Inf"`."""
+    computation: str
+    """Passed as `computation=`, it picks this definition, though a later one has the same name."""
+    round: int
+    step: str
+    client: Hashable | None
+    """The first client that has one after this step, or None at the server."""
+    clients: tuple[Hashable, ...]
+    field: str
+    """Such as `model.bias`, and empty if the value is a bare tensor."""
+    source: SourceLine | None
+    """The line inside the function that made it, if that could be found, and else `called_at`."""
+    called_at: SourceLine | None
+    operation: str | None
+    """The TensorFlow operation that made it."""
+    from_input: bool | None
+    """Whether it came in from outside. None if that hangs on values that could not be read."""
+    _origin: Origin | None
+    _flaw: Flaw = dataclasses.field(compare=False)
+    _replayer: Replayer = dataclasses.field(compare=False)
+    _notes: tuple[str, ...] = dataclasses.field(default=(), compare=False)
+
+    @property
+    def trace(self) -> Any:
+        """A `Trace` of this one call, so that questions need no `round`."""
+        return hooks["trace"](self._flaw.run)
+
+    @short_tracebacks()
+    def replay(self) -> Any:
+        """Runs this step of this client again, eagerly, as `Trace.replay` does."""
+        return self._replayer(self._flaw.run, self._flaw.step, self._flaw.position)
+
+    def __repr__(self) -> str:
+        is_argument = self._flaw.step.kind == "argument"
+        where = ", at the server" if self._flaw.field.placement == "server" else ""
+        where = f", on {name_clients(self.clients, 3)}" if self.clients else where
+        what = f"the argument {self.step}" if is_argument else f"the output of {self.step}"
+        what = f"field {self.field} of {what}" if self.field else what
+        lines = [f"{self.kind} in round {self.round} of {self.computation}{where}: in {what}."]
+        lines += self._causes()
+        if self.called_at:
+            lines.append(f"The {'call' if is_argument else 'step'} is at {self.called_at.quote()}")
+        return "\n".join([*lines, *self._notes])
+
+    def _causes(self) -> list[str]:
+        origin = self._origin or Origin("", None)
+        if self.from_input is None:
+            lines = ["It may have come in with the input, not all of which could be read."]
+        elif self.from_input:
+            lines = [f"It came in with the input{f': {origin.element}' * bool(origin.element)}."]
+        else:
+            lines = ["It did not come in with the input: this step made it."]
+            lines += [f"The input has one too, in {origin.element}."] * bool(origin.element)
+        if origin.source:
+            rerun = "In a second run, shuffled or drawn anew, it" if origin.may_differ else "It"
+            verb = "read" if self.from_input else f"made by {origin.operation}"
+            lines.append(f"{rerun} was first {verb} at {origin.source.quote()}")
+        return lines
+
+
+def describe_flaw(flaw: Flaw, replayer: Replayer, others: Sequence[Run] = ()) -> Finding:
+    """`others` are the calls among which it is the first."""
+    run, step, series = flaw.run, flaw.step, flaw.field.series
+    values, position = run._values[step.id], flaw.position
+    origin = values.origins.get(AT_SERVER if position is None else position)
+    from_input: bool | None = step.kind in ("argument", "place")
+    if origin:
+        from_input = origin.from_dataset
+    elif not from_input and _has_unread_values(values.input):
+        from_input = None
+    assert series.summary.flaws is not None
+    kind = FLAW_NAMES[int(series.summary.flaws[series.index(position)])]
+    return Finding(
+        kind=kind,
+        computation=name_of(run),
+        round=run.round,
+        step=step.name,
+        client=None if position is None else run.clients[position],
+        clients=tuple(run.clients[at] for at in flaw.positions),
+        field=flaw.field.path,
+        source=(origin and origin.source) or step.source,
+        called_at=step.source,
+        operation=origin.operation if origin and origin.source and not from_input else None,
+        from_input=from_input,
+        _origin=origin,
+        _flaw=flaw,
+        _replayer=replayer,
+        _notes=tuple(_notes(run, kind, others)),
+    )
+
+
+def _notes(run: Run, kind: str, others: Sequence[Run]) -> list[str]:
+    notes = []
+    if kind == "Inf" and (nan := nonfinite.first_flaw(others, only_nan=True)):
+        notes.append(
+            f"The first NaN is in round {nan.run.round}: see first_nonfinite(only_nan=True)."
+        )
+    latest = next((other for other in reversed(others) if other.name == run.name), run)
+    if latest.computation != run.computation:
+        notes.append(
+            f"{run.name} has been defined again since. Ask this finding's .trace about this call, "
+            f"or first_nonfinite(computation={run.name}) about the new definition."
+        )
+    return notes
+
+
+def _has_unread_values(value: Captured | None) -> bool:
+    return any(
+        isinstance(field.type, SequenceType)
+        or getattr(field.series.row(0), "kind", "") in ("uri", "withheld")
+        for field in (value.fields() if value else ())
+    )
