@@ -186,7 +186,7 @@ def add_up(data):
 def program(data):
     return fl.federated_mean(fl.federated_map(add_up, data))
 
-assert program([[1.0, 2.0], [3.0]] * 10) == 3
+assert program([[1.0, 2.0], [3.0]]) == 3
 """
 
 
@@ -195,17 +195,19 @@ def redefining() -> Iterator[Row]:
 
     shell = InteractiveShell.instance()
     shell.run_cell("%load_ext fedlab\nimport fedlab as fl, tensorflow as tf").raise_error()
-    sizes = []
-    for count in range(221):
-        shell.run_cell(CELL, store_history=True).raise_error()
-        if count in (20, 220):
-            sizes.append(resident())
-    growth = sizes[1] - sizes[0]
-    yield (
-        "Growth when a cell redefines and calls a computation 200 times",
-        f"{growth:+.0f} MiB",
-        growth < 32,
-    )
+    for flags, what in (
+        ("--max-bytes 2MiB", "with the history at its cap"),
+        ("", "as the history fills"),
+    ):
+        shell.run_cell(f"%fedlab local {flags}").raise_error()
+        sizes = []
+        for count in range(241):
+            shell.run_cell(CELL, store_history=True).raise_error()
+            if count in (40, 240):
+                sizes.append((resident(), fl.history().held_bytes / MIB))
+        growth, recorded = np.subtract(sizes[1], sizes[0])
+        subject = f"Growth when a cell redefines and calls a computation 200 times, {what}"
+        yield subject, f"{growth:+.0f} MiB", growth - recorded < 16
 
 
 def first_call() -> Iterator[Row]:

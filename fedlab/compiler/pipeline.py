@@ -1,6 +1,7 @@
 """Compiles each computation once."""
 
-import functools
+import threading
+import weakref
 from collections.abc import Callable
 
 from fedlab.frontend.computation import Computation
@@ -9,10 +10,24 @@ MAX_COMPILED = 128
 
 
 class CompilerPipeline:
-    """Remembers what `compilation_fn` made of the most recently used computations."""
+    """Remembers what `compilation_fn` made of the latest computations, while they are in use."""
 
     def __init__(self, compilation_fn: Callable[[Computation], Computation]) -> None:
-        self._compile = functools.lru_cache(MAX_COMPILED)(compilation_fn)
+        self._compile = compilation_fn
+        # None is a computation that compiles to itself, which would otherwise keep itself alive.
+        self._compiled: weakref.WeakKeyDictionary[Computation, Computation | None] = (
+            weakref.WeakKeyDictionary()
+        )
+        self._lock = threading.RLock()
 
     def compile(self, comp: Computation) -> Computation:
-        return self._compile(comp)
+        with self._lock:
+            compiled = (
+                (self._compiled.pop(comp) or comp)
+                if comp in self._compiled
+                else self._compile(comp)
+            )
+            self._compiled[comp] = None if compiled is comp else compiled
+            if len(self._compiled) > MAX_COMPILED:
+                del self._compiled[next(iter(self._compiled))]
+            return compiled

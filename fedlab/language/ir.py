@@ -322,6 +322,11 @@ class TensorFlowGraph:
     python: Callable[[Sequence[Any]], list[Any]] | None = None
 
     @functools.cached_property
+    def released(self) -> TensorFlowGraph:
+        """A copy that does not keep TensorFlow's traced function alive, unless it needs that."""
+        return dataclasses.replace(self, owner=self.owner if self.python_callbacks else None)
+
+    @functools.cached_property
     def digest(self) -> str:
         bindings = repr((self.inputs, self.outputs, self.effects)).encode()
         return hashlib.sha256(self.graph_def + bindings).hexdigest()

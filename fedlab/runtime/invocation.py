@@ -3,7 +3,6 @@
 import concurrent.futures
 import contextlib
 import dataclasses
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -162,7 +161,6 @@ class Invocation:
         return [dataclasses.replace(item, value=value) for item, value in pairs], left
 
 
-@functools.lru_cache(1)  # A loop asks about one computation, again and again.
 def _uses_clients(comp: Computation) -> bool:
     nodes = ir.walk(comp.to_building_block())
     return any(CLIENTS in types.placements_in(node.type_signature) for node in nodes)

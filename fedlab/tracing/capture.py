@@ -18,9 +18,7 @@ from fedlab.tracing.sites import current_site
 
 T = TypeVar("T")
 
-_FUNCTION_BYTES = 256 * 1024  # Of a traced function's objects, apart from its graph.
-_BYTES_PER_GRAPH_BYTE = 20
-_MOST_GRAPH_OVERHEAD = 8 * 2**20
+_FUNCTION_BYTES = 64 * 1024  # Of its code and its lines, apart from its graph.
 
 
 async def watched(
@@ -80,8 +78,8 @@ class _Watch:
         if isinstance(self._node, ir.Node) and step.kind != "select":
             given = given and _as_parameter(given, self._node)
             if step.operator != "sequence_map":
-                self._values.function, self._values.had_function = self._node, True
-                self._values.function_keeps = _keeps(self._node)
+                self._values.function, self._values.function_keeps = _kept(self._node)
+                self._values.had_function = True
         self._values.input = given and _operand(step, given)
 
     async def _note_output(self, result: Any) -> None:
@@ -178,13 +176,21 @@ def _operand(step: Step, given: Captured) -> Captured:
     return Captured(named, tuple(series for part in parts.values() for series in part.series))
 
 
-def _keeps(function: ir.Node) -> dict[int, int]:
-    keeps = {}
-    for node in ir.walk(function):
-        if isinstance(node, ir.CompiledComputation):
-            size = len(node.graph.graph_def)
-            overhead = min(_BYTES_PER_GRAPH_BYTE * size, _MOST_GRAPH_OVERHEAD)
-            keeps[id(node.graph)] = _FUNCTION_BYTES + 3 * size + overhead
-        elif isinstance(node, ir.Literal):
-            keeps[id(node)] = node.value.nbytes
-    return keeps
+def _kept(function: ir.Node) -> tuple[ir.Node, dict[int, int]]:
+    """What a trace holds of a function, and the bytes of that, by the id of what holds them."""
+    if "_kept" not in vars(function):
+        keeps = {}
+
+        def release(node: ir.Node) -> ir.Node:
+            if isinstance(node, ir.Literal):
+                keeps[id(node)] = node.value.nbytes
+            if not isinstance(node, ir.CompiledComputation):
+                return node
+            graph = node.graph.released
+            keeps[id(graph)] = _FUNCTION_BYTES + len(graph.graph_def) * (20 if graph.owner else 1)
+            return ir.CompiledComputation(
+                graph, node.type_signature, name=node.name, location=node.location
+            )
+
+        vars(function)["_kept"] = ir.transform_upwards(function, release), keeps
+    return vars(function)["_kept"]

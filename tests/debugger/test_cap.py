@@ -206,3 +206,14 @@ def test_nothing_but_its_holder_keeps_a_trace_alive(make):
         training([4.0] * 20)
         gc.collect()
         assert log() is None
+
+
+def test_a_computation_that_is_replaced_is_freed_though_its_step_can_be_replayed():
+    with fl.contexts.local(), fl.trace() as trace:
+        double = fl.tf_computation(lambda x: 2 * x, tf.float32)
+        traced = weakref.ref(double.to_building_block().graph.owner)
+        fl.federated_computation(lambda v, f=double: fl.federated_map(f, v), FLOATS)([1.0])
+        del double
+        training([1.0])
+        gc.collect()
+        assert (traced(), trace.replay("lambda_1", client=0)) == (None, 2)

@@ -34,7 +34,7 @@ def test_a_cohort_is_one_tensorflow_call(monkeypatch):
     runs, run = [], loader.run
     monkeypatch.setattr(loader, "run", lambda *args: runs.append(args) or run(*args))
     leaf_calls(100, clients_per_thread=100)
-    assert len(runs) == 3  # The map, the fold, and the division.
+    assert len(runs) == 2  # The map and the division. NumPy does the fold.
 
 
 def test_clients_per_thread_sets_the_cohorts_and_debug_never_batches():
