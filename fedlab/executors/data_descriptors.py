@@ -1,13 +1,15 @@
 """Arguments that describe the clients' data, so that it is loaded where the clients run."""
 
-from collections.abc import Mapping, Sequence
+import numbers
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from fedlab.executors.base import Executor, ExecutorValue
 from fedlab.frontend import conversion
 from fedlab.frontend.computation import Computation
 from fedlab.frontend.ingestable import CardinalityCarrying, Ingestable
-from fedlab.language import ir, types
+from fedlab.frontend.parameters import Argument
+from fedlab.language import ir, structure, types
 from fedlab.language.placements import CLIENTS, Placement
 from fedlab.language.types import FederatedType, Type
 
@@ -54,10 +56,19 @@ class CardinalityFreeDataDescriptor(Ingestable):
 
 
 class DataDescriptor(CardinalityFreeDataDescriptor, CardinalityCarrying):
-    """A descriptor that says how many clients there are. A value at `CLIENTS` needs the count."""
+    """A descriptor that says how many clients there are. A value at `CLIENTS` needs the count.
+
+    `workers` ties each client to the worker at that index, or with None leaves it free to move.
+    """
 
     def __init__(
-        self, comp: Computation | None, arg: Any, arg_type: Any, cardinality: int | None = None
+        self,
+        comp: Computation | None,
+        arg: Any,
+        arg_type: Any,
+        cardinality: int | None = None,
+        *,
+        workers: Sequence[int | None] | None = None,
     ) -> None:
         super().__init__(comp, arg, arg_type)
         if isinstance(cardinality, Mapping):
@@ -65,6 +76,7 @@ class DataDescriptor(CardinalityFreeDataDescriptor, CardinalityCarrying):
         if cardinality is None and CLIENTS in types.placements_in(self._type):
             raise ValueError(f"A descriptor of {self._type} needs its cardinality.")
         self._count = cardinality
+        self._workers = None if workers is None else _checked(workers, cardinality)
 
     @property
     def cardinality(self) -> dict[Placement, int]:
@@ -72,11 +84,44 @@ class DataDescriptor(CardinalityFreeDataDescriptor, CardinalityCarrying):
         return {CLIENTS: self._count} if at_clients and self._count is not None else {}
 
 
-def CreateDataDescriptor(arg_uris: Sequence[str], arg_type: Any) -> DataDescriptor:
-    """One client for each URI, whose data has the type `arg_type`."""
+def CreateDataDescriptor(
+    arg_uris: Sequence[str], arg_type: Any, *, workers: Sequence[int | None] | None = None
+) -> DataDescriptor:
+    """One client for each URI, whose data has the type `arg_type`. See `DataDescriptor`."""
     if isinstance(arg_uris, str):
         raise TypeError(f"Expected a list with a URI for each client, not the string {arg_uris!r}.")
     given = types.to_type(arg_type)
     member = given.member if isinstance(given, FederatedType) else given
     blocks = [ir.Data(uri, member) for uri in arg_uris]
-    return DataDescriptor(None, blocks, types.type_at_clients(member), len(blocks))
+    return DataDescriptor(None, blocks, types.type_at_clients(member), len(blocks), workers=workers)
+
+
+def _checked(workers: Any, count: int | None) -> tuple[int | None, ...]:
+    if isinstance(workers, str | Mapping) or not isinstance(workers, Iterable):
+        raise TypeError(
+            f"workers is a list with a worker's index for each client, not {workers!r}."
+        )
+    indices = list(workers)
+    if len(indices) != count:
+        raise ValueError(f"workers needs an entry for each of {count} clients, not {len(indices)}.")
+    for index in indices:
+        if index is not None and (not isinstance(index, numbers.Integral) or int(index) < 0):
+            raise ValueError(f"A worker's index is a whole number from 0, or None, not {index!r}.")
+    return tuple(None if index is None else int(index) for index in indices)
+
+
+def names_data(program: Computation, arguments: Sequence[Argument]) -> bool:
+    """Whether a call has a URI in it, for a backend to load."""
+    return any(map(_names_data, [program, *(argument.value for argument in arguments)]))
+
+
+def _names_data(value: Any) -> bool:
+    if isinstance(value, CardinalityFreeDataDescriptor):
+        return _names_data(value._comp) or _names_data(value._arg)
+    if isinstance(value, Computation):
+        return _names_data(value.to_building_block())
+    if isinstance(value, ir.Node):
+        return any(isinstance(node, ir.Data) for node in ir.walk(value))
+    if isinstance(value, list | structure.Struct):
+        return any(map(_names_data, value))
+    return isinstance(value, Ingestable)  # Only it knows what it puts into the executor.

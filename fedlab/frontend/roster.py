@@ -24,6 +24,19 @@ class Roster:
     origin: str
     invited: Sequence[Hashable] | None = None
     """The labels before any client dropped out."""
+    ties: Mapping[Hashable, int] | None = None
+    """The worker of each client that must run on a certain one, if an argument says."""
+
+
+@dataclasses.dataclass(frozen=True)
+class _Counted:
+    """The clients of a descriptor."""
+
+    count: int
+    workers: Sequence[int | None] | None
+
+    def __len__(self) -> int:
+        return self.count
 
 
 def infer_roster(arguments: Sequence[Argument]) -> Roster | None:
@@ -42,16 +55,29 @@ def infer_roster(arguments: Sequence[Argument]) -> Roster | None:
             )
     labelled = [(name, tuple(clients)) for name, clients in found if isinstance(clients, Mapping)]
     if not labelled:
-        return Roster(range(len(first)), first_name)
+        return Roster(range(len(first)), first_name, ties=_ties(found, range(len(first))))
     _check_labels(labelled, [name for name, clients in found if not isinstance(clients, Mapping)])
     name, labels = labelled[0]
-    return Roster(labels, name)
+    return Roster(labels, name, ties=_ties(found, labels))
+
+
+def _ties(found: list[tuple[str, Any]], labels: Sequence[Hashable]) -> dict[Hashable, int] | None:
+    tying = [(name, c.workers) for name, c in found if isinstance(c, _Counted) and c.workers]
+    ties: dict[Hashable, int] = {}
+    for name, workers in tying:
+        for label, worker in zip(labels, workers, strict=True):
+            if worker is not None and ties.setdefault(label, worker) != worker:
+                raise CardinalityError(
+                    f"The {name} ties {name_clients([label])} to worker {worker}, but an earlier "
+                    f"one ties it to worker {ties[label]}. A client runs on one worker."
+                )
+    return ties if tying else None
 
 
 def _client_values(value: Any, type_spec: Type, path: str) -> Iterator[tuple[str, Any]]:
     if isinstance(value, Ingestable):
         if isinstance(value, CardinalityCarrying) and CLIENTS in value.cardinality:
-            yield path, range(value.cardinality[CLIENTS])
+            yield path, _Counted(value.cardinality[CLIENTS], getattr(value, "_workers", None))
     elif isinstance(type_spec, FederatedType):
         if type_spec.placement is CLIENTS and not type_spec.all_equal:
             with conversion.explained(f"The {path}"):

@@ -3,12 +3,15 @@
 import concurrent.futures
 import contextlib
 import contextvars
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any
 
 import tenacity
 
 from fedlab.compiler.pipeline import CompilerPipeline
+from fedlab.executors.base import Executor
+from fedlab.executors.data_descriptors import names_data
 from fedlab.executors.factory import ExecutorFactory
 from fedlab.executors.loop_thread import LoopThread
 from fedlab.frontend.computation import Computation
@@ -17,8 +20,11 @@ from fedlab.frontend.roster import Roster
 from fedlab.language import errands, source
 from fedlab.language.errors import RetryableError, WorkerError
 from fedlab.language.placements import CLIENTS
+from fedlab.remote.pipeline import settled
 from fedlab.runtime import call
+from fedlab.runtime.attendance import patience_for
 from fedlab.runtime.invocation import CardinalityInferenceFn, Invocation
+from fedlab.runtime.remote_factory import RemoteExecutorFactory
 from fedlab.tracing import scopes
 from fedlab.tracing.sites import Site, working_at
 
@@ -78,28 +84,59 @@ class Engine:
         self._running.add(invocation)
         _engines_waiting.set((*_engines_waiting.get(), self))
         try:
-            try:
-                return await self._attempt(invocation, *job)
-            except RetryableError as error:
-                invocation.warn(f"{error} Trying the call again, for up to {self.timeout:g} s.")
-            return await self._retry(invocation, *job)
+            return await self._persist(invocation, *job)
         finally:
             self._running.remove(invocation)
             invocation.unwound.set_result(None)
 
-    async def _retry(self, *job: Any) -> Any:
+    async def _persist(self, invocation: Invocation, *job: Any) -> Any:
+        """Tries again after each loss, until `timeout` has passed since the first."""
+        announced = ""
+
+        def announce(error: BaseException | None) -> None:
+            nonlocal announced
+            message = f"{error} Trying the call again, for up to {self.timeout:g} s."
+            if message != announced:
+                announced = message
+                errands.post(lambda: invocation.warn(message))
+
+        began = time.monotonic()
+        try:
+            return await self._attempt(invocation, *job)
+        except RetryableError as error:
+            announce(error)
+        # A frozen worker was lost some time before that was noticed.
+        deadline = max(began, time.monotonic() - patience_for(self.timeout)) + self.timeout
+        doubling = tenacity.wait_exponential(multiplier=0.1, max=_LONGEST_WAIT)
         retrying = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception_type(RetryableError),
-            wait=tenacity.wait_exponential(multiplier=0.1, max=_LONGEST_WAIT),
-            stop=tenacity.stop_before_delay(self.timeout),
+            wait=lambda state: max(0.0, min(doubling(state), deadline - time.monotonic())),
+            stop=lambda _: time.monotonic() >= deadline,
+            before_sleep=lambda state: announce(
+                state.outcome.exception() if state.outcome else None
+            ),
             reraise=True,
         )
         try:
-            return await retrying(self._attempt, *job)
+            return await retrying(self._attempt, invocation, *job)
         except RetryableError as error:
-            raise WorkerError(
-                f"{error} Gave up within the timeout of {self.timeout:g} s."
-            ) from None
+            raise WorkerError(f"{error} Gave up after the timeout of {self.timeout:g} s.") from None
+
+    @contextlib.asynccontextmanager
+    async def _stack(
+        self, roster: Roster | None, reads_data: Callable[[], bool] = lambda: False
+    ) -> AsyncIterator[Executor]:
+        if isinstance(self.factory, RemoteExecutorFactory):
+            async with self.factory._lease_for_call(roster, reads_data) as executor:
+                yield executor
+            return
+        if roster and roster.ties:
+            raise ValueError(
+                "The descriptor ties clients to workers, but this context has none. Leave out "
+                "`workers`, or use a context such as fl.contexts.localhost(data_backend=...)."
+            )
+        with self.factory._lease({CLIENTS: len(roster.labels)} if roster else {}) as executor:
+            yield executor
 
     async def _attempt(
         self,
@@ -109,20 +146,22 @@ class Engine:
         roster: Roster | None,
     ) -> Any:
         if invocation.faults and roster is None:  # Only a stack knows the default count.
-            with self.factory._lease({}) as executor:
+            async with self._stack(None) as executor:
                 roster = invocation.settle_roster(None, executor.num_clients or 0, program)
         if roster:
             arguments, roster = invocation.without_dropouts(arguments, roster)
         cardinalities = {CLIENTS: len(roster.labels)} if roster else {}
-        with scopes.span("invoke"), self.factory._lease(cardinalities) as executor:
-            roster = invocation.settle_roster(roster, executor.num_clients or 0, program)
-            everyone = range(len(roster.labels))
-            try:
-                with working_at(Site(None, everyone, labels=roster.labels)):
-                    value = await call.evaluate(executor, program, arguments, invocation.at)
-            except BaseException:
-                self.factory.clean_up_executor(cardinalities)
-                raise
+        with scopes.span("invoke"):
+            async with self._stack(roster, lambda: names_data(program, arguments)) as executor:
+                roster = invocation.settle_roster(roster, executor.num_clients or 0, program)
+                everyone = range(len(roster.labels))
+                try:
+                    with working_at(Site(None, everyone, labels=roster.labels)):
+                        async with settled():
+                            value = await call.evaluate(executor, program, arguments, invocation.at)
+                except BaseException:
+                    self.factory.clean_up_executor(cardinalities)
+                    raise
         return call.to_python(value, invocation.comp.type_signature.result, roster)
 
     def cancel(self, invocation: Invocation, future: concurrent.futures.Future[Any]) -> None:

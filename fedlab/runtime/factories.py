@@ -3,7 +3,7 @@
 import collections
 import contextlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Self
 
 from fedlab.executors.base import Executor
@@ -18,7 +18,7 @@ class ResourceManagingExecutorFactory(ExecutorFactory):
 
     def __init__(self, executor_stack_fn: Callable[[Cardinalities], Executor]) -> None:
         self._make = executor_stack_fn
-        self._stacks: collections.OrderedDict[int | None, Executor] = collections.OrderedDict()
+        self._stacks: collections.OrderedDict[Hashable, Executor] = collections.OrderedDict()
         self._leases: collections.Counter[int] = collections.Counter()
         self._lock = threading.RLock()
         self._resources = contextlib.ExitStack()  # What the stacks share, such as threads.
@@ -36,11 +36,15 @@ class ResourceManagingExecutorFactory(ExecutorFactory):
             check_count("The number of clients", key, 0)
         with self._lock:
             if key not in self._stacks:
-                self._stacks[key] = self._make(cardinalities)
-                if len(self._stacks) > MAX_CACHED_STACKS:
-                    self._close_if_unused(self._stacks.popitem(last=False)[1])
+                self._keep(key, self._make(cardinalities))
             self._stacks.move_to_end(key)
             return self._stacks[key]
+
+    def _keep(self, key: Hashable, stack: Executor) -> None:
+        with self._lock:
+            self._stacks.setdefault(key, stack)
+            if len(self._stacks) > MAX_CACHED_STACKS:
+                self._close_if_unused(self._stacks.popitem(last=False)[1])
 
     def clean_up_executor(self, cardinalities: Cardinalities) -> None:
         with self._lock:
@@ -59,11 +63,18 @@ class ResourceManagingExecutorFactory(ExecutorFactory):
 
     @contextlib.contextmanager
     def _lease(self, cardinalities: Cardinalities) -> Iterator[Executor]:
+        with contextlib.ExitStack() as lease:
+            with self._lock:
+                stack = self.create_executor(cardinalities)
+                lease.enter_context(self._held(stack))
+            yield stack
+
+    @contextlib.contextmanager
+    def _held(self, stack: Executor) -> Iterator[None]:
         with self._lock:
-            stack = self.create_executor(cardinalities)
             self._leases[id(stack)] += 1
         try:
-            yield stack
+            yield
         finally:
             with self._lock:
                 self._leases -= collections.Counter([id(stack)])
@@ -71,7 +82,10 @@ class ResourceManagingExecutorFactory(ExecutorFactory):
 
     def _close_if_unused(self, stack: Executor) -> None:
         if not self._leases[id(stack)] and all(stack is not kept for kept in self._stacks.values()):
-            stack.close()
+            self._close(stack)
+
+    def _close(self, stack: Executor) -> None:
+        stack.close()
 
 
 class ReconstructOnChangeExecutorFactory(ResourceManagingExecutorFactory):

@@ -2,26 +2,25 @@
 
 import concurrent.futures
 import contextlib
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import grpc
 
 from fedlab.executors.base import Executor
 from fedlab.executors.factory import Cardinalities, ExecutorFactory
 from fedlab.executors.forwarding import ForwardingExecutor
-from fedlab.language.errors import CardinalityError, RetryableError
+from fedlab.language.errors import CardinalityError
 from fedlab.language.placements import CLIENTS
 from fedlab.remote.executor import RemoteExecutor
 from fedlab.remote.stubs import RemoteExecutorGrpcStub, RemoteExecutorStub
 from fedlab.runtime import layout
 from fedlab.runtime.composing import ComposingExecutorFactory
 from fedlab.runtime.factories import (
-    ReconstructOnChangeExecutorFactory,
     ResourceManagingExecutorFactory,
-    check_count,
 )
 from fedlab.runtime.leaves import UnplacedExecutorFactory
+from fedlab.runtime.remote_factory import RemoteExecutorFactory
+from fedlab.runtime.seating import Topology
 
 
 def remote_executor_factory(
@@ -33,17 +32,17 @@ def remote_executor_factory(
     default_num_clients: int = 0,
 ) -> ExecutorFactory:
     """`remote_executor_factory_from_stubs`, for a gRPC channel to each worker."""
-    if not isinstance(rpc_mode, str) or rpc_mode.upper() != "REQUEST_REPLY":
-        raise ValueError(
-            f"rpc_mode must be 'REQUEST_REPLY', the only one there is, not {rpc_mode!r}."
-        )
-    return remote_executor_factory_from_stubs(
-        [RemoteExecutorGrpcStub(channel, name=f"worker {i}") for i, channel in enumerate(channels)],
-        thread_pool_executor=thread_pool_executor,
-        dispose_batch_size=dispose_batch_size,
-        max_fanout=max_fanout,
-        default_num_clients=default_num_clients,
+    stubs = [
+        RemoteExecutorGrpcStub(channel, name=f"worker {index}", rpc_mode=rpc_mode)
+        for index, channel in enumerate(channels)
+    ]
+    options = layout.Layout(default_num_clients, max_fanout)
+    factory = RemoteExecutorFactory(
+        Topology(stubs), options, thread_pool_executor, dispose_batch_size
     )
+    for stub in stubs:
+        factory._resources.callback(stub.close)
+    return factory
 
 
 def remote_executor_factory_from_stubs(
@@ -57,34 +56,10 @@ def remote_executor_factory_from_stubs(
 
     A worker that would get no client is left out.
     """
-    if not stubs:
-        raise ValueError("A remote context needs at least one worker, but got none.")
-    check_count("dispose_batch_size", dispose_batch_size, 1)
     options = layout.Layout(default_num_clients, max_fanout)
-    pool = thread_pool_executor or concurrent.futures.ThreadPoolExecutor(
-        max(4, 2 * len(stubs)), thread_name_prefix="fedlab-requests"
+    return RemoteExecutorFactory(
+        Topology(list(stubs)), options, thread_pool_executor, dispose_batch_size
     )
-    ready = list(stubs)
-
-    def find_ready(_: Cardinalities) -> tuple[int, ...]:
-        found = [stub for stub in stubs if stub.is_ready]
-        if found and (lost := [stub for stub in ready if stub not in found]):
-            message = f"Cannot reach {_names(lost)}; the clients go to {_names(found)}."
-            # This runs on the runtime's thread, which has no line of the user's to cite.
-            warnings.warn_explicit(message, UserWarning, "fedlab", 0)
-        ready[:] = found
-        return tuple(map(id, found))
-
-    def workers(cardinalities: Cardinalities) -> list[Executor]:
-        if not ready:
-            raise RetryableError(f"No worker can be reached: tried {_names(stubs)}.")
-        executors = [RemoteExecutor(stub, pool, dispose_batch_size) for stub in ready]
-        return _spread(cardinalities.get(CLIENTS, default_num_clients), executors)
-
-    factory = ReconstructOnChangeExecutorFactory(_composing(workers, options), find_ready)
-    if thread_pool_executor is None:
-        factory._resources.callback(pool.shutdown, cancel_futures=True)
-    return factory
 
 
 def worker_pool_executor_factory(
@@ -110,9 +85,12 @@ def worker_pool_executor_factory(
             )
         return [*fixed, *_spread(left_over, free)]
 
-    factory = ResourceManagingExecutorFactory._over(
-        _composing(workers, layout.Layout(0, max_fanout))
+    composing = ComposingExecutorFactory(
+        max_fanout=layout.Layout(0, max_fanout).fanout,
+        unplaced_ex_factory=UnplacedExecutorFactory(),
+        flat_stack_fn=workers,
     )
+    factory = ResourceManagingExecutorFactory._over(composing)
     for executor in executors:
         factory._resources.callback(executor.close)
     return factory
@@ -125,16 +103,6 @@ class PoolMember(ForwardingExecutor):
         pass
 
 
-def _composing(
-    workers: Callable[[Cardinalities], Sequence[Executor]], options: layout.Layout
-) -> ExecutorFactory:
-    return ComposingExecutorFactory(
-        max_fanout=options.fanout,
-        unplaced_ex_factory=UnplacedExecutorFactory(),
-        flat_stack_fn=workers,
-    )
-
-
 def _spread(clients: int, workers: Sequence[RemoteExecutor]) -> list[Executor]:
     """The workers that got clients."""
     used = workers[:clients]
@@ -144,7 +112,3 @@ def _spread(clients: int, workers: Sequence[RemoteExecutor]) -> list[Executor]:
             on_error.callback(worker.close)
         on_error.pop_all()
     return list(used)
-
-
-def _names(stubs: Sequence[RemoteExecutorStub]) -> str:
-    return ", ".join(stub.name for stub in stubs)

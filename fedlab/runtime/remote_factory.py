@@ -1,0 +1,178 @@
+"""The factory that seats each call's clients on the workers that are ready."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import contextvars
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+
+from fedlab.executors.base import Executor
+from fedlab.executors.factory import Cardinalities
+from fedlab.frontend.roster import Roster
+from fedlab.language import errands, source
+from fedlab.language.errors import RetryableError
+from fedlab.language.placements import CLIENTS
+from fedlab.remote.executor import RemoteExecutor
+from fedlab.remote.stubs import RemoteExecutorStub
+from fedlab.runtime.attendance import Attendance, in_background
+from fedlab.runtime.composing import ComposingExecutorFactory
+from fedlab.runtime.factories import ResourceManagingExecutorFactory, check_count
+from fedlab.runtime.layout import Layout
+from fedlab.runtime.leaves import UnplacedExecutorFactory
+from fedlab.runtime.seating import Shares, Topology, names
+
+_CLOSING_SECONDS = 2.0
+
+
+class RemoteExecutorFactory(ResourceManagingExecutorFactory):
+    """Keeps a stack for each of the latest few seatings, until the ready workers change.
+
+    It never waits for a worker while it holds its lock, which the runtime's loop takes too.
+    """
+
+    def __init__(
+        self,
+        topology: Topology,
+        options: Layout,
+        pool: concurrent.futures.Executor | None = None,
+        dispose_batch_size: int = 20,
+    ) -> None:
+        super().__init__(self.create_executor)
+        if not topology.workers:
+            raise ValueError("A remote context needs at least one worker, but got none.")
+        check_count("dispose_batch_size", dispose_batch_size, 1)
+        self._topology, self._options, self._batch = topology, options, dispose_batch_size
+        self._attendance = Attendance(topology.everyone)
+        self._ready = self._announced = frozenset(topology.everyone)
+        self._has_lost_one = False
+        self._closing: set[concurrent.futures.Future[None]] = set()
+        self._leaves = self._resources.enter_context(contextlib.closing(UnplacedExecutorFactory()))
+        self._pool = pool or concurrent.futures.ThreadPoolExecutor(
+            max(4, 2 * len(topology.workers)), thread_name_prefix="fedlab-requests"
+        )
+        if pool is None:
+            self._resources.callback(self._pool.shutdown, cancel_futures=True)
+
+    def create_executor(self, cardinalities: Cardinalities) -> Executor:
+        with self._kept(self._seat(cardinalities)) as stack:
+            return stack
+
+    def clean_up_executor(self, cardinalities: Cardinalities) -> None:
+        """Forgets every stack: a worker that lost the values of one has lost those of all."""
+        self._clean_up_all()
+
+    def close(self) -> None:
+        self._clean_up_all()
+        concurrent.futures.wait(list(self._closing), _CLOSING_SECONDS)
+        self._resources.close()
+
+    @contextlib.contextmanager
+    def _lease(self, cardinalities: Cardinalities) -> Iterator[Executor]:
+        """For an aggregator's service. Its driver asks anew after a loss, so nothing is kept."""
+        stack = self._build(self._seat(cardinalities, hurried=True))
+        with self._held(stack):
+            yield stack
+
+    @contextlib.asynccontextmanager
+    async def _lease_for_call(
+        self, roster: Roster | None, reads_data: Callable[[], bool]
+    ) -> AsyncIterator[Executor]:
+        """Waits for the workers on another thread, so that the loop can cancel the call."""
+        lease = contextlib.ExitStack()
+
+        def acquire() -> Executor:
+            cardinalities = {CLIENTS: len(roster.labels)} if roster else {}
+            hurried, self._has_lost_one = self._has_lost_one, False
+            shares = self._seat(cardinalities, hurried, roster, reads_data)
+            return lease.enter_context(self._kept(shares))
+
+        pending = in_background(contextvars.copy_context().run, acquire)
+        try:
+            stack = await asyncio.wrap_future(pending)
+            try:
+                yield stack
+            except RetryableError:
+                self._has_lost_one = True
+                raise
+        finally:
+            pending.add_done_callback(lambda _: lease.close())
+
+    def _welcome(self, stub: RemoteExecutorStub) -> None:
+        """For a worker that was resumed or restarted on purpose: the next call waits for it."""
+        self._attendance.expect(stub)
+        self._clean_up_all()
+
+    def _seat(
+        self,
+        cardinalities: Cardinalities,
+        hurried: bool = False,
+        roster: Roster | None = None,
+        reads_data: Callable[[], bool] = lambda: False,
+    ) -> Shares:
+        clients = cardinalities.get(CLIENTS, self._options.default_num_clients)
+        check_count("The number of clients", clients, 0)
+        roster = roster or Roster(range(clients), "")
+        ties = roster.ties
+        if ties is None and not self._topology.same_data and reads_data():
+            ties = self._topology.usual_ties(roster)
+        ready = self._attendance.take(hurried)
+        with self._lock:
+            if ready != self._ready:
+                self._ready = ready
+                self._clean_up_all()
+        if ties:
+            shares = self._topology.tied(roster.labels, ties, ready)
+        else:
+            shares = self._topology.spread(clients, ready)
+        self._announce(ready)
+        return shares
+
+    def _announce(self, ready: frozenset[RemoteExecutorStub]) -> None:
+        with self._lock:
+            lost, self._announced = self._announced - ready, ready
+        if lost:
+            missing = names(stub for stub in self._topology.everyone if stub in lost)
+            left = names(stub for stub in self._topology.workers if stub in ready)
+            errands.post(lambda: source.warn(f"Cannot reach {missing}; the clients go to {left}."))
+
+    @contextlib.contextmanager
+    def _kept(self, shares: Shares) -> Iterator[Executor]:
+        with contextlib.ExitStack() as lease:
+            with self._lock:
+                if stack := self._stacks.get(shares):
+                    self._stacks.move_to_end(shares)
+                    lease.enter_context(self._held(stack))
+            if stack is None:
+                stack = self._build(shares)
+                lease.enter_context(self._held(stack))
+                self._keep(shares, stack)
+            yield stack
+
+    def _build(self, shares: Shares) -> Executor:
+        children = [RemoteExecutor(stub, self._pool, self._batch) for stub, _ in shares]
+        try:
+            for child, (_, size) in zip(children, shares, strict=True):
+                child.set_cardinalities({CLIENTS: size})
+        except BaseException:
+            self._close_all(children)
+            raise
+        composing = ComposingExecutorFactory(
+            max_fanout=self._options.fanout,
+            unplaced_ex_factory=self._leaves,
+            flat_stack_fn=lambda _: children,
+        )
+        return composing.create_executor({})
+
+    def _close(self, stack: Executor) -> None:
+        self._close_all([stack])
+
+    def _close_all(self, executors: Sequence[Executor]) -> None:
+        """Nobody waits for it, because a frozen worker is slow to be told."""
+        closing = in_background(_close_each, executors)
+        self._closing.add(closing)
+        closing.add_done_callback(self._closing.discard)
+
+
+def _close_each(executors: Sequence[Executor]) -> None:
+    for executor in executors:
+        executor.close()
