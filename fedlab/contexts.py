@@ -1,18 +1,35 @@
 """Where computations run. `with context:` installs one, and closes it at the end."""
 
+import importlib.util
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fedlab.compiler.native_form import transform_to_native_form
 from fedlab.executors.iree import IreeExecutor
 from fedlab.executors.xla import XlaExecutor
+from fedlab.remote.stubs import DEFAULT_MAX_VALUE_BYTES
 from fedlab.runtime import local_stacks, presets, sizing_stacks
 from fedlab.runtime.contexts import ExecutionContext
 from fedlab.runtime.engine import DEFAULT_TIMEOUT
 from fedlab.runtime.layout import Layout
 from fedlab.runtime.reference_context import ReferenceContext
-from fedlab.workers.localhost import LocalhostContext
+from fedlab.workers.connecting import TlsRoots
+from fedlab.workers.context import Backends, Transport, Worker, WorkerContext
+from fedlab.workers.localhost import LocalWorker, start_workers
+from fedlab.workers.remote import Target, Tokens, connect
 
-__all__ = ["iree", "local", "localhost", "reference", "sizing", "test", "thread_debug", "xla"]
+__all__ = [
+    "iree",
+    "local",
+    "localhost",
+    "ray",
+    "reference",
+    "remote",
+    "sizing",
+    "test",
+    "thread_debug",
+    "xla",
+]
 
 
 def local(
@@ -58,25 +75,102 @@ def thread_debug(
 def localhost(
     workers: int = 2,
     *,
+    aggregators: int = 0,
+    data_backend: Backends = None,
+    rpc_mode: str = "REQUEST_REPLY",
+    timeout: float = DEFAULT_TIMEOUT,
+    max_value_bytes: int = DEFAULT_MAX_VALUE_BYTES,
     default_num_clients: int = 0,
     max_fanout: int | None = None,
     clients_per_thread: int | None = None,
-    timeout: float = DEFAULT_TIMEOUT,
-) -> LocalhostContext:
+) -> WorkerContext[LocalWorker]:
     """Starts worker processes on 127.0.0.1, and spreads the clients evenly over them.
 
     The workers end when the context is closed, or when this process ends.
 
     Args:
-        workers: How many processes to start. Each imports TensorFlow, which takes up to 900 MB.
-        timeout: For how many seconds a call is tried again after workers were lost.
+        workers: How many processes to start. Each imports TensorFlow, which takes about 600 MB.
+        aggregators: How many more to start, each between this process and some of the workers.
+        data_backend: `"module:object"`, the `DataBackend` that the workers import to load URIs,
+            or a list with one for each worker.
+        rpc_mode: `"REQUEST_REPLY"`, a call for each operation, or `"STREAMING"`, one stream.
+        timeout: For how many seconds a call is tried again after workers were lost. A worker that
+            is silent for half of that, or for 10 s, counts as frozen.
+        max_value_bytes: The size of the largest value that may travel.
 
     The other options are those of `local`.
     """
     layout = Layout(default_num_clients, max_fanout, clients_per_thread)
-    options = {**vars(layout), "timeout": None if timeout == DEFAULT_TIMEOUT else timeout}
-    context = LocalhostContext(workers, layout, timeout)
-    return context._named("localhost", "in worker processes, over gRPC", workers=workers, **options)
+    transport = Transport(timeout, max_value_bytes, rpc_mode)
+    context = start_workers(workers, aggregators, data_backend, layout, transport)
+    options = {"workers": workers, "aggregators": aggregators, **vars(layout), **transport.chosen()}
+    return context._named("localhost", "in worker processes, over gRPC", **options)
+
+
+def remote(
+    addresses: Target | Sequence[Target],
+    *,
+    token: Tokens = None,
+    tls_roots: TlsRoots = None,
+    same_data: bool = False,
+    rpc_mode: str = "REQUEST_REPLY",
+    timeout: float = DEFAULT_TIMEOUT,
+    max_value_bytes: int = DEFAULT_MAX_VALUE_BYTES,
+    default_num_clients: int = 0,
+    max_fanout: int | None = None,
+) -> WorkerContext[Worker]:
+    """Spreads the clients over workers that are running already, as from `fedlab worker`.
+
+    Args:
+        addresses: Each worker's `"HOST:PORT"`, or a `grpc.Channel` to it, which stays yours.
+        token: One for all, or a list with one for each. By default it is in `FEDLAB_TOKEN`.
+        tls_roots: Turns TLS on: the PEM file, or bytes, of the authority that signed the workers'
+            certificates, or True for the public ones. Without it a token goes only to loopback.
+        same_data: Whether a URI means the same on every worker, so that its client may move.
+
+    The other options are those of `localhost`.
+    """
+    layout = Layout(default_num_clients, max_fanout)
+    transport = Transport(timeout, max_value_bytes, rpc_mode)
+    context = connect(addresses, token, tls_roots, layout, transport, same_data)
+    options = {"workers": len(context.workers), **vars(layout), **transport.chosen()}
+    return context._named("remote", "in workers, over gRPC", **options)
+
+
+def ray(
+    workers: int = 2,
+    *,
+    address: str | None = None,
+    actor_options: Mapping[str, Any] | None = None,
+    data_backend: Backends = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    max_value_bytes: int = DEFAULT_MAX_VALUE_BYTES,
+    default_num_clients: int = 0,
+    max_fanout: int | None = None,
+    clients_per_thread: int | None = None,
+) -> WorkerContext[Any]:
+    """Hosts the workers as Ray actors. Ray places them, and restarts one that dies.
+
+    Args:
+        address: That of a cluster, as `ray.init` takes it. Without one it uses the Ray that this
+            process is connected to, or else starts one on loopback for as long as it is open.
+        actor_options: Ray's options for each actor, such as `{"num_cpus": 4}`.
+
+    The other options are those of `localhost`.
+    """
+    if importlib.util.find_spec("ray") is None:
+        raise ImportError(
+            "The Ray context needs ray, which is not installed. Run `pip install ray`, or "
+            '`pip install ".[ray]"` in a clone of fedlab.',
+            name="ray",
+        )
+    from fedlab.workers.ray.context import start_actors
+
+    layout = Layout(default_num_clients, max_fanout, clients_per_thread)
+    transport = Transport(timeout, max_value_bytes)
+    context = start_actors(workers, address, data_backend, actor_options or {}, layout, transport)
+    options = {"workers": workers, "address": address, **vars(layout), **transport.chosen()}
+    return context._named("ray", "in Ray actors", **options)
 
 
 def sizing(

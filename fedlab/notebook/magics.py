@@ -20,11 +20,13 @@ from fedlab.notebook.cells import run_cell
 from fedlab.records.log import RunLog
 from fedlab.runtime.contexts import ClosableContext
 from fedlab.tracing import sessions
+from fedlab.workers.addresses import find_token
 
 _CONTEXTS: dict[str, tuple[Callable[..., ClosableContext], str]] = {
     "local": (contexts.local, "threads of this kernel"),
     "debug": (contexts.thread_debug, "one thread, client after client"),
-    "remote": (contexts.localhost, "worker processes on this machine"),
+    "remote": (contexts.localhost, "worker processes on this machine, or those at --address"),
+    "ray": (contexts.ray, "workers that Ray hosts"),
     "sizing": (contexts.sizing, "local, counting the tensors that clients get and give"),
     "test": (contexts.test, "local, simulating the secure operators"),
     "reference": (contexts.reference, "a direct interpreter, with no executors"),
@@ -48,6 +50,24 @@ def _byte_count(text: str) -> int:
     return int(float(found[1]) * (1024 if found[3] else 1000) ** power)
 
 
+_COUNT: dict[str, Any] = {"type": int}
+_SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}
+_OPTIONS_WITH_VALUES: tuple[tuple[str, str, dict[str, Any], str], ...] = (
+    ("default-num-clients", "N", _COUNT, "how many clients there are when no argument says"),
+    ("max-fanout", "N", _COUNT, "the most clients or groups that one aggregator takes"),
+    ("clients-per-thread", "N", _COUNT, "how many clients share a leaf executor"),
+    ("workers", "N", _COUNT, "remote, ray: how many to start (2)"),
+    ("aggregators", "N", _COUNT, "remote: how many processes to put above the workers"),
+    ("timeout", "N", {"type": float}, "remote, ray: seconds to try again after a loss (60)"),
+    ("rpc-mode", "MODE", {"type": str.upper}, "remote: REQUEST_REPLY or STREAMING"),
+    ("max-value-bytes", "SIZE", {"type": _byte_count}, "remote, ray: the largest value to send"),
+    ("data-backend", "MODULE:OBJECT", _SEVERAL, "remote, ray: one for all workers, or one each"),
+    ("address", "HOST:PORT", _SEVERAL, "remote: running workers; ray: a cluster"),
+    ("token-file", "FILE", _SEVERAL, "with --address: one for all, or one each ($FEDLAB_TOKEN)"),
+    ("tls-roots", "FILE", {}, "with --address: the authority that signed the workers"),
+)
+
+
 def _parser() -> _Parser:
     parser = _Parser(
         prog="%fedlab",
@@ -61,16 +81,13 @@ def _parser() -> _Parser:
         argument_default=argparse.SUPPRESS,
     )
     parser.add_argument("context", nargs="?", default=None, help=argparse.SUPPRESS)
-    for name, kind, text in (
-        ("default-num-clients", int, "how many clients there are when no argument says"),
-        ("max-fanout", int, "the most clients or groups that one aggregator takes"),
-        ("clients-per-thread", int, "how many clients share a leaf executor"),
-        ("workers", int, "remote: how many processes to start (2)"),
-        ("timeout", float, "remote: for how many seconds to try again after losing workers (60)"),
-    ):
-        parser.add_argument(f"--{name}", type=kind, metavar="N", help=text)
+    for name, metavar, how, text in _OPTIONS_WITH_VALUES:
+        parser.add_argument(f"--{name}", metavar=metavar, help=text, **how)
         if "-" in name:  # Also as it is spelled in Python.
-            parser.add_argument(f"--{name.replace('-', '_')}", type=kind, help=argparse.SUPPRESS)
+            parser.add_argument(f"--{name.replace('-', '_')}", help=argparse.SUPPRESS, **how)
+    parser.add_argument(
+        "--same-data", action="store_true", help="with --address: all workers hold the same data"
+    )
     parser.add_argument(
         "--caching", action="store_true", help="local: reuse equal values and calls"
     )
@@ -87,14 +104,28 @@ def _parser() -> _Parser:
     return parser
 
 
+def _connect(address: Any, token_file: str | list[str] | None = None, **options: Any) -> Any:
+    """A token is read from a file, because what a cell says is saved with the notebook."""
+    files = [token_file] if isinstance(token_file, str) else token_file or []
+    tokens = [find_token(file) for file in files]
+    token = tokens[0] if len(tokens) == 1 else tokens or None
+    return contexts.remote(address, token=token, **options)
+
+
 def _make(kind: str, options: dict[str, Any], parser: _Parser) -> ClosableContext:
     make, _ = _CONTEXTS[kind]
-    for option in options:
-        if option not in inspect.signature(make).parameters:
+    known = set(inspect.signature(make).parameters)
+    if kind == "remote" and "address" in options:
+        kind, make = "remote --address", _connect
+        known = {"address", "token_file", *inspect.signature(contexts.remote).parameters}
+    for option, value in options.items():
+        if option not in known:
             parser.error(f"--{option.replace('_', '-')} is not an option of {kind}")
+        if isinstance(value, list) and len(value) == 1:
+            options[option] = value[0]
     try:
         return make(**options)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OSError) as error:
         parser.error(str(error).rstrip("."))
     except ImportError as error:
         raise UsageError(str(error)) from None

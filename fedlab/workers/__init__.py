@@ -1,1 +1,1 @@
-"""Hosting the executor service: worker processes, and the tokens that guard them."""
+"""Hosting the executor service: in processes, on Ray or by itself, and the contexts over it."""

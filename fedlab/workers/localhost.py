@@ -1,61 +1,158 @@
-"""The context that starts its own workers."""
+"""The context that starts its own workers, and the handles with which to break them."""
 
 import contextlib
-import numbers
+import dataclasses
+import itertools
+import socket
+import sys
+import threading
+from collections.abc import Sequence
 
-import grpc
-
-from fedlab.compiler.native_form import transform_to_native_form
-from fedlab.remote import stubs
-from fedlab.runtime.contexts import ExecutionContext
+from fedlab.language.errors import WorkerError, short_tracebacks
 from fedlab.runtime.factories import check_count
-from fedlab.runtime.layout import Layout
-from fedlab.runtime.remote_stacks import remote_executor_factory_from_stubs
-from fedlab.workers import process
+from fedlab.runtime.layout import Layout, split_evenly
+from fedlab.workers import addresses, context, hosting, process
+from fedlab.workers.connecting import AddressedStub
+from fedlab.workers.context import Transport, Worker, WorkerContext
 
 MAX_WORKERS = 64
 START_SECONDS = 90.0
 
+# On Linux a port can be held by a socket that does not listen, and shared with its owner alone.
+_RESERVES_PORTS = sys.platform == "linux"
 
-class LocalhostContext(ExecutionContext):
-    """Runs the clients in `workers`, processes that end with it."""
 
-    def __init__(self, workers: int, layout: Layout, timeout: float) -> None:
-        check_count("workers", workers, 1)
-        if workers > MAX_WORKERS:
-            raise ValueError(
-                f"workers must be at most {MAX_WORKERS}, not {workers}. Each is a process with its "
-                "own TensorFlow, and each can serve thousands of clients."
-            )
-        if not isinstance(timeout, numbers.Real) or not float(timeout) > 0:
-            raise ValueError(f"timeout must be a positive number of seconds, not {timeout!r}.")
-        in_worker = {
-            "max_fanout": layout.max_fanout,
-            "clients_per_thread": layout.clients_per_thread,
+class LocalWorker(Worker):
+    """A process on this machine. It keeps its address and its token when it is restarted."""
+
+    _actions = ("kill", "pause", "resume", "restart")
+
+    def __init__(
+        self,
+        settings: hosting.Settings,
+        transport: Transport,
+        resources: contextlib.ExitStack,
+        below: Sequence["LocalWorker"] = (),
+    ) -> None:
+        address, self._token = _reserve_address(resources), addresses.new_token()
+        self._contact = {"address": address, "token": self._token, "name": settings.name}
+        self._contact |= transport.of_stub()
+        super().__init__(AddressedStub(**self._contact), address)  # type: ignore[arg-type]
+        resources.callback(self._stub.close)
+        self._orders = {
+            "settings": vars(settings),
+            "address": address,
+            "token": self._token,
+            "is_reserved": _RESERVES_PORTS,
+            "below": [worker._contact for worker in below],
         }
-        with contextlib.ExitStack() as resources:
-            started: list[process.Worker] = []
-            for index in range(workers):
-                started.append(process.Worker(f"worker {index}", in_worker))
-                resources.callback(started[-1].kill)
-            process.wait_until_ready(started, START_SECONDS)
-            factory = remote_executor_factory_from_stubs(
-                [_connect(worker, resources) for worker in started],
-                max_fanout=layout.max_fanout,
-                default_num_clients=layout.default_num_clients,
-            )
-            super().__init__(factory, transform_to_native_form)
-            self._engine.resources.push(resources.pop_all())
-        self._engine.timeout = timeout
-        self.workers: tuple[process.Worker, ...] = tuple(started)
+        self._lock, self._is_closed = threading.RLock(), False
+        self._process = process.Process(self.name, self._orders)
+        resources.callback(self._close)
 
-    def _rows(self) -> list[tuple[str, str]]:
-        workers = [(w.name, f"pid {w.pid} at {w.address}, {w._state}") for w in self.workers]
-        return [*super()._rows(), *workers]
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    def kill(self) -> None:
+        """Ends the process at once, as a crash would. Nothing restarts it but `restart`."""
+        self._process.kill()
+
+    @short_tracebacks()
+    def pause(self) -> None:
+        """Freezes the process. Its connections stay open, and nothing answers on them."""
+        self._check_alive("pause")
+        self._process.pause()
+
+    @short_tracebacks()
+    def resume(self) -> None:
+        """Lets a paused process go on. The next call uses it."""
+        self._check_alive("resume")
+        self._process.resume()
+        self._rejoin()
+
+    @short_tracebacks()
+    def restart(self) -> None:
+        """Replaces the process, dead or alive, and returns when the new one is ready."""
+        with self._lock:
+            if self._is_closed:
+                raise RuntimeError(f"Cannot restart {self.name}: its context is closed.")
+            self._process.kill()
+            started = self._process = process.Process(self.name, self._orders)
+        try:
+            process.wait_until_ready([started], START_SECONDS)
+        except BaseException:
+            started.kill()
+            raise
+        self._rejoin()
+
+    def _rejoin(self) -> None:
+        _ = self._stub.is_ready  # So that the channel has connected again.
+        self._welcome(self._stub)
+
+    def _check_alive(self, action: str) -> None:
+        if ending := self._process.ending:
+            raise WorkerError(f"Cannot {action} {self.name}: it {ending}. Restart it first.")
+
+    def _close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+            self._process.kill()
+
+    def _state(self) -> str:
+        if self._process.ending:
+            return "dead"
+        if self._process.is_paused:
+            return "paused"
+        return "running" if self._process.is_listening else "starting"
+
+    def _glance(self) -> tuple[str, int | None, int | None]:
+        state, _, values = super()._glance() if self._state() == "running" else ("", 0, None)
+        state = state if self._state() == "running" and state else self._state()
+        return state, None if state == "dead" else self.pid, values
+
+    def _summary(self) -> str:
+        return f"pid {self.pid} at {self.address}, {self._process.ending or self._state()}"
 
 
-def _connect(worker: process.Worker, resources: contextlib.ExitStack) -> stubs.RemoteExecutorStub:
-    # An HTTP proxy from the environment would be sent the token, and cannot reach loopback.
-    options = [*stubs.MESSAGE_LIMITS, ("grpc.enable_http_proxy", 0)]
-    channel = resources.enter_context(grpc.insecure_channel(worker.address, options))
-    return stubs.RemoteExecutorGrpcStub(channel, token=worker._token, name=worker.name)
+def _reserve_address(resources: contextlib.ExitStack) -> str:
+    """While a worker is dead, another user who took its port would be sent its token."""
+    holder = resources.enter_context(socket.socket())
+    holder.bind(("127.0.0.1", 0))  # Before the port is shareable, so that it is a free one.
+    address = addresses.join(*holder.getsockname())
+    if _RESERVES_PORTS:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+    else:
+        holder.close()
+    return address
+
+
+def start_workers(
+    workers: int, aggregators: int, backends: context.Backends, layout: Layout, transport: Transport
+) -> WorkerContext[LocalWorker]:
+    check_count("workers", workers, 1)
+    check_count("aggregators", aggregators, 0)
+    if workers > MAX_WORKERS:
+        raise ValueError(
+            f"workers must be at most {MAX_WORKERS}, not {workers}. Each is a process with its "
+            "own TensorFlow, and each can serve thousands of clients."
+        )
+    if aggregators > workers:
+        raise ValueError(
+            f"Each aggregator needs a worker below it, so aggregators must be at most {workers}, "
+            f"not {aggregators}."
+        )
+    settings = context.settings_of_each(workers, backends, layout, transport)
+    with contextlib.ExitStack() as resources:
+        started = [LocalWorker(own, transport, resources) for own in settings]
+        remaining = iter(started)
+        above: list[LocalWorker] = []
+        for index, size in enumerate(split_evenly(workers, aggregators)):
+            own = dataclasses.replace(settings[0], name=f"aggregator {index}", data_backend=None)
+            below = list(itertools.islice(remaining, size))
+            above += [LocalWorker(own, transport, resources, below)] * size
+        process.wait_until_ready([one._process for one in (*started, *above)], START_SECONDS)
+        same_data = context.have_same_data(settings)
+        return WorkerContext(
+            started, layout, transport, resources, same_data=same_data, above=above
+        )

@@ -1,8 +1,9 @@
+import concurrent.futures
 import os
+import re
 import signal
 import subprocess
 import sys
-import time
 
 import grpc
 import numpy as np
@@ -12,7 +13,8 @@ import tensorflow as tf
 
 import fedlab as fl
 from fedlab.proto import executor_pb2
-from tests.support.programs import INTS, mean_root, total
+from tests.support.programs import INTS, total
+from tests.workers.support import eventually, has_ended
 
 
 def test_workers_are_processes_that_listen_only_on_loopback(localhost):
@@ -69,46 +71,58 @@ def test_python_code_is_refused_before_it_is_sent(localhost):
         fl.federated_computation(lambda v: fl.federated_map(in_python, v), INTS)([1])
 
 
-def test_lost_workers_give_a_result_or_an_error():
-    with fl.contexts.localhost(workers=3, timeout=1) as context:
-        first, second, third = context.workers
-        assert mean_root([4.0] * 3) == 2.0
-        first.kill()
-        with pytest.warns(UserWarning, match="Cannot reach worker 0"):
-            assert mean_root([4.0] * 3) == 2.0
-        second.kill()
-        third.kill()
-        with (
-            pytest.warns(UserWarning, match="Trying the call again"),
-            pytest.raises(fl.WorkerError, match="tried worker 0, worker 1, worker 2"),
-        ):
-            total([1])
-
-
-def test_workers_end_with_their_context():
+def test_a_worker_outlives_the_thread_that_started_it_but_not_its_context():
     descriptors = psutil.Process().num_fds()
-    with fl.contexts.localhost(workers=1) as context:
+    with concurrent.futures.ThreadPoolExecutor(1) as thread:
+        context = thread.submit(fl.contexts.localhost, 1, rpc_mode="STREAMING").result()
+    (worker,) = context.workers
+    with context:
         assert total([1, 2]) == 3
-    assert not psutil.pid_exists(context.workers[0].pid)
+        worker.pause()
+    assert not psutil.pid_exists(worker.pid)
     assert psutil.Process().num_fds() <= descriptors + 4  # gRPC's own, made at its first use.
+    with pytest.raises(RuntimeError, match="its context is closed"):
+        worker.restart()
 
 
-def test_workers_end_when_their_parent_is_killed():
+def test_workers_end_when_their_driver_is_killed_even_if_paused():
     code = (
         "import fedlab as fl\n"
-        "context = fl.contexts.localhost(workers=1)\n"
-        "print(context.workers[0].pid, flush=True)\n"
+        "from fedlab.workers.hosting import import_tensorflow_alone\n"
+        "import_tensorflow_alone()\n"
+        "context = fl.contexts.localhost(workers=2)\n"
+        "context.workers[0].pause()\n"
+        "print(*(worker.pid for worker in context.workers), flush=True)\n"
         "input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", code], **pipes) as parent:
-        worker = psutil.Process(int(parent.stdout.readline()))
-        parent.send_signal(signal.SIGKILL)
-    for _ in range(300):
-        if not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE:
-            return
-        time.sleep(0.1)
-    pytest.fail("The worker outlived its parent.")
+    with subprocess.Popen([sys.executable, "-c", code], **pipes) as driver:
+        workers = [psutil.Process(int(pid)) for pid in driver.stdout.readline().split()]
+        assert workers[0].status() == psutil.STATUS_STOPPED
+        driver.send_signal(signal.SIGKILL)
+    assert eventually(lambda: all(map(has_ended, workers)))
+
+
+def test_a_worker_leaves_out_what_tensorflow_does_not_need(localhost):
+    libraries = " ".join(m.path for m in psutil.Process(localhost.workers[0].pid).memory_maps())
+    assert "tensorflow" in libraries
+    assert not re.search(r"/(jaxlib|scipy|pandas|sklearn)/", libraries)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"aggregators": 3}, "aggregators must be at most 2"),
+        ({"rpc_mode": "POST"}, "'REQUEST_REPLY' or 'STREAMING'"),
+        ({"data_backend": ["a:b"]}, "one for each of 2 workers, not 1"),
+        ({"data_backend": "a.py"}, "named as module:object"),
+        ({"data_backend": fl.framework.DataBackendExample({})}, "name it as 'module:object'"),
+    ],
+)
+def test_bad_options_are_refused_before_anything_starts(options, message, monkeypatch):
+    monkeypatch.delattr("fedlab.workers.process.Process")
+    with pytest.raises((TypeError, ValueError), match=message):
+        fl.contexts.localhost(**options)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,89 @@
+"""The widget that shows a context's workers. Its page asks for news, so it needs no thread."""
+
+import concurrent.futures
+import threading
+from pathlib import Path
+from typing import Any
+
+import anywidget
+import traitlets
+
+from fedlab.runtime.attendance import in_background
+from fedlab.workers.context import Worker, WorkerContext
+
+_ANSWER_SECONDS = 0.2  # The kernel waits no longer for a worker that may be frozen.
+_OFFERED = {
+    "running": ("kill", "pause", "restart"),
+    "silent": ("kill", "pause", "restart"),
+    "paused": ("kill", "resume", "restart"),
+    "dead": ("restart",),
+}
+
+
+class Monitor(anywidget.AnyWidget):
+    """`rows` has each worker's `name`, `state`, `pid` and live `values`, as of `refresh()`."""
+
+    _esm = Path(__file__).with_suffix(".js").read_text("utf-8")
+    _css = Path(__file__).with_suffix(".css").read_text("utf-8")
+
+    rows: Any = traitlets.List().tag(sync=True)
+    _title = traitlets.Unicode().tag(sync=True)
+    _problem = traitlets.Unicode().tag(sync=True)
+
+    def __init__(self, context: WorkerContext[Any]) -> None:
+        super().__init__(_title=context._title())
+        self._context = context
+        self._glances: dict[Worker, concurrent.futures.Future[Any]] = {}
+        self._actions: dict[Worker, concurrent.futures.Future[None]] = {}
+        self._seen: dict[Worker, tuple[str, int | None, int | None]] = {}
+        self._lock = threading.RLock()  # JupyterLab can send messages while a cell runs.
+        self.refresh()
+        self.on_msg(self._hear)
+
+    def refresh(self) -> None:
+        members = self._context._members()
+        with self._lock:
+            if self._context._closed:
+                self._seen, self._actions = dict.fromkeys(members, ("closed", None, None)), {}
+            else:
+                self._look_at(members)
+            self.rows = [self._row(member) for member in members]
+
+    def _look_at(self, members: list[Worker]) -> None:
+        concurrent.futures.wait(self._actions.values(), _ANSWER_SECONDS)
+        for member, action in list(self._actions.items()):
+            if action.done():
+                self._problem = str(self._actions.pop(member).exception() or "")
+                self._glances.pop(member, None)
+        for member in members:
+            if member not in self._glances:
+                self._glances[member] = in_background(member._glance)
+        concurrent.futures.wait(self._glances.values(), _ANSWER_SECONDS)
+        for member, glance in list(self._glances.items()):
+            if glance.done():
+                del self._glances[member]
+                self._seen[member] = (
+                    ("silent", None, None) if glance.exception() else glance.result()
+                )
+
+    def _row(self, member: Worker) -> dict[str, Any]:
+        state, pid, values = self._seen.get(member, ("silent", None, None))
+        if member in self._actions:  # Only a restart takes long enough to be seen.
+            state, values = "starting", None
+        return {
+            "name": member.name,
+            "is_below": member in self._context._above,
+            "state": state,
+            "pid": pid,
+            "values": values,
+            "actions": {name: name in _OFFERED.get(state, ()) for name in member._actions},
+        }
+
+    def _hear(self, _: Any, message: dict[str, Any], buffers: Any) -> None:
+        with self._lock:
+            for member in self._context._members():
+                is_for_it = member.name == message.get("name") and member not in self._actions
+                if is_for_it and message.get("action") in member._actions:
+                    self._actions[member] = in_background(getattr(member, message["action"]))
+            self.refresh()
+        self.send({"asker": message.get("asker")})

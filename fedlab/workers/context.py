@@ -1,0 +1,154 @@
+"""What the contexts over workers share: their options, and a handle on each worker."""
+
+import contextlib
+import dataclasses
+import numbers
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, TypeVar
+
+from fedlab.compiler.native_form import transform_to_native_form
+from fedlab.remote import stubs
+from fedlab.runtime.attendance import patience_for
+from fedlab.runtime.contexts import ExecutionContext
+from fedlab.runtime.engine import DEFAULT_TIMEOUT
+from fedlab.runtime.factories import check_count
+from fedlab.runtime.layout import Layout
+from fedlab.runtime.remote_factory import RemoteExecutorFactory
+from fedlab.runtime.seating import Topology
+from fedlab.workers import hosting
+
+Backends = str | Sequence[str] | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Transport:
+    """How a driver talks to its workers."""
+
+    timeout: float = DEFAULT_TIMEOUT
+    max_value_bytes: int = stubs.DEFAULT_MAX_VALUE_BYTES
+    rpc_mode: str = "REQUEST_REPLY"
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.timeout, numbers.Real) or not float(self.timeout) > 0:
+            raise ValueError(f"timeout must be a positive number of seconds, not {self.timeout!r}.")
+        if not isinstance(self.rpc_mode, str) or self.rpc_mode.upper() not in stubs.RPC_MODES:
+            raise ValueError(
+                f"rpc_mode must be 'REQUEST_REPLY' or 'STREAMING', not {self.rpc_mode!r}."
+            )
+        check_count("max_value_bytes", self.max_value_bytes, 1)
+
+    @property
+    def patience(self) -> float:
+        return patience_for(float(self.timeout))
+
+    def of_stub(self) -> dict[str, Any]:
+        return {
+            "rpc_mode": self.rpc_mode,
+            "patience": self.patience,
+            "max_value_bytes": self.max_value_bytes,
+        }
+
+    def chosen(self) -> dict[str, Any]:
+        """The options that differ from their defaults."""
+        usual = vars(Transport())
+        return {name: value for name, value in vars(self).items() if value != usual[name]}
+
+
+def settings_of_each(
+    workers: int, backends: Backends, layout: Layout, transport: Transport
+) -> list[hosting.Settings]:
+    each: Sequence[Any] = backends if isinstance(backends, list | tuple) else [backends] * workers
+    if len(each) != workers:
+        raise ValueError(
+            f"data_backend must be one name, or one for each of {workers} workers, not {len(each)}."
+        )
+    for name in each if backends is not None else ():
+        hosting.check_backend_name(name)
+    options = transport.max_value_bytes, layout.max_fanout, layout.clients_per_thread
+    return [hosting.Settings(f"worker {index}", *options, name) for index, name in enumerate(each)]
+
+
+def have_same_data(settings: Sequence[hosting.Settings]) -> bool:
+    return len({one.data_backend for one in settings}) == 1
+
+
+class Worker:
+    """A worker that runs somewhere, and that this driver can only talk to."""
+
+    _actions: tuple[str, ...] = ()
+    """The methods that break or mend it."""
+
+    def __init__(self, stub: stubs.RemoteExecutorStub, address: str | None) -> None:
+        self.name, self.address = stub.name, address
+        self._stub = stub
+        self._welcome: Callable[[stubs.RemoteExecutorStub], None] = lambda _: None
+
+    @property
+    def pid(self) -> int | None:
+        """None if it does not answer."""
+        status = self._stub.status()
+        return status.pid if status else None
+
+    @property
+    def live_values(self) -> int | None:
+        """How many values it holds for all its drivers, or None if it does not answer."""
+        return self._glance()[2]
+
+    def _glance(self) -> tuple[str, int | None, int | None]:
+        """Its state in a word, its pid, and its live values."""
+        status = self._stub.status()
+        return ("running", status.pid, status.live_values) if status else ("silent", None, None)
+
+    def _summary(self) -> str:
+        return f"at {self.address}" if self.address else "on a channel of yours"
+
+    def __repr__(self) -> str:
+        return f"<{self.name}: {self._summary()}>"
+
+
+W = TypeVar("W", bound=Worker)
+
+
+class WorkerContext(ExecutionContext, Generic[W]):
+    """Runs the clients in `workers`, which may answer to `aggregators`."""
+
+    def __init__(
+        self,
+        workers: Sequence[W],
+        layout: Layout,
+        transport: Transport,
+        resources: contextlib.ExitStack,
+        *,
+        same_data: bool,
+        above: Sequence[W] = (),
+    ) -> None:
+        """It takes over `resources`. `above` is empty, or has the aggregator of each worker."""
+        self.workers: tuple[W, ...] = tuple(workers)
+        self.aggregators: tuple[W, ...] = tuple(dict.fromkeys(above))
+        self._above = dict(zip(workers, above, strict=False))
+        topology = Topology(
+            [worker._stub for worker in workers],
+            {worker._stub: aggregator._stub for worker, aggregator in self._above.items()},
+            same_data,
+        )
+        factory = RemoteExecutorFactory(topology, layout)
+        factory._resources.push(resources.pop_all())
+        super().__init__(factory, transform_to_native_form)
+        self._engine.timeout = transport.timeout
+        for member in self._members():
+            member._welcome = factory._welcome
+
+    def monitor(self) -> Any:
+        """A widget with each worker's state and live values, and buttons to break and mend it."""
+        from fedlab.notebook.monitor import Monitor
+
+        self._check_open()
+        return Monitor(self)
+
+    def _members(self) -> list[W]:
+        """Each aggregator comes before its workers."""
+        pairs = ((self._above.get(worker, worker), worker) for worker in self.workers)
+        return list(dict.fromkeys(member for pair in pairs for member in pair))
+
+    def _rows(self) -> list[tuple[str, str]]:
+        return [*super()._rows(), *((member.name, member._summary()) for member in self._members())]

@@ -1,0 +1,69 @@
+"""What runs in a worker, however it was started. TensorFlow is imported only when it is needed."""
+
+import dataclasses
+import importlib
+import re
+import sys
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fedlab.records.log import RunLog
+    from fedlab.remote.service import ExecutorService
+
+# TensorFlow imports these if they are installed, and runs graphs as well without.
+_OPTIONAL_IMPORTS = ("jax", "keras.src.optimizers", "scipy", "h5py")
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """All that a worker is told, in a form that JSON can carry."""
+
+    name: str
+    max_value_bytes: int | None = None
+    max_fanout: int | None = None
+    clients_per_thread: int | None = None
+    data_backend: str | None = None
+    share_values: bool = True
+
+
+def import_tensorflow_alone() -> None:
+    """In half the time and two thirds of the memory. A data backend can still import the rest."""
+    hidden = [name for name in _OPTIONAL_IMPORTS if name not in sys.modules]
+    modules: dict[str, Any] = sys.modules
+    modules.update(dict.fromkeys(hidden))
+    try:
+        importlib.import_module("fedlab.graphs")
+    finally:
+        for name in hidden:
+            del modules[name]
+
+
+def check_backend_name(name: object) -> None:
+    if not isinstance(name, str):
+        raise TypeError(
+            f"A worker imports its data backend, so name it as 'module:object', not as {name!r}."
+        )
+    if not re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", name):
+        raise ValueError(f"A data backend is named as module:object, not as {name!r}.")
+
+
+def make_service(settings: Settings, log: "RunLog | None" = None) -> "ExecutorService":
+    """A service that runs clients in this process."""
+    import_tensorflow_alone()
+    from fedlab.remote.service import ExecutorService
+    from fedlab.remote.stubs import DEFAULT_MAX_VALUE_BYTES
+    from fedlab.runtime.local_stacks import local_executor_factory
+    from fedlab.workers.loading import leaf_with_backend
+
+    factory = local_executor_factory(
+        max_fanout=settings.max_fanout,
+        clients_per_thread=settings.clients_per_thread,
+        leaf_executor_fn=leaf_with_backend(settings.data_backend, settings.name),
+    )
+    return ExecutorService(
+        factory,
+        share_values=settings.share_values,
+        share_datasets=settings.data_backend is None,
+        max_value_bytes=settings.max_value_bytes or DEFAULT_MAX_VALUE_BYTES,
+        log=log,
+    )

@@ -1,0 +1,1 @@
+"""Workers as Ray actors. Importing a module here needs the extra `ray`."""

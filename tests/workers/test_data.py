@@ -1,0 +1,107 @@
+"""Three workers hold [1, 2], [10, 20] and [100, 200] under one URI, and the driver has nothing."""
+
+import pytest
+import tensorflow as tf
+
+import fedlab as fl
+from fedlab.framework import CreateDataDescriptor
+from fedlab.remote.requests import Request
+from tests.support.programs import INTS
+from tests.workers.backends import PLANTED
+from tests.workers.support import ROWS, processes, sums, view
+
+
+def rows(count, workers=None):
+    return CreateDataDescriptor(["rows"] * count, ROWS, workers=workers)
+
+
+def test_each_worker_loads_its_own_rows(pool):
+    grand_total = fl.federated_computation(
+        lambda data: fl.federated_sum(sums(data)), fl.type_at_clients(ROWS)
+    )
+    assert grand_total(rows(2)) == 33
+
+
+def test_an_unknown_uri_is_reported_with_the_workers_name(pool):
+    with pytest.raises(ValueError, match=r"Could not load 'lost' on worker 1.*no URI 'lost'"):
+        sums(CreateDataDescriptor(["rows", "lost"], ROWS))
+
+
+def test_clients_are_tied_to_workers_in_any_order(pool):
+    with fl.trace() as trace:
+        assert sums(rows(5, [2, 0, 0, 2, None])) == [300, 3, 3, 300, 3]
+    assert processes(trace) == {"worker 0", "worker 2"}
+
+
+@pytest.mark.parametrize("workers", [None, [0, 1, 2]])
+def test_a_client_stays_with_its_data_when_another_drops_out(pool, workers):
+    with fl.faults(dropout=[0]):
+        assert sums(rows(3, workers)) == [None, 30, 300]
+
+
+@pytest.mark.filterwarnings("ignore:Cannot reach")
+def test_a_lost_workers_data_is_not_swapped_for_anothers(pool):
+    in_program = fl.federated_computation(
+        lambda _: fl.federated_eval(
+            fl.federated_computation(lambda: fl.sequence_sum(fl.data("rows", ROWS))), fl.CLIENTS
+        ),
+        INTS,
+    )
+    pool.workers[1].pause()
+    with view(pool.workers[:2], timeout=2) as context:
+        assert sums(rows(2, [0, 0])) == [3, 3]
+        context._engine.timeout = 0.1
+        for program, data in [(sums, rows(2)), (sums, rows(2, [0, 1])), (in_program, [0, 0])]:
+            with pytest.raises(fl.WorkerError, match=r"reach worker 1.*the data of client 1"):
+                program(data)
+    with view(pool.workers[:2], timeout=2, same_data=True):
+        assert sums(rows(2)) == [3, 3]
+
+
+@pytest.mark.parametrize(
+    ("uri", "member"), [("planted rows", ROWS), ("planted", fl.TensorType(tf.int32, [8]))]
+)
+def test_rows_reach_neither_the_drivers_traffic_nor_its_trace(pool, uri, member, monkeypatch):
+    received, take = [], Request.take
+
+    async def overheard(request):
+        reply, error = await take(request)
+        received.extend([reply.response.SerializeToString(), *map(bytes, reply.blocks)])
+        return reply, error
+
+    @fl.tf_computation(tf.int32, member)
+    def count(start, data):
+        return data.reduce(start, lambda n, _: n + 1) if member is ROWS else start + tf.size(data)
+
+    @fl.federated_computation(fl.type_at_clients(member))
+    def program(data):
+        return fl.federated_sum(fl.federated_map(count, (fl.federated_value(0, fl.CLIENTS), data)))
+
+    monkeypatch.setattr(Request, "take", overheard)
+    with fl.trace() as trace:
+        assert program(CreateDataDescriptor([uri], member)) == 8
+    assert trace.client_values("count") == {0: 8}
+    assert len(received) > 5
+    assert not any(row.tobytes() in b"".join(received) for row in PLANTED)
+
+
+@pytest.mark.parametrize(
+    ("workers", "message"),
+    [
+        ([0], "an entry for each of 2 clients, not 1"),
+        ([0, -1], "a whole number from 0"),
+        ("01", "a list with a worker's index"),
+        ([0, 3], "ties client 1 to worker 3, but this context has 3 workers"),
+    ],
+)
+def test_bad_ties_are_refused(pool, workers, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        sums(rows(2, workers))
+
+
+def test_ties_that_cannot_hold_are_refused():
+    both = fl.federated_computation(lambda a, b: sums(a), *[fl.type_at_clients(ROWS)] * 2)
+    with pytest.raises(fl.CardinalityError, match="A client runs on one worker"):
+        both(rows(1, [0]), rows(1, [1]))
+    with fl.contexts.local(), pytest.raises(ValueError, match="this context has none"):
+        sums(rows(1, [0]))
