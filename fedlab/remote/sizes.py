@@ -1,6 +1,8 @@
-"""The size of a value that is about to travel, so that it can be refused before it is copied."""
+"""The memory that a value takes on its way between processes."""
 
 from typing import Any
+
+import numpy as np
 
 from fedlab.graphs import dataset_sizes, tf
 from fedlab.language import structure, types
@@ -10,6 +12,7 @@ from fedlab.wire.limits import MAX_MESSAGE_BYTES, Limit, TooLargeError
 
 
 def check_size(value: Any, type_spec: Type, limit: Limit) -> None:
+    """Refuses a value before any of it is copied."""
     held = list(map(_held_by, _datasets(value))) if types.contains(type_spec, SequenceType) else []
     limit.check(sizes.payload(value) + sum(held))
     if max(held, default=0) > MAX_MESSAGE_BYTES:
@@ -17,6 +20,11 @@ def check_size(value: Any, type_spec: Type, limit: Limit) -> None:
             f"This dataset holds {max(held):,} bytes, and TensorFlow can write one of at most "
             f"{MAX_MESSAGE_BYTES:,}. Load it in the worker with a DataBackend."
         )
+
+
+def free_spare_copies() -> None:
+    """`tf.constant` copies an array twice, and frees the spare one only when some tensor goes."""
+    tf.constant(np.zeros(1))
 
 
 def _datasets(value: Any) -> list[Any]:

@@ -42,6 +42,8 @@ SERVER_OPTIONS = [
     ("grpc.keepalive_timeout_ms", 120_000),
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
+    # Or gRPC holds back its answer to the padded probe for up to a second.
+    ("grpc.http.tarpit", 0),
 ]
 RPC_MODES = ("REQUEST_REPLY", "STREAMING")
 DEFAULT_PATIENCE = 10.0

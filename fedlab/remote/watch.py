@@ -15,7 +15,7 @@ Probe = Callable[[tuple[tuple[str, str], ...]], Any]
 """Starts a call that does no work, with these headers, and gives its future."""
 
 # gRPC's own threads refuse a header past 16 KiB, so they answer this even while some Python code
-# in the worker holds the GIL. They take up to a second over it.
+# in the worker holds the GIL. By default they take up to a second over it.
 _PADDING = (("fedlab-padding", "x" * 17_000),)
 # When each probe is sent, as a part of the patience.
 _PROBES = ((0.1, ()), (0.3, _PADDING))
@@ -113,8 +113,9 @@ class Watch:
                 self._silence = 0.0
                 self._thawed.clear()
                 self._give_up()
-                if any(probe.done() for probe in list(self._probes.values())[:1]):
-                    self._thawed.set()  # No probe is left whose answer would say so.
+                plain = self._probes.get(_PROBES[0][0])
+                if plain is None or plain.done():  # Then no answer is left to come and thaw it.
+                    self._thawed.set()
 
     def _send_probes(self) -> None:
         """They have no deadline, so a frozen worker answers them as soon as it runs again."""

@@ -1,5 +1,6 @@
 """The form of values between fedlab's own processes: raw arrays, in blocks if they are large."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -16,6 +17,7 @@ from fedlab.wire.limits import MAX_CLIENTS, Limit
 from fedlab.wire.types import deserialize_type, serialize_type
 from fedlab.wire.values import Reader, Writer
 
+_MOST_DIMENSIONS = 64
 _LARGEST_STACKED = 4096  # Of one client's tensor. Past it, the copy costs more than it saves.
 
 
@@ -31,7 +33,7 @@ class CompactWriter(Writer):
             self._array(np.asarray(values.view(value), type_spec.dtype), message.array)
 
     def _array(self, array: Any, message: Value.Array) -> None:
-        message.type.CopyFrom(serialize_type(TensorType(array.dtype, array.shape)).tensor)
+        message.type.CopyFrom(_written_type(array.dtype, array.shape))
         raw = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
         self.attachments.write(raw.data, message.data)
 
@@ -63,13 +65,28 @@ def _can_stack(members: list[Any], member_type: Type) -> bool:
 
 
 def _is_small(leaf: Any) -> bool:
-    if not isinstance(leaf, TensorType) or leaf.dtype.kind == "U" or not has_fixed_shape(leaf):
-        return False
-    return _bytes_of(leaf) <= _LARGEST_STACKED
+    size = _bytes_of(leaf) if isinstance(leaf, TensorType) else None
+    return size is not None and size <= _LARGEST_STACKED
 
 
-def _bytes_of(leaf: Any) -> int:
+def _bytes_of(leaf: Any) -> int | None:
+    """None if its type does not tell."""
+    if leaf.dtype.kind == "U" or not has_fixed_shape(leaf):
+        return None
     return math.prod(leaf.shape) * leaf.dtype.itemsize
+
+
+# A model's tensors have the same few types in every round, which cost more than their bytes do.
+@functools.lru_cache(maxsize=1024)
+def _written_type(dtype: Any, shape: tuple[int, ...]) -> computation_pb2.TensorType:
+    return serialize_type(TensorType(dtype, shape)).tensor
+
+
+@functools.lru_cache(maxsize=1024)
+def _read_type(serialized: bytes) -> tuple[Any, int | None]:
+    tensor = computation_pb2.TensorType.FromString(serialized)
+    leaf = deserialize_type(computation_pb2.Type(tensor=tensor))
+    return leaf, _bytes_of(leaf)
 
 
 class CompactReader(Reader):
@@ -83,9 +100,11 @@ class CompactReader(Reader):
         return self._array(proto.array) if kind == "array" else super()._read(kind, proto)
 
     def _array(self, proto: Value.Array) -> tuple[Any, TensorType]:
-        leaf: Any = deserialize_type(computation_pb2.Type(tensor=proto.type))
+        if len(proto.type.dims) > _MOST_DIMENSIONS:
+            raise ValueError(f"No array has {len(proto.type.dims):,} dimensions.")
+        leaf, size = _read_type(proto.type.SerializeToString())
         raw = read_bytes(proto.data, self._blocks)
-        if leaf.dtype.kind == "U" or not has_fixed_shape(leaf) or _bytes_of(leaf) != len(raw):
+        if size != len(raw):
             raise ValueError(f"These {len(raw):,} bytes are no array of type {leaf}.")
         self._claim(len(raw))
         array = np.frombuffer(raw, leaf.dtype).reshape(leaf.shape)
