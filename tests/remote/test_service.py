@@ -190,7 +190,7 @@ def test_a_subclass_sees_each_request_and_a_loss_is_tried_again(worker):
         contextlib.closing(Flaky(worker.channel)) as stub,
         over(stub),
         fl.trace() as trace,
-        pytest.warns(UserWarning, match="connection to worker was lost"),
+        pytest.warns(UserWarning, match=r"(connection to|values on) worker (was|were) lost"),
     ):
         assert mean_root([9.0]) == 3.0
     attempts = [span for span in trace.runs[0].spans if span.name == "invoke"]

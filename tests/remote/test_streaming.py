@@ -11,22 +11,10 @@ import fedlab as fl
 from fedlab.framework import EagerTFExecutor, RemoteExecutor
 from fedlab.remote import pipeline
 from fedlab.remote.stubs import RPC_MODES
-from fedlab.runtime import call
 from tests.remote.hosts import assert_nested, hosted, over
 from tests.remote.test_service import told
 from tests.support.programs import FLOATS, mean_root, one_round
 from tests.tracing.test_completeness import run_counted, traced_by_pid
-
-
-@pytest.fixture(autouse=True)
-def settled_calls(monkeypatch):
-    evaluate = call.evaluate
-
-    async def settled(*args, **kwargs):
-        async with pipeline.settled():
-            return await evaluate(*args, **kwargs)
-
-    monkeypatch.setattr(call, "evaluate", settled)
 
 
 class Methods(grpc.ServerInterceptor):
