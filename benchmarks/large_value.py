@@ -19,6 +19,7 @@ import fedlab as fl
 
 VECTOR = fl.TensorType(tf.float32, [None])
 double = fl.tf_computation(lambda x: 2 * x, VECTOR)
+same_double = fl.tf_computation(lambda x: 2 * x)  # Traced for each shape, which a sum needs.
 
 
 @fl.federated_computation(fl.type_at_clients(VECTOR))
@@ -31,7 +32,19 @@ def from_the_server(value):  # noqa: ANN001, ANN201
     return fl.federated_map(double, fl.federated_broadcast(value))
 
 
-PATHS = {"clients": lambda value: through_a_client([value]), "broadcast": from_the_server}
+def summed(value: np.ndarray) -> list[np.ndarray]:
+    placed = fl.type_at_clients((tf.float32, value.shape))
+    total = fl.federated_computation(
+        lambda x: fl.federated_sum(fl.federated_map(same_double, x)), placed
+    )
+    return [total([value])]
+
+
+PATHS = {
+    "clients": lambda value: through_a_client([value]),
+    "broadcast": from_the_server,
+    "sum": summed,
+}
 
 
 def memory(pid: int, field: str) -> int:

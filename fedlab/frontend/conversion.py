@@ -247,8 +247,14 @@ def _refuse_any(array: Any, too_large: Any, dtype: dtypes.DType) -> None:
 
 def _sequence(value: Any, wanted: SequenceType) -> Any:
     if isinstance(value, tf.data.Dataset):
-        check_dataset(value, wanted)
-        return datasets.to_canonical(value, wanted.element)
+        # Each executor asks again, and a worker knows a dataset that it has kept by its identity.
+        checked = vars(value).setdefault("_fedlab_checked", {})
+        key = str(wanted), wanted._containers
+        if key not in checked:
+            check_dataset(value, wanted)
+            canonical = datasets.to_canonical(value, wanted.element)
+            checked[key] = None if canonical is value else canonical
+        return value if checked[key] is None else checked[key]
     if not isinstance(value, list | tuple | range):
         raise _Mismatch(
             f"expected {wanted}, which is a tf.data.Dataset or a list of elements, but got "

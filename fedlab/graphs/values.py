@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from fedlab.graphs import datasets, specs, tf
+from fedlab.graphs import buffers, datasets, specs, tf
 from fedlab.language import ir, structure
 from fedlab.language.structure import Struct
 from fedlab.language.types import SequenceType, TensorType, Type
@@ -86,7 +86,10 @@ def to_tensor(leaf: Any, leaf_type: Type) -> Any:
     if isinstance(leaf, tf.Tensor):
         return leaf
     if isinstance(leaf_type, TensorType):
-        return tf.constant(leaf, specs.tf_dtype(leaf_type.dtype))
+        is_large = isinstance(leaf, np.ndarray) and leaf.nbytes >= buffers.LARGE_BYTES
+        return (buffers.to_tensor if is_large else tf.constant)(
+            leaf, specs.tf_dtype(leaf_type.dtype)
+        )
     return datasets.to_variant(leaf)
 
 
@@ -106,7 +109,9 @@ def to_numpy(leaf: Any) -> Any:
     """A tensor as an array that nothing else holds; one of rank 0 as a scalar."""
     if isinstance(leaf, tf.Tensor):
         return leaf.numpy()
-    return leaf.copy()[()] if isinstance(leaf, np.ndarray) else leaf
+    if not isinstance(leaf, np.ndarray) or (leaf.ndim and buffers.take(leaf)):
+        return leaf
+    return leaf.copy()[()]
 
 
 def view(leaf: Any) -> Any:

@@ -11,12 +11,14 @@ DESCRIPTOR: _descriptor.FileDescriptor
 class Value(_message.Message):
     __slots__ = ("tensor", "computation", "struct", "sequence", "federated", "array", "kept", "keep_as")
     class Array(_message.Message):
-        __slots__ = ("type", "data")
+        __slots__ = ("type", "data", "is_zero")
         TYPE_FIELD_NUMBER: _ClassVar[int]
         DATA_FIELD_NUMBER: _ClassVar[int]
+        IS_ZERO_FIELD_NUMBER: _ClassVar[int]
         type: _computation_pb2.TensorType
         data: Bytes
-        def __init__(self, type: _Optional[_Union[_computation_pb2.TensorType, _Mapping]] = ..., data: _Optional[_Union[Bytes, _Mapping]] = ...) -> None: ...
+        is_zero: bool
+        def __init__(self, type: _Optional[_Union[_computation_pb2.TensorType, _Mapping]] = ..., data: _Optional[_Union[Bytes, _Mapping]] = ..., is_zero: bool = ...) -> None: ...
     class Struct(_message.Message):
         __slots__ = ("element",)
         class Element(_message.Message):

@@ -21,7 +21,7 @@ from fedlab.proto import executor_pb2 as pb
 from fedlab.remote.keeping import KeepingWriter
 from fedlab.remote.link import Link
 from fedlab.remote.requests import Request
-from fedlab.remote.sizes import check_size, free_spare_copies
+from fedlab.remote.sizes import check_size
 from fedlab.remote.stubs import RemoteExecutorStub
 from fedlab.tracing import scopes
 from fedlab.tracing.looking import Look, Parts
@@ -127,8 +127,6 @@ class RemoteExecutor(Executor):
             writer.release(False)
             raise
         blocks = writer.attachments.blocks
-        if blocks:
-            free_spare_copies()
         # Blocks are views of the caller's arrays. And an error that is to be expected, from a data
         # backend or a count, belongs to this step.
         waits = bool(blocks) or writer.has_data_blocks or self._is_miscounted(value, type_spec)

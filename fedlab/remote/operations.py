@@ -19,7 +19,7 @@ from fedlab.records.model import Run
 from fedlab.remote import pipeline, statuses
 from fedlab.remote.keeping import KeepingReader, Shelf
 from fedlab.remote.sessions import Session, Slot
-from fedlab.remote.sizes import check_size, free_spare_copies
+from fedlab.remote.sizes import check_size
 from fedlab.remote.statuses import Status, StatusError
 from fedlab.tracing import looking, scopes, transcript
 from fedlab.tracing.looking import Look
@@ -151,10 +151,7 @@ class Operation:
             case "CreateValue":
                 shelf = driver.shelf if driver else Shelf()
                 reader = KeepingReader(self._blocks, self._policy.limit, shelf)
-                made = await executor.create_value(*reader.read(request.value))
-                if self._blocks:
-                    free_spare_copies()
-                return made
+                return await executor.create_value(*reader.read(request.value))
             case "CreateCall":
                 return await executor.create_call(*operands)
             case "CreateStruct":

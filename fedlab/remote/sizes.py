@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from fedlab.graphs import dataset_sizes, tf
 from fedlab.language import structure, types
 from fedlab.language.types import SequenceType, Type
@@ -20,11 +18,6 @@ def check_size(value: Any, type_spec: Type, limit: Limit) -> None:
             f"This dataset holds {max(held):,} bytes, and TensorFlow can write one of at most "
             f"{MAX_MESSAGE_BYTES:,}. Load it in the worker with a DataBackend."
         )
-
-
-def free_spare_copies() -> None:
-    """`tf.constant` copies an array twice, and frees the spare one only when some tensor goes."""
-    tf.constant(np.zeros(1))
 
 
 def _datasets(value: Any) -> list[Any]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fedlab.graphs import dataset_bytes, values
+from fedlab.graphs import buffers, dataset_bytes, values
 from fedlab.language import ir, structure
 from fedlab.language.types import StructType, TensorType, Type, has_fixed_shape
 from fedlab.proto import computation_pb2
@@ -18,6 +18,7 @@ from fedlab.wire.types import deserialize_type, serialize_type
 from fedlab.wire.values import Reader, Writer
 
 _MOST_DIMENSIONS = 64
+_PROBED = 256  # Most arrays show within so many bytes that they are not all zeros.
 _LARGEST_STACKED = 4096  # Of one client's tensor. Past it, the copy costs more than it saves.
 
 
@@ -35,7 +36,10 @@ class CompactWriter(Writer):
     def _array(self, array: Any, message: Value.Array) -> None:
         message.type.CopyFrom(_written_type(array.dtype, array.shape))
         raw = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-        self.attachments.write(raw.data, message.data)
+        if len(raw) > _PROBED and not raw[:_PROBED].any() and not raw.any():
+            message.is_zero = True
+        else:
+            self.attachments.write(raw.data, message.data)
 
     def _dataset(self, dataset: Any, element: Type, message: Value) -> None:
         self._sequence(dataset_bytes.to_bytes(dataset, element), element, message)
@@ -103,6 +107,9 @@ class CompactReader(Reader):
         if len(proto.type.dims) > _MOST_DIMENSIONS:
             raise ValueError(f"No array has {len(proto.type.dims):,} dimensions.")
         leaf, size = _read_type(proto.type.SerializeToString())
+        if proto.is_zero and size is not None:
+            self._claim(size)
+            return np.frombuffer(buffers.allocate(size), leaf.dtype).reshape(leaf.shape), leaf
         raw = read_bytes(proto.data, self._blocks)
         if size != len(raw):
             raise ValueError(f"These {len(raw):,} bytes are no array of type {leaf}.")

@@ -4,8 +4,7 @@ import dataclasses
 import queue
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
+from fedlab.graphs import buffers
 from fedlab.proto.executor_pb2 import Envelope, Frame
 from fedlab.wire.blocks import Block
 from fedlab.wire.limits import Limit
@@ -13,7 +12,6 @@ from fedlab.wire.limits import Limit
 CHUNK_BYTES = 2**20  # A frame holds less than twice this, and gRPC by default takes 4 MiB.
 
 _ENVELOPE_BYTES = 64
-_ALIGNMENT = 64  # TensorFlow copies an array that is less well aligned.
 
 
 @dataclasses.dataclass(slots=True)
@@ -128,7 +126,7 @@ class Assembler:
         if min(envelope.size) < 0:
             raise ValueError(f"No block has {min(envelope.size)} bytes.")
         self._limit.check_message(sum(envelope.size))
-        parts = [_allocate(size) for size in envelope.size]
+        parts = [buffers.allocate(size) for size in envelope.size]
         parcel.body, parcel.blocks = parts[0], parts[1:]
         self._parcel, self._unfilled = parcel, [part for part in reversed(parts) if len(part)]
 
@@ -139,10 +137,3 @@ class Assembler:
         part[: len(chunk)] = chunk
         if len(chunk) < len(part):
             self._unfilled.append(part[len(chunk) :])
-
-
-def _allocate(size: int) -> memoryview:
-    """Its pages take no memory until chunks arrive to fill them."""
-    spare = np.empty(size + _ALIGNMENT, np.uint8)
-    start = -spare.ctypes.data % _ALIGNMENT
-    return spare[start : start + size].data

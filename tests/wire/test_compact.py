@@ -88,3 +88,11 @@ def test_flipped_bytes_give_a_value_or_a_clear_error():
         for _ in range(1500):
             with contextlib.suppress(DecodeError, ValueError, TypeError):
                 read(type(message).FromString(spoilt(message, chance)))
+
+
+@pytest.mark.parametrize("fill", [0.0, -0.0])
+def test_zeros_take_no_room_but_negative_zeros_keep_their_sign(fill):
+    array = np.full((300, 1000), fill, np.float32)
+    message, blocks = written(array, fl.TensorType(np.float32, array.shape))
+    assert bool(blocks) == np.signbit(fill)
+    assert CompactReader(blocks).read(message)[0].tobytes() == array.tobytes()

@@ -1,0 +1,46 @@
+"""Large arrays into and out of TensorFlow, without copies that would double their memory."""
+
+from typing import Any
+
+import numpy as np
+
+from fedlab.graphs import tf
+
+LARGE_BYTES = 2**20
+_ALIGNMENT = 64  # TensorFlow takes no memory that starts elsewhere.
+
+
+class _Arrival(np.ndarray[Any, Any]):
+    """Memory that was set aside for one array from another process. One taker may have it."""
+
+    is_taken = False
+
+
+def allocate(size: int) -> memoryview:
+    """Zeros, for bytes that are about to arrive. Its pages take no memory until they are filled."""
+    spare = np.zeros(size + _ALIGNMENT, np.uint8)
+    start = -spare.ctypes.data % _ALIGNMENT
+    return spare[start : start + size].view(_Arrival).data
+
+
+def take(array: Any) -> bool:
+    """Whether the caller may keep this array as its own, with no copy."""
+    base = array
+    while isinstance(base, np.ndarray) and not isinstance(base, _Arrival):
+        base = base.base.obj if isinstance(base.base, memoryview) else base.base
+    if not isinstance(base, _Arrival) or base.is_taken or base.nbytes != array.nbytes:
+        return False
+    base.is_taken = True
+    return True
+
+
+def to_tensor(array: Any, dtype: Any) -> Any:
+    """`tf.constant` would copy it twice, and free one of the copies late."""
+    if array.dtype not in (np.float32, np.float64, np.int32, np.int64):
+        return tf.constant(array, dtype)
+    with tf.device("CPU"):
+        if take(array):
+            return tf.experimental.dlpack.from_dlpack(array.__dlpack__())
+        tensor = tf.raw_ops.Empty(shape=array.shape, dtype=dtype)
+    tensor._numpy()[...] = array
+    return tensor
