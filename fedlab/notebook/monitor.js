@@ -1,6 +1,8 @@
 // A table of workers. It asks the kernel for news while it is on the page, one question at a time.
 
 const PAUSE_MS = 500;
+const BUSY_MS = 1500;
+const BUSY = "The kernel is busy. A click takes effect when the running cell ends.";
 const STATES = {
   running: "● running",
   paused: "❚❚ paused",
@@ -48,6 +50,7 @@ function render({ model, el }) {
   add(head, "td");
   const body = add(table, "tbody");
   const updates = model.get("rows").map((row) => addRow(body, row, model));
+  const note = add(root, "div", "", "fedlab-note");
   const problem = add(root, "pre");
   problem.role = "alert";
 
@@ -57,10 +60,17 @@ function render({ model, el }) {
   };
   const asker = Math.random().toString(36); // Every view of a widget hears every reply.
   let timer;
-  const askSoon = () => (timer = setTimeout(() => model.send({ asker }), PAUSE_MS));
+  const ask = () => {
+    model.send({ asker });
+    timer = setTimeout(() => (note.textContent = BUSY), BUSY_MS);
+  };
+  const askSoon = () => (timer = setTimeout(ask, PAUSE_MS));
   model.on("change:rows change:_problem", draw);
   model.on("msg:custom", (reply) => {
-    if (reply.asker === asker && model.get("rows")[0].state !== "closed") askSoon();
+    if (reply.asker !== asker) return;
+    clearTimeout(timer);
+    note.textContent = "";
+    if (model.get("rows")[0].state !== "closed") askSoon();
   });
   draw();
   askSoon();

@@ -1,4 +1,4 @@
-"""The widget that shows a context's workers. Its page asks for news, so it needs no thread."""
+"""The widget that shows a context's workers. Between cells, its page asks for news."""
 
 import concurrent.futures
 import threading
@@ -7,7 +7,9 @@ from typing import Any
 
 import anywidget
 import traitlets
+from IPython.core.getipython import get_ipython
 
+from fedlab.notebook.ticker import CellTicker
 from fedlab.runtime.attendance import in_background
 from fedlab.workers.context import Worker, WorkerContext
 
@@ -30,15 +32,29 @@ class Monitor(anywidget.AnyWidget):
     _title = traitlets.Unicode().tag(sync=True)
     _problem = traitlets.Unicode().tag(sync=True)
 
+    _ticker: CellTicker | None = None
+
     def __init__(self, context: WorkerContext[Any]) -> None:
         super().__init__(_title=context._title())
         self._context = context
         self._glances: dict[Worker, concurrent.futures.Future[Any]] = {}
         self._actions: dict[Worker, concurrent.futures.Future[None]] = {}
         self._seen: dict[Worker, tuple[str, int | None, int | None]] = {}
-        self._lock = threading.RLock()  # JupyterLab can send messages while a cell runs.
+        self._lock = threading.RLock()
         self.refresh()
         self.on_msg(self._hear)
+        if hasattr(get_ipython(), "kernel"):
+            self._ticker = CellTicker(get_ipython(), self._tick)
+
+    def close(self) -> None:
+        if self._ticker:
+            self._ticker.close()
+        super().close()
+
+    def _tick(self) -> bool:
+        """Whether there will be more to show."""
+        self.refresh()
+        return self.rows[0]["state"] != "closed"
 
     def refresh(self) -> None:
         members = self._context._members()
@@ -86,4 +102,6 @@ class Monitor(anywidget.AnyWidget):
                 if is_for_it and message.get("action") in member._actions:
                     self._actions[member] = in_background(getattr(member, message["action"]))
             self.refresh()
+        if self._ticker:
+            self._ticker.renew()
         self.send({"asker": message.get("asker")})

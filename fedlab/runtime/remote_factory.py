@@ -168,9 +168,10 @@ class RemoteExecutorFactory(ResourceManagingExecutorFactory):
 
     def _close_all(self, executors: Sequence[Executor]) -> None:
         """Nobody waits for it, because a frozen worker is slow to be told."""
-        closing = in_background(_close_each, executors)
-        self._closing.add(closing)
-        closing.add_done_callback(self._closing.discard)
+        with contextlib.suppress(RuntimeError):  # No thread starts while the interpreter exits.
+            closing = in_background(_close_each, executors)
+            self._closing.add(closing)
+            closing.add_done_callback(self._closing.discard)
 
 
 def _close_each(executors: Sequence[Executor]) -> None:

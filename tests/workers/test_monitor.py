@@ -1,5 +1,9 @@
 import threading
+import types
 
+from IPython.core.events import EventManager, available_events
+
+from fedlab.notebook import ticker
 from tests.workers.support import eventually, view
 
 
@@ -42,3 +46,20 @@ def test_workers_of_others_have_no_buttons_and_a_closed_context_says_so(pool):
         assert eventually(lambda: shows(monitor, 0, "running"))
         assert monitor.rows[0]["actions"] == {}
     assert shows(monitor, 0, "closed")
+
+
+def test_it_ticks_only_during_cells_and_only_while_the_page_is_there(monkeypatch):
+    events, ticks = EventManager(None, available_events), []
+
+    def is_ticking():
+        return any(thread.name == "fedlab-monitor" for thread in threading.enumerate())
+
+    ticker.CellTicker(types.SimpleNamespace(events=events), lambda: ticks.append(1) or True)
+    assert eventually(lambda: ticks)
+    for event, during in [("post", False), ("pre", True), ("post", False)]:
+        events.trigger(f"{event}_run_cell", None)
+        assert is_ticking() == during
+    monkeypatch.setattr(ticker, "_ABANDONED_SECONDS", -1)
+    events.trigger("pre_run_cell", None)
+    assert not is_ticking()
+    assert not any(events.callbacks.values())
