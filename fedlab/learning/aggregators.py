@@ -1,0 +1,97 @@
+"""Ways to make one update at the server of the clients' updates."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import fedlab as fl
+from fedlab.graphs import tf
+from fedlab.learning import arguments
+
+Aggregator = Callable[[Any, Any, Any, Any], Any]
+"""`(updates, examples, client_seeds, server_seed)` to one update, in the federated language."""
+
+_SECURE_LEVELS = 2**24
+_SECURE_BITS = 48  # Leaves room in an int64 for the sum of 2**15 clients at the very limit.
+
+
+@dataclasses.dataclass(frozen=True)
+class WeightedMean:
+    """The mean, in which a client counts as much as it has examples."""
+
+    def __call__(self, updates: Any, examples: Any, client_seeds: Any, server_seed: Any) -> Any:
+        return fl.federated_mean(updates, examples)
+
+
+@dataclasses.dataclass(frozen=True)
+class Median:
+    """The median of each number, which a minority cannot move far. Clients count equally."""
+
+    def __call__(self, updates: Any, examples: Any, client_seeds: Any, server_seed: Any) -> Any:
+        update_type = updates.type_signature.member
+        stacks_type = [fl.TensorType(part.dtype, [None, *part.shape]) for part in update_type]
+
+        @fl.tf_computation(stacks_type, update_type)
+        def collect(stacks: list[Any], update: list[Any]) -> list[Any]:
+            return [tf.concat([s, u[None]], 0) for s, u in zip(stacks, update, strict=True)]
+
+        @fl.tf_computation(stacks_type, stacks_type)
+        def join(left: list[Any], right: list[Any]) -> list[Any]:
+            return [tf.concat(pair, 0) for pair in zip(left, right, strict=True)]
+
+        @fl.tf_computation(fl.to_type(stacks_type))
+        def median(stacks: list[Any]) -> list[Any]:
+            return [_middle(stack) for stack in stacks]
+
+        nobody = [np.zeros([0, *part.shape], part.dtype) for part in update_type]
+        return fl.federated_aggregate(updates, nobody, collect, join, median)
+
+
+def _middle(stack: Any) -> Any:
+    # A NaN has no place in an order, so it counts as the largest.
+    ordered = tf.sort(tf.where(tf.math.is_nan(stack), tf.cast(np.inf, stack.dtype), stack), axis=0)
+    count = tf.shape(stack)[0]
+    return (ordered[(count - 1) // 2] + ordered[count // 2]) / 2
+
+
+@dataclasses.dataclass(frozen=True)
+class SimulatedSecureMean:
+    """The weighted mean by way of a secure sum of integers. SIMULATED: nothing is encrypted.
+
+    Each number of an update must lie within `bound` of 0, and is rounded to `bound / 2**23`.
+    """
+
+    bound: float = 8.0
+
+    def __post_init__(self) -> None:
+        arguments.check_positive("bound", self.bound)
+
+    def __call__(self, updates: Any, examples: Any, client_seeds: Any, server_seed: Any) -> Any:
+        update_type, bound = updates.type_signature.member, float(self.bound)
+        step = 2 * bound / _SECURE_LEVELS
+        advice = f"The update is not within bound={bound:g} of 0. Raise the bound. It reaches"
+
+        @fl.tf_computation(update_type, tf.int64)
+        def to_integers(update: list[Any], examples: Any) -> dict[str, Any]:
+            reach = tf.reduce_max([tf.cast(tf.reduce_max(abs(u)), tf.float64) for u in update])
+            tf.Assert(reach <= bound, [advice, reach])
+            levels = [tf.round((tf.cast(u, tf.float64) + bound) / step) for u in update]
+            weighted = [tf.cast(level, tf.int64) * examples for level in levels]
+            return {"update": weighted, "examples": examples}
+
+        @fl.federated_computation(fl.type_at_clients(to_integers.type_signature.result))
+        def simulated_secure_sum(integers: Any) -> Any:
+            return fl.federated_secure_sum_bitwidth(integers, _SECURE_BITS)
+
+        @fl.tf_computation(to_integers.type_signature.result)
+        def from_integers(total: dict[str, Any]) -> list[Any]:
+            tf.Assert(total["examples"] > 0, ["None of these clients has an example."])
+            means = [part / total["examples"] * step - bound for part in total["update"]]
+            return [tf.cast(mean, update_type[at].dtype) for at, mean in enumerate(means)]
+
+        # Only the test context runs secure operators, and it does so by this same replacement.
+        add_up = fl.backends.test.replace_secure_intrinsics_with_bodies(simulated_secure_sum)
+        integers = fl.federated_map(to_integers, (updates, examples))
+        return fl.federated_map(from_integers, add_up(integers))

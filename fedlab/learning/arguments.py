@@ -1,0 +1,28 @@
+"""Checks of the numbers and the data that users pass."""
+
+import math
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+
+def check_whole(name: str, value: Any, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < least:
+        raise ValueError(f"{name} is a whole number, at least {least}, not {value!r}.")
+
+
+def check_positive(name: str, value: Any, *, or_zero: bool = False) -> None:
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (is_number and (0 < value < math.inf or (or_zero and value == 0))):
+        least = "0 or more" if or_zero else "above 0"
+        raise ValueError(f"{name} is a finite number, {least}, not {value!r}.")
+
+
+def check_clients(name: str, data: Any) -> None:
+    if not isinstance(data, Mapping):
+        raise TypeError(
+            f"{name} maps each client's label to its data, as in {{'ann': dataset}}, but is a "
+            f"{type(data).__name__}. For a list of clients, pass dict(enumerate(clients))."
+        )
+    if not data:
+        raise ValueError(f"{name} has no clients.")

@@ -1,0 +1,160 @@
+"""A Keras model as a function of a list of weights, which is what can travel."""
+
+import random
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import keras
+
+import fedlab as fl
+from fedlab.graphs import tf
+from fedlab.learning.batches import Batches
+from fedlab.learning.scoring import Scoring
+
+
+class Task:
+    """A model, its data and its loss. The model's own variables are never changed.
+
+    Weights are in the order of `model.get_weights()`. `trainable` has the positions of those that
+    follow gradients, and `statistics` of those that a forward pass moves, as BatchNorm's.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        data: Mapping[Hashable, Any],
+        loss: Any,
+        metrics: Sequence[Any],
+        batch_size: int | None,
+    ) -> None:
+        self.batches = Batches(data, batch_size)
+        x, y = self.batches.first
+        self._make = None if isinstance(model, keras.Layer) else model
+        self.model = self._made(seed=0) if callable(self._make) else model
+        if not isinstance(self.model, keras.Layer):
+            raise TypeError(
+                f"model is a Keras 3 model, or a function that returns one. Got {self.model!r}."
+            )
+        predicted = self._predict(self.model)
+        if not (tf.is_tensor(predicted) and tf.is_tensor(y)):
+            raise TypeError("The model must have one output, and y must be one tensor.")
+        self.scoring = Scoring(loss, metrics, y, predicted)
+        self._first_weights = self.model.get_weights()
+        self.weights_type = fl.types.type_from_tensors(self._first_weights)
+
+        self.position = {id(weight): at for at, weight in enumerate(self.model.weights)}
+        self.trainable = [self.position[id(v)] for v in self.model.trainable_variables]
+        self.others = list(self.model.non_trainable_variables)
+        self.moved = self._moved_by_training(x)
+        moved = [self.others[at] for at in self.moved]
+        self.statistics = [
+            self.position[id(v)] for v in moved if id(v) in self.position and "float" in v.dtype
+        ]
+
+    def initial_weights(self, seed: int) -> list[Any]:
+        if self._make is None or seed == 0:
+            return [weight.copy() for weight in self._first_weights]
+        return self._made(seed).get_weights()
+
+    def _made(self, seed: int) -> Any:
+        before = random.getstate()
+        random.seed(int(seed))  # Keras draws its initializers' seeds from Python's generator.
+        try:
+            model = self._make()  # type: ignore[misc]
+            if isinstance(model, keras.Layer):
+                self._predict(model)
+            return model
+        finally:
+            random.setstate(before)
+
+    def _predict(self, model: Any) -> Any:
+        """On the first batch, which builds the model if need be."""
+        x, _ = self.batches.first
+        try:
+            return model(x)
+        except ValueError as error:
+            error.add_note(
+                f"The model was given a batch of {fl.types.type_from_tensors(x)}. If that has one "
+                "dimension too many, batch the data without drop_remainder, or not at all."
+            )
+            raise
+
+    def _moved_by_training(self, x: Any) -> list[int]:
+        before = [tf.convert_to_tensor(variable) for variable in self.others]
+        _, after = self.model.stateless_call(
+            self.model.trainable_variables, before, x, training=True
+        )
+        return [at for at, value in enumerate(after) if value is not before[at]]
+
+    def variable(self, at: int, value: Any) -> Any:
+        like = self.model.weights[at]
+        variable = keras.Variable(value, dtype=like.dtype, name=like.name)
+        variable.constraint = like.constraint
+        return variable
+
+
+class LocalModel:
+    """One client's copy of the model, and its totals, for the length of one step."""
+
+    @tf.autograph.experimental.do_not_convert
+    def __init__(self, task: Task, weights: Sequence[Any], seed: Any) -> None:
+        self._task, self._received = task, weights
+        self.trainable = [task.variable(at, weights[at]) for at in task.trainable]
+        # What is not a weight is a random layer's seed. With the model's own, every client would
+        # draw the same dropout masks in every round.
+        self._others = [
+            tf.Variable(
+                weights[task.position[id(variable)]]
+                if id(variable) in task.position
+                else tf.random.stateless_uniform(
+                    variable.shape, tf.random.fold_in(seed, index), 0, 2**30, variable.dtype
+                )
+            )
+            for index, variable in enumerate(task.others)
+        ]
+        self._totals = task.scoring.new_totals()
+
+    @tf.autograph.experimental.do_not_convert
+    def loss(self, x: Any, y: Any, *, training: bool) -> Any:
+        """Runs the model on a batch, and counts it in the totals."""
+        task = self._task
+        predicted, others, penalties = task.model.stateless_call(
+            _read(self.trainable),
+            _read(self._others),
+            x,
+            return_losses=True,
+            training=training,
+        )
+        for at in task.moved if training else ():
+            self._others[at].assign(others[at])
+        loss = task.scoring.loss(y, predicted)
+        loss += sum(tf.cast(tf.reduce_sum(penalty), loss.dtype) for penalty in penalties)
+        task.scoring.add(self._totals, y, predicted, loss)
+        return loss
+
+    @tf.autograph.experimental.do_not_convert
+    def gradients(self, x: Any, y: Any) -> list[Any]:
+        with tf.GradientTape() as tape:
+            loss = self.loss(x, y, training=True)
+        variables = [variable.value for variable in self.trainable]
+        return _read(tape.gradient(loss, variables, unconnected_gradients="zero"))
+
+    @tf.autograph.experimental.do_not_convert
+    def drift(self) -> list[Any]:
+        """How far each trainable weight is from the one that the server sent."""
+        pairs = zip(self._task.trainable, _read(self.trainable), strict=True)
+        return [value - self._received[at] for at, value in pairs]
+
+    @tf.autograph.experimental.do_not_convert
+    def statistics_drift(self) -> list[Any]:
+        task = self._task
+        now = {task.position.get(id(v)): self._others[at] for at, v in enumerate(task.others)}
+        return [now[at] - self._received[at] for at in task.statistics]
+
+    @tf.autograph.experimental.do_not_convert
+    def totals(self) -> dict[str, Any]:
+        return tf.nest.map_structure(tf.convert_to_tensor, self._totals)
+
+
+def _read(values: Sequence[Any]) -> list[Any]:
+    return [tf.convert_to_tensor(value) for value in values]

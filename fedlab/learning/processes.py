@@ -1,0 +1,110 @@
+"""Calls a process's `next` for one round, giving it those arguments that it names."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+import fedlab as fl
+from fedlab.language import containers, types
+from fedlab.learning import seeds
+from fedlab.learning.checkpoints import Progress
+
+_OFFERED = ("client_seeds", "server_seed", "client_states")
+
+
+class Rounds:
+    """`state_type` and `client_type` are those of what `next` returns, without placements."""
+
+    def __init__(
+        self, process: Any, data: Mapping[Hashable, Any], seed: int, client_state: Any
+    ) -> None:
+        if not isinstance(process, fl.templates.IterativeProcess):
+            raise TypeError(
+                "train takes what fl.learning.fed_avg and its relatives return, or a "
+                f"fl.templates.IterativeProcess, not {process!r}."
+            )
+        self.labels = list(data)
+        self._next, self._data, self._seed, self._first = process.next, data, seed, client_state
+        taken: Any = process.next.type_signature.parameter
+        returned: Any = process.next.type_signature.result
+        names = _names(taken)
+        self._wanted = names[2:]
+        if len(names) < 2 or not set(self._wanted) <= set(_OFFERED):
+            raise TypeError(
+                f"next takes the state, the data, and then any of {', '.join(_OFFERED)}. This "
+                f"one takes {taken}."
+            )
+        self._is_bare = process.state_type.is_assignable_from(returned)
+        self._given = [] if self._is_bare else _names(returned)
+        if not self._is_bare and self._given[0] != "state":
+            raise TypeError(
+                "next returns the state alone, or a dict of 'state' and any of 'metrics' and "
+                f"'client_states'. This one returns {returned}."
+            )
+        keeps = {"client_states" in self._wanted, "client_states" in self._given}
+        if keeps != {client_state is not None}:
+            raise TypeError(
+                "For clients to keep a state, next takes client_states and returns "
+                "'client_states', and train gets client_state=, which every client starts with."
+            )
+        self.state_type = _unplaced(returned if self._is_bare else returned["state"])
+        self.client_type = _unplaced(returned["client_states"] if all(keeps) else fl.StructType([]))
+
+    def run(self, progress: Progress, cohort: list[int]) -> dict[str, Any]:
+        """Moves the states in `progress` one round on, and returns the metrics."""
+        round = len(progress.history) + 1
+        members = {self.labels[at]: at for at in cohort}
+        offered = {
+            "server_seed": seeds.for_server(self._seed, round),
+            "client_seeds": {
+                label: seeds.for_client(self._seed, round, at) for label, at in members.items()
+            },
+            "client_states": {
+                label: progress.client_states.get(at, self._first) for label, at in members.items()
+            },
+        }
+        data = {label: self._data[label] for label in members}
+        result = unless_all_drop_out(
+            self._next, progress.state, data, **{name: offered[name] for name in self._wanted}
+        )
+        if result is None:
+            return {}
+        parts = {"state": result} if self._is_bare else dict(containers.elements_of(result) or ())
+        progress.state = parts["state"]
+        for label, state in parts.get("client_states", {}).items():  # Not those that dropped out.
+            progress.client_states[members[label]] = state
+        return columns(parts.get("metrics", parts.get("measurements", ())))
+
+
+def unless_all_drop_out(computation: Any, first: Any, data: Any, **named: Any) -> Any:
+    """None if `fl.faults` left no client, which is a lost round and no reason to end the run."""
+    try:
+        return computation(first, data, **named)
+    except fl.ClientError as error:
+        never_began = error.step == computation.__name__
+        if never_began and len(error.clients) == len(data):
+            return None
+        raise
+
+
+def columns(metrics: Any, name: str = "") -> dict[str, Any]:
+    """Nested metrics as plain Python values, under names such as `client.loss`."""
+    parts = containers.elements_of(metrics)
+    if parts is None:
+        is_text = isinstance(metrics, bytes)
+        value = metrics.decode(errors="replace") if is_text else np.asarray(metrics).tolist()
+        return {name or "metrics": value}
+    flat: dict[str, Any] = {}
+    for index, (key, part) in enumerate(parts):
+        flat |= columns(part, f"{name}.{key or index}".removeprefix("."))
+    return flat
+
+
+def _names(struct: Any) -> list[Any]:
+    is_struct = isinstance(struct, fl.StructType)
+    return [name for name, _ in fl.structure.iter_elements(struct)] if is_struct else []
+
+
+def _unplaced(placed: Any) -> Any:
+    return types.map_leaves(lambda leaf: getattr(leaf, "member", leaf), placed)

@@ -1,0 +1,92 @@
+"""Losses and metrics, kept as totals that add up across clients."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+
+import fedlab as fl
+from fedlab.graphs import tf
+from fedlab.learning import batches
+
+
+class Scoring:
+    """`y` and `predicted` are one batch, which tells what "accuracy" means."""
+
+    def __init__(self, loss: Any, metrics: Sequence[Any], y: Any, predicted: Any) -> None:
+        if isinstance(metrics, str) or not isinstance(metrics, Sequence):
+            raise TypeError(f"metrics is a list, such as ['accuracy'], not {metrics!r}.")
+        if loss is None:
+            raise TypeError("loss is a Keras loss, its name or a function, not None.")
+        self._loss = keras.losses.get(loss)
+        self.loss(y, predicted)  # If they do not fit, it is said now and not on every client.
+        self._metrics: dict[str, Any] = {}
+        for given in metrics:
+            metric = _metric(given, y, predicted)
+            if metric.name in (*self._metrics, "loss", "examples", "clients", "round"):
+                raise ValueError(f"The name {metric.name!r} is taken. Give the metric another.")
+            metric.update_state(_aligned(y, predicted), predicted)  # Some make variables only now.
+            metric.reset_state()
+            self._metrics[metric.name] = metric
+
+    def describe(self) -> dict[str, Any]:
+        is_object = isinstance(self._loss, keras.losses.Loss)
+        loss = self._loss.get_config() if is_object else getattr(self._loss, "__name__", "")
+        return {"loss": loss, "metrics": list(self._metrics)}
+
+    def loss(self, y: Any, predicted: Any) -> Any:
+        y = _aligned(y, predicted)
+        if isinstance(self._loss, keras.losses.Loss):
+            return self._loss(y, predicted)
+        return tf.reduce_mean(self._loss(tf.cast(y, predicted.dtype), predicted))
+
+    def new_totals(self) -> dict[str, Any]:
+        """Variables, for one client."""
+        totals = {"examples": tf.Variable(0, dtype=tf.int64), "loss": tf.Variable(0.0)}
+        for name, metric in self._metrics.items():
+            totals[name] = [tf.Variable(tf.zeros(v.shape, v.dtype)) for v in metric.variables]
+        return totals
+
+    def add(self, totals: dict[str, Any], y: Any, predicted: Any, loss: Any) -> None:
+        size = batches.count(y)
+        totals["examples"].assign_add(tf.cast(size, tf.int64))
+        totals["loss"].assign_add(tf.cast(loss, tf.float32) * tf.cast(size, tf.float32))
+        for name, metric in self._metrics.items():
+            before = [variable.read_value() for variable in totals[name]]
+            after = metric.stateless_update_state(before, _aligned(y, predicted), predicted)
+            for variable, value in zip(totals[name], after, strict=True):
+                variable.assign(value)
+
+    def pool(self, totals: fl.Value, epochs: int = 1) -> fl.Value:
+        """The metrics of all the clients' examples, as if they had been in one place."""
+
+        @fl.tf_computation(totals.type_signature.member)  # type: ignore[attr-defined]
+        def finish_metrics(summed: dict[str, Any]) -> dict[str, Any]:
+            tf.Assert(summed["examples"] > 0, ["None of these clients has an example."])
+            results = {"loss": summed["loss"] / tf.cast(summed["examples"], tf.float32)}
+            for name, metric in self._metrics.items():
+                results[name] = metric.stateless_result(summed[name])
+            return results | {"examples": summed["examples"] // epochs}
+
+        return fl.federated_map(finish_metrics, fl.federated_sum(totals))
+
+
+def _aligned(y: Any, predicted: Any) -> Any:
+    """Labels of shape [n] against predictions of [n, 1] would broadcast to [n, n]."""
+    lacks_axis = y.shape.rank == predicted.shape.rank - 1 and predicted.shape[-1] == 1
+    return y[..., None] if lacks_axis else y
+
+
+def _metric(given: Any, y: Any, predicted: Any) -> Any:
+    if given in ("accuracy", "acc"):  # As `Model.compile` reads it.
+        if predicted.shape[-1] == 1:
+            return keras.metrics.BinaryAccuracy(name=given)
+        if y.shape == predicted.shape:
+            return keras.metrics.CategoricalAccuracy(name=given)
+        return keras.metrics.SparseCategoricalAccuracy(name=given)
+    metric = keras.metrics.get(given)
+    if not isinstance(metric, keras.metrics.Metric):
+        metric = keras.metrics.MeanMetricWrapper(metric, name=getattr(metric, "__name__", None))
+    if isinstance(given, str):
+        metric.name = given  # Keras would number it: auc, auc_1, ...
+    return metric
