@@ -1,0 +1,140 @@
+"""Client data from what is already in memory."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from fedlab.datasets import naming, partitions
+from fedlab.datasets.client_data import ClientData
+from fedlab.datasets.columns import Array, Columns, rows_by_client
+from fedlab.language.errors import short_tracebacks
+
+
+@short_tracebacks()
+def from_dataframe(frame: pd.DataFrame, client_column: str) -> ClientData:
+    """A client for each value of `client_column`, with the other columns of its rows."""
+    if not isinstance(frame, pd.DataFrame):
+        raise TypeError(f"Expected a pandas DataFrame, not {type(frame).__name__}.")
+    names = _distinct_names(frame)
+    client = naming.find_column(str(client_column), names, "client_column=")
+    blanks = np.argwhere(frame.isna().to_numpy())
+    if len(blanks):
+        row, column = blanks[0]
+        raise ValueError(
+            f"The row with index {frame.index[row]} has no value in column {names[column]!r}. "
+            "Use the frame's dropna() or fillna(...) first."
+        )
+    series = {name: frame.iloc[:, at] for at, name in enumerate(names)}
+    owners = series.pop(client)
+    return from_arrays(series, client_ids=owners)
+
+
+@short_tracebacks()
+def from_arrays(
+    arrays: Mapping[str, ArrayLike] | pd.DataFrame,
+    *,
+    client_ids: ArrayLike | None = None,
+    num_clients: int | None = None,
+    partition: partitions.Partition | None = None,
+    label: str | None = None,
+    seed: int = 0,
+) -> ClientData:
+    """Rows from equally long arrays, such as `{"x": images, "y": labels}`, which are copied.
+
+    Either `client_ids` gives each row's client, or `partition` (by default `iid()`) deals the rows
+    out to `num_clients`, by the column `label` (by default `y`).
+    """
+    columns = _columns(arrays)
+    size = len(next(iter(columns.values())))
+    if label is not None:
+        label = naming.find_column(label, list(columns), "label=")
+    if client_ids is not None and num_clients is None and partition is None:
+        owners = _labels(client_ids, size)
+    elif client_ids is None and num_clients is not None:
+        partition = partition or partitions.iid()
+        by = np.zeros(size) if partition is partitions.at_random else _classes(columns, label)
+        owners = partitions.owners_of(by, num_clients, partition, seed)
+    else:
+        raise TypeError(
+            "Pass either client_ids=, with each row's client, or num_clients= and perhaps "
+            "partition=, to deal the rows out."
+        )
+    return ClientData(columns, rows_by_client(owners), label)
+
+
+def _distinct_names(arrays: Any) -> list[str]:
+    names = pd.Index([str(name) for name in arrays])
+    if names.has_duplicates:
+        raise ValueError(f"Two columns are named {names[names.duplicated()][0]!r}. Rename one.")
+    return list(names)
+
+
+def _columns(arrays: Any) -> Columns:
+    if not isinstance(arrays, Mapping | pd.DataFrame):
+        raise TypeError(f'Expected a dict such as {{"x": x, "y": y}}, not {type(arrays).__name__}.')
+    named = zip(_distinct_names(arrays), arrays.items(), strict=True)
+    columns = {name: _column(name, values) for name, (_, values) in named}
+    lengths = {len(values) for values in columns.values()}
+    if len(lengths) > 1:
+        found = ", ".join(f"{name!r} has {len(values):,}" for name, values in columns.items())
+        raise ValueError(f"Every array needs the same number of rows, but {found}.")
+    if lengths <= {0}:
+        raise ValueError("There is no data: it takes a row, and a column besides the client's.")
+    return columns
+
+
+def _column(name: str, given: Any) -> Array:
+    if np.ma.is_masked(given):
+        raise ValueError(f"The column {name!r} has masked values. Use its filled(...) first.")
+    try:
+        values = np.array(given)
+        if values.dtype.kind in "OUST":
+            # NumPy would turn the numbers in a list with any text into text.
+            values = np.array(given, object)
+            if all(isinstance(item, str | bytes) for item in values.flat) and values.ndim:
+                return values
+            values = np.array(values.tolist())
+    except ValueError:
+        raise ValueError(f"The rows of column {name!r} differ in shape. Pad them.") from None
+    if not values.ndim:
+        raise TypeError(f"The column {name!r} must be an array with an entry for each row.")
+    if values.dtype.kind not in "biufc":
+        kinds = sorted({type(item).__name__ for item in np.array(given, object).flat})
+        found = values.dtype if values.dtype.kind in "mM" else " and ".join(kinds)
+        raise TypeError(
+            f"The column {name!r} holds {found}. Make it all numbers of up to 64 bits or all "
+            "text, as with astype(str), or leave it out."
+        )
+    return values
+
+
+def _labels(client_ids: Any, size: int) -> Array:
+    given = np.array(client_ids, object)
+    if given.shape != (size,):
+        raise ValueError(
+            f"client_ids needs a label for each of {size:,} rows, but has the shape {given.shape}."
+        )
+    codes, distinct = pd.factorize(given)
+    labels = [item.decode() if isinstance(item, bytes) else str(item) for item in distinct]
+    blank = [-1, *(code for code, label in enumerate(labels) if not label.strip())]
+    if (rows := np.flatnonzero(np.isin(codes, blank))).size:
+        raise ValueError(f"The row at position {rows[0]} has no client. Name one, or drop the row.")
+    if (index := pd.Index(labels)).has_duplicates:
+        raise ValueError(
+            f"Two different values both give the label {index[index.duplicated()][0]!r}. "
+            "If they are one client, convert the labels with astype(str)."
+        )
+    return np.array(labels, object)[codes]
+
+
+def _classes(columns: Columns, label: str | None) -> Array:
+    name = naming.find_column(label or "y", list(columns), "label=")
+    if columns[name].ndim > 1:
+        raise ValueError(
+            f"A partition needs one label in a row, but {name!r} has an array. If it is one-hot, "
+            "add a column with its argmax, and name that in label=."
+        )
+    return columns[name]

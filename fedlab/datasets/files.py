@@ -1,0 +1,158 @@
+"""Client data from CSV files: one with a column for the client, or one for each client."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+import pandas as pd
+
+from fedlab.datasets import naming
+from fedlab.datasets.client_data import ClientData
+from fedlab.datasets.columns import Array, rows_by_client
+from fedlab.datasets.reading import table as tables
+from fedlab.datasets.reading import text, values
+from fedlab.datasets.reading.options import Keywords, Options
+from fedlab.datasets.reading.table import Table
+from fedlab.language import source
+from fedlab.language.errors import name_clients, short_tracebacks
+
+_TOTAL = re.compile(
+    r"(?:(?:grand|sub|overall)[ -]?)?(?:totals?|sum)(?: général| general)?:?|.+ total|"
+    r"(?:average|mean|summe|gesamt(?:summe|ergebnis)?|totale|totaal|suma|summa|итого|合计|合計):?",
+    re.IGNORECASE,
+)
+
+
+@short_tracebacks()
+def from_csv(
+    path: str | os.PathLike[str], client_column: str, **options: Unpack[Keywords]
+) -> ClientData:
+    """A client for each value of `client_column`, with the other columns of its rows.
+
+    The separator, encoding, decimal mark and header are worked out. Where the file could be read
+    in two ways, the error names the row, the column, and one of these options:
+
+    - `columns`: the columns to read. `names`: new names for all of them, in order.
+    - `dtypes`: `str` or a type of number for some columns, as in `{"zip": str}`.
+    - `missing`: `"drop"` rows with a blank number, or a number to fill in, or a dict by column.
+    - `na_values`: more words that stand for a blank number.
+    - `separator`, `decimal`, `encoding`: as in `";"`, `","`, `"shift-jis"`.
+    - `skip_rows`: rows to leave out, as a text editor numbers them.
+    - `ragged`: `"drop"` rows of the wrong length, or `"pad"` the short ones.
+    - `totals`: `"drop"` or `"keep"` rows that are named like a total.
+    """
+    if not isinstance(client_column, str) or not client_column.strip():
+        raise TypeError(f"client_column is the name of a column, not {client_column!r}.")
+    settled, file = Options.of(options), Path(path).expanduser()
+    _check_skipped_files(settled, [file])
+    table = tables.read(file, client_column, settled)
+    table = _with_clients(_without_totals(table, settled), client_column, settled)
+    owners = table.cells[client_column]
+    labels = list(pd.unique(owners))
+    _notice_lookalikes(labels, file)
+    return _client_data(table, owners, labels, settled, file)
+
+
+@short_tracebacks()
+def from_folder(
+    path: str | os.PathLike[str], pattern: str = "*.csv", **options: Unpack[Keywords]
+) -> ClientData:
+    """A client for each CSV file, labelled with its name less the suffix. Options: `from_csv`."""
+    settled, folder = Options.of(options), Path(path).expanduser()
+    files = _files_by_label(folder, pattern)
+    text.check_size(sum(file.stat().st_size for file in files.values()), folder)
+    _check_skipped_files(settled, list(files.values()))
+    table = tables.joined([tables.read(file, None, settled) for file in files.values()])
+    table = _without_totals(table, settled)
+    owners = np.array(list(files), object)[table.files]
+    return _client_data(table, owners, list(files), settled, folder)
+
+
+def _files_by_label(folder: Path, pattern: str) -> dict[str, Path]:
+    files: dict[str, Path] = {}
+    for file in sorted(folder.iterdir()):
+        is_litter = file.name.startswith((".", "~$"))  # What macOS and Excel leave behind.
+        if is_litter or not file.is_file() or not Path(file.name.lower()).match(pattern.lower()):
+            continue
+        if files.setdefault(file.stem, file) != file:
+            raise ValueError(
+                f"{files[file.stem]} and {file.name} would both be client {file.stem!r}. Rename "
+                "one, or narrow pattern=."
+            )
+    if not files:
+        raise FileNotFoundError(f"No file in {folder} matches pattern={pattern!r}.")
+    return files
+
+
+def _check_skipped_files(options: Options, files: list[Path]) -> None:
+    named = options.skip_rows if isinstance(options.skip_rows, Mapping) else {}
+    if unknown := named.keys() - {file.name for file in files}:
+        raise ValueError(f"skip_rows= names {naming.listed(unknown)}, which is not being read.")
+
+
+def _without_totals(table: Table, options: Options) -> Table:
+    if options.totals == "keep" or not len(table.rows):
+        return table
+    found: dict[int, str] = {}
+    if table.client_column:
+        owners = table.cells[table.client_column]
+        if named := [label for label in pd.unique(owners) if _TOTAL.fullmatch(label)]:
+            rows = np.flatnonzero(pd.Index(owners).isin(named))
+            found = dict.fromkeys(rows.tolist(), table.client_column)
+    # Elsewhere such a word may be data, so it counts only if it begins a file's last row alone.
+    first, cells = next(iter(table.cells.items()))
+    last_rows = np.flatnonzero(np.diff(table.files, append=-1)).tolist()
+    if ends := [at for at in last_rows if _TOTAL.fullmatch(cells[at])]:
+        above = set(np.delete(cells, last_rows))
+        found |= {at: first for at in ends if cells[at] not in above}
+    if found and options.totals == "error":
+        at, column = min(found.items())
+        raise ValueError(
+            f"{table.place(at, column)}: {naming.quoted(table.cells[column][at])} looks like a row "
+            "of totals. Pass totals='drop' to leave such rows out, or totals='keep' if it is data."
+        )
+    return table.only(np.delete(np.arange(len(table.rows)), list(found))) if found else table
+
+
+def _with_clients(table: Table, client_column: str, options: Options) -> Table:
+    blank = table.cells[client_column] == ""
+    if not blank.any():
+        return table
+    missing = options.missing
+    if isinstance(missing, Mapping):
+        keyed = {naming.key(name): choice for name, choice in missing.items()}
+        missing = keyed.get(naming.key(client_column), "error")
+    if missing != "drop":
+        at = int(np.argmax(blank))
+        raise ValueError(
+            f"{table.place(at, client_column)}: the client is blank. Fill it in, or pass "
+            f"{table.skipping(at)}, or missing='drop' to leave out all rows with a blank."
+        )
+    return table.only(~blank)
+
+
+def _notice_lookalikes(labels: list[str], file: Path) -> None:
+    seen: dict[str, str] = {}
+    for label in labels:
+        if (other := seen.setdefault(naming.key(label), label)) != label:
+            source.warn(f"{file}: {other!r} and {label!r} look alike, and are read as two clients.")
+            return
+
+
+def _client_data(
+    table: Table, owners: Array, labels: list[str], options: Options, path: Path
+) -> ClientData:
+    if not len(owners):
+        raise ValueError(f"{path} has no rows of data below the header.")
+    columns, kept = values.convert(table, options)
+    if not kept.any():
+        raise ValueError(f"Every row of {path} has a blank. Pick fewer columns with columns=[...].")
+    if not kept.all():
+        columns, owners = {name: column[kept] for name, column in columns.items()}, owners[kept]
+    rows = rows_by_client(owners)
+    if emptied := [label for label in labels if label not in rows]:
+        source.warn(f"{path}: there are no rows for {name_clients(emptied)}, now left out.")
+    return ClientData(columns, rows)

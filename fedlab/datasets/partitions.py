@@ -1,0 +1,90 @@
+"""Ways to deal one data set out to clients.
+
+A partition takes each row's label, the number of clients and a NumPy generator. It returns the
+number of each row's client, so no row can be lost or dealt twice.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from fedlab.datasets import naming
+from fedlab.datasets.columns import Array
+
+Partition = Callable[[Array, int, np.random.Generator], Array]
+
+
+def iid() -> Partition:
+    """Rows at random, in shares that differ by at most one row."""
+    return at_random
+
+
+def at_random(labels: Array, num_clients: int, rng: np.random.Generator) -> Array:
+    return rng.permutation(len(labels)) % num_clients
+
+
+def dirichlet(alpha: float) -> Partition:
+    """Each label's rows are shared out in proportions drawn from Dirichlet(`alpha`).
+
+    At 0.1 a client has few labels and sizes vary widely; at 100 it is nearly IID. A client that
+    draws no row gets one from the largest.
+    """
+    if not 0 < alpha < math.inf:
+        raise ValueError(f"alpha must be a number above 0, such as 0.5, not {alpha!r}.")
+
+    def deal(labels: Array, num_clients: int, rng: np.random.Generator) -> Array:
+        owners = np.empty(len(labels), np.int64)
+        _, counts = np.unique(labels, return_counts=True)
+        for rows in np.split(np.argsort(labels, kind="stable"), np.cumsum(counts)[:-1]):
+            shares = rng.dirichlet(np.full(num_clients, alpha))
+            owners[rows] = rng.choice(num_clients, len(rows), p=shares)
+        sizes = np.bincount(owners, minlength=num_clients)
+        for empty in np.flatnonzero(sizes == 0):
+            largest = sizes.argmax()
+            owners[rng.choice(np.flatnonzero(owners == largest))] = empty
+            sizes[largest] -= 1
+        return owners
+
+    return deal
+
+
+def shards(per_client: int = 2) -> Partition:
+    """Rows are sorted by label and cut into equal shards, and a client gets `per_client` of them.
+
+    This is the non-IID partition of McMahan et al. (2017).
+    """
+    naming.check_count(per_client, "per_client")
+
+    def deal(labels: Array, num_clients: int, rng: np.random.Generator) -> Array:
+        count = num_clients * per_client
+        if count > len(labels):
+            raise ValueError(
+                f"Cannot cut {len(labels):,} rows into {count:,} shards. Use fewer clients, or "
+                "fewer shards for each."
+            )
+        shuffled = rng.permutation(len(labels))
+        by_label = shuffled[np.argsort(labels[shuffled], kind="stable")]
+        shard_owners = rng.permutation(count) // per_client
+        owners = np.empty(len(labels), np.int64)
+        owners[by_label] = shard_owners[np.arange(len(labels)) * count // len(labels)]
+        return owners
+
+    return deal
+
+
+def owners_of(labels: Array, num_clients: int, partition: Partition, seed: int) -> Array:
+    """The label of each row's client."""
+    naming.check_count(num_clients, "num_clients")
+    if num_clients > len(labels):
+        raise ValueError(f"Cannot deal {len(labels):,} rows out to {num_clients:,} clients.")
+    if not callable(partition) or partition in (iid, dirichlet, shards):
+        raise TypeError("partition is a call such as iid(), dirichlet(0.5) or shards(2).")
+    owners = np.asarray(partition(labels, num_clients, np.random.default_rng(seed)))
+    numbers = np.arange(num_clients)
+    if owners.shape != (len(labels),) or not np.array_equal(np.unique(owners), numbers):
+        raise ValueError(
+            f"A partition must give each of the {len(labels):,} rows a client from 0 to "
+            f"{num_clients - 1:,}, and each client a row."
+        )
+    return np.array([f"client_{number}" for number in numbers], object)[owners.astype(int)]

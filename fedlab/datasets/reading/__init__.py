@@ -1,0 +1,1 @@
+"""Reads CSV files as people save them: bytes to text, text to cells, and cells to columns."""

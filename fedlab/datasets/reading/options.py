@@ -1,0 +1,91 @@
+"""What a user can say to settle how a file is read."""
+
+import dataclasses
+import numbers
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+import numpy as np
+
+from fedlab.datasets import naming
+
+Missing = Literal["error", "drop"] | float
+
+
+class Keywords(TypedDict, total=False):
+    """The options of `from_csv` and `from_folder`, for type checkers and editors."""
+
+    columns: Sequence[str]
+    names: Sequence[str]
+    dtypes: Mapping[str, Any]
+    missing: Missing | Mapping[str, Missing]
+    na_values: Collection[str]
+    separator: str
+    decimal: Literal[".", ","]
+    encoding: str
+    skip_rows: Collection[int] | Mapping[str, Collection[int]]
+    ragged: Literal["error", "drop", "pad"]
+    totals: Literal["error", "drop", "keep"]
+
+
+@dataclasses.dataclass
+class Options:
+    columns: Sequence[str] | None = None
+    names: Sequence[str] | None = None
+    dtypes: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    missing: Missing | Mapping[str, Missing] = "error"
+    na_values: Collection[str] = ()
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    skip_rows: Collection[int] | Mapping[str, Collection[int]] = ()
+    ragged: str = "error"
+    totals: str = "error"
+
+    @classmethod
+    def of(cls, keywords: Keywords) -> "Options":
+        known = list(Keywords.__annotations__)
+        if unknown := [name for name in keywords if name not in known]:
+            raise TypeError(f"There is no option {unknown[0]!r}, only {', '.join(known)}.")
+        return cls(**keywords)
+
+    def __post_init__(self) -> None:
+        _check_choice("decimal", self.decimal, (None, ".", ","))
+        _check_choice("ragged", self.ragged, ("error", "drop", "pad"))
+        _check_choice("totals", self.totals, ("error", "drop", "keep"))
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise ValueError(f"separator is one character, such as ';', not {self.separator!r}.")
+        for choice in _values(self.missing):
+            if not isinstance(choice, numbers.Real) and choice not in ("error", "drop"):
+                raise ValueError(f"missing is 'error', 'drop' or a number, not {choice!r}.")
+        for rows in _values(self.skip_rows):
+            if not isinstance(rows, Collection) or not all(
+                isinstance(row, numbers.Integral) and int(row) > 0 for row in rows
+            ):
+                raise ValueError(f"skip_rows lists rows, from 1 up, as in [1, 2], not {rows!r}.")
+        if not isinstance(self.dtypes, Mapping):
+            raise TypeError(f"dtypes is a dict such as {{'zip': str}}, not {self.dtypes!r}.")
+        self.dtypes = {name: _dtype(name, given) for name, given in self.dtypes.items()}
+        self.na_values = [str(word) for word in naming.as_list(self.na_values)]
+        if self.columns is not None:
+            self.columns = naming.as_list(self.columns)
+
+
+def _values(option: Any) -> list[Any]:
+    return list(option.values()) if isinstance(option, Mapping) else [option]
+
+
+def _check_choice(name: str, value: Any, choices: tuple[str | None, ...]) -> None:
+    if value not in choices:
+        allowed = " or ".join(repr(choice) for choice in choices if choice)
+        raise ValueError(f"{name} is {allowed}, not {value!r}.")
+
+
+def _dtype(name: str, given: Any) -> np.dtype[Any]:
+    try:
+        dtype = np.dtype(getattr(given, "as_numpy_dtype", given))
+    except TypeError:
+        dtype = np.dtype("V")
+    if dtype.kind not in "iufUO":
+        raise ValueError(f"dtypes= takes str or a type of number, not {given!r} for {name!r}.")
+    return np.dtype(object) if dtype.kind == "U" else dtype

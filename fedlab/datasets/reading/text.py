@@ -1,0 +1,88 @@
+"""A file's bytes as lines of text."""
+
+import codecs
+import re
+from pathlib import Path
+
+from fedlab.language import source
+
+MAX_BYTES = 500_000_000
+
+_MARKS = (  # UTF-32's begins with UTF-16's.
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8"),
+)
+_OTHER_FORMATS = {
+    b"PK\x03\x04": "a workbook or a zip archive",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook",
+    b"\x1f\x8b": "compressed with gzip",
+    b"%PDF-": "a PDF document",
+}
+
+
+def check_size(size: int, path: Path) -> None:
+    if size > MAX_BYTES:
+        raise ValueError(
+            f"{path} is larger than the limit of {MAX_BYTES / 1e6:,.0f} MB. Read what you need of "
+            "it with pandas, and use from_dataframe."
+        )
+
+
+def read(path: Path, encoding: str | None) -> str:
+    """The text, with every line ended by a line feed."""
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder. For a file per client, use from_folder.")
+    check_size(path.stat().st_size, path)
+    with path.open("rb") as stream:
+        content = stream.read(MAX_BYTES + 1)  # A pipe has no size beforehand.
+    check_size(len(content), path)
+    for start, kind in _OTHER_FORMATS.items():
+        if content.startswith(start):
+            raise ValueError(f"{path} is {kind}, not CSV text. Save or unpack it as CSV.")
+    text = _decode(content, encoding or _evident_encoding(content), path)
+    if "\0" in text:
+        raise ValueError(
+            f"{path} is not CSV text: row {_row_after(text[: text.index(chr(0))])} has a zero "
+            "byte. If it is text, name its encoding, as in encoding='utf-16-le'."
+        )
+    # Joining files leaves marks in the middle, and DOS ends a file with Ctrl-Z.
+    return _with_line_feeds(text.replace("\ufeff", "").removesuffix("\x1a"))
+
+
+def _with_line_feeds(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _row_after(start: str) -> int:
+    return _with_line_feeds(start).count("\n") + 1
+
+
+def _evident_encoding(content: bytes) -> str | None:
+    for mark, encoding in _MARKS:
+        if content.startswith(mark):
+            return encoding
+    if re.match(rb"(?:[^\0]\0){4}", content):
+        return "utf-16-le"
+    return "utf-16-be" if re.match(rb"(?:\0[^\0]){4}", content) else None
+
+
+def _decode(content: bytes, encoding: str | None, path: Path) -> str:
+    try:
+        return content.decode(encoding or "utf-8")
+    except UnicodeDecodeError as error:
+        row = _row_after(content[: error.start].decode(encoding or "utf-8", "replace"))
+        if encoding:
+            raise ValueError(
+                f"{path}, row {row}: this is not {encoding} text. Pass the file's encoding=, or "
+                "save it as UTF-8."
+            ) from None
+    text = _decode(content, "windows-1252", path)
+    if "\0" not in text:
+        source.warn(
+            f"{path} is not UTF-8 (see row {row}), so it is read as Windows-1252. If letters look "
+            "wrong, pass its encoding=. With encoding='windows-1252' there is no notice."
+        )
+    return text

@@ -1,0 +1,227 @@
+"""Decides what each column of a table holds, and converts it without loss."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fedlab.datasets import naming
+from fedlab.datasets.columns import Array, Columns, cast
+from fedlab.datasets.reading import spelling
+from fedlab.datasets.reading.options import Missing, Options
+from fedlab.datasets.reading.table import Table
+from fedlab.language import source
+
+_MARKS = (".", ",")
+
+
+def convert(table: Table, options: Options) -> tuple[Columns, Array]:
+    """The columns but for the client's, and which rows to keep."""
+    names = [name for name in table.cells if name != table.client_column]
+    if not names:
+        raise ValueError(f"{table.paths[0]} needs a column besides {table.client_column!r}.")
+    dtypes = _by_column(options.dtypes, table, "dtypes=")
+    missing: Mapping[str, Any] = dict.fromkeys(names, options.missing)
+    if isinstance(options.missing, Mapping):
+        missing = _by_column(options.missing, table, "missing=")
+    blanks = spelling.BLANKS | set(options.na_values)
+    columns = [_Column(table, name, dtypes.get(name), blanks, options.decimal) for name in names]
+    evident = {column.marks[0] for column in columns if len(column.marks) == 1}
+    kept = np.ones(len(table.rows), bool)
+    converted = {}
+    for column in columns:
+        converted[column.name], dropped = column.read(evident, missing.get(column.name, "error"))
+        kept &= ~dropped
+    return converted, kept
+
+
+def _by_column(option: Mapping[str, Any], table: Table, asker: str) -> dict[str, Any]:
+    names = list(table.cells)
+    return {naming.find_column(name, names, asker): value for name, value in option.items()}
+
+
+class _Column:
+    """Works on the distinct cells. `marks` are the decimal marks with which all are numbers."""
+
+    def __init__(
+        self,
+        table: Table,
+        name: str,
+        dtype: np.dtype[Any] | None,
+        blanks: frozenset[str],
+        decimal: str | None,
+    ) -> None:
+        self.table, self.name, self.dtype, self.decimal = table, name, dtype, decimal
+        self.codes, distinct = pd.factorize(table.cells[name])
+        self.is_blank = np.fromiter(map(blanks.__contains__, distinct), bool, len(distinct))
+        self.filled = distinct[~self.is_blank]
+        self.joined = spelling.join(self.filled)
+        self.is_truth = dtype is None and self._holds_truth()
+        self.marks: list[str] = []
+        if dtype is None or dtype.kind != "O":
+            tried = decimal or _MARKS
+            self.marks = [m for m in tried if spelling.first_misfit(self.joined, m) is None]
+
+    def _holds_truth(self) -> bool:
+        return len(self.filled) > 0 and all(c.lower() in ("true", "false") for c in self.filled)
+
+    def _say(self, cell: str, problem: str) -> str:
+        place = self.table.place(int(np.argmax(self.table.cells[self.name] == cell)), self.name)
+        return f"{place}: {naming.quoted(cell)} {problem}"
+
+    def _as(self, kind: str) -> str:
+        return f"dtypes={{{self.name!r}: {kind}}}"
+
+    def read(self, evident_marks: set[str], missing: Missing) -> tuple[Array, Array]:
+        """Its values, and the rows to drop."""
+        if self.is_truth:
+            values = np.array([cell.lower() == "true" for cell in self.filled])
+        elif self._is_text():
+            return self.table.cells[self.name].copy(), np.zeros(len(self.codes), bool)
+        else:
+            values = self._numbers(self._mark(evident_marks))
+        return self._spread(values, missing)
+
+    def _is_text(self) -> bool:
+        if self.dtype is not None and self.dtype.kind == "O":
+            return True
+        if not self.marks:
+            self._check_is_text()
+            return True
+        if self.dtype is None and (padded := spelling.first(spelling.PADDED, self.joined)):
+            problem = "has a leading zero, so the column is read as text."
+            source.warn(self._say(padded, f"{problem} Say {self._as('str')}, or int for numbers."))
+            return True
+        return self.dtype is None and not len(self.filled)
+
+    def _check_is_text(self) -> None:
+        """Refuses what looks like a column of numbers with a flaw."""
+        numbers = set(spelling.NUMBER.findall(self.joined))
+        others = [cell for cell in self.filled if cell not in numbers]
+        if not others:
+            raise ValueError(self._wrong_mark())
+        counts = np.bincount(self.codes)[~self.is_blank]
+        in_numbers = counts[[cell in numbers for cell in self.filled]].sum()
+        if self.dtype is not None or len(numbers) >= len(others) or 2 * in_numbers >= counts.sum():
+            at = int(np.argmax(self.table.cells[self.name] == others[0]))
+            problem = (
+                f"is not a number, in a column of numbers. If it stands for a blank, pass "
+                f"na_values=[{naming.quoted(others[0])}] and missing='drop'; if the column is "
+                f"text, {self._as('str')}; to leave the row out, {self.table.skipping(at)}."
+            )
+            raise ValueError(self._say(others[0], problem))
+        if all(map(spelling.WITH_UNIT.fullmatch, others)):
+            problem = "is not a plain number, so the column is read as text. Remove the symbols,"
+            source.warn(self._say(others[0], f"{problem} or say {self._as('str')}."))
+
+    def _wrong_mark(self) -> str:
+        cell = spelling.first_misfit(self.joined, self.decimal or ".") or ""
+        rival = f"decimal={self.decimal!r}"
+        if not self.decimal:
+            rival = naming.quoted(spelling.first_misfit(self.joined, ",") or "")
+        problem = f"has its point or comma otherwise than {rival}. Spell the column's numbers alike"
+        return self._say(cell, f"{problem}, or read it as text with {self._as('str')}.")
+
+    def _mark(self, evident: set[str]) -> str:
+        """Where both marks fit, any cell that has one is like 1,234."""
+        doubtful = spelling.first(spelling.MARKED, self.joined) if len(self.marks) > 1 else None
+        if doubtful is None:
+            return self.marks[0]
+        if len(evident) == 1:
+            return next(iter(evident))
+        # Semicolons are what spreadsheets save where a point groups thousands.
+        if not evident and "," not in self.joined and ";" not in self.table.separators:
+            return "."
+        as_point, as_comma = (spelling.standard(doubtful, mark) for mark in _MARKS)
+        problem = f"is {as_point} with decimal='.', and {as_comma} with decimal=','. Pass one."
+        raise ValueError(self._say(doubtful, problem))
+
+    def _numbers(self, mark: str) -> Array:
+        standard = spelling.standard(self.joined, mark)
+        cells = np.array(spelling.split(standard), object)
+        wants_floats = self.dtype is not None and self.dtype.kind == "f"
+        if wants_floats or re.search("[.eEiI]", standard):
+            values = cells.astype(np.float64)
+            self._check_floats(values, cells, standard, wants_floats)
+        else:
+            values = self._integers(cells)
+        if self.dtype is None:
+            return values
+        narrow, lost = cast(values, self.dtype)
+        if lost.any():
+            problem = f"does not fit in {self.dtype}, which dtypes= asks for."
+            raise ValueError(self._say(self.filled[lost][0], problem))
+        return narrow
+
+    def _integers(self, cells: Array) -> Array:
+        dtype = np.dtype(np.uint64 if self.dtype == np.uint64 else np.int64)
+        try:
+            return cells.astype(dtype)
+        except (OverflowError, ValueError):  # Python refuses to read thousands of digits.
+            limits = np.iinfo(dtype)
+            fits = [len(cell) < 99 and limits.min <= int(cell) <= limits.max for cell in cells]
+            raise ValueError(self._inexact(self.filled[fits.index(False)], dtype.name)) from None
+
+    def _inexact(self, cell: str, dtype: str) -> str:
+        choices = f"Keep it as text with {self._as('str')}, or round it with {self._as('float')}."
+        return self._say(cell, f"does not fit in {dtype}. {choices}")
+
+    def _check_floats(self, values: Array, cells: Array, standard: str, asked: bool) -> None:
+        for at in np.flatnonzero(np.isinf(values) | (values == 0)):
+            cell = self.filled[at]
+            if spelling.INFINITE.match(spelling.join([cell])):
+                if not asked:
+                    choices = f"To keep it, pass {self._as('float')}; to read it as a blank"
+                    raise ValueError(
+                        self._say(cell, f"is infinite. {choices}, na_values=[{cell!r}].")
+                    )
+            elif re.match("[^eE]*[1-9]", cell):
+                problem = (
+                    f"is beyond the range of a float. If it is a name, pass {self._as('str')}."
+                )
+                raise ValueError(self._say(cell, problem))
+        if asked:
+            return
+        for at in np.flatnonzero(np.abs(values) >= 2**53):
+            whole = re.fullmatch(r"([-+]?\d+)(?:\.0*)?", cells[at])
+            if whole and int(whole[1]) != int(values[at]):
+                raise ValueError(self._inexact(self.filled[at], "float64"))
+        code = "." not in standard and spelling.first(spelling.BARE_EXPONENT, self.joined)
+        if code and self.dtype is None:
+            problem = (
+                f"is read as the number {float(code):g}. If it is a name, say {self._as('str')}"
+            )
+            source.warn(self._say(code, f"{problem}, and if not, float."))
+
+    def _spread(self, values: Array, missing: Missing) -> tuple[Array, Array]:
+        """From a value for each distinct cell to one for each row."""
+        blank_rows = self.is_blank[self.codes]
+        fill = np.zeros(1, values.dtype)
+        if blank_rows.any() and missing == "error":
+            at, count = int(np.argmax(blank_rows)), blank_rows.sum()
+            cell = self.table.cells[self.name][at]
+            raise ValueError(
+                f"{self.table.place(at, self.name)}: the value is missing"
+                + (f" ({naming.quoted(cell)})" if cell else "")
+                + (f", as in {count - 1:,} more of its rows" if count > 1 else "")
+                + ". Pass missing='drop' to leave such rows out, or a number such as missing=0 to "
+                "fill them."
+            )
+        if blank_rows.any() and missing != "drop":
+            values, fill = self._with_fill(values, np.array([missing]))
+        distinct = np.repeat(fill, len(self.is_blank))
+        distinct[~self.is_blank] = values
+        return distinct[self.codes], blank_rows & (missing == "drop")
+
+    def _with_fill(self, values: Array, fill: Array) -> tuple[Array, Array]:
+        narrow, lost = cast(fill, values.dtype)
+        if not lost.any():
+            return values, narrow
+        if self.dtype is None and np.abs(values.astype(float)).max() < 2**53:
+            return values.astype(float), fill.astype(float)
+        raise ValueError(
+            f"missing={fill[0]} does not fit in column {self.name!r}, which is {values.dtype}. "
+            f"Fill with a whole number, or pass {self._as('float')}."
+        )
