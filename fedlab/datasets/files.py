@@ -96,22 +96,22 @@ def _check_skipped_files(options: Options, files: list[Path]) -> None:
 def _without_totals(table: Table, options: Options) -> Table:
     if options.totals == "keep" or not len(table.rows):
         return table
-    found: dict[int, str] = {}
+    found: dict[int, tuple[str, str]] = {}
     if table.client_column:
         owners = table.cells[table.client_column]
         if named := [label for label in pd.unique(owners) if _TOTAL.fullmatch(label)]:
             rows = np.flatnonzero(pd.Index(owners).isin(named))
-            found = dict.fromkeys(rows.tolist(), table.client_column)
+            found = {at: (table.client_column, owners[at]) for at in rows.tolist()}
     # Elsewhere such a word may be data, so it counts only if it begins a file's last row alone.
-    first, cells = next(iter(table.cells.items()))
+    first, cells = table.leading
     last_rows = np.flatnonzero(np.diff(table.files, append=-1)).tolist()
     if ends := [at for at in last_rows if _TOTAL.fullmatch(cells[at])]:
         above = set(np.delete(cells, last_rows))
-        found |= {at: first for at in ends if cells[at] not in above}
+        found |= {at: (first, cells[at]) for at in ends if cells[at] not in above}
     if found and options.totals == "error":
-        at, column = min(found.items())
+        at, (column, cell) = min(found.items())
         raise ValueError(
-            f"{table.place(at, column)}: {naming.quoted(table.cells[column][at])} looks like a row "
+            f"{table.place(at, column)}: {naming.quoted(cell)} looks like a row "
             "of totals. Pass totals='drop' to leave such rows out, or totals='keep' if it is data."
         )
     return table.only(np.delete(np.arange(len(table.rows)), list(found))) if found else table

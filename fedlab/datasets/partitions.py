@@ -78,7 +78,7 @@ def owners_of(labels: Array, num_clients: int, partition: Partition, seed: int) 
     naming.check_count(num_clients, "num_clients")
     if num_clients > len(labels):
         raise ValueError(f"Cannot deal {len(labels):,} rows out to {num_clients:,} clients.")
-    if not callable(partition) or partition in (iid, dirichlet, shards):
+    if not callable(partition) or id(partition) in map(id, (iid, dirichlet, shards)):
         raise TypeError("partition is a call such as iid(), dirichlet(0.5) or shards(2).")
     owners = np.asarray(partition(labels, num_clients, np.random.default_rng(seed)))
     numbers = np.arange(num_clients)

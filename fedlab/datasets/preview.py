@@ -12,7 +12,7 @@ from fedlab.views.chart import MARGIN, Chart, fit, width_of
 
 _WIDTH, _PITCH, _TYPE = 720, 22, 14
 _MOST_CLIENTS = 16
-# Paul Tol's muted scheme and an orange, which colour-blind readers can tell apart.
+# After Paul Tol's muted scheme. Neighbours differ in lightness, for colour-blind readers.
 _DARK = ("#332288", "#117733", "#882255", "#aa4499")
 _FILLS = (
     *(_DARK[0], "#88ccee", _DARK[1], "#ddcc77", _DARK[2]),
@@ -43,7 +43,8 @@ def chart(sizes: dict[str, int], columns: str, counts: pd.DataFrame | None) -> C
     if least == most:
         spread = f"Each client has {count_of(most, 'row')}."
     if len(shown) < len(sizes):
-        spread += f" These {len(shown)} are evenly spaced from the largest to the smallest."
+        order = "" if least == most else ", evenly spaced from the largest to the smallest"
+        spread += f" These are {len(shown)} of the {len(sizes):,}{order}."
     drawn.note(spread, 13)
     return drawn
 
@@ -68,7 +69,7 @@ def _mixes(counts: pd.DataFrame, shown: list[str]) -> dict[str, list[_Part]]:
         ]
         if others:
             rest = int(row.sum() - row[common].sum())
-            mixes[client].append((count_of(others, "other"), theme.GRID, rest))
+            mixes[client].append((count_of(others, "other label"), theme.GRID, rest))
     return mixes
 
 

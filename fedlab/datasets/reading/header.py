@@ -54,11 +54,16 @@ def by_client_column(
     )
 
 
-def by_shape(lines: Sequence[str], separator: str | None, path: Path) -> tuple[int, str]:
-    """The position of the first line that is as wide as most rows, and its separator."""
+def by_shape(lines: Sequence[str], separator: str | None, renamed: bool, path: Path) -> tuple[int, str]:
+    """The position of the first line that is as wide as most rows, and its separator.
+
+    A line with a number in it is more likely data, unless the user has `renamed` its columns.
+    """
     filled = [at for at, line in enumerate(lines[:100]) if line.strip()] or [0]
     found = filled[0], separator or "\t"  # A single column, unless a separator does better.
     for mark in separator or _SEPARATORS:
+        if not any(mark in lines[at] for at in filled):
+            continue
         rows = {at: row for at in filled if (row := _row_at(lines, at, mark))}
         widths = collections.Counter(map(len, rows.values()))
         usual = max(widths, key=lambda width: (widths[width], width), default=0)
@@ -70,9 +75,9 @@ def by_shape(lines: Sequence[str], separator: str | None, path: Path) -> tuple[i
         if first == filled[0] or not _NUMBER.fullmatch(lines[first].strip()):
             found = first, mark
     cells = _row_at(lines, *found)
-    if not cells or all(map(_NUMBER.fullmatch, cells)):
+    if not cells or (not renamed and any(map(_NUMBER.fullmatch, cells))):
         raise ValueError(
             f"{path}, row {found[0] + 1}: expected a header, but found {naming.listed(cells)}. "
-            "Add a row with the names of the columns."
+            "Add a row with the names of the columns, or if this is it, pass names=[...]."
         )
     return found

@@ -19,9 +19,13 @@ from fedlab.language.errors import count_of
 
 @dataclasses.dataclass
 class Table:
-    """`rows` has each row's line, counted from 1, and `files` its position in `paths`."""
+    """`rows` has each row's line, counted from 1, and `files` its position in `paths`.
+
+    `leading` is the name and cells of the first column, which marks totals even if it is not read.
+    """
 
     cells: Columns
+    leading: tuple[str, Array]
     rows: Array
     files: Array
     paths: list[Path]
@@ -36,7 +40,8 @@ class Table:
 
     def only(self, kept: Array) -> "Table":
         cells = {name: values[kept] for name, values in self.cells.items()}
-        return dataclasses.replace(self, cells=cells, rows=self.rows[kept], files=self.files[kept])
+        leading = self.leading[0], self.leading[1][kept]
+        return dataclasses.replace(self, cells=cells, leading=leading, rows=self.rows[kept], files=self.files[kept])
 
 
 def _skipping(path: Path, row: int, client_column: str | None) -> str:
@@ -57,7 +62,7 @@ def read(path: Path, client_column: str | None, options: Options) -> Table:
         lines[0] = "\n"
     separator = options.separator or declared
     if client_column is None:
-        start, separator = header.by_shape(lines, separator, path)
+        start, separator = header.by_shape(lines, separator, options.names is not None, path)
     else:
         start, separator = header.by_client_column(lines, client_column, separator, path)
     records = _records(lines, start, separator, path, client_column)
@@ -65,7 +70,8 @@ def read(path: Path, client_column: str | None, options: Options) -> Table:
     names = _names(titles, client_column, options, f"{path}, row {start + 1}")
     grid, rows = _grid(records, titles, names, options, path, client_column)
     cells = _named(grid, names, client_column, options, f"{path}, row {start + 1}")
-    return Table(cells, rows, np.zeros(len(rows), int), [path], {separator}, client_column)
+    files = np.zeros(len(rows), int)
+    return Table(cells, (names[0], grid[:, 0]), rows, files, [path], {separator}, client_column)
 
 
 def _records(
@@ -150,8 +156,8 @@ def _misfit(cells: list[str], names: list[str]) -> str:
     if len(cells) < len(names):
         return f"it ends before column {names[len(cells)]!r}. ragged='pad' reads the rest as blank."
     return (
-        f"{naming.listed(cells[len(names) :], 3)} comes after column {names[-1]!r}. A cell with the "
-        "separator in it, such as a decimal comma, needs quotes."
+        f"{naming.listed(cells[len(names) :], 3)} comes after column {names[-1]!r}. A cell with "
+        "the separator in it, such as a decimal comma, needs quotes."
     )
 
 
@@ -204,6 +210,7 @@ def joined(tables: list[Table]) -> Table:
             )
     return Table(
         {name: np.concatenate([own[naming.key(name)] for own in keyed]) for name in first.cells},
+        (first.leading[0], np.concatenate([table.leading[1] for table in tables])),
         np.concatenate([table.rows for table in tables]),
         np.repeat(np.arange(len(tables)), [len(table.rows) for table in tables]),
         [table.paths[0] for table in tables],

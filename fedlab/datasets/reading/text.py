@@ -35,9 +35,10 @@ def read(path: Path, encoding: str | None) -> str:
     """The text, with every line ended by a line feed."""
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder. For a file per client, use from_folder.")
-    check_size(path.stat().st_size, path)
+    size = path.stat().st_size
+    check_size(size, path)
     with path.open("rb") as stream:
-        content = stream.read(MAX_BYTES + 1)  # A pipe has no size beforehand.
+        content = stream.read(size or MAX_BYTES + 1)  # A pipe has no size beforehand.
     check_size(len(content), path)
     for start, kind in _OTHER_FORMATS.items():
         if content.startswith(start):

@@ -129,7 +129,9 @@ class _Column:
         doubtful = spelling.first(spelling.MARKED, self.joined) if len(self.marks) > 1 else None
         if doubtful is None:
             return self.marks[0]
-        if len(evident) == 1:
+        # Between commas, a quoted "1,5" may be a list, and is too weak a sign to make 1.234 large.
+        weak = evident == {","} and "," in self.table.separators and "." in self.joined
+        if len(evident) == 1 and not weak:
             return next(iter(evident))
         # Semicolons are what spreadsheets save where a point groups thousands.
         if not evident and "," not in self.joined and ";" not in self.table.separators:

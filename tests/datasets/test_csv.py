@@ -1,0 +1,217 @@
+import csv
+import io
+import math
+
+import hypothesis
+import hypothesis.strategies as st
+import pytest
+
+import fedlab as fl
+from fedlab import datasets
+from fedlab.datasets.reading import text
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+CLEAN = "client,dose,n\n007,4.5,1\nZoë,1234.25,2\n007,-5,3\n"
+ROWS = {"007": {"dose": [4.5, -5], "n": [1, 3]}, "Zoë": {"dose": [1234.25], "n": [2]}}
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+AS_SAVED = {
+    "clean": CLEAN,
+    **{f"separator {mark!r}": CLEAN.replace(",", mark) for mark in ";\t|"},
+    **{name: ("\ufeff" + CLEAN).encode(name) for name in ("utf-8", "utf-16-le", "utf-16-be")},
+    "utf-32": CLEAN.encode("utf-32"),
+    "utf-16 with no mark": CLEAN.encode("utf-16-le"),
+    "sep line": "sep=:\n" + CLEAN.replace(",", ":"),
+    "decimal commas": GERMAN,
+    "quoted decimal commas": CLEAN.replace("4.5", '"4,5"').replace("1234.25", '"1234,25"'),
+    "thousands": CLEAN.replace("1234.25", '"1,234.25"'),
+    "German thousands": GERMAN.replace("1234", "1.234"),
+    "French thousands": GERMAN.replace("1234", "1\u202f234").replace("-", "−"),
+    "titles": 'Doses, by "client\nclient\n\n,,\n' + CLEAN,
+    "empty rows": CLEAN.replace("\n", "\n\n,,\n  \n"),
+    "trailing separators": CLEAN.replace("\n", ",,\n"),
+    "leading separators": "," + CLEAN.replace("\n", "\n,"),
+    "header case": CLEAN.replace("client,dose,n", " Client , DOSE ,N"),
+    "comment header": "# " + CLEAN,
+    "padded quotes": CLEAN.replace("007", ' "007" ').replace("4.5", '"4.5" '),
+    "cr": CLEAN.replace("\n", "\r"),
+    "crlf": CLEAN.replace("\n", "\r\n") + "\x1a",
+    "joined files": CLEAN.replace("Zoë", "\ufeffclient,dose,n\nZoë"),
+}
+
+
+@pytest.mark.parametrize("content", AS_SAVED.values(), ids=AS_SAVED)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(load, rows_of, content):
+    assert rows_of(load(content)) == ROWS
+
+
+def test_labels_keep_their_zeros_and_reach_the_trace(load):
+    data = load("client,value\n007,4\nb,2\n007,5\nc,1\nb,3\n")
+
+    @fl.tf_computation(fl.SequenceType(data.element_type))
+    def mean(rows):
+        total = rows.reduce(rows.cardinality() * 0, lambda total, row: total + row["value"])
+        return total / rows.cardinality()
+
+    means = fl.federated_computation(
+        lambda rows: fl.federated_map(mean, rows),
+        fl.type_at_clients(fl.SequenceType(data.element_type)),
+    )
+    with fl.contexts.local(), fl.trace() as trace:
+        assert means(data) == {"007": 4.5, "b": 2.5, "c": 1}
+    assert list(trace.client_values("mean")) == data.client_ids == ["007", "b", "c"]
+
+
+def test_a_label_is_text_whatever_it_looks_like(load):
+    labels = ["007", "7", "7.0", "1e5", "NA", "nan", "inf", "None", "12345678901234567890123"]
+    assert set(load("client,v\n" + "".join(f"{label},1\n" for label in labels))) == set(labels)
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        ("9007199254740993 -1", [9007199254740993, -1]),
+        ("0.1 1e-5 +2 .5", [0.1, 1e-5, 2, 0.5]),
+        ("1.234 2", [1.234, 2]),
+        ("1,234 1,234,567", [1234, 1234567]),
+        ("1,234 0,123", [1.234, 0.123]),
+        ("TRUE false", [True, False]),
+        ("NA north south", ["NA", "north", "south"]),
+        ("1_0 ١ 0x1", ["1_0", "١", "0x1"]),
+        ("2024-01-02", ["2024-01-02"]),
+    ],
+)
+def test_values_are_exact(load, rows_of, cells, values):
+    found = rows_of(load("client\tv\n" + "".join(f"a\t{cell}\n" for cell in cells.split())))
+    assert found == {"a": {"v": values}}
+
+
+# A file, where its message points, the option that the message offers, and what that gives.
+AMBIGUOUS = [
+    ('a,"1,234"\na,2', "row 2, column 'v'", "decimal='.'", [1234, 2]),
+    ('a,"1,234"\na,2', "row 2, column 'v'", "decimal=','", [1.234, 2]),
+    ("a,1\n\na,\na,3", "row 4, column 'v'", "missing='drop'", [1, 3]),
+    ("a,1\na,NA", "row 3, column 'v'", "missing=0", [1, 0]),
+    ("a,true\na,", "row 3, column 'v'", "missing='drop'", [True]),
+    ('"a\nb",1\na,\na,2', "row 4, column 'v'", "missing='drop'", [2]),
+    ("a,1\na,2\na,ten", "row 4, column 'v'", "dtypes={'v': str}", ["1", "2", "ten"]),
+    ("a,1\na,2\na,ten", "row 4, column 'v'", "skip_rows=[4]", [1, 2]),
+    ('a,1.5\na,"2,5"', "row 3, column 'v'", "dtypes={'v': str}", ["1.5", "2,5"]),
+    ("a,1\na,inf", "row 3, column 'v'", "dtypes={'v': float}", [1, math.inf]),
+    ("a,12e345", "row 2, column 'v'", "dtypes={'v': str}", ["12e345"]),
+    ("a,1\na," + "9" * 20, "row 3, column 'v'", "dtypes={'v': float}", [1, 1e20]),
+    ("a,.5\na,9007199254740993", "row 3, column 'v'", "dtypes={'v': float}", [0.5, 2**53]),
+    ("a,1\na,2,5", "row 3 has 3 cells.*column 'v'", "ragged='drop'", [1]),
+    ("a,x\na", "row 3 has 1 cell.*column 'v'", "ragged='pad'", ["x", ""]),
+    ("a,1\na,2\nTotal,3", "row 4, column 'client'", "totals='drop'", [1, 2]),
+    ("a,1\nTotal,3", "row 3, column 'client'", "totals='keep'", [1]),
+    ("a,1\n,2", "row 3, column 'client'", "missing='drop'", [1]),
+    ('a,1\na,"2\na,3', "row 3: a quote", "skip_rows=[3]", [1, 3]),
+]
+
+
+@pytest.mark.filterwarnings("ignore:.*left out")
+@pytest.mark.parametrize(("body", "place", "option", "values"), AMBIGUOUS)
+def test_a_message_names_the_place_and_an_option_that_works(
+    load, rows_of, body, place, option, values
+):
+    with pytest.raises(ValueError, match=place) as caught:
+        load(f"client,v\n{body}\n")
+    assert option in str(caught.value)
+    assert rows_of(load(f"client,v\n{body}\n", **eval(f"dict({option})")))["a"] == {"v": values}
+
+
+def test_other_columns_settle_the_decimal_mark(load, rows_of):
+    with pytest.raises(ValueError, match="column 'v'.*decimal="):
+        load('client,v,tags\na,1.234,"1,5"\n')
+    with pytest.raises(ValueError, match=r"row 2, column 'v': '1\.234' is 1\.234 with"):
+        load("client;v\na;1.234\n")
+    assert rows_of(load("client;v;w\na;1.234;0,5\n"))["a"] == {"v": [1234], "w": [0.5]}
+    assert rows_of(load("client;v;w\na;1.234;0.5\n"))["a"] == {"v": [1.234], "w": [0.5]}
+
+
+def test_columns_can_be_named_picked_and_typed(load, rows_of):
+    content = "Title\nclient,v,V,Blood Pressure\na,1,2,3\n"
+    with pytest.raises(ValueError, match=r"row 2: columns 2 and 3 are both named 'V'.*names="):
+        load(content)
+    assert rows_of(load(content, names=["client", *"xyz"]))["a"] == {"x": [1], "y": [2], "z": [3]}
+    picked = load(content, columns=["blood_pressure"], dtypes={"BLOOD PRESSURE": "float32"})
+    assert str(picked.element_type) == "<blood_pressure=float32>"
+    assert str(load("Site,Age\na,1\n", "Site").element_type) == "<Age=int64>"
+
+
+def test_blanks_are_settled_column_by_column(load, rows_of):
+    options = {"missing": {"v": 0.5, "w": "drop"}, "na_values": ["lost"]}
+    data = load("client,v,w\na,,1\na,2,lost\na,3,4\n", **options)
+    assert rows_of(data)["a"] == {"v": [0.5, 3], "w": [1, 4]}
+
+
+@pytest.mark.parametrize(
+    ("content", "notice", "rows"),
+    [
+        (CLEAN.encode("cp1252"), "row 3.*Windows-1252", ROWS),
+        ("client,zip\na,02134\n", "row 2.*leading zero", {"a": {"zip": ["02134"]}}),
+        ("client,v\na,1e5\n", "row 2.*the number 100000", {"a": {"v": [1e5]}}),
+        ("client,v\na,12%\n", "row 2.*read as text", {"a": {"v": ["12%"]}}),
+        (",client,v\n0,a,5\n", "only numbers the rows", {"a": {"v": [5]}}),
+        ("client,v\nA,1\na,2\n", "look alike", {"A": {"v": [1]}, "a": {"v": [2]}}),
+    ],
+)
+def test_a_likely_reading_comes_with_a_notice(load, rows_of, content, notice, rows):
+    with pytest.warns(UserWarning, match=notice) as caught:
+        assert rows_of(load(content)) == rows
+    assert [warning.filename.endswith("conftest.py") for warning in caught] == [True]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("", {}, "is empty"),
+        ("client,v\n", {}, "no rows of data"),
+        ("site,v\na,1\n", {}, "no header with the column 'client'.*'site', 'v'"),
+        ("client,,v\na,5,1\n", {}, "column 2 has values but no name"),
+        (b"PK\x03\x04....", {}, "workbook"),
+        (b"client,v\na,\0", {}, "row 2 has a zero byte"),
+        (b"client,v\na,\x81", {}, "row 2: this is not windows-1252"),
+        ("client,v\na,300\n", {"dtypes": {"v": "int8"}}, "row 2.*does not fit in int8"),
+        ("client,v\na,1.5\n", {"dtypes": {"v": int}}, "row 2.*does not fit in int64"),
+        ("client,v\na,1\n", {"dtypes": {"w": int}}, "dtypes= names 'w'"),
+        ("client,v\na,1\n", {"columns": ["w"]}, "has no column 'w'"),
+        ("client,v\na,1\n", {"missing": "fill"}, "missing is"),
+        ("client,v\na,1\n", {"skip_rows": 2}, "skip_rows lists rows"),
+        ("client,v\na,1\n", {"sep": ";"}, "no option 'sep'"),
+    ],
+)
+def test_refusals(load, content, options, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        load(content, **options)
+
+
+def test_a_file_over_the_limit_is_refused_unread(tmp_path):
+    with (tmp_path / "huge.csv").open("wb") as sparse:
+        sparse.truncate(text.MAX_BYTES + 1)
+    for read in (lambda: datasets.from_csv(sparse.name, "c"), lambda: datasets.from_folder(tmp_path)):
+        with pytest.raises(ValueError, match="limit of 500 MB"):
+            read()
+
+
+@hypothesis.settings(max_examples=40, suppress_health_check=list(hypothesis.HealthCheck))
+@hypothesis.given(
+    st.lists(
+        st.tuples(
+            st.text('x,;"\n é', max_size=6).map(str.strip),
+            st.integers(-(2**63), 2**63 - 1),
+            st.floats(allow_nan=False, allow_infinity=False),
+        ),
+        min_size=1,
+        max_size=5,
+    ),
+    st.sampled_from(",;\t|"),
+)
+def test_what_python_writes_is_read_back(load, rows_of, rows, separator):
+    written = io.StringIO()
+    csv.writer(written, delimiter=separator).writerows(
+        [("client", "t", "i", "f"), *(("a", *row) for row in rows)]
+    )
+    found = rows_of(load(written.getvalue(), decimal="."))["a"]
+    assert list(zip(found["t"], found["i"], found["f"], strict=True)) == rows
