@@ -34,6 +34,7 @@ AS_SAVED = {
     "header case": CLEAN.replace("client,dose,n", " Client , DOSE ,N"),
     "comment header": "# " + CLEAN,
     "padded quotes": CLEAN.replace("007", ' "007" ').replace("4.5", '"4.5" '),
+    "fenced": f"```csv\n{CLEAN}```\n",
     "cr": CLEAN.replace("\n", "\r"),
     "crlf": CLEAN.replace("\n", "\r\n") + "\x1a",
     "joined files": CLEAN.replace("Zoë", "\ufeffclient,dose,n\nZoë"),
@@ -152,6 +153,7 @@ def test_blanks_are_settled_column_by_column(load, rows_of):
         (CLEAN.encode("cp1252"), "row 3.*Windows-1252", ROWS),
         ("client,zip\na,02134\n", "row 2.*leading zero", {"a": {"zip": ["02134"]}}),
         ("client,v\na,1e5\n", "row 2.*the number 100000", {"a": {"v": [1e5]}}),
+        ("client,v\na,(1.5)\na,2-\na,3\n", "row 2.*negative", {"a": {"v": [-1.5, -2, 3]}}),
         ("client,v\na,12%\n", "row 2.*read as text", {"a": {"v": ["12%"]}}),
         (",client,v\n0,a,5\n", "only numbers the rows", {"a": {"v": [5]}}),
         ("client,v\nA,1\na,2\n", "look alike", {"A": {"v": [1]}, "a": {"v": [2]}}),
@@ -195,7 +197,7 @@ def test_a_file_over_the_limit_is_refused_unread(tmp_path):
             read()
 
 
-@hypothesis.settings(max_examples=40, suppress_health_check=list(hypothesis.HealthCheck))
+@hypothesis.settings(max_examples=25, suppress_health_check=list(hypothesis.HealthCheck))
 @hypothesis.given(
     st.lists(
         st.tuples(

@@ -18,7 +18,8 @@ def _number(decimal: str, thousands: str) -> str:
     grouped = rf"[1-9]\d{{0,2}}(?:(?:{group}\d{{3}})+|(?:[{_SPACES}]\d{{3}})+)"
     in_lakhs = r"|[1-9]\d?(?:,\d\d)+,\d{3}" if thousands == "," else ""
     plain = rf"(?:\d++(?:{mark}\d*+)?|{mark}\d++)(?:[eE][-+−]?\d++)?"
-    return rf"[-+−]?(?:{plain}|(?:{grouped}{in_lakhs})(?:{mark}\d*+)?|{_INFINITY})"
+    size = rf"(?:{plain}|(?:{grouped}{in_lakhs})(?:{mark}\d*+)?|{_INFINITY})"
+    return rf"(?:[-+−]?{size}|\({size}\)|{size}-)"
 
 
 def _cell(pattern: str) -> re.Pattern[str]:
@@ -33,6 +34,7 @@ NUMBER = _cell("|".join(_NUMBERS.values()))
 PADDED = _cell(r"0\d++")
 INFINITE = _cell(rf"[-+−]?{_INFINITY}")
 BARE_EXPONENT = _cell(r"\d++[eE]\d++")
+IN_ACCOUNTS = _cell(r"\([^\x00]++|[^\x00]++(?<=-)")  # How accountants write a negative number.
 MARKED = _cell(r"[^\x00.,]*+[.,][^\x00]*+")
 WITH_UNIT = re.compile(r"[-+(]?(?:[$€£¥] ?-?[\d., ]++|[\d., \u00a0]++[%$€£¥)])\)?")
 
@@ -58,6 +60,8 @@ def standard(joined: str, decimal: str) -> str:
     """The numbers as Python spells them."""
     for grouping in _SPACES + ("," if decimal == "." else "."):
         joined = joined.replace(grouping, "")
+    if "(" in joined or f"-{END}" in joined:
+        joined = IN_ACCOUNTS.sub(lambda found: f"{END}-{found[1].strip('()-')}", joined)
     return joined.replace(decimal, ".").replace("−", "-")
 
 

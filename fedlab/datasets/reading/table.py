@@ -50,7 +50,7 @@ def _skipping(path: Path, row: int, client_column: str | None) -> str:
 
 
 def read(path: Path, client_column: str | None, options: Options) -> Table:
-    lines = io.StringIO(text.read(path, options.encoding), newline="\n").readlines()
+    lines = io.StringIO(text.read(path, options.encoding).rstrip("\n"), newline="\n").readlines()
     if not any(map(str.strip, lines)):
         raise ValueError(f"{path} is empty.")
     declared = header.declared_separator(lines[0])
@@ -58,6 +58,9 @@ def read(path: Path, client_column: str | None, options: Options) -> Table:
     for row in [*(skipped.get(path.name, ()) if isinstance(skipped, Mapping) else skipped)]:
         if row <= len(lines):
             lines[row - 1] = "\n"
+    for at in (0, -1):
+        if re.fullmatch(r"```\w*\s*", lines[at]):  # Text pasted from Markdown.
+            lines[at] = "\n"
     if declared:
         lines[0] = "\n"
     separator = options.separator or declared

@@ -143,6 +143,9 @@ class _Column:
     def _numbers(self, mark: str) -> Array:
         standard = spelling.standard(self.joined, mark)
         cells = np.array(spelling.split(standard), object)
+        if self.dtype is None and (owed := spelling.first(spelling.IN_ACCOUNTS, self.joined)):
+            choices = f"If it is text, say {self._as('str')}, and if not, float."
+            source.warn(self._say(owed, f"is read as a negative number. {choices}"))
         wants_floats = self.dtype is not None and self.dtype.kind == "f"
         if wants_floats or re.search("[.eEiI]", standard):
             values = cells.astype(np.float64)
