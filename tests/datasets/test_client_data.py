@@ -140,9 +140,13 @@ def test_a_backend_serves_each_part_of_a_split_under_its_name(data):
     backend = datasets.ClientDataBackend(train=train, test=test)
     rows = fl.SequenceType(data.element_type)
     count = fl.tf_computation(lambda own: own.cardinality(), rows)
-    counts = fl.federated_computation(lambda x: fl.federated_map(count, x), fl.type_at_clients(rows))
+    counts = fl.federated_computation(
+        lambda x: fl.federated_map(count, x), fl.type_at_clients(rows)
+    )
     factory = fl.framework.local_executor_factory(
-        leaf_executor_fn=lambda _: fl.framework.DataExecutor(fl.framework.EagerTFExecutor(), backend)
+        leaf_executor_fn=lambda _: fl.framework.DataExecutor(
+            fl.framework.EagerTFExecutor(), backend
+        )
     )
     with fl.framework.ExecutionContext(factory):
         assert len(counts(backend.descriptor("train"))) == 10

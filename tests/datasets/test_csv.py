@@ -123,7 +123,7 @@ def test_a_message_names_the_place_and_an_option_that_works(
 
 
 def test_other_columns_settle_the_decimal_mark(load, rows_of):
-    with pytest.raises(ValueError, match="column 'v'.*decimal="):
+    with pytest.raises(ValueError, match=r"column 'v'.*decimal="):
         load('client,v,tags\na,1.234,"1,5"\n')
     with pytest.raises(ValueError, match=r"row 2, column 'v': '1\.234' is 1\.234 with"):
         load("client;v\na;1.234\n")
@@ -192,7 +192,10 @@ def test_refusals(load, content, options, message):
 def test_a_file_over_the_limit_is_refused_unread(tmp_path):
     with (tmp_path / "huge.csv").open("wb") as sparse:
         sparse.truncate(text.MAX_BYTES + 1)
-    for read in (lambda: datasets.from_csv(sparse.name, "c"), lambda: datasets.from_folder(tmp_path)):
+    for read in (
+        lambda: datasets.from_csv(sparse.name, "c"),
+        lambda: datasets.from_folder(tmp_path),
+    ):
         with pytest.raises(ValueError, match="limit of 500 MB"):
             read()
 

@@ -13,7 +13,9 @@ LABELS = np.array([3, 1, 4, 1], np.uint8)
 
 
 def idx(array):
-    return struct.pack(f">3sB{array.ndim}I", b"\0\0\x08", array.ndim, *array.shape) + array.tobytes()
+    return (
+        struct.pack(f">3sB{array.ndim}I", b"\0\0\x08", array.ndim, *array.shape) + array.tobytes()
+    )
 
 
 def check(data):

@@ -54,7 +54,9 @@ def by_client_column(
     )
 
 
-def by_shape(lines: Sequence[str], separator: str | None, renamed: bool, path: Path) -> tuple[int, str]:
+def by_shape(
+    lines: Sequence[str], separator: str | None, renamed: bool, path: Path
+) -> tuple[int, str]:
     """The position of the first line that is as wide as most rows, and its separator.
 
     A line with a number in it is more likely data, unless the user has `renamed` its columns.

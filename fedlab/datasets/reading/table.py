@@ -41,7 +41,9 @@ class Table:
     def only(self, kept: Array) -> "Table":
         cells = {name: values[kept] for name, values in self.cells.items()}
         leading = self.leading[0], self.leading[1][kept]
-        return dataclasses.replace(self, cells=cells, leading=leading, rows=self.rows[kept], files=self.files[kept])
+        return dataclasses.replace(
+            self, cells=cells, leading=leading, rows=self.rows[kept], files=self.files[kept]
+        )
 
 
 def _skipping(path: Path, row: int, client_column: str | None) -> str:
