@@ -27,7 +27,8 @@ def figure(history: pd.DataFrame, rounds: int) -> Any:
     rows = max(1, math.ceil(len(names) / columns))
     drawn = _figure_class()(figsize=(4 * columns, 2.8 * rows), layout="constrained")
     if not names:
-        drawn.text(0.5, 0.5, "No metrics yet. Pass test_data for some.", ha="center")
+        notice = "No metrics so far." if len(history) else "Waiting for the first round."
+        drawn.text(0.5, 0.5, notice, ha="center")
     for index, name in enumerate(names):
         axes = drawn.add_subplot(rows, columns, index + 1, title=name, xlabel="round")
         for kind, column in (("training", name), ("test", f"test_{name}")):

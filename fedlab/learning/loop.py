@@ -114,6 +114,8 @@ def train(
     def has_stopped() -> bool:
         return bool(stop_when and done.history and stop_when(_Row(done.history[-1])))
 
+    if live:  # An output in the middle of the bar would cut it in two.
+        live.show(_table(done))
     # A text bar, because a widget is gone when a saved notebook is opened again.
     start, latest = len(done.history), dict[str, Any]()
     with tqdm(

@@ -1,5 +1,6 @@
 """Losses and metrics, kept as totals that add up across clients."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,27 +19,25 @@ class Scoring:
             raise TypeError(f"metrics is a list, such as ['accuracy'], not {metrics!r}.")
         if loss is None:
             raise TypeError("loss is a Keras loss, its name or a function, not None.")
-        self._loss = keras.losses.get(loss)
+        found = keras.losses.get(loss)
+        self._loss = found if isinstance(found, keras.losses.Loss) else _FunctionLoss(found)
         self.loss(y, predicted)  # If they do not fit, it is said now and not on every client.
         self._metrics: dict[str, Any] = {}
         for given in metrics:
             metric = _metric(given, y, predicted)
-            if metric.name in (*self._metrics, "loss", "examples", "clients", "round"):
-                raise ValueError(f"The name {metric.name!r} is taken. Give the metric another.")
+            name = given if isinstance(given, str) else _name_of(metric)
+            if name in (*self._metrics, "loss", "examples"):
+                raise ValueError(f"The name {name!r} is taken. Give the metric another, by name=.")
             metric.update_state(_aligned(y, predicted), predicted)  # Some make variables only now.
             metric.reset_state()
-            self._metrics[metric.name] = metric
+            self._metrics[name] = metric
 
     def describe(self) -> dict[str, Any]:
-        is_object = isinstance(self._loss, keras.losses.Loss)
-        loss = self._loss.get_config() if is_object else getattr(self._loss, "__name__", "")
+        loss = self._loss.get_config() | {"name": _name_of(self._loss)}
         return {"loss": loss, "metrics": list(self._metrics)}
 
     def loss(self, y: Any, predicted: Any) -> Any:
-        y = _aligned(y, predicted)
-        if isinstance(self._loss, keras.losses.Loss):
-            return self._loss(y, predicted)
-        return tf.reduce_mean(self._loss(tf.cast(y, predicted.dtype), predicted))
+        return self._loss(_aligned(y, predicted), predicted)
 
     def new_totals(self) -> dict[str, Any]:
         """Variables, for one client."""
@@ -71,6 +70,23 @@ class Scoring:
         return fl.federated_map(finish_metrics, fl.federated_sum(totals))
 
 
+class _FunctionLoss(keras.losses.Loss):  # type: ignore[misc]
+    """As a `Loss`, a function gets its labels cast, and padding masked out of its mean."""
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(name=getattr(function, "__name__", "loss"))
+        self._function = function
+
+    def call(self, y_true: Any, y_pred: Any) -> Any:
+        return self._function(y_true, y_pred)
+
+
+def _name_of(scorer: Any) -> str:
+    """Without the number in auc_1, auc_2, ..., which would change when a cell is run again."""
+    stem = re.sub(r"_\d+$", "", scorer.name)
+    return stem if stem.replace("_", "") == type(scorer).__name__.lower() else scorer.name
+
+
 def _aligned(y: Any, predicted: Any) -> Any:
     """Labels of shape [n] against predictions of [n, 1] would broadcast to [n, n]."""
     lacks_axis = y.shape.rank == predicted.shape.rank - 1 and predicted.shape[-1] == 1
@@ -87,6 +103,4 @@ def _metric(given: Any, y: Any, predicted: Any) -> Any:
     metric = keras.metrics.get(given)
     if not isinstance(metric, keras.metrics.Metric):
         metric = keras.metrics.MeanMetricWrapper(metric, name=getattr(metric, "__name__", None))
-    if isinstance(given, str):
-        metric.name = given  # Keras would number it: auc, auc_1, ...
     return metric

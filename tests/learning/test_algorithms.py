@@ -116,6 +116,15 @@ def test_evaluation_equals_that_of_the_pooled_data(rows, data):
     )
 
 
+def test_padding_is_masked_and_metrics_keep_their_names():
+    model = keras.Sequential([keras.layers.Embedding(3, 1, mask_zero=True)])
+    padded = {"a": slices(([[1, 2, 0]], [[[1.0], [3.0], [99.0]]]))}
+    metrics = [[keras.metrics.Recall(), keras.metrics.Recall()][1]]  # Keras numbers the second.
+    evaluate = learning.fed_eval(model, padded, loss="mse", metrics=metrics)
+    scores = evaluate([np.zeros((3, 1))], padded)
+    assert scores == {"loss": 5, "recall": 0, "examples": 1}
+
+
 def test_statistics_are_averaged_and_frozen_weights_stay(rows, data):
     frozen = keras.layers.Dense(1, trainable=False)
     model = keras.Sequential([keras.layers.BatchNormalization(momentum=0.5), frozen])
