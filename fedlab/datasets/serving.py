@@ -1,6 +1,6 @@
 """Client data that is loaded where the clients run, so that a call carries only names."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from fedlab.datasets import naming
@@ -25,12 +25,21 @@ class ClientDataBackend(DataBackend):
             raise ValueError("A name cannot have a '/', which ends it in a URI.")
         self._named = named
 
-    def descriptor(self, name: str, client_ids: Iterable[str] | None = None) -> DataDescriptor:
-        """The argument that stands for the data `name`, at all of its clients or at these."""
+    def descriptor(
+        self,
+        name: str,
+        client_ids: Iterable[str] | None = None,
+        *,
+        workers: Sequence[int | None] | None = None,
+    ) -> DataDescriptor:
+        """The argument that stands for the data `name`, at all of its clients or at these.
+
+        `workers` ties each client to a worker, as for a `DataDescriptor`.
+        """
         clients = None if client_ids is None else naming.as_list(client_ids)
         data = self._find(name, clients or [])
         uris = [f"{name}/{client}" for client in (data if clients is None else clients)]
-        return CreateDataDescriptor(uris, SequenceType(data.element_type))
+        return CreateDataDescriptor(uris, SequenceType(data.element_type), workers=workers)
 
     async def materialize(self, data: computation_pb2.Data, type_spec: Type) -> Any:
         name, _, client = data.uri.partition("/")

@@ -155,6 +155,8 @@ def test_a_backend_serves_each_part_of_a_split_under_its_name(data):
             assert list(found.values() if isinstance(found, dict) else found) == sizes
     with pytest.raises(ValueError, match="'test' has no client '1'"):
         backend.descriptor("test", ["1"])
+    with pytest.raises(ValueError, match="an entry for each of 9 clients"):
+        backend.descriptor("test", workers=[0])
 
 
 def test_a_preview_gives_sizes_and_mix(patients):
