@@ -38,8 +38,13 @@ class ClientDataBackend(DataBackend):
         """
         clients = None if client_ids is None else naming.as_list(client_ids)
         data = self._find(name, clients or [])
-        uris = [f"{name}/{client}" for client in (data if clients is None else clients)]
-        return CreateDataDescriptor(uris, SequenceType(data.element_type), workers=workers)
+        labels = tuple(data if clients is None else clients)
+        if len(set(labels)) < len(labels):
+            raise ValueError("client_ids names a client twice, but each runs once in a call.")
+        uris = [f"{name}/{label}" for label in labels]
+        made = CreateDataDescriptor(uris, SequenceType(data.element_type), workers=workers)
+        made._labels = labels
+        return made
 
     async def materialize(self, data: computation_pb2.Data, type_spec: Type) -> Any:
         name, _, client = data.uri.partition("/")

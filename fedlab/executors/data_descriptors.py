@@ -1,7 +1,7 @@
 """Arguments that describe the clients' data, so that it is loaded where the clients run."""
 
 import numbers
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from fedlab.executors.base import Executor, ExecutorValue
@@ -60,6 +60,9 @@ class DataDescriptor(CardinalityFreeDataDescriptor, CardinalityCarrying):
 
     `workers` ties each client to the worker at that index, or with None leaves it free to move.
     """
+
+    _labels: tuple[Hashable, ...] | None = None
+    """Its clients, if they have more of a name than their positions."""
 
     def __init__(
         self,

@@ -34,6 +34,7 @@ class _Counted:
 
     count: int
     workers: Sequence[int | None] | None
+    labels: tuple[Hashable, ...] | None
 
     def __len__(self) -> int:
         return self.count
@@ -53,10 +54,17 @@ def infer_roster(arguments: Sequence[Argument]) -> Roster | None:
                 f"The {first_name} has {count_of(len(first), 'client')}, but the {name} has "
                 f"{len(clients):,}. Each argument at CLIENTS needs one value for each client."
             )
-    labelled = [(name, tuple(clients)) for name, clients in found if isinstance(clients, Mapping)]
+    # A descriptor comes first, because a dict can be read in its order and it cannot in a dict's.
+    labelled = [(name, c.labels) for name, c in found if isinstance(c, _Counted) and c.labels]
+    for name, labels in labelled:
+        if labels != labelled[0][1]:
+            raise CardinalityError(
+                f"The {name} must have the clients of the {labelled[0][0]}, in the same order."
+            )
+    labelled += [(name, tuple(clients)) for name, clients in found if isinstance(clients, Mapping)]
     if not labelled:
         return Roster(range(len(first)), first_name, ties=_ties(found, range(len(first))))
-    _check_labels(labelled, [name for name, clients in found if not isinstance(clients, Mapping)])
+    _check_labels(labelled, [name for name, _ in found if name not in dict(labelled)])
     name, labels = labelled[0]
     return Roster(labels, name, ties=_ties(found, labels))
 
@@ -77,7 +85,8 @@ def _ties(found: list[tuple[str, Any]], labels: Sequence[Hashable]) -> dict[Hash
 def _client_values(value: Any, type_spec: Type, path: str) -> Iterator[tuple[str, Any]]:
     if isinstance(value, Ingestable):
         if isinstance(value, CardinalityCarrying) and CLIENTS in value.cardinality:
-            yield path, _Counted(value.cardinality[CLIENTS], getattr(value, "_workers", None))
+            told = getattr(value, "_workers", None), getattr(value, "_labels", None)
+            yield path, _Counted(value.cardinality[CLIENTS], *told)
     elif isinstance(type_spec, FederatedType):
         if type_spec.placement is CLIENTS and not type_spec.all_equal:
             with conversion.explained(f"The {path}"):

@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import importlib
 import math
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 
 import fedlab as fl
 from fedlab.graphs import tf
+from fedlab.language import extras
 from fedlab.learning import arguments
 from fedlab.learning.seeds import SEED
 
@@ -69,7 +69,7 @@ def epsilon(
         raise ValueError(f"delta lies between 0 and 1, such as 1e-5, not {delta!r}.")
     if not aggregator.noise_multiplier:
         return math.inf
-    dp = _accounting()
+    dp = extras.require("dp_accounting", "epsilon")
     # Replacing a client moves the sum by up to twice the clip norm.
     event = dp.GaussianDpEvent(aggregator.noise_multiplier / 2)
     relation = dp.NeighboringRelation.REPLACE_ONE
@@ -84,12 +84,3 @@ def epsilon(
     sampled = dp.SampledWithoutReplacementDpEvent(sampled_from, len(cohorts[0]), event)
     # Both bounds hold, and the first is loose when most clients are sampled.
     return min(spent(sampled, len(cohorts)), spent(event, len(cohorts)))
-
-
-def _accounting() -> Any:
-    try:
-        return importlib.import_module("dp_accounting")
-    except ModuleNotFoundError as error:
-        raise ImportError(
-            "epsilon needs dp-accounting, which is not installed. Run `pip install dp-accounting`."
-        ) from error

@@ -152,7 +152,14 @@ def test_a_backend_serves_each_part_of_a_split_under_its_name(data):
         assert len(counts(backend.descriptor("train"))) == 10
         for name, sizes in {"train": [8, 4], "test": [2, 1]}.items():
             found = counts(backend.descriptor(name, ["10", "5"]))
-            assert list(found.values() if isinstance(found, dict) else found) == sizes
+            assert found == dict(zip(["10", "5"], sizes, strict=True))
+        paired = fl.federated_computation(
+            lambda tag, x: fl.federated_zip((tag, fl.federated_map(count, x))),
+            fl.type_at_clients(int),
+            fl.type_at_clients(rows),
+        )
+        found = paired({"5": 5, "10": 10}, backend.descriptor("train", ["10", "5"]))
+        assert found == {"10": (10, 8), "5": (5, 4)}
     with pytest.raises(ValueError, match="'test' has no client '1'"):
         backend.descriptor("test", ["1"])
     with pytest.raises(ValueError, match="an entry for each of 9 clients"):

@@ -83,7 +83,6 @@ def test_a_private_round_sends_nothing_but_the_clipped_update(private):
 
 
 def test_epsilon_follows_how_the_clients_were_chosen(private, trained):
-    pytest.importorskip("dp_accounting")
 
     def gaussian(times):  # Rényi accounting by hand. A replaced client moves the sum by 2 clips.
         order = np.linspace(1.1, 60, 5000)
