@@ -6,6 +6,7 @@ the data and the faults; where in a round a fault lands is up to the machine. It
 
 import argparse
 import collections
+import ctypes
 import faulthandler
 import gc
 import random
@@ -26,7 +27,7 @@ SIZE = 2**16  # 256 KiB, so that a leak of values shows.
 MODEL = fl.TensorType(tf.float32, [SIZE])
 HANG_SECONDS = 180
 BREAK_CHANCE, MEND_CHANCE, BLACKOUT_EVERY = 0.08, 0.15, 125
-ALLOWED_GROWTH = {"threads": 8, "descriptors": 8, "MiB": 100}
+ALLOWED_GROWTH = {"threads": 8, "descriptors": 8, "MiB": 50}
 
 
 @fl.tf_computation(MODEL, tf.float32)
@@ -109,6 +110,7 @@ class Soak:
         for clients in range(1, 13):
             one_round(np.ones(SIZE, np.float32), [1.0] * clients)
         gc.collect()
+        ctypes.CDLL(None).malloc_trim(0)  # glibc keeps what the driver has freed.
         time.sleep(1)
         if live := sum(member.live_values for member in self.members):
             self.problems.append(f"{live} values are live between rounds.")
