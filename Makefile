@@ -17,7 +17,7 @@ lab: $(VENV)/lab-installed
 	$(BIN)/jupyter lab notebooks/01_first_run.ipynb $(AS_ROOT) $(LAB_FLAGS)
 
 test: $(VENV)/dev-installed
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest --nbmake --nbmake-timeout=120
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest --nbmake --nbmake-timeout=120 -n 2 --dist loadfile
 
 lint: $(VENV)/dev-installed
 	$(BIN)/ruff check

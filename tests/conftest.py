@@ -1,3 +1,5 @@
+import signal
+
 import hypothesis
 import pytest
 
@@ -61,3 +63,11 @@ def every_way(request, shared_contexts):
     """Each way in which a step's values reach a trace."""
     with fl.framework.get_context_stack().install(shared_contexts(request.param)) as context:
         yield context
+
+
+@pytest.fixture(scope="session", autouse=True)
+def interruptible():
+    """A process that was started in the background ignores SIGINT."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)

@@ -6,8 +6,10 @@ those. So it can run on a few clients at a time, with the totals carried along.
 
 import dataclasses
 from collections.abc import Iterable, Sequence
+from typing import Any
 
-from fedlab.language import ir, operators, shapes, structure
+from fedlab.compiler.bind_calls import bind_calls
+from fedlab.language import ir, operators, shapes, structure, types
 from fedlab.language.placements import CLIENTS
 from fedlab.language.types import FederatedType, TensorType, Type
 
@@ -31,14 +33,63 @@ class Section:
     bytes_per_client: int
 
 
-def find_section(bindings: Sequence[Binding], result: ir.Node, clients: int) -> Section | None:
+def plan(block: ir.Block, clients: int) -> tuple[list[Section], ir.Block | None]:
+    """Its sections, and the rest of it if it has any. Its inner computations may be written out."""
+    if not any(_made_bytes(node) * clients > MAX_HELD_BYTES for node in ir.walk(block)):
+        return [], None
+    whole = bind_calls(ir.transform_upwards(block, _inlined))
+    sections: list[Section] = []
+    if not isinstance(whole, ir.Block):  # The large step is in a function that is not called here.
+        return [], None
+    whole = _without_packing(whole)
+    left: Sequence[Binding] = whole.locals
+    while section := _find_section(left, whole.result, clients):
+        sections.append(section)
+        left = section.after
+    return sections, ir.Block(left, whole.result, location=block.location) if sections else None
+
+
+def _inlined(node: ir.Node) -> ir.Node:
+    """So that a step in one computation can be folded by an aggregation in another."""
+    function: Any = node.function if isinstance(node, ir.Call) else None
+    if not isinstance(function, ir.Lambda) or not types.placements_in(function.type_signature):
+        return node
+    bindings = [(str(function.parameter_name), argument) for argument in node.children()[1:]]
+    return ir.Block(bindings, function.result, location=node.location)
+
+
+def _without_packing(block: ir.Block) -> ir.Block:
+    """A struct that only carries values into or out of a computation would seem to hold them."""
+    packed: dict[str, ir.Node] = {}
+
+    def unpack(node: ir.Node, visit: ir.Visit) -> ir.Node:
+        if node.free_names.isdisjoint(packed):
+            return node
+        if isinstance(node, ir.Reference):
+            return packed[node.name]
+        node = ir.map_children(node, visit)
+        if isinstance(node, ir.Selection) and isinstance(node.source, ir.Struct):
+            return node.source.elements[node.index]
+        return node
+
+    bindings = []
+    for name, node in block.locals:
+        node = ir.transform(node, unpack)
+        if isinstance(node, ir.Call | ir.Data) or not types.placements_in(node.type_signature):
+            bindings.append((name, node))
+        else:
+            packed[name] = node
+    return ir.Block(bindings, ir.transform(block.result, unpack), location=block.location)
+
+
+def _find_section(bindings: Sequence[Binding], result: ir.Node, clients: int) -> Section | None:
     """The first, if there is one. The bindings are in the form that `bind_calls` gives them."""
 
     def is_large(node: ir.Node) -> bool:
         return _made_bytes(node) * clients > MAX_HELD_BYTES
 
     first = next((at for at, (_, node) in enumerate(bindings) if is_large(node)), None)
-    if first is None or not _are_flat(bindings):
+    if first is None:
         return None
     if first and _operator(bindings[first - 1][1]) is operators.ZIP_AT_CLIENTS:
         first -= 1  # Zipped inside, a broadcast value stays one value.
@@ -76,22 +127,6 @@ def find_section(bindings: Sequence[Binding], result: ir.Node, clients: int) -> 
 
 def _free(bindings: Iterable[Binding]) -> frozenset[str]:
     return frozenset().union(*(node.free_names for _, node in bindings))
-
-
-def _are_flat(bindings: Sequence[Binding]) -> bool:
-    """Whether they can be reordered, and run again, with no name or call changing its meaning."""
-    seen: set[str] = set()
-    for name, node in bindings:
-        seen |= node.free_names
-        if name in seen or any(map(_has_call, node.children())):
-            return False
-        seen.add(name)
-    return True
-
-
-def _has_call(node: ir.Node) -> bool:
-    is_run_here = not isinstance(node, ir.Lambda)
-    return isinstance(node, ir.Call) or (is_run_here and any(map(_has_call, node.children())))
 
 
 def _operator(node: ir.Node) -> operators.Operator | None:

@@ -1,7 +1,7 @@
 """The executor that evaluates lambdas, blocks and references, and leaves the rest to a target."""
 
 import dataclasses
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from fedlab.executors import base, stragglers
@@ -68,8 +68,8 @@ class ReferenceResolvingExecutor(Executor):
     """Walks a program's IR, and has `target_executor` make the calls that it comes to."""
 
     # A factory that can make more stacks sets this. It may evaluate the start of a block its own
-    # way, into the scope, and returns the bindings that are left.
-    _evaluate_first: Callable[..., Awaitable[Sequence[tuple[str, ir.Node]]]] | None = None
+    # way, into the scope, and returns the rest.
+    _evaluate_first: Callable[..., Awaitable[ir.Block]] | None = None
 
     def __init__(self, target_executor: Executor) -> None:
         self._target = base.checked_target(target_executor)
@@ -133,10 +133,10 @@ class ReferenceResolvingExecutor(Executor):
             case ir.Reference():
                 return scope[node.name]
             case ir.Block():
-                scope, bindings = dict(scope), node.locals
+                scope = dict(scope)
                 if self._evaluate_first and current_site().is_root:
-                    bindings = tuple(await self._evaluate_first(self, node, scope))
-                for name, value in bindings:
+                    node = await self._evaluate_first(self, node, scope)
+                for name, value in node.locals:
                     scope[name] = await self._evaluate(value, scope)
                 return await self._evaluate(node.result, scope)
             case ir.Lambda():

@@ -1,6 +1,7 @@
 """Checks a Python value against a type, and converts it to the runtime's form without loss."""
 
 import contextlib
+import weakref
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -250,11 +251,12 @@ def _sequence(value: Any, wanted: SequenceType) -> Any:
         # Each executor asks again, and a worker knows a dataset that it has kept by its identity.
         checked = vars(value).setdefault("_fedlab_checked", {})
         key = str(wanted), wanted._containers
-        if key not in checked:
+        canonical = checked[key]() if key in checked else None
+        if canonical is None:
             check_dataset(value, wanted)
             canonical = datasets.to_canonical(value, wanted.element)
-            checked[key] = None if canonical is value else canonical
-        return value if checked[key] is None else checked[key]
+            checked[key] = weakref.ref(canonical)  # It refers to the dataset that it came from.
+        return canonical
     if not isinstance(value, list | tuple | range):
         raise _Mismatch(
             f"expected {wanted}, which is a tf.data.Dataset or a list of elements, but got "

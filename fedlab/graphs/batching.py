@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from fedlab.graphs import elementwise, loader, quiet, specs, tf, values
+from fedlab.graphs import dataset_sizes, elementwise, loader, quiet, specs, tf, values
 from fedlab.graphs.values import Column
 from fedlab.language import ir, structure, types
 from fedlab.language.types import StructType, Type
@@ -83,6 +83,14 @@ def _run(
     if node.graph.python_callbacks or "PrintV2" in graph.ops or checks_a_draw:
         return None
     leaf_types = values.leaves(parameter)
+    for leaf, leaf_type in zip(leaves, leaf_types, strict=True):
+        given = (
+            leaf.rows
+            if isinstance(leaf, Column) and isinstance(leaf_type, types.SequenceType)
+            else [leaf]
+        )
+        if not all(dataset_sizes.is_repeatable(d) for d in given if isinstance(d, tf.data.Dataset)):
+            return None  # The second time it would read other data.
     stacked = tuple(isinstance(leaf, Column) for leaf in leaves)
     tensors = [
         leaf.stack if is_stacked else values.to_tensor(leaf, leaf_type)

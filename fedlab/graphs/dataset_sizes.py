@@ -11,6 +11,8 @@ from fedlab.graphs.datasets import Dataset
 _STAGE_BYTES = 4096
 _FUNCTION_BYTES = 128 * 1024  # Of a traced function's Python objects, apart from its graph.
 _MOST_SERIALIZED = 64 * 2**20
+_UNREAD = "a graph that was too large to look into"
+_UNREPEATABLE = frozenset({"PrintV2", "AssignVariableOp", "AssignAddVariableOp", _UNREAD})
 _NOTE = "_fedlab_estimate"
 
 
@@ -20,6 +22,8 @@ class Estimate:
 
     data: dict[int, int]
     overhead: dict[int, int]
+    ops: set[str]
+    """The kinds of its stages, and the operations of their functions."""
     size: int = -1
     """The bytes of its data, or else of its elements if those can be counted."""
 
@@ -38,8 +42,16 @@ def estimate(dataset: Dataset) -> Estimate | None:
     return vars(dataset)[_NOTE]
 
 
+def is_repeatable(dataset: Dataset) -> bool:
+    """Whether reading it again gives the same elements, and does nothing else."""
+    found = estimate(dataset)
+    return bool(
+        found and not graph_defs.is_random(found.ops) and found.ops.isdisjoint(_UNREPEATABLE)
+    )
+
+
 def _estimate(dataset: Dataset) -> Estimate:
-    found = Estimate({}, {})
+    found = Estimate({}, {}, set())
     for stage in _stages(dataset):
         _add_stage(stage, found)
     size = sum(found.data.values()) or _all_elements(dataset)
@@ -73,17 +85,22 @@ def _add_stage(stage: Dataset, found: Estimate) -> None:
             elif type(item).__name__ == "StructuredFunctionWrapper":
                 _add_function(item.function, found)
     kind, so_far = type(stage).__name__, sum(found.data.values())
+    found.ops.add(kind)
     if "CacheDataset" in kind:
         cached = _all_elements(stage)
         if cached is None and max(found.overhead.values()) >= _FUNCTION_BYTES:
             raise _Unknown  # A function may have made elements of any size.
         found.overhead[id(stage)] += max(so_far, cached or 0)
-    elif "VariantDataset" in kind and so_far < _MOST_SERIALIZED:
+    elif "VariantDataset" in kind and so_far >= _MOST_SERIALIZED:
+        found.ops.add(_UNREAD)
+    elif "VariantDataset" in kind:
         # A graph made it, and only its serialised form shows what it holds beyond its sources.
         try:
-            size = len(dataset_bytes.variant_to_bytes(datasets.to_variant(stage)))
+            serialized = dataset_bytes.variant_to_bytes(datasets.to_variant(stage))
         except TypeError:
             raise _Unknown from None
+        size = len(serialized)
+        found.ops.update(_ops_of(tf.compat.v1.GraphDef.FromString(serialized)))
         if size > so_far + _STAGE_BYTES or not so_far:
             found.data[id(stage._variant_tensor)] = size - so_far
 
@@ -101,13 +118,19 @@ def _add_tensor(tensor: Any, found: Estimate) -> None:
 def _add_function(function: Any, found: Estimate) -> None:
     if _NOTE not in vars(function):
         graph_def = function.graph.as_graph_def()
-        size = None if graph_defs.calls_python(graph_def) else 3 * graph_def.ByteSize()
-        vars(function)[_NOTE] = size
+        calls_python = graph_defs.calls_python(graph_def)
+        vars(function)[_NOTE] = None if calls_python else (graph_def.ByteSize(), _ops_of(graph_def))
     if vars(function)[_NOTE] is None:
         raise _Unknown
-    found.overhead[id(function)] = _FUNCTION_BYTES + vars(function)[_NOTE]
+    size, ops = vars(function)[_NOTE]
+    found.overhead[id(function)] = _FUNCTION_BYTES + 3 * size
+    found.ops.update(ops)
     for tensor in function.captured_inputs:
         _add_tensor(tensor, found)
+
+
+def _ops_of(graph_def: graph_defs.GraphDef) -> set[str]:
+    return {node.op for node in graph_defs.all_nodes(graph_def)}
 
 
 def _all_elements(dataset: Dataset) -> int | None:

@@ -15,6 +15,9 @@ _EXACT = frozenset(
         *("LogicalAnd", "LogicalOr", "LogicalNot"),
     }
 )
+_PASSING = frozenset({"Placeholder", "Const", "Identity"})
+# What these make of a NaN or a negative zero depends on the instruction.
+_NOT_FOR_FLOATS = frozenset({"Cast", "Maximum", "Minimum"})
 _DTYPES = frozenset({tf.bool, tf.int32, tf.int64, tf.float32, tf.float64})
 _MOST_NUMBERS = 1024  # With larger tensors the loop costs nothing, and takes less memory.
 
@@ -28,11 +31,18 @@ def _is_elementwise(op: Any) -> bool:
         return False
     (result,) = op.outputs
     count = result.shape.num_elements()
-    # What a NaN becomes as an integer is up to the instruction.
-    truncates = op.type == "Cast" and op.inputs[0].dtype.is_floating and result.dtype.is_integer
-    return (
-        result.dtype in _DTYPES and count is not None and count <= _MOST_NUMBERS and not truncates
+    is_small = result.dtype in _DTYPES and count is not None and count <= _MOST_NUMBERS
+    return is_small and (
+        op.type in _PASSING or all(_is_safe_operand(op, tensor) for tensor in op.inputs)
     )
+
+
+def _is_safe_operand(op: Any, tensor: Any) -> bool:
+    """TensorFlow regroups chains of arithmetic by their shapes, which changes how floats round."""
+    while tensor.op.type == "Identity":
+        tensor = tensor.op.inputs[0]
+    is_given = tensor.op.type in ("Placeholder", "Const")
+    return not tensor.dtype.is_floating or (is_given and op.type not in _NOT_FOR_FLOATS)
 
 
 def apply(function: Any, count: Any, inputs: Sequence[Any], stacked: Sequence[bool]) -> list[Any]:

@@ -9,7 +9,7 @@ from typing import Any
 from fedlab.frontend.computation import Computation
 from fedlab.frontend.ingestable import Ingestable
 from fedlab.frontend.roster import Roster
-from fedlab.graphs import loader
+from fedlab.graphs import loader, tf
 from fedlab.language import ir, structure
 from fedlab.language.coroutines import at_once
 from fedlab.runtime import call
@@ -28,6 +28,7 @@ def suits(engine: Engine, comp: Computation, arg: Any) -> bool:
         and isinstance(node, ir.CompiledComputation)
         and loader.load_for(node).is_brief
         and not any(isinstance(leaf, Ingestable) for leaf in structure.flatten(arg))
+        and tf.executing_eagerly()
     )
 
 
@@ -37,6 +38,6 @@ def run(engine: Engine, invocation: Invocation, arg: Any) -> Any:
     arguments, _ = invocation.read_arguments(arg)
     leaf = engine.factory._leaf_for_brief_calls
     assert leaf
-    with scopes.span("invoke"):
+    with scopes.span("invoke"), tf.device(None):
         value = at_once(call.evaluate(leaf, program, arguments, invocation.at))
     return call.to_python(value, invocation.comp.type_signature.result, _NO_CLIENTS)

@@ -91,9 +91,12 @@ def local_executor_factory(
 
     def with_waves(cardinalities: Cardinalities) -> Executor:
         root: Any = maker.create_executor(cardinalities)
-        root._evaluate_first = functools.partial(
-            waves.evaluate_large_sections, maker.create_executor
-        )
+        clients = cardinalities.get(CLIENTS, default_num_clients)
+        # Waves would regroup the clients of a tree of aggregators, and so change its results.
+        if clients <= options.group_size(options.cohort_size(clients)):
+            root._evaluate_first = functools.partial(
+                waves.evaluate_large_sections, maker.create_executor
+            )
         return root
 
     factory = ResourceManagingExecutorFactory(with_waves)

@@ -4,15 +4,15 @@ Each wave has a stack of its own. It starts from the totals of the last, so the 
 in the same order, and give the same bits, as if all had been held.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
-from fedlab.compiler.sections import Binding, Section, find_section
+from fedlab.compiler.sections import Section, plan
 from fedlab.executors.federating import carry
 from fedlab.executors.federating.carry import Carry
 from fedlab.executors.reference_resolving import ReferenceResolvingExecutor, Scope
 from fedlab.language import ir
-from fedlab.language.errors import ClientError
+from fedlab.language.errors import ClientError, ComputationError, NonFiniteError
 from fedlab.language.placements import CLIENTS
 from fedlab.runtime import subsets
 from fedlab.tracing.sites import current_site, working_at
@@ -25,20 +25,17 @@ StackMaker = Callable[[dict[Any, int]], Any]
 
 async def evaluate_large_sections(
     make_stack: StackMaker, root: ReferenceResolvingExecutor, block: ir.Block, scope: Scope
-) -> Sequence[Binding]:
+) -> ir.Block:
     """Adds to `scope` all up to the end of the last such section, and returns what is left."""
-    left: Sequence[Binding] = block.locals
     clients = len(current_site().holds)
-    if vars(block).get("_fits") == clients:
-        return left
-    while section := find_section(left, block.result, clients):
+    if vars(block).get("_plan", (None,))[0] != clients:  # The next round need not look again.
+        vars(block)["_plan"] = clients, *plan(block, clients)
+    _, sections, rest = vars(block)["_plan"]
+    for section in sections:
         for name, node in section.before:
             scope[name] = await root._evaluate(node, scope)
         await _Waves(make_stack, section, scope).run(root)
-        left = section.after
-    if left is block.locals:
-        vars(block)["_fits"] = clients  # So that the next round need not look again.
-    return left
+    return rest or block
 
 
 class _Waves:
@@ -48,7 +45,8 @@ class _Waves:
         self._clients = len(self._site.holds)
         self._record = WaveRecord(self._clients, section.bytes_per_client)
         self._steps = section.inside
-        self._errors: list[ClientError] = []
+        self._errors: list[Exception] = []
+        self._failed_at = len(section.inside)
         self._outputs: dict[str, Any] = {}
 
     async def run(self, root: ReferenceResolvingExecutor) -> None:
@@ -91,21 +89,25 @@ class _Waves:
             stack.close()
 
     async def _run_steps(self, stack: ReferenceResolvingExecutor, scope: Scope) -> None:
-        """After a failure, later waves run only as far as that step, to name all who fail it."""
-        for count, (name, node) in enumerate(self._steps, 1):
+        """After a fault, later waves run as far as its step, to find all that come no later."""
+        for index, (name, node) in enumerate(self._steps):
             try:
                 with self._record.step(name):
                     scope[name] = await stack._evaluate(node, scope)
-            except ClientError as error:
-                if count < len(self._steps):
-                    self._steps, self._errors = self._steps[:count], []
+            except (ComputationError, NonFiniteError) as error:
+                if index < self._failed_at:
+                    self._failed_at, self._errors = index, []
+                self._steps = self._steps[: index + isinstance(error, ClientError | NonFiniteError)]
                 self._errors.append(error.with_traceback(None))  # Its frames hold the wave.
                 error.__context__ = None
                 return
 
-    def _one_error(self) -> ClientError:
-        first = self._errors[0]
-        error = ClientError((item for some in self._errors for item in some.failures), first.step)
-        error.where = first.where
-        self._record.fail(self._steps[-1][0], error)
+    def _one_error(self) -> Exception:
+        error = self._errors[0]
+        if on_clients := [some for some in self._errors if isinstance(some, ClientError)]:
+            error = ClientError(
+                (f for some in on_clients for f in some.failures), on_clients[0].step
+            )
+            error.where = on_clients[0].where
+        self._record.fail(self._section.inside[self._failed_at][0], error)
         return error

@@ -5,11 +5,12 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from fedlab.language.errors import ClientError
 from fedlab.records.model import Step
-from fedlab.records.series import Series, join
+from fedlab.records.series import Absent, Series, join
 from fedlab.records.values import Captured, StepValues
 from fedlab.tracing import scopes
+
+_UNREACHED = Absent("withheld", "the call ended before the wave of these clients.")
 
 
 class WaveRecord:
@@ -72,7 +73,7 @@ class WaveRecord:
             if len(steps) > count:
                 self._steps[name] = steps[count]
 
-    def fail(self, name: str, error: ClientError) -> None:
+    def fail(self, name: str, error: Exception) -> None:
         """The steps after the one that failed ran only for the early waves."""
         if self._recorder and name in self._steps:
             failed = self._steps[name]
@@ -112,7 +113,7 @@ class WaveRecord:
         if all(id(part) in self._wholes for part in parts):
             return self._wholes[id(parts[0])][1]
         unreached = self._clients - sum(part.count for part in parts)
-        return join([*parts, *([Series(unreached)] if unreached else [])])
+        return join([*parts, *([Series(unreached, missing=_UNREACHED)] if unreached else [])])
 
 
 def _has_array(series: Series) -> bool:

@@ -55,15 +55,7 @@ def test_a_failure_at_the_server_blames_no_client():
     assert not isinstance(caught.value, fl.ClientError)
 
 
-@pytest.fixture
-def interruptible():
-    """A process that was started in the background ignores SIGINT."""
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, previous)
-
-
-def test_an_interrupt_stops_an_endless_graph_and_the_next_call_works(interruptible):
+def test_an_interrupt_stops_an_endless_graph_and_the_next_call_works():
     assert spin_on_clients([0, 0, 0]) == [0, 0, 0]
     timer = threading.Timer(0.5, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])
     with fl.trace() as trace, pytest.raises(KeyboardInterrupt):

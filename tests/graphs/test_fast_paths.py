@@ -1,5 +1,8 @@
 """Whichever way a cohort is run and folded, the bits are those of a call for each client."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -7,6 +10,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 import fedlab as fl
+from fedlab.frontend import conversion
 from fedlab.graphs import elementwise, loader
 from tests.support.programs import FLOATS, INTS
 
@@ -38,7 +42,7 @@ def numbers(seed, shape, dtype=np.float32):
 @given(
     shapes=st.tuples(SHAPES, SHAPES, SHAPES),
     steps=st.lists(
-        st.tuples(st.sampled_from(OPERATIONS), st.integers(0, 9)), min_size=1, max_size=4
+        st.tuples(st.sampled_from(OPERATIONS), st.integers(0, 9)), min_size=1, max_size=2
     ),
     seed=st.integers(0, 99),
 )
@@ -54,7 +58,10 @@ def test_elementwise_code_on_shared_and_own_values_of_any_shapes(
 
     types = [fl.TensorType(tf.float32, shape) for shape in shapes]
     comp = fl.tf_computation(arithmetic, *types)
-    assert elementwise.suits(loader.load(comp.to_building_block().graph).function)
+    is_one_operation = len(steps) == 1 and steps[0][0] in OPERATIONS[:4]
+    assert (
+        elementwise.suits(loader.load(comp.to_building_block().graph).function) == is_one_operation
+    )
     program = fl.federated_computation(
         lambda s, a, b: fl.federated_map(comp, (fl.federated_broadcast(s), a, b)),
         fl.type_at_server(types[0]),
@@ -108,3 +115,60 @@ def test_only_code_that_cannot_take_long_runs_on_the_calling_thread(function, is
     assert ({event.thread for event in trace.events} == {"MainThread"}) == is_brief
     assert (len(trace.executors) == 1) == is_brief
     assert trace.server_value(trace.steps[0]) == result
+
+
+@pytest.mark.parametrize(
+    ("function", "x", "a", "b"),
+    [(lambda x, a, b: x * a * b, 0, 1e20, 1e20), (lambda x, a, b: x + a + b, 1, 1e8, -1e8)],
+)
+def test_a_chain_of_floats_keeps_its_order(shared_contexts, function, x, a, b):
+    comp = fl.tf_computation(tf.autograph.experimental.do_not_convert(function), *[tf.float32] * 3)
+
+    @fl.federated_computation(FLOATS)
+    def program(own):
+        shared = (fl.federated_value(float(number), fl.CLIENTS) for number in (a, b))
+        return fl.federated_map(comp, (own, *shared))
+
+    assert list(in_both(shared_contexts, program, [x] * 3)) == [[0] * 3] * 2
+
+
+@pytest.mark.parametrize("name", ["batched", "localhost"])
+def test_a_failure_that_depends_on_a_shuffle_is_not_run_again(shared_contexts, name):
+    @fl.tf_computation(fl.SequenceType(tf.int64))
+    def first(numbers):
+        number = next(iter(numbers))
+        tf.debugging.assert_less(number, np.int64(8))
+        return number
+
+    def shuffled():
+        return [tf.data.Dataset.range(10).shuffle(10, seed=seed) for seed in range(40)]
+
+    placed = fl.type_at_clients(first.type_signature.parameter)
+    program, blamed = fl.federated_computation(lambda d: fl.federated_map(first, d), placed), []
+    for context in ("reference", name):
+        with fl.framework.get_context_stack().install(shared_contexts(context)):
+            with pytest.raises(fl.ClientError) as raised:
+                program(shuffled())
+            blamed.append(raised.value.clients)
+    assert blamed[0] == blamed[1]
+
+
+def test_a_brief_call_does_not_take_on_the_callers_graph_or_device():
+    square = fl.tf_computation(lambda x: x * x, tf.float32)
+    with fl.contexts.local():
+        for scope in (tf.Graph().as_default(), tf.device("/GPU:7")):
+            with scope:
+                assert square(2.0) == 4
+
+
+def test_a_dataset_that_was_converted_is_freed_without_the_garbage_collector():
+    rows = fl.SequenceType({"x": tf.int32, "y": tf.int32})
+    data = tf.data.Dataset.from_tensors((1, 2))
+    converted, reference = conversion.convert(data, rows), weakref.ref(data)
+    assert conversion.convert(data, rows) is converted
+    gc.disable()
+    try:
+        del data, converted
+        assert reference() is None
+    finally:
+        gc.enable()

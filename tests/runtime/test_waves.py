@@ -16,6 +16,7 @@ MODEL = fl.TensorType(tf.float32, [100])
 
 
 def limit(monkeypatch, held, wave):
+    """Each test makes a context after this, so that no plan is left from other limits."""
     monkeypatch.setattr(sections, "MAX_HELD_BYTES", held)
     monkeypatch.setattr(waves, "WAVE_BYTES", wave)
 
@@ -162,5 +163,42 @@ def test_generated_programs_agree_with_the_reference(monkeypatch, drawn):
         expected = program(*arguments)
     for held in (3, 12, 40):
         limit(monkeypatch, held, 12)
-        with fl.contexts.local(max_fanout=2), fl.trace():
+        with fl.contexts.local(clients_per_thread=2), fl.trace():
             assert_same(program(*arguments), expected)
+
+
+def test_an_aggregation_in_a_computation_of_its_own_folds_in_waves_too(monkeypatch):
+    limit(monkeypatch, 10_000, 400 * 15)
+    widen = fl.tf_computation(lambda x: tf.fill([100], x), tf.float32)
+    make = fl.federated_computation(lambda x: fl.federated_map(widen, x), FLOATS)
+
+    @fl.federated_computation(fl.type_at_clients(MODEL), FLOATS)
+    def average(x, weights):
+        return fl.federated_mean(x, weights)
+
+    program = fl.federated_computation(lambda x: (average(make(x), x), fl.federated_sum(x)), FLOATS)
+    with fl.contexts.local(), fl.trace() as trace:
+        mean, total = program([1.0, 3.0] * 15)
+    assert (mean[0], total, stacks_in(trace)) == (2.5, 60, 3)
+
+
+def test_a_stop_comes_at_the_earliest_step_of_any_wave_and_names_all_its_clients(monkeypatch):
+    limit(monkeypatch, 10_000, 400 * 8)
+    one = fl.tf_computation(lambda x: tf.fill([100], tf.sqrt(x)), tf.float32)
+    two = fl.tf_computation(lambda v: tf.math.log(v - 0.5), MODEL)
+    program = fl.federated_computation(
+        lambda x: fl.federated_sum(fl.federated_map(two, fl.federated_map(one, x))), FLOATS
+    )
+    data = [1.0] * 40
+    data[3], data[20], data[35] = 0.0, -1.0, -1.0
+    with fl.contexts.local(), fl.trace(stop_at_nonfinite=True) as trace:
+        with pytest.raises(fl.NonFiniteError) as raised:
+            program(data)
+        assert (raised.value.finding.clients, trace.steps) == ((20, 35), ["lambda_1"])
+        assert len(trace.client_values("lambda_1")) == 40
+
+
+def test_a_tree_of_aggregators_is_left_as_it_was_asked_for(monkeypatch):
+    expected, _ = call([4.0] * 45, max_fanout=4)
+    limit(monkeypatch, 10_000, 808 * 7)
+    np.testing.assert_equal(call([4.0] * 45, max_fanout=4)[0], expected)

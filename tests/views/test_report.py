@@ -105,7 +105,7 @@ def test_its_policy_allows_no_source_but_itself(trace):
 
 def test_like_rounds_share_their_pictures(trace):
     page = report_html(trace._log, "t")
-    assert len(contents(page)["pictures"]) == 3 and "To stay small" not in page
+    assert len(contents(page)["pictures"]) == 4 and "To stay small" not in page  # One has a NaN.
 
 
 def test_past_its_budgets_it_keeps_the_ends_and_the_first_nan_and_says_so(trace, view, monkeypatch):
