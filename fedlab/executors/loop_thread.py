@@ -25,6 +25,7 @@ class LoopThread:
             if self._running is None:
                 # A loop keeps the context in which it was made, and that may hold a whole trace.
                 loop = contextvars.Context().run(asyncio.new_event_loop)
+                loop.set_task_factory(_guarded_task)
                 thread = threading.Thread(target=_serve, args=(loop,), name=self.name, daemon=True)
                 thread.start()
                 self._running = loop, thread
@@ -42,6 +43,22 @@ class LoopThread:
             loop.call_soon_threadsafe(loop.stop)
             if thread is not threading.current_thread():
                 thread.join(_JOIN_SECONDS)
+
+
+def _guarded_task(loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> asyncio.Task[Any]:
+    task = asyncio.Task(_guarded(work), loop=loop, **options)
+    task.add_done_callback(lambda _: work.close())  # It may be cancelled before it starts.
+    return task
+
+
+async def _guarded(work: Coroutine[Any, Any, T]) -> T:
+    """A task that calls `sys.exit()` would end the loop, and all who use it would wait for ever."""
+    try:
+        return await work
+    except (Exception, asyncio.CancelledError, GeneratorExit):
+        raise
+    except BaseException as error:
+        raise RuntimeError(f"An executor or a data backend raised {error!r}.") from error
 
 
 def _serve(loop: asyncio.AbstractEventLoop) -> None:

@@ -1,5 +1,6 @@
 """A worker's data backend: imported by its name, and failing under the worker's."""
 
+import asyncio
 import pkgutil
 from typing import Any
 
@@ -18,7 +19,9 @@ class _OnWorker(DataBackend):
     async def materialize(self, data: computation_pb2.Data, type_spec: Type) -> Any:
         try:
             return await self._backend.materialize(data, type_spec)
-        except Exception as error:
+        except (asyncio.CancelledError, GeneratorExit):
+            raise
+        except BaseException as error:
             reason = describe_error(error)
             raise ValueError(f"Could not load {data.uri!r} on {self._worker}. {reason}") from None
 
@@ -36,7 +39,7 @@ def _import_backend(name: str) -> DataBackend:
     try:
         found = pkgutil.resolve_name(name)
         backend = found() if callable(found) and not isinstance(found, DataBackend) else found
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         reason = describe_error(error)
         raise ValueError(f"Could not load the data backend {name!r}. {reason}") from None
     if not isinstance(backend, DataBackend):

@@ -126,3 +126,22 @@ def test_sizing_counts_loaded_data_by_its_type():
     with over(BACKEND, framework.sizing_executor_factory) as context:
         total(CreateDataDescriptor(["one", "two"], tf.int32))
     assert context.executor_factory.get_size_info().broadcast_bits == [64]
+
+
+class Raising(framework.DataBackend):
+    def __init__(self, kind):
+        self.kind = kind
+
+    async def materialize(self, data, type_spec):
+        raise self.kind("no such file")
+
+
+@pytest.mark.parametrize("kind", [SystemExit, KeyboardInterrupt, BaseException])
+@pytest.mark.parametrize(
+    "make", [framework.local_executor_factory, framework.thread_debugging_executor_factory]
+)
+def test_an_exit_is_an_error_and_the_context_lives_on(kind, make):
+    with over(Raising(kind), make):
+        with pytest.raises(RuntimeError, match=rf"raised {kind.__name__}\('no such file'\)"):
+            total(CreateDataDescriptor(["one", "two"], tf.int32))
+        assert total([1, 2]) == 3

@@ -1,12 +1,16 @@
 """Three workers hold [1, 2], [10, 20] and [100, 200] under one URI, and the driver has nothing."""
 
+import contextlib
+import sys
+
 import pytest
 import tensorflow as tf
 
 import fedlab as fl
 from fedlab.framework import CreateDataDescriptor
 from fedlab.remote.requests import Request
-from tests.support.programs import INTS
+from fedlab.workers import hosting, server
+from tests.support.programs import INTS, total
 from tests.workers.backends import PLANTED
 from tests.workers.support import ROWS, processes, sums, view
 
@@ -105,3 +109,28 @@ def test_ties_that_cannot_hold_are_refused():
         both(rows(1, [0]), rows(1, [1]))
     with fl.contexts.local(), pytest.raises(ValueError, match="this context has none"):
         sums(rows(1, [0]))
+
+
+class Exiting(fl.framework.DataBackend):
+    async def materialize(self, data, type_spec):
+        sys.exit("no such file")
+
+
+@contextlib.contextmanager
+def served(backend):
+    """A context over a worker in this process."""
+    service = hosting.make_service(hosting.Settings("unnamed", data_backend=backend))
+    running, port = server.start_server(service, "token", "127.0.0.1:0")
+    try:
+        with fl.contexts.remote(f"127.0.0.1:{port}", token="token") as context:
+            yield context
+    finally:
+        running.stop(0).wait()
+        service.close()
+
+
+def test_a_backend_that_exits_leaves_its_worker_serving():
+    with served(f"{__name__}:Exiting"):
+        with pytest.raises(ValueError, match=r"On worker 0.*SystemExit: no such file"):
+            sums(rows(2))
+        assert total([1, 2]) == 3
