@@ -62,7 +62,7 @@ class DataExecutor(ForwardingExecutor):
         if isinstance(value, ir.Data):
             loaded = await self._backend.materialize(computation_pb2.Data(uri=value.uri), type_spec)
             subject = f"What {type(self._backend).__name__} loaded for {value.uri!r}"
-            return conversion.convert(loaded, type_spec, subject)
+            return conversion.convert_private(loaded, type_spec, subject)
         if isinstance(value, Struct) and isinstance(type_spec, StructType):
             pairs = zip(value, type_spec, strict=True)
             return structure.with_values(value, [await self._load(*pair) for pair in pairs])

@@ -68,6 +68,22 @@ def convert(
         raise fault.explained(subject) from None
 
 
+def convert_private(value: Any, type_spec: Type, subject: str) -> Any:
+    """As `convert`, for data that stays where it is: no error quotes a value or a key of it."""
+    before = specs.is_private.set(True)
+    try:
+        return _convert(value, type_spec, None)
+    except _Mismatch as fault:
+        refusal = fault.explained(subject)
+    except Exception as error:  # NumPy's and TensorFlow's own messages quote values.
+        refusal = TypeError(
+            f"{subject}: converting it to {type_spec} raised {type(error).__name__}."
+        )
+    finally:
+        specs.is_private.reset(before)
+    raise refusal
+
+
 def _convert(value: Any, type_spec: Type, labels: Sequence[Hashable] | None) -> Any:
     if type(value) is np.ndarray and type(type_spec) is TensorType:  # Each executor asks again.
         if value.dtype == type_spec.dtype and value.shape == type_spec.shape and value.itemsize:
@@ -125,10 +141,13 @@ def fields(value: Any, struct: StructType) -> list[Any]:
             elements = containers.elements_of(value)
             if elements is None:
                 raise _Mismatch(f"expected a struct {struct}, but got {specs.describe(value)}.")
-            value = Struct(elements)
+            return containers.match(Struct(elements), struct)
         return containers.match(value, struct)
     except TypeError as error:
-        raise _Mismatch(str(error)) from None
+        problem = str(error)
+        if specs.is_private.get():
+            problem = f"expected {struct}, but got {specs.describe(value)} with other fields."
+        raise _Mismatch(problem) from None
 
 
 def check_clients(value: Any, type_spec: FederatedType) -> None:
@@ -158,7 +177,8 @@ def _clients(value: Any, type_spec: FederatedType, labels: Sequence[Hashable] | 
         try:
             converted.append(_convert(item, member, _INSIDE))
         except _Mismatch as fault:
-            raise fault.within(f"client {labels[position] if labels else position!r}") from None
+            label = labels[position] if labels and not specs.is_private.get() else position
+            raise fault.within(f"client {label!r}") from None
     return converted
 
 
@@ -243,7 +263,8 @@ def _all_integers(array: Any) -> bool:
 def _refuse_any(array: Any, too_large: Any, dtype: dtypes.DType) -> None:
     if np.any(too_large):
         first = array[np.asarray(too_large, bool)].flat[0]
-        raise _Mismatch(f"{first} does not fit in {dtypes.name_of(dtype)}.", ValueError)
+        shown = "a number" if specs.is_private.get() else first
+        raise _Mismatch(f"{shown} does not fit in {dtypes.name_of(dtype)}.", ValueError)
 
 
 def _sequence(value: Any, wanted: SequenceType) -> Any:

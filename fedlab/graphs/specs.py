@@ -1,5 +1,6 @@
 """Between fedlab's types and TensorFlow's specs and values."""
 
+import contextvars
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,9 @@ import numpy as np
 from fedlab.graphs import tf
 from fedlab.language import containers, dtypes, nesting, type_tools, types
 from fedlab.language.types import SequenceType, TensorType, Type
+
+is_private = contextvars.ContextVar("fedlab private values", default=False)
+"""While it is set, messages give only the kind of a value."""
 
 
 def tf_dtype(dtype: dtypes.DType) -> Any:
@@ -54,6 +58,8 @@ def infer_type(value: Any) -> Type:
 def describe(value: Any) -> str:
     """A value in a few words, for an error message."""
     if value is None or isinstance(value, int | float | complex | str | bytes):
+        if is_private.get() and value is not None:
+            return f"a value of type {type(value).__name__}"
         text = repr(value)
         return text if len(text) <= 40 else f"{text[:37]}..."
     if isinstance(value, np.ndarray | np.generic | tf.Tensor):

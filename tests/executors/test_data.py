@@ -145,3 +145,27 @@ def test_an_exit_is_an_error_and_the_context_lives_on(kind, make):
         with pytest.raises(RuntimeError, match=rf"raised {kind.__name__}\('no such file'\)"):
             total(CreateDataDescriptor(["one", "two"], tf.int32))
         assert total([1, 2]) == 3
+
+
+@pytest.mark.parametrize(
+    ("loaded", "declared", "message"),
+    [
+        (["Alice"], fl.SequenceType(tf.int32), "expected int32, but got a value of type str"),
+        ([41.5], fl.SequenceType(tf.int32), "but got a value of type float"),
+        ([41 * 10**10], fl.SequenceType(tf.int32), "a number does not fit in int32"),
+        (41e100, tf.float32, "a number does not fit in float32"),
+        ("Alice", fl.SequenceType(tf.int32), "but got a value of type str"),
+        (41, tf.string, "but got a value of type int"),
+        ("Alice\udc41", tf.string, "raised UnicodeEncodeError"),
+        ({"Alice": 1}, {"age": tf.int32}, "a dict of length 1 with other fields"),
+        ({41: 1}, {"age": tf.int32}, "a dict of length 1"),
+        ({"Alice": 0.5}, INTS, "client 0: expected int32"),
+    ],
+)
+def test_an_error_never_quotes_what_was_loaded(loaded, declared, message):
+    executor = DataExecutor(EagerTFExecutor(), framework.DataBackendExample({"uri": loaded}))
+    with pytest.raises((TypeError, ValueError), match=message) as caught:
+        asyncio.run(executor.create_value(pb.Computation(data={"uri": "uri"}), declared))
+    assert not any(secret in str(caught.value) for secret in ("Alice", "41", "4.1"))
+    with pytest.raises(TypeError, match="but got 'Alice'"):
+        total(["Alice"])
