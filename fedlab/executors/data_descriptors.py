@@ -79,6 +79,9 @@ class DataDescriptor(CardinalityFreeDataDescriptor, CardinalityCarrying):
         if cardinality is None and CLIENTS in types.placements_in(self._type):
             raise ValueError(f"A descriptor of {self._type} needs its cardinality.")
         self._count = cardinality
+        is_per_client = isinstance(self._arg_type, FederatedType) and not self._arg_type.all_equal
+        if is_per_client and isinstance(arg, Mapping) and len(arg) == cardinality:
+            self._labels = tuple(arg)
         self._workers = None if workers is None else _checked(workers, cardinality)
 
     @property
@@ -88,14 +91,24 @@ class DataDescriptor(CardinalityFreeDataDescriptor, CardinalityCarrying):
 
 
 def CreateDataDescriptor(
-    arg_uris: Sequence[str], arg_type: Any, *, workers: Sequence[int | None] | None = None
+    arg_uris: Sequence[str] | Mapping[Any, str],
+    arg_type: Any,
+    *,
+    workers: Sequence[int | None] | None = None,
 ) -> DataDescriptor:
-    """One client for each URI, whose data has the type `arg_type`. See `DataDescriptor`."""
+    """One client for each URI, whose data has the type `arg_type`. See `DataDescriptor`.
+
+    A dict gives each client's label and its URI, and then `workers` is in the dict's order.
+    """
     if isinstance(arg_uris, str):
         raise TypeError(f"Expected a list with a URI for each client, not the string {arg_uris!r}.")
     given = types.to_type(arg_type)
     member = given.member if isinstance(given, FederatedType) else given
-    blocks = [ir.Data(uri, member) for uri in arg_uris]
+    blocks = (
+        {label: ir.Data(uri, member) for label, uri in arg_uris.items()}
+        if isinstance(arg_uris, Mapping)
+        else [ir.Data(uri, member) for uri in arg_uris]
+    )
     return DataDescriptor(None, blocks, types.type_at_clients(member), len(blocks), workers=workers)
 
 

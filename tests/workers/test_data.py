@@ -134,3 +134,8 @@ def test_a_backend_that_exits_leaves_its_worker_serving():
         with pytest.raises(ValueError, match=r"On worker 0.*SystemExit: no such file"):
             sums(rows(2))
         assert total([1, 2]) == 3
+
+
+def test_a_dict_gives_labels_and_uris(pool):
+    labelled = CreateDataDescriptor({"ann": "rows", "bo": "rows"}, ROWS, workers=[2, 0])
+    assert sums(labelled) == {"ann": 300, "bo": 3}
