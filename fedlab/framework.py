@@ -59,7 +59,12 @@ from fedlab.language.ir import Node as ComputationBuildingBlock
 from fedlab.language.placements import Placement as PlacementLiteral
 from fedlab.remote.executor import RemoteExecutor, RemoteValue
 from fedlab.remote.service import ExecutorService
-from fedlab.remote.stubs import RemoteExecutorGrpcStub, RemoteExecutorStub
+from fedlab.remote.stubs import (
+    CHANNEL_OPTIONS,
+    SERVER_OPTIONS,
+    RemoteExecutorGrpcStub,
+    RemoteExecutorStub,
+)
 from fedlab.runtime.composing import ComposingExecutorFactory
 from fedlab.runtime.contexts import (
     AsyncExecutionContext,
@@ -78,6 +83,7 @@ from fedlab.runtime.remote_stacks import (
     worker_pool_executor_factory,
 )
 from fedlab.runtime.sizing_stacks import SizeInfo, SizingExecutorFactory, sizing_executor_factory
+from fedlab.wire.limits import TooLargeError
 from fedlab.wire.serialization import (
     deserialize_computation,
     deserialize_type,
@@ -88,6 +94,8 @@ from fedlab.wire.serialization import (
 )
 
 __all__ = [
+    "CHANNEL_OPTIONS",
+    "SERVER_OPTIONS",
     "AsyncExecutionContext",
     "Block",
     "CachingExecutor",
@@ -142,6 +150,7 @@ __all__ = [
     "SyncExecutionContext",
     "TensorFlowComputationFactory",
     "ThreadDelegatingExecutor",
+    "TooLargeError",
     "TracingExecutor",
     "UnplacedExecutorFactory",
     "XlaComputationFactory",

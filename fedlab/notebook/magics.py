@@ -25,7 +25,8 @@ from fedlab.workers.addresses import find_token
 _CONTEXTS: dict[str, tuple[Callable[..., ClosableContext], str]] = {
     "local": (contexts.local, "threads of this kernel"),
     "debug": (contexts.thread_debug, "one thread, client after client"),
-    "remote": (contexts.localhost, "worker processes on this machine, or those at --address"),
+    "localhost": (contexts.localhost, "worker processes on this machine"),
+    "remote": (contexts.localhost, "the workers at --address, or with none as localhost"),
     "ray": (contexts.ray, "workers that Ray hosts"),
     "sizing": (contexts.sizing, "local, counting the tensors that clients get and give"),
     "test": (contexts.test, "local, simulating the secure operators"),

@@ -165,6 +165,8 @@ assert not {"tensorflow", "grpc"} & set(sys.modules)
         ("remote --token-file token", "--token-file is not an option of remote"),
         ("remote --address 127.0.0.1:1 --token-file no/where", "No such file"),
         ("remote --workers 1 --aggregators 2", "aggregators must be at most 1"),
+        ("localhost --workers 1 --aggregators 2", "aggregators must be at most 1"),
+        ("localhost --address 127.0.0.1:1", "--address is not an option of localhost"),
         ("ray --rpc-mode streaming", "--rpc-mode is not an option of ray"),
         ("ray", r'pip install "\.\[ray\]"'),
     ],
