@@ -4,7 +4,8 @@ from typing import Any
 
 from fedlab.graphs import dataset_sizes, tf
 from fedlab.language import structure, types
-from fedlab.language.types import SequenceType, Type
+from fedlab.language.errors import count_of
+from fedlab.language.types import FederatedType, SequenceType, Type
 from fedlab.tracing import sizes
 from fedlab.wire.limits import MAX_MESSAGE_BYTES, Limit, TooLargeError
 
@@ -12,12 +13,18 @@ from fedlab.wire.limits import MAX_MESSAGE_BYTES, Limit, TooLargeError
 def check_size(value: Any, type_spec: Type, limit: Limit) -> None:
     """Refuses a value before any of it is copied."""
     held = list(map(_held_by, _datasets(value))) if types.contains(type_spec, SequenceType) else []
-    limit.check(sizes.payload(value) + sum(held))
+    limit.check(sizes.payload(value) + sum(held), _subject(value, type_spec))
     if max(held, default=0) > MAX_MESSAGE_BYTES:
         raise TooLargeError(
             f"This dataset holds {max(held):,} bytes, and TensorFlow can write one of at most "
             f"{MAX_MESSAGE_BYTES:,}. Load it in the worker with a DataBackend."
         )
+
+
+def _subject(value: Any, type_spec: Type) -> str:
+    if isinstance(type_spec, FederatedType) and not type_spec.all_equal and isinstance(value, list):
+        return f"One worker's share of the clients' values, for {count_of(len(value), 'client')},"
+    return "This value"
 
 
 def _datasets(value: Any) -> list[Any]:

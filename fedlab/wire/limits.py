@@ -28,11 +28,13 @@ class Limit:
         if not 0 < most <= 2**62:
             raise ValueError(f"max_value_bytes must be from 1 to 2**62, not {most!r}.")
 
-    def check(self, size: int) -> None:
+    def check(self, size: int, subject: str = "This value") -> None:
         if size > self.most:
             raise TooLargeError(
-                f"This value takes {size:,} bytes, and the limit is {self.most:,}. Raise "
-                f"max_value_bytes of {self.owner}, or send less at once."
+                f"{subject} takes {size:,} bytes, and the limit is {self.most:,}. Raise "
+                f"max_value_bytes of {self.owner}, or send less at once. A context sets it with "
+                "its option, as in fl.contexts.localhost(max_value_bytes=...), and `fedlab worker` "
+                "with --max-value-bytes."
             )
 
     def check_message(self, size: int) -> None:

@@ -117,12 +117,12 @@ class Exiting(fl.framework.DataBackend):
 
 
 @contextlib.contextmanager
-def served(backend):
+def served(backend, **options):
     """A context over a worker in this process."""
     service = hosting.make_service(hosting.Settings("unnamed", data_backend=backend))
     running, port = server.start_server(service, "token", "127.0.0.1:0")
     try:
-        with fl.contexts.remote(f"127.0.0.1:{port}", token="token") as context:
+        with fl.contexts.remote(f"127.0.0.1:{port}", token="token", **options) as context:
             yield context
     finally:
         running.stop(0).wait()
@@ -139,3 +139,9 @@ def test_a_backend_that_exits_leaves_its_worker_serving():
 def test_a_dict_gives_labels_and_uris(pool):
     labelled = CreateDataDescriptor({"ann": "rows", "bo": "rows"}, ROWS, workers=[2, 0])
     assert sums(labelled) == {"ann": 300, "bo": 3}
+
+
+def test_the_size_limit_is_for_a_workers_share():
+    message = r"share of the clients' values, for 3 clients, takes 12 .*localhost\(max_value_bytes="
+    with served(None, max_value_bytes=10), pytest.raises(fl.framework.TooLargeError, match=message):
+        fl.federated_computation(lambda values: values, INTS)([1, 2, 3])
