@@ -51,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--share-values", action="store_true", help="let a driver's trace hold clients' values")
     add("--save-trace", metavar="FILE", type=Path, help="write its own trace there when it stops")
     add("--max-value-bytes", metavar="N", type=_size, help="the largest value that it takes")
-    add("--name", help="what its errors call it (default: its host and port)")
+    add("--name", help="what its errors call it, besides the driver's name for it")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -72,6 +72,7 @@ def run(arguments: argparse.Namespace) -> None:
         arguments.max_value_bytes,
         data_backend=arguments.data_backend,
         share_values=arguments.share_values,
+        alias=arguments.name,
     )
     log = RunLog() if trace_file else None
     service = hosting.make_service(settings, log)
@@ -134,7 +135,10 @@ def _read_certificate(key: Path | None, chain: Path | None) -> tuple[bytes, byte
 def _writable(file: Path) -> Path:
     """Now, since the trace would be lost if this were found out at the end."""
     if file.suffix.lower() not in (".fedtrace", ".html", ".json"):
-        raise ValueError(f"End {str(file)!r} in .fedtrace, .html or .json.")
+        raise ValueError(
+            f"--save-trace needs a file name that ends in .fedtrace, .html or .json, "
+            f"not {str(file)!r}."
+        )
     if file.is_dir() or not file.parent.is_dir() or not os.access(file.parent, os.W_OK):
         raise ValueError(f"Cannot write a trace to {str(file)!r}.")
     return file.absolute()

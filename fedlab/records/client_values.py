@@ -142,7 +142,9 @@ def explain_absence(
     if absent.kind == "uri":
         return MissingValueError(
             f"{side.subject} came from a data backend, so the trace has only its URI, "
-            f"{absent.text!r}. To stop in this step, use thread_debug(eager=True)."
+            f"{absent.text!r}. To look inside this step, add tf.print to it. Or, on a machine "
+            "that has the data, load it with a DataExecutor or pass it as an argument, and use "
+            "thread_debug(eager=True)."
         )
     if absent.kind == "dataset":
         return MissingValueError(

@@ -4,6 +4,7 @@ import asyncio
 import concurrent.futures
 import contextlib
 import contextvars
+import re
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 
 from fedlab.executors.base import Executor
@@ -22,6 +23,7 @@ from fedlab.runtime.leaves import UnplacedExecutorFactory
 from fedlab.runtime.seating import Shares, Topology, names
 
 _CLOSING_SECONDS = 2.0
+_NO_BACKEND = re.compile(r"(On .+: Nothing here can load .+\.) Give the leaves a backend")
 
 
 class RemoteExecutorFactory(ResourceManagingExecutorFactory):
@@ -93,6 +95,9 @@ class RemoteExecutorFactory(ResourceManagingExecutorFactory):
                 yield stack
             except RetryableError:
                 self._has_lost_one = True
+                raise
+            except TypeError as error:
+                _advise_on_backend(error)
                 raise
         finally:
             pending.add_done_callback(lambda _: lease.close())
@@ -172,6 +177,15 @@ class RemoteExecutorFactory(ResourceManagingExecutorFactory):
             closing = in_background(_close_each, executors)
             self._closing.add(closing)
             closing.add_done_callback(self._closing.discard)
+
+
+def _advise_on_backend(error: TypeError) -> None:
+    """A leaf does not know that it is in a worker, so its advice is for a local stack."""
+    if found := _NO_BACKEND.match(str(error)):
+        error.args = (
+            f"{found[1]} Give the worker a backend: data_backend='module:object' on localhost and "
+            "ray, --data-backend for `fedlab worker`, or a DataExecutor in a service of your own.",
+        )
 
 
 def _close_each(executors: Sequence[Executor]) -> None:

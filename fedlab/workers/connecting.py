@@ -17,17 +17,27 @@ _KNOCK_SECONDS = 0.2
 
 
 class AddressedStub(stubs.RemoteExecutorGrpcStub):
-    """A stub with a channel of its own. `options` are those of its base."""
+    """A stub with a channel of its own. `options` are those of its base.
+
+    `is_foreign` says that someone else started the worker, so it may want TLS.
+    """
 
     def __init__(
         self,
         address: str,
         token: str | None,
         credentials: grpc.ChannelCredentials | None = None,
+        is_foreign: bool = False,
         **options: Any,
     ) -> None:
         self._endpoint = addresses.split(address)
-        self._is_secure = credentials is not None
+        self._hint = ""
+        if credentials is not None:
+            self._hint = (
+                " (if it is running, check that tls_roots and its name fit its certificate)"
+            )
+        elif is_foreign:
+            self._hint = " (if it is running with TLS, pass tls_roots)"
         self._is_near = is_near = addresses.is_loopback(self._endpoint[0])
         if token and not credentials and not is_near:
             raise ValueError(
@@ -53,11 +63,8 @@ class AddressedStub(stubs.RemoteExecutorGrpcStub):
     def is_ready(self) -> bool:
         # gRPC waits a moment for a dead worker to come back, which every call would pay for.
         self._was_ready = (self._was_ready or not self._is_shut()) and super().is_ready
-        self._trouble = ""
-        if not self._was_ready and self._is_secure and not self._is_shut():
-            self._trouble = (
-                " (if it is running, check that tls_roots and its name fit its certificate)"
-            )
+        is_puzzling = self._hint and not (self._was_ready or self._watch.is_frozen())
+        self._trouble = self._hint if is_puzzling and not self._is_shut() else ""
         return self._was_ready
 
     def _is_shut(self) -> bool:

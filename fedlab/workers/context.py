@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import numbers
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NoReturn, TypeVar
 
 from fedlab.compiler.native_form import transform_to_native_form
 from fedlab.remote import stubs
@@ -93,6 +93,25 @@ class Worker:
     def live_values(self) -> int | None:
         """How many values it holds for all its drivers, or None if it does not answer."""
         return self._glance()[2]
+
+    def kill(self) -> None:
+        self._refuse("kill")
+
+    def restart(self) -> None:
+        self._refuse("restart")
+
+    def pause(self) -> None:
+        self._refuse("pause")
+
+    def resume(self) -> None:
+        self._refuse("resume")
+
+    def _refuse(self, action: str) -> NoReturn:
+        offered = " and ".join(f"{name}()" for name in self._actions)
+        reason = f"it has only {offered}" if offered else "this context did not start it"
+        raise NotImplementedError(
+            f"Cannot {action} {self.name}: {reason}. Use a worker of fl.contexts.localhost()."
+        )
 
     def _glance(self) -> tuple[str, int | None, int | None]:
         """Its state in a word, its pid, and its live values."""

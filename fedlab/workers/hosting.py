@@ -24,6 +24,8 @@ class Settings:
     clients_per_thread: int | None = None
     data_backend: str | None = None
     share_values: bool = True
+    alias: str | None = None
+    """What its errors call it, besides the name that a driver puts before them."""
 
 
 def import_tensorflow_alone() -> None:
@@ -45,6 +47,11 @@ def check_backend_name(name: object) -> None:
         )
     if not re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", name):
         raise ValueError(f"A data backend is named as module:object, not as {name!r}.")
+    if name.startswith("__main__:"):
+        raise ValueError(
+            f"A worker cannot import {name!r} from your script or notebook. Put the backend in an "
+            f"importable file, such as sites.py, and name it {name.replace('__main__', 'sites', 1)!r}."
+        )
 
 
 def make_service(settings: Settings, log: "RunLog | None" = None) -> "ExecutorService":
@@ -58,7 +65,7 @@ def make_service(settings: Settings, log: "RunLog | None" = None) -> "ExecutorSe
     factory = local_executor_factory(
         max_fanout=settings.max_fanout,
         clients_per_thread=settings.clients_per_thread,
-        leaf_executor_fn=leaf_with_backend(settings.data_backend, settings.name),
+        leaf_executor_fn=leaf_with_backend(settings.data_backend, settings.alias),
     )
     return ExecutorService(
         factory,

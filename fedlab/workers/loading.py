@@ -1,4 +1,4 @@
-"""A worker's data backend: imported by its name, and failing under the worker's."""
+"""A worker's data backend: imported by its name, and failing with the URI."""
 
 import asyncio
 import pkgutil
@@ -13,8 +13,8 @@ from fedlab.tracing.recorder import describe_error
 
 
 class _OnWorker(DataBackend):
-    def __init__(self, backend: DataBackend, worker: str) -> None:
-        self._backend, self._worker = backend, worker
+    def __init__(self, backend: DataBackend, worker: str | None) -> None:
+        self._backend, self._where = backend, f" on {worker}" if worker else ""
 
     async def materialize(self, data: computation_pb2.Data, type_spec: Type) -> Any:
         try:
@@ -23,10 +23,10 @@ class _OnWorker(DataBackend):
             raise
         except BaseException as error:
             reason = describe_error(error)
-            raise ValueError(f"Could not load {data.uri!r} on {self._worker}. {reason}") from None
+            raise ValueError(f"Could not load {data.uri!r}{self._where}. {reason}") from None
 
 
-def leaf_with_backend(name: str | None, worker: str) -> LeafFn:
+def leaf_with_backend(name: str | None, worker: str | None) -> LeafFn:
     if name is None:
         return EagerTFExecutor
     backend = _import_backend(name)

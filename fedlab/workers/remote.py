@@ -35,7 +35,9 @@ def connect(
             if isinstance(target, str):
                 own = addresses.find_token() if token is None else own
                 options = {"name": f"worker {index} ({target})", **transport.of_stub()}
-                stub = connecting.AddressedStub(target, own, credentials, **options)
+                stub = connecting.AddressedStub(
+                    target, own, credentials, is_foreign=True, **options
+                )
                 workers.append(Worker(stub, target))
             elif isinstance(target, grpc.Channel):
                 options = {"name": f"worker {index}", **transport.of_stub()}

@@ -73,11 +73,16 @@ def test_a_worker_with_tls_a_token_and_data_stops_on_ctrl_c(tmp_path):
         line = f"remote --address {address} --tls-roots {roots} --token-file {tmp_path}/token"
         with by_magic(f"{line} --rpc-mode streaming"), fl.trace() as trace:
             assert sums(fl.framework.CreateDataDescriptor(["rows"], ROWS)) == [3]
-            with pytest.raises(ValueError, match=f"'lost' on the worker at {address}"):
+            with pytest.raises(ValueError, match=rf"{address}\): Could not load 'lost'\."):
                 sums(fl.framework.CreateDataDescriptor(["lost"], ROWS))
             assert mean_root([9.0]) == 3.0
         assert trace.client_values("root") == {0: 3.0}
 
+        with (
+            fl.contexts.remote(address, timeout=1),
+            pytest.raises(fl.WorkerError, match="with TLS, pass tls_roots"),
+        ):
+            total([1])
         with (
             fl.contexts.remote(address, tls_roots=roots),
             pytest.raises(fl.WorkerError, match="needs a token"),
@@ -127,9 +132,10 @@ def refusal(capsys, monkeypatch, tmp_path):
         ("--tls-cert missing --tls-key empty", "'missing': No such file"),
         ("--token-file empty", "The token in 'empty' must be one word"),
         ("--save-trace no/where.fedtrace", "Cannot write a trace"),
-        ("--save-trace picture.png", "in .fedtrace"),
+        ("--save-trace picture.png", "needs a file name that ends in .fedtrace"),
         ("--data-backend backend.py", "named as module:object"),
         ("--data-backend missing:it", "No module named 'missing'"),
+        ("--data-backend __main__:B", "in an importable file"),
         ("--data-backend os:sep", "must be a DataBackend"),
     ],
 )

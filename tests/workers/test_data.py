@@ -27,7 +27,7 @@ def test_each_worker_loads_its_own_rows(pool):
 
 
 def test_an_unknown_uri_is_reported_with_the_workers_name(pool):
-    with pytest.raises(ValueError, match=r"Could not load 'lost' on worker 1.*no URI 'lost'"):
+    with pytest.raises(ValueError, match=r"^On worker 1: Could not load 'lost'\. .*no URI 'lost'"):
         sums(CreateDataDescriptor(["rows", "lost"], ROWS))
 
 
@@ -145,3 +145,12 @@ def test_the_size_limit_is_for_a_workers_share():
     message = r"share of the clients' values, for 3 clients, takes 12 .*localhost\(max_value_bytes="
     with served(None, max_value_bytes=10), pytest.raises(fl.framework.TooLargeError, match=message):
         fl.federated_computation(lambda values: values, INTS)([1, 2, 3])
+
+
+def test_a_worker_says_what_it_cannot_do():
+    with served(None) as context:
+        with pytest.raises(TypeError, match=r"On worker 0.*data_backend=.*--data-backend"):
+            sums(rows(1))
+        for action in ("kill", "restart", "pause", "resume"):
+            with pytest.raises(NotImplementedError, match=f"Cannot {action} worker 0"):
+                getattr(context.workers[0], action)()
