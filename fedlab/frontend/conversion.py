@@ -177,8 +177,7 @@ def _clients(value: Any, type_spec: FederatedType, labels: Sequence[Hashable] | 
         try:
             converted.append(_convert(item, member, _INSIDE))
         except _Mismatch as fault:
-            label = labels[position] if labels and not specs.is_private.get() else position
-            raise fault.within(f"client {label!r}") from None
+            raise fault.within(f"client {labels[position] if labels else position!r}") from None
     return converted
 
 

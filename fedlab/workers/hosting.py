@@ -50,7 +50,7 @@ def check_backend_name(name: object) -> None:
     if name.startswith("__main__:"):
         raise ValueError(
             f"A worker cannot import {name!r} from your script or notebook. Put the backend in an "
-            f"importable file, such as sites.py, and name it {name.replace('__main__', 'sites', 1)!r}."
+            f"importable file, such as sites.py, and name it 'sites:{name.partition(':')[2]}'."
         )
 
 

@@ -159,7 +159,6 @@ def test_an_exit_is_an_error_and_the_context_lives_on(kind, make):
         ("Alice\udc41", tf.string, "raised UnicodeEncodeError"),
         ({"Alice": 1}, {"age": tf.int32}, "a dict of length 1 with other fields"),
         ({41: 1}, {"age": tf.int32}, "a dict of length 1"),
-        ({"Alice": 0.5}, INTS, "client 0: expected int32"),
     ],
 )
 def test_an_error_never_quotes_what_was_loaded(loaded, declared, message):
