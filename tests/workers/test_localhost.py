@@ -14,7 +14,7 @@ import tensorflow as tf
 import fedlab as fl
 from fedlab.proto import executor_pb2
 from tests.support.programs import INTS, total
-from tests.workers.support import eventually, has_ended
+from tests.workers.support import eventually, has_ended, view
 
 
 def test_workers_are_processes_that_listen_only_on_loopback(localhost):
@@ -142,3 +142,16 @@ def test_a_worker_that_fails_to_start(at_start, message, tmp_path, monkeypatch):
         fl.contexts.localhost(workers=2)
     assert set(psutil.Process().children()) <= children
     assert total([1, 2]) == 3
+
+
+def test_200_broadcasts_of_a_mebibyte_leave_nothing_behind(localhost):
+    @fl.federated_computation(fl.type_at_server(fl.TensorType(tf.float32, [2**18])), INTS)
+    def there_and_back(model, _):
+        return fl.federated_mean(fl.federated_broadcast(model))
+
+    model, worker = np.ones(2**18, np.float32), localhost.workers[0]
+    localhost.executor_factory.clean_up_executor({})  # Whatever other tests still refer to.
+    with view([worker], rpc_mode="STREAMING"):
+        for _ in range(200):
+            assert there_and_back(model, [0]).mean() == 1
+            assert eventually(lambda: worker.live_values == 0, 10)
