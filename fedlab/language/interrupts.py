@@ -17,7 +17,11 @@ class Interrupt:
 
     def install(self) -> None:
         """Makes it cover the running task, and whatever that starts."""
-        _current.set(self)
+        _current.set((self,))
+
+    def install_within(self) -> None:
+        """The same for one part of a call, which the call's own switch still stops."""
+        _current.set((*_current.get(), self))
 
     def fire(self) -> None:
         with self._lock:
@@ -27,32 +31,31 @@ class Interrupt:
             callback()
 
 
-_current: contextvars.ContextVar[Interrupt | None] = contextvars.ContextVar(
-    "fedlab interrupt", default=None
+_current: contextvars.ContextVar[tuple[Interrupt, ...]] = contextvars.ContextVar(
+    "fedlab interrupts", default=()
 )
 
 
 def check() -> None:
-    """Ends the running task if its call was interrupted."""
-    interrupt = _current.get()
-    if interrupt and interrupt.fired:
-        raise asyncio.CancelledError
+    """Ends the running task if its call, or its part of the call, was interrupted."""
+    for interrupt in _current.get():
+        if interrupt.fired:
+            raise asyncio.CancelledError
 
 
 @contextlib.contextmanager
 def on_interrupt(stop: Callable[[], object]) -> Iterator[None]:
     """Calls `stop`, from another thread, if the call is interrupted during the block."""
-    interrupt = _current.get()
-    if interrupt is None:
-        yield
-        return
-    with interrupt._lock:
-        interrupt._callbacks.append(stop)
+    covering = _current.get()
+    for interrupt in covering:
+        with interrupt._lock:
+            interrupt._callbacks.append(stop)
     try:
-        if interrupt.fired:
+        if any(interrupt.fired for interrupt in covering):
             stop()
         check()
         yield
     finally:
-        with interrupt._lock:
-            interrupt._callbacks.remove(stop)
+        for interrupt in covering:
+            with interrupt._lock:
+                interrupt._callbacks.remove(stop)

@@ -150,6 +150,7 @@ class Engine:
                 roster = invocation.settle_roster(None, executor.num_clients or 0, program)
         if roster:
             arguments, roster = invocation.without_dropouts(arguments, roster)
+        self._record_clients(invocation, roster, program)
         cardinalities = {CLIENTS: len(roster.labels)} if roster else {}
         with scopes.span("invoke"):
             async with self._stack(roster, lambda: names_data(program, arguments)) as executor:
@@ -163,6 +164,16 @@ class Engine:
                     self.factory.clean_up_executor(cardinalities)
                     raise
         return call.to_python(value, invocation.comp.type_signature.result, roster)
+
+    def _record_clients(
+        self, invocation: Invocation, roster: Roster | None, program: Computation
+    ) -> None:
+        """Before any worker is asked, so that a call that reaches none still has its clients."""
+        default = 0
+        if isinstance(self.factory, RemoteExecutorFactory):
+            default = self.factory._options.default_num_clients
+        if roster or default:
+            invocation.settle_roster(roster, default, program)
 
     def cancel(self, invocation: Invocation, future: concurrent.futures.Future[Any]) -> None:
         future.cancel()

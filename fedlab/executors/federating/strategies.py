@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import itertools
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
@@ -20,7 +21,7 @@ from fedlab.graphs.arithmetic import (
     TensorFlowComputationFactory,
 )
 from fedlab.language import interrupts, ir
-from fedlab.language.errors import ClientError
+from fedlab.language.errors import ClientError, RetryableError, WorkerError
 from fedlab.language.placements import CLIENTS, SERVER, Placement
 from fedlab.language.types import Type
 from fedlab.tracing import looking
@@ -28,6 +29,8 @@ from fedlab.tracing.looking import Look
 
 T = TypeVar("T")
 StrategyFactory = Callable[[Executor], "FederatingStrategy"]
+
+_LOSSES = RetryableError, WorkerError
 
 
 class FederatingStrategy:
@@ -49,11 +52,16 @@ class FederatingStrategy:
         self._num_clients = children[-1].clients.stop if children else 0
 
     async def _each(self, work: Callable[..., Awaitable[T]], *per_child: Iterable[Any]) -> list[T]:
-        """`work(child, ...)` for every child. All finish, so an error names all who failed."""
+        """`work(child, ...)` for every child. All finish, so an error names all who failed.
+
+        Only the loss of a worker ends them early, since nothing that the others make will be used.
+        """
 
         async def outcome(child: Child, *args: Any) -> T | Exception:
             try:
                 return await work(child, *args)
+            except _LOSSES:
+                raise
             except Exception as error:
                 return error
 
@@ -61,17 +69,17 @@ class FederatingStrategy:
         if self._in_order or len(self._children) == 1:
             outcomes = [await outcome(*row) for row in rows]
         else:
-            outcomes = await asyncio.gather(*itertools.starmap(outcome, rows))
+            outcomes = await _together([functools.partial(outcome, *row) for row in rows])
         _raise_any(outcomes)
         return outcomes  # type: ignore[return-value]
 
     async def _peek(self, shares: Sequence[Share], member: Type, look: Look) -> list[Any]:
         looks = [look.share(child.clients, self._num_clients) for child in self._children]
         rows = zip(self._children, shares, looks, strict=True)
-        peeks = [child.peek(share, member, own) for child, share, own in rows]
+        peeks = [functools.partial(child.peek, share, member, own) for child, share, own in rows]
         # Only a worker makes anyone wait, and starting a task costs more than a local look.
         is_far = len(peeks) > 1 and isinstance(self._children[0], Group)
-        entries = await asyncio.gather(*peeks) if is_far else [await peek for peek in peeks]
+        entries = await _together(peeks) if is_far else [await peek() for peek in peeks]
         sizes = (len(child.clients) for child in self._children)
         return looking.by_leaf(list(zip(sizes, entries, strict=True)), member)
 
@@ -118,6 +126,25 @@ class FederatingStrategy:
                 interrupts.check()
                 total = await server.call(one_by_one, total, await server.embed(member, item.type))
         return total
+
+
+async def _together(jobs: Sequence[Callable[[], Awaitable[T]]]) -> list[T]:
+    """Runs them at once. The first to raise stops the others, in whichever process they work."""
+    interrupt = interrupts.Interrupt()
+
+    async def run(job: Callable[[], Awaitable[T]]) -> T:
+        interrupt.install_within()
+        return await job()
+
+    tasks = [asyncio.create_task(run(job)) for job in jobs]
+    try:
+        return await asyncio.gather(*tasks)
+    except Exception:
+        interrupt.fire()
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+        raise
 
 
 def _raise_any(outcomes: Sequence[Any]) -> None:
