@@ -10,14 +10,15 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from fedlab.language import source
-from fedlab.language.errors import short_tracebacks
-from fedlab.records import client_values, diff, finding, lookup, nonfinite, outliers
+from fedlab.language.errors import count_of, short_tracebacks
+from fedlab.records import client_values, diff, finding, lookup, nonfinite, outliers, traffic
 from fedlab.records.diff import Difference
 from fedlab.records.finding import Finding, describe_flaw
 from fedlab.records.log import MAX_BYTES, RunLog
 from fedlab.records.model import Event, ExecutorRecord, Op, Run, Step
 from fedlab.records.nonfinite import Flaw
 from fedlab.tracing import sessions
+from fedlab.views import words
 from fedlab.views.calls import calls
 from fedlab.views.picture import Picture
 from fedlab.views.placements import placements
@@ -153,6 +154,7 @@ class Trace:
         flaw = nonfinite.first_flaw(runs, only_nan)
         if unseen := nonfinite.unexamined(runs):
             source.warn(f"Some values could not be checked: {unseen.text}")
+        _warn_of_unrecorded(runs, "could not be checked")
         return _finding(flaw, runs) if flaw else None
 
     @short_tracebacks()
@@ -205,11 +207,17 @@ class Trace:
     @short_tracebacks()
     def traffic(self, *, round: int | None = None, computation: str | None = None) -> pd.DataFrame:
         """The bytes that each client got and sent, with a row for each call and client."""
+        import pandas as pd
+
         from fedlab.records.table import traffic_table
 
-        if round is None and computation is None:
-            return traffic_table(self.runs, self._log.dropped.payloads)
-        return traffic_table(self._log.select(round, computation), {})
+        everything = round is None and computation is None
+        runs = self.runs if everything else self._log.select(round, computation)
+        table = traffic_table(runs, self._log.dropped.payloads if everything else {})
+        _warn_of_unrecorded(runs, "could not be measured")
+        if runs and all(map(traffic.is_unrecorded, runs)):
+            table.attrs = dict.fromkeys(table.attrs, pd.NA)
+        return table
 
     @short_tracebacks()
     def diff(self, other: Trace, *, rtol: float = 0.0, atol: float = 0.0) -> Difference | None:
@@ -222,6 +230,7 @@ class Trace:
         difference, caveat = diff.compare(self._log, other._log, rtol, atol)
         if caveat:
             source.warn(caveat)
+        _warn_of_unrecorded([*self.runs, *other.runs], "could not be compared")
         return difference
 
     def _steps(self, name: str, round: int | None, computation: Any) -> list[tuple[Run, Step]]:
@@ -300,6 +309,12 @@ class Trace:
 
 
 finding.hooks["trace"] = lambda run: Trace(RunLog.of([run]))
+
+
+def _warn_of_unrecorded(runs: Sequence[Run], outcome: str) -> None:
+    if count := sum(map(traffic.is_unrecorded, runs)):
+        calls = count_of(count, "call")
+        source.warn(f"{calls} recorded no values, and {outcome}. {words.UNRECORDED}")
 
 
 def _finding(flaw: Flaw, among: Sequence[Run] = ()) -> Finding:

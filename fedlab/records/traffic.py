@@ -29,6 +29,11 @@ class Transfer:
     field: Field
 
 
+def is_unrecorded(run: Run) -> bool:
+    """Whether executors ran and no value was recorded, as in a worker or when driven by hand."""
+    return bool(run.executors) and not run._values
+
+
 def transfers(run: Run) -> Iterator[Transfer]:
     for step in run.final_steps:
         values = run._values.get(step.id)
@@ -57,7 +62,8 @@ def sizes_of(field: Field, clients: int) -> Array:
 
 
 def payloads(run: Run) -> dict[Direction, Array]:
-    totals = {direction: np.zeros(len(run.clients)) for direction in DIRECTIONS}
+    start = np.nan if is_unrecorded(run) else 0.0
+    totals = {direction: np.full(len(run.clients), start) for direction in DIRECTIONS}
     for transfer in transfers(run):
         totals[transfer.direction] += sizes_of(transfer.field, len(run.clients))
     return totals
@@ -76,4 +82,6 @@ def wire_shares(run: Run) -> tuple[list[str | None], Array, Array]:
             for column, total in ((down, record.bytes_sent), (up, record.bytes_received)):
                 if total:
                     column[held] += total // count + (np.arange(count) < total % count)
+    if run.executors and all(record.process != DRIVER for record in run.executors.values()):
+        down, up = np.full((2, len(run.clients)), np.nan)  # Only a driver counts them.
     return workers, down, up

@@ -1,7 +1,9 @@
 """What one executor of a worker did, as runs in the worker's own log."""
 
+import contextlib
 import dataclasses
 import threading
+from collections.abc import Iterator
 
 from fedlab.records.log import RunLog
 from fedlab.records.model import DRIVER, Run, Span
@@ -15,7 +17,35 @@ class Journal:
     def __init__(self, log: RunLog, number: int) -> None:
         self._log, self._number = log, number
         self._run: Run | None = None
+        self._serving = 0
+        self._is_ending = self._is_closed = False
         self._lock = threading.Lock()
+
+    @contextlib.contextmanager
+    def serving(self) -> Iterator[None]:
+        """Goes around a request. Those that are cut off together end one run between them."""
+        with self._lock:
+            self._serving += 1
+        try:
+            yield
+        except BaseException:
+            self._is_ending = True
+            raise
+        finally:
+            with self._lock:
+                self._serving -= 1
+            self._end_if_due()
+
+    def close(self) -> None:
+        """The last run ends when the requests that were stopped have added their part."""
+        self._is_closed = True
+        self._end_if_due()
+
+    def _end_if_due(self) -> None:
+        with self._lock:
+            is_due = not self._serving and (self._is_ending or self._is_closed)
+        if is_due:
+            self.end_run()
 
     def add(self, part: Run, clients: range, error: str | None) -> None:
         """`part` is the record of one request."""
@@ -45,7 +75,7 @@ class Journal:
 
     def end_run(self) -> None:
         with self._lock:
-            run, self._run = self._run, None
+            run, self._run, self._is_ending = self._run, None, False
         if run and run.executors:
             run.events.sort(key=lambda event: event.start)
             run.spans.append(Span("invoke", run.start, run.end, run.error))

@@ -83,6 +83,11 @@ class Operation:
         return future
 
     async def _serve(self, interrupt: Interrupt) -> Answer:
+        journal = self._session.journal
+        with journal.serving() if journal else contextlib.nullcontext():
+            return await self._answer(interrupt)
+
+    async def _answer(self, interrupt: Interrupt) -> Answer:
         caller, journal, heard = (
             self._request.caller,
             self._session.journal,
@@ -100,7 +105,12 @@ class Operation:
             scopes.entered(scopes.Scope(recorder)),
             working_at(Site(None, held, held, is_root=False)),
         ):
-            error = await self._attempt()
+            try:
+                error = await self._attempt()
+            except asyncio.CancelledError as stopped:
+                if recorder and journal:
+                    journal.add(recorder.finish(), held, describe_error(stopped))
+                raise
         if is_fedlab and self._policy.share_values:
             reports.write_printed(heard.take(), report)
         else:

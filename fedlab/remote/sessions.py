@@ -62,7 +62,7 @@ class Session:
             stop()
         self.values.clear()
         if self.journal:
-            self.journal.end_run()
+            self.journal.close()
         self.lease.close()
 
 

@@ -39,9 +39,13 @@ _KEPT = {
 def server_view(run: Run) -> Picture:
     chart = Chart.of_run(WIDTH, "What the server saw in", run)
     items = items_of(run)
+    if traffic.is_unrecorded(run):
+        chart.note(f"This call recorded no values. {words.UNRECORDED}", 13)
+        return Picture(chart)
     if not items:
         is_placed = any("@CLIENTS" in step.result_type for step in run.final_steps)
         unseen = "The trace did not get to see the clients' values in this call."
+        is_placed = is_placed or bool(run.error and run.clients)
         chart.note(unseen if is_placed else "This call placed nothing at the clients.", 13)
         return Picture(chart)
     behind, top = len(chart.shapes), chart.y

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from fedlab.language.errors import count_of
-from fedlab.records import evidence, nonfinite
+from fedlab.records import evidence, nonfinite, traffic
 from fedlab.records.measures import FLAW_NAMES
 from fedlab.records.model import Run
 from fedlab.views import pages, render, theme, words
@@ -15,6 +15,7 @@ from fedlab.views.tree import draw_tree
 
 MAX_ROWS = 8
 _VIEWS = ("tree", "placements", "calls", "timeline", "server_view", "explore")
+_VIEWS_OF_OPERATIONS = ("tree", "calls", "timeline")
 HEADINGS = ("computation", "rounds", "context", "clients", "operations", "time")
 EMPTY = "This trace is empty: no computation was called while it recorded."
 
@@ -82,6 +83,8 @@ class Summary:
             pick = f"round={run.round}"
             if any(other.name != run.name for other in self.runs):
                 pick += f", computation={run.name!r}"
+        if traffic.is_unrecorded(run) and not run.steps:
+            return [*(f".{view}({pick})" for view in _VIEWS_OF_OPERATIONS), ".events"]
         views = [f".{view}({pick})" for view in _VIEWS]
         is_repeated = sum(other.computation == run.computation for other in self.runs) > 1
         on_clients = (s for s in run.steps if s.kind == "map" and s.result_placement == "clients")
@@ -111,6 +114,8 @@ class Summary:
             notes.append(f"{theme.CROSS} {words.call_name(failed[-1])} failed.{others}")
         if flaw := nonfinite.first_flaw(self.runs):
             notes.append(_flaw_note(flaw))
+        if unrecorded := sum(map(traffic.is_unrecorded, self.runs)):
+            notes.append(f"{count_of(unrecorded, 'call')} recorded operations, and no values.")
         if dropped := self._dropped():
             listed = " and ".join(filter(None, [", ".join(dropped[:-1]), dropped[-1]]))
             notes.append(

@@ -11,6 +11,11 @@ from fedlab.records.model import OPS, Op, Run
 _UNPRINTABLE = ("Cc", "Cs", "Zl", "Zp")
 _HIDDEN = frozenset("\ufffe\uffff\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
 
+UNRECORDED = (
+    "A worker's own trace, or one of executors driven by hand, has operations but no values. "
+    "See tree(), calls(), timeline() and events."
+)
+
 
 def printable(text: str) -> str:
     """`text` on one line, with control characters spelled out as Python does."""
