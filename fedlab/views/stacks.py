@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
+from fedlab.language.errors import count_of
 from fedlab.records.model import DRIVER, ExecutorRecord, Op, Run
 from fedlab.views import words
 
@@ -141,11 +142,60 @@ def _prune(roots: list[Stack]) -> None:
 
 def is_aggregator(executor: ExecutorRecord, run: Run) -> bool:
     """Whether a server-placed executor serves a group or a worker, and not the whole call."""
+    served: list[int] = []
     while parent := run.executors.get(executor.parent or ""):
-        if parent.process != DRIVER or 0 < len(parent.positions) < len(run.clients):
+        if parent.process != DRIVER:
             return True
+        if is_wave(parent, run):
+            return any(0 < count < len(parent.positions) for count in served)
+        served.append(len(parent.positions))
         executor = parent
-    return False
+    return any(0 < count < len(run.clients) for count in served)
+
+
+def is_wave(executor: ExecutorRecord, run: Run) -> bool:
+    """Whether it tops a stack for some of a resolver's clients. A group is below a federator."""
+    parent = run.executors.get(executor.parent or "")
+    return (
+        parent is not None
+        and parent.kind == "ReferenceResolvingExecutor"
+        and executor.placement is None
+        and 0 < len(executor.positions) < len(parent.positions)
+    )
+
+
+def waves_note(run: Run) -> list[str]:
+    count = sum(is_wave(executor, run) for executor in run.executors.values())
+    note = (
+        f"The clients ran in {count_of(count, 'wave')}, each on a stack of its own, because their "
+        "values were too large to hold at once."
+    )
+    return [note] if count else []
+
+
+def last_stack(run: Run) -> tuple[Run, list[str]]:
+    """The call with the executors of only the last attempt that had any, and a note on the rest."""
+    attempts = [span for span in run.spans if span.name == "invoke"]
+    roots = [record.id for record in run.executors.values() if record.parent is None]
+    if len(attempts) < 2 or not roots:
+        return run, []
+    began = max((e.start for e in run.events if e.executor == roots[-1]), default=run.end)
+    number = max(1, sum(span.start <= began for span in attempts))
+    kept = {roots[-1], *(e.executor for e in run.events if e.start >= attempts[number - 1].start)}
+    for record in run.executors.values():
+        if record.parent in kept:
+            kept.add(record.id)
+    if number == len(attempts):
+        reason = words.gist(attempts[-2].error or "an error", 120)
+        note = f"This is attempt {number:,}. The one before ended in {reason}"
+    else:
+        reason = words.gist(attempts[number - 1].error or "an error", 120)
+        note = (
+            f"This is attempt {number:,} of {len(attempts):,}, the last in which executors ran. "
+            f"It ended in {reason}"
+        )
+    executors = {key: record for key, record in run.executors.items() if key in kept}
+    return dataclasses.replace(run, executors=executors), [note]
 
 
 def counts_of(records: Iterable[ExecutorRecord]) -> collections.Counter[Op]:

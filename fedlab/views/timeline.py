@@ -12,6 +12,7 @@ from fedlab.views import activity, theme, words
 from fedlab.views.chart import MARGIN, Chart, fit, round_numbers, width_of
 from fedlab.views.lanes import span_names
 from fedlab.views.picture import Picture
+from fedlab.views.stacks import last_stack, waves_note
 
 WIDTH, LEFT, RIGHT = 860, 150, 790
 BAR, PITCH = 18, 22
@@ -260,6 +261,8 @@ class _Timeline:
             if span.error:
                 text = f"{theme.CROSS} {name} failed, and the call began again: {span.error}"
                 chart.note(words.gist(text, 240), ink=theme.FAILED.ink)
+        for note in waves_note(last_stack(run)[0]):
+            chart.note(note)
         if run.dropped_events > 0:
             chart.note(
                 f"The trace dropped {count_of(run.dropped_events, 'event')} of this call, so the "

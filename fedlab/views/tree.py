@@ -15,10 +15,13 @@ from fedlab.views.stacks import (
     Stack,
     counts_of,
     is_aggregator,
+    is_wave,
+    last_stack,
     levels_of,
     process_of,
     small_hierarchy,
     stacks_of,
+    waves_note,
 )
 
 PAGE_WIDTH = 4  # In boxes.
@@ -38,8 +41,11 @@ def tree(run: Run) -> Picture:
 
 def draw_tree(run: Run, unfolded: range = NO_CLIENTS) -> Drawing:
     """The first stacks that hold `unfolded` clients have rows of their own in a folded box."""
-    roots = small_hierarchy(run)
+    run, notes = last_stack(run)
+    waves = waves_note(run)
+    roots = [] if waves else small_hierarchy(run)
     drawing = draw_branching(run, roots) if roots else _Tree(run, unfolded).drawing
+    drawing.notes[:0] = notes + waves
     if run.executors:
         drawing.subtitle += f" · {count_of(len(run.executors), 'executor')}"
         drawing.subtitle += f" · {count_of(run.counts.total(), 'operation')}"
@@ -154,13 +160,14 @@ class _Tree:
         if count > 1 and top.placement == "clients":
             cohorts = f" in {count:,} cohorts" if clients > count else ""
             return f"{clients:,} CLIENTS{cohorts}"
+        in_waves = all(is_wave(chain[0], self.run) for chain in stack.chains)
         if count > 1:
-            return f"{count:,} groups, for {clients:,} clients"
+            return f"{count:,} {'waves' if in_waves else 'groups'}, for {clients:,} clients"
         held = words.held(self.run.clients, top.positions, COLUMNS - 10)
         if top.placement == "clients":
             return f"CLIENT{'S' * (clients > 1)} {held}"
         if top.parent:
-            return f"for client{'s' * (clients > 1)} {held}"
+            return "wave " * in_waves + f"for client{'s' * (clients > 1)} {held}"
         return f"top level, for {count_of(clients, 'client')}"
 
     def _members(self, stack: Stack) -> list[list[Chain]]:

@@ -9,6 +9,7 @@ import fedlab as fl
 from fedlab.executors.eager_tf import EagerTFExecutor
 from fedlab.views.stacks import MAX_STACKS, stacks_of
 from fedlab.views.tree import draw_tree, tree
+from tests.runtime import test_waves
 
 
 def test_three_clients_have_a_box_each_with_threads_and_counts(call, seen):
@@ -126,3 +127,13 @@ def test_longer_stacks_show_every_layer(call, seen):
 def test_the_reference_context_says_that_it_has_no_executors(call, seen):
     run = call("reference")
     assert "has no executors" in seen(tree(run)).text and "has no executors" in tree(run).text
+
+
+@pytest.mark.parametrize(("options", "has_groups"), [({}, False), ({"max_fanout": 2}, True)])
+def test_waves_are_named_and_are_no_aggregators(monkeypatch, options, has_groups):
+    test_waves.limit(monkeypatch, 1000, 8000)
+    _, trace = test_waves.call([3.0] * 40, **options)
+    text = trace.tree().text
+    assert ("aggregator" in text) == has_groups
+    for view in (text, trace.timeline().text):
+        assert re.search(r"The clients ran in \d+ waves", view)
