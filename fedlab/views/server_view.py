@@ -39,7 +39,7 @@ _KEPT = {
 def server_view(run: Run) -> Picture:
     chart = Chart.of_run(WIDTH, "What the server saw in", run)
     items = items_of(run)
-    if traffic.is_unrecorded(run):
+    if traffic.is_unrecorded(run) and not run.steps:
         chart.note(f"This call recorded no values. {words.UNRECORDED}", 13)
         return Picture(chart)
     if not items:

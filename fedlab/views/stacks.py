@@ -142,15 +142,15 @@ def _prune(roots: list[Stack]) -> None:
 
 def is_aggregator(executor: ExecutorRecord, run: Run) -> bool:
     """Whether a server-placed executor serves a group or a worker, and not the whole call."""
-    served: list[int] = []
+    is_in_group = False
     while parent := run.executors.get(executor.parent or ""):
         if parent.process != DRIVER:
             return True
         if is_wave(parent, run):
-            return any(0 < count < len(parent.positions) for count in served)
-        served.append(len(parent.positions))
+            return False
+        is_in_group |= 0 < len(parent.positions) < len(run.clients)
         executor = parent
-    return any(0 < count < len(run.clients) for count in served)
+    return is_in_group
 
 
 def is_wave(executor: ExecutorRecord, run: Run) -> bool:
