@@ -1,6 +1,8 @@
 """Runs a traced computation on localhost workers, with nothing but the installed wheel."""
 
+import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 
@@ -24,6 +26,10 @@ for picture in (trace.tree(), trace.placements(), trace.calls()):
     assert "<svg" in picture.svg
 assert "mean_of_doubles" in trace._repr_html_()  # The templates are in the wheel,
 assert trace.explore().cursor == 0  # and so is the widget's script.
+trace.save("run.fedtrace")
+subprocess.run([Path(sys.prefix, "bin", "fedlab"), "view", "run.fedtrace"], check=True)
+assert "mean_of_doubles" in Path("run.html").read_text()
+assert fl.datasets.from_csv and fl.learning.fed_avg  # They need no extra to be imported.
 try:
     fl.contexts.iree()
 except ImportError as error:

@@ -38,13 +38,10 @@ class ClientDataBackend(DataBackend):
         """
         clients = None if client_ids is None else naming.as_list(client_ids)
         data = self._find(name, clients or [])
-        labels = tuple(data if clients is None else clients)
-        if len(set(labels)) < len(labels):
+        uris = {label: f"{name}/{label}" for label in (data if clients is None else clients)}
+        if clients and len(uris) < len(clients):
             raise ValueError("client_ids names a client twice, but each runs once in a call.")
-        uris = [f"{name}/{label}" for label in labels]
-        made = CreateDataDescriptor(uris, SequenceType(data.element_type), workers=workers)
-        made._labels = labels
-        return made
+        return CreateDataDescriptor(uris, SequenceType(data.element_type), workers=workers)
 
     async def materialize(self, data: computation_pb2.Data, type_spec: Type) -> Any:
         name, _, client = data.uri.partition("/")
