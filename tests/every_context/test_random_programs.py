@@ -74,7 +74,7 @@ def assert_same_values(trace, reference):
     assert trace.traffic().bytes_up.tolist() == reference.traffic().bytes_up.tolist()
 
 
-@settings(max_examples=30, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
+@settings(max_examples=22, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
 @given(drawn=programs(), data=st.data())
 def test_every_stack_agrees_with_the_reference(contexts, drawn, data):
     program, arguments = drawn

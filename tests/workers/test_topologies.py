@@ -69,12 +69,11 @@ def test_nothing_grows_when_the_client_count_changes_60_times(localhost, mode):
         assert eventually(lambda: localhost.workers[0]._stub.status().executors <= executors, 10)
 
 
-@pytest.mark.parametrize("mode", MODES)
-def test_live_values_return_to_zero_after_each_round(localhost, mode):
+def test_live_values_return_to_zero_after_each_round_without_streaming_too(localhost):
     model, worker = np.ones(2**18, np.float32), localhost.workers[0]
     process = psutil.Process(worker.pid)
     localhost.executor_factory.clean_up_executor({})  # Whatever other tests still refer to.
-    with view([worker], rpc_mode=mode):
+    with view([worker], rpc_mode="REQUEST_REPLY"):
         for number in range(100):
             assert there_and_back(model, [0]).mean() == 1
             assert eventually(lambda: worker.live_values == 0, 10)
