@@ -33,6 +33,11 @@ def resident() -> float:
     return psutil.Process().memory_info().rss / MIB
 
 
+def own() -> float:
+    """Without the pages of files, which the system may take back, and so hide a leak."""
+    return resident() - psutil.Process().memory_info().shared / MIB
+
+
 def peak() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
@@ -160,11 +165,11 @@ def long_run() -> Iterator[Row]:
     with fl.trace(max_bytes=64 * MIB) as trace:
         while not trace._log.dropped.runs:  # By then values and events are at their caps too.
             run()
-        sizes = [resident()]
+        sizes = [own()]
         for _ in range(4):
             for _ in range(250):
                 run()
-            sizes.append(resident())
+            sizes.append(own())
     # The workload keeps each round's model, as a list.
     growth = sizes[-1] - sizes[0] - 1000 * 7850 * 4 / MIB
     yield (
