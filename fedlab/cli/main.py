@@ -11,11 +11,11 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import fedlab
-from fedlab.cli import view, worker
+from fedlab.cli import tutorials, view, worker
 from fedlab.language.errors import FULL_TRACEBACKS
 from fedlab.views import words
 
-COMMANDS = (view, worker)
+COMMANDS = (tutorials, view, worker)
 
 
 class _Parser(argparse.ArgumentParser):

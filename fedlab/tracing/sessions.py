@@ -13,8 +13,9 @@ from fedlab.tracing.recorder import Recorder, now
 class Block:
     """One `with fl.trace()` block."""
 
-    def __init__(self, log: RunLog) -> None:
+    def __init__(self, log: RunLog, alone: bool) -> None:
         self.log = log
+        self.alone = alone
 
     @functools.cached_property
     def by_hand(self) -> Recorder:
@@ -30,15 +31,25 @@ _last: Run | None = None
 
 
 @contextlib.contextmanager
-def recording(log: RunLog) -> Iterator[None]:
-    with _blocks.push(Block(log)) as block:
+def recording(log: RunLog, alone: bool = False) -> Iterator[None]:
+    """With `alone`, the history and the blocks around this one hear nothing of its calls."""
+    global _last
+    last = _last
+    with _blocks.push(Block(log, alone)) as block:
         try:
             yield
         finally:
             if "by_hand" in vars(block):
                 log.show(None)
                 run = block.by_hand.finish()
-                publish(run, [log, *(outer.log for outer in _blocks.items() if outer is not block)])
+                publish(run, [log, *(outer.log for outer in _in_earshot() if outer is not block)])
+            if alone:
+                _last = last
+
+
+def _in_earshot() -> Sequence[Block]:
+    blocks = _blocks.items()
+    return blocks[max((at for at, block in enumerate(blocks) if block.alone), default=0) :]
 
 
 def innermost_block() -> Block | None:
@@ -48,8 +59,9 @@ def innermost_block() -> Block | None:
 
 def listeners() -> list[RunLog]:
     """The logs that a call made here and now belongs in. With none, it is not recorded."""
-    logs = [block.log for block in _blocks.items()]
-    return logs if _history is None else [_history, *logs]
+    blocks = _in_earshot()
+    logs = [block.log for block in blocks]
+    return logs if _history is None or (blocks and blocks[0].alone) else [_history, *logs]
 
 
 def publish(run: Run, logs: Sequence[RunLog]) -> None:

@@ -1,0 +1,49 @@
+"""Runs an exercise's judge on an answer, apart from what the notebook is doing."""
+
+import inspect
+import traceback
+from typing import Any
+
+import fedlab as fl
+from fedlab.course import exercises
+from fedlab.course.judging import Mistake
+from fedlab.course.verdict import Verdict
+from fedlab.language import source
+from fedlab.language.errors import ComputationError, short_tracebacks
+from fedlab.records.log import RunLog
+from fedlab.tracing import sessions
+
+
+@short_tracebacks()
+def check(exercise: str, /, *answer: Any) -> Verdict:
+    """Judges an answer to an exercise of the course, and gives a hint if it is wrong.
+
+    A wrong answer raises nothing, so a notebook runs on past it. The check has a context of its
+    own, and its calls are in the verdict's `.trace` and in no other.
+    """
+    judge = exercises.find(exercise)
+    wanted = list(inspect.signature(judge).parameters)
+    if len(answer) != len(wanted):
+        raise TypeError(f"Call it as check({exercise!r}, {', '.join(wanted)}).")
+    log = RunLog()
+    trace = fl.Trace(log)
+    if any(part is Ellipsis for part in answer):
+        return Verdict(exercise, False, "Put your answer in the place of `...`.", trace)
+    try:
+        with fl.contexts.local(), sessions.recording(log, alone=True):
+            return Verdict(exercise, True, judge(*answer), trace)
+    except Mistake as mistake:
+        return Verdict(exercise, False, str(mistake), trace, mistake.picture)
+    except Exception as error:
+        return Verdict(exercise, False, _describe(error), trace)
+
+
+def _describe(error: Exception) -> str:
+    text = f"Trying your answer raised `{type(error).__name__}`: {error}"
+    if isinstance(error, ComputationError):
+        return text  # It cites the line already.
+    places = [
+        (frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)
+    ]
+    own = [p for p in places if not source.is_library(p[0]) and not source.is_installed(p[0])]
+    return f"{text}\nAt {source.line_at(*own[-1]).quote()}" if own else text

@@ -1,0 +1,48 @@
+"""A first run."""
+
+from typing import Any
+
+import numpy as np
+
+import fedlab as fl
+from fedlab.course.exercises import exercise
+from fedlab.course.judging import (
+    Mistake,
+    expect,
+    expect_close,
+    expect_computation,
+    expect_rows_stayed,
+    is_close,
+    traced,
+)
+
+_NUMBER = fl.type_at_server(np.float32)
+
+
+@exercise
+def warmest(answer: Any) -> str:
+    expect_computation(answer, fl.type_at_clients(np.float32), _NUMBER)
+    for readings in ([68.0, 50.0, 86.0], [-4.0, 14.0]):
+        got, celsius = answer(readings), (np.array(readings) - 32) * 5 / 9
+        expect(
+            not is_close(got, celsius.mean()),
+            "This is the mean. Type `fl.federated_` and press Tab to see the other aggregations.",
+        )
+        expect(not is_close(got, max(readings)), "That is the warmest, but in Fahrenheit.")
+        expect_close(got, celsius.max(), f"For readings of {readings}")
+    return "Only the aggregation had to change."
+
+
+@exercise
+def frosty_days(answer: Any) -> str:
+    expect_computation(answer, fl.type_at_clients((np.float32, [None])))
+    week = {"ann": [30.0, 45.0, 28.0], "bo": [50.0, 32.0], "cy": [-5.0, 31.5, 20.0, 60.0]}
+    got, few = traced(answer, week)
+    _, many = traced(answer, {client: days * 10 for client, days in week.items()})
+    expect_rows_stayed(few, many, "Count on each client, and let only the counts travel.")
+    if isinstance(got, dict):
+        raise Mistake("These are the clients' own counts. Add them up.", few.placements())
+    expect(not is_close(got, 6), "A day at exactly 32 °F is not below freezing.")
+    expect(not is_close(got, 9), "This counts every day, frosty or not.")
+    expect_close(got, 5, f"For {week}")
+    return "Each client sent one number, however many days it had."

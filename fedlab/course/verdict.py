@@ -1,0 +1,39 @@
+"""What a check says of an answer."""
+
+import dataclasses
+import re
+
+from fedlab.traces import Trace
+from fedlab.views import pages, words
+from fedlab.views.picture import Picture
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Verdict:
+    """It shows itself in a notebook, and is true if the answer is right."""
+
+    exercise: str
+    passed: bool
+    message: str
+    """A hint, or what a right answer showed."""
+    trace: Trace
+    """The calls that the check made."""
+    _picture: Picture | None = None
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    @property
+    def _heading(self) -> str:
+        return "✓ Right." if self.passed else "Not yet."
+
+    def __repr__(self) -> str:
+        lines = map(words.printable, self.message.splitlines())
+        return f"{self._heading} " + "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        # Of each line, the odd pieces are those between backticks.
+        lines = [re.split("`([^`]+)`", line) for line in self.message.splitlines()]
+        picture = self._picture._repr_html_() if self._picture else ""
+        box = pages.fill("verdict.html", passed=self.passed, heading=self._heading, lines=lines)
+        return str(box) + picture
