@@ -1,12 +1,12 @@
 """Where computations run. `with context:` installs one, and closes it at the end."""
 
-import importlib.util
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fedlab.compiler.native_form import transform_to_native_form
 from fedlab.executors.iree import IreeExecutor
 from fedlab.executors.xla import XlaExecutor
+from fedlab.language import extras
 from fedlab.remote.stubs import DEFAULT_MAX_VALUE_BYTES
 from fedlab.runtime import local_stacks, presets, sizing_stacks
 from fedlab.runtime.contexts import ExecutionContext
@@ -158,12 +158,7 @@ def ray(
 
     The other options are those of `localhost`.
     """
-    if importlib.util.find_spec("ray") is None:
-        raise ImportError(
-            "The Ray context needs ray, which is not installed. Run `pip install ray`, or "
-            '`pip install ".[ray]"` in a clone of fedlab.',
-            name="ray",
-        )
+    extras.require("ray", "The Ray context")
     from fedlab.workers.ray.context import start_actors
 
     layout = Layout(default_num_clients, max_fanout, clients_per_thread)

@@ -69,9 +69,7 @@ def is_close(got: Any, wanted: Any, tolerance: float = 1e-4) -> bool:
         return False
 
 
-def expect_close(
-    got: Any, wanted: Any, case: str, hint: str = "", tolerance: float = 1e-4
-) -> None:
+def expect_close(got: Any, wanted: Any, case: str, hint: str = "", tolerance: float = 1e-4) -> None:
     """`case` begins the sentence, as in "For readings of 1 and 2"."""
     if not is_close(got, wanted, tolerance):
         raise Mistake(f"{case} it gave {show(got)}, and should give {show(wanted)}. {hint}".strip())
