@@ -20,10 +20,11 @@ def replace_secure_operators(root: ir.Node) -> ir.Node:
     def replace(node: ir.Node) -> ir.Node:
         if not isinstance(node, ir.Intrinsic) or node.operator not in operators.SECURE:
             return node
-        if node.operator is operators.SECURE_SELECT:
-            return ir.Intrinsic(operators.SELECT.uri, node.type_signature, location=node.location)
         parameter = node.type_signature.parameter  # type: ignore[attr-defined]
-        body = _stand_in(node.operator, parameter, parameter._containers)
+        if node.operator is operators.SECURE_SELECT:
+            body = _plain_select(node, parameter)
+        else:
+            body = _plain_sum(node.operator, parameter, parameter._containers)
 
         def at_the_users_line(part: ir.Node) -> ir.Node:
             moved = copy.copy(part)
@@ -49,8 +50,15 @@ def replace_secure_intrinsics_with_bodies(comp: Any) -> Any:
     )
 
 
+def _plain_select(secure: ir.Intrinsic, parameter: types.Type) -> ir.Node:
+    """In a function with the secure operator's name, by which a trace knows it for a stand-in."""
+    operands = ir.Reference("operands", parameter)
+    select = ir.Call(ir.Intrinsic(operators.SELECT.uri, secure.type_signature), operands)
+    return ir.Lambda(operands.name, parameter, select, name=secure.name)
+
+
 @functools.lru_cache(64)
-def _stand_in(operator: operators.Operator, parameter: Any, cache_key: object) -> ir.Node:
+def _plain_sum(operator: operators.Operator, parameter: Any, cache_key: object) -> ir.Node:
     """`cache_key` tells apart types that are equal but for their Python containers."""
     member = parameter[0].member
 

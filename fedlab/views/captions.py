@@ -79,15 +79,20 @@ def _crossing(step: Step, steps: Mapping[int, Step]) -> list[Caption]:
 
 
 def _select(leg: Step, steps: Mapping[int, Step]) -> Caption:
+    if stand_in := stand_in_around(leg, steps):  # Its name leaves room for only a word more.
+        up, down = (f"simulated {stand_in.function}: {what}" for what in ("keys", "parts"))
+    else:
+        up = f"{leg.operator}: each client sends its keys"
+        down = f"{leg.operator}: different parts to each"
     if leg.kind == "aggregate":
-        return Caption(f"{leg.operator}: each client sends its keys", leg.result_type)
+        return Caption(up, leg.result_type)
     if leg.kind == "map":
         whole = _senders(steps[leg.id].inputs[-1:], "server", steps)
         title = f"looks up each key in {words.some(whole, 2) or 'its value'}"
         return Caption(title, leg.result_type)
     if leg.kind == "argument":
         return Caption("the parts that it asked for", leg.result_type)
-    return Caption(f"{leg.operator}: different parts to each", leg.result_type)
+    return Caption(down, leg.result_type)
 
 
 def _senders(inputs: Iterable[int], placement: str | None, steps: Mapping[int, Step]) -> list[str]:

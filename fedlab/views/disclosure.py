@@ -58,8 +58,10 @@ def items_of(run: Run) -> list[Item]:
         step, field = transfer.step, transfer.field
         series = checked.get(field.series, field.series)
         origin = made.get(series)
-        owner, path = (origin.owner, origin.path) if origin else (step.name, field.path)
         stand_in = stand_in_around(step, steps)
+        owner, path = (stand_in or step).name, field.path
+        if origin:
+            owner, path = origin.owner, origin.path
         operator = (stand_in.function if stand_in else step.operator) or step.name
         moved.append(Item(transfer.direction, step, operator, owner, path, field))
         gone.add(series)

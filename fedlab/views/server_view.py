@@ -177,13 +177,16 @@ def _draw(chart: Chart, run: Run, fate: Fate, card: _Card) -> None:
 
 
 def _at_server(fate: Fate, card: _Card) -> tuple[str, str]:
+    is_secure = all(item.is_secure for item in card.items)
     if all(is_select(item.step) for item in card.items):
+        if fate == "up" and is_secure:
+            return "no keys, under a real protocol", "here they arrive in the clear"
         if fate == "up":
             return "each client's keys", "so it knows which parts each one asked for"
         return "the parts that the keys picked", "each client gets its own"
     if fate == "down":
         return card.name, card.type
-    if all(item.is_secure for item in card.items):
+    if is_secure:
         return "only the sum, under a real protocol", "here it is added up in the clear"
     if all(weighted_types(item.step) and item.field.path == "weight" for item in card.items):
         return "each client's own value", "as its weight in the mean"
@@ -196,7 +199,7 @@ def _at_server(fate: Fate, card: _Card) -> tuple[str, str]:
 def _notes(items: list[Item]) -> list[str]:
     notes = ["What was sent is computed from what stayed, and may reveal it."]
     if any(item.is_secure for item in items):
-        notes.append("Secure operators are simulated with plain arithmetic. Nothing is encrypted.")
+        notes.append("Secure operators are simulated with plain ones. Nothing is encrypted.")
     if any(item.fate == "returned" for item in items):
         notes.append("Only a simulation can hand the clients' values to the caller.")
     notes.append(

@@ -73,6 +73,12 @@ def lookup(table, keys):
     return fl.federated_sum(fl.sequence_sum(parts))
 
 
+@fl.federated_computation(*lookup.type_signature.parameter)
+def secure_lookup(table, keys):
+    parts = fl.federated_secure_select(keys, fl.federated_value(2, fl.SERVER), table, row)
+    return fl.federated_sum(fl.sequence_sum(parts))
+
+
 @fl.federated_computation(fl.type_at_clients(tf.int32))
 def secure(votes):
     return fl.federated_secure_sum(votes, 10)
@@ -151,6 +157,7 @@ CALLS = {
     "extremes": lambda: record(local(), extremes, NAMED, NAMED),
     "select": lambda: record(local(), lookup, [1.0, 2.0, 3.0], [[0, 1], [2, 2]]),
     "secure": lambda: record(fl.contexts.test(), secure, [1, 2]),
+    "secure_select": lambda: record(fl.contexts.test(), secure_lookup, [1.0, 2.0, 3.0], [[0, 1]]),
     "sequence": lambda: record(local(), fold_halves, [1.0, 2.0]),
     "sizing": lambda: record(fl.contexts.sizing(), one_round, 0.0, NAMED),
     "caching": lambda: record(local(caching=True), one_round, 0.0, NAMED),

@@ -112,6 +112,14 @@ def test_a_secure_sum_keeps_its_name_and_owns_up_to_being_simulated(call):
     assert "federated_sum" not in text and "federated_value" not in text
 
 
+def test_so_does_a_secure_select(call):
+    text = placements(call("secure_select")).text
+    assert "↓ simulated federated_secure_select: keys: {int32[2]}@CLIENTS" in text
+    assert "↓ simulated federated_secure_select: parts: {float32*}@CLIENTS" in text
+    assert "looks up each key in table" in text and "in the clear" in text
+    assert "federated_select" not in text
+
+
 def test_a_sum_of_placed_values_and_its_extremes(call):
     text = placements(call("extremes")).text
     assert text.index("federated_map(add)") < text.index("↓ federated_min of add")

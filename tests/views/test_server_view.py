@@ -41,6 +41,15 @@ def test_a_secure_sum_is_called_simulated_and_its_input_does_not_stay(call, seen
     assert "federated_secure_sum (simulated)" in text and "Nothing is encrypted" in text
 
 
+def test_a_secure_select_is_called_simulated_both_ways(call, seen):
+    run = call("secure_select")
+    assert fates(run) == {"up": ["keys", "sequence_sum"], "down": ["federated_secure_select"]}
+    drawn = seen(server_view(run))
+    assert drawn.texts.count("federated_secure_select (simulated)") == 2
+    assert "here they arrive in the clear" in drawn.texts and "Nothing is encrypted" in drawn.text
+    assert "simulated" not in seen(server_view(call("select"))).text
+
+
 def test_after_a_failure_nothing_went_up(call):
     assert "Sent up: nothing" in server_view(call("failed")).text
 
