@@ -46,6 +46,10 @@ class Monitor(anywidget.AnyWidget):
         if hasattr(get_ipython(), "kernel"):
             self._ticker = CellTicker(get_ipython(), self._tick)
 
+    def __repr__(self) -> str:
+        states = ", ".join(f"{row['name']} {row['state']}" for row in self.rows)
+        return f"<monitor of {states}: run this cell in Jupyter to use it>"
+
     def close(self) -> None:
         if self._ticker:
             self._ticker.close()

@@ -45,6 +45,7 @@ def test_workers_of_others_have_no_buttons_and_a_closed_context_says_so(pool):
         monitor = context.monitor()
         assert eventually(lambda: shows(monitor, 0, "running"))
         assert monitor.rows[0]["actions"] == {}
+        assert f"{monitor.rows[0]['name']} running: run this cell" in repr(monitor)
     assert shows(monitor, 0, "closed")
 
 
