@@ -1,9 +1,8 @@
 """Sorts the clients' values of a call by where they went, and names each after what made it."""
 
 import dataclasses
-import itertools
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -71,7 +70,7 @@ def items_of(run: Run) -> list[Item]:
         if item.field.placement == "clients" and series not in gone
         if not stand_in_around(item.step, steps)
     ]
-    return moved + _with_twins(stayed, [item for item in moved if item.fate == "up"])
+    return moved + _with_twins(stayed, [item for item in moved if item.fate != "down"])
 
 
 def _outputs(run: Run) -> Iterator[tuple[Step, Field]]:
@@ -91,27 +90,38 @@ def _secure_checks(run: Run, steps: dict[int, Step]) -> Iterator[tuple[Series, S
             yield from zip(values.output.series, values.input.series, strict=False)
 
 
-def _with_twins(stayed: list[Item], sent: list[Item]) -> list[Item]:
+def _with_twins(stayed: list[Item], left: list[Item]) -> list[Item]:
     """A function that returns its input makes a new value, but the input has left all the same."""
-
-    def keyed(items: list[Item]) -> Iterator[tuple[object, int, Item]]:
-        for at, item in enumerate(items):
-            stack = item.field.series.stack
-            if stack is not None and stack.size:
-                yield (
-                    (stack.shape, stack.dtype, repr(stack.flat[0]), repr(stack.flat[-1])),
-                    at,
-                    item,
-                )
-
     alike: dict[object, list[Item]] = {}
-    for key, _, item in keyed(sent):
-        alike.setdefault(key, []).append(item)
-    marked = list(stayed)
-    for key, at, item in keyed(stayed):
-        for other in itertools.islice(alike.get(key, ()), 8):
-            mine, theirs = item.field.series.stack, other.field.series.stack
-            if np.array_equal(mine, theirs, equal_nan=mine.dtype.kind in "fc"):  # type: ignore[arg-type, union-attr]
-                marked[at] = dataclasses.replace(item, equals=other.name)
-                break
-    return marked
+    for item in left:
+        if key := _fingerprint(item.field.series):
+            alike.setdefault(key, []).append(item)
+
+    def marked(item: Item) -> Item:
+        others = alike.get(_fingerprint(item.field.series), [])[:8]
+        twin = next((o for o in others if _equal(item.field.series, o.field.series)), None)
+        return dataclasses.replace(item, equals=twin.name) if twin else item
+
+    return list(map(marked, stayed))
+
+
+def _arrays(series: Series) -> list[Any]:
+    """All its values, or none. Rows of different lengths make no stack."""
+    if series.stack is not None:
+        return [series.stack]
+    rows = [series.row(at) for at in range(series.count)] if series.is_complete else []
+    return rows if all(isinstance(row, np.ndarray) for row in rows) else []
+
+
+def _fingerprint(series: Series) -> tuple[object, ...]:
+    """What equal series share, and few others."""
+    filled = [array for array in _arrays(series) if array.size]
+    if not filled:
+        return ()
+    first, last = filled[0], filled[-1]
+    return (series.count, first.shape, first.dtype, repr(first.flat[0]), repr(last.flat[-1]))
+
+
+def _equal(one: Series, other: Series) -> bool:
+    pairs = zip(_arrays(one), _arrays(other), strict=False)
+    return all(np.array_equal(a, b, equal_nan=a.dtype.kind in "fc") for a, b in pairs)

@@ -133,7 +133,7 @@ def _section(chart: Chart, run: Run, fate: Fate, items: list[Item]) -> None:
         card = _Card.of([item])
         facts = [words.clip(card.type, 60), card.size(run)]
         facts += [_route(card)] if fate in ("up", "down") else []
-        facts += [f"equal to {words.clip(item.equals, 60)}, which was sent"] * bool(item.equals)
+        facts += [f"equal to {words.clip(item.equals, 60)}, which left"] * bool(item.equals)
         chart.lines.append(f"  {words.clip(item.name, 80)}: {' · '.join(facts)}")
     chart.lines += [f"  … {len(items) - MAX_LINES:,} more"] * (len(items) > MAX_LINES) + [""]
 
@@ -160,7 +160,7 @@ def _draw(chart: Chart, run: Run, fate: Fate, card: _Card) -> None:
         remark = "to the caller, not to the server" if fate == "returned" else ""
         if twin:
             subject = "equal" if len(card.items) == 1 else "one is equal"
-            remark = f"but {subject} to {words.clip(twin.equals, 16, tail=6)}, which was sent"
+            remark = f"but {subject} to {words.clip(twin.equals, 16, tail=6)}, which left"
         chart.write(left + 18, y, fit(remark, right - left - 30, 11), 11, theme.MUTED)
         return
     _box(chart, _CLIENTS_X, theme.CLIENTS, card.name, card.type, tooltip)

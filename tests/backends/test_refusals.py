@@ -128,7 +128,7 @@ def test_an_unknown_backend():
     ("module", "use", "command"),
     [
         ("iree.compiler", IreeExecutor, "pip install iree-base-compiler iree-base-runtime"),
-        ("jax", lambda: jax_computation(np.int32), "pip install jax"),
+        ("jax", lambda: jax_computation(np.int32), 'pip install "jax'),
     ],
 )
 def test_a_missing_extra_gives_the_command(monkeypatch, module, use, command):

@@ -72,7 +72,24 @@ def test_what_is_returned_and_what_left_under_another_name(shared_contexts):
         "stayed": ["x", "split.square"],
     }
     [line] = [line for line in trace.server_view().text.splitlines() if "equal to" in line]
-    assert line.startswith("  x:") and "split.copy, which was sent" in line
+    assert line.startswith("  x:") and "split.copy, which left" in line
+
+
+def test_so_do_rows_of_different_lengths_and_a_copy_that_is_returned(shared_contexts):
+    rows = fl.TensorType(tf.float32, [None])
+    copy = fl.tf_computation(lambda x: {"same": x}, rows)
+    middle = fl.tf_computation(lambda x: tf.where(x == 2, 0.0, x), rows)
+
+    def text_of(function):
+        program = fl.federated_computation(
+            lambda x: fl.federated_map(function, x), fl.type_at_clients(rows)
+        )
+        with fl.framework.get_context_stack().install(shared_contexts("flat")), fl.trace() as trace:
+            program([[1.0], [], [2.0, 3.0]])
+        return trace.server_view().text
+
+    assert ".same, which left" in text_of(copy)
+    assert "which left" not in text_of(middle)
 
 
 def test_the_picture_folds_and_the_text_lists(call, seen):
