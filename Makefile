@@ -11,13 +11,21 @@ PROTOC := $(PROTOC_VENV)/bin/python -m grpc_tools.protoc --proto_path=fedlab/pro
 # In a container one is usually root, as whom Jupyter does not start unless it is told to.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),--allow-root)
 
-.PHONY: lab test lint stubs check-stubs check-wheel
+PYTEST := PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -n 2 --dist loadfile
+EXERCISES := tests/course/test_exercises.py
+
+.PHONY: lab test test-code test-notebooks lint stubs check-stubs check-wheel
 
 lab: $(VENV)/lab-installed
 	$(BIN)/jupyter lab notebooks/01_first_run.ipynb $(AS_ROOT) $(LAB_FLAGS)
 
-test: $(VENV)/dev-installed
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest --nbmake --nbmake-timeout=120 -n 2 --dist loadfile
+test: test-code test-notebooks
+
+test-code: $(VENV)/dev-installed
+	$(PYTEST) tests --ignore=$(EXERCISES)
+
+test-notebooks: $(VENV)/dev-installed
+	$(PYTEST) --nbmake --nbmake-timeout=120 $(EXERCISES) notebooks
 
 lint: $(VENV)/dev-installed
 	$(BIN)/ruff check

@@ -1,4 +1,7 @@
-"""Runs a traced computation on localhost workers, with nothing but the installed wheel."""
+"""Runs a traced computation on localhost workers, with nothing but the installed wheel.
+
+Its argument is the checkout's folder of notebooks, which the wheel must have too.
+"""
 
 import subprocess
 import sys
@@ -27,8 +30,14 @@ for picture in (trace.tree(), trace.placements(), trace.calls()):
 assert "mean_of_doubles" in trace._repr_html_()  # The templates are in the wheel,
 assert trace.explore().cursor == 0  # and so is the widget's script.
 trace.save("run.fedtrace")
-subprocess.run([Path(sys.prefix, "bin", "fedlab"), "view", "run.fedtrace"], check=True)
+command = Path(sys.prefix, "bin", "fedlab")
+subprocess.run([command, "view", "run.fedtrace"], check=True)
 assert "mean_of_doubles" in Path("run.html").read_text()
+subprocess.run([command, "tutorials", "course"], check=True)
+assert {path.name: path.read_bytes() for path in Path("course").iterdir()} == {
+    path.name: path.read_bytes() for path in Path(sys.argv[1]).glob("*.ipynb")
+}
+assert "Not yet" in fl.course.check("first/warmest", mean_of_doubles)._repr_html_()
 assert fl.datasets.from_csv and fl.learning.fed_avg  # They need no extra to be imported.
 try:
     fl.contexts.iree()
