@@ -110,7 +110,39 @@ class RemoteExecutorStub(abc.ABC):
         return None
 
 
-class RemoteExecutorGrpcStub(RemoteExecutorStub):
+class SendingStub(RemoteExecutorStub):
+    """A transport that sends every kind of request in one way."""
+
+    @abc.abstractmethod
+    def _send(self, method: str, request: Any) -> Any:
+        """`method` is named as in the service."""
+
+    def get_executor(self, request: pb.GetExecutorRequest) -> pb.GetExecutorResponse:
+        return self._send("GetExecutor", request)
+
+    def create_value(self, request: pb.CreateValueRequest) -> pb.CreateValueResponse:
+        return self._send("CreateValue", request)
+
+    def create_call(self, request: pb.CreateCallRequest) -> pb.CreateCallResponse:
+        return self._send("CreateCall", request)
+
+    def create_struct(self, request: pb.CreateStructRequest) -> pb.CreateStructResponse:
+        return self._send("CreateStruct", request)
+
+    def create_selection(self, request: pb.CreateSelectionRequest) -> pb.CreateSelectionResponse:
+        return self._send("CreateSelection", request)
+
+    def compute(self, request: pb.ComputeRequest) -> pb.ComputeResponse:
+        return self._send("Compute", request)
+
+    def dispose(self, request: pb.DisposeRequest) -> pb.DisposeResponse:
+        return self._send("Dispose", request)
+
+    def dispose_executor(self, request: pb.DisposeExecutorRequest) -> pb.DisposeExecutorResponse:
+        return self._send("DisposeExecutor", request)
+
+
+class RemoteExecutorGrpcStub(SendingStub):
     """Reaches a worker over `channel`.
 
     Args:
@@ -199,28 +231,7 @@ class RemoteExecutorGrpcStub(RemoteExecutorStub):
 
     def get_executor(self, request: pb.GetExecutorRequest) -> pb.GetExecutorResponse:
         self._connect()
-        return self._send("GetExecutor", request)
-
-    def create_value(self, request: pb.CreateValueRequest) -> pb.CreateValueResponse:
-        return self._send("CreateValue", request)
-
-    def create_call(self, request: pb.CreateCallRequest) -> pb.CreateCallResponse:
-        return self._send("CreateCall", request)
-
-    def create_struct(self, request: pb.CreateStructRequest) -> pb.CreateStructResponse:
-        return self._send("CreateStruct", request)
-
-    def create_selection(self, request: pb.CreateSelectionRequest) -> pb.CreateSelectionResponse:
-        return self._send("CreateSelection", request)
-
-    def compute(self, request: pb.ComputeRequest) -> pb.ComputeResponse:
-        return self._send("Compute", request)
-
-    def dispose(self, request: pb.DisposeRequest) -> pb.DisposeResponse:
-        return self._send("Dispose", request)
-
-    def dispose_executor(self, request: pb.DisposeExecutorRequest) -> pb.DisposeExecutorResponse:
-        return self._send("DisposeExecutor", request)
+        return super().get_executor(request)
 
     def _direct(self) -> Connection | None:
         """Not if a subclass has its own way with a request, since it expects to see them all."""
@@ -248,9 +259,8 @@ class RemoteExecutorGrpcStub(RemoteExecutorStub):
                 connection.accept(_waited_for(connection.greet()))
             except BaseException as error:
                 connection.close()
-                if (
-                    statuses.code_of(error) != Status.UNIMPLEMENTED
-                ):  # Such a server takes unary calls.
+                # A server that knows no greeting takes unary calls.
+                if statuses.code_of(error) != Status.UNIMPLEMENTED:
                     raise
             else:
                 self._latest.append(connection)

@@ -12,7 +12,7 @@ from fedlab.language import interrupts
 from fedlab.language.errors import RetryableError
 from fedlab.proto import executor_pb2 as pb
 from fedlab.remote.statuses import StatusError
-from fedlab.remote.stubs import RemoteExecutorStub
+from fedlab.remote.stubs import SendingStub
 from fedlab.workers.ray.actor import METHODS, Reply
 
 _POLL_SECONDS = 0.1
@@ -21,7 +21,7 @@ _STATUS_SECONDS = 1.0
 _LOSSES = (RayActorError, ObjectLostError, ray.exceptions.OutOfMemoryError)
 
 
-class RayStub(RemoteExecutorStub):
+class RayStub(SendingStub):
     def __init__(self, actor: Any, name: str, patience: float, max_value_bytes: int) -> None:
         self.name, self.max_value_bytes = name, max_value_bytes
         self._actor, self._patience = actor, patience
@@ -95,27 +95,3 @@ class RayStub(RemoteExecutorStub):
                     f"{self._patience:g} s."
                 )
         return reply
-
-    def get_executor(self, request: pb.GetExecutorRequest) -> pb.GetExecutorResponse:
-        return self._send("GetExecutor", request)
-
-    def create_value(self, request: pb.CreateValueRequest) -> pb.CreateValueResponse:
-        return self._send("CreateValue", request)
-
-    def create_call(self, request: pb.CreateCallRequest) -> pb.CreateCallResponse:
-        return self._send("CreateCall", request)
-
-    def create_struct(self, request: pb.CreateStructRequest) -> pb.CreateStructResponse:
-        return self._send("CreateStruct", request)
-
-    def create_selection(self, request: pb.CreateSelectionRequest) -> pb.CreateSelectionResponse:
-        return self._send("CreateSelection", request)
-
-    def compute(self, request: pb.ComputeRequest) -> pb.ComputeResponse:
-        return self._send("Compute", request)
-
-    def dispose(self, request: pb.DisposeRequest) -> pb.DisposeResponse:
-        return self._send("Dispose", request)
-
-    def dispose_executor(self, request: pb.DisposeExecutorRequest) -> pb.DisposeExecutorResponse:
-        return self._send("DisposeExecutor", request)
