@@ -15,8 +15,7 @@ Pass = Callable[[Any], Any]
 def compiler_pass(rewrite: Callable[[ir.Node], ir.Node]) -> Pass:
     """The pass takes a computation or a node, and returns the same kind of thing."""
 
-    @short_tracebacks()
-    @functools.wraps(rewrite)
+    @functools.wraps(rewrite, assigned=("__module__", "__name__", "__qualname__", "__doc__"))
     def run(comp: Any) -> Any:
         if isinstance(comp, ir.Node):
             return rewrite(comp)
@@ -26,4 +25,5 @@ def compiler_pass(rewrite: Callable[[ir.Node], ir.Node]) -> Pass:
         parameter = getattr(node.type_signature, "parameter", None)
         return Computation(node, Parameters(comp._parameters.names, parameter))
 
-    return run
+    del run.__wrapped__  # Or `help` would show the parameter of `rewrite`.
+    return short_tracebacks()(run)

@@ -1,0 +1,93 @@
+"""What a program can rely on: each public name with its parameters, each flag and each exercise.
+
+`python -m tests.released.surface` adds what is new to `surface.json`, and changes nothing else.
+"""
+
+import importlib
+import inspect
+import json
+import re
+from pathlib import Path
+
+from fedlab.cli import main
+from fedlab.course import exercises
+from fedlab.notebook import magics
+
+RECORD = Path(__file__).with_suffix(".json")
+DOCS = Path(__file__).parents[2] / "docs"
+# Classes that fedlab hands out, or that are only subclassed.
+_NOT_CONSTRUCTED = {
+    *("Algorithm", "ClientData", "Report", "Trace", "Training", "Value", "Verdict"),
+    *("EagerValue", "Executor", "PlacementLiteral", "RemoteValue", "SizingExecutorFactory"),
+    *("FederatedComposingStrategy", "FederatedResolvingStrategy"),
+}
+
+
+def parameters_of(function):
+    """As in `a, b=0, *, c=0`, with 0 for any default. None if it has no signature."""
+    try:
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):
+        return None
+    bare = [
+        p.replace(annotation=p.empty, default=p.empty if p.default is p.empty else 0)
+        for p in signature.parameters.values()
+        if not p.name.startswith("_")
+    ]
+    return str(inspect.Signature(bare))[1:-1]
+
+
+def _is_ours(thing):
+    return (getattr(thing, "__module__", None) or "").startswith("fedlab.")
+
+
+def _names_in(module, prefix):
+    for name in module.__all__:
+        thing = getattr(module, name)
+        if not inspect.ismodule(thing):
+            yield f"{prefix}.{name}", thing
+        elif prefix != "fedlab.proto" and hasattr(thing, "__all__"):
+            yield from _names_in(thing, f"{prefix}.{name}")
+
+
+def _python():
+    manual = " ".join(page.read_text() for page in DOCS.glob("*.md"))
+    documented = set(re.findall(r"\w+", " ".join(re.findall(r"`[^`\n]+`", manual))))
+    seen = set()
+    names = _names_in(importlib.import_module("fedlab"), "fedlab")
+    # Bases come first, so that a member is recorded under the class that defines it.
+    for name, thing in sorted(names, key=lambda pair: len(getattr(pair[1], "__mro__", ()))):
+        is_called = _is_ours(thing) and getattr(thing, "__name__", "") not in _NOT_CONSTRUCTED
+        yield name, parameters_of(thing) if is_called else None
+        for owner in filter(_is_ours, thing.__mro__ if inspect.isclass(thing) else ()):
+            if owner not in seen:
+                seen.add(owner)
+                for member in sorted(documented & {m for m in vars(owner) if m[0] != "_"}):
+                    yield f"{name}.{member}", parameters_of(getattr(thing, member))
+
+
+def _flags(parser):
+    for action in parser._actions:
+        yield from (f"{parser.prog} {flag}" for flag in action.option_strings)
+        if isinstance(action.choices, dict):
+            for subcommand in action.choices.values():
+                yield from _flags(subcommand)
+
+
+def _others():
+    yield from _flags(main._parser())
+    yield from _flags(magics._parser())
+    yield from (f"%fedlab {context}" for context in magics._CONTEXTS)
+    yield from (f"exercise {name}" for name in exercises.every())
+
+
+def current():
+    return dict(_python()) | dict.fromkeys(_others())
+
+
+def recorded():
+    return json.loads(RECORD.read_text())
+
+
+if __name__ == "__main__":
+    RECORD.write_text(json.dumps(current() | recorded(), indent=0, sort_keys=True) + "\n")
