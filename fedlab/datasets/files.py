@@ -14,6 +14,7 @@ from fedlab.datasets.client_data import ClientData
 from fedlab.datasets.columns import Array, rows_by_client
 from fedlab.datasets.reading import table as tables
 from fedlab.datasets.reading import text, values
+from fedlab.datasets.reading.notices import Notices
 from fedlab.datasets.reading.options import Keywords, Options
 from fedlab.datasets.reading.table import Table
 from fedlab.language import source
@@ -24,6 +25,14 @@ _TOTAL = re.compile(
     r"(?:average|mean|summe|gesamt(?:summe|ergebnis)?|totale|totaal|suma|summa|итого|合计|合計):?",
     re.IGNORECASE,
 )
+# A spreadsheet names a subtotal after its group.
+_SUBTOTAL = re.compile(
+    r"(?:(?:sub)?total|totale|totaal|somme|summe)(?: for| de| für)? (.+)|"
+    r"(.+) (?:subtotal|sum|result|ergebnis|summe|totale|totaal|итог)",
+    re.IGNORECASE,
+)
+_NO_LABEL = {"NA", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"}
+_ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d")
 
 
 @short_tracebacks()
@@ -36,6 +45,7 @@ def from_csv(
     in two ways, the error names the row, the column, and one of these options:
 
     - `columns`: the columns to read. `names`: new names for all of them, in order.
+    - `has_header`: `False` if the first row is data, or `True` where a header is in doubt.
     - `dtypes`: `str` or a type of number for some columns, as in `{"zip": str}`.
     - `missing`: `"drop"` rows with a blank number, or a number to fill in, or a dict by column.
     - `na_values`: more words that stand for a blank number.
@@ -46,13 +56,20 @@ def from_csv(
     """
     if not isinstance(client_column, str) or not client_column.strip():
         raise TypeError(f"client_column is the name of a column, not {client_column!r}.")
+    if isinstance(path, pd.DataFrame):
+        raise TypeError("from_csv takes a file's path. For a DataFrame, use from_dataframe.")
     settled, file = Options.of(options), Path(path).expanduser()
     _check_skipped_files(settled, [file])
-    table = tables.read(file, client_column, settled)
+    with Notices() as notices:
+        table = tables.read(file, client_column, settled, notices)
     table = _with_clients(_without_totals(table, settled), client_column, settled)
     owners = table.cells[client_column]
     labels = list(pd.unique(owners))
-    _notice_lookalikes(labels, file)
+    dtype = values.by_column(settled.dtypes, table, "dtypes=").get(client_column)
+    if dtype is None:
+        _notice_odd_labels(table, client_column, labels)
+    elif dtype.kind != "O":
+        raise ValueError(f"A client's label is text, so {client_column!r} cannot be {dtype}.")
     return _client_data(table, owners, labels, settled, file)
 
 
@@ -65,13 +82,18 @@ def from_folder(
     files = _files_by_label(folder, pattern)
     text.check_size(sum(file.stat().st_size for file in files.values()), folder)
     _check_skipped_files(settled, list(files.values()))
-    table = tables.joined([tables.read(file, None, settled) for file in files.values()])
+    with Notices() as notices:
+        table = tables.joined([tables.read(f, None, settled, notices) for f in files.values()])
     table = _without_totals(table, settled)
     owners = np.array(list(files), object)[table.files]
     return _client_data(table, owners, list(files), settled, folder)
 
 
 def _files_by_label(folder: Path, pattern: str) -> dict[str, Path]:
+    if folder.is_file():
+        raise NotADirectoryError(f"{folder} is a file. For one with all clients, use from_csv.")
+    if "/" in pattern:
+        raise ValueError(f"pattern= matches names of files, not paths such as {pattern!r}.")
     files: dict[str, Path] = {}
     for file in sorted(folder.iterdir()):
         is_litter = file.name.startswith((".", "~$"))  # What macOS and Excel leave behind.
@@ -99,7 +121,8 @@ def _without_totals(table: Table, options: Options) -> Table:
     found: dict[int, tuple[str, str]] = {}
     if table.client_column:
         owners = table.cells[table.client_column]
-        if named := [label for label in pd.unique(owners) if _TOTAL.fullmatch(label)]:
+        labels = set(owners)
+        if named := [label for label in labels if _is_total(label, labels)]:
             rows = np.flatnonzero(pd.Index(owners).isin(named))
             found = {at: (table.client_column, owners[at]) for at in rows.tolist()}
     # Elsewhere such a word may be data, so it counts only if it begins a file's last row alone.
@@ -117,29 +140,50 @@ def _without_totals(table: Table, options: Options) -> Table:
     return table.only(np.delete(np.arange(len(table.rows)), list(found))) if found else table
 
 
+def _is_total(label: str, labels: set[str]) -> bool:
+    group = _SUBTOTAL.fullmatch(label)
+    return bool(_TOTAL.fullmatch(label) or (group and (group[1] or group[2]) in labels))
+
+
 def _with_clients(table: Table, client_column: str, options: Options) -> Table:
-    blank = table.cells[client_column] == ""
+    missing, blanks = options.missing, [""]
+    if isinstance(missing, Mapping):
+        missing = values.by_column(missing, table, "missing=").get(client_column, "error")
+        blanks += options.na_values if missing == "drop" else ()
+    blank = pd.Index(table.cells[client_column]).isin(blanks)
     if not blank.any():
         return table
-    missing = options.missing
-    if isinstance(missing, Mapping):
-        keyed = {naming.key(name): choice for name, choice in missing.items()}
-        missing = keyed.get(naming.key(client_column), "error")
     if missing != "drop":
         at = int(np.argmax(blank))
         raise ValueError(
             f"{table.place(at, client_column)}: the client is blank. Fill it in, or pass "
-            f"{table.skipping(at)}, or missing='drop' to leave out all rows with a blank."
+            f"{table.skipping(at)}, or missing='drop' to leave out all such rows."
         )
     return table.only(~blank)
 
 
-def _notice_lookalikes(labels: list[str], file: Path) -> None:
+def _notice_odd_labels(table: Table, column: str, labels: list[str]) -> None:
+    """Tells of the first label of each kind that may join two clients, or part one."""
+    found: dict[str, tuple[str, str]] = {}
     seen: dict[str, str] = {}
     for label in labels:
-        if (other := seen.setdefault(naming.key(label), label)) != label:
-            source.warn(f"{file}: {other!r} and {label!r} look alike, and are read as two clients.")
-            return
+        look = naming.key(re.sub(r"[\u00ad\u200b-\u200f\u2060]|(?<=\d)\.0$", "", label))
+        if (other := seen.setdefault(look, label)) != label:
+            problem = f"and {naming.quoted(other)} look alike, and are read as two clients."
+            found.setdefault("alike", (label, problem))
+        elif label in _NO_LABEL:
+            choice = f"na_values=[{label!r}], missing={{{column!r}: 'drop'}}"
+            problem = f"is read as a client. If it stands for a blank, pass {choice}."
+            found.setdefault("blank", (label, problem))
+        elif _ROUNDED.fullmatch(label):
+            problem = "looks like a long number that a spreadsheet rounded, which can join clients."
+            found.setdefault("rounded", (label, problem))
+    for label, problem in found.values():
+        place = table.place(int(np.argmax(table.cells[column] == label)), column)
+        source.warn(
+            f"{place}: {naming.quoted(label)} {problem} If the labels are right, say "
+            f"dtypes={{{column!r}: str}}."
+        )
 
 
 def _client_data(

@@ -38,6 +38,7 @@ AS_SAVED = {
     "cr": CLEAN.replace("\n", "\r"),
     "crlf": CLEAN.replace("\n", "\r\n") + "\x1a",
     "joined files": CLEAN.replace("Zoë", "\ufeffclient,dose,n\nZoë"),
+    "joined files in another case": CLEAN.replace("Zoë", "Client,Dose,N,\nZoë"),
 }
 
 
@@ -65,7 +66,10 @@ def test_labels_keep_their_zeros_and_reach_the_trace(load):
 
 def test_a_label_is_text_whatever_it_looks_like(load):
     labels = ["007", "7", "7.0", "1e5", "NA", "nan", "inf", "None", "12345678901234567890123"]
-    assert set(load("client,v\n" + "".join(f"{label},1\n" for label in labels))) == set(labels)
+    content = "client,v\n" + "".join(f"{label},1\n" for label in labels)
+    with pytest.warns(UserWarning, match="If the labels are right, say dtypes="):
+        assert set(load(content)) == set(labels)
+    assert set(load(content, dtypes={"client": str})) == set(labels)
 
 
 @pytest.mark.parametrize(
@@ -73,7 +77,7 @@ def test_a_label_is_text_whatever_it_looks_like(load):
     [
         ("9007199254740993 -1", [9007199254740993, -1]),
         ("0.1 1e-5 +2 .5", [0.1, 1e-5, 2, 0.5]),
-        ("1.234 2", [1.234, 2]),
+        ("WAHR FALSCH", [True, False]),
         ("1,234 1,234,567", [1234, 1234567]),
         ("1,234 0,123", [1.234, 0.123]),
         ("TRUE false", [True, False]),
@@ -91,6 +95,19 @@ def test_values_are_exact(load, rows_of, cells, values):
 AMBIGUOUS = [
     ('a,"1,234"\na,2', "row 2, column 'v'", "decimal='.'", [1234, 2]),
     ('a,"1,234"\na,2', "row 2, column 'v'", "decimal=','", [1.234, 2]),
+    ("a,12.500\na,980", "row 2, column 'v'", "decimal=','", [12500, 980]),
+    ("a,1\na,#NV", "row 3, column 'v': the value is missing", "missing='drop'", [1]),
+    (
+        "a,#DIV/0!\na,#WERT!\na,1",
+        "row 2, column 'v'",
+        "dtypes={'v': str}",
+        ["#DIV/0!", "#WERT!", "1"],
+    ),
+    ("a,1\na,<0.5\na,>9", "row 3, column 'v'", "dtypes={'v': str}", ["1", "<0.5", ">9"]),
+    ("a,1\na Ergebnis,1", "row 3, column 'client'", "totals='drop'", [1]),
+    ("a,1\nTotal Wine,2\nTotal for a,1", "row 4, column 'client'", "totals='drop'", [1]),
+    ("a,x\nclient,y", "row 3 looks like a second header", "has_header=True", ["x"]),
+    ("a,x\nv,client", "row 3 looks like a second header", "has_header=True", ["x"]),
     ("a,1\n\na,\na,3", "row 4, column 'v'", "missing='drop'", [1, 3]),
     ("a,1\na,NA", "row 3, column 'v'", "missing=0", [1, 0]),
     ("a,true\na,", "row 3, column 'v'", "missing='drop'", [True]),
@@ -131,6 +148,44 @@ def test_other_columns_settle_the_decimal_mark(load, rows_of):
     assert rows_of(load("client;v;w\na;1.234;0.5\n"))["a"] == {"v": [1.234], "w": [0.5]}
 
 
+def test_three_decimals_between_commas_need_no_notice(load, rows_of):
+    assert rows_of(load("client,v\na,1.234\na,2\n"))["a"] == {"v": [1.234, 2]}
+
+
+@pytest.mark.parametrize("title", ["Client,Acme\n\n", "Client,Acme,\n,,\n"])
+@pytest.mark.parametrize("table", ["client,v\na,x\n", "v,w,client\nx,y,a\n"])
+def test_a_title_that_names_the_client_column_is_not_taken_for_data(load, rows_of, title, table):
+    with pytest.raises(ValueError, match=r"row 3 looks like a second header.*skip_rows=\[1, 2\]"):
+        load(title + table)
+    assert rows_of(load(title + table, skip_rows=[1, 2]))["a"]["v"] == ["x"]
+
+
+def test_names_stand_in_for_a_header_or_replace_one(load, rows_of):
+    for content, has_header in (("a;1,5\nb;2\n", False), ("site;2024\na;1,5\nb;2\n", True)):
+        with pytest.raises(ValueError, match="has_header=False, or True"):
+            load(content, names=["client", "v"])
+        found = rows_of(load(content, names=["client", "v"], has_header=has_header))
+        assert found == {"a": {"v": [1.5]}, "b": {"v": [2]}}
+
+
+@pytest.mark.parametrize("stand_in", [-999, [-999], ["-999"], -999.0])
+def test_a_number_that_stands_for_a_blank_may_be_spelled_in_any_way(load, rows_of, stand_in):
+    data = load("client;v\na;-999,0\na;1,5\na;-999\na;\n", na_values=stand_in, missing=0)
+    assert rows_of(data)["a"] == {"v": [0, 1.5, 0, 0]}
+
+
+def test_blank_text_is_dropped_only_from_a_column_that_is_named(load, rows_of):
+    content = "client,y\na,yes\na,\na,NA\nNA,no\n"
+    options = {"na_values": ["NA"], "dtypes": {"client": str}}
+    assert load(content, missing="drop", **options).sizes == {"NA": 1, "a": 3}
+    named = load(content, missing={"y": "drop", "client": "drop"}, **options)
+    assert rows_of(named) == {"a": {"y": ["yes"]}}
+
+
+def test_a_blank_column_can_be_filled(load, rows_of):
+    assert rows_of(load("client,v\na,NA\n", missing={"v": 0.5})) == {"a": {"v": [0.5]}}
+
+
 def test_columns_can_be_named_picked_and_typed(load, rows_of):
     content = "Title\nclient,v,V,Blood Pressure\na,1,2,3\n"
     with pytest.raises(ValueError, match=r"row 2: columns 2 and 3 are both named 'V'.*names="):
@@ -156,6 +211,17 @@ def test_blanks_are_settled_column_by_column(load, rows_of):
         ("client,v\na,(1.5)\na,2-\na,3\n", "row 2.*negative", {"a": {"v": [-1.5, -2, 3]}}),
         ("client,v\na,12%\n", "row 2.*read as text", {"a": {"v": ["12%"]}}),
         (",client,v\n0,a,5\n", "only numbers the rows", {"a": {"v": [5]}}),
+        (",client,v\n7,a,5\n2,a,6\n", "only numbers the rows", {"a": {"v": [5, 6]}}),
+        ("Unnamed: 0,client,v\n0,a,5\n", "only numbers the rows", {"a": {"v": [5]}}),
+        ('"client"\t"v"\n"1"\t"a"\t5\n', "only numbers the rows", {"a": {"v": [5]}}),
+        ("client\tv\na\t1.234\n", "row 2.*',' for 1234", {"a": {"v": [1.234]}}),
+        ("client,v\na,45.000\n", "row 2.*',' for 45000", {"a": {"v": [45]}}),
+        ("client,v\na,$-\na,$5\n", "row 2.*read as text", {"a": {"v": ["$-", "$5"]}}),
+        ("client,v\na,NA\n", "whole column is blank", {"a": {"v": ["NA"]}}),
+        ("client,v\nNA,1\n", "row 2.*stands for a blank", {"NA": {"v": [1]}}),
+        ("client,v\n1.2E+15,1\n", "row 2.*rounded", {"1.2E+15": {"v": [1]}}),
+        ("client,v\n1,1\n1.0,2\n", "row 3.*look alike", {"1": {"v": [1]}, "1.0": {"v": [2]}}),
+        ("client,v\na,1\na\u200b,2\n", "look alike", {"a": {"v": [1]}, "a\u200b": {"v": [2]}}),
         ("client,v\nA,1\na,2\n", "look alike", {"A": {"v": [1]}, "a": {"v": [2]}}),
     ],
 )
@@ -181,6 +247,12 @@ def test_a_likely_reading_comes_with_a_notice(load, rows_of, content, notice, ro
         ("client,v\na,1\n", {"columns": ["w"]}, "has no column 'w'"),
         ("client,v\na,1\n", {"missing": "fill"}, "missing is"),
         ("client,v\na,1\n", {"skip_rows": 2}, "skip_rows lists rows"),
+        ("client,v\n1,2,5\n", {}, "row 2 has 3 cells"),
+        ("client;v;\n1;2;5\n", {}, "row 2 has 3 cells"),
+        ("client,v\n1,1\n", {"dtypes": {"client": int}}, "label is text"),
+        ("client,v\na,x\n", {"missing": {"v": 0}}, "column 'v' is text"),
+        ("a,1\n", {"has_header": False}, "name in names="),
+        ("a,1\n", {"has_header": 0}, "True or False"),
         ("client,v\na,1\n", {"sep": ";"}, "no option 'sep'"),
     ],
 )
@@ -218,5 +290,5 @@ def test_what_python_writes_is_read_back(load, rows_of, rows, separator):
     csv.writer(written, delimiter=separator).writerows(
         [("client", "t", "i", "f"), *(("a", *row) for row in rows)]
     )
-    found = rows_of(load(written.getvalue(), decimal="."))["a"]
+    found = rows_of(load(written.getvalue(), decimal=".", dtypes={"t": str}))["a"]
     assert list(zip(found["t"], found["i"], found["f"], strict=True)) == rows

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from fedlab import datasets
@@ -64,3 +66,53 @@ def test_refusals(folder, files, message):
 def test_totals_are_noticed_in_a_column_that_is_not_read(folder):
     files = {"a.csv": "day,v\nMon,1\nTue,2\nTotal,3\n"}
     assert folder(files, columns=["v"], totals="drop").sizes == {"a": 2}
+
+
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        ("film,kinds\nUp,a|b\nIt,c|d\n", {"film": ["Up", "It"], "kinds": ["a|b", "c|d"]}),
+        ("n,tags\n1,a;b\n2,c;d\n", {"n": [1, 2], "tags": ["a;b", "c;d"]}),
+        ("Site 2, March\nn;dose, mg\n3;0,5\n", {"n": [3], "dose, mg": [0.5]}),
+        ("# x,y\n1,2\n", {"x": [1], "y": [2]}),
+    ],
+)
+def test_the_header_is_found_among_other_separators(folder, rows_of, content, rows):
+    assert rows_of(folder({"a.csv": content})) == {"a": rows}
+
+
+def test_names_do_not_replace_a_row_of_data(folder, rows_of):
+    files, names = {"a.csv": "1,\n3,4\n"}, ["x", "y"]
+    with pytest.raises(ValueError, match="has_header=False"):
+        folder(files, names=names)
+    found = rows_of(folder(files, names=names, has_header=False, missing=0))
+    assert found == {"a": {"x": [1, 3], "y": [0, 4]}}
+
+
+@pytest.mark.parametrize(
+    ("content", "option", "rows"),
+    [
+        ("x,2024\n1,2\n", "has_header=True", {"x": [1], "2024": [2]}),
+        ("x y\n1 2\n", "separator=' '", {"x": [1], "y": [2]}),
+        ("body weight\n1 200\n", "separator=';'", {"body weight": [1200]}),
+        ("Site,North\n\nx,y\n1,2\n", "skip_rows={'a.csv': [1, 2]}", {"x": [1], "y": [2]}),
+    ],
+)
+def test_a_doubtful_header_is_settled_as_the_message_says(folder, rows_of, content, option, rows):
+    with pytest.raises(ValueError, match=re.escape(option)):
+        folder({"a.csv": content})
+    assert rows_of(folder({}, **eval(f"dict({option})"))) == {"a": rows}
+
+
+@pytest.mark.parametrize("content", [",x,y\n0,5,6\n", '"x"\t"y"\n"1"\t5\t6\n'], ids=["pandas", "R"])
+def test_all_files_share_one_notice(folder, rows_of, content):
+    with pytest.warns(UserWarning, match="numbers the rows.*2 more files") as caught:
+        data = folder(dict.fromkeys(["a.csv", "b.csv", "c.csv"], content))
+    assert len(caught) == 1 and rows_of(data)["c"] == {"x": [5], "y": [6]}
+
+
+def test_the_wrong_kind_of_path_is_named(folder, tmp_path):
+    with pytest.raises(ValueError, match="not paths"):
+        folder({"a.csv": "v\n1\n"}, pattern="*/a.csv")
+    with pytest.raises(NotADirectoryError, match="use from_csv"):
+        datasets.from_folder(tmp_path / "a.csv")

@@ -2,15 +2,17 @@
 
 import collections
 import csv
+import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from fedlab.datasets import naming
+from fedlab.datasets.reading.options import Options
 
 _SEPARATORS = ("\t", ";", "|", ",")  # The comma is last, as it also occurs in numbers and prose.
 _MOST_TITLE_ROWS = 1000
-_NUMBER = re.compile(r"[-+]?[\d.,]*\d(?:[eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+]?[\d.,]*\d[.,]?(?:[eE][-+]?\d+)?")
 
 
 def declared_separator(line: str) -> str | None:
@@ -28,42 +30,64 @@ def trimmed(cells: list[str]) -> list[str]:
 
 
 def _row_at(lines: Sequence[str], at: int, separator: str) -> list[str]:
+    return [cell.strip() for cell in trimmed(_cells_at(lines, at, separator))]
+
+
+def _cells_at(lines: Sequence[str], at: int, separator: str) -> list[str]:
     reader = csv.reader(lines[at : at + 20], delimiter=separator, skipinitialspace=True)
     try:
-        return [cell.strip() for cell in trimmed(next(reader))]
+        return next(reader)
     except csv.Error:
         return []
 
 
-def by_client_column(
-    lines: Sequence[str], client_column: str, separator: str | None, path: Path
+def has_number(cells: Iterable[str]) -> bool:
+    return any(_NUMBER.fullmatch(cell.strip()) for cell in cells)
+
+
+def find(
+    lines: Sequence[str], client_column: str | None, options: Options, path: Path
 ) -> tuple[int, str]:
-    """The position of the first line that has this column and another, and its separator."""
+    """The position of the header, or of the first row if there is none, and the separator."""
+    marks = options.separator or _SEPARATORS
+    filled = list(itertools.islice((at for at, line in enumerate(lines) if line.strip()), 100))
+    if not filled:
+        raise ValueError(f"{path} is empty.")
+    if options.has_header is False:
+        start, width = filled[0], len(options.names or ())
+        return start, min(marks, key=lambda mark: abs(len(_cells_at(lines, start, mark)) - width))
+    if client_column is None or (options.has_header and options.names):
+        return _by_shape(lines, filled, options, path)
+    return _by_client_column(lines, client_column, marks, path)
+
+
+def _by_client_column(
+    lines: Sequence[str], client_column: str, marks: Sequence[str], path: Path
+) -> tuple[int, str]:
+    """The first line that has this column and another."""
     wanted = naming.key(client_column)
     widest: list[str] = []
     for at in range(min(len(lines), _MOST_TITLE_ROWS)):
-        rows = {mark: _row_at(lines, at, mark) for mark in separator or _SEPARATORS}
+        rows = {mark: _row_at(lines, at, mark) for mark in marks}
         for mark, row in sorted(rows.items(), key=lambda pair: -len(pair[1])):
             if len(row) > 1 and any(naming.key(cell.lstrip("#")) == wanted for cell in row):
                 return at, mark
             widest = row if len(row) > len(widest) else widest
     raise ValueError(
         f"{path} has no header with the column {client_column!r} and another. Its widest row has "
-        f"{naming.listed(widest)}. Name a column in client_column=, or add a header, or if the "
-        "row is split wrongly, pass separator=."
+        f"{naming.listed(widest)}. Name one of these in client_column=, or if the row is split "
+        "wrongly, pass separator=. To name the columns yourself, pass names=[...] and "
+        "has_header=False, or True to replace a header."
     )
 
 
-def by_shape(
-    lines: Sequence[str], separator: str | None, renamed: bool, path: Path
+def _by_shape(
+    lines: Sequence[str], filled: list[int], options: Options, path: Path
 ) -> tuple[int, str]:
-    """The position of the first line that is as wide as most rows, and its separator.
-
-    A line with a number in it is more likely data, unless the user has `renamed` its columns.
-    """
-    filled = [at for at, line in enumerate(lines[:100]) if line.strip()] or [0]
-    found = filled[0], separator or "\t"  # A single column, unless a separator does better.
-    for mark in separator or _SEPARATORS:
+    """The first line that is as wide as most rows. One with a number is more likely data."""
+    found = filled[0], options.separator or "\t"  # A single column, unless a separator does better.
+    fits = {}
+    for mark in options.separator or _SEPARATORS:
         if not any(mark in lines[at] for at in filled):
             continue
         rows = {at: row for at in filled if (row := _row_at(lines, at, mark))}
@@ -72,14 +96,47 @@ def by_shape(
         first = next((at for at, row in rows.items() if len(row) >= max(usual, 2)), None)
         if first is None or (usual < 2 and first != filled[0]):
             continue
-        if not any(map(_NUMBER.fullmatch, rows[first])):
-            return first, mark
-        if first == filled[0] or not _NUMBER.fullmatch(lines[first].strip()):
+        if len(rows.get(first - 1, ())) > 1 and omits_row_numbers(lines, first - 1, mark):
+            first -= 1
+        if options.has_header or not has_number(rows[first]):
+            fits[first, mark] = _fit(list(rows.values()))
+        elif first == filled[0] or not _NUMBER.fullmatch(lines[first].strip()):
             found = first, mark
-    cells = _row_at(lines, *found)
-    if not cells or (not renamed and any(map(_NUMBER.fullmatch, cells))):
+    if fits:
+        return max(fits, key=fits.__getitem__)
+    cells, place = _row_at(lines, *found), f"{path}, row {found[0] + 1}"
+    if not cells or (has_number(cells) and not options.has_header):
         raise ValueError(
-            f"{path}, row {found[0] + 1}: expected a header, but found {naming.listed(cells)}. "
-            "Add a row with the names of the columns, or if this is it, pass names=[...]."
+            f"{place}: expected a header, but found {naming.listed(cells)}. If this is data, pass "
+            "has_header=False and names=[...]; if it is the header, has_header=True."
+        )
+    words = [lines[at].split() for at in filled]
+    alike = len(set(map(len, words))) == 1 and len(words[0]) > 1 and has_number(words[-1])
+    if alike and len(cells) == 1 and not options.separator:
+        raise ValueError(
+            f"{place}: {naming.quoted(cells[0])} may be several columns. If so, pass "
+            "separator=' ', and if not, separator=';'."
         )
     return found
+
+
+def _fit(rows: list[list[str]]) -> tuple[float, int]:
+    """How well a separator does, where another may be inside cells, as in `Up,Comedy|Drama`.
+
+    That is the share of numbers in the last row, and then the most rows on end of one width.
+    """
+    numbers = sum(has_number([cell]) for cell in rows[-1])
+    runs = itertools.groupby(map(len, rows))
+    return numbers / len(rows[-1]), max(len(list(run)) for width, run in runs if width > 1)
+
+
+def omits_row_numbers(lines: Sequence[str], start: int, separator: str) -> bool:
+    """Whether the rows are numbered in a column that the header lacks, as by R's `write.table`."""
+    width = len(_row_at(lines, start, separator))
+    below = range(start + 1, min(start + 4, len(lines)))
+    if not below or lines[start].rstrip("\n").endswith(separator):  # Then it is the last it lacks.
+        return False
+    if separator == "," and not lines[start + 1].startswith('"'):  # It may be a decimal comma.
+        return False
+    rows = (_row_at(lines, at, separator) for at in below)
+    return all(len(row) == width + 1 and row[0] == str(n) for n, row in enumerate(rows, 1))

@@ -3,7 +3,7 @@
 import dataclasses
 import numbers
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, TypedDict, cast
 
 import numpy as np
 
@@ -17,9 +17,10 @@ class Keywords(TypedDict, total=False):
 
     columns: Sequence[str]
     names: Sequence[str]
+    has_header: bool
     dtypes: Mapping[str, Any]
     missing: Missing | Mapping[str, Missing]
-    na_values: Collection[str]
+    na_values: Collection[str | float] | str | float
     separator: str
     decimal: Literal[".", ","]
     encoding: str
@@ -32,6 +33,7 @@ class Keywords(TypedDict, total=False):
 class Options:
     columns: Sequence[str] | None = None
     names: Sequence[str] | None = None
+    has_header: bool | None = None
     dtypes: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     missing: Missing | Mapping[str, Missing] = "error"
     na_values: Collection[str] = ()
@@ -47,7 +49,7 @@ class Options:
         known = list(Keywords.__annotations__)
         if unknown := [name for name in keywords if name not in known]:
             raise TypeError(f"There is no option {unknown[0]!r}, only {', '.join(known)}.")
-        return cls(**keywords)
+        return cls(**cast(dict[str, Any], keywords))
 
     def __post_init__(self) -> None:
         _check_choice("decimal", self.decimal, (None, ".", ","))
@@ -66,7 +68,15 @@ class Options:
         if not isinstance(self.dtypes, Mapping):
             raise TypeError(f"dtypes is a dict such as {{'zip': str}}, not {self.dtypes!r}.")
         self.dtypes = {name: _dtype(name, given) for name, given in self.dtypes.items()}
-        self.na_values = [str(word) for word in naming.as_list(self.na_values)]
+        words: Any = self.na_values
+        words = [words] if isinstance(words, numbers.Real) else naming.as_list(words)
+        self.na_values = [str(word) for word in words]
+        if not isinstance(self.has_header, bool | None):
+            raise ValueError(f"has_header is True or False, not {self.has_header!r}.")
+        if self.names is not None:
+            self.names = [str(name) for name in naming.as_list(self.names)]
+        elif self.has_header is False:
+            raise ValueError("With has_header=False, give every column a name in names=[...].")
         if self.columns is not None:
             self.columns = naming.as_list(self.columns)
 

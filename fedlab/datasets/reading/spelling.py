@@ -7,7 +7,11 @@ END = "\0"  # It follows each cell. No file that is read has one.
 BLANKS = frozenset(
     {"", "NA", "N/A", "n/a", "na", "n.a.", "#N/A", "<NA>", "NaN", "nan", "NAN", "-", "–", "—", "?"}
     | {"NULL", "null", "None", "\\N", "."}
+    | {"#NV", "#N/D", "#N/B", "#Н/Д"}  # Excel's #N/A in other languages.
 )
+_TRUE = ("WAHR", "VRAI", "VERDADERO", "VERDADEIRO", "VERO", "WAAR", "PRAWDA", "ИСТИНА")
+_FALSE = ("FALSCH", "FAUX", "FALSO", "ONWAAR", "FAŁSZ", "ЛОЖЬ")
+_TRUTHS = {"true": True, "false": False} | dict.fromkeys(_TRUE, True) | dict.fromkeys(_FALSE, False)
 
 _SPACES = " '’\u00a0\u202f\u2009"
 _INFINITY = "(?i:inf(?:inity)?)"
@@ -36,7 +40,16 @@ INFINITE = _cell(rf"[-+−]?{_INFINITY}")
 BARE_EXPONENT = _cell(r"\d++[eE]\d++")
 IN_ACCOUNTS = _cell(r"\([^\x00]++|[^\x00]++(?<=-)")  # How accountants write a negative number.
 MARKED = _cell(r"[^\x00.,]*+[.,][^\x00]*+")
-WITH_UNIT = re.compile(r"[-+(]?(?:[$€£¥] ?-?[\d., ]++|[\d., \u00a0]++[%$€£¥)])\)?")
+WITH_UNIT = re.compile(r"[-+(]?(?:[$€£¥][-\d., ]++|[\d., \u00a0]++[%$€£¥)])\)?")
+# What stands where a number should: a spreadsheet's #DIV/0! or ####, or a bound such as <0.5.
+FAILED = re.compile(r"#[^a-z\s]*[!?]|##+|Err:\d+|[<>≤≥]=? ?-?[\d.,]+")
+WHOLE = _cell(r"[-+−]?\d++")
+ENDS_IN_ZERO = _cell(r"[^\x00.]*+\.\d\d0")
+
+
+def truth(cell: str) -> bool | None:
+    """`true` in any case, or Excel's word for it in another language."""
+    return _TRUTHS.get(cell, _TRUTHS.get(cell.lower()))
 
 
 def join(cells: Iterable[str]) -> str:

@@ -4,7 +4,7 @@ import csv
 import dataclasses
 import io
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +12,8 @@ import numpy as np
 from fedlab.datasets import naming
 from fedlab.datasets.columns import Array, Columns
 from fedlab.datasets.reading import header, text
+from fedlab.datasets.reading.notices import Notices
 from fedlab.datasets.reading.options import Options
-from fedlab.language import source
 from fedlab.language.errors import count_of
 
 
@@ -36,7 +36,10 @@ class Table:
         return f"{self.paths[self.files[at]]}, row {self.rows[at]}, column {column!r}"
 
     def skipping(self, at: int) -> str:
-        return _skipping(self.paths[self.files[at]], self.rows[at], self.client_column)
+        return _skipping(self.paths[self.files[at]], [self.rows[at]], self.client_column)
+
+    def skipping_above(self, at: int) -> str:
+        return _skipping(self.paths[self.files[at]], range(1, self.rows[at]), self.client_column)
 
     def only(self, kept: Array) -> "Table":
         cells = {name: values[kept] for name, values in self.cells.items()}
@@ -46,15 +49,36 @@ class Table:
         )
 
 
-def _skipping(path: Path, row: int, client_column: str | None) -> str:
-    """The option that leaves a row out. A folder's files have no client column."""
-    return f"skip_rows=[{row}]" if client_column else f"skip_rows={{{path.name!r}: [{row}]}}"
+def _skipping(path: Path, rows: Sequence[int], client_column: str | None) -> str:
+    """The option that leaves rows out. A folder's files have no client column."""
+    listed = str([int(row) for row in rows]) if len(rows) < 6 else str(rows)
+    return f"skip_rows={listed}" if client_column else f"skip_rows={{{path.name!r}: {listed}}}"
 
 
-def read(path: Path, client_column: str | None, options: Options) -> Table:
-    lines = io.StringIO(text.read(path, options.encoding).rstrip("\n"), newline="\n").readlines()
-    if not any(map(str.strip, lines)):
-        raise ValueError(f"{path} is empty.")
+def read(path: Path, client_column: str | None, options: Options, notices: Notices) -> Table:
+    lines, declared = _lines(path, options, notices)
+    options = dataclasses.replace(options, separator=options.separator or declared)
+    start, separator = header.find(lines, client_column, options, path)
+    records = _records(lines, start, separator, path, client_column)
+    place = f"{path}, row {start + 1}"
+    if options.has_header is False:
+        names = list(options.names or ())
+    else:
+        titles = header.trimmed(next(records)[1])
+        if header.omits_row_numbers(lines, start, separator):
+            titles.insert(0, "")
+        names = _names(titles, client_column, options, place)
+        records = _without_headers(records, titles, options, path, client_column)
+    grid, rows = _grid(records, names, options, path, client_column)
+    cells = _named(grid, names, client_column, options, place, notices)
+    files = np.zeros(len(rows), int)
+    return Table(cells, (names[0], grid[:, 0]), rows, files, [path], {separator}, client_column)
+
+
+def _lines(path: Path, options: Options, notices: Notices) -> tuple[list[str], str | None]:
+    """The lines, with those that are left out made blank, and the separator that they declare."""
+    whole = text.read(path, options.encoding, notices).rstrip("\n")
+    lines = io.StringIO(whole, newline="\n").readlines() or ["\n"]
     declared = header.declared_separator(lines[0])
     skipped = options.skip_rows
     for row in [*(skipped.get(path.name, ()) if isinstance(skipped, Mapping) else skipped)]:
@@ -65,18 +89,7 @@ def read(path: Path, client_column: str | None, options: Options) -> Table:
             lines[at] = "\n"
     if declared:
         lines[0] = "\n"
-    separator = options.separator or declared
-    if client_column is None:
-        start, separator = header.by_shape(lines, separator, options.names is not None, path)
-    else:
-        start, separator = header.by_client_column(lines, client_column, separator, path)
-    records = _records(lines, start, separator, path, client_column)
-    titles = header.trimmed(next(records)[1])
-    names = _names(titles, client_column, options, f"{path}, row {start + 1}")
-    grid, rows = _grid(records, titles, names, options, path, client_column)
-    cells = _named(grid, names, client_column, options, f"{path}, row {start + 1}")
-    files = np.zeros(len(rows), int)
-    return Table(cells, (names[0], grid[:, 0]), rows, files, [path], {separator}, client_column)
+    return lines, declared
 
 
 def _records(
@@ -96,7 +109,7 @@ def _records(
         raise ValueError(
             f"{path}, row {row}: a quote is not closed where its cell ends, or a cell is too long "
             f'({error}). Write a quote inside a quoted cell as "", or pass '
-            f"{_skipping(path, row, client_column)}."
+            f"{_skipping(path, [row], client_column)}."
         ) from None
 
 
@@ -117,20 +130,48 @@ def _names(titles: list[str], client_column: str | None, options: Options, place
             )
         return list(options.names)
     names = [" ".join(title.split()) for title in titles]
+    names[0] = names[0].removeprefix("# ")  # NumPy writes its header as a comment.
     if client_column is None:
         return names
-    wanted = naming.key(client_column)
-    if wanted not in map(naming.key, names) or names[0].startswith("# "):
-        names[0] = names[0].lstrip("# ")  # NumPy writes its header as a comment.
+    if naming.key(client_column) not in map(naming.key, names):
+        names[0] = names[0].lstrip("# ")
     if client_column in names or not client_column.islower():
         return names
     # The file does not spell the one name that we know as the user does, so nor the others.
     return [name.lower().replace(" ", "_" if "_" in client_column else " ") for name in names]
 
 
-def _grid(
+def _without_headers(
     records: Iterator[tuple[int, list[str]]],
     titles: list[str],
+    options: Options,
+    path: Path,
+    client_column: str | None,
+) -> Iterator[tuple[int, list[str]]]:
+    """Joining files repeats the header. Another header may be the real one, below a title."""
+    keys = [naming.key(title) for title in titles]
+    wanted = naming.key(client_column or "")
+    at = keys.index(wanted) if wanted and wanted in keys else keys.index(max(keys, key=bool))
+    name = titles[at].strip()
+    spellings = {titles[at], name, name.lower(), name.upper(), name.title(), client_column}
+    for row, cells in records:
+        if not spellings.isdisjoint(cells):
+            own = [naming.key(cell) for cell in header.trimmed(cells)]
+            if own == keys:
+                continue
+            in_place = client_column and (len(own) > len(keys) or own[at : at + 1] == [wanted])
+            rival = sorted(own) == sorted(keys) or (in_place and not header.has_number(cells))
+            if rival and len(own) > 1 and not options.has_header:
+                raise ValueError(
+                    f"{path}, row {row} looks like a second header: {naming.listed(cells)}. If "
+                    f"all above it is titles, pass {_skipping(path, range(1, row), client_column)}"
+                    "; if it is data, has_header=True. Two tables need a file each."
+                )
+        yield row, cells
+
+
+def _grid(
+    records: Iterator[tuple[int, list[str]]],
     names: list[str],
     options: Options,
     path: Path,
@@ -148,9 +189,9 @@ def _grid(
             raise ValueError(
                 f"{path}, row {row} has {count_of(len(cells), 'cell')}, and the header has "
                 f"{width}: {_misfit(cells, names)} To leave it out, pass "
-                f"{_skipping(path, row, client_column)}, or ragged='drop' for all such rows."
+                f"{_skipping(path, [row], client_column)}, or ragged='drop' for all such rows."
             )
-        if len(cells) == width and cells != titles:  # Joining files repeats the header.
+        if len(cells) == width:
             flat += cells
             rows.append(row)
     grid = np.fromiter(map(str.strip, flat), object, len(flat))
@@ -167,7 +208,12 @@ def _misfit(cells: list[str], names: list[str]) -> str:
 
 
 def _named(
-    grid: Array, names: list[str], client_column: str | None, options: Options, place: str
+    grid: Array,
+    names: list[str],
+    client_column: str | None,
+    options: Options,
+    place: str,
+    notices: Notices,
 ) -> Columns:
     """The columns that are asked for, under the user's spelling where there is one."""
     asked = [*([client_column] if client_column else []), *(options.columns or ())]
@@ -177,8 +223,16 @@ def _named(
         key = naming.key(name)
         if options.columns is not None and key not in spelling:
             continue
-        if not name:
-            _check_unnamed(grid[:, at], f"{place}: column {at + 1}")
+        # pandas writes "Unnamed: 0" when it saves a file that it has read with its index.
+        if key in ("", "unnamed: 0") and key not in spelling and _numbers_rows(grid[:, at], at):
+            problem = "has no name and only numbers the rows, so it is left out."
+            notices.add(f"column {at}", f"{place}: column {at + 1} {problem}")
+        elif not name:
+            if any(grid[:, at]):
+                raise ValueError(
+                    f"{place}: column {at + 1} has values but no name. Give every column a name "
+                    "in names=[...], or pick the others with columns=[...]."
+                )
         elif positions.setdefault(key, at) != at:
             raise ValueError(
                 f"{place}: columns {positions[key] + 1} and {at + 1} are both named {name!r}. Give "
@@ -190,16 +244,13 @@ def _named(
     return {spelling.get(key, names[positions[key]]): grid[:, positions[key]] for key in order}
 
 
-def _check_unnamed(cells: Array, place: str) -> None:
-    if not any(cells):
-        return
-    counting = (list(map(str, range(first, first + len(cells)))) for first in (0, 1))
-    if cells.tolist() not in counting:
-        raise ValueError(
-            f"{place} has values but no name. Give every column a name in names=[...], or pick "
-            "the others with columns=[...]."
-        )
-    source.warn(f"{place} has no name and only numbers the rows, so it is left out.")
+def _numbers_rows(cells: Array, position: int) -> bool:
+    """An index comes first, and has gaps if the rows were filtered or shuffled before saving."""
+    if not len(cells) or not all(map(str.isdecimal, cells)):
+        return False
+    if position == 0:
+        return len(set(cells)) == len(cells)
+    return cells.tolist() in (list(map(str, range(n, n + len(cells)))) for n in (0, 1))
 
 
 def joined(tables: list[Table]) -> Table:
@@ -211,7 +262,8 @@ def joined(tables: list[Table]) -> Table:
             raise ValueError(
                 f"{table.paths[0]} has the columns {naming.listed(table.cells)}, but "
                 f"{first.paths[0].name} has {naming.listed(first.cells)}. Pick those that all "
-                "files have with columns=[...], or other files with pattern=."
+                "files have with columns=[...], or other files with pattern=. If one of these "
+                "rows is a title, leave it out with skip_rows=."
             )
     return Table(
         {name: np.concatenate([own[naming.key(name)] for own in keyed]) for name in first.cells},

@@ -4,7 +4,7 @@ import codecs
 import re
 from pathlib import Path
 
-from fedlab.language import source
+from fedlab.datasets.reading.notices import Notices
 
 MAX_BYTES = 500_000_000
 
@@ -31,7 +31,7 @@ def check_size(size: int, path: Path) -> None:
         )
 
 
-def read(path: Path, encoding: str | None) -> str:
+def read(path: Path, encoding: str | None, notices: Notices) -> str:
     """The text, with every line ended by a line feed."""
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder. For a file per client, use from_folder.")
@@ -43,7 +43,7 @@ def read(path: Path, encoding: str | None) -> str:
     for start, kind in _OTHER_FORMATS.items():
         if content.startswith(start):
             raise ValueError(f"{path} is {kind}, not CSV text. Save or unpack it as CSV.")
-    text = _decode(content, encoding or _evident_encoding(content), path)
+    text = _decode(content, encoding or _evident_encoding(content), path, notices)
     if "\0" in text:
         raise ValueError(
             f"{path} is not CSV text: row {_row_after(text[: text.index(chr(0))])} has a zero "
@@ -70,7 +70,7 @@ def _evident_encoding(content: bytes) -> str | None:
     return "utf-16-be" if re.match(rb"(?:\0[^\0]){4}", content) else None
 
 
-def _decode(content: bytes, encoding: str | None, path: Path) -> str:
+def _decode(content: bytes, encoding: str | None, path: Path, notices: Notices) -> str:
     try:
         return content.decode(encoding or "utf-8")
     except UnicodeDecodeError as error:
@@ -80,10 +80,11 @@ def _decode(content: bytes, encoding: str | None, path: Path) -> str:
                 f"{path}, row {row}: this is not {encoding} text. Pass the file's encoding=, or "
                 "save it as UTF-8."
             ) from None
-    text = _decode(content, "windows-1252", path)
+    text = _decode(content, "windows-1252", path, notices)
     if "\0" not in text:
-        source.warn(
+        notices.add(
+            "encoding",
             f"{path} is not UTF-8 (see row {row}), so it is read as Windows-1252. If letters look "
-            "wrong, pass its encoding=. With encoding='windows-1252' there is no notice."
+            "wrong, pass its encoding=. With encoding='windows-1252' there is no notice.",
         )
     return text

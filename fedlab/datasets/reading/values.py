@@ -22,12 +22,11 @@ def convert(table: Table, options: Options) -> tuple[Columns, Array]:
     names = [name for name in table.cells if name != table.client_column]
     if not names:
         raise ValueError(f"{table.paths[0]} needs a column besides {table.client_column!r}.")
-    dtypes = _by_column(options.dtypes, table, "dtypes=")
+    dtypes = by_column(options.dtypes, table, "dtypes=")
     missing: Mapping[str, Any] = dict.fromkeys(names, options.missing)
     if isinstance(options.missing, Mapping):
-        missing = _by_column(options.missing, table, "missing=")
-    blanks = spelling.BLANKS | set(options.na_values)
-    columns = [_Column(table, name, dtypes.get(name), blanks, options.decimal) for name in names]
+        missing = by_column(options.missing, table, "missing=")
+    columns = [_Column(table, name, dtypes.get(name), options) for name in names]
     evident = {column.marks[0] for column in columns if len(column.marks) == 1}
     kept = np.ones(len(table.rows), bool)
     converted = {}
@@ -37,7 +36,7 @@ def convert(table: Table, options: Options) -> tuple[Columns, Array]:
     return converted, kept
 
 
-def _by_column(option: Mapping[str, Any], table: Table, asker: str) -> dict[str, Any]:
+def by_column(option: Mapping[str, Any], table: Table, asker: str) -> dict[str, Any]:
     names = list(table.cells)
     return {naming.find_column(name, names, asker): value for name, value in option.items()}
 
@@ -46,14 +45,11 @@ class _Column:
     """Works on the distinct cells. `marks` are the decimal marks with which all are numbers."""
 
     def __init__(
-        self,
-        table: Table,
-        name: str,
-        dtype: np.dtype[Any] | None,
-        blanks: frozenset[str],
-        decimal: str | None,
+        self, table: Table, name: str, dtype: np.dtype[Any] | None, options: Options
     ) -> None:
-        self.table, self.name, self.dtype, self.decimal = table, name, dtype, decimal
+        self.table, self.name, self.dtype, self.options = table, name, dtype, options
+        self.decimal = options.decimal
+        blanks = spelling.BLANKS | set(options.na_values)
         self.codes, distinct = pd.factorize(table.cells[name])
         self.is_blank = np.fromiter(map(blanks.__contains__, distinct), bool, len(distinct))
         self.filled = distinct[~self.is_blank]
@@ -61,11 +57,11 @@ class _Column:
         self.is_truth = dtype is None and self._holds_truth()
         self.marks: list[str] = []
         if dtype is None or dtype.kind != "O":
-            tried = decimal or _MARKS
+            tried = self.decimal or _MARKS
             self.marks = [m for m in tried if spelling.first_misfit(self.joined, m) is None]
 
     def _holds_truth(self) -> bool:
-        return len(self.filled) > 0 and all(c.lower() in ("true", "false") for c in self.filled)
+        return len(self.filled) > 0 and all(spelling.truth(c) is not None for c in self.filled)
 
     def _say(self, cell: str, problem: str) -> str:
         place = self.table.place(int(np.argmax(self.table.cells[self.name] == cell)), self.name)
@@ -76,15 +72,34 @@ class _Column:
 
     def read(self, evident_marks: set[str], missing: Missing) -> tuple[Array, Array]:
         """Its values, and the rows to drop."""
+        # A choice for all columns is about numbers: a blank remark is no reason to drop a row.
+        own = missing if isinstance(self.options.missing, Mapping) else "error"
         if self.is_truth:
-            values = np.array([cell.lower() == "true" for cell in self.filled])
-        elif self._is_text():
-            return self.table.cells[self.name].copy(), np.zeros(len(self.codes), bool)
+            values = np.array([spelling.truth(cell) for cell in self.filled])
+        elif self._is_text(is_filled=not isinstance(own, str)):
+            return self._text(own)
         else:
-            values = self._numbers(self._mark(evident_marks))
+            mark = self._mark(evident_marks)
+            values = self._without_stand_ins(self._numbers(mark), mark)
         return self._spread(values, missing)
 
-    def _is_text(self) -> bool:
+    def _text(self, missing: Missing) -> tuple[Array, Array]:
+        cells = self.table.cells[self.name].copy()
+        if not isinstance(missing, str):
+            raise ValueError(f"missing= fills in numbers, but column {self.name!r} is text.")
+        blanks = ["", *self.options.na_values] if missing == "drop" else []
+        return cells, pd.Index(cells).isin(blanks) if blanks else np.zeros(len(cells), bool)
+
+    def _without_stand_ins(self, values: Array, mark: str) -> Array:
+        """A number in `na_values` is blank however it is spelled, as -999 is in `-999.0`."""
+        found = np.zeros(len(values), bool)
+        for word in self.options.na_values:
+            if re.fullmatch(rf"-?\d+(?:[.{mark}]\d+)?", word):
+                found |= values == float(word.replace(",", "."))
+        self.is_blank[np.flatnonzero(~self.is_blank)[found]] = True
+        return values[~found]
+
+    def _is_text(self, is_filled: bool) -> bool:
         if self.dtype is not None and self.dtype.kind == "O":
             return True
         if not self.marks:
@@ -94,7 +109,13 @@ class _Column:
             problem = "has a leading zero, so the column is read as text."
             source.warn(self._say(padded, f"{problem} Say {self._as('str')}, or int for numbers."))
             return True
-        return self.dtype is None and not len(self.filled)
+        if self.dtype is not None or len(self.filled) or is_filled:
+            return False
+        source.warn(
+            f"{self.table.place(0, self.name)}: the whole column is blank, so it is read as text. "
+            f"Pick the others with columns=[...], or say {self._as('str')}."
+        )
+        return True
 
     def _check_is_text(self) -> None:
         """Refuses what looks like a column of numbers with a flaw."""
@@ -104,13 +125,18 @@ class _Column:
             raise ValueError(self._wrong_mark())
         counts = np.bincount(self.codes)[~self.is_blank]
         in_numbers = counts[[cell in numbers for cell in self.filled]].sum()
-        if self.dtype is not None or len(numbers) >= len(others) or 2 * in_numbers >= counts.sum():
+        mostly = len(numbers) >= len(others) or 2 * in_numbers >= counts.sum()
+        failed = numbers and all(map(spelling.FAILED.fullmatch, others))
+        if self.dtype is not None or mostly or failed:
             at = int(np.argmax(self.table.cells[self.name] == others[0]))
             problem = (
                 f"is not a number, in a column of numbers. If it stands for a blank, pass "
                 f"na_values=[{naming.quoted(others[0])}] and missing='drop'; if the column is "
                 f"text, {self._as('str')}; to leave the row out, {self.table.skipping(at)}."
             )
+            is_first = at == 0 or self.table.files[at] != self.table.files[at - 1]
+            if is_first and self.table.client_column is None:
+                problem += f" If this row is the header, pass {self.table.skipping_above(at)}."
             raise ValueError(self._say(others[0], problem))
         if all(map(spelling.WITH_UNIT.fullmatch, others)):
             problem = "is not a plain number, so the column is read as text. Remove the symbols,"
@@ -134,9 +160,17 @@ class _Column:
         if len(evident) == 1 and not weak:
             return next(iter(evident))
         # Semicolons are what spreadsheets save where a point groups thousands.
-        if not evident and "," not in self.joined and ";" not in self.table.separators:
-            return "."
         as_point, as_comma = (spelling.standard(doubtful, mark) for mark in _MARKS)
+        if not evident and "," not in self.joined and ";" not in self.table.separators:
+            padded = spelling.first(spelling.ENDS_IN_ZERO, self.joined)
+            # A program that writes 12.500 for twelve and a half would write 980 as 980.000.
+            if not (padded and spelling.first(spelling.WHOLE, self.joined)):
+                if padded or self.table.separators != {","}:
+                    problem = (
+                        f"is read with a decimal point. Say decimal='.', or ',' for {as_comma}."
+                    )
+                    source.warn(self._say(doubtful, problem))
+                return "."
         problem = f"is {as_point} with decimal='.', and {as_comma} with decimal=','. Pass one."
         raise ValueError(self._say(doubtful, problem))
 
@@ -224,7 +258,7 @@ class _Column:
         narrow, lost = cast(fill, values.dtype)
         if not lost.any():
             return values, narrow
-        if self.dtype is None and np.abs(values.astype(float)).max() < 2**53:
+        if self.dtype is None and np.abs(values.astype(float)).max(initial=0) < 2**53:
             return values.astype(float), fill.astype(float)
         raise ValueError(
             f"missing={fill[0]} does not fit in column {self.name!r}, which is {values.dtype}. "
