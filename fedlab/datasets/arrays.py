@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from fedlab.datasets import naming, partitions
 from fedlab.datasets.client_data import ClientData
-from fedlab.datasets.columns import Array, Columns, rows_by_client
+from fedlab.datasets.columns import Array, Columns, one_per_row, rows_by_client
 from fedlab.language.errors import short_tracebacks
 
 
@@ -18,6 +18,8 @@ def from_dataframe(frame: pd.DataFrame, client_column: str) -> ClientData:
     """A client for each value of `client_column`, with the other columns of its rows."""
     if not isinstance(frame, pd.DataFrame):
         raise TypeError(f"Expected a pandas DataFrame, not {type(frame).__name__}.")
+    if client_column in frame.index.names and client_column not in frame.columns:
+        frame = frame.reset_index(client_column)
     names = _distinct_names(frame)
     client = naming.find_column(str(client_column), names, "client_column=")
     blanks = np.argwhere(frame.isna().to_numpy())
@@ -131,10 +133,11 @@ def _labels(client_ids: Any, size: int) -> Array:
 
 
 def _classes(columns: Columns, label: str | None) -> Array:
-    name = naming.find_column(label or "y", list(columns), "label=")
-    if columns[name].ndim > 1:
+    name = naming.find_label(label, list(columns))
+    values = one_per_row(columns[name])
+    if values.ndim > 1:
         raise ValueError(
             f"A partition needs one label in a row, but {name!r} has an array. If it is one-hot, "
             "add a column with its argmax, and name that in label=."
         )
-    return columns[name]
+    return values

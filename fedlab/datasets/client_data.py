@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fedlab.datasets import naming, preview
-from fedlab.datasets.columns import Array, Columns, features_and_label
+from fedlab.datasets.columns import Array, Columns, features_and_label, one_per_row
 from fedlab.language import types
 from fedlab.language.errors import count_of, name_clients, short_tracebacks
 from fedlab.views.picture import Picture
@@ -29,7 +29,7 @@ class ClientData(Mapping[str, Dataset]):
         self._columns = columns
         self._rows = rows
         self._label = label
-        self._as_pairs = False
+        self._pairs: tuple[Array, Array] | None = None  # What `batches` made of the columns.
         self._steps: tuple[Callable[[Dataset], Dataset], ...] = ()
         self._made: dict[str, Dataset] = {}
 
@@ -58,25 +58,31 @@ class ClientData(Mapping[str, Dataset]):
         return client in self._rows
 
     def __getitem__(self, client: str) -> Dataset:
-        if client not in self._rows:
-            known = name_clients(self.client_ids)
-            raise KeyError(f"There is no client {client!r}, only {known}. Labels are text.")
+        if isinstance(client, list):
+            raise TypeError("For several clients, use select([...]).")
+        self._check_has(client)
         if client not in self._made:
             self._made.setdefault(client, self._make(client))  # The first of two threads wins.
         return self._made[client]
+
+    def _check_has(self, client: str) -> None:
+        if client not in self._rows:
+            known = name_clients(self.client_ids)
+            raise KeyError(f"There is no client {client!r}, only {known}. Labels are text.")
 
     def _make(self, client: str) -> Dataset:
         from fedlab.graphs import tf
 
         # It may be first asked for while a function is being traced, and must outlive that graph.
         with tf.init_scope():
-            own = {
-                name: tf.constant(values[self._rows[client]], tf.string)
-                if values.dtype == object
-                else values[self._rows[client]]
-                for name, values in self._columns.items()
-            }
-            elements = (own["x"], own["y"]) if self._as_pairs else own
+            rows = self._rows[client]
+
+            def own(values: Array) -> Any:
+                return (
+                    tf.constant(values[rows], tf.string) if values.dtype == object else values[rows]
+                )
+
+            elements = tf.nest.map_structure(own, self._pairs or self._columns)
             dataset = tf.data.Dataset.from_tensor_slices(elements)
             for step in self._steps:
                 dataset = step(dataset)
@@ -124,16 +130,17 @@ class ClientData(Mapping[str, Dataset]):
         naming.check_count(size, "The batch size")
         if self._steps:
             raise ValueError("batches works on rows, so call it once, and before preprocess.")
-        columns = features_and_label(self._columns, self._label_or(label), features, classes)
-        paired = ClientData(columns, self._rows if seed is None else self._shuffled(seed))
-        paired._as_pairs = True
+        paired = self._with_rows(self._rows if seed is None else self._shuffled(seed))
+        paired._label = self._label_or(label)
+        paired._pairs = features_and_label(self._columns, paired._label, features, classes)
         return paired.preprocess(lambda dataset: dataset.batch(size))
 
     def _label_or(self, label: str | None) -> str:
-        return naming.find_column(label or self._label or "y", list(self._columns), "label=")
+        return naming.find_label(label or self._label, list(self._columns))
 
     def _shuffled(self, seed: Seed) -> dict[str, Array]:
         """A client's order depends on its label, and not on which other clients there are."""
+        naming.check_seed(seed)
         entropy = np.ravel(seed).tolist()
         return {
             client: np.random.default_rng([*entropy, zlib.crc32(ascii(client).encode())]).permuted(
@@ -141,6 +148,16 @@ class ClientData(Mapping[str, Dataset]):
             )
             for client, rows in self._rows.items()
         }
+
+    @short_tracebacks()
+    def select(self, client_ids: str | Iterable[str]) -> "ClientData":
+        """Only these clients, in the usual order."""
+        wanted = dict.fromkeys(naming.as_list(client_ids))
+        if not wanted:
+            raise ValueError("select needs at least one client.")
+        for client in wanted:
+            self._check_has(client)
+        return self._only(at for at, client in enumerate(self) if client in wanted)
 
     @short_tracebacks()
     def sample(self, n: int, seed: Seed | None = None) -> "ClientData":
@@ -172,6 +189,7 @@ class ClientData(Mapping[str, Dataset]):
         count = _held_out(test, len(self))
         if not count:
             raise ValueError("There is no second client to hold out. Use split_rows.")
+        naming.check_seed(seed)
         order = np.random.default_rng(seed).permutation(len(self))
         return self._only(order[count:]), self._only(order[:count])
 
@@ -179,7 +197,7 @@ class ClientData(Mapping[str, Dataset]):
     def label_counts(self, label: str | None = None) -> pd.DataFrame:
         """How often each client (a row) has each value (a column) of the column `label`."""
         name = self._label_or(label)
-        values = self._columns[name][np.concatenate(list(self._rows.values()))]
+        values = one_per_row(self._columns[name])[np.concatenate(list(self._rows.values()))]
         if values.ndim > 1:
             raise ValueError(f"A label has one value in a row, but {name!r} has an array.")
         codes, classes = pd.factorize(values, sort=True, use_na_sentinel=False)
@@ -200,7 +218,7 @@ class ClientData(Mapping[str, Dataset]):
     def preview(self, label: str | None = None) -> Picture:
         """A picture of the clients' sizes, and of their mix of the column `label`."""
         usual = self._columns.get(self._label or "y")
-        mixed = label is not None or (usual is not None and _are_classes(usual))
+        mixed = label is not None or (usual is not None and _are_classes(one_per_row(usual)))
         counts = self.label_counts(label) if mixed else None
         return Picture(preview.chart(self.sizes, self._describe_columns(), counts))
 

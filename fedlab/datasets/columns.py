@@ -22,14 +22,18 @@ def rows_by_client(owners: Array) -> dict[str, Array]:
     return {label: found[label] for label in naming.in_natural_order(found)}
 
 
+def one_per_row(values: Array) -> Array:
+    """Labels often come as a matrix of one column."""
+    return values[:, 0] if values.shape[1:] == (1,) else values
+
+
 def features_and_label(
     columns: Columns,
     label: str,
     features: str | Sequence[str] | None,
     classes: Sequence[Any] | None,
-) -> Columns:
-    """The columns `x` and `y`, in the dtypes that Keras computes in."""
-    label = naming.find_column(label, list(columns), "label=")
+) -> tuple[Array, Array]:
+    """The inputs and the targets of a model, in the dtypes that Keras computes in."""
     if features is None:
         names = [name for name in columns if name != label]
     else:
@@ -47,7 +51,7 @@ def features_and_label(
         x = parts[0]  # An image keeps its shape.
     else:
         x = np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)
-    return {"x": x, "y": _targets(columns[label], label, classes)}
+    return x, _targets(columns[label], label, classes)
 
 
 def _targets(values: Array, name: str, classes: Sequence[Any] | None) -> Array:

@@ -15,6 +15,9 @@ MAX_BYTES = 10**9
 
 def read_folder(folder: Path, split: str) -> tuple[Array, Array]:
     """The images and labels of `train` or `test`."""
+    if not folder.is_dir():
+        fault = "is a file" if folder.exists() else "does not exist"
+        raise FileNotFoundError(f"folder= is the folder with the IDX files, but {folder} {fault}.")
     prefix = "train" if split == "train" else "t10k"
     image_file, label_file = (
         _find(folder, f"{prefix}-images", 3),
@@ -34,7 +37,12 @@ def _find(folder: Path, stem: str, rank: int) -> Path:
     for name in (f"{stem}{mark}idx{rank}-ubyte{end}" for end in ("", ".gz") for mark in "-."):
         if (folder / name).is_file():
             return folder / name
-    raise FileNotFoundError(f"There is no {stem}-idx{rank}-ubyte, gzipped or not, in {folder}.")
+    # An archive unpacks into a folder of its own, and torchvision keeps the files in MNIST/raw.
+    below = (file for depth in ("*", "*/raw") for file in folder.glob(f"{depth}/{stem}?idx*"))
+    hint = next((f" There is one in {file.parent}." for file in below), "")
+    raise FileNotFoundError(
+        f"There is no {stem}-idx{rank}-ubyte, gzipped or not, in {folder}.{hint}"
+    )
 
 
 def _read(path: Path, rank: int) -> Array:

@@ -11,6 +11,7 @@ from fedlab.datasets import idx, partitions
 from fedlab.datasets.client_data import ClientData
 from fedlab.datasets.columns import Array, rows_by_client
 from fedlab.datasets.partitions import Partition
+from fedlab.language import extras
 from fedlab.language.errors import short_tracebacks
 
 _Folder = str | os.PathLike[str] | None
@@ -22,12 +23,7 @@ def digits(
     num_clients: int = 10, *, partition: Partition | None = None, seed: int = 0
 ) -> ClientData:
     """The 1,797 handwritten digits that come with scikit-learn. `x` is 8 × 8 pixels, flat."""
-    try:
-        bundled = importlib.import_module("sklearn.datasets")
-    except ModuleNotFoundError as error:
-        raise ImportError(
-            "The digits come with scikit-learn. Run `pip install scikit-learn`.", name="sklearn"
-        ) from error
+    bundled = extras.require("sklearn.datasets", "digits()")
     pixels, labels = bundled.load_digits(return_X_y=True)
     return _dealt(pixels, 16, labels, num_clients, partition, seed)
 

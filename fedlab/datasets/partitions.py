@@ -5,6 +5,7 @@ number of each row's client, so no row can be lost or dealt twice.
 """
 
 import math
+import numbers
 from collections.abc import Callable
 
 import numpy as np
@@ -30,12 +31,17 @@ def dirichlet(alpha: float) -> Partition:
     At 0.1 a client has few labels and sizes vary widely; at 100 it is nearly IID. A client that
     draws no row gets one from the largest.
     """
-    if not 0 < alpha < math.inf:
+    if not isinstance(alpha, numbers.Real) or not 0 < float(alpha) < math.inf:
         raise ValueError(f"alpha must be a number above 0, such as 0.5, not {alpha!r}.")
 
     def deal(labels: Array, num_clients: int, rng: np.random.Generator) -> Array:
         owners = np.empty(len(labels), np.int64)
         _, counts = np.unique(labels, return_counts=True)
+        if len(counts) > max(len(labels) / 2, 10):  # Each row would go its own way, as in IID.
+            raise ValueError(
+                f"dirichlet skews classes, but these {len(labels):,} rows have {len(counts):,} "
+                "different labels. Group them, as with pandas.qcut, or use shards()."
+            )
         for rows in np.split(np.argsort(labels, kind="stable"), np.cumsum(counts)[:-1]):
             shares = rng.dirichlet(np.full(num_clients, alpha))
             owners[rows] = rng.choice(num_clients, len(rows), p=shares)
@@ -81,10 +87,10 @@ def owners_of(labels: Array, num_clients: int, partition: Partition, seed: int) 
     if not callable(partition) or id(partition) in map(id, (iid, dirichlet, shards)):
         raise TypeError("partition is a call such as iid(), dirichlet(0.5) or shards(2).")
     owners = np.asarray(partition(labels, num_clients, np.random.default_rng(seed)))
-    numbers = np.arange(num_clients)
-    if owners.shape != (len(labels),) or not np.array_equal(np.unique(owners), numbers):
+    clients = np.arange(num_clients)
+    if owners.shape != (len(labels),) or not np.array_equal(np.unique(owners), clients):
         raise ValueError(
             f"A partition must give each of the {len(labels):,} rows a client from 0 to "
             f"{num_clients - 1:,}, and each client a row."
         )
-    return np.array([f"client_{number}" for number in numbers], object)[owners.astype(int)]
+    return np.array([f"client_{number}" for number in clients], object)[owners.astype(int)]

@@ -62,6 +62,15 @@ def test_a_seed_repeats_a_sample(data):
     assert len(set(map(tuple, rounds))) > 1 and all(len(clients) == 3 for clients in rounds)
 
 
+def test_clients_can_be_selected_by_label(data):
+    assert data.select(["10", "2"]).sizes == {"2": 2, "10": 10}
+    assert data.select("10")["10"] is data["10"]
+    with pytest.raises(KeyError, match="no client '11'"):
+        data.select(["1", "11"])
+    with pytest.raises(TypeError, match="use select"):
+        data[["1", "2"]]
+
+
 def test_split_rows_parts_each_client(data, rows_of):
     train, test = map(rows_of, data.split_rows(0.2, seed=1))
     assert "1" not in test and [len(test[client]["row"]) for client in ("2", "10")] == [1, 2]
@@ -87,6 +96,30 @@ def test_batches_are_pairs_of_features_and_label(patients):
     assert str(regression.element_type) == "<float32[?,1],float32[?]>"
 
 
+def test_batches_are_previewed_by_their_columns_and_classes(patients):
+    batches = patients.batches(2, label="ill", classes=["n", "y"])
+    assert batches.preview().text == batches.preview("ill").text == patients.preview("ill").text
+
+
+def test_labels_may_be_a_matrix_of_one_column():
+    labels = np.array([[0], [1], [0], [1]])
+    data = datasets.from_arrays({"y": labels}, num_clients=2, partition=datasets.shards(1))
+    assert sorted(data.label_counts().to_numpy().tolist()) == [[0, 2], [2, 0]]
+    assert "1 ×2" in data.preview().text
+
+
+def test_dirichlet_refuses_labels_that_it_cannot_skew():
+    with pytest.raises(ValueError, match="50 different labels"):
+        datasets.from_arrays(
+            {"y": np.arange(50) / 7}, num_clients=2, partition=datasets.dirichlet(0.1)
+        )
+
+
+def test_the_clients_of_a_frame_may_be_its_index():
+    frame = pd.DataFrame({"c": list("aba"), "v": [1, 2, 3]}).set_index("c")
+    assert datasets.from_dataframe(frame, "c").sizes == {"a": 2, "b": 1}
+
+
 def test_a_seed_shuffles_the_batches_and_keeps_the_pairs(data):
     [(x, y)] = data.batches(10, seed=0)["10"].as_numpy_iterator()
     assert x[:, 0].tolist() != sorted(x[:, 0]) == list(range(45, 55))
@@ -96,7 +129,10 @@ def test_a_seed_shuffles_the_batches_and_keeps_the_pairs(data):
 @pytest.mark.parametrize(
     ("misuse", "message"),
     [
-        (lambda d: d.batches(2), "label= names 'y', but the columns are 'age'"),
+        (lambda d: d.batches(2), "which column is the label, with label=. There are 'age'"),
+        (lambda d: d.split_rows(seed=None), "A seed is a whole number"),
+        (lambda d: d.split_clients(seed=(0, -1)), "A seed is a whole number"),
+        (lambda d: d.select([]), "at least one client"),
         (lambda d: d.batches(2, label="ill"), r"classes=\['n', 'y'\]"),
         (lambda d: d.batches(2, label="ill", classes=["n"]), "'y', which is not in classes"),
         (lambda d: d.batches(2, label="age"), "text in 'ill'"),

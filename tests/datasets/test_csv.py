@@ -64,6 +64,14 @@ def test_labels_keep_their_zeros_and_reach_the_trace(load):
     assert list(trace.client_values("mean")) == data.client_ids == ["007", "b", "c"]
 
 
+def test_a_blank_number_is_reported_unless_it_is_dropped_or_filled(load, rows_of):
+    content = "client,value\n007,4\nb,2\n007,\nc,1\nb,3\n"
+    with pytest.raises(ValueError, match="row 4, column 'value': the value is missing"):
+        load(content)
+    assert rows_of(load(content, missing="drop"))["007"] == {"value": [4]}
+    assert rows_of(load(content, missing=5))["007"] == {"value": [4, 5]}
+
+
 def test_a_label_is_text_whatever_it_looks_like(load):
     labels = ["007", "7", "7.0", "1e5", "NA", "nan", "inf", "None", "12345678901234567890123"]
     content = "client,v\n" + "".join(f"{label},1\n" for label in labels)

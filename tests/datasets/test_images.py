@@ -82,3 +82,19 @@ def test_through_keras(monkeypatch, name):
     loader.load_data = offline
     with pytest.raises(OSError, match=r"URL fetch failure\n.*folder="):
         load()
+
+
+def test_the_wrong_folder_is_told_from_missing_files(tmp_path):
+    images = tmp_path / "MNIST" / "raw" / "train-images-idx3-ubyte"
+    images.parent.mkdir(parents=True)
+    images.write_bytes(idx(PIXELS))
+    faults = {tmp_path: "one in .*raw", images: "is a file", tmp_path / "x": "does not exist"}
+    for folder, message in faults.items():
+        with pytest.raises(FileNotFoundError, match=message):
+            datasets.mnist(folder=folder)
+
+
+def test_digits_say_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "sklearn.datasets", None)
+    with pytest.raises(ImportError, match=r"pip install scikit-learn.*\[lab\]"):
+        datasets.digits()
