@@ -1,0 +1,167 @@
+"""FedAvg from scratch. Answers are compared with the same softmax regression in NumPy."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import fedlab as fl
+from fedlab.course.exercises import exercise
+from fedlab.course.judging import (
+    Mistake,
+    expect,
+    expect_close,
+    expect_computation,
+    expect_rows_stayed,
+    is_close,
+    traced,
+)
+
+Batches = list[tuple[Any, Any]]
+
+_WEIGHTS = fl.TensorType(np.float32, [64, 10])
+_BATCHES = fl.SequenceType(((np.float32, [None, 64]), (np.int32, [None])))
+_PLAN = {"epochs": np.int32, "rate": np.float32}
+_STATE = {"weights": _WEIGHTS, "velocity": _WEIGHTS}
+_RATE, _EPOCHS = 0.1, 2
+
+
+def _weights(seed: int) -> Any:
+    return np.random.default_rng(seed).normal(0, 0.5, (64, 10)).astype(np.float32)
+
+
+def _clients() -> dict[str, Batches]:
+    """Of unequal sizes, with a short last batch and a digit to a batch, so that weighting shows."""
+    rng = np.random.default_rng(0)
+    digits = iter(range(10))
+    return {
+        client: [(rng.random((n, 64), np.float32), np.full(n, next(digits), np.int32)) for n in ns]
+        for client, ns in {"ann": (8, 8, 1), "bo": (3,), "cy": (8, 2)}.items()
+    }
+
+
+def _chances(weights: Any, x: Any) -> Any:
+    odds = np.exp(x @ weights)
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+def _loss(weights: Any, x: Any, y: Any) -> Any:
+    return -np.log(_chances(weights, x)[np.arange(len(y)), y]).mean()
+
+
+def _delta(start: Any, batches: Batches, pull: Callable[[Any], Any] = np.zeros_like) -> Any:
+    """`pull` gives what is added to the gradient at some weights."""
+    weights = start
+    for x, y in batches * _EPOCHS:
+        gradient = x.T @ (_chances(weights, x) - np.eye(10)[y]) / len(y)
+        weights = weights - _RATE * (gradient + pull(weights))
+    return weights - start
+
+
+def _examples(clients: dict[str, Batches]) -> list[int]:
+    return [sum(len(y) for _, y in batches) for batches in clients.values()]
+
+
+def _expect_parameters(answer: Any, *types: Any) -> None:
+    """By position, so that the parameters may have any names."""
+    expect_computation(answer)
+    parameter, wanted = answer.type_signature.parameter, [fl.to_type(one) for one in types]
+    expect(
+        isinstance(parameter, fl.StructType)
+        and len(parameter) == len(wanted)
+        and all(own.is_assignable_from(one) for own, one in zip(parameter, wanted, strict=True)),
+        f"Keep the parameters that the starter has. Its type is now `{answer.type_signature}`.",
+    )
+
+
+@exercise
+def pooled_loss(answer: Any) -> str:
+    _expect_parameters(answer, fl.type_at_server(_WEIGHTS), fl.type_at_clients(_BATCHES))
+    weights, clients = _weights(1), _clients()
+    got, few = traced(answer, weights, clients)
+    _, many = traced(answer, weights, {client: own * 3 for client, own in clients.items()})
+    expect_rows_stayed(few, many, "What a client sends should not grow with its data.")
+
+    losses = [[_loss(weights, x, y) for x, y in own] for own in clients.values()]
+    sizes = [[len(y) for _, y in own] for own in clients.values()]
+    by_batch = [np.mean(own) for own in losses]
+    by_example = [np.average(own, weights=ns) for own, ns in zip(losses, sizes, strict=True)]
+    examples, batches = _examples(clients), [len(own) for own in sizes]
+    case = f"For clients with batches of {sizes} examples"
+    expect(
+        not any(is_close(got, np.mean(means)) for means in (by_batch, by_example)),
+        f"{case}, each client had the same say. Would it, if the examples were pooled?",
+    )
+    expect(
+        not any(is_close(got, np.average(by_batch, weights=ns)) for ns in (examples, batches)),
+        f"{case}, a batch of 1 counted as much as a batch of 8. Look inside a client's loop.",
+    )
+    wanted = np.average(by_example, weights=examples)
+    expect_close(got, wanted, case, "Every example should count once.")
+    return "Every example counts once, wherever it lives and whichever batch it is in."
+
+
+@exercise
+def train_near(answer: Any) -> str:
+    _expect_parameters(answer, _WEIGHTS, {**_PLAN, "mu": np.float32}, _BATCHES)
+    start, batches = _weights(2), _clients()["ann"]
+    for mu in (3.0, 0.5):
+        got = answer(start, {"epochs": _EPOCHS, "rate": _RATE, "mu": mu}, batches)
+        _expect_leash(got, start, batches, mu)
+    return "The farther a client drifts, the harder it is pulled back."
+
+
+def _expect_leash(got: Any, start: Any, batches: Batches, mu: float) -> None:
+    def has(strength: float, anchor: Any = start) -> bool:
+        return is_close(got, _delta(start, batches, lambda weights: strength * (weights - anchor)))
+
+    expect(np.shape(got) == start.shape, "Return the delta alone, as the starter does.")
+    expect(not has(0), f"With `mu` at {mu}, the client went just where it goes with no leash.")
+    expect(not has(-mu), "The client went farther than with no leash: it is pushed, not pulled.")
+    expect(not has(mu, 0), "The weights are pulled towards zero. Where is the leash tied?")
+    expect(
+        not has(2 * mu) and not has(mu / 2),
+        "The pull is off by a factor of two. Differentiate the new term once more.",
+    )
+    expect(not has(mu / _RATE), "The pull is a part of the gradient, yet it ignores the rate.")
+    expect(
+        has(mu),
+        f"With `mu` at {mu}, this is not FedProx's delta. Each step should follow the gradient of "
+        "the loss and of the new term, both taken at the weights before that step.",
+    )
+
+
+@exercise
+def momentum_round(answer: Any) -> str:
+    at_server = map(fl.type_at_server, (_STATE, _PLAN))
+    _expect_parameters(answer, *at_server, fl.type_at_clients(_BATCHES))
+    expect_computation(answer, gives=fl.type_at_server(_STATE))
+    weights, before, clients = _weights(3), _weights(4), _clients()
+    state, plan = {"weights": weights, "velocity": before}, {"epochs": _EPOCHS, "rate": _RATE}
+    got, trace = traced(answer, state, plan, clients)
+
+    deltas = [_delta(weights, batches) for batches in clients.values()]
+    mean = np.average(deltas, axis=0, weights=_examples(clients))
+    velocity = 0.9 * before + mean
+    for wrong, hint in (
+        (before, "The velocity came back as it went in. Where could a step that changes it run?"),
+        (velocity + weights, "The velocity took in the averaged weights, and not their change."),
+        (0.9 * before + np.mean(deltas, axis=0), "The mean has lost its weights."),
+    ):
+        expect(not is_close(got["velocity"], wrong), hint)
+    expect(
+        is_close(got["velocity"], velocity),
+        "The new velocity is not 0.9 times the old one plus the mean delta.",
+    )
+    expect(
+        is_close(got["weights"], weights + velocity),
+        "The velocity is right, but the weights did not move by it. Which velocity did they get?",
+    )
+    received, needed = trace.traffic().bytes_down.max(), weights.nbytes + 8
+    if received >= needed + before.nbytes:
+        raise Mistake(
+            f"The numbers are right, but each client got {received:,} bytes in place of "
+            f"{needed:,}. What does it get that only the server needs?",
+            trace.server_view(),
+        )
+    return "The velocity never left the server, so momentum costs the clients nothing."
