@@ -40,12 +40,19 @@ class Faults:
     seed: int
 
     def __post_init__(self) -> None:
-        self._calls = itertools.count()
+        self.calls, self._counter = 0, itertools.count()
         self.unseen = {label for some in (self.dropout, self.stragglers) for label in _named(some)}
+
+    def go_on_from(self, calls: int, seen: Collection[Hashable]) -> None:
+        """As if `calls` had been made, with those labels. It is for a run that is resumed."""
+        self.calls, self._counter = calls, itertools.count(calls)
+        self.unseen.difference_update(seen)
 
     def draw(self, labels: Sequence[Hashable]) -> Draw:
         """Each client takes three numbers, so changing one rate leaves the other's choice alone."""
-        chance = random.Random(f"{self.seed} {next(self._calls)}").random
+        call = next(self._counter)
+        self.calls = call + 1
+        chance = random.Random(f"{self.seed} {call}").random
         self.unseen.difference_update(labels if self.unseen else ())
         absent, delays = {}, {}
         for position, label in enumerate(labels):

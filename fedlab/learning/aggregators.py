@@ -1,6 +1,7 @@
 """Ways to make one update at the server of the clients' updates."""
 
 import dataclasses
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,23 @@ Aggregator = Callable[[Any, Any, Any, Any], Any]
 
 _SECURE_LEVELS = 2**24
 _SECURE_BITS = 48  # Leaves room in an int64 for the sum of 2**15 clients at the very limit.
+
+
+def check(aggregator: Any) -> None:
+    try:
+        inspect.signature(aggregator).bind("updates", "examples", "client_seeds", "server_seed")
+    except TypeError:
+        raise TypeError(
+            "aggregator is one such as fl.learning.Median(), or a function of (updates, examples, "
+            f"client_seeds, server_seed), not {aggregator!r}."
+        ) from None
+
+
+def describe(aggregator: Any) -> dict[str, Any]:
+    """What a checkpoint compares."""
+    fields = dataclasses.fields(aggregator) if dataclasses.is_dataclass(aggregator) else ()
+    name = getattr(aggregator, "__name__", type(aggregator).__name__)
+    return {"name": name} | {field.name: getattr(aggregator, field.name) for field in fields}
 
 
 @dataclasses.dataclass(frozen=True)

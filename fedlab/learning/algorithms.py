@@ -1,6 +1,5 @@
 """FedAvg and its relatives. They share one round, and differ in what a client does."""
 
-import dataclasses
 import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
@@ -10,9 +9,11 @@ import keras
 import fedlab as fl
 from fedlab.graphs import tf
 from fedlab.language.errors import short_tracebacks
-from fedlab.learning import arguments, batches, evaluation, server
+from fedlab.learning import aggregators, arguments, batches, evaluation, server
 from fedlab.learning.aggregators import Aggregator, WeightedMean
+from fedlab.learning.batches import Batch
 from fedlab.learning.models import LocalModel, Task
+from fedlab.learning.optimizers import Recipe
 from fedlab.learning.privacy import PrivateMean
 from fedlab.learning.seeds import SEED
 
@@ -38,6 +39,7 @@ def fed_avg(
     Args:
         model: A Keras model, or a function that makes one. It is left as it is.
         data: A dataset of `(x, y)` or `{"x": x, "y": y}` for each client. It gives the types.
+            A third element, or the key `"sample_weight"`, weights each example's loss.
         loss: A Keras loss, its name, or a function of the labels and the predictions.
         metrics: Likewise.
         client_optimizer: A Keras optimizer or its name. It starts afresh in every round.
@@ -90,9 +92,9 @@ def fed_sgd(
     def descend(local: LocalModel, dataset: Any, seed: Any) -> list[Any]:
         sums = [tf.Variable(tf.zeros(weight.shape, weight.dtype)) for weight in local.trainable]
 
-        def add(x: Any, y: Any) -> None:
-            for total, gradient in zip(sums, local.gradients(x, y), strict=True):
-                total.assign_add(gradient * tf.cast(batches.count(y), total.dtype))
+        def add(batch: Batch) -> None:
+            for total, gradient in zip(sums, local.gradients(batch), strict=True):
+                total.assign_add(gradient * tf.cast(batches.count(batch), total.dtype))
 
         task.batches.in_order(dataset, add)
         examples = tf.maximum(local.totals()["examples"], 1)
@@ -105,19 +107,20 @@ def _local_training(
     task: Task, client_optimizer: Any, epochs: int, mu: float
 ) -> tuple[ClientWork, dict[str, Any]]:
     arguments.check_whole("epochs", epochs)
-    recipe = server.Recipe("client_optimizer", client_optimizer)
+    recipe = Recipe("client_optimizer", client_optimizer)
 
     def fit(local: LocalModel, dataset: Any, seed: Any) -> list[Any]:
         optimizer = recipe.build(local.trainable)
 
-        def step(x: Any, y: Any) -> None:
-            gradients = local.gradients(x, y)
+        def step(batch: Batch) -> None:
+            gradients = local.gradients(batch)
             if mu:
                 gradients = [g + mu * d for g, d in zip(gradients, local.drift(), strict=True)]
             optimizer.apply(gradients, local.trainable)
 
         for epoch_seed in tf.random.split(seed, epochs):
             task.batches.shuffled(dataset, epoch_seed, step)
+        optimizer.finalize_variable_values(local.trainable)  # For use_ema, as `fit` does.
         return local.drift()
 
     return fit, {"client_optimizer": recipe.describe(), "epochs": int(epochs), "mu": mu}
@@ -140,12 +143,11 @@ class Algorithm(fl.templates.IterativeProcess):
         settings: dict[str, Any],
     ) -> None:
         aggregate = WeightedMean() if aggregator is None else aggregator
-        if isinstance(aggregate, type) or not callable(aggregate):
-            raise TypeError(f"aggregator is one such as fl.learning.Median(), not {aggregate!r}.")
+        aggregators.check(aggregate)
         if not task.trainable:
             raise ValueError("The model has no trainable weights.")
         optimizer = keras.optimizers.SGD(1.0) if server_optimizer is None else server_optimizer
-        recipe = server.Recipe("server_optimizer", optimizer)
+        recipe = Recipe("server_optimizer", optimizer)
         first = server.initial_state(task, recipe, seed=0)
         state_type, epochs = fl.types.type_from_tensors(first), settings["epochs"]
 
@@ -184,13 +186,24 @@ class Algorithm(fl.templates.IterativeProcess):
         )
         self._task, self._aggregator = task, aggregate
         self._initial_state = functools.partial(server.initial_state, task, recipe)
-        is_described = dataclasses.is_dataclass(aggregate)
         self._settings = settings | task.scoring.describe()
         self._settings |= {
-            "aggregator": repr(aggregate) if is_described else getattr(aggregate, "__name__", ""),
+            "aggregator": aggregators.describe(aggregate),
             "server_optimizer": recipe.describe(),
             "batch_size": task.batches.size,
         }
+
+    def _check(self, data: Any, test_data: Any, client_state: Any) -> None:
+        """What `train` was given, before any round is spent."""
+        self._task.batches.check("data", data)
+        if test_data is not None:
+            arguments.check_clients("test_data", test_data)
+            self._task.batches.check("test_data", test_data)
+        if client_state is not None:
+            raise TypeError(
+                f"The clients of {self.next.__name__} keep nothing between rounds. client_state is "
+                "for a fl.templates.IterativeProcess of your own, whose next takes client_states."
+            )
 
     @functools.cached_property
     def evaluate(self) -> fl.Computation:

@@ -20,9 +20,11 @@ def check_positive(name: str, value: Any, *, or_zero: bool = False) -> None:
 
 def check_clients(name: str, data: Any) -> None:
     if not isinstance(data, Mapping):
+        is_list = isinstance(data, list | tuple)
+        advice = " For a list of clients, pass dict(enumerate(clients))." if is_list else ""
         raise TypeError(
             f"{name} maps each client's label to its data, as in {{'ann': dataset}}, but is a "
-            f"{type(data).__name__}. For a list of clients, pass dict(enumerate(clients))."
+            f"{type(data).__name__}.{advice}"
         )
     if not data:
         raise ValueError(f"{name} has no clients.")

@@ -4,80 +4,133 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import fedlab as fl
-from fedlab.graphs import tf
+from fedlab.frontend import conversion
+from fedlab.graphs import datasets, tf
+from fedlab.language import types
 from fedlab.learning import arguments
+
+Batch = tuple[Any, ...]
+"""`(x, y)` or `(x, y, sample_weight)`."""
 
 _DEFAULT_SIZE = 32
 _SHUFFLED_TOGETHER = 4096
 
 
 class Batches:
-    """Cuts examples into batches. Data whose first dimension is unknown is in batches already."""
+    """Cuts examples into batches, unless the data is in batches already."""
 
     def __init__(self, data: Mapping[Hashable, Any], size: int | None) -> None:
-        arguments.check_clients("data", data)
-        label, dataset = next(iter(data.items()))
-        if not isinstance(dataset, tf.data.Dataset):
-            raise TypeError(
-                f"Client {label!r} holds a {type(dataset).__name__}, not a tf.data.Dataset. Make "
-                "one of arrays with tf.data.Dataset.from_tensor_slices((x, y))."
-            )
-        self.type = fl.SequenceType(fl.to_type(dataset.element_spec))
-        shapes = [spec.shape for spec in tf.nest.flatten(_x_and_y(dataset.element_spec))]
-        self._are_made = all(shape.rank and shape[0] is None for shape in shapes)
+        dataset = _first_dataset("data", data)
+        element = fl.to_type(dataset.element_spec)
+        self._are_made = _lengths(_as_batch(dataset.element_spec)) == {None}
         if size is not None:
             arguments.check_whole("batch_size", size)
             if self._are_made:
                 raise ValueError(
-                    f"The data is in batches already ({self.type}). Leave out batch_size, or pass "
+                    f"The data is in batches already ({element}*). Leave out batch_size, or pass "
                     "datasets of single examples."
                 )
+        elif _drops_remainder(dataset):
+            self._are_made = True
+            element = types.map_leaves(_of_any_length, element)  # Test data keeps its remainder.
+        self.type = fl.SequenceType(element)
         self.size = int(size or _DEFAULT_SIZE)
         self.first = self._first(data)
 
-    def _first(self, data: Mapping[Hashable, Any]) -> tuple[Any, Any]:
+    def check(self, name: str, data: Mapping[Hashable, Any]) -> None:
+        """That the first client of other data is like those that gave the types."""
+        label, dataset = next(iter(data.items()))
+        if isinstance(dataset, tf.data.Dataset):
+            given = fl.to_type(_first_dataset(name, data).element_spec)
+            try:
+                conversion.convert(dataset, self.type, name)
+            except TypeError:
+                raise TypeError(
+                    f"In {name}, client {label!r} has elements of {given}, but the algorithm was "
+                    f"made for {self.type.element}. Prepare and batch both in the same way."
+                ) from None
+
+    def _first(self, data: Mapping[Hashable, Any]) -> Batch:
         for dataset in data.values():
             for batch in dataset if self._are_made else dataset.batch(2):
-                return _x_and_y(batch)
+                return _as_batch(batch)
         raise ValueError("Every client's dataset is empty.")
 
-    def in_order(self, dataset: Any, visit: Callable[[Any, Any], None]) -> None:
-        """Calls `visit(x, y)` for each batch."""
+    def in_order(self, dataset: Any, visit: Callable[[Batch], None]) -> None:
+        """Calls `visit` for each batch."""
         for batch in dataset if self._are_made else dataset.batch(self.size):
-            visit(*_x_and_y(batch))
+            visit(_as_batch(batch))
 
-    def shuffled(self, dataset: Any, seed: Any, visit: Callable[[Any, Any], None]) -> None:
+    def shuffled(self, dataset: Any, seed: Any, visit: Callable[[Batch], None]) -> None:
         """Likewise, in an order that `seed` alone decides, which `Dataset.shuffle` cannot give."""
         if self._are_made:
             self.in_order(dataset, visit)
         else:
             for examples in dataset.batch(self.size * -(-_SHUFFLED_TOGETHER // self.size)):
-                pair = _x_and_y(examples)
+                many = _as_batch(examples)
                 seed, draw = tf.unstack(tf.random.split(seed))
-                order = tf.argsort(tf.random.stateless_uniform([count(pair)], draw), stable=True)
-                for start in tf.range(0, count(pair), self.size):
-                    visit(*_rows(pair, order[start : start + self.size]))
+                order = tf.argsort(tf.random.stateless_uniform([count(many)], draw), stable=True)
+                for start in tf.range(0, count(many), self.size):
+                    visit(_rows(many, order[start : start + self.size]))
 
 
 @tf.autograph.experimental.do_not_convert
-def count(batch: Any) -> Any:
-    return tf.shape(tf.nest.flatten(batch)[0])[0]
+def count(batch: Batch) -> Any:
+    return tf.shape(batch[1])[0]
 
 
 @tf.autograph.experimental.do_not_convert
-def _rows(batch: Any, indices: Any) -> Any:
+def _rows(batch: Batch, indices: Any) -> Batch:
     return tf.nest.map_structure(lambda column: tf.gather(column, indices), batch)
 
 
 @tf.autograph.experimental.do_not_convert
-def _x_and_y(element: Any) -> tuple[Any, Any]:
+def _as_batch(element: Any) -> Batch:
     fields = element._asdict() if hasattr(element, "_asdict") else element
     if isinstance(fields, Mapping) and {"x", "y"} <= fields.keys():
-        return fields["x"], fields["y"]
-    if isinstance(element, tuple) and len(element) == 2:
-        return element[0], element[1]
+        return tuple(fields[key] for key in ("x", "y", "sample_weight") if key in fields)
+    if isinstance(element, tuple) and len(element) in (2, 3):
+        return tuple(element)
     raise TypeError(
         "An element of the data is a pair (x, y) or a dict with the keys 'x' and 'y', not "
-        f"{fl.to_type(element)}. Make it one with dataset.map, for example "
-        "lambda row: (tf.stack([row['a'], row['b']]), row['label'])."
+        f"{fl.to_type(element)}. For fl.datasets, data.batches(32, label=...) makes pairs. Or use "
+        "dataset.map, for example lambda row: (tf.stack([row['a'], row['b']]), row['label'])."
     )
+
+
+def _first_dataset(name: str, data: Mapping[Hashable, Any]) -> Any:
+    arguments.check_clients(name, data)
+    label, dataset = next(iter(data.items()))
+    if not isinstance(dataset, tf.data.Dataset):
+        raise TypeError(
+            f"Client {label!r} holds a {type(dataset).__name__}, not a tf.data.Dataset. Make "
+            "one of arrays with tf.data.Dataset.from_tensor_slices((x, y))."
+        )
+    if datasets.is_endless(dataset):
+        raise ValueError(
+            f"The dataset of client {label!r} never ends. Leave out repeat() and pass epochs=, or "
+            "end it with take(n) for a fixed number of steps."
+        )
+    return dataset
+
+
+def _lengths(specs: Any) -> set[int | None]:
+    """The first dimensions. A scalar has 0."""
+    return {spec.shape[0] if spec.shape.rank else 0 for spec in tf.nest.flatten(specs)}
+
+
+def _drops_remainder(dataset: Any) -> bool:
+    """Shapes cannot tell such a batch from one example, so this asks which step gave the length."""
+    lengths = _lengths(dataset.element_spec)
+    while len(lengths) == 1 and _lengths(dataset.element_spec) == lengths:
+        step = type(dataset).__name__.lower()
+        if "unbatch" in step or "flatmap" in step or not dataset._inputs():
+            break
+        if "batch" in step:
+            return True
+        dataset = dataset._inputs()[0]
+    return False
+
+
+def _of_any_length(column: Any) -> fl.Type:
+    return fl.TensorType(column.dtype, [None, *column.shape[1:]])

@@ -1,16 +1,19 @@
 """A run on disk: a NumPy archive with a JSON header, and no pickle. See docs/learning.md."""
 
 import dataclasses
+import hashlib
 import json
 import zipfile
 import zlib
+from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import fedlab as fl
-from fedlab.language import containers
+from fedlab.language import containers, faults
+from fedlab.learning import fingerprints
 from fedlab.records import atomic
 
 FORMAT, VERSION = "fedlab-checkpoint", 1
@@ -33,17 +36,33 @@ class Checkpoint:
     """`settings` are what must not change between saving and resuming."""
 
     def __init__(
-        self, path: Path, settings: dict[str, Any], state_type: Any, client_type: Any
+        self,
+        path: Path,
+        data: Mapping[Hashable, Any],
+        settings: dict[str, Any],
+        state_type: Any,
+        client_type: Any,
     ) -> None:
         self.path, self._state_type, self._client_type = path, state_type, client_type
+        self._data, self._labels = data, list(data)
+        self._fingerprints: dict[int, str | None] = {}
+        self._calls: int | None = None
         for leaf in fl.structure.flatten(fl.StructType([state_type, client_type])):
             if not (isinstance(leaf, fl.TensorType) and leaf.dtype.kind in "biufc"):
                 raise TypeError(f"A checkpoint holds NumPy numbers, but the state has {leaf}.")
-        settings = settings | {"state": str(state_type), "client state": str(client_type)}
+        digest = hashlib.sha256(json.dumps(list(map(str, data))).encode()).hexdigest()
+        settings = settings | {
+            "clients": f"{len(data)} (labels {digest[:16]})",
+            "state_type": str(state_type),
+            "client_state_type": str(client_type),
+        }
         self._settings = json.loads(json.dumps(settings, default=_as_json))
         path.parent.mkdir(parents=True, exist_ok=True)
 
     def save(self, progress: Progress) -> None:
+        for at in set(progress.cohorts[-1]) - self._fingerprints.keys():
+            self._fingerprints[at] = fingerprints.of(self._data[self._labels[at]])
+        plan = faults.current()
         header = {
             "format": FORMAT,
             "version": VERSION,
@@ -51,6 +70,8 @@ class Checkpoint:
             "clients_with_state": list(progress.client_states),
             "cohorts": progress.cohorts,
             "history": progress.history,
+            "fingerprints": self._fingerprints,
+            "calls_with_faults": plan.calls if plan else None,
         }
         values = {f"client/{at}": state for at, state in progress.client_states.items()}
         with atomic.replacing(self.path) as stream, zipfile.ZipFile(stream, "w") as archive:
@@ -61,16 +82,24 @@ class Checkpoint:
                     with archive.open(f"{prefix}/{index}.npy", "w", force_zip64=True) as member:
                         np.lib.format.write_array(member, np.asarray(leaf), allow_pickle=False)
 
-    def load(self) -> Progress:
+    def resume(self) -> Progress:
+        """What was saved. An `fl.faults` block goes on from where it was, too."""
         with self.path.open("rb") as stream:
             try:
                 archive = zipfile.ZipFile(stream)
                 header = json.loads(archive.read("header.json"))
                 if (objection := self._objection(header)) is None:
-                    return self._read(archive, header)
+                    progress = self._read(archive, header)
             except (*_DAMAGE, *_ODD_ARCHIVE) as error:
                 objection = f"it is damaged, or is no fedlab checkpoint ({error})"
-        raise ValueError(self.refusal(objection))
+        if objection:
+            raise ValueError(self.refusal(objection))
+        for at, then in self._fingerprints.items():
+            if then and fingerprints.of(self._data[self._labels[at]]) not in (then, None):
+                raise ValueError(self.refusal(f"the data of {self._labels[at]!r} has changed"))
+        if (plan := faults.current()) and self._calls is not None:
+            plan.go_on_from(self._calls, [self._labels[at] for at in self._fingerprints])
+        return progress
 
     def refusal(self, reason: str) -> str:
         return f"Cannot resume from {self.path}: {reason}. To start afresh, name another file."
@@ -82,25 +111,30 @@ class Checkpoint:
             return (
                 f"it has version {header['version']} of the format, and this fedlab reads {VERSION}"
             )
-        for name, now in self._settings.items():
-            then = header["settings"][name]
-            if then == now:
-                continue
-            if isinstance(then, dict) and isinstance(now, dict):
-                key = next(k for k in ("name", *now, *then) if then.get(k) != now.get(k))
-                name, then, now = f"{name} {key}", then.get(key), now.get(key)
-            return f"it was saved with {name} {then}, and this run has {now}"
-        return None
+        return _difference(header["settings"], self._settings)
 
     def _read(self, archive: zipfile.ZipFile, header: Any) -> Progress:
         cohorts, history = list(header["cohorts"]), list(map(dict, header["history"]))
         if not 0 < len(cohorts) == len(history):
             raise ValueError("its rounds do not add up")
+        self._fingerprints = {
+            at: header["fingerprints"][str(at)] for cohort in cohorts for at in cohort
+        }
+        self._calls = header["calls_with_faults"]
         client_states = {
             int(at): _value(archive, f"client/{at}", self._client_type)
             for at in header["clients_with_state"]
         }
         return Progress(_value(archive, "state", self._state_type), client_states, cohorts, history)
+
+
+def _difference(then: Any, now: Any, name: str = "") -> str | None:
+    """A setting that only one side has is passed over: a new Keras may add or drop options."""
+    if not (isinstance(then, dict) and isinstance(now, dict)):
+        return None if then == now else f"it was saved with{name} {then}, and this run has {now}"
+    shared = [key for key in ("name", *now) if key in then and key in now]
+    found = (_difference(then[key], now[key], f"{name} {key}") for key in shared)
+    return next(filter(None, found), None)
 
 
 def _value(archive: zipfile.ZipFile, prefix: str, value_type: Any) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 
 import fedlab as fl
 from fedlab.language.errors import short_tracebacks
+from fedlab.learning.batches import Batch
 from fedlab.learning.models import LocalModel, Task
 
 
@@ -29,8 +30,8 @@ def evaluation_of(task: Task) -> fl.Computation:
     def evaluate_client(weights: list[Any], dataset: Any) -> dict[str, Any]:
         local = LocalModel(task, weights, seed=[0, 0])
 
-        def score(x: Any, y: Any) -> None:
-            local.loss(x, y, training=False)
+        def score(batch: Batch) -> None:
+            local.loss(batch, training=False)
 
         task.batches.in_order(dataset, score)
         return local.totals()

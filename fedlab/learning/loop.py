@@ -1,7 +1,6 @@
 """Runs a process round after round."""
 
 import dataclasses
-import hashlib
 import os
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -13,7 +12,7 @@ from tqdm import tqdm
 
 import fedlab as fl
 from fedlab.language.errors import short_tracebacks
-from fedlab.learning import arguments, curves, privacy, processes, seeds
+from fedlab.learning import arguments, curves, fingerprints, privacy, processes, seeds
 from fedlab.learning.algorithms import Algorithm
 from fedlab.learning.checkpoints import Checkpoint, Progress
 
@@ -75,7 +74,7 @@ def train(
         clients_per_round: So many are drawn for each round. By default all take part.
         cohorts: Instead, the labels for each round.
         seed: Decides the sampling, the seeds, and the first weights of a model that is a function.
-        client_state: What a client's state is before its first round.
+        client_state: For a process of your own, a client's state before its first round.
         test_data: Clients on which an `Algorithm` is evaluated, after every `test_every` rounds.
         stop_when: Gets each round's metrics, and ends the run by returning true.
         checkpoint: A file that is written after each round, and resumed from if it exists.
@@ -86,26 +85,27 @@ def train(
     arguments.check_whole("seed", seed, least=0)
     arguments.check_whole("test_every", test_every)
     algorithm = process if isinstance(process, Algorithm) else None
+    if not (stop_when is None or callable(stop_when)):
+        raise TypeError(f"stop_when is a function of a round's metrics, not {stop_when!r}.")
+    if algorithm:
+        algorithm._check(data, test_data, client_state)
+    elif test_data is not None:
+        raise TypeError("test_data is for an Algorithm: your own process has no evaluate.")
     runner = processes.Rounds(process, data, seed, client_state)
     labels = runner.labels
     rounds, cohort_of = _schedule(labels, rounds, clients_per_round, cohorts, seed)
-    if test_data is not None:
-        arguments.check_clients("test_data", test_data)
-        if algorithm is None:
-            raise TypeError("test_data is for an Algorithm: your own process has no evaluate.")
     live = curves.LivePlot(rounds) if plot else None
 
     file = None
     if checkpoint is not None:
-        digest = hashlib.sha256(repr([str(label) for label in labels]).encode()).hexdigest()
         settings = {
             "algorithm": process.next.__name__,
             "seed": seed,
-            "clients": f"{len(labels)} (labels {digest[:16]})",
             "clients_per_round": "as listed" if cohorts else clients_per_round or len(labels),
+            "client_state": fingerprints.of(client_state),
             **(algorithm._settings if algorithm else {}),
         }
-        file = Checkpoint(Path(checkpoint), settings, runner.state_type, runner.client_type)
+        file = Checkpoint(Path(checkpoint), data, settings, runner.state_type, runner.client_type)
     if file and file.path.exists():
         done = _resume(file, rounds, cohort_of if cohorts else None)
     else:
@@ -194,7 +194,7 @@ def _schedule(
 
 
 def _resume(file: Checkpoint, rounds: int, listed: Callable[[int], list[int]] | None) -> Progress:
-    done = file.load()
+    done = file.resume()
     if len(done.history) > rounds:
         raise ValueError(file.refusal(f"it is at round {len(done.history)}, past rounds={rounds}"))
     for round, cohort in enumerate(done.cohorts, 1):

@@ -8,7 +8,8 @@ import keras
 
 import fedlab as fl
 from fedlab.graphs import tf
-from fedlab.learning.batches import Batches
+from fedlab.language import source
+from fedlab.learning.batches import Batch, Batches
 from fedlab.learning.scoring import Scoring
 
 
@@ -28,7 +29,7 @@ class Task:
         batch_size: int | None,
     ) -> None:
         self.batches = Batches(data, batch_size)
-        x, y = self.batches.first
+        x, y, *_ = self.batches.first
         self._make = None if isinstance(model, keras.Layer) else model
         self.model = self._made(seed=0) if callable(self._make) else model
         if not isinstance(self.model, keras.Layer):
@@ -37,8 +38,14 @@ class Task:
             )
         predicted = self._predict(self.model)
         if not (tf.is_tensor(predicted) and tf.is_tensor(y)):
-            raise TypeError("The model must have one output, and y must be one tensor.")
-        self.scoring = Scoring(loss, metrics, y, predicted)
+            outputs, targets = (len(tf.nest.flatten(part)) for part in (predicted, y))
+            raise TypeError(
+                "The model's output and y must each be one tensor, not in a list or dict. Here the "
+                f"output has {outputs} and y has {targets}. To train several outputs, join them "
+                "with keras.layers.Concatenate, and take them apart in a loss function."
+            )
+        _warn_of_own_steps(self.model)
+        self.scoring = Scoring(loss, metrics, self.batches.first, predicted)
         self._first_weights = self.model.get_weights()
         self.weights_type = fl.types.type_from_tensors(self._first_weights)
 
@@ -69,13 +76,13 @@ class Task:
 
     def _predict(self, model: Any) -> Any:
         """On the first batch, which builds the model if need be."""
-        x, _ = self.batches.first
+        x = self.batches.first[0]
         try:
             return model(x)
         except ValueError as error:
             error.add_note(
-                f"The model was given a batch of {fl.types.type_from_tensors(x)}. If that has one "
-                "dimension too many, batch the data without drop_remainder, or not at all."
+                f"The model was given a batch of {fl.types.type_from_tensors(x)}. If that has a "
+                "dimension too many or too few, pass datasets of single examples, and batch_size."
             )
             raise
 
@@ -115,27 +122,27 @@ class LocalModel:
         self._totals = task.scoring.new_totals()
 
     @tf.autograph.experimental.do_not_convert
-    def loss(self, x: Any, y: Any, *, training: bool) -> Any:
+    def loss(self, batch: Batch, *, training: bool) -> Any:
         """Runs the model on a batch, and counts it in the totals."""
         task = self._task
         predicted, others, penalties = task.model.stateless_call(
             _read(self.trainable),
             _read(self._others),
-            x,
+            batch[0],
             return_losses=True,
             training=training,
         )
         for at in task.moved if training else ():
             self._others[at].assign(others[at])
-        loss = task.scoring.loss(y, predicted)
+        loss = task.scoring.loss(batch, predicted)
         loss += sum(tf.cast(tf.reduce_sum(penalty), loss.dtype) for penalty in penalties)
-        task.scoring.add(self._totals, y, predicted, loss)
+        task.scoring.add(self._totals, batch, predicted, loss)
         return loss
 
     @tf.autograph.experimental.do_not_convert
-    def gradients(self, x: Any, y: Any) -> list[Any]:
+    def gradients(self, batch: Batch) -> list[Any]:
         with tf.GradientTape() as tape:
-            loss = self.loss(x, y, training=True)
+            loss = self.loss(batch, training=True)
         variables = [variable.value for variable in self.trainable]
         return _read(tape.gradient(loss, variables, unconnected_gradients="zero"))
 
@@ -158,3 +165,13 @@ class LocalModel:
 
 def _read(values: Sequence[Any]) -> list[Any]:
     return [tf.convert_to_tensor(value) for value in values]
+
+
+def _warn_of_own_steps(model: Any) -> None:
+    for method in ("train_step", "test_step", "compute_loss"):
+        usual = getattr(keras.Model, method)
+        if getattr(type(model), method, usual) is not usual:
+            source.warn(
+                f"{type(model).__name__}.{method} is not used: fl.learning calls the model, and "
+                "takes the loss from loss= and from the layers' add_loss."
+            )

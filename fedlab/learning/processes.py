@@ -65,9 +65,12 @@ class Rounds:
             },
         }
         data = {label: self._data[label] for label in members}
-        result = unless_all_drop_out(
-            self._next, progress.state, data, **{name: offered[name] for name in self._wanted}
-        )
+        named = {name: offered[name] for name in self._wanted}
+        try:
+            result = unless_all_drop_out(self._next, progress.state, data, **named)
+        except Exception as error:
+            error.add_note(f"This was round {round} of the training.")
+            raise
         if result is None:
             return {}
         parts = {"state": result} if self._is_bare else dict(containers.elements_of(result) or ())

@@ -9,26 +9,30 @@ import keras
 import fedlab as fl
 from fedlab.graphs import tf
 from fedlab.learning import batches
+from fedlab.learning.batches import Batch
 
 
 class Scoring:
-    """`y` and `predicted` are one batch, which tells what "accuracy" means."""
+    """`predicted` is the model's output for `batch`, which tells what "accuracy" means."""
 
-    def __init__(self, loss: Any, metrics: Sequence[Any], y: Any, predicted: Any) -> None:
+    def __init__(self, loss: Any, metrics: Sequence[Any], batch: Batch, predicted: Any) -> None:
         if isinstance(metrics, str) or not isinstance(metrics, Sequence):
             raise TypeError(f"metrics is a list, such as ['accuracy'], not {metrics!r}.")
         if loss is None:
             raise TypeError("loss is a Keras loss, its name or a function, not None.")
         found = keras.losses.get(loss)
         self._loss = found if isinstance(found, keras.losses.Loss) else _FunctionLoss(found)
-        self.loss(y, predicted)  # If they do not fit, it is said now and not on every client.
+        # If the labels do not fit the output, it is said now and not on every client.
+        if self.loss(batch, predicted).shape.rank:
+            raise ValueError("The loss must be one number for a batch. Leave out its reduction=.")
+        y = _aligned(batch[1], predicted)
         self._metrics: dict[str, Any] = {}
         for given in metrics:
             metric = _metric(given, y, predicted)
             name = given if isinstance(given, str) else _name_of(metric)
             if name in (*self._metrics, "loss", "examples"):
                 raise ValueError(f"The name {name!r} is taken. Give the metric another, by name=.")
-            metric.update_state(_aligned(y, predicted), predicted)  # Some make variables only now.
+            metric.update_state(y, predicted)  # Some make variables only now.
             metric.reset_state()
             self._metrics[name] = metric
 
@@ -36,8 +40,9 @@ class Scoring:
         loss = self._loss.get_config() | {"name": _name_of(self._loss)}
         return {"loss": loss, "metrics": list(self._metrics)}
 
-    def loss(self, y: Any, predicted: Any) -> Any:
-        return self._loss(_aligned(y, predicted), predicted)
+    def loss(self, batch: Batch, predicted: Any) -> Any:
+        _, y, *sample_weight = batch
+        return self._loss(_aligned(y, predicted), predicted, *sample_weight)
 
     def new_totals(self) -> dict[str, Any]:
         """Variables, for one client."""
@@ -46,13 +51,13 @@ class Scoring:
             totals[name] = [tf.Variable(tf.zeros(v.shape, v.dtype)) for v in metric.variables]
         return totals
 
-    def add(self, totals: dict[str, Any], y: Any, predicted: Any, loss: Any) -> None:
-        size = batches.count(y)
+    def add(self, totals: dict[str, Any], batch: Batch, predicted: Any, loss: Any) -> None:
+        size, y = batches.count(batch), _aligned(batch[1], predicted)
         totals["examples"].assign_add(tf.cast(size, tf.int64))
         totals["loss"].assign_add(tf.cast(loss, tf.float32) * tf.cast(size, tf.float32))
         for name, metric in self._metrics.items():
             before = [variable.read_value() for variable in totals[name]]
-            after = metric.stateless_update_state(before, _aligned(y, predicted), predicted)
+            after = metric.stateless_update_state(before, y, predicted)
             for variable, value in zip(totals[name], after, strict=True):
                 variable.assign(value)
 
@@ -74,7 +79,7 @@ class _FunctionLoss(keras.losses.Loss):  # type: ignore[misc]
     """As a `Loss`, a function gets its labels cast, and padding masked out of its mean."""
 
     def __init__(self, function: Any) -> None:
-        super().__init__(name=getattr(function, "__name__", "loss"))
+        super().__init__(name=_name_of_function(function))
         self._function = function
 
     def call(self, y_true: Any, y_pred: Any) -> Any:
@@ -87,20 +92,28 @@ def _name_of(scorer: Any) -> str:
     return stem if stem.replace("_", "") == type(scorer).__name__.lower() else scorer.name
 
 
+def _name_of_function(function: Any) -> str:
+    """TensorFlow takes no name such as <lambda>."""
+    name = getattr(function, "__name__", None) or getattr(function, "name", "function")
+    return re.sub(r"\W", "", name, flags=re.ASCII).lstrip("_") or "function"
+
+
 def _aligned(y: Any, predicted: Any) -> Any:
     """Labels of shape [n] against predictions of [n, 1] would broadcast to [n, n]."""
+    if y.shape.rank == predicted.shape.rank + 1 and y.shape[-1] == 1:
+        return y[..., 0]
     lacks_axis = y.shape.rank == predicted.shape.rank - 1 and predicted.shape[-1] == 1
     return y[..., None] if lacks_axis else y
 
 
 def _metric(given: Any, y: Any, predicted: Any) -> Any:
     if given in ("accuracy", "acc"):  # As `Model.compile` reads it.
-        if predicted.shape[-1] == 1:
+        if predicted.shape.rank == 1 or predicted.shape[-1] == 1:
             return keras.metrics.BinaryAccuracy(name=given)
         if y.shape == predicted.shape:
             return keras.metrics.CategoricalAccuracy(name=given)
         return keras.metrics.SparseCategoricalAccuracy(name=given)
     metric = keras.metrics.get(given)
     if not isinstance(metric, keras.metrics.Metric):
-        metric = keras.metrics.MeanMetricWrapper(metric, name=getattr(metric, "__name__", None))
+        metric = keras.metrics.MeanMetricWrapper(metric, name=_name_of_function(metric))
     return metric

@@ -1,13 +1,11 @@
 """The server's half of a round: it takes the clients' update for a negative gradient."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
-
-import keras
 
 import fedlab as fl
 from fedlab.graphs import tf
 from fedlab.learning.models import Task
+from fedlab.learning.optimizers import Recipe
 
 
 class ServerState(NamedTuple):
@@ -15,28 +13,6 @@ class ServerState(NamedTuple):
 
     weights: list[Any]
     optimizer: list[Any]
-
-
-class Recipe:
-    """Makes copies of a Keras optimizer, since an optimizer belongs to one set of variables."""
-
-    def __init__(self, role: str, given: Any) -> None:
-        if not isinstance(given, str | keras.optimizers.Optimizer):
-            raise TypeError(
-                f"{role} is a Keras optimizer, such as keras.optimizers.SGD(0.1), or its name, "
-                f"not {given!r}."
-            )
-        optimizer = keras.optimizers.get(given)
-        self._kind, self._config = type(optimizer), optimizer.get_config()
-
-    def describe(self) -> dict[str, Any]:
-        return self._config | {"name": self._kind.__name__}
-
-    @tf.autograph.experimental.do_not_convert
-    def build(self, variables: Sequence[Any]) -> Any:
-        optimizer = self._kind.from_config(dict(self._config))
-        optimizer.build(variables)
-        return optimizer
 
 
 def initial_state(task: Task, recipe: Recipe, seed: int) -> ServerState:

@@ -14,6 +14,7 @@ from fedlab.learning import curves
 
 TEN = {f"c{n}": float(n) for n in range(10)}
 COHORTS = [("a", "b"), ("b", "c"), ("b", "a")]
+LISTED = {"rounds": None, "clients_per_round": None}
 SEED = (tf.int64, [2])
 TAKEN = fl.type_at_server(tf.float32), fl.type_at_clients(tf.float32)
 
@@ -90,6 +91,8 @@ def test_client_states_resume(tmp_path):
     run_counting(rounds=2, checkpoint=tmp_path / "run")
     with pytest.raises(ValueError, match="other clients in round 2"):
         run_counting(cohorts=COHORTS[:1] * 3, checkpoint=tmp_path / "run")
+    with pytest.raises(ValueError, match="saved with client_state"):
+        run_counting(client_state={"turns": 5}, checkpoint=tmp_path / "run")
     resumed = run_counting(checkpoint=tmp_path / "run")
     assert (turns(resumed), resumed.state) == ({"a": 2, "b": 3, "c": 1}, 12)
 
@@ -107,6 +110,7 @@ def saved(tmp_path):
         ({"clients_per_round": 2}, "clients_per_round 3"),
         ({"data": TEN | {"new": 1.0}}, "clients 10"),
         ({"rounds": 1}, "at round 2"),
+        ({"data": dict.fromkeys(TEN, 0.5)}, r"the data of 'c\d' has changed"),
     ],
 )
 def test_a_checkpoint_of_another_run_is_refused(saved, change, message):
@@ -122,6 +126,26 @@ def test_a_changed_learning_rate_is_named(network, data, tmp_path, monkeypatch):
     monkeypatch.setitem(network._settings["server_optimizer"], "learning_rate", 0.5)
     with pytest.raises(ValueError, match=r"server_optimizer learning_rate 1\.0, and this run"):
         learning.train(network, data, **options)
+
+
+def test_an_option_that_a_new_keras_adds_is_no_change(network, data, tmp_path, monkeypatch):
+    options = {"checkpoint": tmp_path / "run", "progress": False}
+    learning.train(network, data, rounds=1, **options)
+    monkeypatch.setitem(network._settings["server_optimizer"], "novelty", None)
+    with fl.trace() as trace:
+        assert len(learning.train(network, data, rounds=2, **options).history) == 2
+    assert len(trace.runs) == 1
+
+
+@pytest.mark.parametrize("blocks", [[[2, 6]], [[2], [2], [6]]], ids=["one block", "three"])
+def test_a_resumed_run_meets_the_same_faults(tmp_path, blocks):
+    with fl.faults(dropout=0.5):
+        unbroken = run_noisy(rounds=6)
+    for block in blocks:
+        with fl.faults(dropout=0.5):
+            for rounds in block:
+                resumed = run_noisy(rounds=rounds, checkpoint=tmp_path / "run")
+    assert resumed.state == unbroken.state != run_noisy(rounds=6).state
 
 
 def test_damaged_foreign_and_newer_files_are_refused(saved):
@@ -175,6 +199,8 @@ def test_the_bar_and_the_live_plot_show_the_metrics(capsys, monkeypatch):
         ({"cohorts": ["c1"], "clients_per_round": None}, "a list of different labels"),
         ({"client_state": 0}, "next takes client_states"),
         ({"test_data": TEN}, "no evaluate"),
+        ({"stop_when": 0.9}, "stop_when is a function"),
+        ({"data": TEN | {"c9": "nine"}, "cohorts": [["c1"], ["c9"]], **LISTED}, "was round 2"),
     ],
 )
 def test_mistakes_are_explained(options, message):

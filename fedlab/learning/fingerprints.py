@@ -1,0 +1,62 @@
+"""A digest of a client's data, by which a checkpoint notices that it has changed."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import fedlab as fl
+from fedlab.graphs import dataset_bytes, datasets, graph_defs, tf
+from fedlab.language import containers
+
+_MOST_ELEMENTS = 100_000  # A dataset may be endless.
+_READ_TOGETHER = 1024
+
+
+def of(value: Any) -> str | None:
+    """None for data that may differ from one reading to the next."""
+    digest = hashlib.sha256()
+    try:
+        for array in _arrays(value):
+            is_text = array.dtype == object
+            digest.update(b"\0".join(array.flat) if is_text else array.tobytes())
+    except TypeError:
+        return None
+    return digest.hexdigest()[:16]
+
+
+def _arrays(value: Any) -> Iterator[Any]:
+    if isinstance(value, tf.data.Dataset):
+        for element in _steady_copy(value):
+            yield from map(np.asarray, tf.nest.flatten(element, expand_composites=True))
+    elif (parts := containers.elements_of(value)) is not None:
+        for _, part in parts:
+            yield from _arrays(part)
+    else:
+        yield np.asarray(value)
+
+
+def _steady_copy(dataset: Any) -> Any:
+    """Without its shuffles. Reading the dataset itself would move them on, and change the run."""
+    element = fl.to_type(dataset.element_spec)
+    canonical = datasets.to_canonical(dataset, element)
+    if not _is_steady(canonical):
+        raise TypeError("More than the order of its elements may change.")
+    copy, _ = dataset_bytes.independent_copy(canonical, element, shuffled=False)
+    copy = copy.take(_MOST_ELEMENTS)
+    specs = tf.nest.flatten(copy.element_spec)
+    is_even = all(isinstance(s, tf.TensorSpec) and s.shape.is_fully_defined() for s in specs)
+    return copy.batch(_READ_TOGETHER) if is_even else copy
+
+
+def _is_steady(dataset: Any) -> bool:
+    serialized = dataset_bytes.variant_to_bytes(datasets.to_variant(dataset))
+    graph = tf.compat.v1.GraphDef.FromString(serialized)
+    stages = " ".join(node.op for node in graph.node)
+    inner = [node.op for function in graph.library.function for node in function.node_def]
+    return not (
+        graph_defs.is_random([*stages.replace("ShuffleDataset", "").split(), *inner])
+        or "AssignVariableOp" in inner  # A random layer of Keras moves its seed on.
+        or "CacheDataset" in stages.partition("ShuffleDataset")[2]  # It keeps the shuffled order.
+    )
