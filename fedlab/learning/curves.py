@@ -7,8 +7,11 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from IPython import display, get_ipython
+
+from fedlab.language import extras
 
 _COLUMNS = 3
 _COLOURS = {"training": "#0072b2", "test": "#d55e00"}
@@ -36,6 +39,11 @@ def figure(history: pd.DataFrame, rounds: int) -> Any:
                 points = numbers[column].dropna()
                 marker = "." if len(points) <= 40 else ""
                 axes.plot(points.index, points, marker=marker, color=_COLOURS[kind], label=kind)
+        if broken := _not_finite(numbers, name) + _not_finite(numbers, f"test_{name}"):
+            first = min(broken)
+            axes.axvline(
+                first, color="#444444", linestyle="--", label=f"NaN or inf in round {first}"
+            )
         axes.set_xlim(0, rounds + max(0.5, rounds / 50))
         axes.locator_params(axis="x", integer=True)
         axes.spines[["top", "right"]].set_visible(False)
@@ -68,20 +76,24 @@ class LivePlot:
         self._due = now + max(1.0, 5 * (now - start))  # Drawing must not crowd out training.
 
 
+def _not_finite(numbers: pd.DataFrame, column: str) -> list[int]:
+    """Those rounds would be mere gaps, like one that was lost or not tested, where all is NaN."""
+    if column not in numbers:
+        return []
+    alike = [n for n in numbers if str(n).startswith("test_") == column.startswith("test_")]
+    was_measured = numbers[alike].notna().any(axis=1)
+    return list(numbers.index[was_measured & ~np.isfinite(numbers[column])])
+
+
 def _is_count(name: Any) -> bool:
     return name in ("examples", "test_examples")
 
 
 @functools.cache
 def _figure_class() -> Any:
-    try:
-        from matplotlib.figure import Figure
-    except ModuleNotFoundError as error:
-        raise ImportError(
-            "A plot needs Matplotlib, which is not installed. Run `pip install matplotlib`."
-        ) from error
+    plain = extras.require("matplotlib.figure", "A plot").Figure
 
-    class Curves(Figure):
+    class Curves(plain):  # type: ignore[misc, valid-type]
         """Shows itself in a notebook, which a figure does only once pyplot has been used."""
 
         def _repr_png_(self) -> bytes:

@@ -35,7 +35,7 @@ class Recipe:
         # copies share it, and the config is taken from a twin without it.
         rate, twin = optimizer._learning_rate, object.__new__(self._kind)
         vars(twin).update(vars(optimizer), _learning_rate=None)
-        self._rate = rate if callable(rate) else float(rate.numpy())
+        self._rate: Any = rate if callable(rate) else float(rate.numpy())
         self._config = twin.get_config()
 
     def describe(self) -> dict[str, Any]:
