@@ -31,8 +31,9 @@ def require_all(modules: Sequence[str], feature: str) -> None:
         raise ImportError(f"{feature} needs {unknown[0]}, which is not installed.", name=unknown[0])
     extras = ",".join(dict.fromkeys(_PROVIDERS[top][0] for top in tops))
     packages = " ".join(_PROVIDERS[top][1] for top in tops)
+    listed = " and ".join(filter(None, [", ".join(missing[:-1]), missing[-1]]))
     raise ImportError(
-        f"{feature} needs {' and '.join(missing)}, which {'is' if len(missing) == 1 else 'are'} "
+        f"{feature} needs {listed}, which {'is' if len(missing) == 1 else 'are'} "
         f'not installed. Run `pip install {packages}`, or `pip install ".[{extras}]"` in a clone '
         "of fedlab.",
         name=missing[0],
