@@ -1,0 +1,117 @@
+"""TensorFlow, XLA and IREE."""
+
+from typing import Any
+
+import numpy as np
+
+import fedlab as fl
+from fedlab.course.exercises import exercise
+from fedlab.course.judging import (
+    Mistake,
+    expect,
+    expect_close,
+    expect_computation,
+    expect_function,
+    is_close,
+    traced,
+)
+from fedlab.graphs import tf
+
+_LINE = fl.TensorType(np.float32, [2])
+
+
+@exercise
+def one_shape(pad: Any, mean_of: Any) -> str:
+    expect_function(pad)
+    expect_computation(mean_of)
+
+    @fl.federated_computation(fl.type_at_clients(mean_of.type_signature.parameter))
+    def means(padded: Any) -> Any:
+        return fl.federated_map(mean_of, padded)
+
+    readings = {
+        "ann": [3.0, 5.0, 10.0],
+        "bo": [-4.0],
+        "cy": [0.0, 6.0, 0.0, -1.0, -999.0],
+        "di": [float(n * n) for n in range(1, 17)],
+    }
+    padded = {client: pad(np.array(own, np.float32)) for client, own in readings.items()}
+    with fl.contexts.xla():
+        got, trace = traced(means, padded)
+    held = trace.client_values("padded").values()
+    shapes = dict.fromkeys(str([part.shape for part in tf.nest.flatten(own)]) for own in held)
+    expect(
+        len(shapes) == 1,
+        f"Clients with 3, 1, 5 and 16 readings made {len(shapes)} compilations, for the shapes "
+        + ", ".join(f"`{shape[1:-1]}`" for shape in shapes)
+        + ". What size has room for them all?",
+    )
+    for client, own in readings.items():
+        hint = "Each reading must count once, and the padding not at all."
+        if is_close(got[client], sum(own) / 16):
+            hint = "Does the padding count as readings? `mean_of` has to be told which are real."
+        elif client in ("bo", "cy"):
+            hint = "A real reading can be any number, so none of them can stand for padding."
+        expect_close(got[client], np.mean(own), f"For readings of {own}", hint)
+    return "Clients of four sizes had one shape, so they shared one compiled program."
+
+
+@exercise
+def count_distinct(answer: Any) -> str:
+    expect_computation(answer, (np.int32, [8]))
+    for products in (
+        [3, 1, 3, 7, 1, 1, 4, 3],
+        [5, 5, 5, 5, 5, 5, 5, 5],
+        [7, 6, 5, 4, 3, 2, 1, 0],
+        [-1, 2_000_000_001, 0, -8, 2_000_000_000, 0, -1, 70_000],
+    ):
+        got, wanted = _on_iree(answer, products), len(set(products))
+        changes = np.count_nonzero(np.diff(products))
+        hint = "Try it by hand on this log."
+        if max(products) > 7:
+            hint = "A product's number can be any `int32`, however large, and negative too."
+        elif is_close(got, wanted - 1):
+            hint = "That is one too few. Is the first product counted?"
+        elif is_close(got, changes) or is_close(got, changes + 1):
+            hint = "Equal numbers need not be neighbours."
+        expect_close(got, wanted, f"For {products}", hint)
+    return "IREE compiled it, because each tensor's size follows from the 8 alone."
+
+
+@exercise
+def huber_gradient(answer: Any) -> str:
+    expect_computation(answer, gives=_LINE)
+    x = np.array([1.0, -2.0, 0.5, 3.0, 2.0])
+
+    def gradient(slopes: Any) -> Any:
+        """From the slope of the loss at each point's error."""
+        return np.array([np.mean(slopes * x), np.mean(slopes)])
+
+    for line, errors in (
+        ([1.0, 0.5], np.array([0.25, 6.0, -0.5, -3.0, 1.25])),
+        ([-2.0, 3.0], np.array([-0.75, 0.5, 40.0, 0.0, -1.5])),
+    ):
+        points = {"x": x, "y": line[0] * x + line[1] - errors}
+        got, wanted = _on_iree(answer, line, points), gradient(np.clip(errors, -1, 1))
+        for mistaken, hint in (
+            (gradient(errors), "This is still the squared error: a far point pulls ever harder."),
+            (gradient(np.sign(errors)), "This is the absolute error, even where it is below 1."),
+            (gradient(np.minimum(errors, 1)), "An error can also be far below -1."),
+            (wanted * len(x), "This is the gradient of the sum over the points, not of the mean."),
+        ):
+            expect(not is_close(got, mistaken), hint)
+        case = f"For x of {x.tolist()} and errors of {errors.tolist()}"
+        expect_close(got, wanted, case, "Try each branch of your loss against the formula.")
+    return "However wild its `y`, a point now pulls no harder than one with an error of 1."
+
+
+def _on_iree(answer: Any, *arguments: Any) -> Any:
+    with fl.contexts.iree():
+        try:
+            return answer(*arguments)
+        except TypeError as error:
+            refusal, advice, _ = str(error).partition(" Run it in the local context")
+            if not advice:
+                raise
+            hint = "Use operations whose results have a size and a layout that no value changes."
+            raise Mistake(f"{refusal} {hint}") from None
