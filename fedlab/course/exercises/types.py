@@ -1,0 +1,144 @@
+"""Types and placements."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+import fedlab as fl
+from fedlab.course.exercises import exercise
+from fedlab.course.judging import (
+    Mistake,
+    expect,
+    expect_close,
+    expect_computation,
+    is_close,
+    show,
+    traced,
+)
+
+_PLACEMENT = re.compile(r"@(\w+)")
+_WHERE = {
+    "a": "Which way does a broadcast go?",
+    "b": "Does a map move anything?",
+    "c": "A zip makes one placed value, and moves nothing.",
+    "d": "Which way does an aggregation go?",
+    "e": "A map runs where its argument is. Where are `d` and `limit`?",
+    "f": "No operator is applied to this pair, so each field stays where it is.",
+}
+_WHAT = {
+    "a": "A broadcast changes only where a value is.",
+    "b": "Each client has what `summarize` returns, with the names of its fields.",
+    "c": "The keys of the dict name the fields, and each field keeps its dtype and shape.",
+    "d": "What does one client hold in that field of `b`?",
+    "e": "What does `subtract` return?",
+    "f": "A tuple is a struct without names, and a sum keeps its dtype.",
+}
+
+
+def _types_in_the_puzzle() -> dict[str, str]:
+    import tensorflow as tf
+
+    vector = fl.TensorType(np.float32, [None])
+    summarize = fl.tf_computation(lambda x: {"high": tf.reduce_max(x), "days": tf.size(x)}, vector)
+    subtract = fl.tf_computation(lambda a, b: a - b, np.float32, np.float32)
+
+    @fl.federated_computation(fl.type_at_server(np.float32), fl.type_at_clients(vector))
+    def puzzle(limit: Any, days: Any) -> Any:
+        a = fl.federated_broadcast(limit)
+        b = fl.federated_map(summarize, days)
+        c = fl.federated_zip({"limit": a, "days": days})
+        d = fl.federated_max(b["high"])
+        e = fl.federated_map(subtract, (d, limit))
+        return a, b, c, d, e, (fl.federated_sum(b["days"]), a)
+
+    return dict(zip("abcdef", map(str, puzzle.type_signature.result), strict=True))
+
+
+@exercise
+def predicted(answer: Any) -> str:
+    expect(isinstance(answer, Mapping), f"Pass the dict of types. Got {show(answer)}.")
+    hints = {
+        name: _hint(name, answer.get(name, ""), wanted)
+        for name, wanted in _types_in_the_puzzle().items()
+    }
+    wrong = [hint for hint in hints.values() if hint]
+    if wrong:
+        raise Mistake(f"You have {len(hints) - len(wrong)} of {len(hints)}. {wrong[0]}")
+    return "You knew where every value is, and no data was needed."
+
+
+def _hint(name: str, given: Any, wanted: str) -> str | None:
+    got, wanted = "".join(str(given).split()).lower(), wanted.lower()
+    if got == wanted:
+        return None
+    if not got:
+        return f"`{name}` is still empty."
+    seen = f"`{name}` is not `{given}`."
+    if _PLACEMENT.findall(got) != _PLACEMENT.findall(wanted):
+        return f"{seen} Look at the placement. {_WHERE[name]}"
+    if re.sub("[{}]", "", got) == re.sub("[{}]", "", wanted):
+        return f"{seen} Look at the braces: they go around what may differ from client to client."
+    return f"{seen} The placement is right. {_WHAT[name]}"
+
+
+@exercise
+def spread(answer: Any) -> str:
+    expect_computation(answer, fl.type_at_clients(np.float32))
+    result = answer.type_signature.result
+    expect(
+        str(result) in ("float32@SERVER", "float64@SERVER"),
+        f"The server should get one float, and the result is `{result}`.",
+    )
+    small = [2.0, 4.0, 9.0, 13.0]
+    got = answer(small)
+    expect(not is_close(got, np.var(small)), "This is the variance. One step is missing.")
+    expect(
+        not is_close(got, np.abs(small - np.mean(small)).mean()),
+        "This is the mean distance. Square on the clients, and take the root after the mean.",
+    )
+    expect(not is_close(got, np.std(small, ddof=1)), "Divide by the number of stations, not less.")
+    expect_close(got, np.std(small), f"For pressures of {small}")
+
+    pressures = [101325.0, 101327.0, 101322.0, 101330.0]
+    got, trace = traced(answer, pressures)
+    came_down = trace.traffic().bytes_down.any()
+    if not came_down and not is_close(got, np.std(pressures), 1e-3):
+        raise Mistake(
+            f"It is right for small numbers, but for {pressures} it gave {show(got)}, and should "
+            f"give {show(np.std(pressures))}. The squares have 11 digits, and a `float32` keeps 7.\n"
+            "The trace shows that nothing came down to the clients. What would they need to know, "
+            "to square small numbers instead?"
+        )
+    expect_close(got, np.std(pressures), f"For pressures of {pressures}", tolerance=1e-3)
+    if came_down:
+        return "The trace shows the mean going down to the clients, between two trips up."
+    return "You kept enough digits for one trip. The solution shows a way that takes two."
+
+
+@exercise
+def warmest_station(answer: Any) -> str:
+    station = {"name": np.str_, "reading": np.float32}
+    expect_computation(answer, fl.type_at_clients(station), fl.type_at_server(np.str_))
+
+    def ask(readings: dict[str, float]) -> tuple[str, str, str]:
+        got = answer([{"name": name, "reading": value} for name, value in readings.items()])
+        got, wanted = got.decode(errors="replace"), max(readings, key=readings.__getitem__)
+        return got, wanted, f"For {readings} it named {show(got)}."
+
+    summer = {"coast": 21.0, "hill": 12.0, "town": 27.0, "lake": 19.0}
+    for readings in (summer, {"port": 30.0, "moor": 8.0}, {"moor": 8.0, "port": 30.0}):
+        got, wanted, seen = ask(readings)
+        expect(got == wanted, f"{seen} Which of its two arguments should `accumulate` keep?")
+    got, wanted, seen = ask({"coast": -12.0, "hill": -61.0, "town": -4.0, "lake": -9.0})
+    expect(got == wanted, f"{seen} What does each aggregator start from?")
+    with fl.contexts.local(max_fanout=2):
+        for readings in (summer, dict(reversed(summer.items()))):
+            got, wanted, seen = ask(readings)
+            expect(
+                got == wanted,
+                f"It is right with one aggregator, but not in groups of two. {seen} "
+                "Which function runs only when there are groups?",
+            )
+    return "It holds in a frost too, and in groups of two."
