@@ -20,7 +20,7 @@ class Block:
     @functools.cached_property
     def by_hand(self) -> Recorder:
         """Records executors that the user drives directly, outside any call of a computation."""
-        recorder = Recorder(Run("executor operations", start=now(), end=now()))
+        recorder = Recorder(Run("work done by hand", start=now(), end=now()))
         self.log.show(recorder.run)
         return recorder
 
@@ -42,6 +42,9 @@ def recording(log: RunLog, alone: bool = False) -> Iterator[None]:
             if "by_hand" in vars(block):
                 log.show(None)
                 run = block.by_hand.finish()
+                # No argument named the clients, so they are those that its executors hold.
+                held = (record.positions.stop for record in run.executors.values())
+                run.clients = tuple(range(max(held, default=0)))
                 publish(run, [log, *(outer.log for outer in _in_earshot() if outer is not block)])
             if alone:
                 _last = last

@@ -72,7 +72,7 @@ def test_misuse_is_a_clear_error(executor):
 
 
 @pytest.mark.parametrize("stack", [lambda: federating(3), lambda: composing(2, 0, 1)])
-def test_a_stack_built_by_hand(stack):
+def test_a_stack_built_by_hand(stack, tmp_path):
     async def drive():
         executor = ReferenceResolvingExecutor(stack())
         with pytest.raises(fl.CardinalityError, match="has 3 clients, but got values for 2"):
@@ -81,7 +81,13 @@ def test_a_stack_built_by_hand(stack):
         result = await executor.create_call(await executor.create_value(mean_root), argument)
         return await result.compute()
 
-    assert asyncio.run(drive()) == 2.0
+    with fl.trace() as trace:
+        assert asyncio.run(drive()) == 2.0
+    assert trace.runs[0].clients == (0, 1, 2)
+    assert "3 clients" in trace.tree().text and "no clients" not in repr(trace)
+    trace.save(tmp_path / "run.fedtrace")
+    assert fl.load_trace(tmp_path / "run.fedtrace").placements().text == trace.placements().text
+    trace.save(tmp_path / "run.html")
 
 
 def test_a_leaf_says_which_executor_is_missing():
