@@ -1,12 +1,14 @@
 """What the judges share: the ways to try an answer, and the hints for common mistakes."""
 
+import contextlib
 import reprlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from typing import Any
 
 import numpy as np
 
 import fedlab as fl
+from fedlab.executors.loop_thread import LoopThread
 from fedlab.views.picture import Picture
 
 
@@ -52,6 +54,12 @@ def expect_computation(answer: Any, takes: Any = None, gives: Any = None) -> Non
 def traced(function: Callable[..., Any], *arguments: Any) -> tuple[Any, fl.Trace]:
     with fl.trace() as trace:
         return function(*arguments), trace
+
+
+def awaited(work: Coroutine[Any, Any, Any]) -> Any:
+    """Runs it on another thread, since a notebook's own event loop is busy with the cell."""
+    with contextlib.closing(LoopThread("fedlab-check")) as thread:
+        return thread.submit(work).result()
 
 
 def is_close(got: Any, wanted: Any, tolerance: float = 1e-4) -> bool:
