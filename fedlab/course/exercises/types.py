@@ -95,10 +95,13 @@ def spread(answer: Any) -> str:
     got = answer(small)
     expect(not is_close(got, np.var(small)), "This is the variance. One step is missing.")
     expect(
-        not is_close(got, np.abs(small - np.mean(small)).mean()),
+        not is_close(got, np.abs(np.subtract(small, np.mean(small))).mean()),
         "This is the mean distance. Square on the clients, and take the root after the mean.",
     )
-    expect(not is_close(got, np.std(small, ddof=1)), "Divide by the number of stations, not less.")
+    expect(
+        not is_close(got, np.std(small, ddof=1)),
+        "Divide by the number of stations, `n`, not by `n - 1`.",
+    )
     expect_close(got, np.std(small), f"For pressures of {small}")
 
     pressures = [101325.0, 101327.0, 101322.0, 101330.0]
@@ -107,9 +110,9 @@ def spread(answer: Any) -> str:
     if not came_down and not is_close(got, np.std(pressures), 1e-3):
         raise Mistake(
             f"It is right for small numbers, but for {pressures} it gave {show(got)}, and should "
-            f"give {show(np.std(pressures))}. The squares have 11 digits, and a `float32` keeps 7.\n"
-            "The trace shows that nothing came down to the clients. What would they need to know, "
-            "to square small numbers instead?"
+            f"give {show(np.std(pressures))}. The squares have 11 digits, and a `float32` keeps "
+            "7.\nThe trace shows that nothing came down to the clients. What would they need to "
+            "know, to square small numbers instead?"
         )
     expect_close(got, np.std(pressures), f"For pressures of {pressures}", tolerance=1e-3)
     if came_down:
