@@ -1,0 +1,177 @@
+"""Write your own executor."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import fedlab as fl
+from fedlab import conformance
+from fedlab.course.exercises import exercise
+from fedlab.course.judging import Mistake, awaited, expect, expect_close, is_close, show, traced
+from fedlab.framework import EagerTFExecutor, Executor, ExecutorValue
+
+_LIMIT = 6
+
+
+def _expect_class(answer: Any) -> None:
+    expect(
+        callable(answer),
+        f"Pass the class itself, so that the check can give it a target. Got {show(answer)}.",
+    )
+
+
+def _context_with(layer: Callable[[Executor], Executor]) -> Any:
+    factory = fl.framework.local_executor_factory(
+        leaf_executor_fn=lambda device: layer(EagerTFExecutor(device))
+    )
+    return fl.framework.ExecutionContext(factory, fl.framework.transform_to_native_form)
+
+
+class _Shaky(EagerTFExecutor):
+    """Its calls raise these errors, one each, and then work."""
+
+    def __init__(self, errors: list[Exception]) -> None:
+        super().__init__()
+        self._errors = list(errors)
+
+    async def create_call(self, fn: Any, arg: Any = None) -> Any:
+        if self._errors:
+            raise self._errors.pop(0)
+        return await super().create_call(fn, arg)
+
+
+@exercise
+def patient(answer: Any) -> str:
+    _expect_class(answer)
+    double = fl.tf_computation(lambda x: 2 * x, np.float32)
+
+    async def call(executor: Executor) -> Any:
+        function, argument = await executor.create_value(double), await executor.create_value(4.0)
+        try:
+            result = await executor.create_call(function, argument)
+        except (ConnectionError, MemoryError) as error:
+            return error
+        expect(
+            isinstance(result, ExecutorValue),
+            f"`create_call` returned {show(result)}. It must return a handle or raise an error, "
+            "also when it gives up.",
+        )
+        return await result.compute()
+
+    def attempt(executor: Executor) -> tuple[Any, int]:
+        got, trace = traced(awaited, call(executor))
+        return got, len(trace.to_dataframe().query("kind == '_Shaky' and op == 'create_call'"))
+
+    lost = ConnectionError("the line dropped")
+    for failures in (0, 1, 2):
+        got, tries = attempt(answer(_Shaky([lost] * failures)))
+        expect(
+            not isinstance(got, Exception),
+            f"It gave up after try {tries}, and try {failures + 1} would have worked.",
+        )
+        expect_close(got, 8.0, "For twice 4")
+        expect(
+            tries == failures + 1, f"Try {failures + 1} worked, and the trace has {tries} tries."
+        )
+    got, tries = attempt(answer(_Shaky([lost] * 10)))
+    expect(tries == 3, f"With a target that kept failing, the trace has {tries} tries, not 3.")
+    expect(isinstance(got, ConnectionError), f"After three failures it gave {show(got)}.")
+    got, tries = attempt(answer(_Shaky([MemoryError("the model is too large")])))
+    expect(
+        isinstance(got, MemoryError),
+        f"A `MemoryError` did not come through, and the trace has {tries} tries. Which errors do "
+        "you catch?",
+    )
+    return "It tries again when that can help, and never hides an error."
+
+
+@exercise
+def gate(answer: Any) -> str:
+    _expect_class(answer)
+
+    async def refusal(value: Any, value_type: Any) -> ValueError | None:
+        executor = answer(EagerTFExecutor(), _LIMIT)
+        try:
+            handle = await executor.create_value(value, value_type)
+        except ValueError as error:
+            raise Mistake(f"It refused a value on its way in, which is allowed: {error}") from None
+        try:
+            got = await handle.compute()
+        except ValueError as error:
+            return error
+        expect(got is not None, "`compute` gave `None`. Return the value, or raise an error.")
+        return None
+
+    def judge(value: Any, value_type: Any, may_leave: bool, what: str, hint: str) -> None:
+        error = awaited(refusal(value, fl.to_type(value_type)))
+        did = f"refused {what} ({error})" if error else f"let out {what}"
+        expect((error is None) == may_leave, f"With a limit of {_LIMIT} it {did}. {hint}")
+
+    def ones(*shape: int) -> Any:
+        return np.ones(shape, np.float32)
+
+    number, vector = np.float32, (np.float32, [None])
+    judge(ones(), number, True, "one number", "Compare the size with `self.limit`.")
+    judge(ones(7), (number, [7]), False, "7 numbers", "Which operation brings numbers out?")
+    judge(ones(6), (number, [6]), True, "6 numbers", "A value of just the limit may leave.")
+    judge(ones(3, 3), (number, [3, 3]), False, "a 3 by 3 matrix", "Count numbers, not rows.")
+    for size, may_leave in ((2, True), (9, False)):
+        what = f"a `float32[?]` of {size} numbers"
+        judge(ones(size), vector, may_leave, what, "A type need not tell the size.")
+    for size, may_leave in ((2, True), (4, False)):
+        judge(
+            {"bias": ones(size), "layers": [ones(size), ones()]},
+            {"bias": vector, "layers": [vector, number]},
+            may_leave,
+            f"a nested struct of {size} + {size} + 1 numbers",
+            "Its fields count together, at every depth.",
+        )
+    judge([1.0] * 50, fl.SequenceType(number), False, "a dataset", "It is not one number.")
+
+    ends = fl.tf_computation(lambda rows: rows[0] + rows[-1], vector)
+    in_a_stack = fl.federated_computation(
+        lambda rows: fl.federated_sum(fl.federated_map(ends, rows)), fl.type_at_clients(vector)
+    )
+    with _context_with(lambda leaf: answer(leaf, _LIMIT)):
+        expect_close(in_a_stack([ones(100)] * 5), 10.0, "In a stack, for a sum of five 2s,")
+    return "Large values come in and are worked on, and only small ones leave."
+
+
+@exercise
+def remembering(answer: Any) -> str:
+    _expect_class(answer)
+
+    def scaled_sum(factor: float) -> Any:
+        @fl.tf_computation(np.float32)
+        def scale(x: Any) -> Any:
+            return factor * x
+
+        return fl.federated_computation(
+            lambda x: fl.federated_sum(fl.federated_map(scale, x)), fl.type_at_clients(np.float32)
+        )
+
+    doubled, tripled = scaled_sum(2), scaled_sum(3)
+    with _context_with(answer):
+        expect_close(doubled([1.0, 4.0]), 10.0, "For the sum of twice 1 and twice 4")
+        got = tripled([1.0, 4.0])
+        expect(
+            not is_close(got, 10.0),
+            "It ran `2 * x` in place of `3 * x`. The two have one name and one type. What else "
+            "does `create_value` have to tell them apart?",
+        )
+        expect_close(got, 15.0, "For the sum of three times 1 and three times 4")
+        got, trace = traced(doubled, [2.0, 5.0])
+        expect_close(got, 14.0, "In a later round, for the sum of twice 2 and twice 5,")
+    sent = trace.to_dataframe().query("kind == 'EagerTFExecutor' and op == 'create_value'")
+    expect(
+        "scale" not in set(sent.label),
+        "The results are right, but the saving is gone: in the trace of a later round, a leaf is "
+        "sent a function that it has had before.",
+    )
+    try:
+        report = conformance.check_executor(lambda: answer(EagerTFExecutor()))
+    except conformance.ConformanceError as error:
+        case, failure = next(iter(error.report.failed.items()))
+        raise Mistake(f"The conformance kit objects, first in `{case}`: {failure}") from None
+    return f"It sends each function once, and passes {len(report.passed)} cases of the kit."
