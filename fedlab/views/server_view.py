@@ -157,11 +157,13 @@ def _draw(chart: Chart, run: Run, fate: Fate, card: _Card) -> None:
         detail = f"{words.clip(card.type, 22)} · {card.size(run)}"
         _box(chart, _CLIENTS_X, theme.CLIENTS, card.name, detail, tooltip)
         twin = next((item for item in card.items if item.equals), None)
-        remark = "to the caller, not to the server" if fate == "returned" else ""
+        room = right - left - 30
         if twin:
-            subject = "equal" if len(card.items) == 1 else "one is equal"
-            remark = f"but {subject} to {words.clip(twin.equals, 16, tail=6)}, which left"
-        chart.write(left + 18, y, fit(remark, right - left - 30, 11), 11, theme.MUTED)
+            subject = "it" if len(card.items) == 1 else "one"
+            chart.write(left + 18, y - 7, f"but {subject} equals what left as", 11, theme.MUTED)
+            chart.write(left + 18, y + 7, fit(twin.equals, room, 11, tail=12), 11, theme.MUTED)
+        elif fate == "returned":
+            chart.write(left + 18, y, "to the caller, not to the server", 11, theme.MUTED)
         return
     _box(chart, _CLIENTS_X, theme.CLIENTS, card.name, card.type, tooltip)
     _box(chart, _SERVER_X, theme.SERVER, *_at_server(fate, card), tooltip)
