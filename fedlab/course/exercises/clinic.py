@@ -150,7 +150,7 @@ def bad_records(answer: Any) -> str:
 
 
 def _expect_patients(got: Any, case: str, bad: tuple[set[int], ...], unused: set[int]) -> None:
-    named = list(got) if isinstance(got, Iterable) else [None]
+    named: list[Any] = list(got) if isinstance(got, Iterable) else [None]
     expect(
         all(isinstance(patient, int | np.integer) for patient in named),
         f"{case} it gave {show(got)}. It should give a set of patient numbers.",
