@@ -9,6 +9,7 @@ import numpy as np
 
 import fedlab as fl
 from fedlab.executors.loop_thread import LoopThread
+from fedlab.frontend.computation import PolymorphicComputation
 from fedlab.views.picture import Picture
 
 
@@ -32,6 +33,10 @@ def expect_function(answer: Any) -> None:
 def expect_computation(answer: Any, takes: Any = None, gives: Any = None) -> None:
     """That it is a computation, and of these types where they are given."""
     expect_function(answer)
+    expect(
+        not isinstance(answer, PolymorphicComputation),
+        "Give the decorator the type of each parameter, so that the computation has a type.",
+    )
     expect(
         isinstance(answer, fl.Computation),
         "This is a plain Python function. Keep the decorator, which makes it a computation.",

@@ -44,6 +44,7 @@ def test_a_right_answer_is_true_and_keeps_its_calls():
         (..., "Put your answer"),
         (30.0, "without calling it"),
         (lambda readings: 30.0, "Keep the decorator"),
+        (fl.federated_computation(lambda x: fl.federated_max(x)), "Give the decorator the type"),
         (to_celsius, "should take `{float32}@CLIENTS`"),
         (fl.federated_computation(lambda x: x, READINGS), "should give `float32@SERVER`"),
         (failing_with("too warm"), "too warm"),

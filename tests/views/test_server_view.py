@@ -39,6 +39,7 @@ def test_a_secure_sum_is_called_simulated_and_its_input_does_not_stay(call, seen
     assert fates(call("secure")) == {"up": ["votes"]}
     text = seen(server_view(call("secure"))).text
     assert "federated_secure_sum (simulated)" in text and "Nothing is encrypted" in text
+    assert "the server saw these" not in text
 
 
 def test_a_secure_select_is_called_simulated_both_ways(call, seen):
