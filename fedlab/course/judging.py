@@ -96,6 +96,11 @@ def bytes_up(trace: fl.Trace) -> int:
 
 def expect_rows_stayed(few: fl.Trace, many: fl.Trace, hint: str) -> None:
     """Given the traces of a call on few rows and of one on many, that no client sent more."""
+    if many.traffic()[["bytes_up", "bytes_returned"]].isna().any(axis=None):
+        # Only a dataset has a size that the trace cannot tell.
+        raise Mistake(
+            f"Your rows left the client: it sent a whole dataset. {hint}", many.server_view()
+        )
     if bytes_up(many) > bytes_up(few):
         raise Mistake(
             f"Your rows left the client: with more rows it sent {bytes_up(many):,} bytes in place "
