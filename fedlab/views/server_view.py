@@ -207,7 +207,7 @@ def _notes(items: list[Item]) -> list[str]:
     if any(item.fate == "returned" for item in items):
         notes.append("Only a simulation can hand the clients' values to the caller.")
     notes.append(
-        "This is what the program asks for. The simulator itself, and this trace, hold every "
+        "This is what the program asks for. The simulator itself, and this trace, may hold every "
         "client's data."
     )
     return notes
