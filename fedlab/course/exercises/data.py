@@ -1,0 +1,171 @@
+"""Your own data."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import fedlab as fl
+from fedlab.course.exercises import exercise
+from fedlab.course.judging import (
+    Mistake,
+    expect,
+    expect_close,
+    expect_function,
+    expect_rows_stayed,
+    is_close,
+    show,
+    traced,
+)
+
+_MESSY = """\
+Clinic;Dose;Falls
+Bern;unknown;2
+Bern;0,5;
+Cork;3,25;1
+Bern;1,75;4
+Cork;2;
+Cork;4,5;0
+Total;12;7
+"""
+_TIDY = [("Bern", 0.5, 0), ("Bern", 1.75, 4), ("Cork", 3.25, 1), ("Cork", 2, 0), ("Cork", 4.5, 0)]
+
+
+@exercise
+def load(answer: Any) -> str:
+    expect_function(answer)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "another.csv")
+        path.write_text(_MESSY)
+        try:
+            data = answer(path)
+        except ValueError as error:
+            if not str(error).startswith(str(path)):
+                raise
+            raise Mistake(str(error).replace(str(path), "In the check's file")) from None
+    expect(isinstance(data, fl.datasets.ClientData), f"Return the `ClientData`. Got {show(data)}.")
+    expect("Total" not in data, "The row of totals has become a clinic, named `Total`.")
+    expect(
+        set(data) <= {"Bern", "Cork"},
+        f"The clients are {show(list(data))}, but the check's file has Bern and Cork. Read the "
+        "`path` that you are given, with a client for each clinic.",
+    )
+    rows = [
+        {"clinic": clinic, **{name.lower(): value for name, value in row.items()}}
+        for clinic, dataset in data.items()
+        for row in dataset.as_numpy_iterator()
+    ]
+    for column in ("Dose", "Falls"):
+        expect(column.lower() in rows[0], f"The column `{column}` is gone. Keep it.")
+        expect(
+            not isinstance(rows[0][column.lower()], bytes),
+            f"`{column}` was read as text, which a model cannot use. It should be numbers.",
+        )
+    got = [(row["clinic"], row["dose"], row["falls"]) for row in rows]
+    expect(len(got) <= len(_TIDY), "A patient whose dose is `unknown` was given one, and kept.")
+    expect(
+        {0.5, 2} & {dose for _, dose, _ in got},
+        "The patients with a blank under `Falls` are gone. That blank is not like an unknown dose.",
+    )
+    expect(sorted(got) == sorted(_TIDY), f"It read {show(got)}, and should read {show(_TIDY)}.")
+    return "Each kind of gap was read as what it means."
+
+
+@exercise
+def mean_features(answer: Any) -> str:
+    expect_function(answer)
+    traces = []
+    for scale in (1, 10):
+        clinics, features = _clinics(scale)
+        backend = fl.datasets.ClientDataBackend(rows=clinics)
+        with _serving(backend):
+            got, trace = traced(answer, backend.descriptor("rows"))
+        traces.append(trace)
+    expect(trace.runs, "It called no computation, so it cannot have asked the check's clinics.")
+    few, many = traces
+    expect_rows_stayed(
+        few,
+        many,
+        "What is handed back to the caller has left too. Work out what a mean needs of each "
+        "clinic, and send only that.",
+    )
+    expect(
+        not is_close(got, np.mean([rows.mean(axis=0) for rows in features], axis=0)),
+        "This is the mean of the clinics' means, so a small clinic counts as much as a large one.",
+    )
+    expect_close(
+        got,
+        np.concatenate(features).mean(axis=0),
+        "For the check's clinics",
+        "Each patient should count once, also in a last batch that is not full.",
+    )
+    return "With ten times the patients, no clinic sent a byte more."
+
+
+@exercise
+def splitting(answer: Any) -> str:
+    expect(callable(answer), f"Pass the class itself, without calling it. Got {show(answer)}.")
+    clinics, features = _clinics(scale=10)
+    everyone = {name: set(rows[:, 0]) for name, rows in zip(clinics, features, strict=True)}
+    backend = answer(clinics)
+    expect(isinstance(backend, fl.framework.DataBackend), "It should subclass `DataBackend`.")
+    train, test = (_ages_served(backend, clinics, part) for part in ("train", "test"))
+    for name, own in everyone.items():
+        expect(
+            not (both := train[name] & test[name]),
+            f"{len(both)} of the {len(own)} patients of {name} are under both `train/{name}` and "
+            f"`test/{name}`, so the model would be tested on rows that it has seen.",
+        )
+        expect(
+            train[name] | test[name] == own,
+            f"`train/{name}` and `test/{name}` together should be the {len(own)} patients of "
+            f"{name}, but have {len((train[name] | test[name]) & own)} of them.",
+        )
+        expect(
+            0.1 <= len(test[name]) / len(own) <= 0.3,
+            f"`test/{name}` has {len(test[name])} of {len(own)} patients, not about a fifth.",
+        )
+    expect(
+        all(_ages_served(again, clinics, "test") == test for again in (backend, answer(clinics))),
+        "Asked again, or made anew, it holds out other patients, whom the model was trained on.",
+    )
+    return "Every patient is in one part, and in the same one after a restart."
+
+
+def _clinics(scale: int) -> tuple[Any, list[Any]]:
+    """Clinics in batches, and each one's features. No two patients have the same age."""
+    sizes = {"Bern": 7 * scale, "Cork": 45 * scale, "Oslo": 12 * scale}
+    count = sum(sizes.values())
+    rng = np.random.default_rng(0)
+    columns = {
+        "age": np.linspace(20, 90, count, dtype=np.float32),
+        "dose": rng.uniform(1, 4, count).astype(np.float32),
+        "pulse": rng.uniform(55, 100, count).astype(np.float32),
+    }
+    owners = np.repeat(list(sizes), list(sizes.values()))
+    rows = fl.datasets.from_arrays({**columns, "y": np.arange(count) % 2}, client_ids=owners)
+    features = np.stack(list(columns.values()), axis=1)
+    return rows.batches(32), [features[owners == name] for name in sizes]
+
+
+def _serving(backend: Any) -> Any:
+    """A context whose clients load from `backend`, as a worker's do."""
+
+    def leaf(device: Any) -> Any:
+        return fl.framework.DataExecutor(fl.framework.EagerTFExecutor(device), backend)
+
+    return fl.framework.ExecutionContext(fl.framework.local_executor_factory(leaf_executor_fn=leaf))
+
+
+def _ages_served(backend: Any, clinics: Any, part: str) -> dict[str, set[float]]:
+    batches = fl.SequenceType(clinics.element_type)
+    serve: Callable[..., Any] = fl.federated_computation(lambda x: x, fl.type_at_clients(batches))
+    uris = {name: f"{part}/{name}" for name in clinics}
+    with _serving(backend):
+        served = serve(fl.framework.CreateDataDescriptor(uris, batches))
+    return {
+        name: {age for features, _ in dataset.as_numpy_iterator() for age in features[:, 0]}
+        for name, dataset in served.items()
+    }
