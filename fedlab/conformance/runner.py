@@ -29,10 +29,11 @@ class Report:
         counts = (
             f"{len(self.passed)} passed, {len(self.refused)} refused, {len(self.failed)} failed"
         )
-        lines = (
+        refusals = (f"  refused {name}: {error}" for name, error in self.refused.items())
+        failures = (
             f"  {name}: {type(error).__name__}: {error}" for name, error in self.failed.items()
         )
-        return "\n".join([f"Conformance: {counts}", *lines])
+        return "\n".join([f"Conformance: {counts}", *failures, *refusals])
 
 
 class ConformanceError(AssertionError):

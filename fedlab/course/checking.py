@@ -45,5 +45,10 @@ def _describe(error: Exception) -> str:
     places = [
         (frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)
     ]
-    own = [p for p in places if not source.is_library(p[0]) and not source.is_installed(p[0])]
+    own = [place for place in places if _is_the_students(place[0])]
     return f"{text}\nAt {source.line_at(*own[-1]).quote()}" if own else text
+
+
+def _is_the_students(path: str) -> bool:
+    is_judge = path.startswith(source.EXERCISES)
+    return not (is_judge or source.is_library(path) or source.is_installed(path))

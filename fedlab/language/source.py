@@ -14,6 +14,8 @@ from types import FrameType
 from typing import Any
 
 PACKAGE = str(Path(__file__).parents[1]) + os.sep
+# Their programs are there to be debugged, so their lines are cited as a user's are.
+EXERCISES = os.path.join(PACKAGE, "course", "exercises", "")
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _PLUMBING = (
     PACKAGE,
@@ -44,7 +46,7 @@ class SourceLine:
 def is_library(path: str) -> bool:
     """Whether a file belongs to fedlab or to something that it runs on."""
     return (
-        path.startswith(_PLUMBING)
+        (path.startswith(_PLUMBING) and not path.startswith(EXERCISES))
         or any(library in path for library in _LIBRARIES)
         or os.path.basename(path).startswith("__autograph_generated_file")
     )

@@ -94,11 +94,16 @@ class Compilation(Sequence[Stage]):
 
 
 def _sides(stage: Stage) -> list[dict[str, Any]]:
-    return [
+    sides: list[dict[str, Any]] = [
         {"title": "before", "mark": "-", "tint": "rgba(178, 24, 43, 0.15)"}
         | _side(stage.before, stage.after),
         {"title": "after", "mark": "+", "tint": "rgba(0, 158, 115, 0.18)"}
         | _side(stage.after, stage.before),
+    ]
+    # The wider graph gets more room, so that both are drawn at about one scale.
+    both = sum(side["width"] for side in sides)
+    return [
+        side | {"percent": min(max(round(100 * side["width"] / both), 35), 65)} for side in sides
     ]
 
 
@@ -110,10 +115,12 @@ def _side(own: Snapshot, other: Snapshot) -> dict[str, Any]:
     kept = lines[start : start + MAX_LINES_SHOWN]
     shown = [(words.clip(line, 400), line not in shared) for line in kept]
     before, after = start, len(lines) - start - len(kept)
+    image, width = own.graph._untitled(legend=False)
     return {
         "lines": [*_left_out(before), *shown, *_left_out(after)],
         "hidden": before + after,
-        "image": own.graph._untitled_html(legend=False),
+        "image": image,
+        "width": width,
     }
 
 

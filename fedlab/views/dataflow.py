@@ -27,7 +27,7 @@ def computation_html(node: ir.Node) -> str:
         source=node.location,
         signature=short_type(signature, 400),
         whole_signature=words.clip(signature, 4_000),
-        image=dataflow(node)._untitled_html(),
+        image=dataflow(node)._untitled()[0],
     )
     return str(page)
 

@@ -68,11 +68,11 @@ class Picture:
     def _repr_html_(self) -> str:
         return str(image_html(self.svg, self._drawing))
 
-    def _untitled_html(self, legend: bool = True) -> str:
-        """For a page that gives it a heading of its own."""
+    def _untitled(self, legend: bool = True) -> tuple[str, float]:
+        """Its HTML and its width, for a page that gives it a heading of its own."""
         assert isinstance(self._drawing, Drawing)
         svg = render.render_svg(self._drawing.dot(titled=False, legend=legend))
-        return image_html(svg, self._drawing, 1.05)
+        return image_html(svg, self._drawing, 1.05), render.width_of(svg)
 
 
 def image_html(svg: str, drawing: Drawing | Chart, pixels_per_point: float = 1.15) -> str:

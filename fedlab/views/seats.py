@@ -34,7 +34,7 @@ def lone_seat(name: str) -> Seat:
 
 
 def client_seats(run: Run, unfolded: range = NO_CLIENTS) -> list[Seat]:
-    """Of many, the first and the last have a column, and one that is unfolded or at fault."""
+    """Of many, the first has a column, and two that are unfolded, at fault, second or last."""
     positions = range(len(run.clients))
     groups = [[position] for position in positions] or [[]]
     if len(positions) > MAX_SEATS:
@@ -44,6 +44,10 @@ def client_seats(run: Run, unfolded: range = NO_CLIENTS) -> list[Seat]:
         first, *between, last = positions
         second = min(between, key=lambda at: (at not in unfolded, run.clients[at] not in failed))
         between.remove(second)
+        if last not in unfolded and run.clients[last] not in failed:
+            between.append(last)
+            last = max(between, key=lambda at: (run.clients[at] in failed, at))
+            between.remove(last)
         groups = [[first], [second], between, [last]]
     pitch = min(FIGURE_WIDTH / len(groups), WIDEST)
     left = MIDDLE - pitch * len(groups) / 2

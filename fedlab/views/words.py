@@ -97,7 +97,9 @@ def duration(seconds: float) -> str:
 
 def gist(error: str, width: int) -> str:
     """As much of an error message as fits on one line."""
-    return clip(" ".join(error[: width * 8].split()), width)
+    lines = [" ".join(line.split()) for line in error[: width * 8].splitlines() if line.strip()]
+    closed = [line if line[-1] in ".,:;!?" else f"{line} ·" for line in lines[:-1]]
+    return clip(" ".join(closed + lines[-1:]), width)
 
 
 def call_name(run: Run) -> str:

@@ -56,6 +56,19 @@ def test_a_wrong_answer_gets_a_hint_and_raises_nothing(answer, hint):
     assert repr(verdict).startswith("Not yet. ")
 
 
+def test_an_error_is_cited_at_the_students_line_and_never_at_the_judges():
+    def clip(update, clip_norm):
+        return update / clip_norm
+
+    assert check("privacy/clip", clip).message.endswith(": return update / clip_norm")
+    assert "\nAt " not in check("privacy/clip", lambda: None).message
+
+
+def test_a_case_to_debug_cites_the_line_of_its_own_program():
+    run = check("clinic/bad_records", lambda trace: None).trace.runs[0]
+    assert "tf.gather(" in run.error and "check(" not in run.error
+
+
 def test_a_students_text_stays_text():
     html = check("first/warmest", failing_with("<img src=x> `<b>`"))._repr_html_()
     assert "&lt;img src=x&gt;" in html and "<code>&lt;b&gt;</code>" in html

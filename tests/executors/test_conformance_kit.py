@@ -39,6 +39,7 @@ def test_a_refusal_passes_only_if_it_is_declared(few_cases):
         fl.conformance.check_executor(RefusesStrings)
     report = fl.conformance.check_executor(RefusesStrings, unsupported=["strings"])
     assert list(report.refused) == ["strings_keep_every_byte"]
+    assert "\n  refused strings_keep_every_byte: " in str(report)
     with (
         fl.contexts.reference() as context,
         pytest.raises(ValueError, match="'string' is no feature"),

@@ -146,6 +146,7 @@ CALLS = {
     "failed_among_many": lambda: record(
         local(clients_per_thread=1), one_round, 0.0, readings(60, bad=41)
     ),
+    "two_failed": lambda: record(local(), one_round, 0.0, [1.0, 1.0, -1.0, 1.0, -1.0, 1.0]),
     "nested": lambda: record(local(), two_rounds, 0.0, NAMED),
     "long": lambda: record(local(), long_program(2000), [1.0]),
     "wide": lambda: record(local(), wide_program(12), [1.0]),

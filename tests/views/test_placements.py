@@ -1,3 +1,4 @@
+from fedlab.views import words
 from fedlab.views.placements import draw_placements, placements
 
 
@@ -30,6 +31,18 @@ def test_each_client_has_a_column_and_an_arrow_each_way(call, seen):
 
 def test_many_clients_share_a_column(call, seen):
     assert {"×1,000", "997 more", "client 999"} <= set(seen(placements(call("thousand"))).texts)
+
+
+def test_two_failed_clients_both_get_a_column(call, seen):
+    picture = placements(call("two_failed"))
+    texts = seen(picture).texts
+    assert {"client 2", "client 4", "3 more"} <= set(texts) and texts.count("✗ train") == 2
+
+
+def test_the_lines_of_an_error_stay_apart_in_a_heading():
+    assert words.gist("not in [0, 4)\n\nIt failed.\nTry  again", 80) == (
+        "not in [0, 4) · It failed. Try again"
+    )
 
 
 def test_only_the_failed_client_is_marked(call, seen):
