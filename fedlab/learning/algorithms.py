@@ -1,7 +1,7 @@
 """FedAvg and its relatives. They share one round, and differ in what a client does."""
 
 import functools
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -12,6 +12,7 @@ from fedlab.language.errors import short_tracebacks
 from fedlab.learning import aggregators, arguments, batches, evaluation, server
 from fedlab.learning.aggregators import Aggregator, WeightedMean
 from fedlab.learning.batches import Batch
+from fedlab.learning.clients import Data
 from fedlab.learning.models import LocalModel, Task
 from fedlab.learning.optimizers import Recipe
 from fedlab.learning.privacy import PrivateMean
@@ -24,7 +25,7 @@ ClientWork = Callable[[LocalModel, Any, Any], list[Any]]
 @short_tracebacks()
 def fed_avg(
     model: Any,
-    data: Mapping[Hashable, Any],
+    data: Data,
     *,
     loss: Any,
     metrics: Sequence[Any] = (),
@@ -39,7 +40,8 @@ def fed_avg(
     Args:
         model: A Keras model, or a function that makes one. It is left as it is.
         data: A dataset of `(x, y)` or `{"x": x, "y": y}` for each client. It gives the types.
-            A third element, or the key `"sample_weight"`, weights each example's loss.
+            A third element, or the key `"sample_weight"`, weights each example's loss. Or a
+            descriptor of such datasets, which stay at the workers.
         loss: A Keras loss, its name, or a function of the labels and the predictions.
         metrics: Likewise.
         client_optimizer: A Keras optimizer or its name. It starts afresh in every round.
@@ -57,7 +59,7 @@ def fed_avg(
 @short_tracebacks()
 def fed_prox(
     model: Any,
-    data: Mapping[Hashable, Any],
+    data: Data,
     *,
     mu: float,
     loss: Any,
@@ -78,7 +80,7 @@ def fed_prox(
 @short_tracebacks()
 def fed_sgd(
     model: Any,
-    data: Mapping[Hashable, Any],
+    data: Data,
     *,
     loss: Any,
     metrics: Sequence[Any] = (),
@@ -197,7 +199,6 @@ class Algorithm(fl.templates.IterativeProcess):
         """What `train` was given, before any round is spent."""
         self._task.batches.check("data", data)
         if test_data is not None:
-            arguments.check_clients("test_data", test_data)
             self._task.batches.check("test_data", test_data)
         if client_state is not None:
             raise TypeError(

@@ -1,8 +1,7 @@
-"""Checks of the numbers and the data that users pass."""
+"""Checks of the numbers that users pass."""
 
 import math
 import numbers
-from collections.abc import Mapping
 from typing import Any
 
 
@@ -16,15 +15,3 @@ def check_positive(name: str, value: Any, *, or_zero: bool = False) -> None:
     if not (is_number and (0 < value < math.inf or (or_zero and value == 0))):
         least = "0 or more" if or_zero else "above 0"
         raise ValueError(f"{name} is a finite number, {least}, not {value!r}.")
-
-
-def check_clients(name: str, data: Any) -> None:
-    if not isinstance(data, Mapping):
-        is_list = isinstance(data, list | tuple)
-        advice = " For a list of clients, pass dict(enumerate(clients))." if is_list else ""
-        raise TypeError(
-            f"{name} maps each client's label to its data, as in {{'ann': dataset}}, but is a "
-            f"{type(data).__name__}.{advice}"
-        )
-    if not data:
-        raise ValueError(f"{name} has no clients.")

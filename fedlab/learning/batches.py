@@ -7,7 +7,7 @@ import fedlab as fl
 from fedlab.frontend import conversion
 from fedlab.graphs import datasets, tf
 from fedlab.language import types
-from fedlab.learning import arguments
+from fedlab.learning import arguments, clients
 
 Batch = tuple[Any, ...]
 """`(x, y)` or `(x, y, sample_weight)`."""
@@ -19,8 +19,9 @@ _SHUFFLED_TOGETHER = 4096
 class Batches:
     """Cuts examples into batches, unless the data is in batches already."""
 
-    def __init__(self, data: Mapping[Hashable, Any], size: int | None) -> None:
-        dataset = _first_dataset("data", data)
+    def __init__(self, data: Any, size: int | None) -> None:
+        data = clients.for_types("data", data)
+        dataset = _first_dataset(data)
         element = fl.to_type(dataset.element_spec)
         self._are_made = _lengths(_as_batch(dataset.element_spec)) == {None}
         if size is not None:
@@ -39,9 +40,10 @@ class Batches:
 
     def check(self, name: str, data: Mapping[Hashable, Any]) -> None:
         """That the first client of other data is like those that gave the types."""
+        data = clients.for_types(name, data)
         label, dataset = next(iter(data.items()))
         if isinstance(dataset, tf.data.Dataset):
-            given = fl.to_type(_first_dataset(name, data).element_spec)
+            given = fl.to_type(_first_dataset(data).element_spec)
             try:
                 conversion.convert(dataset, self.type, name)
             except TypeError:
@@ -98,8 +100,7 @@ def _as_batch(element: Any) -> Batch:
     )
 
 
-def _first_dataset(name: str, data: Mapping[Hashable, Any]) -> Any:
-    arguments.check_clients(name, data)
+def _first_dataset(data: Mapping[Hashable, Any]) -> Any:
     label, dataset = next(iter(data.items()))
     if not isinstance(dataset, tf.data.Dataset):
         raise TypeError(

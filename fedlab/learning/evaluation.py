@@ -1,18 +1,19 @@
 """Federated evaluation: the model goes to the clients, and only totals come back."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import fedlab as fl
 from fedlab.language.errors import short_tracebacks
 from fedlab.learning.batches import Batch
+from fedlab.learning.clients import Data
 from fedlab.learning.models import LocalModel, Task
 
 
 @short_tracebacks()
 def fed_eval(
     model: Any,
-    data: Mapping[Hashable, Any],
+    data: Data,
     *,
     loss: Any,
     metrics: Sequence[Any] = (),

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import sys
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 import fedlab as fl
 from fedlab.language.errors import short_tracebacks
-from fedlab.learning import arguments, curves, fingerprints, privacy, processes, seeds
+from fedlab.learning import arguments, clients, curves, fingerprints, privacy, processes, seeds
 from fedlab.learning.algorithms import Algorithm
 from fedlab.learning.checkpoints import Checkpoint, Progress
 
@@ -49,14 +49,14 @@ class Training:
 @short_tracebacks()
 def train(
     process: fl.templates.IterativeProcess,
-    data: Mapping[Hashable, Any],
+    data: clients.Data,
     *,
     rounds: int | None = None,
     clients_per_round: int | None = None,
     cohorts: Sequence[Sequence[Hashable]] | None = None,
     seed: int = 0,
     client_state: Any = None,
-    test_data: Mapping[Hashable, Any] | None = None,
+    test_data: clients.Data | None = None,
     test_every: int = 1,
     stop_when: Callable[[dict[str, Any]], bool] | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
@@ -69,7 +69,7 @@ def train(
         process: Its `next` takes the state, the data, and any of `client_seeds`, `server_seed` and
             `client_states`. It returns the state, or a dict of `"state"` and any of `"metrics"` and
             `"client_states"`.
-        data: Each client's data, by label.
+        data: Each client's data, by label. Or a descriptor, with a URI for each client.
         rounds: How many in all, with those of the checkpoint. By default, one for each cohort.
         clients_per_round: So many are drawn for each round. By default all take part.
         cohorts: Instead, the labels for each round.
@@ -81,7 +81,8 @@ def train(
         progress: Whether to show a progress bar.
         plot: Whether to draw the metrics as they come, in a notebook.
     """
-    arguments.check_clients("data", data)
+    data = clients.by_label("data", data)
+    test_data = None if test_data is None else clients.by_label("test_data", test_data)
     arguments.check_whole("seed", seed, least=0)
     arguments.check_whole("test_every", test_every)
     algorithm = process if isinstance(process, Algorithm) else None
@@ -127,7 +128,7 @@ def train(
             row = runner.run(done, cohort)
             if algorithm and test_data and round % test_every == 0:
                 weights = done.state.weights
-                scores = processes.unless_all_drop_out(algorithm.evaluate, weights, test_data)
+                scores = processes.call_on(test_data, test_data, algorithm.evaluate, weights)
                 row |= {f"test_{k}": v for k, v in processes.columns(scores or {}).items()}
             done.cohorts.append(cohort)
             done.history.append(row)

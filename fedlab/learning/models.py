@@ -1,7 +1,7 @@
 """A Keras model as a function of a list of weights, which is what can travel."""
 
 import random
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -10,6 +10,7 @@ import fedlab as fl
 from fedlab.graphs import tf
 from fedlab.language import source
 from fedlab.learning.batches import Batch, Batches
+from fedlab.learning.clients import Data
 from fedlab.learning.scoring import Scoring
 
 
@@ -23,7 +24,7 @@ class Task:
     def __init__(
         self,
         model: Any,
-        data: Mapping[Hashable, Any],
+        data: Data,
         loss: Any,
         metrics: Sequence[Any],
         batch_size: int | None,

@@ -1,13 +1,13 @@
 """Calls a process's `next` for one round, giving it those arguments that it names."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
 import numpy as np
 
 import fedlab as fl
 from fedlab.language import containers, types
-from fedlab.learning import seeds
+from fedlab.learning import clients, seeds
 from fedlab.learning.checkpoints import Progress
 
 _OFFERED = ("client_seeds", "server_seed", "client_states")
@@ -64,10 +64,9 @@ class Rounds:
                 label: progress.client_states.get(at, self._first) for label, at in members.items()
             },
         }
-        data = {label: self._data[label] for label in members}
         named = {name: offered[name] for name in self._wanted}
         try:
-            result = unless_all_drop_out(self._next, progress.state, data, **named)
+            result = call_on(self._data, members, self._next, progress.state, **named)
         except Exception as error:
             error.add_note(f"This was round {round} of the training.")
             raise
@@ -80,13 +79,15 @@ class Rounds:
         return columns(parts.get("metrics", parts.get("measurements", ())))
 
 
-def unless_all_drop_out(computation: Any, first: Any, data: Any, **named: Any) -> Any:
+def call_on(
+    data: Any, labels: Collection[Hashable], computation: Any, first: Any, **named: Any
+) -> Any:
     """None if `fl.faults` left no client, which is a lost round and no reason to end the run."""
     try:
-        return computation(first, data, **named)
+        return computation(first, clients.argument(data, labels), **named)
     except fl.ClientError as error:
         never_began = error.step == computation.__name__
-        if never_began and len(error.clients) == len(data):
+        if never_began and len(error.clients) == len(labels):
             return None
         raise
 

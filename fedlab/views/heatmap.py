@@ -171,7 +171,8 @@ class _Heatmap:
 
     def _point_out(self) -> None:
         """Frames the first of each kind of fault, and names the earliest."""
-        chart, across, down = self.chart, max(self._wide // 2, 10), max(self._tall // 2, 10)
+        least = 0 if self._has_room_for_text else 10  # A wider frame would cross numbers.
+        chart, across, down = self.chart, max(self._wide // 2, least), max(self._tall // 2, least)
         for index, (state, worst) in enumerate(self.grid.first.items()):
             x, y = self._centre(worst.row, worst.column)
             turns = (-1, -1), (1, -1), (1, 1), (-1, 1), (-1, -1), (1, -1)
