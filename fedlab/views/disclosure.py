@@ -51,6 +51,7 @@ def items_of(run: Run) -> list[Item]:
     for step, field in _outputs(run):
         if step.kind in _MAKING and field.series not in made:
             made[field.series] = Item("stayed", step, "", step.name, field.path, field)
+    placed = {field.series for step, field in _outputs(run) if step.kind == "place"}
     checked = dict(_secure_checks(run, steps))
     moved, gone = [], set()
     for transfer in traffic.transfers(run):
@@ -61,6 +62,8 @@ def items_of(run: Run) -> list[Item]:
         owner, path = (stand_in or step).name, field.path
         if origin:
             owner, path = origin.owner, origin.path
+        elif series in placed and transfer.direction == "up":
+            owner = operators.VALUE_AT_CLIENTS.name
         operator = (stand_in.function if stand_in else step.operator) or step.name
         moved.append(Item(transfer.direction, step, operator, owner, path, field))
         gone.add(series)

@@ -51,6 +51,13 @@ def test_a_secure_select_is_called_simulated_both_ways(call, seen):
     assert "simulated" not in seen(server_view(call("select"))).text
 
 
+def test_a_constant_that_goes_up_is_named_after_what_placed_it():
+    count = fl.federated_computation(lambda: fl.federated_sum(fl.federated_value(1, fl.CLIENTS)))
+    with fl.contexts.local(default_num_clients=2), fl.trace() as trace:
+        count()
+    assert fates(trace.runs[0]) == {"up": ["federated_value"]}
+
+
 def test_after_a_failure_nothing_went_up(call):
     assert "Sent up: nothing" in server_view(call("failed")).text
 
