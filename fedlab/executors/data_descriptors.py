@@ -63,6 +63,8 @@ class DataDescriptor(CardinalityFreeDataDescriptor, CardinalityCarrying):
 
     _labels: tuple[Hashable, ...] | None = None
     """Its clients, if they have more of a name than their positions."""
+    _among: tuple[Hashable, ...] | None = None
+    """If they are a cohort, all that it was drawn from. Those decide who has which worker."""
 
     def __init__(
         self,

@@ -26,6 +26,8 @@ class Roster:
     """The labels before any client dropped out."""
     ties: Mapping[Hashable, int] | None = None
     """The worker of each client that must run on a certain one, if an argument says."""
+    among: Sequence[Hashable] | None = None
+    """All the clients of a descriptor that these were drawn from."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +37,7 @@ class _Counted:
     count: int
     workers: Sequence[int | None] | None
     labels: tuple[Hashable, ...] | None
+    among: tuple[Hashable, ...] | None
 
     def __len__(self) -> int:
         return self.count
@@ -66,7 +69,8 @@ def infer_roster(arguments: Sequence[Argument]) -> Roster | None:
         return Roster(range(len(first)), first_name, ties=_ties(found, range(len(first))))
     _check_labels(labelled, [name for name, _ in found if name not in dict(labelled)])
     name, labels = labelled[0]
-    return Roster(labels, name, ties=_ties(found, labels))
+    among = next((c.among for _, c in found if isinstance(c, _Counted) and c.among), None)
+    return Roster(labels, name, ties=_ties(found, labels), among=among)
 
 
 def _ties(found: list[tuple[str, Any]], labels: Sequence[Hashable]) -> dict[Hashable, int] | None:
@@ -85,7 +89,7 @@ def _ties(found: list[tuple[str, Any]], labels: Sequence[Hashable]) -> dict[Hash
 def _client_values(value: Any, type_spec: Type, path: str) -> Iterator[tuple[str, Any]]:
     if isinstance(value, Ingestable):
         if isinstance(value, CardinalityCarrying) and CLIENTS in value.cardinality:
-            told = getattr(value, "_workers", None), getattr(value, "_labels", None)
+            told = (getattr(value, name, None) for name in ("_workers", "_labels", "_among"))
             yield path, _Counted(value.cardinality[CLIENTS], *told)
     elif isinstance(type_spec, FederatedType):
         if type_spec.placement is CLIENTS and not type_spec.all_equal:

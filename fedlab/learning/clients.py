@@ -22,7 +22,7 @@ class Described(Mapping[Hashable, str]):
                 f"A descriptor of {name} has one URI for each client and no computation, as from "
                 "fl.framework.CreateDataDescriptor or ClientDataBackend.descriptor."
             )
-        labels = descriptor._labels or range(len(blocks))
+        self._labels = labels = descriptor._labels or tuple(range(len(blocks)))
         self.type: Any = descriptor.type_signature.member  # type: ignore[attr-defined]
         self._uris = {label: block.uri for label, block in zip(labels, blocks, strict=True)}
         self._workers = descriptor._workers and dict(zip(labels, descriptor._workers, strict=True))
@@ -37,17 +37,11 @@ class Described(Mapping[Hashable, str]):
         return len(self._uris)
 
     def descriptor(self, labels: list[Hashable]) -> DataDescriptor:
-        if self._workers:
-            workers = [self._workers[label] for label in labels]
-        elif labels == list(self) or len(set(self.values())) == len(self):
-            workers = None
-        else:  # A client with no tie runs where its place in the cohort puts it.
-            raise ValueError(
-                "Several clients have one URI, so in a cohort one could be given another's data. "
-                "Tie each to its worker, with workers= of the descriptor."
-            )
         uris = {label: self[label] for label in labels}
-        return CreateDataDescriptor(uris, self.type, workers=workers)
+        workers = [self._workers[label] for label in labels] if self._workers else None
+        cohort = CreateDataDescriptor(uris, self.type, workers=workers)
+        cohort._among = self._labels
+        return cohort
 
     def stand_in(self) -> Any:
         """A dataset of the same type, with one element of zeros, on which to build a model."""

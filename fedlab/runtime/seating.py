@@ -32,8 +32,8 @@ class Topology:
         return _joined(zip(via, split_evenly(clients, len(used)), strict=True))
 
     def usual_ties(self, roster: Roster) -> dict[Hashable, int]:
-        """Where each client runs when no worker is lost and no client drops out."""
-        labels = roster.invited or roster.labels
+        """Where each client runs when no worker is lost and every client takes part."""
+        labels = roster.among or roster.invited or roster.labels
         sizes = split_evenly(len(labels), min(len(labels), len(self.workers)))
         homes = (index for index, size in enumerate(sizes) for _ in range(size))
         return dict(zip(labels, homes, strict=True))

@@ -6,7 +6,6 @@ import pytest
 import fedlab as fl
 from fedlab import learning
 from fedlab.framework import CreateDataDescriptor, DataExecutor, EagerTFExecutor
-from fedlab.learning import clients
 
 OPTIONS = {"rounds": 3, "clients_per_round": 3, "seed": 5, "progress": False}
 NUMBERS = fl.SequenceType(np.int32)
@@ -54,19 +53,6 @@ def test_an_algorithm_takes_its_types_from_a_descriptor(data, fresh_network, siz
     wanted = -np.log(fresh_network(x).numpy()[np.arange(len(y)), y]).mean()
     got = evaluate(fresh_network.get_weights(), [local["ann"]])["loss"]
     assert got == pytest.approx(wanted, rel=1e-4)
-
-
-def test_a_cohort_keeps_its_ties():
-    whole = CreateDataDescriptor(dict.fromkeys("abc", "rows"), NUMBERS, workers=[0, 1, 2])
-    cohort = clients.argument(clients.by_label("data", whole), ["c", "a"])
-    assert (cohort._labels, cohort._workers) == (("c", "a"), (2, 0))
-
-
-def test_clients_that_share_a_uri_need_ties_to_be_sampled():
-    whole = clients.by_label("data", CreateDataDescriptor(["rows", "rows"], NUMBERS))
-    assert clients.argument(whole, [0, 1]).cardinality == {fl.CLIENTS: 2}
-    with pytest.raises(ValueError, match="Tie each to its worker"):
-        clients.argument(whole, [1])
 
 
 def test_descriptors_that_do_not_fit_are_refused(network):

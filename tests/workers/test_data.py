@@ -43,6 +43,18 @@ def test_a_client_stays_with_its_data_when_another_drops_out(pool, workers):
         assert sums(rows(3, workers)) == [None, 30, 300]
 
 
+@pytest.mark.parametrize(("workers", "wanted"), [(None, [300, 33, 30]), ([1, 2, 0], [3, 330, 300])])
+def test_a_client_stays_with_its_data_in_every_cohort_of_a_training(pool, workers, wanted):
+    @fl.federated_computation(fl.type_at_server(tf.int32), fl.type_at_clients(ROWS))
+    def add_up(state, data):
+        return {"state": state, "metrics": fl.federated_sum(sums(data))}
+
+    start = fl.federated_computation(lambda: fl.federated_value(0, fl.SERVER))
+    process, cohorts = fl.templates.IterativeProcess(start, add_up), [[2], [1, 0], [1]]
+    training = fl.learning.train(process, rows(3, workers), cohorts=cohorts, progress=False)
+    assert list(training.history.metrics) == wanted
+
+
 @pytest.mark.filterwarnings("ignore:Cannot reach")
 def test_a_lost_workers_data_is_not_swapped_for_anothers(pool):
     in_program = fl.federated_computation(
