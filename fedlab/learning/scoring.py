@@ -26,6 +26,7 @@ class Scoring:
         if self.loss(batch, predicted).shape.rank:
             raise ValueError("The loss must be one number for a batch. Leave out its reduction=.")
         y = _aligned(batch[1], predicted)
+        _check_binary_labels(self._loss, y)
         self._metrics: dict[str, Any] = {}
         for given in metrics:
             metric = _metric(given, y, predicted)
@@ -84,6 +85,17 @@ class _FunctionLoss(keras.losses.Loss):  # type: ignore[misc]
 
     def call(self, y_true: Any, y_pred: Any) -> Any:
         return self._function(y_true, y_pred)
+
+
+def _check_binary_labels(loss: Any, y: Any) -> None:
+    """Keras takes classes 1 and 2, or -1 and 1, without a word, and learns nonsense."""
+    if re.match("binary_(focal_)?crossentropy", loss.name) and y.dtype.is_numeric:
+        labels = y.numpy()
+        if (strays := labels[(labels < 0) | (labels > 1)]).size:
+            raise ValueError(
+                f"A binary cross-entropy needs labels from 0 to 1, and the data has {strays[0]}. "
+                "For fl.datasets, number the two classes, as in batches(32, classes=[1, 2])."
+            )
 
 
 def _name_of(scorer: Any) -> str:

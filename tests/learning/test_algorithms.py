@@ -213,3 +213,12 @@ def test_clients_that_drop_out_do_not_count(network, data):
 def test_mistakes_are_explained(data, change, message):
     with pytest.raises((TypeError, ValueError), match=message):
         learning.fed_avg(**{"model": line(3), "data": data, "loss": "mse"} | change)
+
+
+@pytest.mark.parametrize("loss", ["bce", "binary_crossentropy", keras.losses.BinaryCrossentropy()])
+def test_classes_1_and_2_are_refused_by_a_binary_loss_until_they_are_numbered(loss):
+    rows = fl.datasets.from_arrays({"x": [0.5, 1.5], "y": [1, 2]}, client_ids=["a", "a"])
+    model = keras.Sequential([keras.layers.Dense(1, activation="sigmoid")])
+    with pytest.raises(ValueError, match=r"from 0 to 1, and the data has 2\. .*classes=\[1, 2\]"):
+        learning.fed_eval(model, rows.batches(2), loss=loss)
+    assert next(iter(rows.batches(2, classes=[1, 2])["a"]))[1].numpy().tolist() == [0, 1]
