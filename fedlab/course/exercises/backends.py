@@ -53,6 +53,7 @@ def one_shape(pad: Any, mean_of: Any) -> str:
         elif client in ("bo", "cy"):
             hint = "A real reading can be any number, so none of them can stand for padding."
         expect_close(got[client], np.mean(own), f"For readings of {own}", hint)
+    _on_iree(mean_of, padded["ann"])  # XLA copes with a slice of any length, by compiling again.
     return "Clients of four sizes had one shape, so they shared one compiled program."
 
 

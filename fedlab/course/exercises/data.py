@@ -76,13 +76,14 @@ def load(answer: Any) -> str:
 @exercise
 def mean_features(answer: Any) -> str:
     expect_function(answer)
-    traces = []
+    traces, results = [], []
     for scale in (1, 10):
         clinics, features = _clinics(scale)
         backend = fl.datasets.ClientDataBackend(rows=clinics)
         with _serving(backend):
             got, trace = traced(answer, backend.descriptor("rows"))
         traces.append(trace)
+        results.append((got, features))
     expect(trace.runs, "It called no computation, so it cannot have asked the check's clinics.")
     few, many = traces
     expect_rows_stayed(
@@ -91,16 +92,18 @@ def mean_features(answer: Any) -> str:
         "What is handed back to the caller has left too. Work out what a mean needs of each "
         "clinic, and send only that.",
     )
-    expect(
-        not is_close(got, np.mean([rows.mean(axis=0) for rows in features], axis=0)),
-        "This is the mean of the clinics' means, so a small clinic counts as much as a large one.",
-    )
-    expect_close(
-        got,
-        np.concatenate(features).mean(axis=0),
-        "For the check's clinics",
-        "Each patient should count once, also in a last batch that is not full.",
-    )
+    for got, features in results:
+        expect(
+            not is_close(got, np.mean([rows.mean(axis=0) for rows in features], axis=0)),
+            "This is the mean of the clinics' means, so a small clinic counts as much as a large "
+            "one.",
+        )
+        expect_close(
+            got,
+            np.concatenate(features).mean(axis=0),
+            "For the check's clinics",
+            "Each patient should count once, also in a last batch that is not full.",
+        )
     return "With ten times the patients, no clinic sent a byte more."
 
 

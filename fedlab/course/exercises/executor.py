@@ -12,6 +12,7 @@ from fedlab.course.judging import Mistake, awaited, expect, expect_close, is_clo
 from fedlab.framework import EagerTFExecutor, Executor, ExecutorValue
 
 _LIMIT = 6
+_MOST_TRIES = 20
 
 
 def _expect_class(answer: Any) -> None:
@@ -28,16 +29,23 @@ def _context_with(layer: Callable[[Executor], Executor]) -> Any:
     return fl.framework.ExecutionContext(factory, fl.framework.transform_to_native_form)
 
 
+class _Endless(BaseException):
+    """Ends a loop that would go on for ever, even if it catches every `Exception`."""
+
+
 class _Shaky(EagerTFExecutor):
     """Its calls raise these errors, one each, and then work."""
 
     def __init__(self, errors: list[Exception]) -> None:
         super().__init__()
-        self._errors = list(errors)
+        self.errors, self._tries = list(errors), 0
 
     async def create_call(self, fn: Any, arg: Any = None) -> Any:
-        if self._errors:
-            raise self._errors.pop(0)
+        self._tries += 1
+        if self._tries > _MOST_TRIES:
+            raise _Endless
+        if self.errors:
+            raise self.errors.pop(0)
         return await super().create_call(fn, arg)
 
 
@@ -52,6 +60,8 @@ def patient(answer: Any) -> str:
             result = await executor.create_call(function, argument)
         except (ConnectionError, MemoryError) as error:
             return error
+        except _Endless:
+            raise Mistake(f"It was still trying after {_MOST_TRIES} tries. What ends it?") from None
         expect(
             isinstance(result, ExecutorValue),
             f"`create_call` returned {show(result)}. It must return a handle or raise an error, "
@@ -74,6 +84,14 @@ def patient(answer: Any) -> str:
         expect(
             tries == failures + 1, f"Try {failures + 1} worked, and the trace has {tries} tries."
         )
+    layer = answer(target := _Shaky([]))
+    for _ in range(2):
+        target.errors = [lost] * 2
+        got, tries = attempt(layer)
+    expect(
+        is_close(got, 8.0),
+        f"In a second call it gave up after try {tries}. Each call gets three tries of its own.",
+    )
     got, tries = attempt(answer(_Shaky([lost] * 10)))
     expect(tries == 3, f"With a target that kept failing, the trace has {tries} tries, not 3.")
     expect(isinstance(got, ConnectionError), f"After three failures it gave {show(got)}.")
@@ -128,6 +146,7 @@ def gate(answer: Any) -> str:
             "Its fields count together, at every depth.",
         )
     judge([1.0] * 50, fl.SequenceType(number), False, "a dataset", "It is not one number.")
+    judge([1.0], fl.SequenceType(number), False, "a short dataset", "Counting one may never end.")
 
     ends = fl.tf_computation(lambda rows: rows[0] + rows[-1], vector)
     in_a_stack = fl.federated_computation(

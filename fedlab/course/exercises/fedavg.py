@@ -98,6 +98,8 @@ def pooled_loss(answer: Any) -> str:
     )
     wanted = np.average(by_example, weights=examples)
     expect_close(got, wanted, case, "Every example should count once.")
+    ((x, y), *_), other = clients["ann"], _weights(2)
+    expect_close(answer(other, [[(x, y)]]), _loss(other, x, y), "For other weights and one batch")
     return "Every example counts once, wherever it lives and whichever batch it is in."
 
 

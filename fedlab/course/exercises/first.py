@@ -38,11 +38,12 @@ def frosty_days(answer: Any) -> str:
     expect_computation(answer, fl.type_at_clients((np.float32, [None])))
     week = {"ann": [30.0, 45.0, 28.0], "bo": [50.0, 32.0], "cy": [-5.0, 31.5, 20.0, 60.0]}
     got, few = traced(answer, week)
-    _, many = traced(answer, {client: days * 10 for client, days in week.items()})
+    more, many = traced(answer, {client: days * 10 for client, days in week.items()})
     expect_rows_stayed(few, many, "Count on each client, and let only the counts travel.")
     if isinstance(got, dict):
         raise Mistake("These are the clients' own counts. Add them up.", few.placements())
     expect(not is_close(got, 6), "A day at exactly 32 °F is not below freezing.")
     expect(not is_close(got, 9), "This counts every day, frosty or not.")
     expect_close(got, 5, f"For {week}")
+    expect_close(more, 50, "For ten such weeks")
     return "Each client sent one number, however many days it had."

@@ -25,7 +25,14 @@ from fedlab.views.disclosure import items_of
 def oldest(answer: Any) -> str:
     expect_computation(answer, fl.type_at_clients(np.int32))
     with fl.contexts.test():
-        for ages in ([34, 71, 34, 8], [119, 0, 64], [45, 45, 45, 12, 44], [0, 0]):
+        for ages in (
+            [34, 71, 34, 8],
+            [119, 0, 64],
+            [45, 45, 45, 12, 44],
+            [40, 40, 71],
+            [50, 50, 20],
+            [0, 0],
+        ):
             got, trace = traced(answer, ages)
             _expect_only_secure_sums(trace)
             if is_close(got, max(ages)):

@@ -117,7 +117,9 @@ def spread(answer: Any) -> str:
     expect_close(got, np.std(pressures), f"For pressures of {pressures}", tolerance=1e-3)
     if came_down:
         return "The trace shows the mean going down to the clients, between two trips up."
-    return "You kept enough digits for one trip. The solution shows a way that takes two."
+    return (
+        "You kept enough digits for one trip. With two, the clients could subtract the mean first."
+    )
 
 
 @exercise
