@@ -11,6 +11,7 @@ from pathlib import Path
 
 from fedlab.cli import main
 from fedlab.course import exercises
+from fedlab.datasets.reading.options import Keywords
 from fedlab.notebook import magics
 
 RECORD = Path(__file__).with_suffix(".json")
@@ -24,17 +25,22 @@ _NOT_CONSTRUCTED = {
 
 
 def parameters_of(function):
-    """As in `a, b=0, *, c=0`, with 0 for any default. None if it has no signature."""
+    """As in `a, b=2, *, c=...`, with `...` for a default that is no plain value."""
     try:
         signature = inspect.signature(function)
     except (TypeError, ValueError):
         return None
     bare = [
-        p.replace(annotation=p.empty, default=p.empty if p.default is p.empty else 0)
+        p.replace(annotation=p.empty, default=_plain(p.default))
         for p in signature.parameters.values()
         if not p.name.startswith("_")
     ]
-    return str(inspect.Signature(bare))[1:-1]
+    return str(inspect.Signature(bare))[1:-1].replace("=Ellipsis", "=...")
+
+
+def _plain(default):
+    is_plain = default is None or type(default) in (bool, int, float, str)
+    return default if is_plain or default is inspect.Parameter.empty else ...
 
 
 def _is_ours(thing):
@@ -62,8 +68,9 @@ def _python():
         for owner in filter(_is_ours, thing.__mro__ if inspect.isclass(thing) else ()):
             if owner not in seen:
                 seen.add(owner)
-                for member in sorted(documented & {m for m in vars(owner) if m[0] != "_"}):
-                    yield f"{name}.{member}", parameters_of(getattr(thing, member))
+                members = {*vars(owner), *inspect.get_annotations(owner)}
+                for member in sorted(documented & {m for m in members if m[0] != "_"}):
+                    yield f"{name}.{member}", parameters_of(getattr(thing, member, None))
 
 
 def _flags(parser):
@@ -78,7 +85,9 @@ def _others():
     yield from _flags(main._parser())
     yield from _flags(magics._parser())
     yield from (f"%fedlab {context}" for context in magics._CONTEXTS)
-    yield from (f"exercise {name}" for name in exercises.every())
+    yield from (f"CSV option {name}" for name in Keywords.__annotations__)
+    for name, judge in exercises.every().items():
+        yield f"exercise {name} of {len(inspect.signature(judge).parameters)}"
 
 
 def current():

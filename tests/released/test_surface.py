@@ -11,6 +11,9 @@ def still_takes(before, now):
     """Whether the shortest and the longest calls that fitted `before` fit `now`, in each style."""
     old, new = (inspect.signature(eval(f"lambda {text}: 0")) for text in (before, now))
     all_of_them = list(old.parameters.values())
+    defaults = {name: p.default for name, p in new.parameters.items()}
+    if any(p.default not in (p.empty, defaults.get(p.name)) for p in all_of_them):
+        return False
     for given in (all_of_them, [p for p in all_of_them if p.default is p.empty]):
         for by_position in ({"POSITIONAL_ONLY"}, {"POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD"}):
             if any(p.kind is p.VAR_POSITIONAL for p in given):
@@ -35,6 +38,7 @@ def still_takes(before, now):
         ("a, d=0, b=0, *, c=0", False),
         ("x, b=0, *, c=0", False),
         ("a, b=0", False),
+        ("a, b=1, *, c=0", False),
         ("a, b=0, *, c=0, d", False),
     ],
 )
