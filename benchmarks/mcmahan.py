@@ -36,43 +36,38 @@ def two_layer_network() -> keras.Model:
 
 def algorithms(
     data: datasets.ClientData, options: argparse.Namespace
-) -> Iterator[learning.Algorithm]:
-    yield learning.fed_sgd(
-        two_layer_network,
-        data,
-        server_optimizer=keras.optimizers.SGD(options.sgd_rate),
-        batch_size=600,
-        **SCORES,
-    )
-    yield learning.fed_avg(
-        two_layer_network,
-        data,
-        client_optimizer=keras.optimizers.SGD(options.avg_rate),
-        epochs=options.epochs,
-        batch_size=options.batch_size,
-        **SCORES,
-    )
+) -> Iterator[tuple[learning.Algorithm, float]]:
+    """Each at several learning rates, since a race at one rate may favour either."""
+    for rate in options.sgd_rates:
+        sgd = {"server_optimizer": keras.optimizers.SGD(rate), "batch_size": 600}
+        yield learning.fed_sgd(two_layer_network, data, **sgd, **SCORES), rate
+    for rate in options.avg_rates:
+        avg = {"epochs": options.epochs, "batch_size": options.batch_size}
+        avg["client_optimizer"] = keras.optimizers.SGD(rate)
+        yield learning.fed_avg(two_layer_network, data, **avg, **SCORES), rate
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
     parser.add_argument("--accuracy", type=float, default=0.75, help="on the test images")
-    parser.add_argument("--rounds", type=int, default=250, help="at most, for each of four runs")
-    parser.add_argument("--sgd-rate", type=float, default=0.2)
-    parser.add_argument("--avg-rate", type=float, default=0.05)
+    parser.add_argument("--rounds", type=int, default=250, help="at most, for each run")
+    parser.add_argument("--sgd-rates", type=float, nargs="+", default=[0.1, 0.2, 0.4, 0.8])
+    parser.add_argument("--avg-rates", type=float, nargs="+", default=[0.0125, 0.025, 0.05, 0.1])
     parser.add_argument("--epochs", type=int, default=1)
     parser.add_argument("--batch-size", type=int, default=10)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
 
     test = datasets.fashion_mnist(2, split="test", folder=options.folder)
-    print("| algorithm | partition | rounds | best accuracy | seconds |\n|---|---|---|---|---|")
+    print(
+        "| algorithm | partition | rate | rounds | best accuracy | seconds |\n" + "|---" * 6 + "|"
+    )
     for name, partition in PARTITIONS.items():
         data = datasets.fashion_mnist(
             100, partition=partition, seed=options.seed, folder=options.folder
         )
-        for algorithm in algorithms(data, options):
+        for algorithm, rate in algorithms(data, options):
             start = time.perf_counter()
             history = learning.train(
                 algorithm,
@@ -86,7 +81,7 @@ def main() -> None:
             ).history
             best, seconds = history.test_accuracy.max(), time.perf_counter() - start
             rounds = len(history) if best >= options.accuracy else f"over {len(history)}"
-            cells = algorithm.next.__name__, name, rounds, f"{best:.3f}", f"{seconds:.0f}"
+            cells = algorithm.next.__name__, name, rate, rounds, f"{best:.3f}", f"{seconds:.0f}"
             print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
