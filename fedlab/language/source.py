@@ -5,6 +5,7 @@ import functools
 import inspect
 import linecache
 import os
+import re
 import sys
 import sysconfig
 import warnings
@@ -35,7 +36,14 @@ class SourceLine:
     text: str = ""
 
     def __str__(self) -> str:
-        return f"{os.path.basename(self.file)}, line {self.line}"
+        owner = f" of {self.package}" if self.package else ""
+        return f"{os.path.basename(self.file)}{owner}, line {self.line}"
+
+    @property
+    def package(self) -> str:
+        """The installed package that it is in, such as keras. The file may be another machine's."""
+        found = re.search(r"-packages[/\\](\w+)[/\\]", self.file)
+        return found[1] if found else ""
 
     def quote(self) -> str:
         """The place and the line, for an error message."""

@@ -78,10 +78,16 @@ class Finding:
         else:
             lines = ["It did not come in with the input: this step made it."]
             lines += [f"The input has one too, in {origin.element}."] * bool(origin.element)
-        if origin.source:
+        # Where a library reads its input tells nothing.
+        if origin.source and not (self.from_input and origin.source.package):
             rerun = "In a second run, shuffled or drawn anew, it" if origin.may_differ else "It"
             verb = "read" if self.from_input else f"made by {origin.operation}"
             lines.append(f"{rerun} was first {verb} at {origin.source.quote()}")
+            if origin.source.package:
+                lines.append(
+                    "That is a library's code, so look at what it was given. Numbers that grow too "
+                    "large become Inf, and then NaN."
+                )
         return lines
 
 

@@ -222,3 +222,18 @@ def test_classes_1_and_2_are_refused_by_a_binary_loss_until_they_are_numbered(lo
     with pytest.raises(ValueError, match=r"from 0 to 1, and the data has 2\. .*classes=\[1, 2\]"):
         learning.fed_eval(model, rows.batches(2), loss=loss)
     assert next(iter(rows.batches(2, classes=[1, 2])["a"]))[1].numpy().tolist() == [0, 1]
+
+
+def test_a_nan_inside_keras_is_told_from_one_in_the_data():
+    def clients(x):
+        rows = fl.datasets.from_arrays({"x": [1.0, x], "y": [1.0, 1.0]}, client_ids=["a", "b"])
+        return rows.batches(1)
+
+    model = keras.Sequential([keras.layers.Dense(1, kernel_initializer="ones")])
+    evaluate = learning.fed_eval(model, clients(1.0), loss="mse")
+    with fl.trace() as trace:
+        for x in (1e30, np.inf):
+            evaluate(model.get_weights(), clients(x))
+    overflow, in_data = (repr(trace.first_nonfinite(round=round)) for round in (1, 2))
+    assert ".py of keras, line" in overflow and "grow too large" in overflow
+    assert "came in with the input" in in_data and "of keras" not in in_data
