@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fedlab.datasets import naming
+from fedlab.language.errors import count_of
 
 Array = NDArray[Any]
 Columns = dict[str, Array]
@@ -57,6 +58,8 @@ def features_and_label(
 def _targets(values: Array, name: str, classes: Sequence[Any] | None) -> Array:
     if classes is None and values.dtype != object:
         return _narrowed(values, np.float32 if values.dtype.kind == "f" else np.int32, name)
+    if values.dtype == object and "" not in (() if classes is None else classes):
+        _check_none_is_blank(values, name)
     if classes is None:
         found = sorted(set(values.flat))
         shown = repr(found) if len(found) <= 20 else f"[...] with its {len(found):,} values"
@@ -70,6 +73,15 @@ def _targets(values: Array, name: str, classes: Sequence[Any] | None) -> Array:
     except KeyError as error:
         raise ValueError(f"The label {name!r} has {error}, which is not in classes=.") from None
     return np.array(numbered, np.int32).reshape(values.shape)
+
+
+def _check_none_is_blank(labels: Array, name: str) -> None:
+    if blanks := int((labels == "").sum()):
+        raise ValueError(
+            f"The label {name!r} is blank in {count_of(blanks, 'row')}. To leave those out, name "
+            f"the column when you read the file, as in missing={{{name!r}: 'drop'}}. If a blank is "
+            "a class, list '' in classes=."
+        )
 
 
 def _narrowed(values: Array, dtype: type[np.generic], name: str) -> Array:

@@ -300,3 +300,19 @@ def test_what_python_writes_is_read_back(load, rows_of, rows, separator):
     )
     found = rows_of(load(written.getvalue(), decimal=".", dtypes={"t": str}))["a"]
     assert list(zip(found["t"], found["i"], found["f"], strict=True)) == rows
+
+
+def test_a_blank_text_label_is_not_offered_as_a_class(tmp_path):
+    path = tmp_path / "loans.csv"
+    path.write_text("branch,income,risk\na,1,low\na,2,\nb,3,high\n")
+    data = fl.datasets.from_csv(path, "branch", missing="drop")
+    for classes in (None, ["low", "high"]):
+        with pytest.raises(ValueError, match=r"blank in 1 row\. .*missing=\{'risk': 'drop'\}"):
+            data.batches(4, label="risk", classes=classes)
+
+    def labels(data, classes):
+        return next(iter(data.batches(4, label="risk", classes=classes)["a"]))[1].numpy().tolist()
+
+    assert labels(data, ["low", "high", ""]) == [0, 2]
+    dropped = fl.datasets.from_csv(path, "branch", missing={"risk": "drop"})
+    assert labels(dropped, ["low", "high"]) == [0]
