@@ -51,9 +51,19 @@ def expect_computation(answer: Any, takes: Any = None, gives: Any = None) -> Non
     if gives is not None:
         gives = fl.to_type(gives)
         expect(
-            gives.is_assignable_from(signature.result),
+            _by_name(gives).is_assignable_from(_by_name(signature.result)),
             f"It should give `{gives}`, and it gives `{signature.result}`.",
         )
+
+
+def _by_name(kind: fl.Type) -> fl.Type:
+    """With named fields in one order, since the language matches them by name."""
+    if isinstance(kind, fl.FederatedType):
+        return fl.FederatedType(_by_name(kind.member), kind.placement, kind.all_equal)
+    if not isinstance(kind, fl.StructType):
+        return kind
+    fields = [(name, _by_name(field)) for name, field in fl.structure.iter_elements(kind)]
+    return fl.StructType(sorted(fields, key=lambda pair: pair[0] or ""))
 
 
 def traced(function: Callable[..., Any], *arguments: Any) -> tuple[Any, fl.Trace]:

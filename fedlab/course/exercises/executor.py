@@ -58,7 +58,7 @@ def patient(answer: Any) -> str:
         function, argument = await executor.create_value(double), await executor.create_value(4.0)
         try:
             result = await executor.create_call(function, argument)
-        except (ConnectionError, MemoryError) as error:
+        except (OSError, MemoryError) as error:
             return error
         except _Endless:
             raise Mistake(f"It was still trying after {_MOST_TRIES} tries. What ends it?") from None
@@ -95,12 +95,13 @@ def patient(answer: Any) -> str:
     got, tries = attempt(answer(_Shaky([lost] * 10)))
     expect(tries == 3, f"With a target that kept failing, the trace has {tries} tries, not 3.")
     expect(isinstance(got, ConnectionError), f"After three failures it gave {show(got)}.")
-    got, tries = attempt(answer(_Shaky([MemoryError("the model is too large")])))
-    expect(
-        isinstance(got, MemoryError),
-        f"A `MemoryError` did not come through, and the trace has {tries} tries. Which errors do "
-        "you catch?",
-    )
+    for lasting in (MemoryError("the model is too large"), PermissionError("the token is wrong")):
+        got, tries = attempt(answer(_Shaky([lasting])))
+        expect(
+            got is lasting,
+            f"A `{type(lasting).__name__}` did not come through, and the trace has {tries} tries. "
+            "Which errors do you catch?",
+        )
     return "It tries again when that can help, and never hides an error."
 
 

@@ -36,7 +36,7 @@ def warmest(answer: Any) -> str:
 @exercise
 def frosty_days(answer: Any) -> str:
     expect_computation(answer, fl.type_at_clients((np.float32, [None])))
-    week = {"ann": [30.0, 45.0, 28.0], "bo": [50.0, 32.0], "cy": [-5.0, 31.5, 20.0, 60.0]}
+    week = {"ann": [30.0, 45.0, 28.0], "bo": [50.0, 32.0], "cy": [-5.0, 31.5, 0.0, 60.0]}
     got, few = traced(answer, week)
     more, many = traced(answer, {client: days * 10 for client, days in week.items()})
     expect_rows_stayed(few, many, "Count on each client, and let only the counts travel.")

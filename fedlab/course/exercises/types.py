@@ -19,6 +19,7 @@ from fedlab.course.judging import (
 )
 
 _PLACEMENT = re.compile(r"@(\w+)")
+_DTYPE = re.compile(r"(?:float|int)\d*")
 _WHERE = {
     "a": "Which way does a broadcast go?",
     "b": "Does a map move anything?",
@@ -80,6 +81,8 @@ def _hint(name: str, given: Any, wanted: str) -> str | None:
         return f"{seen} Look at the placement. {_WHERE[name]}"
     if re.sub("[{}]", "", got) == re.sub("[{}]", "", wanted):
         return f"{seen} Look at the braces: they go around what may differ from client to client."
+    if _DTYPE.sub("?", got) == _DTYPE.sub("?", wanted):
+        return f"{seen} Only a dtype is wrong. Compare it with the signatures near the top."
     return f"{seen} The placement is right. {_WHAT[name]}"
 
 
