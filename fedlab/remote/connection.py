@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import contextvars
 import dataclasses
 import functools
 import itertools
@@ -78,7 +79,9 @@ class Connection:
         self._pending: dict[int, _Pending] = {}
         self._ended: tuple[type[Exception], tuple[Any, ...]] | None = None
         self._outbox = Outbox()
-        self._stream = service.Exchange(self._outbox.frames(), metadata=headers)
+        # gRPC's threads copy the context that starts them, which would keep this call's trace.
+        blank = contextvars.Context()
+        self._stream = blank.run(service.Exchange, self._outbox.frames(), metadata=headers)
         self._reader = threading.Thread(
             target=self._read, args=(Assembler(limit),), name=f"fedlab-from-{name}", daemon=True
         )

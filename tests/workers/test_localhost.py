@@ -1,9 +1,11 @@
 import concurrent.futures
+import gc
 import os
 import re
 import signal
 import subprocess
 import sys
+import weakref
 
 import grpc
 import numpy as np
@@ -155,3 +157,14 @@ def test_200_broadcasts_of_a_mebibyte_leave_nothing_behind(localhost):
         for _ in range(200):
             assert there_and_back(model, [0]).mean() == 1
             assert eventually(lambda: worker.live_values == 0, 10)
+
+
+def test_a_connection_does_not_keep_the_trace_that_it_was_opened_in(localhost):
+    with view(localhost.workers):
+        with fl.trace() as trace:
+            total([1, 2])
+        log = weakref.ref(trace._log)
+        del trace
+        with fl.trace():
+            total([3, 4])
+        assert eventually(lambda: gc.collect() >= 0 and log() is None, seconds=10)
