@@ -27,7 +27,8 @@ SIZE = 2**16  # 256 KiB, so that a leak of values shows.
 MODEL = fl.TensorType(tf.float32, [SIZE])
 HANG_SECONDS = 180
 BREAK_CHANCE, MEND_CHANCE, BLACKOUT_EVERY = 0.08, 0.15, 125
-ALLOWED_GROWTH = {"threads": 8, "descriptors": 8, "MiB": 50}
+# glibc's arenas hold on to tens of MiB that are free, so the tight limit is on what is allocated.
+ALLOWED_GROWTH = {"threads": 8, "descriptors": 8, "resident MiB": 100, "allocated MiB": 15}
 
 
 @fl.tf_computation(MODEL, tf.float32)
@@ -38,6 +39,24 @@ def train(model: tf.Tensor, reading: tf.Tensor) -> tf.Tensor:
 @fl.federated_computation(fl.type_at_server(MODEL), fl.type_at_clients(tf.float32))
 def one_round(model: Any, readings: Any) -> Any:
     return fl.federated_sum(fl.federated_map(train, (fl.federated_broadcast(model), readings)))
+
+
+class MallocInfo(ctypes.Structure):
+    _fields_ = [
+        (name, ctypes.c_size_t)
+        for name in (
+            *("arena", "ordblks", "smblks", "hblks", "hblkhd"),
+            *("usmblks", "fsmblks", "uordblks", "fordblks", "keepcost"),
+        )
+    ]
+
+
+def allocated_bytes() -> int:
+    """What this process has from malloc and has not freed, in the heaps and in mappings."""
+    mallinfo2 = ctypes.CDLL(None).mallinfo2
+    mallinfo2.restype = MallocInfo
+    info = mallinfo2()
+    return info.uordblks + info.hblkhd
 
 
 class Soak:
@@ -118,13 +137,13 @@ class Soak:
         measures = {
             "threads": psutil.Process.num_threads,
             "descriptors": psutil.Process.num_fds,
-            "MiB": lambda process: process.memory_info().rss // 2**20,
+            "resident MiB": lambda process: process.memory_info().rss // 2**20,
         }
         return {
             (who, what): max(measure(psutil.Process(pid)) for pid in pids[who])
             for who in pids
             for what, measure in measures.items()
-        }
+        } | {("driver", "allocated MiB"): allocated_bytes() // 2**20}
 
 
 def main() -> None:
