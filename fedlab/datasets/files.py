@@ -163,9 +163,10 @@ def _with_clients(table: Table, client_column: str, options: Options) -> Table:
 
 
 def _notice_odd_labels(table: Table, column: str, labels: list[str]) -> None:
-    """Tells of the first label of each kind that may join two clients, or part one."""
+    """Tells of the first label of each kind that may join two clients, part one, or be none."""
     found: dict[str, tuple[str, str]] = {}
     seen: dict[str, str] = {}
+    are_all_marked = all(label.startswith("#") for label in labels)
     for label in labels:
         look = naming.key(re.sub(r"[\u00ad\u200b-\u200f\u2060]|(?<=\d)\.0$", "", label))
         if (other := seen.setdefault(look, label)) != label:
@@ -178,6 +179,9 @@ def _notice_odd_labels(table: Table, column: str, labels: list[str]) -> None:
         elif _ROUNDED.fullmatch(label):
             problem = "looks like a long number that a spreadsheet rounded, which can join clients."
             found.setdefault("rounded", (label, problem))
+        elif label.startswith("#") and not are_all_marked:
+            problem = "is read as a client. If its row is commented out, pass skip_rows=[...]."
+            found.setdefault("comment", (label, problem))
     for label, problem in found.values():
         place = table.place(int(np.argmax(table.cells[column] == label)), column)
         source.warn(

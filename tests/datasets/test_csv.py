@@ -228,6 +228,7 @@ def test_blanks_are_settled_column_by_column(load, rows_of):
         ("client,v\na,NA\n", "whole column is blank", {"a": {"v": ["NA"]}}),
         ("client,v\nNA,1\n", "row 2.*stands for a blank", {"NA": {"v": [1]}}),
         ("client,v\n1.2E+15,1\n", "row 2.*rounded", {"1.2E+15": {"v": [1]}}),
+        ("client,v\na,1\n#b,2\n", "row 3.*commented out", {"a": {"v": [1]}, "#b": {"v": [2]}}),
         ("client,v\n1,1\n1.0,2\n", "row 3.*look alike", {"1": {"v": [1]}, "1.0": {"v": [2]}}),
         ("client,v\na,1\na\u200b,2\n", "look alike", {"a": {"v": [1]}, "a\u200b": {"v": [2]}}),
         ("client,v\nA,1\na,2\n", "look alike", {"A": {"v": [1]}, "a": {"v": [2]}}),
