@@ -41,7 +41,9 @@ def add_constant(nodes: Any, name: str, value: Any) -> str:
 
 
 def function_references(node: Any) -> Iterator[Any]:
-    for value in node.attr.values():
+    # A protobuf map has another order in each process, and a library's order follows this one.
+    for name in sorted(node.attr):
+        value = node.attr[name]
         if value.HasField("func"):
             yield value.func
         elif value.HasField("list"):

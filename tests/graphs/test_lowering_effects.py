@@ -95,6 +95,13 @@ def test_lowering_is_pure_and_names_functions_by_content():
     assert renamed == lowered
 
 
+def test_a_nodes_functions_come_in_one_order_in_every_process():
+    node = tf.compat.v1.NodeDef()
+    for name in "hgfedcba":
+        node.attr[name].func.name = name
+    assert [each.name for each in graph_defs.function_references(node)] == list("abcdefgh")
+
+
 @pytest.mark.parametrize("damage", ["cycle", "no input", "no function"])
 def test_a_malformed_graph_is_left_for_tensorflow_to_refuse(damage):
     graph_def = graph_of(traced(plain))
