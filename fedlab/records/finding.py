@@ -69,6 +69,11 @@ class Finding:
             lines.append(f"The {'call' if is_argument else 'step'} is at {self.called_at.quote()}")
         return "\n".join([*lines, *self._notes])
 
+    @property
+    def _is_read_by_a_library(self) -> bool:
+        """Then its line tells nothing, and is not cited."""
+        return bool(self.from_input and self.source and self.source.package)
+
     def _causes(self) -> list[str]:
         origin = self._origin or Origin("", None)
         if self.from_input is None:
@@ -78,8 +83,7 @@ class Finding:
         else:
             lines = ["It did not come in with the input: this step made it."]
             lines += [f"The input has one too, in {origin.element}."] * bool(origin.element)
-        # Where a library reads its input tells nothing.
-        if origin.source and not (self.from_input and origin.source.package):
+        if origin.source and not self._is_read_by_a_library:
             rerun = "In a second run, shuffled or drawn anew, it" if origin.may_differ else "It"
             verb = "read" if self.from_input else f"made by {origin.operation}"
             lines.append(f"{rerun} was first {verb} at {origin.source.quote()}")

@@ -48,10 +48,12 @@ def items_of(run: Run) -> list[Item]:
     steps = {step.id: step for step in run.final_steps}
     # Zips, selections and broadcasts hand a series on as it is, so identity leads to its maker.
     made: dict[Series, Item] = {}
+    placed: set[Series] = set()
     for step, field in _outputs(run):
         if step.kind in _MAKING and field.series not in made:
             made[field.series] = Item("stayed", step, "", step.name, field.path, field)
-    placed = {field.series for step, field in _outputs(run) if step.kind == "place"}
+        elif step.kind == "place":
+            placed.add(field.series)
     checked = dict(_secure_checks(run, steps))
     moved, gone = [], set()
     for transfer in traffic.transfers(run):

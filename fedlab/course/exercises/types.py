@@ -17,6 +17,7 @@ from fedlab.course.judging import (
     show,
     traced,
 )
+from fedlab.graphs import tf
 
 _PLACEMENT = re.compile(r"@(\w+)")
 _DTYPE = re.compile(r"(?:float|int)\d*")
@@ -39,8 +40,6 @@ _WHAT = {
 
 
 def _types_in_the_puzzle() -> dict[str, str]:
-    import tensorflow as tf
-
     vector = fl.TensorType(np.float32, [None])
     summarize = fl.tf_computation(lambda x: {"high": tf.reduce_max(x), "days": tf.size(x)}, vector)
     subtract = fl.tf_computation(lambda a, b: a - b, np.float32, np.float32)

@@ -70,7 +70,7 @@ def describe_finding(finding: Finding) -> Json:
     where, cause, *_ = repr(finding).split("\n")
     verb = "read" if finding.from_input else f"made by {finding.operation}"
     is_inner = finding.operation or finding.source != finding.called_at
-    is_inner = is_inner and not (finding.from_input and finding.source and finding.source.package)
+    is_inner = is_inner and not finding._is_read_by_a_library
     return {
         "step": [step.id for step in flaw.run.final_steps].index(flaw.step.id),
         "client": flaw.position,
