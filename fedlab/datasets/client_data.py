@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fedlab.datasets import naming, preview
-from fedlab.datasets.columns import Array, Columns, features_and_label, one_per_row
+from fedlab.datasets.columns import Array, Columns, features_and_label, find_features, one_per_row
 from fedlab.language import types
 from fedlab.language.errors import count_of, name_clients, short_tracebacks
 from fedlab.views.picture import Picture
@@ -30,6 +30,7 @@ class ClientData(Mapping[str, Dataset]):
         self._rows = rows
         self._label = label
         self._pairs: tuple[Array, Array] | None = None  # What `batches` made of the columns.
+        self._features: list[str] | None = None
         self._steps: tuple[Callable[[Dataset], Dataset], ...] = ()
         self._made: dict[str, Dataset] = {}
 
@@ -47,6 +48,11 @@ class ClientData(Mapping[str, Dataset]):
     def element_type(self) -> types.Type:
         """The type of one element: a computation takes `fl.SequenceType(data.element_type)`."""
         return types.to_type(self[next(iter(self))].element_spec)
+
+    @property
+    def feature_names(self) -> list[str] | None:
+        """The columns that `batches` put side by side, in their order. Before `batches`, None."""
+        return None if self._features is None else list(self._features)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -132,19 +138,20 @@ class ClientData(Mapping[str, Dataset]):
             raise ValueError("batches works on rows, so call it once, and before preprocess.")
         paired = self._with_rows(self._rows if seed is None else self._shuffled(seed))
         paired._label = self._label_or(label)
-        paired._pairs = features_and_label(self._columns, paired._label, features, classes)
+        paired._features = find_features(self._columns, paired._label, features)
+        paired._pairs = features_and_label(self._columns, paired._features, paired._label, classes)
         return paired.preprocess(lambda dataset: dataset.batch(size))
 
     def _label_or(self, label: str | None) -> str:
         return naming.find_label(label or self._label, list(self._columns))
 
     def _shuffled(self, seed: Seed) -> dict[str, Array]:
-        """A client's order depends on its label, and not on which other clients there are."""
+        """A client's order depends on its label, and not on other clients or an earlier shuffle."""
         naming.check_seed(seed)
         entropy = np.ravel(seed).tolist()
         return {
             client: np.random.default_rng([*entropy, zlib.crc32(ascii(client).encode())]).permuted(
-                rows
+                np.sort(rows)
             )
             for client, rows in self._rows.items()
         }
@@ -172,13 +179,15 @@ class ClientData(Mapping[str, Dataset]):
         """`(train, test)`, with that share of each client's rows held out.
 
         Both parts get at least one row, except that a client with a single row only trains.
+        The rows keep their order.
         """
         train_rows, test_rows = {}, {}
-        for client, rows in self._shuffled(seed).items():
-            count = _held_out(test, len(rows))
-            train_rows[client] = np.sort(rows[count:])
-            if count:
-                test_rows[client] = np.sort(rows[:count])
+        for client, drawn in self._shuffled(seed).items():
+            rows = self._rows[client]
+            is_test = np.isin(rows, drawn[: _held_out(test, len(rows))])
+            train_rows[client] = rows[~is_test]
+            if is_test.any():
+                test_rows[client] = rows[is_test]
         if not test_rows:
             raise ValueError("No client has a second row to hold out. Use split_clients.")
         return self._with_rows(train_rows), self._with_rows(test_rows)

@@ -28,13 +28,7 @@ def one_per_row(values: Array) -> Array:
     return values[:, 0] if values.shape[1:] == (1,) else values
 
 
-def features_and_label(
-    columns: Columns,
-    label: str,
-    features: str | Sequence[str] | None,
-    classes: Sequence[Any] | None,
-) -> tuple[Array, Array]:
-    """The inputs and the targets of a model, in the dtypes that Keras computes in."""
+def find_features(columns: Columns, label: str, features: str | Sequence[str] | None) -> list[str]:
     if features is None:
         names = [name for name in columns if name != label]
     else:
@@ -42,6 +36,15 @@ def features_and_label(
         names = [naming.find_column(name, list(columns), "features=") for name in asked]
     if not names:
         raise ValueError(f"A model needs at least one feature besides the label {label!r}.")
+    if label in names and len(names) > 1:  # Alone, it is the input of an autoencoder.
+        raise ValueError(f"features= has the label {label!r}, which would give the answer away.")
+    return names
+
+
+def features_and_label(
+    columns: Columns, names: list[str], label: str, classes: Sequence[Any] | None
+) -> tuple[Array, Array]:
+    """The inputs and the targets of a model, in the dtypes that Keras computes in."""
     if text := [name for name in names if columns[name].dtype == object]:
         raise ValueError(
             f"Features are numbers, but there is text in {naming.listed(text)}. Name the others in "

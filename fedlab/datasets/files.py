@@ -22,7 +22,8 @@ from fedlab.language.errors import name_clients, short_tracebacks
 
 _TOTAL = re.compile(
     r"(?:(?:grand|sub|overall)[ -]?)?(?:totals?|sum)(?: général| general)?:?|.+ total|"
-    r"(?:average|mean|summe|gesamt(?:summe|ergebnis)?|totale|totaal|suma|summa|итого|合计|合計):?",
+    r"(?:average|mean|mittelwert|durchschnitt|moyenne|promedio):?|"
+    r"(?:summe|gesamt(?:summe|ergebnis)?|totale|totaal|suma|summa|итого|合计|合計):?",
     re.IGNORECASE,
 )
 # A spreadsheet names a subtotal after its group.
@@ -59,7 +60,7 @@ def from_csv(
     if isinstance(path, pd.DataFrame):
         raise TypeError("from_csv takes a file's path. For a DataFrame, use from_dataframe.")
     settled, file = Options.of(options), Path(path).expanduser()
-    _check_skipped_files(settled, [file])
+    _check_named_files(settled, [file])
     with Notices() as notices:
         table = tables.read(file, client_column, settled, notices)
     table = _with_clients(_without_totals(table, settled), client_column, settled)
@@ -77,11 +78,14 @@ def from_csv(
 def from_folder(
     path: str | os.PathLike[str], pattern: str = "*.csv", **options: Unpack[Keywords]
 ) -> ClientData:
-    """A client for each CSV file, labelled with its name less the suffix. Options: `from_csv`."""
+    """A client for each CSV file, labelled with its name less the suffix.
+
+    The options are those of `from_csv`. `skip_rows` and `decimal` may be dicts by a file's name.
+    """
     settled, folder = Options.of(options), Path(path).expanduser()
     files = _files_by_label(folder, pattern)
     text.check_size(sum(file.stat().st_size for file in files.values()), folder)
-    _check_skipped_files(settled, list(files.values()))
+    _check_named_files(settled, list(files.values()))
     with Notices() as notices:
         table = tables.joined([tables.read(f, None, settled, notices) for f in files.values()])
     table = _without_totals(table, settled)
@@ -109,10 +113,11 @@ def _files_by_label(folder: Path, pattern: str) -> dict[str, Path]:
     return files
 
 
-def _check_skipped_files(options: Options, files: list[Path]) -> None:
-    named = options.skip_rows if isinstance(options.skip_rows, Mapping) else {}
-    if unknown := named.keys() - {file.name for file in files}:
-        raise ValueError(f"skip_rows= names {naming.listed(unknown)}, which is not being read.")
+def _check_named_files(options: Options, files: list[Path]) -> None:
+    for option, given in {"skip_rows": options.skip_rows, "decimal": options.decimal}.items():
+        named = given if isinstance(given, Mapping) else {}
+        if unknown := named.keys() - {file.name for file in files}:
+            raise ValueError(f"{option}= names {naming.listed(unknown)}, which is not being read.")
 
 
 def _without_totals(table: Table, options: Options) -> Table:

@@ -81,6 +81,18 @@ def test_split_rows_parts_each_client(data, rows_of):
     assert rows_of(data.split_rows(0.2, seed=2)[1]) != test
 
 
+def test_a_shuffle_survives_a_split_and_does_not_change_who_is_held_out():
+    data = datasets.from_arrays({"x": np.arange(20), "y": [0] * 20}, client_ids=["a"] * 20)
+
+    def order(part):
+        return part["a"].get_single_element()[0].numpy().ravel().tolist()
+
+    shuffled = data.batches(20, seed=0)
+    train, test = map(order, shuffled.split_rows())
+    assert train == [row for row in order(shuffled) if row not in test] != sorted(train)
+    assert [sorted(train), sorted(test)] == list(map(order, data.batches(20).split_rows()))
+
+
 def test_split_clients_parts_the_clients(data):
     train, test = data.split_clients(0.3)
     assert len(test) == 3 and not set(train) & set(test)
@@ -92,6 +104,7 @@ def test_batches_are_pairs_of_features_and_label(patients):
     assert str(batches.element_type) == "<float32[?,2],int32[?]>"
     [(x, y)] = batches["a"].as_numpy_iterator()
     assert x.tolist() == [[1.5, 30], [2.5, 40]] and y.tolist() == [1, 0]
+    assert (patients.feature_names, batches.sample(1).feature_names) == (None, ["bp", "age"])
     regression = patients.batches(2, label="bp", features="age")
     assert str(regression.element_type) == "<float32[?,1],float32[?]>"
 
@@ -137,6 +150,7 @@ def test_a_seed_shuffles_the_batches_and_keeps_the_pairs(data):
         (lambda d: d.batches(2, label="ill", classes=["n"]), "'y', which is not in classes"),
         (lambda d: d.batches(2, label="age"), "text in 'ill'"),
         (lambda d: d.preprocess(lambda rows: rows).batches(2), "before preprocess"),
+        (lambda d: d.batches(2, label="age", features=["bp", "AGE"]), "has the label 'age'"),
         (lambda d: d.batches(0), "whole number from 1"),
         (lambda d: d.sample(3), "Cannot sample 3 of 2 clients"),
         (lambda d: d.split_rows(20), "between 0 and 1"),

@@ -117,7 +117,8 @@ AMBIGUOUS = [
     ("a,x\nclient,y", "row 3 looks like a second header", "has_header=True", ["x"]),
     ("a,x\nv,client", "row 3 looks like a second header", "has_header=True", ["x"]),
     ("a,1\n\na,\na,3", "row 4, column 'v'", "missing='drop'", [1, 3]),
-    ("a,1\na,NA", "row 3, column 'v'", "missing=0", [1, 0]),
+    ("a,1\na,NA", "row 3, column 'v'", "missing={'v': 0}", [1, 0]),
+    ("a,1\na,3\nMittelwert,2", "row 4, column 'client'", "totals='drop'", [1, 3]),
     ("a,true\na,", "row 3, column 'v'", "missing='drop'", [True]),
     ('"a\nb",1\na,\na,2', "row 4, column 'v'", "missing='drop'", [2]),
     ("a,1\na,2\na,ten", "row 4, column 'v'", "dtypes={'v': str}", ["1", "2", "ten"]),
@@ -145,6 +146,12 @@ def test_a_message_names_the_place_and_an_option_that_works(
         load(f"client,v\n{body}\n")
     assert option in str(caught.value)
     assert rows_of(load(f"client,v\n{body}\n", **eval(f"dict({option})")))["a"] == {"v": values}
+
+
+def test_ditto_marks_that_swallow_a_row_are_noticed(load):
+    with pytest.warns(UserWarning, match="row 3: a quote opens a cell that takes in row 4"):
+        load('client,note,v\na,fasting,1\na,",2\nb,",3\nb,ok,4\n')
+    assert load('client,note,v\na,"two\nlines, here",1\n\nb,ok,4\n').sizes == {"a": 1, "b": 1}
 
 
 def test_other_columns_settle_the_decimal_mark(load, rows_of):
@@ -281,6 +288,7 @@ def test_a_file_over_the_limit_is_refused_unread(tmp_path):
             read()
 
 
+@pytest.mark.filterwarnings("ignore:.*a quote opens a cell")
 @hypothesis.settings(max_examples=25, suppress_health_check=list(hypothesis.HealthCheck))
 @hypothesis.given(
     st.lists(

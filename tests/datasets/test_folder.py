@@ -1,3 +1,4 @@
+import itertools
 import re
 
 import pytest
@@ -34,6 +35,42 @@ def test_each_file_is_a_client_and_all_have_one_type(folder, rows_of):
 
 def test_a_single_column_may_have_decimal_commas(folder, rows_of):
     assert rows_of(folder({"007.csv": "v\n1,5\n2,5\n"})) == {"007": {"v": [1.5, 2.5]}}
+
+
+SPELLINGS = {
+    "x,y\n1.125,0\n2.125,1\n": [1.125, 2.125],
+    "x,y\n1.5,0\n": [1.5],
+    'x,y\n"1,250",0.5\n': [1250],
+    "x;y\n1,5;1\n-1.234,5;1\n": [1.5, -1234.5],
+    "x;y\n1.250;0,5\n": [1250],
+    "x;y\n1,250;0,5\n": [1.25],
+    "x;y\n7;1\n": [7],
+}
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_file_has_the_same_numbers_beside_any_other(folder, rows_of):
+    for a, b in itertools.product(SPELLINGS, repeat=2):
+        found = rows_of(folder({"a.csv": a, "b.csv": b}))
+        assert (found["a"]["x"], found["b"]["x"]) == (SPELLINGS[a], SPELLINGS[b]), (a, b)
+
+
+def test_a_doubtful_mark_is_settled_for_its_file_and_not_by_a_neighbour(folder, rows_of):
+    files = {"a.csv": "x,y\n1.5,0\n", "b.csv": "x;y\n1,250;1\n;1\n"}
+    with pytest.raises(ValueError, match=r"b\.csv, row 2, column 'x'.*decimal=\{'b\.csv'"):
+        folder(files)
+    found = rows_of(folder(files, decimal={"b.csv": ","}, missing=0))
+    assert (found["a"]["x"], found["b"]["x"]) == ([1.5], [1.25, 0])
+    with pytest.raises(ValueError, match=r"a\.csv, row 2, column 'x'.*otherwise than decimal=','"):
+        folder(files, decimal=",")
+    with pytest.raises(ValueError, match=r"decimal= names 'c\.csv'"):
+        folder(files, decimal={"c.csv": ","})
+
+
+def test_files_with_one_doubt_share_a_notice(folder):
+    with pytest.warns(UserWarning, match="read with a decimal point") as caught:
+        folder(dict.fromkeys(["a.csv", "b.csv"], "x,y\n1.250,0\n"))
+    assert len(caught) == 1
 
 
 def test_a_message_names_the_file_and_its_row(folder):

@@ -30,7 +30,10 @@ def trimmed(cells: list[str]) -> list[str]:
 
 
 def _row_at(lines: Sequence[str], at: int, separator: str) -> list[str]:
-    return [cell.strip() for cell in trimmed(_cells_at(lines, at, separator))]
+    line = lines[at]
+    is_plain = '"' not in line and separator != " "  # A folder has 100 such lines for each file.
+    cells = line.split(separator) if is_plain else _cells_at(lines, at, separator)
+    return trimmed(list(map(str.strip, cells)))
 
 
 def _cells_at(lines: Sequence[str], at: int, separator: str) -> list[str]:

@@ -22,7 +22,7 @@ class Keywords(TypedDict, total=False):
     missing: Missing | Mapping[str, Missing]
     na_values: Collection[str | float] | str | float
     separator: str
-    decimal: Literal[".", ","]
+    decimal: Literal[".", ","] | Mapping[str, Literal[".", ","]]
     encoding: str
     skip_rows: Collection[int] | Mapping[str, Collection[int]]
     ragged: Literal["error", "drop", "pad"]
@@ -38,7 +38,7 @@ class Options:
     missing: Missing | Mapping[str, Missing] = "error"
     na_values: Collection[str] = ()
     separator: str | None = None
-    decimal: str | None = None
+    decimal: str | Mapping[str, str] | None = None
     encoding: str | None = None
     skip_rows: Collection[int] | Mapping[str, Collection[int]] = ()
     ragged: str = "error"
@@ -52,7 +52,8 @@ class Options:
         return cls(**cast(dict[str, Any], keywords))
 
     def __post_init__(self) -> None:
-        _check_choice("decimal", self.decimal, (None, ".", ","))
+        for mark in _values(self.decimal):
+            _check_choice("decimal", mark, (None, ".", ","))
         _check_choice("ragged", self.ragged, ("error", "drop", "pad"))
         _check_choice("totals", self.totals, ("error", "drop", "keep"))
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):

@@ -29,7 +29,7 @@ class Table:
     rows: Array
     files: Array
     paths: list[Path]
-    separators: set[str]
+    separators: list[str]
     client_column: str | None
 
     def place(self, at: int, column: str) -> str:
@@ -70,9 +70,10 @@ def read(path: Path, client_column: str | None, options: Options, notices: Notic
         names = _names(titles, client_column, options, place)
         records = _without_headers(records, titles, options, path, client_column)
     grid, rows = _grid(records, names, options, path, client_column)
+    _notice_swallowed_rows(lines, rows, len(names), separator, path, notices)
     cells = _named(grid, names, client_column, options, place, notices)
     files = np.zeros(len(rows), int)
-    return Table(cells, (names[0], grid[:, 0]), rows, files, [path], {separator}, client_column)
+    return Table(cells, (names[0], grid[:, 0]), rows, files, [path], [separator], client_column)
 
 
 def _lines(path: Path, options: Options, notices: Notices) -> tuple[list[str], str | None]:
@@ -198,6 +199,23 @@ def _grid(
     return grid.reshape(len(rows), width), np.array(rows, int)
 
 
+def _notice_swallowed_rows(
+    lines: list[str], rows: Array, width: int, separator: str, path: Path, notices: Notices
+) -> None:
+    """Two stray quotes, such as ditto marks, make one valid cell of all that is between them."""
+    ends = np.append(rows[1:], len(lines) + 1)
+    for row in rows[ends - rows > 1].tolist():
+        pair = lines[row - 1 : row + 1]
+        are_whole = width > 1 and all(line.count(separator) == width - 1 for line in pair)
+        if are_whole and pair[0].count('"') == 1 and f'{separator}"' in separator + pair[0]:
+            notices.add(
+                "quote",
+                f"{path}, row {row}: a quote opens a cell that takes in row {row + 1}, which looks "
+                "like a row of its own. If it is one, remove the quotes.",
+            )
+            return
+
+
 def _misfit(cells: list[str], names: list[str]) -> str:
     if len(cells) < len(names):
         return f"it ends before column {names[len(cells)]!r}. ragged='pad' reads the rest as blank."
@@ -271,6 +289,6 @@ def joined(tables: list[Table]) -> Table:
         np.concatenate([table.rows for table in tables]),
         np.repeat(np.arange(len(tables)), [len(table.rows) for table in tables]),
         [table.paths[0] for table in tables],
-        set().union(*(table.separators for table in tables)),
+        [table.separators[0] for table in tables],
         None,
     )

@@ -1,5 +1,7 @@
 """Decides what each column of a table holds, and converts it without loss."""
 
+import dataclasses
+import itertools
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -9,12 +11,10 @@ import pandas as pd
 
 from fedlab.datasets import naming
 from fedlab.datasets.columns import Array, Columns, cast
-from fedlab.datasets.reading import spelling
+from fedlab.datasets.reading import decimals, spelling
 from fedlab.datasets.reading.options import Missing, Options
 from fedlab.datasets.reading.table import Table
 from fedlab.language import source
-
-_MARKS = (".", ",")
 
 
 def convert(table: Table, options: Options) -> tuple[Columns, Array]:
@@ -27,7 +27,9 @@ def convert(table: Table, options: Options) -> tuple[Columns, Array]:
     if isinstance(options.missing, Mapping):
         missing = by_column(options.missing, table, "missing=")
     columns = [_Column(table, name, dtypes.get(name), options) for name in names]
-    evident = {column.marks[0] for column in columns if len(column.marks) == 1}
+    evident = decimals.signs(
+        part for column in columns if column.is_numeric for part in column.parts
+    )
     kept = np.ones(len(table.rows), bool)
     converted = {}
     for column in columns:
@@ -42,35 +44,48 @@ def by_column(option: Mapping[str, Any], table: Table, asker: str) -> dict[str, 
 
 
 class _Column:
-    """Works on the distinct cells. `marks` are the decimal marks with which all are numbers."""
+    """Works on the distinct cells. `parts` has each file's, up to the first that is no numbers."""
 
     def __init__(
         self, table: Table, name: str, dtype: np.dtype[Any] | None, options: Options
     ) -> None:
         self.table, self.name, self.dtype, self.options = table, name, dtype, options
-        self.decimal = options.decimal
         blanks = spelling.BLANKS | set(options.na_values)
         self.codes, distinct = pd.factorize(table.cells[name])
         self.is_blank = np.fromiter(map(blanks.__contains__, distinct), bool, len(distinct))
         self.filled = distinct[~self.is_blank]
         self.joined = spelling.join(self.filled)
         self.is_truth = dtype is None and self._holds_truth()
-        self.marks: list[str] = []
-        if dtype is None or dtype.kind != "O":
-            tried = self.decimal or _MARKS
-            self.marks = [m for m in tried if spelling.first_misfit(self.joined, m) is None]
+        self.parts = self._parts() if dtype is None or dtype.kind != "O" else []
+        self.is_numeric = bool(self.parts and self.parts[-1].marks)
+
+    def _parts(self) -> list[decimals.Part]:
+        table, parts = self.table, []
+        fit_all = decimals.fitting(self.joined)
+        is_filled = ~self.is_blank[self.codes]
+        cells = table.cells[self.name][is_filled]
+        ends = np.searchsorted(table.files[is_filled], range(len(table.paths) + 1)).tolist()
+        for file, (start, end) in enumerate(itertools.pairwise(ends)):
+            joined = self.joined if len(ends) == 2 else spelling.join(cells[start:end].tolist())
+            tried = decimals.declared(table, self.options, file) or decimals.MARKS
+            marks = [m for m in tried if m in fit_all or decimals.fitting(joined, m)]
+            parts.append(decimals.Part(file, joined, marks))
+            if not marks:
+                break
+        return parts
 
     def _holds_truth(self) -> bool:
         return len(self.filled) > 0 and all(spelling.truth(c) is not None for c in self.filled)
 
-    def _say(self, cell: str, problem: str) -> str:
-        place = self.table.place(int(np.argmax(self.table.cells[self.name] == cell)), self.name)
-        return f"{place}: {naming.quoted(cell)} {problem}"
+    def _say(self, cell: str, problem: str, file: int | None = None) -> str:
+        found = self.table.cells[self.name] == cell
+        at = int(np.argmax(found if file is None else found & (self.table.files == file)))
+        return f"{self.table.place(at, self.name)}: {naming.quoted(cell)} {problem}"
 
     def _as(self, kind: str) -> str:
         return f"dtypes={{{self.name!r}: {kind}}}"
 
-    def read(self, evident_marks: set[str], missing: Missing) -> tuple[Array, Array]:
+    def read(self, evident: dict[int, set[str]], missing: Missing) -> tuple[Array, Array]:
         """Its values, and the rows to drop."""
         # A choice for all columns is about numbers: a blank remark is no reason to drop a row.
         own = missing if isinstance(self.options.missing, Mapping) else "error"
@@ -79,7 +94,10 @@ class _Column:
         elif self._is_text(is_filled=not isinstance(own, str)):
             return self._text(own)
         else:
-            mark = self._mark(evident_marks)
+            marks = self._marks(evident)
+            if len(set(marks.values())) > 1:
+                return self._with_points(marks).read({}, missing)
+            mark = next(iter(marks.values()), self.parts[0].marks[0])
             values = self._without_stand_ins(self._numbers(mark), mark)
         return self._spread(values, missing)
 
@@ -102,7 +120,7 @@ class _Column:
     def _is_text(self, is_filled: bool) -> bool:
         if self.dtype is not None and self.dtype.kind == "O":
             return True
-        if not self.marks:
+        if not self.is_numeric:
             self._check_is_text()
             return True
         if self.dtype is None and (padded := spelling.first(spelling.PADDED, self.joined)):
@@ -143,36 +161,41 @@ class _Column:
             source.warn(self._say(others[0], f"{problem} or say {self._as('str')}."))
 
     def _wrong_mark(self) -> str:
-        cell = spelling.first_misfit(self.joined, self.decimal or ".") or ""
-        rival = f"decimal={self.decimal!r}"
-        if not self.decimal:
-            rival = naming.quoted(spelling.first_misfit(self.joined, ",") or "")
+        part = self.parts[-1]
+        declared = decimals.declared(self.table, self.options, part.file)
+        cell = spelling.first_misfit(part.joined, declared or ".") or ""
+        rival = f"decimal={declared!r}"
+        if not declared:
+            rival = naming.quoted(spelling.first_misfit(part.joined, ",") or "")
         problem = f"has its point or comma otherwise than {rival}. Spell the column's numbers alike"
-        return self._say(cell, f"{problem}, or read it as text with {self._as('str')}.")
+        return self._say(cell, f"{problem}, or read it as text with {self._as('str')}.", part.file)
 
-    def _mark(self, evident: set[str]) -> str:
-        """Where both marks fit, any cell that has one is like 1,234."""
-        doubtful = spelling.first(spelling.MARKED, self.joined) if len(self.marks) > 1 else None
-        if doubtful is None:
-            return self.marks[0]
-        # Between commas, a quoted "1,5" may be a list, and is too weak a sign to make 1.234 large.
-        weak = evident == {","} and "," in self.table.separators and "." in self.joined
-        if len(evident) == 1 and not weak:
-            return next(iter(evident))
-        # Semicolons are what spreadsheets save where a point groups thousands.
-        as_point, as_comma = (spelling.standard(doubtful, mark) for mark in _MARKS)
-        if not evident and "," not in self.joined and ";" not in self.table.separators:
-            padded = spelling.first(spelling.ENDS_IN_ZERO, self.joined)
-            # A program that writes 12.500 for twelve and a half would write 980 as 980.000.
-            if not (padded and spelling.first(spelling.WHOLE, self.joined)):
-                if padded or self.table.separators != {","}:
-                    problem = (
-                        f"is read with a decimal point. Say decimal='.', or ',' for {as_comma}."
-                    )
-                    source.warn(self._say(doubtful, problem))
-                return "."
-        problem = f"is {as_point} with decimal='.', and {as_comma} with decimal=','. Pass one."
-        raise ValueError(self._say(doubtful, problem))
+    def _marks(self, evident: dict[int, set[str]]) -> dict[int, str]:
+        """The decimal mark of each file in which a cell has a point or a comma."""
+        separators = self.table.separators
+        found = (
+            decimals.read(p, evident.get(p.file, set()), separators[p.file]) for p in self.parts
+        )
+        readings = list(filter(None, found))
+        if worst := decimals.worst(readings):
+            message = self._say(worst.cell, str(worst.doubt), worst.file)
+            if len(self.parts) > 1:
+                message += (
+                    f" For one file, as in decimal={{{self.table.paths[worst.file].name!r}: '.'}}."
+                )
+            if worst.mark is None:
+                raise ValueError(message)
+            source.warn(message)
+        return {reading.file: reading.mark for reading in readings if reading.mark}
+
+    def _with_points(self, marks: dict[int, str]) -> "_Column":
+        """The column as it would be if the files with a decimal comma had a point, too."""
+        with_comma = [file for file, mark in marks.items() if mark == ","]
+        rows = np.isin(self.table.files, with_comma) & ~self.is_blank[self.codes]
+        cells = self.table.cells[self.name].copy()
+        cells[rows] = [cell.translate(decimals.SWAP) for cell in cells[rows]]
+        table = dataclasses.replace(self.table, cells={self.name: cells})
+        return _Column(table, self.name, self.dtype, dataclasses.replace(self.options, decimal="."))
 
     def _numbers(self, mark: str) -> Array:
         standard = spelling.standard(self.joined, mark)
@@ -245,8 +268,8 @@ class _Column:
                 f"{self.table.place(at, self.name)}: the value is missing"
                 + (f" ({naming.quoted(cell)})" if cell else "")
                 + (f", as in {count - 1:,} more of its rows" if count > 1 else "")
-                + ". Pass missing='drop' to leave such rows out, or a number such as missing=0 to "
-                "fill them."
+                + ". Pass missing='drop' to leave such rows out, or a number to fill them, as in "
+                f"missing={{{self.name!r}: 0}}."
             )
         if blank_rows.any() and missing != "drop":
             values, fill = self._with_fill(values, np.array([missing]))
