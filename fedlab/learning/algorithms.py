@@ -8,8 +8,9 @@ import keras
 
 import fedlab as fl
 from fedlab.graphs import tf
+from fedlab.language import source
 from fedlab.language.errors import short_tracebacks
-from fedlab.learning import aggregators, arguments, batches, evaluation, server
+from fedlab.learning import aggregators, arguments, batches, evaluation, models, server
 from fedlab.learning.aggregators import Aggregator, WeightedMean
 from fedlab.learning.batches import Batch
 from fedlab.learning.clients import Data
@@ -186,14 +187,22 @@ class Algorithm(fl.templates.IterativeProcess):
         super().__init__(
             fl.federated_computation(initialize), fl.federated_computation(one_round, *taken)
         )
-        self._task, self._aggregator = task, aggregate
-        self._initial_state = functools.partial(server.initial_state, task, recipe)
+        self._task, self._aggregator, self._server_optimizer = task, aggregate, recipe
         self._settings = settings | task.scoring.describe()
         self._settings |= {
+            "model": models.describe(task.model),
             "aggregator": aggregators.describe(aggregate),
             "server_optimizer": recipe.describe(),
             "batch_size": task.batches.size,
         }
+
+    def _start(self, seed: int) -> Any:
+        if self._task.has_other_weights():
+            source.warn(
+                f"The run starts from the weights that the model had when {self.next.__name__} was "
+                "called, and they have changed since. To start from the new ones, call it again."
+            )
+        return server.initial_state(self._task, self._server_optimizer, seed)
 
     def _check(self, data: Any, test_data: Any, client_state: Any) -> None:
         """What `train` was given, before any round is spent."""

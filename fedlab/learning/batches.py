@@ -1,5 +1,6 @@
 """How a client goes through its dataset."""
 
+import re
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
@@ -37,10 +38,12 @@ class Batches:
         self.type = fl.SequenceType(element)
         self.size = int(size or _DEFAULT_SIZE)
         self.first = self._first(data)
+        self._features = _feature_names(data)
 
     def check(self, name: str, data: Mapping[Hashable, Any]) -> None:
         """That the first client of other data is like those that gave the types."""
         data = clients.for_types(name, data)
+        self._check_order(name, _feature_names(data))
         label, dataset = next(iter(data.items()))
         if isinstance(dataset, tf.data.Dataset):
             given = fl.to_type(_first_dataset(data).element_spec)
@@ -51,6 +54,18 @@ class Batches:
                     f"In {name}, client {label!r} has elements of {given}, but the algorithm was "
                     f"made for {self.type.element}. Prepare and batch both in the same way."
                 ) from None
+
+    def _check_order(self, name: str, features: list[str]) -> None:
+        """Two files with their columns in different orders have the same types."""
+        own, other = (
+            [re.sub(r"[\s_-]", "", feature.casefold()) for feature in names]
+            for names in (self._features, features)
+        )
+        if any(was != now and now in own for was, now in zip(own, other, strict=False)):
+            raise ValueError(
+                f"The features of {name} are {features}, but the algorithm was made for "
+                f"{self._features}. Give their order in batches(..., features=[...])."
+            )
 
     def _first(self, data: Mapping[Hashable, Any]) -> Batch:
         for dataset in data.values():
@@ -98,6 +113,11 @@ def _as_batch(element: Any) -> Batch:
         f"{fl.to_type(element)}. For fl.datasets, data.batches(32, label=...) makes pairs. Or use "
         "dataset.map, for example lambda row: (tf.stack([row['a'], row['b']]), row['label'])."
     )
+
+
+def _feature_names(data: Any) -> list[str]:
+    """A `ClientData` knows them."""
+    return getattr(data, "feature_names", None) or []
 
 
 def _first_dataset(data: Mapping[Hashable, Any]) -> Any:

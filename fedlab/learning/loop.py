@@ -7,10 +7,12 @@ from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
 import fedlab as fl
+from fedlab.language import source
 from fedlab.language.errors import short_tracebacks
 from fedlab.learning import arguments, clients, curves, fingerprints, privacy, processes, seeds
 from fedlab.learning.algorithms import Algorithm
@@ -95,6 +97,8 @@ def train(
     runner = processes.Rounds(process, data, seed, client_state)
     labels = runner.labels
     rounds, cohort_of = _schedule(labels, rounds, clients_per_round, cohorts, seed)
+    if test_data and test_every > rounds:
+        source.warn(f"No round is tested, because test_every={test_every} and rounds={rounds}.")
     live = curves.LivePlot(rounds) if plot else None
 
     file = None
@@ -110,17 +114,25 @@ def train(
     if file and file.path.exists():
         done = _resume(file, rounds, cohort_of if cohorts else None)
     else:
-        done = Progress(algorithm._initial_state(seed) if algorithm else process.initialize())
+        done = Progress(algorithm._start(seed) if algorithm else process.initialize())
 
     def has_stopped() -> bool:
-        return bool(stop_when and done.history and stop_when(_Row(done.history[-1])))
+        if not (stop_when and done.history):
+            return False
+        return bool(stop_when(_Row(done.history[-1], runner.has_metrics, bool(test_data))))
 
     if live:  # An output in the middle of the bar would cut it in two.
         live.show(_table(done))
     # A text bar, because a widget is gone when a saved notebook is opened again.
     start, latest = len(done.history), dict[str, Any]()
+    resumed = f"Resumed after round {start}" if start else None
     with tqdm(
-        total=rounds, initial=start, unit="round", file=sys.stdout, disable=not progress
+        desc=resumed,
+        total=rounds,
+        initial=start,
+        unit="round",
+        file=sys.stdout,
+        disable=not progress,
     ) as bar:
         while len(done.history) < rounds and not has_stopped():
             round = len(done.history) + 1
@@ -141,6 +153,8 @@ def train(
                 live.show(_table(done))
     if live:
         live.show(_table(done))
+    if algorithm:
+        _warn_of_nonfinite(done)
     return Training(
         done.state,
         _table(done),
@@ -154,12 +168,39 @@ def train(
 class _Row(dict[str, Any]):
     """As in the history, a test metric is NaN in a round without a test, and all in a lost one."""
 
+    def __init__(self, row: dict[str, Any], has_metrics: bool, has_tests: bool) -> None:
+        super().__init__(row)
+        self._has_metrics, self._has_tests = has_metrics, has_tests
+
     def __missing__(self, name: str) -> float:
-        was_tested = any(key.startswith("test_") for key in self)
-        was_trained = any(not key.startswith("test_") for key in self)
-        if was_tested if name.startswith("test_") else was_trained:
-            raise KeyError(f"There is no metric {name!r}, only {', '.join(self)}.")
-        return float("nan")
+        tested = [key for key in self if self._has_tests and key.startswith("test_")]
+        is_of_test = name.startswith("test_")
+        if is_of_test and self._has_tests:
+            comes_later = not tested
+        else:
+            comes_later = self._has_metrics and len(tested) == len(self)
+        if comes_later:
+            return float("nan")
+        known = f", only {', '.join(self)}" if self else " in this round"
+        advice = " It needs test_data=." if is_of_test and not self._has_tests else ""
+        raise KeyError(f"There is no metric {name!r}{known}.{advice}")
+
+
+def _warn_of_nonfinite(done: Progress) -> None:
+    found = [
+        f"The {name} is {row[name]} in round {round}."
+        for round, row in enumerate(done.history, 1)
+        for name in ("loss", "test_loss")
+        if not np.isfinite(row.get(name, 0))
+    ]
+    # A ReLU can turn a NaN into 0, so the loss may look well.
+    if not all(np.isfinite(weight).all() for weight in done.state.weights):
+        found.append("The trained weights have a NaN or an infinity.")
+    if found:
+        source.warn(
+            f"{found[0]} A NaN in the data, unscaled features or a large learning rate can do "
+            "that. In a trace, first_nonfinite() finds where it began."
+        )
 
 
 def _table(done: Progress) -> pd.DataFrame:

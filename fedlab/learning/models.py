@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
+import numpy as np
 
 import fedlab as fl
 from fedlab.graphs import tf
@@ -63,6 +64,11 @@ class Task:
         if self._make is None or seed == 0:
             return [weight.copy() for weight in self._first_weights]
         return self._made(seed).get_weights()
+
+    def has_other_weights(self) -> bool:
+        """Whether the user has changed the model's weights, from which no run would start."""
+        pairs = zip(self.model.get_weights(), self._first_weights, strict=False)
+        return any(np.asarray(now).tobytes() != np.asarray(then).tobytes() for now, then in pairs)
 
     def _made(self, seed: int) -> Any:
         before = random.getstate()
@@ -162,6 +168,21 @@ class LocalModel:
     @tf.autograph.experimental.do_not_convert
     def totals(self) -> dict[str, Any]:
         return tf.nest.map_structure(tf.convert_to_tensor, self._totals)
+
+
+def describe(layer: Any) -> dict[str, Any]:
+    """What tells two models with weights of the same shapes apart. Names and seeds do not."""
+    if inner := getattr(layer, "layers", None):
+        return {f"layer {at}": describe(one) for at, one in enumerate(inner)} | {
+            "layers": len(inner)
+        }
+    is_from_keras = type(layer).__module__.startswith("keras.") and not isinstance(
+        layer, keras.layers.Lambda
+    )
+    config = layer.get_config() if is_from_keras else {}
+    plain = {key: value for key, value in config.items() if isinstance(value, str | int | float)}
+    plain.pop("seed", None)
+    return plain | {"name": type(layer).__name__}
 
 
 def _read(values: Sequence[Any]) -> list[Any]:

@@ -42,6 +42,7 @@ class Rounds:
                 "next returns the state alone, or a dict of 'state' and any of 'metrics' and "
                 f"'client_states'. This one returns {returned}."
             )
+        self.has_metrics = not {"metrics", "measurements"}.isdisjoint(self._given)
         keeps = {"client_states" in self._wanted, "client_states" in self._given}
         if keeps != {client_state is not None}:
             raise TypeError(

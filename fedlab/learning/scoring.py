@@ -28,9 +28,16 @@ class Scoring:
         y = _aligned(batch[1], predicted)
         _check_binary_labels(self._loss, y)
         self._metrics: dict[str, Any] = {}
+        if any(getattr(given, "name", None) == "compile_metrics" for given in metrics):
+            raise ValueError(
+                "model.metrics holds the trackers of Keras's fit. Pass the list that you gave "
+                "compile, such as metrics=['accuracy']."
+            )
         for given in metrics:
             metric = _metric(given, y, predicted)
             name = given if isinstance(given, str) else _name_of(metric)
+            if name == "loss" and type(metric) is keras.metrics.Mean:
+                continue  # From model.metrics, if none was compiled. The loss is always kept.
             if name in (*self._metrics, "loss", "examples"):
                 raise ValueError(f"The name {name!r} is taken. Give the metric another, by name=.")
             metric.update_state(y, predicted)  # Some make variables only now.
@@ -54,6 +61,7 @@ class Scoring:
 
     def add(self, totals: dict[str, Any], batch: Batch, predicted: Any, loss: Any) -> None:
         size, y = batches.count(batch), _aligned(batch[1], predicted)
+        _check_binary_labels(self._loss, y)
         totals["examples"].assign_add(tf.cast(size, tf.int64))
         totals["loss"].assign_add(tf.cast(loss, tf.float32) * tf.cast(size, tf.float32))
         for name, metric in self._metrics.items():
@@ -87,15 +95,19 @@ class _FunctionLoss(keras.losses.Loss):  # type: ignore[misc]
         return self._function(y_true, y_pred)
 
 
+@tf.autograph.experimental.do_not_convert
 def _check_binary_labels(loss: Any, y: Any) -> None:
     """Keras takes classes 1 and 2, or -1 and 1, without a word, and learns nonsense."""
-    if re.match("binary_(focal_)?crossentropy", loss.name) and y.dtype.is_numeric:
-        labels = y.numpy()
-        if (strays := labels[(labels < 0) | (labels > 1)]).size:
-            raise ValueError(
-                f"A binary cross-entropy needs labels from 0 to 1, and the data has {strays[0]}. "
-                "For fl.datasets, number the two classes, as in batches(32, classes=[1, 2])."
-            )
+    if not (re.match("binary_(focal_)?crossentropy", loss.name) and y.dtype.is_numeric):
+        return
+    is_stray = (y < 0) | (y > 1)
+    problem = "A binary cross-entropy needs labels from 0 to 1, and the data has"
+    advice = "For fl.datasets, number the two classes, as in batches(32, classes=[1, 2])."
+    if not tf.executing_eagerly():
+        message = f"{problem} others. {advice}"
+        tf.raw_ops.Assert(condition=~tf.reduce_any(is_stray), data=[message])
+    elif tf.reduce_any(is_stray):
+        raise ValueError(f"{problem} {y[is_stray][0].numpy()}. {advice}")
 
 
 def _name_of(scorer: Any) -> str:

@@ -224,6 +224,21 @@ def test_classes_1_and_2_are_refused_by_a_binary_loss_until_they_are_numbered(lo
     assert next(iter(rows.batches(2, classes=[1, 2])["a"]))[1].numpy().tolist() == [0, 1]
 
 
+def test_a_stray_label_after_the_first_batch_names_its_client():
+    rows = fl.datasets.from_arrays({"x": [0.5] * 4, "y": [1, 0, 1, 2]}, client_ids=list("aabb"))
+    data = rows.batches(1)
+    with pytest.raises(fl.ClientError, match="needs labels from 0 to 1") as caught:
+        train(learning.fed_avg(line(1, activation="sigmoid"), data, loss="bce"), data, rounds=1)
+    assert list(caught.value.clients) == ["b"]
+
+
+def test_the_metrics_of_a_compiled_model_are_explained(data):
+    model = line(3)
+    model.compile(loss="mse", metrics=["mae"])
+    with pytest.raises(ValueError, match="the list that you gave compile"):
+        learning.fed_avg(model, data, loss=model.loss, metrics=model.metrics)
+
+
 def test_a_nan_inside_keras_is_told_from_one_in_the_data():
     def clients(x):
         rows = fl.datasets.from_arrays({"x": [1.0, x], "y": [1.0, 1.0]}, client_ids=["a", "b"])
