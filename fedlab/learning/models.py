@@ -14,6 +14,9 @@ from fedlab.learning.batches import Batch, Batches
 from fedlab.learning.clients import Data
 from fedlab.learning.scoring import Scoring
 
+# Not `get_config`, which warns of lambdas, fails for some layers, and changes with Keras.
+_SETTINGS = ("activation", "rate", "momentum", "strides", "padding", "pool_size", "trainable")
+
 
 class Task:
     """A model, its data and its loss. The model's own variables are never changed.
@@ -176,12 +179,11 @@ def describe(layer: Any) -> dict[str, Any]:
         return {f"layer {at}": describe(one) for at, one in enumerate(inner)} | {
             "layers": len(inner)
         }
-    is_from_keras = type(layer).__module__.startswith("keras.") and not isinstance(
-        layer, keras.layers.Lambda
-    )
-    config = layer.get_config() if is_from_keras else {}
-    plain = {key: value for key, value in config.items() if isinstance(value, str | int | float)}
-    plain.pop("seed", None)
+    given = {name: getattr(layer, name, None) for name in _SETTINGS}
+    named = {name: getattr(value, "__name__", value) for name, value in given.items()}
+    plain = {
+        name: value for name, value in named.items() if isinstance(value, str | int | float | tuple)
+    }
     return plain | {"name": type(layer).__name__}
 
 
