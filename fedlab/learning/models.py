@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
-import numpy as np
 
 import fedlab as fl
 from fedlab.graphs import tf
@@ -71,7 +70,7 @@ class Task:
     def has_other_weights(self) -> bool:
         """Whether the user has changed the model's weights, from which no run would start."""
         pairs = zip(self.model.get_weights(), self._first_weights, strict=False)
-        return any(np.asarray(now).tobytes() != np.asarray(then).tobytes() for now, then in pairs)
+        return any(now.tobytes() != then.tobytes() for now, then in pairs)
 
     def _made(self, seed: int) -> Any:
         before = random.getstate()
@@ -176,15 +175,15 @@ class LocalModel:
 def describe(layer: Any) -> dict[str, Any]:
     """What tells two models with weights of the same shapes apart. Names and seeds do not."""
     if inner := getattr(layer, "layers", None):
-        return {f"layer {at}": describe(one) for at, one in enumerate(inner)} | {
-            "layers": len(inner)
-        }
-    given = {name: getattr(layer, name, None) for name in _SETTINGS}
-    named = {name: getattr(value, "__name__", value) for name, value in given.items()}
-    plain = {
-        name: value for name, value in named.items() if isinstance(value, str | int | float | tuple)
-    }
-    return plain | {"name": type(layer).__name__}
+        each = {f"layer {at}": describe(one) for at, one in enumerate(inner)}
+        return each | {"layers": len(inner)}
+    described: dict[str, Any] = {}
+    for name in _SETTINGS:
+        value = getattr(layer, name, None)
+        value = getattr(value, "__name__", value)  # An activation is a function.
+        if isinstance(value, str | int | float | tuple):
+            described[name] = value
+    return described | {"name": type(layer).__name__}
 
 
 def _read(values: Sequence[Any]) -> list[Any]:

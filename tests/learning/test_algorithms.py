@@ -237,6 +237,10 @@ def test_the_metrics_of_a_compiled_model_are_explained(data):
     model.compile(loss="mse", metrics=["mae"])
     with pytest.raises(ValueError, match="the list that you gave compile"):
         learning.fed_avg(model, data, loss=model.loss, metrics=model.metrics)
+    model = line(3)
+    model.compile(loss="mse")
+    evaluate = learning.fed_eval(model, data, loss=model.loss, metrics=model.metrics)
+    assert list(evaluate(model.get_weights(), data)) == ["loss", "examples"]
 
 
 def test_a_nan_inside_keras_is_told_from_one_in_the_data():

@@ -10,8 +10,8 @@ from fedlab import learning
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 
-def clients(*features, value=1.0):
-    columns = {name: [value, 2.0] for name in features} | {"y": [1.0, 2.0]}
+def clients(*features):
+    columns = {name: [1.0, 2.0] for name in features} | {"y": [1.0, 2.0]}
     return fl.datasets.from_arrays(columns, client_ids=["ann", "bo"]).batches(1)
 
 

@@ -61,12 +61,15 @@ class _Column:
 
     def _parts(self) -> list[decimals.Part]:
         table, parts = self.table, []
-        fit_all = decimals.fitting(self.joined)
+        if len(table.paths) == 1:
+            tried = decimals.declared(table, self.options, 0) or decimals.MARKS
+            return [decimals.Part(0, self.joined, decimals.fitting(self.joined, tried))]
+        fit_all = decimals.fitting(self.joined)  # Of the distinct cells, which are far fewer.
         is_filled = ~self.is_blank[self.codes]
         cells = table.cells[self.name][is_filled]
         ends = np.searchsorted(table.files[is_filled], range(len(table.paths) + 1)).tolist()
         for file, (start, end) in enumerate(itertools.pairwise(ends)):
-            joined = self.joined if len(ends) == 2 else spelling.join(cells[start:end].tolist())
+            joined = spelling.join(cells[start:end].tolist())
             tried = decimals.declared(table, self.options, file) or decimals.MARKS
             marks = [m for m in tried if m in fit_all or decimals.fitting(joined, m)]
             parts.append(decimals.Part(file, joined, marks))
