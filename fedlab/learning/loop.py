@@ -140,8 +140,7 @@ def train(
             row = runner.run(done, cohort)
             if algorithm and test_data and round % test_every == 0:
                 weights = done.state.weights
-                scores = processes.call_on(test_data, test_data, algorithm.evaluate, weights)
-                row |= {f"test_{k}": v for k, v in processes.columns(scores or {}).items()}
+                row |= processes.test_scores(algorithm.evaluate, weights, test_data, round)
             done.cohorts.append(cohort)
             done.history.append(row)
             if file:

@@ -80,6 +80,16 @@ class Rounds:
         return columns(parts.get("metrics", parts.get("measurements", ())))
 
 
+def test_scores(evaluate: Any, weights: Any, data: Any, after_round: int) -> dict[str, Any]:
+    """The history's `test_` columns, for the weights that a round has left."""
+    try:
+        scores = call_on(data, data, evaluate, weights)
+    except Exception as error:
+        error.add_note(f"This was the evaluation after round {after_round}.")
+        raise
+    return {f"test_{name}": value for name, value in columns(scores or {}).items()}
+
+
 def call_on(
     data: Any, labels: Collection[Hashable], computation: Any, first: Any, **named: Any
 ) -> Any:
