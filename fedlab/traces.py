@@ -33,8 +33,9 @@ class Trace:
     """What the runtime did during some calls. Get one from `trace`, `last_trace` or `history`.
 
     A picture or a question is about one call: the last that fits, unless `round` (the nth call of
-    a computation, counting from 1) or `computation` (its name) picks another. A `step` is one of
-    `.steps`, or the name of an argument. A `field` is a path such as `"model.layers[0]"`.
+    a computation, counting from 1 or from a resumed checkpoint) or `computation` (its name) picks
+    another. A `step` is one of `.steps`, or the name of an argument. A `field` is a path such as
+    `"model.layers[0]"`.
     """
 
     def __init__(self, log: RunLog) -> None:

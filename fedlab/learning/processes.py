@@ -9,6 +9,7 @@ import fedlab as fl
 from fedlab.language import containers, types
 from fedlab.learning import clients, seeds
 from fedlab.learning.checkpoints import Progress
+from fedlab.tracing import training
 
 _OFFERED = ("client_seeds", "server_seed", "client_states")
 
@@ -67,7 +68,8 @@ class Rounds:
         }
         named = {name: offered[name] for name in self._wanted}
         try:
-            result = call_on(self._data, members, self._next, progress.state, **named)
+            with training.marked(self._next, training_round=round):
+                result = call_on(self._data, members, self._next, progress.state, **named)
         except Exception as error:
             error.add_note(f"This was round {round} of the training.")
             raise
@@ -83,7 +85,8 @@ class Rounds:
 def test_scores(evaluate: Any, weights: Any, data: Any, after_round: int) -> dict[str, Any]:
     """The history's `test_` columns, for the weights that a round has left."""
     try:
-        scores = call_on(data, data, evaluate, weights)
+        with training.marked(evaluate, after_round=after_round):
+            scores = call_on(data, data, evaluate, weights)
     except Exception as error:
         error.add_note(f"This was the evaluation after round {after_round}.")
         raise

@@ -9,7 +9,7 @@ import numpy as np
 from fedlab.language import containers, structure
 from fedlab.language.errors import MissingValueError, name_clients
 from fedlab.language.types import FederatedType, StructType, Type
-from fedlab.records import lookup, measures
+from fedlab.records import lookup, measures, rounds
 from fedlab.records.model import Run, Step
 from fedlab.records.series import FAILED, Absent, HeldDataset, Row, Series
 from fedlab.records.values import Captured, Field
@@ -34,7 +34,7 @@ class Side:
     def subject(self) -> str:
         noun = "The input of" if self.is_input else "The output of"
         noun = "The argument" if self.step.kind == "argument" else noun
-        return f"{noun} {self.step.name} in round {self.run.round}"
+        return f"{noun} {self.step.name} {rounds.when(self.run)}"
 
     def narrowed(self, field: str | int | None) -> "Side":
         return dataclasses.replace(self, value=lookup.select_field(self.value, field, self.subject))
@@ -56,7 +56,7 @@ def side_of(run: Run, step: Step, inputs: bool) -> Side:
     value = (values.input if inputs else values.output) if values else None
     if value is not None:
         return Side(run, step, inputs, value)
-    subject = f"{step.name} in round {run.round}"
+    subject = f"{step.name} {rounds.when(run)}"
     if inputs and step.operand_type is None:
         raise ValueError(f"{subject} has no input.")
     if step.error and not inputs:
@@ -132,8 +132,8 @@ def explain_absence(
     labels = side.run.clients
     if absent is FAILED and position is not None:
         return MissingValueError(
-            f"{side.step.name} failed on {name_clients([labels[position]])} in round "
-            f"{side.run.round}, so it has no output there. Try inputs=True."
+            f"{side.step.name} failed on {name_clients([labels[position]])} "
+            f"{rounds.when(side.run)}, so it has no output there. Try inputs=True."
         )
     if absent.kind == "left out":
         return MissingValueError(
@@ -209,16 +209,20 @@ def _scalars(field: Field) -> tuple[measures.Array, measures.Array] | None:
 def measure_rounds(
     steps: Sequence[tuple[Run, Step]], field: str | int | None, inputs: bool
 ) -> list[Measured]:
-    """Of the latest computation that has the step. A round in which it has no value is left out."""
+    """Of the latest computation that has the step. A round in which it has no value is left out.
+
+    Of a round that a resumed training ran again, the later call counts, as it does for `round=`.
+    """
+    computation = steps[-1][0].computation
+    by_round = {run.round: (run, step) for run, step in steps if run.computation == computation}
     measured, absence = [], None
-    for run, step in steps:
-        if run.computation == steps[-1][0].computation:
-            try:
-                side = client_side(run, step, inputs)
-            except MissingValueError as error:
-                absence = error
-                continue
-            measured.append(measure(side.measurable(field)))
+    for number in sorted(by_round):
+        try:
+            side = client_side(*by_round[number], inputs)
+        except MissingValueError as error:
+            absence = error
+            continue
+        measured.append(measure(side.measurable(field)))
     if absence and not measured:
         raise absence
     return measured

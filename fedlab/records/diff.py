@@ -9,7 +9,7 @@ import numpy as np
 
 from fedlab.language.errors import name_clients
 from fedlab.language.source import SourceLine
-from fedlab.records import measures
+from fedlab.records import measures, rounds
 from fedlab.records.log import RunLog
 from fedlab.records.lookup import name_of
 from fedlab.records.model import Run, Step
@@ -30,13 +30,21 @@ class Difference:
     clients: tuple[Hashable, ...] = ()
     field: str | None = None
     source: SourceLine | None = None
+    after_round: int | None = None
+    """The training round that it followed, if the call is an evaluation that `train` made."""
+    _call: str = dataclasses.field(default="", compare=False)
 
     def __repr__(self) -> str:
-        where = f"The traces part in round {self.round} of {self.computation}"
+        where = f"The traces part in {self._call or f'round {self.round} of {self.computation}'}"
         where += f", at {self.step}" if self.step else ""
         where += f", on {name_clients(self.clients, 3)}" if self.clients else ""
         where += f", in field {self.field}" if self.field else ""
         return f"{where}: {self.reason}." + (f"\nSee {self.source.quote()}" if self.source else "")
+
+
+def _difference(run: Run, reason: str, *where: Any) -> Difference:
+    found = Difference(name_of(run), run.round, reason, *where)
+    return dataclasses.replace(found, after_round=run.after_round, _call=rounds.which_call(run))
 
 
 def compare(
@@ -49,9 +57,22 @@ def compare(
         common = set.intersection(*({(run.name, run.round) for run in side} for side in runs))
         runs = [[run for run in side if (run.name, run.round) in common] for side in runs]
         comparison.gaps.add("calls that only one trace still lists were passed over")
+    if (resumed := _from_the_same_round(runs)) is not None:
+        runs = resumed
+        comparison.gaps.add("the rounds before one trace's checkpoint were passed over")
     difference = comparison.of_traces(*runs)
     caveat = f"Not all was compared: {'; '.join(sorted(comparison.gaps))}."
     return difference, caveat if comparison.gaps else ""
+
+
+def _from_the_same_round(sides: list[list[Run]]) -> list[list[Run]] | None:
+    """If one trace begins at a checkpoint that the other passes, their calls from there on."""
+    trained = [[run.training_round for run in side] for side in sides]
+    firsts = {next(filter(None, numbers), 0) for numbers in trained}
+    if len(firsts) == 1 or not all(max(firsts) in numbers for numbers in trained):
+        return None
+    pairs = zip(sides, trained, strict=True)
+    return [side[numbers.index(max(firsts)) :] for side, numbers in pairs]
 
 
 class _Comparison:
@@ -68,7 +89,7 @@ class _Comparison:
         for first, second in itertools.zip_longest(mine, theirs):
             if first is None or second is None:
                 run, who = (first, "this") if first else (second, "the other")
-                return Difference(run.name, run.round, f"only {who} trace has this call")
+                return _difference(run, f"only {who} trace has this call")
             if found := self._of_runs(first, second):
                 return found
         return None
@@ -82,7 +103,7 @@ class _Comparison:
         ):
             if extra:
                 reason = f"only {who} trace has {'them' if extra[1:] else 'that client'}"
-                return Difference(mine.name, mine.round, reason, None, extra[0], tuple(extra))
+                return _difference(mine, reason, None, extra[0], tuple(extra))
         partners = np.array([known[label] for label in mine.clients], int)
         # A `call` step begins before the steps in its body, and holds nothing that they don't.
         steps = ([s for s in run.final_steps if s.kind != "call"] for run in (mine, theirs))
@@ -90,7 +111,7 @@ class _Comparison:
             if found := self._of_steps(mine, first, theirs, second, partners):
                 return found
         if mine.error != theirs.error and not (mine.error and theirs.error):
-            return Difference(mine.name, mine.round, _only_one_fails(mine.error, theirs.error))
+            return _difference(mine, _only_one_fails(mine.error, theirs.error))
         return None
 
     def _of_steps(
@@ -102,9 +123,7 @@ class _Comparison:
         def difference(reason: str, at: Sequence[int] = (), field: str | None = None) -> Difference:
             clients = tuple(run.clients[position] for position in at)
             client = clients[0] if clients else None
-            return Difference(
-                name_of(run), run.round, reason, named.name, client, clients, field, named.source
-            )
+            return _difference(run, reason, named.name, client, clients, field, named.source)
 
         if step is None or other is None:
             return difference(f"only {'this' if step else 'the other'} trace has this step")

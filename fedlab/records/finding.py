@@ -7,7 +7,7 @@ from typing import Any
 from fedlab.language.errors import name_clients, short_tracebacks
 from fedlab.language.source import SourceLine
 from fedlab.language.types import SequenceType
-from fedlab.records import nonfinite
+from fedlab.records import nonfinite, rounds
 from fedlab.records.lookup import name_of
 from fedlab.records.measures import FLAW_NAMES
 from fedlab.records.model import Run, Step
@@ -29,6 +29,7 @@ class Finding:
     computation: str
     """Passed as `computation=`, it picks this definition, though a later one has the same name."""
     round: int
+    """What `round=` picks the call by. For an evaluation, see `after_round`."""
     step: str
     client: Hashable | None
     """The first client that has one after this step, or None at the server."""
@@ -48,6 +49,11 @@ class Finding:
     _notes: tuple[str, ...] = dataclasses.field(default=(), compare=False)
 
     @property
+    def after_round(self) -> int | None:
+        """The training round that it followed, if it is in an evaluation that `train` made."""
+        return self._flaw.run.after_round
+
+    @property
     def trace(self) -> Any:
         """A `Trace` of this one call, so that questions need no `round`."""
         return hooks["trace"](self._flaw.run)
@@ -63,7 +69,7 @@ class Finding:
         where = f", on {name_clients(self.clients, 3)}" if self.clients else where
         what = f"the argument {self.step}" if is_argument else f"the output of {self.step}"
         what = f"field {self.field} of {what}" if self.field else what
-        lines = [f"{self.kind} in round {self.round} of {self.computation}{where}: in {what}."]
+        lines = [f"{self.kind} in {rounds.which_call(self._flaw.run)}{where}: in {what}."]
         lines += self._causes()
         if self.called_at:
             lines.append(f"The {'call' if is_argument else 'step'} is at {self.called_at.quote()}")
@@ -130,7 +136,14 @@ def _notes(run: Run, kind: str, others: Sequence[Run]) -> list[str]:
     notes = []
     if kind == "Inf" and (nan := nonfinite.first_flaw(others, only_nan=True)):
         notes.append(
-            f"The first NaN is in round {nan.run.round}: see first_nonfinite(only_nan=True)."
+            f"The first NaN is {rounds.when(nan.run)}: see first_nonfinite(only_nan=True)."
+        )
+    if run.after_round is not None:
+        notes.append(f"To pick this call, pass round={run.round}, computation={run.name!r}.")
+    if rounds.is_repeated(run, others):
+        notes.append(
+            "The training was resumed and ran this round again. Ask this finding's .trace about "
+            f"the earlier call, since round={run.round} picks the later one."
         )
     latest = next((other for other in reversed(others) if other.name == run.name), run)
     if latest.computation != run.computation:

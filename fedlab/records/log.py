@@ -13,6 +13,7 @@ import numpy as np
 
 from fedlab.records import evidence, footprint, lookup, nonfinite, traffic
 from fedlab.records.model import Op, Run
+from fedlab.records.rounds import RoundCounter
 
 MAX_BYTES = 256 * 2**20
 MIN_BYTES = 2**20
@@ -81,7 +82,7 @@ class RunLog:
         self._entries: collections.OrderedDict[_Entry, None] = collections.OrderedDict()
         self._with_values: collections.deque[_Entry] = collections.deque()
         self._with_events: collections.deque[_Entry] = collections.deque()
-        self._rounds: collections.Counter[int] = collections.Counter()
+        self._rounds: dict[int, RoundCounter] = collections.defaultdict(RoundCounter)
         self._first_failure: _Entry | None = None
         self._first_flaw: _Entry | None = None
         self._first_nan: _Entry | None = None
@@ -100,15 +101,14 @@ class RunLog:
             log._append(run)
         return log
 
-    def next_round(self, computation: int) -> int:
-        return self._rounds[computation] + 1
+    def next_round(self, run: Run) -> int:
+        """The round that `add` would give this call."""
+        return self._rounds[run.computation].next_round(run)
 
     def add(self, run: Run) -> Run:
         """Adds a finished call, and returns it with the round that it has in this log."""
         with self._lock:
-            self._rounds[run.computation] += 1
-            # Several logs may hold one call, so none of them changes it.
-            entry = self._append(dataclasses.replace(run, round=self._rounds[run.computation]))
+            entry = self._append(self._rounds[run.computation].count(run))
             self._trim()
             watchers = list(self._watchers)
         for watcher in watchers:

@@ -9,6 +9,7 @@ from typing import Any
 from fedlab.language import structure
 from fedlab.language.errors import count_of
 from fedlab.language.types import FederatedType, StructType
+from fedlab.records import rounds
 from fedlab.records.model import Run, Step
 from fedlab.records.values import Captured, child_path
 
@@ -65,10 +66,12 @@ def select_runs(
         return found
     first, last = (pick(run.round for run in runs) for pick in (min, max))
     held = f"only round {first}" if first == last else f"rounds {first} to {last}"
-    dropped = f" To stay within max_bytes it dropped {count_of(dropped_runs, 'old call')}."
-    raise ValueError(
-        f"This trace has no round {round!r}: it has {held}." + (dropped if dropped_runs else "")
-    )
+    message = f"This trace has no round {round!r}: it has {held}."
+    if tests := [run for run in runs if run.after_round == round]:
+        message += f" For {rounds.which_call(tests[-1])}, pass round={tests[-1].round}."
+    if dropped_runs:
+        message += f" To stay within max_bytes it dropped {count_of(dropped_runs, 'old call')}."
+    raise ValueError(message)
 
 
 def step_named(run: Run, name: str) -> Step | None:
@@ -83,8 +86,13 @@ def select_steps(runs: Sequence[Run], name: Any) -> list[tuple[Run, Step]]:
     if found := [(run, step) for run in runs if (step := step_named(run, name))]:
         return found
     names = [step.name for run in reversed(runs) for step in run.final_steps]
-    where = f"Round {runs[0].round} of {runs[0].name}" if len(runs) == 1 else "This trace"
+    where = _as_subject(runs[0]) if len(runs) == 1 else "This trace"
     raise ValueError(f"{where} has no step {name!r}. {near(name, names, 'steps')}")
+
+
+def _as_subject(run: Run) -> str:
+    text = rounds.which_call(run)
+    return text[0].upper() + text[1:]
 
 
 def positions_of(run: Run, clients: Iterable[Hashable]) -> list[int]:
@@ -92,10 +100,10 @@ def positions_of(run: Run, clients: Iterable[Hashable]) -> list[int]:
     positions = []
     for client in clients:
         if isinstance(client, Hashable) and client in run.dropped_out:
-            raise ValueError(f"In round {run.round} of {run.name}, client {client!r} dropped out.")
+            raise ValueError(f"In {rounds.which_call(run)}, client {client!r} dropped out.")
         if not isinstance(client, Hashable) or client not in known:
             raise ValueError(
-                f"Round {run.round} of {run.name} has no client {client!r}. "
+                f"{_as_subject(run)} has no client {client!r}. "
                 + near(client, run.clients, "clients")
             )
         positions.append(known[client])

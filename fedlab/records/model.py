@@ -177,7 +177,8 @@ class Run:
     computation: int = 0
     """Tells apart computations that share a name."""
     round: int = 1
-    """This was the nth call of its computation in the trace that holds it, counting from 1."""
+    """What `round=` picks it by: the nth call of its computation in the trace that holds it,
+    counting from 1, or from the checkpoint that a training resumed."""
     context: str = ""
     source: SourceLine | None = None
     clients: Sequence[Hashable] = ()
@@ -196,6 +197,29 @@ class Run:
     events: list[Event] = dataclasses.field(default_factory=list)
     _values: dict[int, StepValues] = dataclasses.field(default_factory=dict, repr=False)
     """By the id of their step."""
+    training_round: int | None = None
+    """If `train` made the call as a round, that round's number in the training's history."""
+    after_round: int | None = None
+    """If `train` made the call as an evaluation, the round that it followed."""
+
+    @property
+    def round_text(self) -> str:
+        """Its round as every view and message gives it, also after a name and a comma.
+
+        Returns:
+            `"round 4"`, or `"after round 6"` for an evaluation that `train` made.
+
+        Example:
+            >>> Run("evaluate", round=2, after_round=6).round_text
+            'after round 6'
+            >>> Run("fed_avg", round=7, training_round=2).round_text
+            'round 7 (round 2 of its training)'
+        """
+        if self.after_round is not None:
+            return f"after round {self.after_round:,}"
+        if self.training_round in (None, self.round):
+            return f"round {self.round:,}"
+        return f"round {self.round:,} (round {self.training_round:,} of its training)"
 
     @property
     def final_steps(self) -> list[Step]:

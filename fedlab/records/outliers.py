@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fedlab.records import client_values, measures
+from fedlab.records import client_values, measures, rounds
 from fedlab.records.client_values import Measured, Side
 from fedlab.records.measures import Array
 from fedlab.records.model import Run, Step
@@ -51,7 +51,7 @@ def rank(side: Side) -> Ranking:
     if sound.any():
         distances[sound] = _distances([s for s in stacks if s is not None], sound)
         scores[sound] = _scores(distances[sound], np.abs(measured.numbers[sound]))
-    subject = f"{side.step.name}, round {side.run.round} of {side.run.name}"
+    subject = f"{side.step.name}, {rounds.which_call(side.run)}"
     return Ranking(subject, measured, distances, scores, by_values)
 
 

@@ -9,6 +9,7 @@ from fedlab.records import lookup, traffic
 from fedlab.records.client_values import Measured
 from fedlab.records.model import Run
 from fedlab.records.outliers import Ranking
+from fedlab.records.rounds import axis
 
 _COLUMNS = (
     *("computation", "round", "id", "parent", "op", "label", "step", "executor", "kind"),
@@ -21,7 +22,7 @@ _TRAFFIC_COLUMNS = (
 )
 
 
-def event_table(runs: Iterable[Run]) -> pd.DataFrame:
+def event_table(runs: Sequence[Run]) -> pd.DataFrame:
     rows = []
     for run in runs:
         step_names = {step.id: step.name for step in run.steps}
@@ -36,7 +37,15 @@ def event_table(runs: Iterable[Run]) -> pd.DataFrame:
                 "source": event.source and str(event.source),
             }
             rows.append([resolved[c] if c in resolved else getattr(event, c) for c in _COLUMNS])
-    return pd.DataFrame(rows, columns=list(_COLUMNS)).astype({"parent": "Int64", "bytes": "Int64"})
+    table = pd.DataFrame(rows, columns=list(_COLUMNS)).astype({"parent": "Int64", "bytes": "Int64"})
+    _add_after_round(table, [run.after_round for run in runs for _ in run.events])
+    return table
+
+
+def _add_after_round(table: pd.DataFrame, column: list[int | None]) -> None:
+    """Beside `round`, which counts the evaluations, if `train` made any."""
+    if any(column):
+        table.insert(2, "after_round", pd.array(column, "Int64"))
 
 
 def _labels(labels: Iterable[Hashable]) -> pd.Index:
@@ -52,7 +61,8 @@ def client_table(rounds: Sequence[Measured]) -> pd.DataFrame:
     for index, row in enumerate(rounds):
         where = [columns[label] for label in row.run.clients]
         numbers[index, where], absent[index, where] = row.numbers, ~row.known
-    by_round = pd.Index([row.run.round for row in rounds], name="round")
+    heading, names = axis([row.run for row in rounds])
+    by_round = pd.Index(names, name=heading)
     if not absent.any():
         return pd.DataFrame(numbers, by_round, _labels(labels))
     masked = map(pd.arrays.FloatingArray, numbers.T.copy(), absent.T.copy())
@@ -89,6 +99,7 @@ def traffic_table(runs: Sequence[Run], dropped: dict[str, int]) -> pd.DataFrame:
     table = pd.DataFrame(columns)
     for name in _TRAFFIC_COLUMNS[3:-1]:
         table[name] = table[name].astype("Int64" if table[name].isna().any() else "int64")
+    _add_after_round(table, [run.after_round for run in runs for _ in run.clients])
     for direction in traffic.DIRECTIONS:
         name = f"bytes_{direction}"
         table.attrs[name] = int(table[name].sum()) + dropped.get(direction, 0)

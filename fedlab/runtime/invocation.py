@@ -23,7 +23,7 @@ from fedlab.records.model import Run
 from fedlab.runtime import subsets
 from fedlab.runtime.origins import trace_back
 from fedlab.runtime.replay import replay
-from fedlab.tracing import scopes, sessions, transcript
+from fedlab.tracing import scopes, sessions, training, transcript
 from fedlab.tracing.recorder import Recorder, describe_error, now
 
 CardinalityInferenceFn = Callable[[Any, types.Type], Cardinalities]
@@ -51,6 +51,7 @@ class Invocation:
             context=context_name,
             source=self.at,
         )
+        self.run.training_round, self.run.after_round = training.rounds_of(comp)
 
     @contextlib.contextmanager
     def recorded(self) -> Iterator[None]:
@@ -87,7 +88,7 @@ class Invocation:
     def _complete(self, error: NonFiniteError, run: Run) -> None:
         """Gives the finding its round and its line, now that the call is over."""
         log = self._stopping()
-        numbered = dataclasses.replace(run, round=log.next_round(run.computation))
+        numbered = dataclasses.replace(run, round=log.next_round(run))
         flaw = nonfinite.first_flaw([numbered], only_nan=log.stop_at_nonfinite == "nan")
         if flaw:
             trace_back(flaw)

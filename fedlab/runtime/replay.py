@@ -11,7 +11,7 @@ from fedlab.graphs import dataset_bytes, eager, loader
 from fedlab.language import errands, ir, source, structure
 from fedlab.language.errors import MissingValueError, short_tracebacks
 from fedlab.language.types import Type
-from fedlab.records import client_values
+from fedlab.records import client_values, rounds
 from fedlab.records.model import Run, Step
 from fedlab.records.series import Absent, HeldDataset
 from fedlab.runtime import call
@@ -68,7 +68,7 @@ def _function_of(run: Run, step: Step) -> Any:
             f"client_values({step.name!r}, inputs=True) gives the input, to call yours with."
         )
     raise MissingValueError(
-        f"The input of {step.name} in round {run.round} was dropped to keep the trace within "
+        f"The input of {step.name} {rounds.when(run)} was dropped to keep the trace within "
         f"max_bytes. {client_values.RAISE_THE_CAP}"
     )
 
@@ -115,9 +115,8 @@ def _compare(run: Run, step: Step, position: int | None, function: ir.Node, resu
             if any(loader.load(graph).is_random for graph in graphs):
                 cause = "It draws random numbers."
             what = f"{step.name}'s {field.path}" if field.path else step.name
-            source.warn(
-                f"The replay of {what} differs from what round {run.round} recorded. {cause}"
-            )
+            earlier = run.round_text if run.after_round is None else rounds.which_call(run)
+            source.warn(f"The replay of {what} differs from what {earlier} recorded. {cause}")
             return
 
 

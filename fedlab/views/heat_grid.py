@@ -8,6 +8,7 @@ import numpy as np
 from fedlab.records import lookup
 from fedlab.records.client_values import Measured
 from fedlab.records.measures import Array
+from fedlab.records.rounds import axis
 
 MAX_ROWS, MAX_COLUMNS = 100, 240
 
@@ -19,7 +20,7 @@ ABSENT, FINITE, FAILED, INFINITE, NAN = range(5)
 class Worst:
     """The first value of some kind, where its cell is, and how many there are."""
 
-    round: int
+    round_text: str
     client: Hashable
     row: int
     column: int
@@ -28,7 +29,8 @@ class Worst:
 
 @dataclasses.dataclass
 class Grid:
-    rounds: list[int]
+    heading: str
+    rounds: list[int] | list[str]
     clients: list[Hashable]
     rounds_per_row: int
     clients_per_column: int
@@ -60,14 +62,14 @@ def grid_of(rounds: Sequence[Measured], step: str) -> Grid:
         for state in (NAN, INFINITE, FAILED):
             if found := np.flatnonzero(own == state).tolist():
                 client, column = measured.run.clients[found[0]], int(columns[found[0]])
-                worst = first.setdefault(state, Worst(measured.run.round, client, row, column))
+                worst = first.setdefault(state, Worst(measured.run.round_text, client, row, column))
                 worst.count += len(found)
     middle = _middle(np.array(middles)) if middles else 0.0
     with np.errstate(all="ignore"):
         numbers = np.where(highs - middle >= middle - lows, highs, lows)
     low, high = (float(lows.min()), float(highs.max())) if middles else (0.0, 0.0)
-    numbered = [measured.run.round for measured in rounds]
-    return Grid(numbered, clients, tall, wide, states, numbers, low, high, first, absent)
+    heading, names = axis([measured.run for measured in rounds])
+    return Grid(heading, names, clients, tall, wide, states, numbers, low, high, first, absent)
 
 
 def _middle(numbers: Array) -> float:

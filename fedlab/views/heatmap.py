@@ -68,7 +68,8 @@ class _Heatmap:
         self._wide = min(72, MAX_WIDTH // max(columns, 1))
         self._tall = min(26, MAX_HEIGHT // rows)
         self._scale = _Scale(grid)
-        facts = [count_of(len(grid.rounds), "round"), count_of(len(grid.clients), "client")]
+        self._row_noun = noun = "round" if grid.heading == "round" else "call"
+        facts = [count_of(len(grid.rounds), noun), count_of(len(grid.clients), "client")]
         subtitle = " · ".join([words.clip(rounds[-1].run.name, 40), *facts])
         width = max(600, LEFT + columns * self._wide + 2 * MARGIN + 14)
         self.chart = Chart(width, _title(rounds[-1], step, field, inputs), subtitle)
@@ -76,7 +77,7 @@ class _Heatmap:
             self.chart.note("These calls had no clients.", 13)
             return
         self._legend()
-        self._top = round(self.chart.y) + (20 if grid.first else 10)
+        self._top = round(self.chart.y) + (20 if grid.first or " " in grid.heading else 10)
         self._cells()
         self._marks()
         self._point_out()
@@ -179,7 +180,7 @@ class _Heatmap:
             lines = [[(x + a * across, y + b * down) for a, b in turns]]
             if index == 0:
                 client = words.label(worst.client, 30)
-                text = f"{_first(state)}: round {worst.round:,}, client {client}"
+                text = f"{_first(state)}: {worst.round_text}, client {client}"
                 half = width_of(text, 12, bold=True) / 2
                 # A slanted line leaves the client's earlier rounds to be seen.
                 aside = x + (y - self._top) / 2 * (1 if x < chart.width / 2 else -1)
@@ -196,15 +197,17 @@ class _Heatmap:
         right, bottom = LEFT + columns * self._wide, self._top + rows * self._tall
         chart.rule((LEFT, self._top), (LEFT, bottom))
         chart.rule((LEFT, bottom), (right, bottom))
-        chart.write(LEFT - 8, self._top - 10, "round", 11, theme.INK, 1, bold=True)
+        for line, word in enumerate(reversed(grid.heading.split())):
+            chart.write(LEFT - 8, self._top - 10 - 12 * line, word, 11, theme.INK, 1, bold=True)
         stride = _stride(22 / self._tall * grid.rounds_per_row)
         # Round numbers, unless rounds are missing: then any, evenly spaced.
-        is_unbroken = grid.rounds[-1] - grid.rounds[0] == len(grid.rounds) - 1
-        start = -grid.rounds[0] % stride if is_unbroken else 0
+        first = grid.rounds[0] if isinstance(grid.rounds[0], int) else 0
+        is_unbroken = grid.rounds == list(range(first, first + len(grid.rounds)))
+        start = -first % stride if is_unbroken else 0
         for index in range(start, len(grid.rounds), stride):
             y = self._top + (index + 0.5) / grid.rounds_per_row * self._tall
             chart.rule((LEFT - 4, y), (LEFT, y))
-            chart.write(LEFT - 8, y, f"{grid.rounds[index]:,}", 11, theme.MUTED, 1)
+            chart.write(LEFT - 8, y, _tick(grid.rounds[index]), 11, theme.MUTED, 1)
         sample = grid.clients[:: -(-len(grid.clients) // 50)]
         room = min(84, max(width_of(words.label(client), 11) for client in sample))
         room = min(room, self._wide - 6) if self._has_room_for_text else room
@@ -222,18 +225,22 @@ class _Heatmap:
         chart, grid = self.chart, self.grid
         chart.lines.append("")
         for state, worst in grid.first.items():
-            where = f"round {worst.round:,}, client {words.label(worst.client, 40)}"
+            where = f"{worst.round_text}, client {words.label(worst.client, 40)}"
             count = f"{worst.count:,} in all" if worst.count > 1 else "the only one"
             chart.note(f"{_first(state)}: {where} ({count}).", ink=theme.FAILED.ink)
         if grid.absent:
             chart.note(f"No value for {grid.absent:,} of the pairs of a round and a client.")
         if grid.rounds_per_row * grid.clients_per_column > 1:
             chart.paragraph(
-                f"A cell stands for {count_of(grid.rounds_per_row, 'round')} of "
+                f"A cell stands for {count_of(grid.rounds_per_row, self._row_noun)} of "
                 f"{count_of(grid.clients_per_column, 'client')}, and shows the worst: a NaN, an "
                 "Inf, a failure, or else the value farthest from the median.",
                 11,
             )
+
+
+def _tick(name: int | str) -> str:
+    return f"{name:,}" if isinstance(name, int) else name.replace("after round", "after")
 
 
 def _first(state: int) -> str:
@@ -270,5 +277,5 @@ def _list(chart: Chart, rounds: Sequence[Measured]) -> None:
             text = "from {} to {}".format(*named)
         flawed = int(row.known.sum()) - len(sound)
         chart.lines.append(
-            f"round {row.run.round:,}: {text}" + f", {flawed:,} not finite" * bool(flawed)
+            f"{row.run.round_text}: {text}" + f", {flawed:,} not finite" * bool(flawed)
         )

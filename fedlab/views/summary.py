@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from fedlab.language.errors import count_of
-from fedlab.records import evidence, nonfinite, traffic
+from fedlab.records import evidence, nonfinite, rounds, traffic
 from fedlab.records.measures import FLAW_NAMES
 from fedlab.records.model import Run
 from fedlab.views import pages, render, theme, words
@@ -74,7 +74,9 @@ class Summary:
         return str(page)
 
     def _featured(self) -> Run:
-        return next((run for run in reversed(self.runs) if run.error), self.runs[-1])
+        """The latest failure, unless a resumed training has run that round again."""
+        failed = next((run for run in reversed(self.runs) if run.error), None)
+        return failed if failed and not rounds.is_repeated(failed, self.runs) else self.runs[-1]
 
     def _views(self) -> list[str]:
         """What to call for more on the call that is drawn."""
@@ -99,7 +101,8 @@ class Summary:
     def _groups(self) -> list[list[Run]]:
         groups: dict[object, list[Run]] = {}
         for run in self.runs:
-            groups.setdefault((run.computation, run.name, run.context), []).append(run)
+            key = run.computation, run.name, run.context, run.after_round is None
+            groups.setdefault(key, []).append(run)
         return list(groups.values())
 
     def _rows(self) -> list[tuple[str, ...]]:
@@ -153,12 +156,15 @@ def _undrawn(error: Exception) -> str:
 
 def _row(runs: list[Run]) -> tuple[str, ...]:
     mark = f"{theme.CROSS} " * any(run.error for run in runs)
-    rounds = _span([run.round for run in runs])
-    if runs[-1].round - runs[0].round >= len(runs):  # Other contexts ran the rounds between.
-        rounds += f" ({len(runs):,} of them)"
+    numbers = [run.after_round or run.round for run in runs]
+    span = _span(numbers)
+    if runs[0].after_round is not None:
+        span = f"after round{'s' * (len(set(numbers)) > 1)} {span}"
+    if max(numbers) - min(numbers) >= len(runs):  # Not every round between is here.
+        span += f" ({len(runs):,} of them)"
     return (
         mark + words.clip(runs[0].name, 40),
-        rounds,
+        span,
         words.clip(runs[0].context, 48),
         _span([len(run.clients) for run in runs]),
         f"{sum(record.counts.total() for run in runs for record in run.executors.values()):,}",

@@ -103,7 +103,7 @@ def gist(error: str, width: int) -> str:
 
 
 def call_name(run: Run) -> str:
-    return f"{clip(run.name, 40)}, round {run.round:,}"
+    return f"{clip(run.name, 40)}, {run.round_text}"
 
 
 def call_facts(run: Run, origin: bool = False) -> str:
