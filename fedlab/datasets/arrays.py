@@ -7,31 +7,58 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from fedlab.datasets import naming, partitions
+from fedlab.datasets import blanks, naming, partitions
 from fedlab.datasets.client_data import ClientData
 from fedlab.datasets.columns import Array, Columns, one_per_row, rows_by_client
+from fedlab.language import source
 from fedlab.language.errors import short_tracebacks
 
 
 @short_tracebacks()
-def from_dataframe(frame: pd.DataFrame, client_column: str) -> ClientData:
+def from_dataframe(
+    frame: pd.DataFrame, client_column: str, *, missing: blanks.Missing = "error"
+) -> ClientData:
     """A client for each value of `client_column`, with the other columns of its rows."""
     if not isinstance(frame, pd.DataFrame):
         raise TypeError(f"Expected a pandas DataFrame, not {type(frame).__name__}.")
     if client_column in frame.index.names and client_column not in frame.columns:
         frame = frame.reset_index(client_column)
     names = _distinct_names(frame)
-    client = naming.find_column(str(client_column), names, "client_column=")
-    blanks = np.argwhere(frame.isna().to_numpy())
-    if len(blanks):
-        row, column = blanks[0]
-        raise ValueError(
-            f"The row with index {frame.index[row]} has no value in column {names[column]!r}. "
-            "Use the frame's dropna() or fillna(...) first."
-        )
+    client = naming.find_column(str(client_column), names, "client_column")
+    blanks.check(missing)
+    if isinstance(missing, Mapping):
+        missing = {naming.find_column(str(n), names, "missing"): c for n, c in missing.items()}
     series = {name: frame.iloc[:, at] for at, name in enumerate(names)}
-    owners = series.pop(client)
-    return from_arrays(series, client_ids=owners)
+    owners = _labels(series.pop(client), len(frame))
+    _check_not_empty(len(frame) if series else 0)
+
+    def describe(at: int, name: str) -> str:
+        if name == client:
+            return f"The row at position {at} has no client in column {name!r}."
+        return f"The row with index {frame.index[at]} has no value in column {name!r}."
+
+    gapped = {name: _with_blanks(name, values) for name, values in series.items()}
+    columns, owners, changes = blanks.resolve(
+        gapped, owners, client, missing, describe, "DataFrame"
+    )
+    return ClientData(columns, _rows_of_named_clients(owners), changes=changes)
+
+
+def _with_blanks(name: str, series: "pd.Series[Any]") -> blanks.Column:
+    blank = series.isna().to_numpy()
+    known = _column(name, series[~blank]) if not blank.all() else np.zeros(0)
+    values = np.full(
+        (len(blank), *known.shape[1:]), "" if known.dtype == object else 0, known.dtype
+    )
+    values[~blank] = known
+    return blanks.Column(values, blank)
+
+
+def _rows_of_named_clients(owners: Array) -> dict[str, Array]:
+    rows = rows_by_client(owners)
+    if pairs := naming.look_alikes(rows):
+        source.warn(f"{naming.describe_look_alikes(pairs)} If they are one, spell them the same.")
+    return rows
 
 
 @short_tracebacks()
@@ -52,19 +79,24 @@ def from_arrays(
     columns = _columns(arrays)
     size = len(next(iter(columns.values())))
     if label is not None:
-        label = naming.find_column(label, list(columns), "label=")
+        label = naming.find_column(label, list(columns), "label")
     if client_ids is not None and num_clients is None and partition is None:
         owners = _labels(client_ids, size)
+        if (unowned := np.flatnonzero(owners == "")).size:
+            raise ValueError(
+                f"The row at position {unowned[0]} has no client. Name one, or remove the row."
+            )
+        rows = _rows_of_named_clients(owners)
     elif client_ids is None and num_clients is not None:
         partition = partition or partitions.iid()
         by = np.zeros(size) if partition is partitions.at_random else _classes(columns, label)
-        owners = partitions.owners_of(by, num_clients, partition, seed)
+        rows = rows_by_client(partitions.owners_of(by, num_clients, partition, seed))
     else:
         raise TypeError(
             "Pass either client_ids=, with each row's client, or num_clients= and perhaps "
             "partition=, to deal the rows out."
         )
-    return ClientData(columns, rows_by_client(owners), label)
+    return ClientData(columns, rows, label)
 
 
 def _distinct_names(arrays: Any) -> list[str]:
@@ -83,9 +115,15 @@ def _columns(arrays: Any) -> Columns:
     if len(lengths) > 1:
         found = ", ".join(f"{name!r} has {len(values):,}" for name, values in columns.items())
         raise ValueError(f"Every array needs the same number of rows, but {found}.")
-    if lengths <= {0}:
-        raise ValueError("There is no data: it takes a row, and a column besides the client's.")
+    _check_not_empty(max(lengths, default=0))
     return columns
+
+
+def _check_not_empty(size: int) -> None:
+    if not size:
+        raise ValueError(
+            "There is no data. The table needs at least one row, and a column besides the client's."
+        )
 
 
 def _column(name: str, given: Any) -> Array:
@@ -114,22 +152,20 @@ def _column(name: str, given: Any) -> Array:
 
 
 def _labels(client_ids: Any, size: int) -> Array:
+    """Each row's client as text, or `""` if it has none."""
     given = np.array(client_ids, object)
     if given.shape != (size,):
         raise ValueError(
             f"client_ids needs a label for each of {size:,} rows, but has the shape {given.shape}."
         )
     codes, distinct = pd.factorize(given)
-    labels = [item.decode() if isinstance(item, bytes) else str(item) for item in distinct]
-    blank = [-1, *(code for code, label in enumerate(labels) if not label.strip())]
-    if (rows := np.flatnonzero(np.isin(codes, blank))).size:
-        raise ValueError(f"The row at position {rows[0]} has no client. Name one, or drop the row.")
-    if (index := pd.Index(labels)).has_duplicates:
+    labels = [text if text.strip() else "" for text in map(naming.as_text, distinct)]
+    if (index := pd.Index([label for label in labels if label])).has_duplicates:
         raise ValueError(
             f"Two different values both give the label {index[index.duplicated()][0]!r}. "
             "If they are one client, convert the labels with astype(str)."
         )
-    return np.array(labels, object)[codes]
+    return np.array([*labels, ""], object)[codes]  # pandas gives a missing value the code -1.
 
 
 def _classes(columns: Columns, label: str | None) -> Array:

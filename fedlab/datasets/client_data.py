@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fedlab.datasets import naming, preview
-from fedlab.datasets.columns import Array, Columns, features_and_label, find_features, one_per_row
+from fedlab.datasets import blanks, labels, naming, preview, row_ids
+from fedlab.datasets import features as inputs
+from fedlab.datasets.columns import Array, Columns, one_per_row
 from fedlab.language import types
 from fedlab.language.errors import count_of, name_clients, short_tracebacks
 from fedlab.views.picture import Picture
@@ -25,8 +26,15 @@ class ClientData(Mapping[str, Dataset]):
     the rows as they were before `batches` and `preprocess`.
     """
 
-    def __init__(self, columns: Columns, rows: dict[str, Array], label: str | None = None) -> None:
+    def __init__(
+        self,
+        columns: Columns,
+        rows: dict[str, Array],
+        label: str | None = None,
+        changes: blanks.Changes | None = None,
+    ) -> None:
         self._columns = columns
+        self._changes = changes or blanks.Changes()
         self._rows = rows
         self._label = label
         self._pairs: tuple[Array, Array] | None = None  # What `batches` made of the columns.
@@ -136,11 +144,17 @@ class ClientData(Mapping[str, Dataset]):
         naming.check_count(size, "The batch size")
         if self._steps:
             raise ValueError("batches works on rows, so call it once, and before preprocess.")
-        paired = self._with_rows(self._rows if seed is None else self._shuffled(seed))
-        paired._label = self._label_or(label)
-        paired._features = find_features(self._columns, paired._label, features)
-        paired._pairs = features_and_label(self._columns, paired._features, paired._label, classes)
+        name = self._label_or(label)
+        chosen = inputs.find(self._columns, name, features, self._is_id)
+        rows = self._rows if seed is None else self._shuffled(seed)
+        y, rows = labels.targets(name, self._columns[name], rows, classes, self._changes)
+        paired = self._with_rows(rows)
+        paired._label, paired._features = name, [feature.name for feature in chosen]
+        paired._pairs = inputs.matrix(self._columns, chosen), y
         return paired.preprocess(lambda dataset: dataset.batch(size))
+
+    def _is_id(self, name: str) -> bool:
+        return row_ids.is_id(name, self._columns[name], self._rows, self._changes.num_dropped)
 
     def _label_or(self, label: str | None) -> str:
         return naming.find_label(label or self._label, list(self._columns))
@@ -206,7 +220,12 @@ class ClientData(Mapping[str, Dataset]):
     def label_counts(self, label: str | None = None) -> pd.DataFrame:
         """How often each client (a row) has each value (a column) of the column `label`."""
         name = self._label_or(label)
-        values = one_per_row(self._columns[name])[np.concatenate(list(self._rows.values()))]
+        rows = np.concatenate(list(self._rows.values()))
+        owners = np.repeat(np.arange(len(self)), list(self.sizes.values()))
+        values = one_per_row(self._columns[name])[rows]
+        if unfilled := self._changes.before_median.get(name):  # A median is not a label.
+            is_known = ~unfilled.blank[rows]
+            values, owners = unfilled.values[rows[is_known]], owners[is_known]
         if values.ndim > 1:
             raise ValueError(f"A label has one value in a row, but {name!r} has an array.")
         codes, classes = pd.factorize(values, sort=True, use_na_sentinel=False)
@@ -215,10 +234,9 @@ class ClientData(Mapping[str, Dataset]):
                 f"The column {name!r} has {len(classes):,} different values, and a label's mix is "
                 f"counted for up to {_MOST_CLASSES:,}."
             )
-        owners = np.repeat(np.arange(len(self)), list(self.sizes.values()))
         counts = np.bincount(owners * len(classes) + codes, minlength=len(self) * len(classes))
         return pd.DataFrame(
-            counts.reshape(len(self), -1),
+            counts.reshape(len(self), len(classes)),
             pd.Index(self.client_ids, name="client"),
             pd.Index(classes, name=name),
         )

@@ -1,5 +1,6 @@
 """Client data from CSV files: one with a column for the client, or one for each client."""
 
+import dataclasses
 import os
 import re
 from collections.abc import Mapping
@@ -9,7 +10,7 @@ from typing import Unpack
 import numpy as np
 import pandas as pd
 
-from fedlab.datasets import naming
+from fedlab.datasets import blanks, naming
 from fedlab.datasets.client_data import ClientData
 from fedlab.datasets.columns import Array, rows_by_client
 from fedlab.datasets.reading import table as tables
@@ -32,7 +33,6 @@ _SUBTOTAL = re.compile(
     r"(.+) (?:subtotal|sum|result|ergebnis|summe|totale|totaal|итог)",
     re.IGNORECASE,
 )
-_NO_LABEL = {"NA", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"}
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d")
 
 
@@ -63,12 +63,12 @@ def from_csv(
     _check_named_files(settled, [file])
     with Notices() as notices:
         table = tables.read(file, client_column, settled, notices)
-    table = _with_clients(_without_totals(table, settled), client_column, settled)
-    owners = table.cells[client_column]
-    labels = list(pd.unique(owners))
-    dtype = values.by_column(settled.dtypes, table, "dtypes=").get(client_column)
+    table, settled = _without_totals(table, settled), _with_exact_names(settled, table)
+    owners = _owners(table, client_column, settled)
+    labels = [label for label in pd.unique(owners) if label]
+    dtype = values.by_column(settled.dtypes, table, "dtypes").get(client_column)
     if dtype is None:
-        _notice_odd_labels(table, client_column, labels)
+        _notice_odd_labels(table, client_column, labels, settled)
     elif dtype.kind != "O":
         raise ValueError(f"A client's label is text, so {client_column!r} cannot be {dtype}.")
     return _client_data(table, owners, labels, settled, file)
@@ -88,7 +88,9 @@ def from_folder(
     _check_named_files(settled, list(files.values()))
     with Notices() as notices:
         table = tables.joined([tables.read(f, None, settled, notices) for f in files.values()])
-    table = _without_totals(table, settled)
+    table, settled = _without_totals(table, settled), _with_exact_names(settled, table)
+    if pairs := naming.look_alikes(files):
+        source.warn(f"{folder}: {naming.describe_look_alikes(pairs)} If they are one, join them.")
     owners = np.array(list(files), object)[table.files]
     return _client_data(table, owners, list(files), settled, folder)
 
@@ -150,49 +152,48 @@ def _is_total(label: str, labels: set[str]) -> bool:
     return bool(_TOTAL.fullmatch(label) or (group and (group[1] or group[2]) in labels))
 
 
-def _with_clients(table: Table, client_column: str, options: Options) -> Table:
-    missing, blanks = options.missing, [""]
-    if isinstance(missing, Mapping):
-        missing = values.by_column(missing, table, "missing=").get(client_column, "error")
-        blanks += options.na_values if missing == "drop" else ()
-    blank = pd.Index(table.cells[client_column]).isin(blanks)
-    if not blank.any():
-        return table
-    if missing != "drop":
-        at = int(np.argmax(blank))
-        raise ValueError(
-            f"{table.place(at, client_column)}: the client is blank. Fill it in, or pass "
-            f"{table.skipping(at)}, or missing='drop' to leave out all such rows."
-        )
-    return table.only(~blank)
+def _with_exact_names(options: Options, table: Table) -> Options:
+    if not isinstance(options.missing, Mapping):
+        return options
+    return dataclasses.replace(options, missing=values.by_column(options.missing, table, "missing"))
 
 
-def _notice_odd_labels(table: Table, column: str, labels: list[str]) -> None:
-    """Tells of the first label of each kind that may join two clients, part one, or be none."""
+def _owners(table: Table, column: str, options: Options) -> Array:
+    """Each row's client, or `""`. A word for a blank number may be a client, so it is opt-in."""
+    missing, cells = options.missing, table.cells[column]
+    is_asked = (
+        missing.get(column) == "drop" if isinstance(missing, Mapping) else missing == "median"
+    )
+    return np.where(pd.Index(cells).isin(options.na_values), "", cells) if is_asked else cells
+
+
+def _notice_odd_labels(table: Table, column: str, labels: list[str], options: Options) -> None:
+    """Tells of the first label of each kind that may join two clients, split one, or be none."""
     found: dict[str, tuple[str, str]] = {}
-    seen: dict[str, str] = {}
+    if pairs := naming.look_alikes(labels):
+        found["alike"] = pairs[0][0], naming.describe_look_alikes(pairs)
     are_all_marked = all(label.startswith("#") for label in labels)
     for label in labels:
-        look = naming.key(re.sub(r"[\u00ad\u200b-\u200f\u2060]|(?<=\d)\.0$", "", label))
-        if (other := seen.setdefault(look, label)) != label:
-            problem = f"and {naming.quoted(other)} look alike, and are read as two clients."
-            found.setdefault("alike", (label, problem))
-        elif label in _NO_LABEL:
-            choice = f"na_values=[{label!r}], missing={{{column!r}: 'drop'}}"
-            problem = f"is read as a client. If it stands for a blank, pass {choice}."
-            found.setdefault("blank", (label, problem))
+        if label in naming.NO_VALUE:
+            given = options.missing if isinstance(options.missing, Mapping) else {}
+            missing = "median" if options.missing == "median" else {**given, column: "drop"}
+            choice = f"na_values={[*options.na_values, label]}, missing={missing!r}"
+            kind, problem = (
+                "blank",
+                f"is read as a client. If it stands for a blank, pass {choice}.",
+            )
         elif _ROUNDED.fullmatch(label):
-            problem = "looks like a long number that a spreadsheet rounded, which can join clients."
-            found.setdefault("rounded", (label, problem))
+            kind = "rounded"
+            problem = "looks like a long id that a spreadsheet rounded, which can join two clients."
         elif label.startswith("#") and not are_all_marked:
-            problem = "is read as a client. If its row is commented out, pass skip_rows=[...]."
-            found.setdefault("comment", (label, problem))
+            kind = "comment"
+            problem = "is read as a client. If its row is commented out, add it to `skip_rows`."
+        else:
+            continue
+        found.setdefault(kind, (label, f"{naming.quoted(label)} {problem}"))
     for label, problem in found.values():
         place = table.place(int(np.argmax(table.cells[column] == label)), column)
-        source.warn(
-            f"{place}: {naming.quoted(label)} {problem} If the labels are right, say "
-            f"dtypes={{{column!r}: str}}."
-        )
+        source.warn(f"{place}: {problem} If the ids are right, pass dtypes={{{column!r}: str}}.")
 
 
 def _client_data(
@@ -200,12 +201,29 @@ def _client_data(
 ) -> ClientData:
     if not len(owners):
         raise ValueError(f"{path} has no rows of data below the header.")
-    columns, kept = values.convert(table, options)
-    if not kept.any():
-        raise ValueError(f"Every row of {path} has a blank. Pick fewer columns with columns=[...].")
-    if not kept.all():
-        columns, owners = {name: column[kept] for name, column in columns.items()}, owners[kept]
+
+    def describe(at: int, name: str) -> str:
+        place, cell = table.place(at, name), table.cells[name][at]
+        if name == table.client_column:
+            return (
+                f"{place}: the client is blank. To leave out this row, pass {table.skipping(at)}."
+            )
+        return f"{place}: the value is missing{f' ({naming.quoted(cell)})' if cell else ''}."
+
+    owned = owners != ""
+    if owned.all():
+        gapped = values.convert(table, options)
+    elif owned.any():
+        gapped = {
+            name: values.with_unowned_rows(column, table.cells[name], owned)
+            for name, column in values.convert(table.only(owned), options).items()
+        }
+    else:
+        raise ValueError(f"{path}: column {table.client_column!r} names no client in any row.")
+    columns, owners, changes = blanks.resolve(
+        gapped, owners, table.client_column, options.missing, describe, str(path)
+    )
     rows = rows_by_client(owners)
     if emptied := [label for label in labels if label not in rows]:
         source.warn(f"{path}: there are no rows for {name_clients(emptied)}, now left out.")
-    return ClientData(columns, rows)
+    return ClientData(columns, rows, changes=changes)

@@ -8,19 +8,50 @@ from typing import Any
 
 from fedlab.views import words
 
+NO_VALUE = frozenset({"NA", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"})
+"""What programs write for a blank, but what could also be a client's or a class's name."""
+
+_INVISIBLE_OR_ACCENT = re.compile(r"[\u00ad\u200b-\u200f\u2060\u0300-\u036f]")
+_MARKS = r"[\s_.,;:!?*'\"`´‘’“”()\[\]/\\–—。、-]"
+# A sign, a decimal point, or a mark between digits changes a number: -1, .5, 1.5 and 1-5.
+_PUNCTUATION = re.compile(rf"(^-?\.?(?=\d)|(?<=\d){_MARKS}+(?=\d))|{_MARKS}")
+
 
 def key(name: str) -> str:
     """What is left of a name when case and spacing do not count."""
     return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
 
 
-def find_column(name: str, among: Sequence[str], asker: str) -> str:
-    """The column that `name` means. `asker` is the option that named it."""
+def look_alikes(labels: Iterable[str]) -> list[tuple[str, str]]:
+    """Each label that differs from an earlier one only in case, spaces, punctuation or accents."""
+    seen: dict[str, str] = {}
+    pairs = ((label, seen.setdefault(_look(label), label)) for label in labels)
+    return [(label, earlier) for label, earlier in pairs if label != earlier]
+
+
+def _look(label: str) -> str:
+    plain = _INVISIBLE_OR_ACCENT.sub("", unicodedata.normalize("NFKD", label.casefold())).strip()
+    plain = re.sub(r"(?<=\d)\.0$", "", re.sub(r"(?<=\d)[\s_-]+", " ", plain))
+    return _PUNCTUATION.sub(r"\1", plain) or label
+
+
+def describe_look_alikes(pairs: list[tuple[str, str]]) -> str:
+    first, *others = (f"{quoted(label)} and {quoted(earlier)}" for label, earlier in pairs)
+    more = f" So do {words.some(others, 10)}." if others else ""
+    return f"{first} look alike, but are read as two clients.{more}"
+
+
+def as_text(value: Any) -> str:
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def find_column(name: str, among: Sequence[str], option: str) -> str:
+    """The column that `name` means, as the user gave it in `option`."""
     if name in among:
         return name
     alike = [column for column in among if key(column) == key(str(name))]
     if len(alike) != 1:
-        raise ValueError(f"{asker} names {name!r}, but the columns are {listed(among)}.")
+        raise ValueError(f"{option}= names {name!r}, but the columns are {listed(among)}.")
     return alike[0]
 
 
@@ -54,7 +85,7 @@ def find_label(name: str | None, among: Sequence[str]) -> str:
     """The column of labels, which is `y` unless one is named."""
     if name is None and "y" not in map(key, among):
         raise ValueError(f"Say which column is the label, with label=. There are {listed(among)}.")
-    return find_column("y" if name is None else name, among, "label=")
+    return find_column("y" if name is None else name, among, "label")
 
 
 def check_seed(seed: Any) -> None:

@@ -90,7 +90,7 @@ def _legend(drawn: Chart, column: str, parts: list[_Part]) -> None:
 def _bars(drawn: Chart, parts: dict[str, list[_Part]]) -> None:
     names = {client: fit(client, 170, _TYPE, tail=4) for client in parts}
     totals = {client: sum(rows for *_, rows in own) for client, own in parts.items()}
-    most = max(totals.values())
+    most = max(*totals.values(), 1)
     left = MARGIN + max(width_of(name, _TYPE) for name in names.values()) + 8
     scale = (_WIDTH - MARGIN - left - width_of(f"{most:,}", _TYPE) - 8) / most
     indent = max(map(len, names.values()))

@@ -87,10 +87,12 @@ def test_a_shuffle_survives_a_split_and_does_not_change_who_is_held_out():
     def order(part):
         return part["a"].get_single_element()[0].numpy().ravel().tolist()
 
-    shuffled = data.batches(20, seed=0)
+    shuffled = data.batches(20, features="x", seed=0)
     train, test = map(order, shuffled.split_rows())
     assert train == [row for row in order(shuffled) if row not in test] != sorted(train)
-    assert [sorted(train), sorted(test)] == list(map(order, data.batches(20).split_rows()))
+    assert [sorted(train), sorted(test)] == list(
+        map(order, data.batches(20, features="x").split_rows())
+    )
 
 
 def test_split_clients_parts_the_clients(data):
@@ -134,7 +136,7 @@ def test_the_clients_of_a_frame_may_be_its_index():
 
 
 def test_a_seed_shuffles_the_batches_and_keeps_the_pairs(data):
-    [(x, y)] = data.batches(10, seed=0)["10"].as_numpy_iterator()
+    [(x, y)] = data.batches(10, features="row", seed=0)["10"].as_numpy_iterator()
     assert x[:, 0].tolist() != sorted(x[:, 0]) == list(range(45, 55))
     assert (x[:, 0] % 3 == y).all()
 
@@ -148,7 +150,6 @@ def test_a_seed_shuffles_the_batches_and_keeps_the_pairs(data):
         (lambda d: d.select([]), "at least one client"),
         (lambda d: d.batches(2, label="ill"), r"classes=\['n', 'y'\]"),
         (lambda d: d.batches(2, label="ill", classes=["n"]), "'y', which is not in classes"),
-        (lambda d: d.batches(2, label="age"), "text in 'ill'"),
         (lambda d: d.preprocess(lambda rows: rows).batches(2), "before preprocess"),
         (lambda d: d.batches(2, label="age", features=["bp", "AGE"]), "has the label 'age'"),
         (lambda d: d.batches(0), "whole number from 1"),

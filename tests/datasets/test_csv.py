@@ -1,6 +1,7 @@
 import csv
 import io
 import math
+from contextlib import nullcontext
 
 import hypothesis
 import hypothesis.strategies as st
@@ -68,14 +69,15 @@ def test_a_blank_number_is_reported_unless_it_is_dropped_or_filled(load, rows_of
     content = "client,value\n007,4\nb,2\n007,\nc,1\nb,3\n"
     with pytest.raises(ValueError, match="row 4, column 'value': the value is missing"):
         load(content)
-    assert rows_of(load(content, missing="drop"))["007"] == {"value": [4]}
+    with pytest.warns(UserWarning, match="1 of 2 at '007'"):
+        assert rows_of(load(content, missing="drop"))["007"] == {"value": [4]}
     assert rows_of(load(content, missing=5))["007"] == {"value": [4, 5]}
 
 
 def test_a_label_is_text_whatever_it_looks_like(load):
     labels = ["007", "7", "7.0", "1e5", "NA", "nan", "inf", "None", "12345678901234567890123"]
     content = "client,v\n" + "".join(f"{label},1\n" for label in labels)
-    with pytest.warns(UserWarning, match="If the labels are right, say dtypes="):
+    with pytest.warns(UserWarning, match="If the ids are right, pass dtypes="):
         assert set(load(content)) == set(labels)
     assert set(load(content, dtypes={"client": str})) == set(labels)
 
@@ -137,7 +139,6 @@ AMBIGUOUS = [
 ]
 
 
-@pytest.mark.filterwarnings("ignore:.*left out")
 @pytest.mark.parametrize(("body", "place", "option", "values"), AMBIGUOUS)
 def test_a_message_names_the_place_and_an_option_that_works(
     load, rows_of, body, place, option, values
@@ -145,7 +146,10 @@ def test_a_message_names_the_place_and_an_option_that_works(
     with pytest.raises(ValueError, match=place) as caught:
         load(f"client,v\n{body}\n")
     assert option in str(caught.value)
-    assert rows_of(load(f"client,v\n{body}\n", **eval(f"dict({option})")))["a"] == {"v": values}
+    loses_rows = option in ("missing='drop'", "ragged='drop'")
+    with pytest.warns(UserWarning, match="left out 1 of") if loses_rows else nullcontext():
+        data = load(f"client,v\n{body}\n", **eval(f"dict({option})"))
+    assert rows_of(data)["a"] == {"v": values}
 
 
 def test_ditto_marks_that_swallow_a_row_are_noticed(load):
@@ -193,7 +197,8 @@ def test_blank_text_is_dropped_only_from_a_column_that_is_named(load, rows_of):
     content = "client,y\na,yes\na,\na,NA\nNA,no\n"
     options = {"na_values": ["NA"], "dtypes": {"client": str}}
     assert load(content, missing="drop", **options).sizes == {"NA": 1, "a": 3}
-    named = load(content, missing={"y": "drop", "client": "drop"}, **options)
+    with pytest.warns(UserWarning, match="left out 3 of 4"):
+        named = load(content, missing={"y": "drop", "client": "drop"}, **options)
     assert rows_of(named) == {"a": {"y": ["yes"]}}
 
 
@@ -213,7 +218,8 @@ def test_columns_can_be_named_picked_and_typed(load, rows_of):
 
 def test_blanks_are_settled_column_by_column(load, rows_of):
     options = {"missing": {"v": 0.5, "w": "drop"}, "na_values": ["lost"]}
-    data = load("client,v,w\na,,1\na,2,lost\na,3,4\n", **options)
+    with pytest.warns(UserWarning, match="left out 1 of 3"):
+        data = load("client,v,w\na,,1\na,2,lost\na,3,4\n", **options)
     assert rows_of(data)["a"] == {"v": [0.5, 3], "w": [1, 4]}
 
 
@@ -261,7 +267,7 @@ def test_a_likely_reading_comes_with_a_notice(load, rows_of, content, notice, ro
         ("client,v\na,1.5\n", {"dtypes": {"v": int}}, "row 2.*does not fit in int64"),
         ("client,v\na,1\n", {"dtypes": {"w": int}}, "dtypes= names 'w'"),
         ("client,v\na,1\n", {"columns": ["w"]}, "has no column 'w'"),
-        ("client,v\na,1\n", {"missing": "fill"}, "missing is"),
+        ("client,v\na,1\n", {"missing": "fill"}, "`missing` must be"),
         ("client,v\na,1\n", {"skip_rows": 2}, "skip_rows lists rows"),
         ("client,v\n1,2,5\n", {}, "row 2 has 3 cells"),
         ("client;v;\n1;2;5\n", {}, "row 2 has 3 cells"),
@@ -323,5 +329,6 @@ def test_a_blank_text_label_is_not_offered_as_a_class(tmp_path):
         return next(iter(data.batches(4, label="risk", classes=classes)["a"]))[1].numpy().tolist()
 
     assert labels(data, ["low", "high", ""]) == [0, 2]
-    dropped = fl.datasets.from_csv(path, "branch", missing={"risk": "drop"})
+    with pytest.warns(UserWarning, match="left out 1 of 3"):
+        dropped = fl.datasets.from_csv(path, "branch", missing={"risk": "drop"})
     assert labels(dropped, ["low", "high"]) == [0]

@@ -7,9 +7,7 @@ from typing import Any, Literal, TypedDict, cast
 
 import numpy as np
 
-from fedlab.datasets import naming
-
-Missing = Literal["error", "drop"] | float
+from fedlab.datasets import blanks, naming
 
 
 class Keywords(TypedDict, total=False):
@@ -19,7 +17,7 @@ class Keywords(TypedDict, total=False):
     names: Sequence[str]
     has_header: bool
     dtypes: Mapping[str, Any]
-    missing: Missing | Mapping[str, Missing]
+    missing: blanks.Missing
     na_values: Collection[str | float] | str | float
     separator: str
     decimal: Literal[".", ","] | Mapping[str, Literal[".", ","]]
@@ -35,7 +33,7 @@ class Options:
     names: Sequence[str] | None = None
     has_header: bool | None = None
     dtypes: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    missing: Missing | Mapping[str, Missing] = "error"
+    missing: blanks.Missing = "error"
     na_values: Collection[str] = ()
     separator: str | None = None
     decimal: str | Mapping[str, str] | None = None
@@ -58,9 +56,7 @@ class Options:
         _check_choice("totals", self.totals, ("error", "drop", "keep"))
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
             raise ValueError(f"separator is one character, such as ';', not {self.separator!r}.")
-        for choice in _values(self.missing):
-            if not isinstance(choice, numbers.Real) and choice not in ("error", "drop"):
-                raise ValueError(f"missing is 'error', 'drop' or a number, not {choice!r}.")
+        blanks.check(self.missing)
         for rows in _values(self.skip_rows):
             if not isinstance(rows, Collection) or not all(
                 isinstance(row, numbers.Integral) and int(row) > 0 for row in rows

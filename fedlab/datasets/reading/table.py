@@ -15,6 +15,7 @@ from fedlab.datasets.reading import header, text
 from fedlab.datasets.reading.notices import Notices
 from fedlab.datasets.reading.options import Options
 from fedlab.language.errors import count_of
+from fedlab.views import words
 
 
 @dataclasses.dataclass
@@ -69,7 +70,7 @@ def read(path: Path, client_column: str | None, options: Options, notices: Notic
             titles.insert(0, "")
         names = _names(titles, client_column, options, place)
         records = _without_headers(records, titles, options, path, client_column)
-    grid, rows = _grid(records, names, options, path, client_column)
+    grid, rows = _grid(records, names, options, path, client_column, notices)
     _notice_swallowed_rows(lines, rows, len(names), separator, path, notices)
     cells = _named(grid, names, client_column, options, place, notices)
     files = np.zeros(len(rows), int)
@@ -177,10 +178,11 @@ def _grid(
     options: Options,
     path: Path,
     client_column: str | None,
+    notices: Notices,
 ) -> tuple[Array, Array]:
     width = len(names)
     flat: list[str] = []  # A million small lists would keep the garbage collector busy.
-    rows = []
+    rows, dropped = [], []
     for row, cells in records:
         if len(cells) > width:
             cells = cells[:width] + header.trimmed(cells[width:])
@@ -195,6 +197,14 @@ def _grid(
         if len(cells) == width:
             flat += cells
             rows.append(row)
+        else:
+            dropped.append(str(row))
+    if dropped:
+        notices.add(
+            "ragged",
+            f"{path}: left out {len(dropped):,} of {len(dropped) + len(rows):,} rows, which have "
+            f"too few or too many cells: row {words.some(dropped, 12)}.",
+        )
     grid = np.fromiter(map(str.strip, flat), object, len(flat))
     return grid.reshape(len(rows), width), np.array(rows, int)
 

@@ -9,38 +9,58 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fedlab.datasets import naming
-from fedlab.datasets.columns import Array, Columns, cast
+from fedlab.datasets import blanks, naming
+from fedlab.datasets.columns import Array, cast
 from fedlab.datasets.reading import decimals, spelling
-from fedlab.datasets.reading.options import Missing, Options
+from fedlab.datasets.reading.options import Options
 from fedlab.datasets.reading.table import Table
 from fedlab.language import source
 
+_MOST_PROBLEMS = 5
 
-def convert(table: Table, options: Options) -> tuple[Columns, Array]:
-    """The columns but for the client's, and which rows to keep."""
+
+def convert(table: Table, options: Options) -> dict[str, blanks.Column]:
+    """The columns but for the client's. The keys of `options.missing` are exact names."""
     names = [name for name in table.cells if name != table.client_column]
     if not names:
         raise ValueError(f"{table.paths[0]} needs a column besides {table.client_column!r}.")
-    dtypes = by_column(options.dtypes, table, "dtypes=")
-    missing: Mapping[str, Any] = dict.fromkeys(names, options.missing)
-    if isinstance(options.missing, Mapping):
-        missing = by_column(options.missing, table, "missing=")
+    dtypes = by_column(options.dtypes, table, "dtypes")
     columns = [_Column(table, name, dtypes.get(name), options) for name in names]
     evident = decimals.signs(
         part for column in columns if column.is_numeric for part in column.parts
     )
-    kept = np.ones(len(table.rows), bool)
-    converted = {}
+    converted, problems = {}, []
     for column in columns:
-        converted[column.name], dropped = column.read(evident, missing.get(column.name, "error"))
-        kept &= ~dropped
-    return converted, kept
+        try:
+            converted[column.name] = column.read(evident)
+        except ValueError as error:  # One message for all columns saves a run for each.
+            problems.append(str(error))
+    if problems:
+        rest = (
+            f"\nAnd so on, in {len(problems):,} columns." if len(problems) > _MOST_PROBLEMS else ""
+        )
+        raise ValueError("\n".join(problems[:_MOST_PROBLEMS]) + rest)
+    return converted
 
 
-def by_column(option: Mapping[str, Any], table: Table, asker: str) -> dict[str, Any]:
+def by_column(given: Mapping[str, Any], table: Table, option: str) -> dict[str, Any]:
     names = list(table.cells)
-    return {naming.find_column(name, names, asker): value for name, value in option.items()}
+    return {naming.find_column(name, names, option): value for name, value in given.items()}
+
+
+def with_unowned_rows(column: blanks.Column, cells: Array, owned: Array) -> blanks.Column:
+    """Adds the rows with no client. They may be notes, so they have no say in the column's type."""
+    values, blank = np.zeros(len(cells), column.values.dtype), np.zeros(len(cells), bool)
+    values[owned], blank[owned] = column.values, column.blank
+    others = cells[~owned]
+    if values.dtype == object:
+        values[~owned], blank[~owned] = others, others == ""
+    else:
+        spelled = list(map(spelling.truth, others)) if values.dtype == bool else others
+        numbers = np.asarray(pd.to_numeric(spelled, errors="coerce"), float)
+        values[~owned], lost = cast(np.nan_to_num(numbers), values.dtype)
+        blank[~owned] = lost | ~np.isfinite(numbers)
+    return dataclasses.replace(column, values=values, blank=blank)
 
 
 class _Column:
@@ -50,10 +70,10 @@ class _Column:
         self, table: Table, name: str, dtype: np.dtype[Any] | None, options: Options
     ) -> None:
         self.table, self.name, self.dtype, self.options = table, name, dtype, options
-        blanks = spelling.BLANKS | set(options.na_values)
-        self.codes, distinct = pd.factorize(table.cells[name])
-        self.is_blank = np.fromiter(map(blanks.__contains__, distinct), bool, len(distinct))
-        self.filled = distinct[~self.is_blank]
+        words = spelling.BLANKS | set(options.na_values)
+        self.codes, self.distinct = pd.factorize(table.cells[name])
+        self.is_blank = np.fromiter(map(words.__contains__, self.distinct), bool)
+        self.filled = self.distinct[~self.is_blank]
         self.joined = spelling.join(self.filled)
         self.is_truth = dtype is None and self._holds_truth()
         self.parts = self._parts() if dtype is None or dtype.kind != "O" else []
@@ -88,28 +108,30 @@ class _Column:
     def _as(self, kind: str) -> str:
         return f"dtypes={{{self.name!r}: {kind}}}"
 
-    def read(self, evident: dict[int, set[str]], missing: Missing) -> tuple[Array, Array]:
-        """Its values, and the rows to drop."""
-        # A choice for all columns is about numbers: a blank remark is no reason to drop a row.
-        own = missing if isinstance(self.options.missing, Mapping) else "error"
+    def _as_blanks(self, cells: list[str]) -> str:
+        choice = " and missing='drop'" if self.options.missing == "error" else ""
+        return f"na_values={[*self.options.na_values, *cells]}{choice}"
+
+    def read(self, evident: dict[int, set[str]]) -> blanks.Column:
+        missing = self.options.missing
+        own = missing.get(self.name, "error") if isinstance(missing, Mapping) else "error"
         if self.is_truth:
             values = np.array([spelling.truth(cell) for cell in self.filled])
-        elif self._is_text(is_filled=not isinstance(own, str)):
-            return self._text(own)
+        elif self._is_text(is_filled=own not in ("error", "drop")):
+            cells = self.table.cells[self.name].copy()
+            is_blank = pd.Index(self.distinct).isin(["", *self.options.na_values])
+            return blanks.Column(cells, is_blank[self.codes], is_optional=True)
         else:
             marks = self._marks(evident)
             if len(set(marks.values())) > 1:
-                return self._with_points(marks).read({}, missing)
+                return self._with_points(marks).read({})
             mark = next(iter(marks.values()), self.parts[0].marks[0])
             values = self._without_stand_ins(self._numbers(mark), mark)
-        return self._spread(values, missing)
-
-    def _text(self, missing: Missing) -> tuple[Array, Array]:
-        cells = self.table.cells[self.name].copy()
-        if not isinstance(missing, str):
-            raise ValueError(f"missing= fills in numbers, but column {self.name!r} is text.")
-        blanks = ["", *self.options.na_values] if missing == "drop" else []
-        return cells, pd.Index(cells).isin(blanks) if blanks else np.zeros(len(cells), bool)
+        distinct = np.zeros(len(self.is_blank), values.dtype)
+        distinct[~self.is_blank] = values
+        return blanks.Column(
+            distinct[self.codes], self.is_blank[self.codes], keeps_dtype=self.dtype is not None
+        )
 
     def _without_stand_ins(self, values: Array, mark: str) -> Array:
         """A number in `na_values` is blank however it is spelled, as -999 is in `-999.0`."""
@@ -151,9 +173,9 @@ class _Column:
         if self.dtype is not None or mostly or failed:
             at = int(np.argmax(self.table.cells[self.name] == others[0]))
             problem = (
-                f"is not a number, in a column of numbers. If it stands for a blank, pass "
-                f"na_values=[{naming.quoted(others[0])}] and missing='drop'; if the column is "
-                f"text, {self._as('str')}; to leave the row out, {self.table.skipping(at)}."
+                "is not a number, but the column has numbers. If it means a blank, pass "
+                f"{self._as_blanks(others[:10])}. If the column is text or categories, pass "
+                f"{self._as('str')}. To leave the row out, pass {self.table.skipping(at)}."
             )
             is_first = at == 0 or self.table.files[at] != self.table.files[at - 1]
             if is_first and self.table.client_column is None:
@@ -238,10 +260,11 @@ class _Column:
             cell = self.filled[at]
             if spelling.INFINITE.match(spelling.join([cell])):
                 if not asked:
-                    choices = f"To keep it, pass {self._as('float')}; to read it as a blank"
-                    raise ValueError(
-                        self._say(cell, f"is infinite. {choices}, na_values=[{cell!r}].")
+                    problem = (
+                        f"is infinite. To keep it, pass {self._as('float')}. To read it as a "
+                        f"blank, pass {self._as_blanks([cell])}."
                     )
+                    raise ValueError(self._say(cell, problem))
             elif re.match("[^eE]*[1-9]", cell):
                 problem = (
                     f"is beyond the range of a float. If it is a name, pass {self._as('str')}."
@@ -259,34 +282,3 @@ class _Column:
                 f"is read as the number {float(code):g}. If it is a name, say {self._as('str')}"
             )
             source.warn(self._say(code, f"{problem}, and if not, float."))
-
-    def _spread(self, values: Array, missing: Missing) -> tuple[Array, Array]:
-        """From a value for each distinct cell to one for each row."""
-        blank_rows = self.is_blank[self.codes]
-        fill = np.zeros(1, values.dtype)
-        if blank_rows.any() and missing == "error":
-            at, count = int(np.argmax(blank_rows)), blank_rows.sum()
-            cell = self.table.cells[self.name][at]
-            raise ValueError(
-                f"{self.table.place(at, self.name)}: the value is missing"
-                + (f" ({naming.quoted(cell)})" if cell else "")
-                + (f", as in {count - 1:,} more of its rows" if count > 1 else "")
-                + ". Pass missing='drop' to leave such rows out, or a number to fill them, as in "
-                f"missing={{{self.name!r}: 0}}."
-            )
-        if blank_rows.any() and missing != "drop":
-            values, fill = self._with_fill(values, np.array([missing]))
-        distinct = np.repeat(fill, len(self.is_blank))
-        distinct[~self.is_blank] = values
-        return distinct[self.codes], blank_rows & (missing == "drop")
-
-    def _with_fill(self, values: Array, fill: Array) -> tuple[Array, Array]:
-        narrow, lost = cast(fill, values.dtype)
-        if not lost.any():
-            return values, narrow
-        if self.dtype is None and np.abs(values.astype(float)).max(initial=0) < 2**53:
-            return values.astype(float), fill.astype(float)
-        raise ValueError(
-            f"missing={fill[0]} does not fit in column {self.name!r}, which is {values.dtype}. "
-            f"Fill with a whole number, or pass {self._as('float')}."
-        )
