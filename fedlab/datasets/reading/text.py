@@ -1,20 +1,12 @@
 """A file's bytes as lines of text."""
 
-import codecs
-import re
+import json
 from pathlib import Path
 
 from fedlab.datasets.reading.notices import Notices
 
 MAX_BYTES = 500_000_000
 
-_MARKS = (  # UTF-32's begins with UTF-16's.
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a workbook or a zip archive",
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
@@ -43,7 +35,7 @@ def read(path: Path, encoding: str | None, notices: Notices) -> str:
     for start, kind in _OTHER_FORMATS.items():
         if content.startswith(start):
             raise ValueError(f"{path} is {kind}, not CSV text. Save or unpack it as CSV.")
-    text = _decode(content, encoding or _evident_encoding(content), path, notices)
+    text = _decode(content, encoding, path, notices)
     if "\0" in text:
         raise ValueError(
             f"{path} is not CSV text: row {_row_after(text[: text.index(chr(0))])} has a zero "
@@ -61,30 +53,23 @@ def _row_after(start: str) -> int:
     return _with_line_feeds(start).count("\n") + 1
 
 
-def _evident_encoding(content: bytes) -> str | None:
-    for mark, encoding in _MARKS:
-        if content.startswith(mark):
-            return encoding
-    if re.match(rb"(?:[^\0]\0){4}", content):
-        return "utf-16-le"
-    return "utf-16-be" if re.match(rb"(?:\0[^\0]){4}", content) else None
-
-
-def _decode(content: bytes, encoding: str | None, path: Path, notices: Notices) -> str:
+def _decode(content: bytes, given: str | None, path: Path, notices: Notices) -> str:
+    """Libraries that guess from the letters misread short files, so this goes by the bytes."""
+    encoding = given or json.detect_encoding(content)  # UTF-8, 16 or 32; it suits any text.
     try:
-        return content.decode(encoding or "utf-8")
+        return content.decode(encoding)
     except UnicodeDecodeError as error:
-        row = _row_after(content[: error.start].decode(encoding or "utf-8", "replace"))
-        if encoding:
-            raise ValueError(
-                f"{path}, row {row}: this is not {encoding} text. Pass the file's encoding=, or "
-                "save it as UTF-8."
-            ) from None
-    text = _decode(content, "windows-1252", path, notices)
+        row = _row_after(error.object[: error.start].decode(encoding, "replace"))
+    if given or encoding != "utf-8":
+        raise ValueError(
+            f"{path}, row {row}: this is not {encoding} text. Pass the file's `encoding`, or save "
+            "the file as UTF-8."
+        )
+    text = _decode(content, "windows-1252", path, notices)  # What Excel saves in the West.
     if "\0" not in text:
         notices.add(
             "encoding",
             f"{path} is not UTF-8 (see row {row}), so it is read as Windows-1252. If letters look "
-            "wrong, pass its encoding=. With encoding='windows-1252' there is no notice.",
+            "wrong, pass its `encoding`. If they are right, pass encoding='windows-1252'.",
         )
     return text
