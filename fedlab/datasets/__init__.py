@@ -1,4 +1,4 @@
-"""Clients' data: from your own files and arrays, or a public data set dealt out to clients.
+"""Clients' data: from your own files and arrays, or a public data set divided among clients.
 
 Reading and previewing import no TensorFlow. The first `tf.data.Dataset` does.
 """

@@ -18,9 +18,26 @@ from fedlab.language.errors import short_tracebacks
 def from_dataframe(
     frame: pd.DataFrame, client_column: str, *, missing: blanks.Missing = "error"
 ) -> ClientData:
-    """A client for each value of `client_column`, with the other columns of its rows."""
+    """Makes a client for each value in one column of a pandas DataFrame.
+
+    Args:
+        frame: The rows of all clients. They are copied.
+        client_column: The column, or index, that says which client a row belongs to.
+        missing: What to do with missing values. `"error"` refuses them, `"drop"` leaves their
+            rows out, `"median"` fills numbers from the client's own rows, and a number fills them
+            with that number. A dict gives one of these for each column.
+
+    Returns:
+        The clients. An element is a dict of the other columns.
+
+    Example:
+        >>> import fedlab as fl, pandas as pd
+        >>> frame = pd.DataFrame({"site": ["a", "a", "b"], "age": [61, None, 35]})
+        >>> fl.datasets.from_dataframe(frame, "site", missing="median").sizes
+        {'a': 2, 'b': 1}
+    """
     if not isinstance(frame, pd.DataFrame):
-        raise TypeError(f"Expected a pandas DataFrame, not {type(frame).__name__}.")
+        raise TypeError(f"`frame` must be a pandas DataFrame, got {type(frame).__name__}.")
     if client_column in frame.index.names and client_column not in frame.columns:
         frame = frame.reset_index(client_column)
     names = _distinct_names(frame)
@@ -71,10 +88,29 @@ def from_arrays(
     label: str | None = None,
     seed: int = 0,
 ) -> ClientData:
-    """Rows from equally long arrays, such as `{"x": images, "y": labels}`, which are copied.
+    """Makes clients from arrays that have one entry for each row.
 
-    Either `client_ids` gives each row's client, or `partition` (by default `iid()`) deals the rows
-    out to `num_clients`, by the column `label` (by default `y`).
+    Pass either `client_ids` or `num_clients`.
+
+    Args:
+        arrays: The columns by name, such as `{"x": images, "y": labels}`. They are copied, and
+            keep their dtypes and any NaN.
+        client_ids: The client of each row.
+        num_clients: How many clients to divide the rows among.
+        partition: How to divide them: `iid()` (the default), `dirichlet(alpha)` or `shards(n)`.
+        label: The column of labels, for `partition` and `batches`. The default is `y`.
+        seed: The same seed gives the same partition.
+
+    Returns:
+        The clients. An element is a dict with the keys of `arrays`.
+
+    Example:
+        >>> import fedlab as fl
+        >>> arrays = {"x": [0.5, 1.5, 2.5, 3.5], "y": [0, 1, 0, 1]}
+        >>> fl.datasets.from_arrays(arrays, client_ids=["ann", "bo", "bo", "bo"]).sizes
+        {'ann': 1, 'bo': 3}
+        >>> fl.datasets.from_arrays(arrays, num_clients=2).sizes
+        {'client_0': 2, 'client_1': 2}
     """
     columns = _columns(arrays)
     size = len(next(iter(columns.values())))
@@ -93,8 +129,8 @@ def from_arrays(
         rows = rows_by_client(partitions.owners_of(by, num_clients, partition, seed))
     else:
         raise TypeError(
-            "Pass either client_ids=, with each row's client, or num_clients= and perhaps "
-            "partition=, to deal the rows out."
+            "Pass either client_ids=[...], with the client of each row, or `num_clients` "
+            "(and, if you like, `partition`) to divide the rows among clients."
         )
     return ClientData(columns, rows, label)
 
@@ -108,13 +144,16 @@ def _distinct_names(arrays: Any) -> list[str]:
 
 def _columns(arrays: Any) -> Columns:
     if not isinstance(arrays, Mapping | pd.DataFrame):
-        raise TypeError(f'Expected a dict such as {{"x": x, "y": y}}, not {type(arrays).__name__}.')
+        raise TypeError(
+            "`arrays` must be a dict such as {'x': x, 'y': y}, or a DataFrame; got "
+            f"{type(arrays).__name__}."
+        )
     named = zip(_distinct_names(arrays), arrays.items(), strict=True)
     columns = {name: _column(name, values) for name, (_, values) in named}
     lengths = {len(values) for values in columns.values()}
     if len(lengths) > 1:
         found = ", ".join(f"{name!r} has {len(values):,}" for name, values in columns.items())
-        raise ValueError(f"Every array needs the same number of rows, but {found}.")
+        raise ValueError(f"All arrays must have the same number of rows, but {found}.")
     _check_not_empty(max(lengths, default=0))
     return columns
 
@@ -128,7 +167,9 @@ def _check_not_empty(size: int) -> None:
 
 def _column(name: str, given: Any) -> Array:
     if np.ma.is_masked(given):
-        raise ValueError(f"The column {name!r} has masked values. Use its filled(...) first.")
+        raise ValueError(
+            f"The column {name!r} has masked values. Fill them first, as in array.filled(0)."
+        )
     try:
         values = np.array(given)
         if values.dtype.kind in "OUST":
@@ -138,15 +179,17 @@ def _column(name: str, given: Any) -> Array:
                 return values
             values = np.array(values.tolist())
     except ValueError:
-        raise ValueError(f"The rows of column {name!r} differ in shape. Pad them.") from None
+        raise ValueError(
+            f"The rows of column {name!r} differ in shape. Pad them to the same shape."
+        ) from None
     if not values.ndim:
         raise TypeError(f"The column {name!r} must be an array with an entry for each row.")
     if values.dtype.kind not in "biufc":
         kinds = sorted({type(item).__name__ for item in np.array(given, object).flat})
         found = values.dtype if values.dtype.kind in "mM" else " and ".join(kinds)
         raise TypeError(
-            f"The column {name!r} holds {found}. Make it all numbers of up to 64 bits or all "
-            "text, as with astype(str), or leave it out."
+            f"The column {name!r} holds {found}. A column must be all numbers (of up to 64 "
+            "bits) or all text. Convert it, for example with astype(str), or leave it out."
         )
     return values
 
@@ -156,14 +199,16 @@ def _labels(client_ids: Any, size: int) -> Array:
     given = np.array(client_ids, object)
     if given.shape != (size,):
         raise ValueError(
-            f"client_ids needs a label for each of {size:,} rows, but has the shape {given.shape}."
+            f"`client_ids` must have one id for each of the {size:,} rows, got the shape "
+            f"{given.shape}."
         )
     codes, distinct = pd.factorize(given)
     labels = [text if text.strip() else "" for text in map(naming.as_text, distinct)]
     if (index := pd.Index([label for label in labels if label])).has_duplicates:
         raise ValueError(
-            f"Two different values both give the label {index[index.duplicated()][0]!r}. "
-            "If they are one client, convert the labels with astype(str)."
+            f"Two different values both give the label {index[index.duplicated()][0]!r} "
+            "when they are written as text. If they are one client, convert the ids with "
+            "astype(str)."
         )
     return np.array([*labels, ""], object)[codes]  # pandas gives a missing value the code -1.
 
@@ -173,7 +218,8 @@ def _classes(columns: Columns, label: str | None) -> Array:
     values = one_per_row(columns[name])
     if values.ndim > 1:
         raise ValueError(
-            f"A partition needs one label in a row, but {name!r} has an array. If it is one-hot, "
-            "add a column with its argmax, and name that in label=."
+            f"A partition needs one label for each row, but {name!r} has an array in each "
+            "row. If it is one-hot, add a column with its argmax, and pass that column's "
+            "name as `label`."
         )
     return values

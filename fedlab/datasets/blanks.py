@@ -68,6 +68,8 @@ def resolve(
     `describe` gives a sentence about a blank's row and column, and `origin` names the table.
     """
     unowned = owners == ""
+    if unowned.all():
+        raise ValueError(f"{origin}: no row has a client in column {client_column!r}.")
     choices = {name: _choice(name, column, missing) for name, column in columns.items()}
     blanks = {name: columns[name].blank & ~unowned for name in columns if choices[name] is not None}
     if client_column is not None:

@@ -3,7 +3,7 @@
 import copy
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -15,15 +15,27 @@ from fedlab.language import types
 from fedlab.language.errors import count_of, name_clients, short_tracebacks
 from fedlab.views.picture import Picture
 
-Dataset = Any
+if TYPE_CHECKING:
+    import tensorflow
+
 Seed = int | Sequence[int]
+Step = Callable[["tensorflow.data.Dataset"], "tensorflow.data.Dataset"]
 
 
-class ClientData(Mapping[str, Dataset]):
-    """A read-only mapping from label to `tf.data.Dataset`. Pass it as a value at `CLIENTS`.
+class ClientData(Mapping[str, "tensorflow.data.Dataset"]):
+    """A read-only mapping from a client's id to its `tf.data.Dataset`.
 
-    `from_csv` and its neighbours make one. No method changes it. Sizes, splits and previews are of
-    the rows as they were before `batches` and `preprocess`.
+    Make one with `from_csv`, `from_folder`, `from_dataframe` or `from_arrays`, and pass it as a
+    value at `CLIENTS`. No method changes it: each returns a new one. Sizes, splits and previews
+    count rows, also after `batches` and `preprocess`.
+
+    Example:
+        >>> import fedlab as fl
+        >>> data = fl.datasets.from_arrays({"y": [0, 1, 1, 1]}, client_ids=["a", "a", "b", "b"])
+        >>> data.client_ids, data.sizes
+        (['a', 'b'], {'a': 2, 'b': 2})
+        >>> [int(row["y"]) for row in data["a"]]
+        [0, 1]
     """
 
     def __init__(
@@ -39,12 +51,12 @@ class ClientData(Mapping[str, Dataset]):
         self._label = label
         self._pairs: tuple[Array, Array] | None = None  # What `batches` made of the columns.
         self._features: list[str] | None = None
-        self._steps: tuple[Callable[[Dataset], Dataset], ...] = ()
-        self._made: dict[str, Dataset] = {}
+        self._steps: tuple[Step, ...] = ()
+        self._made: dict[str, tensorflow.data.Dataset] = {}
 
     @property
     def client_ids(self) -> list[str]:
-        """The labels, sorted, with `site2` before `site10`."""
+        """The clients' ids, sorted, with `site2` before `site10`."""
         return list(self._rows)
 
     @property
@@ -59,7 +71,10 @@ class ClientData(Mapping[str, Dataset]):
 
     @property
     def feature_names(self) -> list[str] | None:
-        """The columns that `batches` put side by side, in their order. Before `batches`, None."""
+        """The features in their order, such as `["age", "sex=F", "sex=M"]`. None before `batches`.
+
+        To give a test file the same features, pass them as `features` to its `batches`.
+        """
         return None if self._features is None else list(self._features)
 
     def __len__(self) -> int:
@@ -71,7 +86,7 @@ class ClientData(Mapping[str, Dataset]):
     def __contains__(self, client: object) -> bool:
         return client in self._rows
 
-    def __getitem__(self, client: str) -> Dataset:
+    def __getitem__(self, client: str) -> "tensorflow.data.Dataset":
         if isinstance(client, list):
             raise TypeError("For several clients, use select([...]).")
         self._check_has(client)
@@ -82,9 +97,9 @@ class ClientData(Mapping[str, Dataset]):
     def _check_has(self, client: str) -> None:
         if client not in self._rows:
             known = name_clients(self.client_ids)
-            raise KeyError(f"There is no client {client!r}, only {known}. Labels are text.")
+            raise KeyError(f"There is no client {client!r}, only {known}. Client ids are text.")
 
-    def _make(self, client: str) -> Dataset:
+    def _make(self, client: str) -> "tensorflow.data.Dataset":
         from fedlab.graphs import tf
 
         # It may be first asked for while a function is being traced, and must outlive that graph.
@@ -118,10 +133,24 @@ class ClientData(Mapping[str, Dataset]):
         part._rows = {clients[at]: self._rows[clients[at]] for at in sorted(positions)}
         return part
 
-    def preprocess(self, fn: Callable[[Dataset], Dataset]) -> "ClientData":
-        """Each client's dataset becomes `fn(dataset)`, once, when it is first used."""
+    def preprocess(self, fn: Step) -> "ClientData":
+        """Applies a function to each client's dataset.
+
+        Args:
+            fn: Takes a `tf.data.Dataset` and returns one. It runs once for each client, when that
+                client's dataset is first used.
+
+        Returns:
+            The same clients, with the datasets that `fn` returns.
+
+        Example:
+            >>> import fedlab as fl
+            >>> data = fl.datasets.from_arrays({"y": [0, 1, 1, 1]}, client_ids=["a", "a", "b", "b"])
+            >>> len(data.preprocess(lambda rows: rows.repeat(3))["a"])
+            6
+        """
         if not callable(fn):
-            raise TypeError(f"preprocess takes a function from dataset to dataset, not {fn!r}.")
+            raise TypeError(f"`fn` must be a function from a dataset to a dataset, got {fn!r}.")
         changed = self._with_rows(self._rows)
         changed._steps = (*self._steps, fn)
         return changed
@@ -133,17 +162,38 @@ class ClientData(Mapping[str, Dataset]):
         *,
         label: str | None = None,
         features: str | Sequence[str] | None = None,
-        classes: Sequence[Any] | None = None,
+        classes: Sequence[str | bytes | float] | None = None,
         seed: Seed | None = None,
     ) -> "ClientData":
-        """Batches `(features, label)` for a Keras model.
+        """Makes batches `(features, label)` for a Keras model.
 
-        The `features`, by default all other columns, stand side by side as `float32`. `classes`
-        numbers the label's values from 0. With a `seed`, each client's rows are shuffled once.
+        The features are `float32` columns side by side; a single image keeps its shape. A text
+        feature becomes one column of 0 and 1 for each of its values, the same on every client.
+
+        Args:
+            size: The number of rows in a batch.
+            label: The column to predict. The default is `y`, or the `label` of `from_arrays`.
+            features: The columns to predict from, in order. The default is all other columns.
+                `"sex=F"` means the one-hot column for one value of `sex`.
+            classes: The label's values, which are numbered from 0. A text label needs it.
+            seed: Shuffles each client's rows once. Without it, they keep their order.
+
+        Returns:
+            The same clients, in batches. The label is `int32`, or `float32` if it has floats.
+
+        Example:
+            >>> import fedlab as fl
+            >>> table = {"age": [61, 35], "sex": ["F", "M"], "ill": ["yes", "no"]}
+            >>> data = fl.datasets.from_arrays(table, client_ids=["a", "b"])
+            >>> batches = data.batches(32, label="ill", classes=["no", "yes"])
+            >>> batches.feature_names
+            ['age', 'sex=F', 'sex=M']
+            >>> [part.numpy().tolist() for part in next(iter(batches["a"]))]
+            [[[61.0, 1.0, 0.0]], [1]]
         """
-        naming.check_count(size, "The batch size")
+        naming.check_count(size, "size")
         if self._steps:
-            raise ValueError("batches works on rows, so call it once, and before preprocess.")
+            raise ValueError("Call `batches` only once, and before preprocess(...).")
         name = self._label_or(label)
         chosen = inputs.find(self._columns, name, features, self._is_id)
         rows = self._rows if seed is None else self._shuffled(seed)
@@ -160,7 +210,7 @@ class ClientData(Mapping[str, Dataset]):
         return naming.find_label(label or self._label, list(self._columns))
 
     def _shuffled(self, seed: Seed) -> dict[str, Array]:
-        """A client's order depends on its label, and not on other clients or an earlier shuffle."""
+        """A client's order depends on its id, and not on other clients or an earlier shuffle."""
         naming.check_seed(seed)
         entropy = np.ravel(seed).tolist()
         return {
@@ -172,28 +222,67 @@ class ClientData(Mapping[str, Dataset]):
 
     @short_tracebacks()
     def select(self, client_ids: str | Iterable[str]) -> "ClientData":
-        """Only these clients, in the usual order."""
+        """Keeps only the clients that you name.
+
+        Args:
+            client_ids: One id, or several.
+
+        Returns:
+            Those clients, in their usual order.
+
+        Example:
+            >>> import fedlab as fl
+            >>> data = fl.datasets.from_arrays({"y": [0, 1, 1, 1]}, client_ids=["a", "a", "b", "b"])
+            >>> data.select(["b"]).sizes
+            {'b': 2}
+        """
         wanted = dict.fromkeys(naming.as_list(client_ids))
         if not wanted:
-            raise ValueError("select needs at least one client.")
+            raise ValueError("`client_ids` must name at least one client, got none.")
         for client in wanted:
             self._check_has(client)
         return self._only(at for at, client in enumerate(self) if client in wanted)
 
     @short_tracebacks()
     def sample(self, n: int, seed: Seed | None = None) -> "ClientData":
-        """`n` different clients. For a repeatable run, pass `seed=(seed, round)`."""
-        naming.check_count(n, "The number of clients")
+        """Picks clients at random.
+
+        Args:
+            n: How many different clients to pick.
+            seed: The same seed picks the same clients. For each round, pass `(seed, round)`.
+
+        Returns:
+            Those clients, in their usual order.
+
+        Example:
+            >>> import fedlab as fl
+            >>> data = fl.datasets.from_arrays({"y": [0, 1, 1, 1]}, client_ids=["a", "a", "b", "b"])
+            >>> len(data.sample(1, seed=(0, 7)))
+            1
+        """
+        naming.check_count(n, "n")
         if n > len(self):
             raise ValueError(f"Cannot sample {n:,} of {count_of(len(self), 'client')}.")
         return self._only(np.random.default_rng(seed).choice(len(self), n, replace=False))
 
     @short_tracebacks()
     def split_rows(self, test: float = 0.2, seed: Seed = 0) -> tuple["ClientData", "ClientData"]:
-        """`(train, test)`, with that share of each client's rows held out.
+        """Holds out some of each client's rows for testing.
 
-        Both parts get at least one row, except that a client with a single row only trains.
-        The rows keep their order.
+        Args:
+            test: The share of the rows to hold out. Both parts get at least one row, but a client
+                with only one row is only in the training part.
+            seed: The same seed holds out the same rows.
+
+        Returns:
+            `(train, test)`. The rows keep their order.
+
+        Example:
+            >>> import fedlab as fl
+            >>> data = fl.datasets.from_arrays({"y": [0, 1, 1, 1]}, client_ids=["a", "a", "b", "b"])
+            >>> train, test = data.split_rows(0.5)
+            >>> test.sizes
+            {'a': 1, 'b': 1}
         """
         train_rows, test_rows = {}, {}
         for client, drawn in self._shuffled(seed).items():
@@ -203,22 +292,54 @@ class ClientData(Mapping[str, Dataset]):
             if is_test.any():
                 test_rows[client] = rows[is_test]
         if not test_rows:
-            raise ValueError("No client has a second row to hold out. Use split_clients.")
+            raise ValueError(
+                "Every client has only one row, so no row can be held out. Use `split_clients`."
+            )
         return self._with_rows(train_rows), self._with_rows(test_rows)
 
     @short_tracebacks()
     def split_clients(self, test: float = 0.2, seed: Seed = 0) -> tuple["ClientData", "ClientData"]:
-        """`(train, test)`, with that share of the clients, and at least one, held out whole."""
+        """Holds out whole clients for testing.
+
+        Args:
+            test: The share of the clients to hold out. Both parts get at least one client.
+            seed: The same seed holds out the same clients.
+
+        Returns:
+            `(train, test)`.
+
+        Example:
+            >>> import fedlab as fl
+            >>> data = fl.datasets.from_arrays({"y": [0, 1, 1, 1]}, client_ids=["a", "a", "b", "b"])
+            >>> train, test = data.split_clients(0.5)
+            >>> len(train), len(test)
+            (1, 1)
+        """
         count = _held_out(test, len(self))
         if not count:
-            raise ValueError("There is no second client to hold out. Use split_rows.")
+            raise ValueError(
+                "There is no second client to hold out. Use `split_rows` to hold out some rows."
+            )
         naming.check_seed(seed)
         order = np.random.default_rng(seed).permutation(len(self))
         return self._only(order[count:]), self._only(order[:count])
 
     @short_tracebacks()
     def label_counts(self, label: str | None = None) -> pd.DataFrame:
-        """How often each client (a row) has each value (a column) of the column `label`."""
+        """Counts how often each client has each label.
+
+        Args:
+            label: The column to count. The default is the label of `batches`, or `y`.
+
+        Returns:
+            A table with a row for each client and a column for each value of the label.
+
+        Example:
+            >>> import fedlab as fl
+            >>> data = fl.datasets.from_arrays({"y": [0, 1, 1, 1]}, client_ids=["a", "a", "b", "b"])
+            >>> data.label_counts().loc["b"].to_dict()
+            {0: 0, 1: 2}
+        """
         name = self._label_or(label)
         rows = np.concatenate(list(self._rows.values()))
         owners = np.repeat(np.arange(len(self)), list(self.sizes.values()))
@@ -227,12 +348,14 @@ class ClientData(Mapping[str, Dataset]):
             is_known = ~unfilled.blank[rows]
             values, owners = unfilled.values[rows[is_known]], owners[is_known]
         if values.ndim > 1:
-            raise ValueError(f"A label has one value in a row, but {name!r} has an array.")
+            raise ValueError(
+                f"A label must be one value in each row, but {name!r} has an array in each row."
+            )
         codes, classes = pd.factorize(values, sort=True, use_na_sentinel=False)
         if len(classes) > _MOST_CLASSES:
             raise ValueError(
-                f"The column {name!r} has {len(classes):,} different values, and a label's mix is "
-                f"counted for up to {_MOST_CLASSES:,}."
+                f"The column {name!r} has {len(classes):,} different values, and at most "
+                f"{_MOST_CLASSES:,} can be counted. Pass a column of classes as `label`."
             )
         counts = np.bincount(owners * len(classes) + codes, minlength=len(self) * len(classes))
         return pd.DataFrame(
@@ -243,7 +366,20 @@ class ClientData(Mapping[str, Dataset]):
 
     @short_tracebacks()
     def preview(self, label: str | None = None) -> Picture:
-        """A picture of the clients' sizes, and of their mix of the column `label`."""
+        """Draws how many rows each client has, and of which labels.
+
+        Args:
+            label: The column that colours the bars. The default is the label of `batches`, or `y`.
+
+        Returns:
+            A picture of up to 16 clients. A notebook shows it, and `print` gives it as text.
+
+        Example:
+            >>> import fedlab as fl
+            >>> data = fl.datasets.from_arrays({"y": [0, 1, 1, 1]}, client_ids=["a", "a", "b", "b"])
+            >>> "0 ×1, 1 ×1" in data.preview().text
+            True
+        """
         usual = self._columns.get(self._label or "y")
         mixed = label is not None or (usual is not None and _are_classes(one_per_row(usual)))
         counts = self.label_counts(label) if mixed else None
@@ -276,5 +412,5 @@ def _are_classes(values: Array) -> bool:
 
 def _held_out(share: float, total: int) -> int:
     if not 0 < share < 1:
-        raise ValueError(f"test is a share between 0 and 1, such as 0.2, not {share!r}.")
+        raise ValueError(f"`test` must be between 0 and 1, such as 0.2, got {share!r}.")
     return min(max(round(share * total), 1), total - 1)

@@ -98,7 +98,7 @@ def _check(
     if lines and others:
         lines.append(f"To use only the other columns, pass features={others}.")
     if refused and (first := columns[refused[0].column]).ndim == 1:
-        commonest = Feature(refused[0].column, _as_text(first).value_counts().idxmax())
+        commonest = Feature(refused[0].column, str(_as_text(first).value_counts().idxmax()))
         lines.append(
             f"`features` can also name single values of a text, such as {commonest.name!r}."
         )

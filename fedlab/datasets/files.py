@@ -40,25 +40,45 @@ _ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d")
 def from_csv(
     path: str | os.PathLike[str], client_column: str, **options: Unpack[Keywords]
 ) -> ClientData:
-    """A client for each value of `client_column`, with the other columns of its rows.
+    """Reads a CSV file, and makes a client for each value in one of its columns.
 
-    The separator, encoding, decimal mark and header are worked out. Where the file could be read
-    in two ways, the error names the row, the column, and one of these options:
+    It finds the separator, encoding, decimal mark and header by itself. If the file could be read
+    in two ways, the error names the row, the column, and the option to pass.
 
-    - `columns`: the columns to read. `names`: new names for all of them, in order.
-    - `has_header`: `False` if the first row is data, or `True` where a header is in doubt.
-    - `dtypes`: `str` or a type of number for some columns, as in `{"zip": str}`.
-    - `missing`: `"drop"` rows with a blank number, or a number to fill in, or a dict by column.
-    - `na_values`: more words that stand for a blank number.
-    - `separator`, `decimal`, `encoding`: as in `";"`, `","`, `"shift-jis"`.
-    - `skip_rows`: rows to leave out, as a text editor numbers them.
-    - `ragged`: `"drop"` rows of the wrong length, or `"pad"` the short ones.
-    - `totals`: `"drop"` or `"keep"` rows that are named like a total.
+    Args:
+        path: The file.
+        client_column: The column that says which client a row belongs to.
+        **options: Any of these.
+
+            - `missing`: What to do with a blank number. `"drop"` leaves its row out, `"median"`
+              fills it from the client's own rows, and a number fills it with that number. A dict
+              gives one of these for each column. By default, a blank number is an error.
+            - `na_values`: More words or numbers that mean a blank, as in `["unknown", -999]`.
+            - `columns`: The columns to read.
+            - `names`: New names for all columns, in order.
+            - `has_header`: `False` if the first row is data, or `True` if it is the header.
+            - `dtypes`: `str` or a type of number for some columns, as in `{"zip": str}`.
+            - `separator`, `decimal`, `encoding`: As in `";"`, `","` and `"shift-jis"`.
+            - `skip_rows`: The rows to leave out, counted from 1 as in a text editor.
+            - `ragged`: `"drop"` rows with too few or too many cells, or `"pad"` the short ones.
+            - `totals`: `"drop"` or `"keep"` rows that are named like a total.
+
+    Returns:
+        The clients. An element is a dict of the other columns.
+
+    Example:
+        >>> import fedlab as fl, pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "patients.csv")
+        ...     _ = path.write_text("site,age\\nnorth,61\\nnorth,\\nsouth,35\\n")
+        ...     data = fl.datasets.from_csv(path, "site", missing="median")
+        >>> data.sizes
+        {'north': 2, 'south': 1}
     """
     if not isinstance(client_column, str) or not client_column.strip():
-        raise TypeError(f"client_column is the name of a column, not {client_column!r}.")
+        raise TypeError(f"`client_column` must be the name of a column, got {client_column!r}.")
     if isinstance(path, pd.DataFrame):
-        raise TypeError("from_csv takes a file's path. For a DataFrame, use from_dataframe.")
+        raise TypeError("`path` must be the path of a file. For a DataFrame, use from_dataframe.")
     settled, file = Options.of(options), Path(path).expanduser()
     _check_named_files(settled, [file])
     with Notices() as notices:
@@ -70,7 +90,10 @@ def from_csv(
     if dtype is None:
         _notice_odd_labels(table, client_column, labels, settled)
     elif dtype.kind != "O":
-        raise ValueError(f"A client's label is text, so {client_column!r} cannot be {dtype}.")
+        raise ValueError(
+            f"A client's label is text, so {client_column!r} cannot be {dtype}. Remove it "
+            "from `dtypes`."
+        )
     return _client_data(table, owners, labels, settled, file)
 
 
@@ -78,9 +101,25 @@ def from_csv(
 def from_folder(
     path: str | os.PathLike[str], pattern: str = "*.csv", **options: Unpack[Keywords]
 ) -> ClientData:
-    """A client for each CSV file, labelled with its name less the suffix.
+    """Reads a folder of CSV files, and makes a client for each file.
 
-    The options are those of `from_csv`. `skip_rows` and `decimal` may be dicts by a file's name.
+    Args:
+        path: The folder.
+        pattern: Which names of files to read.
+        **options: Those of `from_csv`. `skip_rows` and `decimal` may also be dicts with an entry
+            for each file, as in `skip_rows={"north.csv": [12]}`.
+
+    Returns:
+        The clients. A client's id is the name of its file, without the suffix.
+
+    Example:
+        >>> import fedlab as fl, pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     _ = pathlib.Path(folder, "north.csv").write_text("age,ill\\n61,1\\n48,0\\n")
+        ...     _ = pathlib.Path(folder, "south.csv").write_text("age,ill\\n35,0\\n")
+        ...     data = fl.datasets.from_folder(folder)
+        >>> data.sizes
+        {'north': 2, 'south': 1}
     """
     settled, folder = Options.of(options), Path(path).expanduser()
     files = _files_by_label(folder, pattern)
@@ -97,9 +136,15 @@ def from_folder(
 
 def _files_by_label(folder: Path, pattern: str) -> dict[str, Path]:
     if folder.is_file():
-        raise NotADirectoryError(f"{folder} is a file. For one with all clients, use from_csv.")
+        raise NotADirectoryError(
+            f"{folder} is a file, not a folder. To read one file that has all clients, use "
+            "from_csv."
+        )
     if "/" in pattern:
-        raise ValueError(f"pattern= matches names of files, not paths such as {pattern!r}.")
+        raise ValueError(
+            f"`pattern` must match names of files, not paths; got {pattern!r}. Put the "
+            "folder in `path`."
+        )
     files: dict[str, Path] = {}
     for file in sorted(folder.iterdir()):
         is_litter = file.name.startswith((".", "~$"))  # What macOS and Excel leave behind.
@@ -108,7 +153,7 @@ def _files_by_label(folder: Path, pattern: str) -> dict[str, Path]:
         if files.setdefault(file.stem, file) != file:
             raise ValueError(
                 f"{files[file.stem]} and {file.name} would both be client {file.stem!r}. Rename "
-                "one, or narrow pattern=."
+                "one, or pass a `pattern` that matches only one."
             )
     if not files:
         raise FileNotFoundError(f"No file in {folder} matches pattern={pattern!r}.")
@@ -119,7 +164,10 @@ def _check_named_files(options: Options, files: list[Path]) -> None:
     for option, given in {"skip_rows": options.skip_rows, "decimal": options.decimal}.items():
         named = given if isinstance(given, Mapping) else {}
         if unknown := named.keys() - {file.name for file in files}:
-            raise ValueError(f"{option}= names {naming.listed(unknown)}, which is not being read.")
+            raise ValueError(
+                f"{option}= names {naming.listed(unknown)}, but that file is not among those "
+                "that are read."
+            )
 
 
 def _without_totals(table: Table, options: Options) -> Table:
@@ -211,6 +259,7 @@ def _client_data(
         return f"{place}: the value is missing{f' ({naming.quoted(cell)})' if cell else ''}."
 
     owned = owners != ""
+    gapped = {}
     if owned.all():
         gapped = values.convert(table, options)
     elif owned.any():
@@ -218,12 +267,13 @@ def _client_data(
             name: values.with_unowned_rows(column, table.cells[name], owned)
             for name, column in values.convert(table.only(owned), options).items()
         }
-    else:
-        raise ValueError(f"{path}: column {table.client_column!r} names no client in any row.")
     columns, owners, changes = blanks.resolve(
         gapped, owners, table.client_column, options.missing, describe, str(path)
     )
     rows = rows_by_client(owners)
     if emptied := [label for label in labels if label not in rows]:
-        source.warn(f"{path}: there are no rows for {name_clients(emptied)}, now left out.")
+        source.warn(
+            f"{path}: there are no rows for {name_clients(emptied)}. A client with no rows "
+            "is left out."
+        )
     return ClientData(columns, rows, changes=changes)

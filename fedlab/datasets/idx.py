@@ -17,7 +17,9 @@ def read_folder(folder: Path, split: str) -> tuple[Array, Array]:
     """The images and labels of `train` or `test`."""
     if not folder.is_dir():
         fault = "is a file" if folder.exists() else "does not exist"
-        raise FileNotFoundError(f"folder= is the folder with the IDX files, but {folder} {fault}.")
+        raise FileNotFoundError(
+            f"`folder` must be the folder with the IDX files, but {folder} {fault}."
+        )
     prefix = "train" if split == "train" else "t10k"
     image_file, label_file = (
         _find(folder, f"{prefix}-images", 3),
@@ -27,7 +29,7 @@ def read_folder(folder: Path, split: str) -> tuple[Array, Array]:
     if len(images) != len(labels):
         raise ValueError(
             f"{image_file} has {len(images):,} images, but {label_file.name} has "
-            f"{len(labels):,} labels. They are not of the same data set."
+            f"{len(labels):,} labels. Use two files of the same data set."
         )
     return images, labels
 
@@ -57,11 +59,15 @@ def _read(path: Path, rank: int) -> Array:
             shape = struct.unpack(f">{rank}I", head[4:])
             size = math.prod(shape)
             if size > MAX_BYTES:
-                raise ValueError(f"{path} claims {size:,} bytes, and the limit is {MAX_BYTES:,}.")
+                raise ValueError(
+                    f"The header of {path} gives {size:,} bytes, but the limit is {MAX_BYTES:,}."
+                )
             body = stream.read(size + 1)
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise ValueError(f"{path} is cut short or damaged ({error}). Fetch it again.") from None
+            raise ValueError(
+                f"{path} is cut short or damaged ({error}). Download it again."
+            ) from None
     if len(body) != size:
-        fault = "is cut short of" if len(body) < size else "goes on after"
-        raise ValueError(f"{path} {fault} the {size:,} bytes that it announces. Fetch it again.")
+        fault = "is cut short" if len(body) < size else "goes on after its end"
+        raise ValueError(f"{path} {fault}: its header gives {size:,} bytes. Download it again.")
     return np.frombuffer(body, np.uint8).reshape(shape)

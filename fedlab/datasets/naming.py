@@ -78,17 +78,22 @@ def as_list(names: str | Iterable[str]) -> list[str]:
 
 def check_count(value: Any, name: str) -> None:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < 1:
-        raise ValueError(f"{name} must be a whole number from 1 up, not {value!r}.")
+        raise ValueError(f"`{name}` must be a whole number from 1 up, got {value!r}.")
 
 
 def find_label(name: str | None, among: Sequence[str]) -> str:
     """The column of labels, which is `y` unless one is named."""
     if name is None and "y" not in map(key, among):
-        raise ValueError(f"Say which column is the label, with label=. There are {listed(among)}.")
+        raise ValueError(
+            f"Say which column is the label, as in label={among[-1]!r}. The columns are "
+            f"{listed(among)}."
+        )
     return find_column("y" if name is None else name, among, "label")
 
 
 def check_seed(seed: Any) -> None:
     parts = seed if isinstance(seed, Iterable) else [seed]
     if not all(isinstance(part, numbers.Integral) and int(part) >= 0 for part in parts):
-        raise ValueError(f"A seed is a whole number from 0 up, or a tuple of them, not {seed!r}.")
+        raise ValueError(
+            f"`seed` must be a whole number from 0 up, or a tuple of them; got {seed!r}."
+        )

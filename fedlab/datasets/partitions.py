@@ -1,7 +1,7 @@
-"""Ways to deal one data set out to clients.
+"""Ways to divide one data set among clients.
 
 A partition takes each row's label, the number of clients and a NumPy generator. It returns the
-number of each row's client, so no row can be lost or dealt twice.
+number of each row's client, so no row can be lost or given to two clients.
 """
 
 import math
@@ -17,7 +17,17 @@ Partition = Callable[[Array, int, np.random.Generator], Array]
 
 
 def iid() -> Partition:
-    """Rows at random, in shares that differ by at most one row."""
+    """Divides the rows at random, in shares that differ by at most one row.
+
+    Returns:
+        A `partition` for `from_arrays`, `digits`, `mnist` or `fashion_mnist`.
+
+    Example:
+        >>> import fedlab as fl
+        >>> rows = {"y": [0] * 50 + [1] * 50}
+        >>> fl.datasets.from_arrays(rows, num_clients=2, partition=fl.datasets.iid()).sizes
+        {'client_0': 50, 'client_1': 50}
+    """
     return at_random
 
 
@@ -26,21 +36,35 @@ def at_random(labels: Array, num_clients: int, rng: np.random.Generator) -> Arra
 
 
 def dirichlet(alpha: float) -> Partition:
-    """Each label's rows are shared out in proportions drawn from Dirichlet(`alpha`).
+    """Divides each label's rows in shares that are drawn from a Dirichlet distribution.
 
-    At 0.1 a client has few labels and sizes vary widely; at 100 it is nearly IID. A client that
-    draws no row gets one from the largest.
+    A client that draws no row gets one from the largest client.
+
+    Args:
+        alpha: At 0.1, a client has few labels and sizes vary widely. At 100, it is nearly IID.
+
+    Returns:
+        A `partition` for `from_arrays`, `digits`, `mnist` or `fashion_mnist`.
+
+    Example:
+        >>> import fedlab as fl
+        >>> rows = {"y": [0] * 50 + [1] * 50}
+        >>> skewed = fl.datasets.dirichlet(0.01)
+        >>> data = fl.datasets.from_arrays(rows, num_clients=2, partition=skewed)
+        >>> bool(data.label_counts().max().min() > 45)  # One client has nearly all of each label.
+        True
     """
     if not isinstance(alpha, numbers.Real) or not 0 < float(alpha) < math.inf:
-        raise ValueError(f"alpha must be a number above 0, such as 0.5, not {alpha!r}.")
+        raise ValueError(f"`alpha` must be a number above 0, such as 0.5, got {alpha!r}.")
 
-    def deal(labels: Array, num_clients: int, rng: np.random.Generator) -> Array:
+    def assign(labels: Array, num_clients: int, rng: np.random.Generator) -> Array:
         owners = np.empty(len(labels), np.int64)
         _, counts = np.unique(labels, return_counts=True)
         if len(counts) > max(len(labels) / 2, 10):  # Each row would go its own way, as in IID.
             raise ValueError(
-                f"dirichlet skews classes, but these {len(labels):,} rows have {len(counts):,} "
-                "different labels. Group them, as with pandas.qcut, or use shards()."
+                f"dirichlet() needs labels that are classes, but these {len(labels):,} rows "
+                f"have {len(counts):,} different labels. Group them into classes, for example "
+                "with pandas.qcut(y, 5, labels=False), or use shards()."
             )
         for rows in np.split(np.argsort(labels, kind="stable"), np.cumsum(counts)[:-1]):
             shares = rng.dirichlet(np.full(num_clients, alpha))
@@ -52,22 +76,35 @@ def dirichlet(alpha: float) -> Partition:
             sizes[largest] -= 1
         return owners
 
-    return deal
+    return assign
 
 
 def shards(per_client: int = 2) -> Partition:
-    """Rows are sorted by label and cut into equal shards, and a client gets `per_client` of them.
+    """Sorts the rows by label, cuts them into equal shards, and gives each client a few shards.
 
     This is the non-IID partition of McMahan et al. (2017).
+
+    Args:
+        per_client: How many shards each client gets.
+
+    Returns:
+        A `partition` for `from_arrays`, `digits`, `mnist` or `fashion_mnist`.
+
+    Example:
+        >>> import fedlab as fl
+        >>> rows = {"y": [0] * 50 + [1] * 50}
+        >>> data = fl.datasets.from_arrays(rows, num_clients=2, partition=fl.datasets.shards(1))
+        >>> sorted(data.label_counts().to_numpy().tolist())
+        [[0, 50], [50, 0]]
     """
     naming.check_count(per_client, "per_client")
 
-    def deal(labels: Array, num_clients: int, rng: np.random.Generator) -> Array:
+    def assign(labels: Array, num_clients: int, rng: np.random.Generator) -> Array:
         count = num_clients * per_client
         if count > len(labels):
             raise ValueError(
-                f"Cannot cut {len(labels):,} rows into {count:,} shards. Use fewer clients, or "
-                "fewer shards for each."
+                f"Cannot cut {len(labels):,} rows into {count:,} shards. Pass a smaller "
+                "`num_clients` or `per_client`."
             )
         shuffled = rng.permutation(len(labels))
         by_label = shuffled[np.argsort(labels[shuffled], kind="stable")]
@@ -76,16 +113,22 @@ def shards(per_client: int = 2) -> Partition:
         owners[by_label] = shard_owners[np.arange(len(labels)) * count // len(labels)]
         return owners
 
-    return deal
+    return assign
 
 
 def owners_of(labels: Array, num_clients: int, partition: Partition, seed: int) -> Array:
-    """The label of each row's client."""
+    """The id of each row's client."""
     naming.check_count(num_clients, "num_clients")
     if num_clients > len(labels):
-        raise ValueError(f"Cannot deal {len(labels):,} rows out to {num_clients:,} clients.")
+        raise ValueError(
+            f"`num_clients` must be at most the number of rows, {len(labels):,}, got "
+            f"{num_clients:,}."
+        )
     if not callable(partition) or id(partition) in map(id, (iid, dirichlet, shards)):
-        raise TypeError("partition is a call such as iid(), dirichlet(0.5) or shards(2).")
+        raise TypeError(
+            "`partition` must be a call such as iid(), dirichlet(0.5) or shards(2), with "
+            "the brackets, or your own function."
+        )
     owners = np.asarray(partition(labels, num_clients, np.random.default_rng(seed)))
     clients = np.arange(num_clients)
     if owners.shape != (len(labels),) or not np.array_equal(np.unique(owners), clients):

@@ -1,7 +1,7 @@
 """Client data that is loaded where the clients run, so that a call carries only names."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from fedlab.datasets import naming
 from fedlab.datasets.client_data import ClientData
@@ -11,18 +11,29 @@ from fedlab.language.errors import name_clients
 from fedlab.language.types import SequenceType, Type
 from fedlab.proto import computation_pb2
 
+if TYPE_CHECKING:
+    import tensorflow
+
 
 class ClientDataBackend(DataBackend):
-    """Serves named data, as in `ClientDataBackend(train=..., test=...)`, at URIs like `train/ann`.
+    """A data backend that gives each client's dataset under a URI such as `train/ann`.
 
-    The name keeps apart the parts of a split, whose clients have the same labels.
+    Args:
+        **named: Each `ClientData` under a name, as in `train=..., test=...`. The names are needed
+            because both parts of a split have the same client ids.
+
+    Example:
+        >>> import fedlab as fl
+        >>> data = fl.datasets.from_arrays({"v": [1, 2]}, client_ids=["ann", "bo"])
+        >>> backend = fl.datasets.ClientDataBackend(train=data)
+        >>> argument = backend.descriptor("train")  # Pass it in place of `data`.
     """
 
     def __init__(self, /, **named: ClientData) -> None:
         if not named or not all(isinstance(data, ClientData) for data in named.values()):
             raise TypeError("Give each ClientData a name, as in ClientDataBackend(train=data).")
         if any("/" in name for name in named):
-            raise ValueError("A name cannot have a '/', which ends it in a URI.")
+            raise ValueError("A name must not contain '/', because URIs have the form name/client.")
         self._named = named
 
     def descriptor(
@@ -32,18 +43,33 @@ class ClientDataBackend(DataBackend):
         *,
         workers: Sequence[int | None] | None = None,
     ) -> DataDescriptor:
-        """The argument that stands for the data `name`, at all of its clients or at these.
+        """Makes an argument for a computation that holds only the URIs of the data.
 
-        `workers` ties each client to a worker, as for a `DataDescriptor`.
+        Args:
+            name: The name that the data has in this backend.
+            client_ids: The clients that take part. The default is all of them.
+            workers: For each client, the number of the worker that must run it, or None for any.
+
+        Returns:
+            A value to pass where the computation takes a dataset at `CLIENTS`.
+
+        Example:
+            >>> import fedlab as fl
+            >>> data = fl.datasets.from_arrays({"v": [1, 2]}, client_ids=["ann", "bo"])
+            >>> backend = fl.datasets.ClientDataBackend(train=data)
+            >>> print(backend.descriptor("train", ["bo"]).type_signature)
+            {<v=int64>*}@CLIENTS
         """
         clients = None if client_ids is None else naming.as_list(client_ids)
         data = self._find(name, clients or [])
         uris = {label: f"{name}/{label}" for label in (data if clients is None else clients)}
         if clients and len(uris) < len(clients):
-            raise ValueError("client_ids names a client twice, but each runs once in a call.")
+            raise ValueError("`client_ids` must name each client only once.")
         return CreateDataDescriptor(uris, SequenceType(data.element_type), workers=workers)
 
-    async def materialize(self, data: computation_pb2.Data, type_spec: Type) -> Any:
+    async def materialize(
+        self, data: computation_pb2.Data, type_spec: Type
+    ) -> "tensorflow.data.Dataset":
         name, _, client = data.uri.partition("/")
         return self._find(name, [client])[client]
 

@@ -144,9 +144,9 @@ def test_a_seed_shuffles_the_batches_and_keeps_the_pairs(data):
 @pytest.mark.parametrize(
     ("misuse", "message"),
     [
-        (lambda d: d.batches(2), "which column is the label, with label=. There are 'age'"),
-        (lambda d: d.split_rows(seed=None), "A seed is a whole number"),
-        (lambda d: d.split_clients(seed=(0, -1)), "A seed is a whole number"),
+        (lambda d: d.batches(2), "which column is the label, as in label='ill'.*are 'age'"),
+        (lambda d: d.split_rows(seed=None), "`seed` must be a whole number"),
+        (lambda d: d.split_clients(seed=(0, -1)), "`seed` must be a whole number"),
         (lambda d: d.select([]), "at least one client"),
         (lambda d: d.batches(2, label="ill"), r"classes=\['n', 'y'\]"),
         (lambda d: d.batches(2, label="ill", classes=["n"]), "'y', which is not in classes"),

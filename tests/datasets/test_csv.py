@@ -258,6 +258,7 @@ def test_a_likely_reading_comes_with_a_notice(load, rows_of, content, notice, ro
     [
         ("", {}, "is empty"),
         ("client,v\n", {}, "no rows of data"),
+        ("client,v\n,1\n", {"missing": "median"}, "no row has a client in column 'client'"),
         ("site,v\na,1\n", {}, "no header with the column 'client'.*'site', 'v'"),
         ("client,,v\na,5,1\n", {}, "column 2 has values but no name"),
         (b"PK\x03\x04....", {}, "workbook"),
@@ -268,7 +269,7 @@ def test_a_likely_reading_comes_with_a_notice(load, rows_of, content, notice, ro
         ("client,v\na,1\n", {"dtypes": {"w": int}}, "dtypes= names 'w'"),
         ("client,v\na,1\n", {"columns": ["w"]}, "has no column 'w'"),
         ("client,v\na,1\n", {"missing": "fill"}, "`missing` must be"),
-        ("client,v\na,1\n", {"skip_rows": 2}, "skip_rows lists rows"),
+        ("client,v\na,1\n", {"skip_rows": 2}, "`skip_rows` must be a list"),
         ("client,v\n1,2,5\n", {}, "row 2 has 3 cells"),
         ("client;v;\n1;2;5\n", {}, "row 2 has 3 cells"),
         ("client,v\n1,1\n", {"dtypes": {"client": int}}, "label is text"),

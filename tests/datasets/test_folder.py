@@ -61,7 +61,9 @@ def test_a_doubtful_mark_is_settled_for_its_file_and_not_by_a_neighbour(folder, 
         folder(files)
     found = rows_of(folder(files, decimal={"b.csv": ","}, missing=0))
     assert (found["a"]["x"], found["b"]["x"]) == ([1.5], [1.25, 0])
-    with pytest.raises(ValueError, match=r"a\.csv, row 2, column 'x'.*otherwise than decimal=','"):
+    with pytest.raises(
+        ValueError, match=r"a\.csv, row 2, column 'x'.*differently from decimal=','"
+    ):
         folder(files, decimal=",")
     with pytest.raises(ValueError, match=r"decimal= names 'c\.csv'"):
         folder(files, decimal={"c.csv": ","})

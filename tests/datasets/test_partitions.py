@@ -50,7 +50,7 @@ def test_partitions_skew_the_labels_as_they_promise():
     ("misuse", "message"),
     [
         (lambda: datasets.dirichlet(0), "above 0"),
-        (lambda: dealt([0, 1], 3, None), "2 rows out to 3 clients"),
+        (lambda: dealt([0, 1], 3, None), "at most the number of rows, 2, got 3"),
         (lambda: dealt([0, 1], 2, datasets.shards(2)), "2 rows into 4 shards"),
         (lambda: dealt([0, 1], 2, datasets.shards), "a call such as"),
         (lambda: dealt([0, 1], 2, lambda labels, count, rng: [0, 0]), "each client a row"),

@@ -65,9 +65,12 @@ def read(part: Part, evident: set[str], separator: str) -> Reading | None:
         padded = spelling.first(spelling.ENDS_IN_ZERO, part.joined)
         # A program that writes 12.500 for twelve and a half would write 980 as 980.000.
         if not (padded and spelling.first(spelling.WHOLE, part.joined)):
-            doubt = f"is read with a decimal point. Say decimal='.', or ',' for {as_comma}."
+            doubt = (
+                "is read with a decimal point. If that is right, pass decimal='.'. Pass "
+                f"decimal=',' for {as_comma}."
+            )
             return Reading(part.file, ".", cell, doubt if padded or separator != "," else None)
-    doubt = f"is {as_point} with decimal='.', and {as_comma} with decimal=','. Pass one."
+    doubt = f"is {as_point} with decimal='.', and {as_comma} with decimal=','. Pass one of them."
     return Reading(part.file, None, cell, doubt)
 
 

@@ -77,10 +77,11 @@ def _by_client_column(
                 return at, mark
             widest = row if len(row) > len(widest) else widest
     raise ValueError(
-        f"{path} has no header with the column {client_column!r} and another. Its widest row has "
-        f"{naming.listed(widest)}. Name one of these in client_column=, or if the row is split "
-        "wrongly, pass separator=. To name the columns yourself, pass names=[...] and "
-        "has_header=False, or True to replace a header."
+        f"{path} has no header with the column {client_column!r} and at least one more "
+        f"column. Its widest row has {naming.listed(widest)}. Pass one of these as "
+        "`client_column`. If that row is split wrongly, pass `separator`. To name the "
+        "columns yourself, pass names=[...] and has_header=False, or True if the names "
+        "replace a header."
     )
 
 
@@ -110,15 +111,16 @@ def _by_shape(
     cells, place = _row_at(lines, *found), f"{path}, row {found[0] + 1}"
     if not cells or (has_number(cells) and not options.has_header):
         raise ValueError(
-            f"{place}: expected a header, but found {naming.listed(cells)}. If this is data, pass "
-            "has_header=False and names=[...]; if it is the header, has_header=True."
+            f"{place}: expected a header, but found {naming.listed(cells)}. If this row is "
+            "data, pass has_header=False and names=[...]. If it is the header, pass "
+            "has_header=True."
         )
     words = [lines[at].split() for at in filled]
     alike = len(set(map(len, words))) == 1 and len(words[0]) > 1 and has_number(words[-1])
     if alike and len(cells) == 1 and not options.separator:
         raise ValueError(
-            f"{place}: {naming.quoted(cells[0])} may be several columns. If so, pass "
-            "separator=' ', and if not, separator=';'."
+            f"{place}: {naming.quoted(cells[0])} may be the names of several columns. If it "
+            "is, pass separator=' '. If it is one name, pass separator=';'."
         )
     return found
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal, TypedDict, cast
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from fedlab.datasets import blanks, naming
 
@@ -16,7 +17,7 @@ class Keywords(TypedDict, total=False):
     columns: Sequence[str]
     names: Sequence[str]
     has_header: bool
-    dtypes: Mapping[str, Any]
+    dtypes: Mapping[str, DTypeLike]
     missing: blanks.Missing
     na_values: Collection[str | float] | str | float
     separator: str
@@ -46,7 +47,9 @@ class Options:
     def of(cls, keywords: Keywords) -> "Options":
         known = list(Keywords.__annotations__)
         if unknown := [name for name in keywords if name not in known]:
-            raise TypeError(f"There is no option {unknown[0]!r}, only {', '.join(known)}.")
+            raise TypeError(
+                f"There is no option {unknown[0]!r}. The options are {', '.join(known)}."
+            )
         return cls(**cast(dict[str, Any], keywords))
 
     def __post_init__(self) -> None:
@@ -55,21 +58,26 @@ class Options:
         _check_choice("ragged", self.ragged, ("error", "drop", "pad"))
         _check_choice("totals", self.totals, ("error", "drop", "keep"))
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
-            raise ValueError(f"separator is one character, such as ';', not {self.separator!r}.")
+            raise ValueError(
+                f"`separator` must be one character, such as ';', got {self.separator!r}."
+            )
         blanks.check(self.missing)
         for rows in _values(self.skip_rows):
             if not isinstance(rows, Collection) or not all(
                 isinstance(row, numbers.Integral) and int(row) > 0 for row in rows
             ):
-                raise ValueError(f"skip_rows lists rows, from 1 up, as in [1, 2], not {rows!r}.")
+                raise ValueError(
+                    "`skip_rows` must be a list of rows, counted from 1, such as [1, 2]; got "
+                    f"{rows!r}."
+                )
         if not isinstance(self.dtypes, Mapping):
-            raise TypeError(f"dtypes is a dict such as {{'zip': str}}, not {self.dtypes!r}.")
+            raise TypeError(f"`dtypes` must be a dict such as {{'zip': str}}, got {self.dtypes!r}.")
         self.dtypes = {name: _dtype(name, given) for name, given in self.dtypes.items()}
         words: Any = self.na_values
         words = [words] if isinstance(words, numbers.Real) else naming.as_list(words)
         self.na_values = [str(word) for word in words]
         if not isinstance(self.has_header, bool | None):
-            raise ValueError(f"has_header is True or False, not {self.has_header!r}.")
+            raise ValueError(f"`has_header` must be True or False, got {self.has_header!r}.")
         if self.names is not None:
             self.names = [str(name) for name in naming.as_list(self.names)]
         elif self.has_header is False:
@@ -85,7 +93,7 @@ def _values(option: Any) -> list[Any]:
 def _check_choice(name: str, value: Any, choices: tuple[str | None, ...]) -> None:
     if value not in choices:
         allowed = " or ".join(repr(choice) for choice in choices if choice)
-        raise ValueError(f"{name} is {allowed}, not {value!r}.")
+        raise ValueError(f"`{name}` must be {allowed}, got {value!r}.")
 
 
 def _dtype(name: str, given: Any) -> np.dtype[Any]:
@@ -94,5 +102,5 @@ def _dtype(name: str, given: Any) -> np.dtype[Any]:
     except TypeError:
         dtype = np.dtype("V")
     if dtype.kind not in "iufUO":
-        raise ValueError(f"dtypes= takes str or a type of number, not {given!r} for {name!r}.")
+        raise ValueError(f"In `dtypes`, {name!r} must be str or a type of number, got {given!r}.")
     return np.dtype(object) if dtype.kind == "U" else dtype

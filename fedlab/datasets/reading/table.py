@@ -165,9 +165,10 @@ def _without_headers(
             rival = sorted(own) == sorted(keys) or (in_place and not header.has_number(cells))
             if rival and len(own) > 1 and not options.has_header:
                 raise ValueError(
-                    f"{path}, row {row} looks like a second header: {naming.listed(cells)}. If "
-                    f"all above it is titles, pass {_skipping(path, range(1, row), client_column)}"
-                    "; if it is data, has_header=True. Two tables need a file each."
+                    f"{path}, row {row} looks like a second header: {naming.listed(cells)}. If the "
+                    "rows above it are titles, pass "
+                    f"{_skipping(path, range(1, row), client_column)}. If it is data, pass "
+                    "has_header=True. If the file has two tables, save each in its own file."
                 )
         yield row, cells
 
@@ -228,7 +229,10 @@ def _notice_swallowed_rows(
 
 def _misfit(cells: list[str], names: list[str]) -> str:
     if len(cells) < len(names):
-        return f"it ends before column {names[len(cells)]!r}. ragged='pad' reads the rest as blank."
+        return (
+            f"it ends before column {names[len(cells)]!r}. To read the rest as blank, pass "
+            "ragged='pad'."
+        )
     return (
         f"{naming.listed(cells[len(names) :], 3)} comes after column {names[-1]!r}. A cell with "
         "the separator in it, such as a decimal comma, needs quotes."
@@ -289,9 +293,9 @@ def joined(tables: list[Table]) -> Table:
         if own.keys() != keyed[0].keys():
             raise ValueError(
                 f"{table.paths[0]} has the columns {naming.listed(table.cells)}, but "
-                f"{first.paths[0].name} has {naming.listed(first.cells)}. Pick those that all "
-                "files have with columns=[...], or other files with pattern=. If one of these "
-                "rows is a title, leave it out with skip_rows=."
+                f"{first.paths[0].name} has {naming.listed(first.cells)}. To read only the "
+                "columns that all files have, pass columns=[...]. To read fewer files, pass "
+                "`pattern`. If one of these rows is a title, leave it out with `skip_rows`."
             )
     return Table(
         {name: np.concatenate([own[naming.key(name)] for own in keyed]) for name in first.cells},

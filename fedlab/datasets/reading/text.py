@@ -18,8 +18,8 @@ _OTHER_FORMATS = {
 def check_size(size: int, path: Path) -> None:
     if size > MAX_BYTES:
         raise ValueError(
-            f"{path} is larger than the limit of {MAX_BYTES / 1e6:,.0f} MB. Read what you need of "
-            "it with pandas, and use from_dataframe."
+            f"{path} is larger than the limit of {MAX_BYTES / 1e6:,.0f} MB. Read a part of it with "
+            "pandas, and use from_dataframe."
         )
 
 

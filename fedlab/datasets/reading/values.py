@@ -150,13 +150,15 @@ class _Column:
             return True
         if self.dtype is None and (padded := spelling.first(spelling.PADDED, self.joined)):
             problem = "has a leading zero, so the column is read as text."
-            source.warn(self._say(padded, f"{problem} Say {self._as('str')}, or int for numbers."))
+            choices = f"If that is right, pass {self._as('str')}. If not, pass {self._as('int')}."
+            source.warn(self._say(padded, f"{problem} {choices}"))
             return True
         if self.dtype is not None or len(self.filled) or is_filled:
             return False
         source.warn(
             f"{self.table.place(0, self.name)}: the whole column is blank, so it is read as text. "
-            f"Pick the others with columns=[...], or say {self._as('str')}."
+            f"To leave it out, name the others in columns=[...]. To keep it, pass "
+            f"{self._as('str')}."
         )
         return True
 
@@ -182,8 +184,11 @@ class _Column:
                 problem += f" If this row is the header, pass {self.table.skipping_above(at)}."
             raise ValueError(self._say(others[0], problem))
         if all(map(spelling.WITH_UNIT.fullmatch, others)):
-            problem = "is not a plain number, so the column is read as text. Remove the symbols,"
-            source.warn(self._say(others[0], f"{problem} or say {self._as('str')}."))
+            problem = (
+                "is not a plain number, so the column is read as text. Remove the symbols from the "
+                f"file, or if it is text, pass {self._as('str')}."
+            )
+            source.warn(self._say(others[0], problem))
 
     def _wrong_mark(self) -> str:
         part = self.parts[-1]
@@ -192,8 +197,11 @@ class _Column:
         rival = f"decimal={declared!r}"
         if not declared:
             rival = naming.quoted(spelling.first_misfit(part.joined, ",") or "")
-        problem = f"has its point or comma otherwise than {rival}. Spell the column's numbers alike"
-        return self._say(cell, f"{problem}, or read it as text with {self._as('str')}.", part.file)
+        problem = (
+            f"uses the point or the comma differently from {rival}. Write all of the column's "
+            f"numbers in the same way, or read it as text with {self._as('str')}."
+        )
+        return self._say(cell, problem, part.file)
 
     def _marks(self, evident: dict[int, set[str]]) -> dict[int, str]:
         """The decimal mark of each file in which a cell has a point or a comma."""
@@ -205,8 +213,9 @@ class _Column:
         if worst := decimals.worst(readings):
             message = self._say(worst.cell, str(worst.doubt), worst.file)
             if len(self.parts) > 1:
+                name = self.table.paths[worst.file].name
                 message += (
-                    f" For one file, as in decimal={{{self.table.paths[worst.file].name!r}: '.'}}."
+                    f" To set it for this file only, pass a dict such as decimal={{{name!r}: '.'}}."
                 )
             if worst.mark is None:
                 raise ValueError(message)
@@ -226,7 +235,7 @@ class _Column:
         standard = spelling.standard(self.joined, mark)
         cells = np.array(spelling.split(standard), object)
         if self.dtype is None and (owed := spelling.first(spelling.IN_ACCOUNTS, self.joined)):
-            choices = f"If it is text, say {self._as('str')}, and if not, float."
+            choices = f"If that is right, pass {self._as('float')}. If not, pass {self._as('str')}."
             source.warn(self._say(owed, f"is read as a negative number. {choices}"))
         wants_floats = self.dtype is not None and self.dtype.kind == "f"
         if wants_floats or re.search("[.eEiI]", standard):
@@ -267,7 +276,7 @@ class _Column:
                     raise ValueError(self._say(cell, problem))
             elif re.match("[^eE]*[1-9]", cell):
                 problem = (
-                    f"is beyond the range of a float. If it is a name, pass {self._as('str')}."
+                    f"is too large or too small for a float. If it is text, pass {self._as('str')}."
                 )
                 raise ValueError(self._say(cell, problem))
         if asked:
@@ -278,7 +287,5 @@ class _Column:
                 raise ValueError(self._inexact(self.filled[at], "float64"))
         code = "." not in standard and spelling.first(spelling.BARE_EXPONENT, self.joined)
         if code and self.dtype is None:
-            problem = (
-                f"is read as the number {float(code):g}. If it is a name, say {self._as('str')}"
-            )
-            source.warn(self._say(code, f"{problem}, and if not, float."))
+            choices = f"If that is right, pass {self._as('float')}. If not, pass {self._as('str')}."
+            source.warn(self._say(code, f"is read as the number {float(code):g}. {choices}"))
