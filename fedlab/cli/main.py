@@ -5,6 +5,7 @@ imports what is slow inside `run`, and raises a `ValueError` or an `OSError` to 
 """
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -36,6 +37,9 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status: 1 for a refusal, 130 for an interrupt. Bad usage exits with 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A pipe on Windows has an encoding such as cp1252, which cannot hold every file's name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = _parser().parse_args(argv)
     try:
         arguments.run(arguments)

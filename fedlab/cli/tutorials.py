@@ -6,6 +6,7 @@ from pathlib import Path
 
 import fedlab
 from fedlab.language.errors import count_of
+from fedlab.records import atomic
 from fedlab.views import words
 
 NAME = "tutorials"
@@ -70,12 +71,14 @@ def _has_solutions(notebook: Path) -> bool:
 
 def _create(path: Path, content: bytes) -> bool:
     """Writes a file unless the name is taken, even by a link that leads nowhere."""
+    if path.is_symlink():  # Windows would create the file that it leads to.
+        return False
     try:
         stream = path.open("xb")
     except FileExistsError:
         return False
     try:
-        with stream:
+        with atomic.errors_named(path), stream:
             stream.write(content)
     except BaseException:
         path.unlink()  # Or the next run would keep half a notebook.

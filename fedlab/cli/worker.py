@@ -97,7 +97,10 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _catch_stop_signals() -> list[int]:
     stops: list[int] = []  # A handler that took a lock could find it held by the line it broke.
-    for number in (signal.SIGTERM, signal.SIGINT):
+    numbers = [signal.SIGTERM, signal.SIGINT]
+    if sys.platform == "win32":  # No program can send SIGTERM there. Ctrl-Break takes its place.
+        numbers.append(signal.SIGBREAK)
+    for number in numbers:
         signal.signal(number, lambda number, _: stops.append(number))
     return stops
 
@@ -148,7 +151,8 @@ def _free_port(host: str, port: int) -> int:
     try:
         family, _, _, _, where = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         with socket.socket(family) as trial:
-            trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            if sys.platform != "win32":  # There, it would let us bind a port that is in use.
+                trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             trial.bind(where)
             return trial.getsockname()[1]
     except OSError as error:

@@ -26,8 +26,11 @@ MESSAGE_LIMITS = [
     ("grpc.max_send_message_length", MAX_MESSAGE_BYTES),
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
 ]
+PROXY_OPTION = "grpc.enable_http_proxy"
 CHANNEL_OPTIONS = [
     *MESSAGE_LIMITS,
+    # Otherwise `http_proxy` applies to loopback too, and that proxy can read the token.
+    (PROXY_OPTION, 0),
     # A server with gRPC's defaults hangs up on pings that are less than 5 minutes apart.
     ("grpc.keepalive_time_ms", 360_000),
     ("grpc.initial_reconnect_backoff_ms", 100),

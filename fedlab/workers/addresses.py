@@ -1,5 +1,6 @@
 """Where a worker is, and the token that lets a driver in. It imports nothing slow."""
 
+import codecs
 import ipaddress
 import os
 import re
@@ -42,7 +43,10 @@ def checked_token(token: object, origin: str = "A token") -> str:
 def find_token(file: str | os.PathLike[str] | None = None) -> str | None:
     """The token in `file`, or else in the environment, if there is one."""
     if file is not None:
-        text = Path(file).expanduser().read_text(errors="replace")
+        content = Path(file).expanduser().read_bytes()
+        # Windows PowerShell's `>` writes UTF-16, and Notepad may write a byte order mark.
+        encoding = "utf-16" if content.startswith(codecs.BOM_UTF16_LE) else "utf-8-sig"
+        text = content.decode(encoding, "replace")
         return checked_token(text.strip(), f"The token in {os.fspath(file)!r}")
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
     return checked_token(token, f"The token in {TOKEN_VARIABLE}") if token else None

@@ -9,7 +9,7 @@ from typing import Any
 import grpc
 
 from fedlab.remote import stubs
-from fedlab.workers import addresses
+from fedlab.workers import addresses, proxies
 
 TlsRoots = str | os.PathLike[str] | bytes | bool | None
 
@@ -44,8 +44,8 @@ class AddressedStub(stubs.RemoteExecutorGrpcStub):
                 f"The token would travel to {address} in clear. Pass tls_roots, the certificate "
                 "of the authority that signed the worker's, or reach it through an SSH tunnel."
             )
-        # An HTTP proxy from the environment would be sent the token, and cannot reach loopback.
-        settings = [*stubs.CHANNEL_OPTIONS, ("grpc.enable_http_proxy", int(not is_near))]
+        # A far worker may be reachable only through a proxy. TLS hides the token from that.
+        settings = [*(dict(stubs.CHANNEL_OPTIONS) | {stubs.PROXY_OPTION: int(not is_near)}).items()]
         target = f"dns:///{address}"  # Or a host called `unix` would be read as a scheme.
         self._own_channel = (
             grpc.secure_channel(target, credentials, settings)
@@ -73,7 +73,8 @@ class AddressedStub(stubs.RemoteExecutorGrpcStub):
             if self._is_near:
                 socket.create_connection(self._endpoint, _KNOCK_SECONDS).close()
         except OSError as error:
-            return isinstance(error, ConnectionRefusedError)
+            # Windows tries for 2 s before it reports a refusal. An open port answers at once.
+            return isinstance(error, ConnectionRefusedError | TimeoutError)
         return False
 
     def close(self) -> None:
@@ -81,24 +82,43 @@ class AddressedStub(stubs.RemoteExecutorGrpcStub):
         self._own_channel.close()
 
 
-def stub_on_channel(
-    channel: grpc.Channel, token: str | None, **options: Any
-) -> stubs.RemoteExecutorGrpcStub:
-    """A channel does not tell whether it has TLS, so only one to loopback is given a token."""
-    if token and not _leads_to_loopback(channel):
-        raise ValueError(
-            "A token goes on a channel of your own only if that leads to loopback. Pass the "
-            "address and tls_roots, or give the channel grpc.access_token_call_credentials(token)."
-        )
-    return stubs.RemoteExecutorGrpcStub(channel, token=token, **options)
+class ChannelStub(stubs.RemoteExecutorGrpcStub):
+    """A stub on the user's channel. `options` are those of its base.
+
+    A channel does not tell whether it has TLS, so it is given a token only if it leads straight
+    to loopback.
+    """
+
+    def __init__(self, channel: grpc.Channel, token: str | None, **options: Any) -> None:
+        host = _host_of(channel)
+        is_near, proxy = addresses.is_loopback(host), host and proxies.variable_for(host)
+        is_direct = not proxy or proxies.is_turned_off(channel)
+        if token and not is_near:
+            raise ValueError(
+                "A token goes on a channel of your own only if that leads to loopback. Pass the "
+                "address and tls_roots, or give the channel "
+                "grpc.access_token_call_credentials(token)."
+            )
+        if token and not is_direct:
+            raise ValueError(
+                f"The environment variable {proxy} is set, so this channel would send the token "
+                "to that proxy. Make the channel with options=fl.framework.CHANNEL_OPTIONS, or "
+                "pass the worker's address in place of the channel."
+            )
+        self._trouble = ""
+        if proxy and is_direct and not is_near:
+            self._trouble = f" (its channel ignores {proxy}; to use that proxy, pass the address)"
+        elif is_near and not is_direct:
+            self._trouble = f" (its channel goes through {proxy}; pass the address instead)"
+        super().__init__(channel, token=token, **options)
 
 
-def _leads_to_loopback(channel: Any) -> bool:
+def _host_of(channel: Any) -> str:
+    """Empty if it is not known."""
     try:  # gRPC has no public way to ask.
-        target = channel._channel.target().decode().removeprefix("dns:///")
-        return addresses.is_loopback(addresses.split(target)[0])
+        return addresses.split(channel._channel.target().decode().removeprefix("dns:///"))[0]
     except (AttributeError, ValueError):
-        return False
+        return ""
 
 
 def channel_credentials(roots: TlsRoots) -> grpc.ChannelCredentials | None:

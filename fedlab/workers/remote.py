@@ -41,7 +41,7 @@ def connect(
                 workers.append(Worker(stub, target))
             elif isinstance(target, grpc.Channel):
                 options = {"name": f"worker {index}", **transport.of_stub()}
-                workers.append(Worker(connecting.stub_on_channel(target, own, **options), None))
+                workers.append(Worker(connecting.ChannelStub(target, own, **options), None))
             else:
                 raise TypeError(f"Expected 'HOST:PORT' or a grpc.Channel, not {target!r}.")
             resources.callback(workers[-1]._stub.close)

@@ -5,6 +5,7 @@ import nbformat
 
 from fedlab.cli.main import main
 from tests.course import lessons
+from tests.support.systems import full_disk, needs_symlinks
 
 NAMES = [path.name for path in lessons.NOTEBOOKS]
 
@@ -37,6 +38,7 @@ def test_it_keeps_what_is_there_and_fills_the_gaps(tmp_path, capsys):
     assert "Kept 1 file that the folder had" in capsys.readouterr().out
 
 
+@needs_symlinks
 def test_it_does_not_write_through_a_link(tmp_path):
     (tmp_path / NAMES[0]).symlink_to(tmp_path / "elsewhere")
     assert main(["tutorials", str(tmp_path)]) == 0
@@ -49,6 +51,13 @@ def test_solutions_that_a_students_folder_had_are_reported(tmp_path, capsys):
     assert main(["tutorials", str(tmp_path), "--student"]) == 1
     assert "not ready for students" in capsys.readouterr().err
     assert contents(tmp_path) == before
+
+
+def test_a_full_disk_names_the_notebook_and_leaves_no_half_of_it(tmp_path, capsys):
+    with full_disk(1000):
+        assert main(["tutorials", str(tmp_path)]) == 1
+    assert repr(str(tmp_path / NAMES[0])) in capsys.readouterr().err
+    assert not contents(tmp_path)
 
 
 def test_a_file_is_no_folder(tmp_path, capsys):

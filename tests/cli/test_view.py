@@ -10,6 +10,7 @@ import pytest
 import fedlab as fl
 from fedlab.cli.main import main
 from fedlab.views import export
+from tests.support.systems import bare_environment
 
 ROOT = Path(__file__).parents[2]
 
@@ -82,13 +83,13 @@ def test_the_trace_itself_is_never_replaced(refusal):
         ([], "COMMAND"),
         (["veiw"], "invalid choice"),
         (["view"], "FILE"),
-        (["view", "a\n\x1b[2Jb"], "No such file"),
+        (["view", "a\n\x1b[2Jb"], r"'a\n\x1b[2Jb': "),
         (["view", "."], "a folder"),
         (["view", __file__], "not a .fedtrace file"),
         (["view", "run.fedtrace", "--max-bytes", "1000"], "too large"),
         (["view", "run.fedtrace", "--max-bytes", "lots"], "invalid int"),
         (["view", "run.fedtrace", "-o", "x.png"], "in .html"),
-        (["view", "run.fedtrace", "-o", "no/x.json"], "'no/x.json': No such file"),
+        (["view", "run.fedtrace", "-o", "no/x.json"], f"{str(Path('no/x.json'))!r}: No such"),
     ],
 )
 def test_a_mistake_gets_one_line(refusal, arguments, cause):
@@ -111,7 +112,7 @@ def test_it_runs_without_tensorflow(arguments, said):
         capture_output=True,
         text=True,
         check=True,
-        env={"PATH": "", "PYTHONPATH": str(ROOT)},
+        env=bare_environment(PYTHONPATH=str(ROOT)),
     )
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert said in done.stdout and "numpy" in imported and not imported & {"tensorflow", "grpc"}

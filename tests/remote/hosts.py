@@ -2,7 +2,9 @@
 
 import concurrent.futures
 import contextlib
+import ctypes
 import gc
+import sys
 import time
 
 import grpc
@@ -53,6 +55,13 @@ def over(*stubs):
 
 def echo(*member):
     return fl.federated_computation(lambda v: v, fl.type_at_clients(fl.TensorType(*member)))
+
+
+def hold_the_gil(seconds):
+    if sys.platform == "win32":
+        ctypes.PyDLL("kernel32").Sleep(1000 * seconds)
+    else:
+        ctypes.PyDLL(None).sleep(seconds)
 
 
 def eventually(condition):

@@ -3,8 +3,6 @@
 import asyncio
 import concurrent.futures
 import contextlib
-import ctypes
-import signal
 import subprocess
 import sys
 import threading
@@ -20,7 +18,7 @@ from fedlab.proto import executor_pb2 as pb
 from fedlab.remote import sessions
 from fedlab.remote.clocks import ClockOffset
 from fedlab.remote.stubs import CHANNEL_OPTIONS
-from tests.remote.hosts import Host, assert_nested, eventually, hosted, over
+from tests.remote.hosts import Host, assert_nested, eventually, hold_the_gil, hosted, over
 from tests.support.programs import mean_root, one_round, spin, total
 
 
@@ -33,7 +31,8 @@ def process():
         cwd=Path(__file__).parents[2],
     ) as started:
         try:
-            started.port = int(started.stdout.readline())
+            started.port, pid = map(int, started.stdout.readline().split())
+            started.worker = psutil.Process(pid)  # In a Windows venv, `started` is a launcher.
             yield started
         finally:
             started.kill()
@@ -42,13 +41,13 @@ def process():
 @pytest.fixture
 def far(process):
     with contextlib.ExitStack() as resources:
-        resources.callback(process.send_signal, signal.SIGCONT)
+        resources.callback(process.worker.resume)
         yield Host(process.port, resources)
 
 
 def freeze(process):
-    process.send_signal(signal.SIGSTOP)
-    eventually(lambda: psutil.Process(process.pid).status() == psutil.STATUS_STOPPED)
+    process.worker.suspend()
+    eventually(lambda: process.worker.status() == psutil.STATUS_STOPPED)
 
 
 def opened(stub):
@@ -72,7 +71,7 @@ def test_a_frozen_worker_is_named_and_is_used_again_when_it_thaws(process, far, 
     assert not stub.is_ready
     with pytest.raises(RetryableError, match="worker 0 is frozen"):
         opened(stub)
-    process.send_signal(signal.SIGCONT)
+    process.worker.resume()
     eventually(lambda: stub.is_ready and stub.status().executors == 0)
     assert asyncio.run(spun(opened(stub), 0)) == 0
 
@@ -104,16 +103,16 @@ def test_a_driver_that_stood_still_blames_nobody(process, far):
         freeze(process)
         call = asyncio.create_task(spun(executor, 0))
         await asyncio.sleep(0.1)
-        ctypes.PyDLL(None).sleep(2)  # It holds the GIL, so none of this process's threads runs.
+        hold_the_gil(2)  # So none of this process's threads runs.
         await asyncio.sleep(0.1)
-        process.send_signal(signal.SIGCONT)
+        process.worker.resume()
         return await call
 
     assert asyncio.run(sleep_together()) == 0
 
 
 def test_long_work_starves_no_check_and_an_interrupt_ends_it(process, far, mode):
-    stub, other, worker = far.stub(mode), far.stub(), psutil.Process(process.pid)
+    stub, other, worker = far.stub(mode), far.stub(), process.worker
     executor, interrupt = opened(stub), Interrupt()
 
     async def endless():
@@ -167,7 +166,7 @@ def test_a_restarted_worker_is_used_at_the_next_call_without_a_warning(mode, rec
 
 
 DRIVER = """
-import queue, sys, grpc
+import os, queue, sys, grpc
 from fedlab.proto import executor_pb2 as pb, executor_pb2_grpc
 channel = grpc.insecure_channel(sys.argv[1], [("grpc.enable_http_proxy", 0)])
 service, frames = executor_pb2_grpc.ExecutorGroupStub(channel), queue.Queue()
@@ -176,21 +175,20 @@ frames.put(pb.Frame(envelope=[{"number": 1, "method": "Hello", "body": hello}]))
 stream = service.Exchange(iter(frames.get, None))
 next(stream)
 service.GetExecutor(pb.GetExecutorRequest(), metadata=[("fedlab-request", "me/2")])
-print(flush=True)
+print(os.getpid(), flush=True)
 input()
 """
 
 
-@pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP])
+@pytest.mark.parametrize("fate", ["kill", "suspend"])
 def test_a_driver_that_vanished_is_forgotten_and_an_idle_one_is_not(worker, fate, monkeypatch):
-    if fate == signal.SIGSTOP:
+    if fate == "suspend":
         monkeypatch.setattr(sessions, "LEASE_SECONDS", 1.5)
     stub, command = worker.stub(), [sys.executable, "-c", DRIVER, f"127.0.0.1:{worker.port}"]
     held = asyncio.run(opened(stub).create_value(7))
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as driver:
         try:
-            assert driver.stdout.readline()
-            driver.send_signal(fate)
+            getattr(psutil.Process(int(driver.stdout.readline())), fate)()
             eventually(lambda: len(worker.service._sessions.all()) == 1)
         finally:
             driver.kill()

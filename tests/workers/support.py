@@ -1,8 +1,8 @@
 import concurrent.futures
 import contextlib
+import sys
 import time
 
-import psutil
 import tensorflow as tf
 
 import fedlab as fl
@@ -23,10 +23,9 @@ def eventually(condition, seconds=60):
     return condition()
 
 
-def has_ended(process):
-    with contextlib.suppress(psutil.NoSuchProcess):
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-    return True
+def open_files(process):
+    """How many files, pipes and sockets it has open."""
+    return process.num_handles() if sys.platform == "win32" else process.num_fds()
 
 
 def installed(context):
@@ -61,7 +60,7 @@ def held_up(folder, meanwhile):
             tf.io.write_file(str(began), "")
             found = tf.constant(0)
             while found == 0:  # The name depends on `found`, or the look would be folded away.
-                name = str(go_on).removesuffix("0") + tf.strings.as_string(found)
+                name = go_on.as_posix().removesuffix("0") + tf.strings.as_string(found)
                 found = tf.size(tf.io.matching_files(name))
             x *= found
         return x

@@ -18,11 +18,17 @@ import fedlab as fl
 from fedlab.cli.main import main
 from fedlab.notebook import magics
 from fedlab.remote.stubs import CHANNEL_OPTIONS
+from fedlab.workers.addresses import find_token
 from tests.support.programs import mean_root, total
 from tests.workers.support import ROWS, sums
 
 ROOT = Path(__file__).parents[2]
 RUN = "import sys; from fedlab.cli.main import main; sys.exit(main())"
+if sys.platform == "win32":  # Ctrl-Break is the one signal that can be sent to a single group.
+    OWN_GROUP = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+    TERMINATE = INTERRUPT = signal.CTRL_BREAK_EVENT
+else:
+    OWN_GROUP, TERMINATE, INTERRUPT = {}, signal.SIGTERM, signal.SIGINT
 
 
 @contextlib.contextmanager
@@ -31,7 +37,7 @@ def started(*flags):
     command = [sys.executable, "-c", RUN, "worker", "--port", "0", *map(str, flags)]
     environment = {name: value for name, value in os.environ.items() if name != "FEDLAB_TOKEN"}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, cwd=ROOT, env=environment, **pipes) as worker:
+    with subprocess.Popen(command, cwd=ROOT, env=environment, **pipes, **OWN_GROUP) as worker:
         try:
             line, token = worker.stdout.readline().strip(), None
             if line.startswith("FEDLAB_TOKEN="):
@@ -54,7 +60,7 @@ def test_an_open_worker_keeps_its_values_and_saves_its_trace_on_sigterm(tmp_path
         assert token is None
         with by_magic(f"remote --address {address} {address}"), fl.trace() as trace:
             assert mean_root([4.0, 16.0]) == 3.0
-            worker.send_signal(signal.SIGTERM)  # With a driver still connected.
+            worker.send_signal(TERMINATE)  # With a driver still connected.
             assert worker.wait(60) == 0
         assert worker.stderr.read() == ""
     with pytest.raises(fl.MissingValueError, match="--share-values"):
@@ -98,7 +104,7 @@ def test_a_worker_with_tls_a_token_and_data_stops_on_ctrl_c(tmp_path):
         with grpc.secure_channel(address, credentials, CHANNEL_OPTIONS) as channel:
             answer = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest())
         assert answer.status == health_pb2.HealthCheckResponse.SERVING
-        worker.send_signal(signal.SIGINT)
+        worker.send_signal(INTERRUPT)
         assert worker.wait(60) == 0
 
 
@@ -143,6 +149,12 @@ def test_a_refusal_is_one_line(refusal, flags, message):
     assert message in refusal(flags)
 
 
+@pytest.mark.parametrize("encoding", ["ascii", "utf-8-sig", "utf-16"])
+def test_a_token_file_may_come_from_notepad_or_powershell(tmp_path, encoding):
+    (tmp_path / "token").write_bytes("secret\r\n".encode(encoding))
+    assert find_token(tmp_path / "token") == "secret"
+
+
 def test_help_bad_flags_and_a_port_in_use_need_no_tensorflow():
     code = """
 import sys
@@ -161,7 +173,8 @@ assert not {"tensorflow", "grpc"} & set(sys.modules)
     assert ran.stdout.endswith("status 0\nstatus 2\nstatus 1\n")
     bad_flag, in_use = ran.stderr.splitlines()
     assert "unrecognized arguments: --token" in bad_flag
-    assert in_use == f"fedlab: Cannot listen on 127.0.0.1:{port}: Address already in use."
+    assert in_use.startswith(f"fedlab: Cannot listen on 127.0.0.1:{port}: ")
+    assert sys.platform == "win32" or in_use.endswith(": Address already in use.")
 
 
 @pytest.mark.parametrize(

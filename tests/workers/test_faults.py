@@ -1,5 +1,6 @@
 """Real processes, killed and frozen."""
 
+import sys
 import threading
 import time
 import warnings
@@ -34,7 +35,8 @@ def test_a_worker_below_an_aggregator_is_killed_during_a_call(pool, tmp_path):
     assert [bool(error) for error in attempts(trace)] == [True, False]
     assert "the call began again" in trace.timeline().svg
     assert used_for([1, 2, 3]) == EVERYONE - {"aggregator 0/worker 0"}
-    with pytest.raises(fl.WorkerError, match="Cannot pause worker 0: it ended by signal 9"):
+    ending = "was killed" if sys.platform == "win32" else "ended by signal 9"
+    with pytest.raises(fl.WorkerError, match=f"Cannot pause worker 0: it {ending}"):
         worker.pause()
     worker.restart()
     assert worker.pid != pid

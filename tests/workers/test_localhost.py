@@ -1,9 +1,6 @@
-import concurrent.futures
 import gc
 import os
 import re
-import signal
-import subprocess
 import sys
 import weakref
 
@@ -16,7 +13,7 @@ import tensorflow as tf
 import fedlab as fl
 from fedlab.proto import executor_pb2
 from tests.support.programs import INTS, total
-from tests.workers.support import eventually, has_ended, view
+from tests.workers.support import eventually, view
 
 
 def test_workers_are_processes_that_listen_only_on_loopback(localhost):
@@ -73,38 +70,7 @@ def test_python_code_is_refused_before_it_is_sent(localhost):
         fl.federated_computation(lambda v: fl.federated_map(in_python, v), INTS)([1])
 
 
-def test_a_worker_outlives_the_thread_that_started_it_but_not_its_context():
-    descriptors = psutil.Process().num_fds()
-    with concurrent.futures.ThreadPoolExecutor(1) as thread:
-        context = thread.submit(fl.contexts.localhost, 1, rpc_mode="STREAMING").result()
-    (worker,) = context.workers
-    with context:
-        assert total([1, 2]) == 3
-        worker.pause()
-    assert not psutil.pid_exists(worker.pid)
-    assert psutil.Process().num_fds() <= descriptors + 4  # gRPC's own, made at its first use.
-    with pytest.raises(RuntimeError, match="its context is closed"):
-        worker.restart()
-
-
-def test_workers_end_when_their_driver_is_killed_even_if_paused():
-    code = (
-        "import fedlab as fl\n"
-        "from fedlab.workers.hosting import import_tensorflow_alone\n"
-        "import_tensorflow_alone()\n"
-        "context = fl.contexts.localhost(workers=2)\n"
-        "context.workers[0].pause()\n"
-        "print(*(worker.pid for worker in context.workers), flush=True)\n"
-        "input()"
-    )
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", code], **pipes) as driver:
-        workers = [psutil.Process(int(pid)) for pid in driver.stdout.readline().split()]
-        assert workers[0].status() == psutil.STATUS_STOPPED
-        driver.send_signal(signal.SIGKILL)
-    assert eventually(lambda: all(map(has_ended, workers)))
-
-
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads Linux's list of loaded libraries.")
 def test_a_worker_leaves_out_what_tensorflow_does_not_need(localhost):
     libraries = " ".join(m.path for m in psutil.Process(localhost.workers[0].pid).memory_maps())
     assert "tensorflow" in libraries
@@ -131,12 +97,14 @@ def test_bad_options_are_refused_before_anything_starts(options, message, monkey
     ("at_start", "message"),
     [
         ("import os; os.write(2, b'no disk\\n'); os._exit(3)", r"(?s)status 3.*no disk"),
-        ("import os; os.kill(os.getpid(), 9)", "ended by signal 9"),
+        ("import os; os.kill(os.getpid(), 9)", "(ended by signal|exited with status) 9"),
+        ("print('на диске нет места', flush=True); import os; os._exit(3)", "на диске нет места"),
         ("import time; time.sleep(100)", "was not ready after 2 s"),
     ],
 )
 def test_a_worker_that_fails_to_start(at_start, message, tmp_path, monkeypatch):
-    (tmp_path / "sitecustomize.py").write_text(at_start)
+    (tmp_path / "sitecustomize.py").write_text(at_start, "utf-8")
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")  # As for a pipe on Windows.
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.setattr("fedlab.workers.localhost.START_SECONDS", 2)
     children = set(psutil.Process().children())

@@ -2,6 +2,7 @@
 
 import _thread
 import os
+from pathlib import Path
 
 import psutil
 import pytest
@@ -9,8 +10,9 @@ import pytest
 import fedlab as fl
 from fedlab.conformance import runner
 from fedlab.conformance.cases import CASES
+from fedlab.workers.lifetime import has_ended
 from tests.support.programs import mean_root, total
-from tests.workers.support import attempts, eventually, has_ended, held_up, installed, processes
+from tests.workers.support import attempts, eventually, held_up, installed, processes
 
 ray = pytest.importorskip("ray")
 
@@ -18,7 +20,11 @@ ray = pytest.importorskip("ray")
 @pytest.fixture(scope="module")
 def _on_ray():
     others = set(psutil.Process().children(recursive=True))
-    context = fl.contexts.ray(workers=2, timeout=8)
+    with pytest.MonkeyPatch.context() as patch:  # As if by `uv run jupyter lab` in notebooks/.
+        hook = "ray._private.runtime_env.uv_runtime_env_hook"
+        patch.setattr(f"{hook}._get_uv_run_cmdline", lambda: ["uv", "run", "jupyter", "lab"])
+        patch.chdir(Path(__file__).parents[2] / "notebooks")
+        context = fl.contexts.ray(workers=2, timeout=8)
     context.processes = lambda: set(psutil.Process().children(recursive=True)) - others
     yield context
     context.close()
@@ -40,6 +46,10 @@ def test_ray_stays_on_loopback_with_a_token_and_no_dashboard(on_ray):
     assert {ip.removeprefix("::ffff:") for ip in listening} == {"127.0.0.1"}
     assert "raylet" in commands and "dashboard.py" not in commands
     assert ray._raylet.get_authentication_mode() == ray._raylet.AuthenticationMode.TOKEN
+
+
+def test_under_uv_run_the_current_folder_is_not_uploaded(on_ray):
+    assert not {"working_dir", "py_executable"} & set(ray.get_runtime_context().runtime_env)
 
 
 def test_conformance(on_ray):

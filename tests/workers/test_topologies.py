@@ -11,7 +11,7 @@ from fedlab.conformance import runner
 from fedlab.conformance.cases import CASES
 from fedlab.remote.stubs import CHANNEL_OPTIONS
 from tests.support.programs import INTS, mean_root, total
-from tests.workers.support import eventually, processes, view
+from tests.workers.support import eventually, open_files, processes, view
 
 MODES = ["REQUEST_REPLY", "STREAMING"]
 MODEL = fl.TensorType(tf.float32, [2**18])
@@ -56,7 +56,7 @@ def test_nothing_grows_when_the_client_count_changes_60_times(localhost, mode):
     watched = [psutil.Process(), *(psutil.Process(worker.pid) for worker in localhost.workers)]
 
     def usage():
-        return np.array([(one.num_threads(), one.num_fds()) for one in watched])
+        return np.array([(one.num_threads(), open_files(one)) for one in watched])
 
     with view(localhost.workers, rpc_mode=mode):
         for count in [*range(1, 11), 16]:

@@ -31,7 +31,8 @@ class _Connection:
             if not ray.is_initialized():
                 self._disconnect()
                 with contextlib.ExitStack() as ours:
-                    ours.enter_context(_private() if address is None else _joined(address))
+                    with _without_uv_hook():
+                        ours.enter_context(_private() if address is None else _joined(address))
                     self._ours, self._address = ours.pop_all(), address
             elif address not in (None, "auto", self._address) and address != _current_address():
                 raise ValueError(
@@ -106,6 +107,17 @@ def _joined(address: str) -> Iterator[None]:
 def _on_loopback() -> contextlib.AbstractContextManager[Any]:
     """Otherwise Ray swaps 127.0.0.1 for the address that routes to 8.8.8.8, and listens on all."""
     return mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)
+
+
+def _without_uv_hook() -> contextlib.AbstractContextManager[Any]:
+    """Under `uv run`, Ray would upload the current folder and build an environment from it.
+
+    That fails in a subfolder of the project, and the folder may hold the clients' data.
+    """
+    name = "RAY_ENABLE_UV_RUN_RUNTIME_ENV"
+    if name in os.environ:  # The user has chosen.
+        return contextlib.nullcontext()
+    return mock.patch(f"ray._private.ray_constants.{name}", False)
 
 
 def _read_token_again() -> None:
