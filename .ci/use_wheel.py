@@ -32,7 +32,7 @@ assert trace.explore().cursor == 0  # and so is the widget's script.
 trace.save("run.fedtrace")
 command = Path(sys.prefix, "bin", "fedlab")
 subprocess.run([command, "view", "run.fedtrace"], check=True)
-assert "mean_of_doubles" in Path("run.html").read_text()
+assert "mean_of_doubles" in Path("run.html").read_text("utf-8")
 subprocess.run([command, "tutorials", "course"], check=True)
 assert {path.name: path.read_bytes() for path in Path("course").iterdir()} == {
     path.name: path.read_bytes() for path in Path(sys.argv[1]).glob("*.ipynb")
