@@ -1,6 +1,7 @@
 import importlib
 import re
 import runpy
+import shutil
 from pathlib import Path
 
 import pytest
@@ -29,7 +30,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
     """
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)  # As for a script or a notebook that is there.
-    Path("docs").symlink_to(ROOT / "docs")
+    shutil.copytree(ROOT / "docs", "docs")
     names = {}
     for index, code in enumerate(examples(page)):
         if file := re.match(r"# (\w+\.py)\n", code):

@@ -33,7 +33,7 @@ def _set_native_log_level(package: Path, level: int) -> None:
     Where either is missing, the log merely stays as loud as it was.
     """
     with contextlib.suppress(OSError, AttributeError, IndexError):
-        header = (package / "include/absl/base/options.h").read_text()
+        header = (package / "include/absl/base/options.h").read_text("utf-8")
         version = re.findall(r"#define ABSL_OPTION_INLINE_NAMESPACE_NAME (\w+)", header)[0]
         library = ctypes.CDLL(str(sorted(package.glob("libtensorflow_framework.*"))[0]))
         symbol = f"_ZN4absl{len(version)}{version}14SetMinLogLevelENS0_18LogSeverityAtLeastE"

@@ -12,6 +12,7 @@ from fedlab.records.log import RunLog
 from fedlab.views import chrome, render
 from fedlab.views.placements import placements
 from fedlab.views.tree import tree
+from tests.support.systems import bare_environment
 
 
 @pytest.mark.parametrize("view", [tree, placements])
@@ -78,7 +79,7 @@ os.write(2, b"stderr is back")
         ],
         capture_output=True,
         cwd=tmp_path,
-        env={"PATH": "", "PYTHONPATH": str(Path(__file__).parents[2])},
+        env=bare_environment(PYTHONPATH=str(Path(__file__).parents[2])),
     )
     assert (done.stdout, done.stderr) == (b"", b"stderr is back")
 
