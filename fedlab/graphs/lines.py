@@ -80,7 +80,7 @@ def _users_frame(inside_out: Iterable[Frame]) -> Frame | None:
     for frame in inside_out:
         if frame[0] == _TRACER:  # What lies beyond is the code that defined the computation.
             break
-        if not source.is_library(frame[0]) and not frame[0].startswith("<frozen"):
+        if not source.is_library(frame[0]):
             if not source.is_installed(frame[0]):
                 return frame
             installed = frame

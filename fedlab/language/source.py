@@ -9,19 +9,16 @@ import re
 import sys
 import sysconfig
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from types import FrameType
+from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
 PACKAGE = str(Path(__file__).parents[1]) + os.sep
 # Their programs are there to be debugged, so their lines are cited as a user's are.
 EXERCISES = os.path.join(PACKAGE, "course", "exercises", "")
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
-_PLUMBING = (
-    PACKAGE,
-    *(os.path.join(_STANDARD_LIBRARY, name) for name in ("asyncio", "concurrent", "contextlib.py")),
-)
+_STANDARD_LIBRARY = os.path.join(sysconfig.get_path("stdlib"), ""), "<frozen "
+_PACKAGES = f"-packages{os.sep}"
 _LIBRARIES = tuple(
     f"-packages{os.sep}{name}{os.sep}" for name in ("tensorflow", "jax", "grpc", "tenacity")
 )
@@ -52,9 +49,10 @@ class SourceLine:
 
 @functools.lru_cache(maxsize=1024)
 def is_library(path: str) -> bool:
-    """Whether a file belongs to fedlab or to something that it runs on."""
+    """Whether a file belongs to fedlab, to Python, or to a library that fedlab runs on."""
     return (
-        (path.startswith(_PLUMBING) and not path.startswith(EXERCISES))
+        (path.startswith(PACKAGE) and not path.startswith(EXERCISES))
+        or (path.startswith(_STANDARD_LIBRARY) and _PACKAGES not in path)
         or any(library in path for library in _LIBRARIES)
         or os.path.basename(path).startswith("__autograph_generated_file")
     )
@@ -62,7 +60,20 @@ def is_library(path: str) -> bool:
 
 def is_installed(path: str) -> bool:
     """Whether a file belongs to Python or to any installed package, such as Keras."""
-    return f"-packages{os.sep}" in path or path.startswith(_STANDARD_LIBRARY)
+    return _PACKAGES in path or path.startswith(_STANDARD_LIBRARY)
+
+
+def _is_users(path: str, names: Mapping[str, Any]) -> bool:
+    """Of the installed modules, only one that imports fedlab holds the user's program."""
+    if is_library(path):
+        return False
+    return not is_installed(path) or any(map(_is_fedlabs, list(names.values())))
+
+
+def _is_fedlabs(value: Any) -> bool:
+    # Not `isinstance`, which would make a library's lazy objects load.
+    attribute = {ModuleType: "__name__", FunctionType: "__module__"}.get(type(value))
+    return str(attribute and getattr(value, attribute)).partition(".")[0] == "fedlab"
 
 
 def line_at(path: str, line: int) -> SourceLine:
@@ -92,7 +103,8 @@ def is_below(path_part: str) -> bool:
 
 def caller() -> SourceLine | None:
     """The innermost line of the user's code that is running now."""
-    frame = next((f for f in running_frames() if not is_library(f.f_code.co_filename)), None)
+    own = (f for f in running_frames() if _is_users(f.f_code.co_filename, f.f_globals))
+    frame = next(own, None)
     return line_at(frame.f_code.co_filename, frame.f_lineno) if frame else None
 
 
@@ -103,12 +115,15 @@ def warn(message: str, at: SourceLine | None = None) -> None:
 
 
 def definition_of(function: Callable[..., Any]) -> SourceLine | None:
-    """The line on which the user defined a function."""
-    code = getattr(inspect.unwrap(function), "__code__", None)
+    """The line on which the user defined a function, or handed in one of another library's."""
+    function = inspect.unwrap(function)
+    code = getattr(function, "__code__", None)
     if code is None:
         return caller()
     if is_library(code.co_filename):
         return None
+    if not _is_users(code.co_filename, getattr(function, "__globals__", {})):
+        return caller()
     line = code.co_firstlineno
     if code.co_name != "<lambda>":  # The first line of a decorated function is its decorator's.
         for offset, text in enumerate(linecache.getlines(code.co_filename)[line - 1 :]):
