@@ -1,11 +1,12 @@
 """`%fedlab` and `%%fedlab_trace`."""
 
 import argparse
+import contextlib
 import inspect
 import keyword
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 from IPython.core.error import UsageError
@@ -16,7 +17,7 @@ from fedlab import contexts, traces
 from fedlab.language import context_stack
 from fedlab.language.context_stack import Context
 from fedlab.language.errors import short_tracebacks
-from fedlab.notebook.cells import run_cell
+from fedlab.notebook.cells import AwaitMagic, await_cell, awaits, run_cell
 from fedlab.records.log import RunLog
 from fedlab.runtime.contexts import ClosableContext
 from fedlab.tracing import sessions
@@ -185,31 +186,44 @@ class FedlabMagics(Magics):
 
     @no_var_expand
     @cell_magic
-    def fedlab_trace(self, line: str, cell: str) -> None:
+    def fedlab_trace(self, line: str, cell: str) -> Any:
         """usage: %%fedlab_trace [name]
 
         Runs the cell, shows its result, and draws what the runtime did, also if the cell raises.
         With a name, the trace is bound to it, for name.tree(), name.calls() and so on.
+        The cell may use `await`, as any other may.
         """
         name = line.partition("#")[0].strip()
         if name in ("-h", "--help"):
             return print(inspect.getdoc(FedlabMagics.fedlab_trace))
         if name and (not name.isidentifier() or keyword.iskeyword(name)):
             raise UsageError(f"{name!r} is no variable name. Usage: %%fedlab_trace [name]")
+        if awaits(self.shell, cell):
+            return self._await_traced(name, cell)  # `AwaitMagic` has put `await` before this call.
+        with short_tracebacks(), self._traced(name):
+            run_cell(self.shell, cell)
+        return None
+
+    async def _await_traced(self, name: str, cell: str) -> None:
+        with short_tracebacks(), self._traced(name):
+            await await_cell(self.shell, cell)
+
+    @contextlib.contextmanager
+    def _traced(self, name: str) -> Iterator[None]:
         shell: Any = self.shell
         history = sessions.history() or RunLog()
-        with short_tracebacks(), traces.trace(max_bytes=history.budget.total) as trace:
+        with traces.trace(max_bytes=history.budget.total) as trace:
             try:
-                run_cell(shell, cell)
+                yield
             finally:
                 if name:
                     shell.user_ns[name] = trace
                 display(trace)
-        return None
 
 
 def load(shell: Any) -> None:
     shell.register_magics(FedlabMagics)
+    shell.input_transformers_post.append(AwaitMagic(shell, "fedlab_trace"))
     if sessions.history() is None:
         sessions.set_history(RunLog())
 
@@ -218,6 +232,8 @@ def unload(shell: Any) -> None:
     magics = shell.magics_manager.registry.pop(FedlabMagics.__name__)
     del shell.magics_manager.magics["line"]["fedlab"]
     del shell.magics_manager.magics["cell"]["fedlab_trace"]
+    transformers = shell.input_transformers_post
+    transformers[:] = [each for each in transformers if not isinstance(each, AwaitMagic)]
     if magics._context:
         magics._switch_to(None, owned=False)
     sessions.set_history(None)

@@ -47,9 +47,15 @@ def run():
 
     def execute(code, *typed):
         messages, answers = [], iter(typed)
+
+        def hear(message):
+            messages.append(message)
+            if "press Stop" in message["content"].get("text", ""):
+                manager.interrupt_kernel()
+
         reply = client.execute_interactive(
             code,
-            output_hook=messages.append,
+            output_hook=hear,
             allow_stdin=True,
             stdin_hook=lambda _: client.input(next(answers)),
             timeout=120,
@@ -105,6 +111,47 @@ def test_a_traced_cell_that_raises_still_draws_and_still_fails(run):
     assert (error["ename"], "client 'bo'" in error["evalue"]) == ("ClientError", True)
     assert not re.search(r"run_cell_magic|\.py", "".join(error["traceback"]))
     assert run("failed.runs[0].steps[-1].failed_clients").result == "('bo',)"
+
+
+def test_a_traced_cell_may_await_on_the_kernels_own_loop(run):
+    run("import asyncio\nearlier = asyncio.ensure_future(asyncio.sleep(0.01, 9.0))")
+    cell = run(
+        "%%fedlab_trace waited\nx = mean_root([await earlier])\n"
+        "async with asyncio.timeout(60):\n    mean_root([4.0])\nawait asyncio.sleep(0, float(x))"
+    )
+    assert [kind for kind, _ in cell.outputs] == ["execute_result", "display_data"]
+    assert (cell.result, run("[r.source.line for r in waited.runs]").result) == ("3.0", "[2, 4]")
+    cell = run("%%fedlab_trace\nawait asyncio.sleep(0)\nmean_root([-1.0])")
+    assert [kind for kind, _ in cell.outputs] == ["display_data", "error"]
+    assert not re.search(r"run_cell_magic|\.py", "".join(cell.of("error")[0]["traceback"]))
+    run("%reload_ext fedlab")
+    assert run("%%fedlab_trace\nawait asyncio.sleep(0, 5)").result == "5"
+
+
+ENDLESS = """
+@fl.tf_computation(tf.float32)
+def spin(x):
+    tf.print("press Stop")
+    while x > 0:
+        x = tf.abs(x)
+    return x
+
+endless = fl.federated_computation(lambda x: fl.federated_map(spin, x), fl.type_at_clients(float))
+"""
+
+
+def test_stop_in_a_traced_cell_is_no_failure_and_cites_the_users_line(run):
+    run(ENDLESS)
+    cell = run("%%fedlab_trace\nx = 1\nendless([4.0])")
+    (error,) = cell.of("error")
+    traceback = re.sub(r"\x1b\[[\d;]*m", "", "".join(error["traceback"]))
+    assert error["ename"] == "KeyboardInterrupt" and "-> 3 endless([4.0])" in traceback
+    assert not re.search(r"run_cell_magic|\.py", traceback.partition("-> 3 endless")[0])
+    shown = cell.of("display_data")[0]["data"]["text/plain"]
+    assert "spin was interrupted" in shown and "fail" not in shown
+    assert re.search(r"Interrupted at In\[\d+\], line 3: endless", shown)
+    run("t = fl.last_trace()\nviews = t.tree(), t.calls(None), t.timeline(), t.server_view()")
+    assert run("[view for view in views if 'fail' in view.text + view.svg]").result == "[]"
 
 
 def test_computations_can_be_defined_in_a_traced_cell(run):
