@@ -12,7 +12,7 @@ from fedlab.language.source import SourceLine
 from fedlab.records import measures, rounds
 from fedlab.records.log import RunLog
 from fedlab.records.lookup import name_of
-from fedlab.records.model import Run, Step
+from fedlab.records.model import INTERRUPTED, Run, Step
 from fedlab.records.series import Absent, Row, Series
 from fedlab.records.values import Field
 
@@ -202,7 +202,9 @@ def _what(step: Step) -> str:
 
 
 def _only_one_fails(mine: str | None, theirs: str | None) -> str:
-    return f"it fails only in {'this' if mine else 'the other'} trace ({mine or theirs})"
+    where = f"only in {'this' if mine else 'the other'} trace"
+    error = mine or theirs
+    return f"it was interrupted {where}" if error == INTERRUPTED else f"it fails {where} ({error})"
 
 
 def _kind(row: Row) -> str:

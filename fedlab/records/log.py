@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from fedlab.records import evidence, footprint, lookup, nonfinite, traffic
-from fedlab.records.model import Op, Run
+from fedlab.records.model import INTERRUPTED, Op, Run
 from fedlab.records.rounds import RoundCounter
 
 MAX_BYTES = 256 * 2**20
@@ -140,7 +140,7 @@ class RunLog:
         self._entries[entry] = None
         self._with_values.append(entry)
         self._with_events.append(entry)
-        if run.error and self._first_failure is None:
+        if run.error not in (None, INTERRUPTED) and self._first_failure is None:
             self._first_failure = entry
         self._put(entry, run)
         return entry

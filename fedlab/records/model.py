@@ -21,6 +21,8 @@ OPS: tuple[Op, ...] = (
 
 DRIVER = "driver"
 NO_CLIENTS = range(0)
+INTERRUPTED = "Interrupted"
+"""The `error` of a call, step or event that was stopped from outside, and did not fail."""
 
 
 @dataclasses.dataclass(slots=True)

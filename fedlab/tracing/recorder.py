@@ -18,7 +18,7 @@ from fedlab.language.naming import Namer
 from fedlab.language.source import SourceLine
 from fedlab.language.steps import StepSummary, base_name
 from fedlab.records.log import Budget
-from fedlab.records.model import DRIVER, Event, ExecutorRecord, Op, Run, Step
+from fedlab.records.model import DRIVER, INTERRUPTED, Event, ExecutorRecord, Op, Run, Step
 from fedlab.tracing.sites import Site
 
 _EPOCH = time.time() - time.perf_counter()
@@ -32,7 +32,7 @@ def now() -> float:
 
 def describe_error(error: BaseException) -> str:
     if isinstance(error, asyncio.CancelledError | KeyboardInterrupt):
-        return "Interrupted"
+        return INTERRUPTED
     return f"{type(error).__name__}: {error}"
 
 

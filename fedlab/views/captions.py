@@ -35,7 +35,7 @@ def captions_of(step: Step, steps: Mapping[int, Step]) -> list[Caption]:
         captions = [Caption(_title(step, steps), step.result_type)]
     if step.error:
         who = f" on {name_clients(step.failed_clients, 3)}" if step.failed_clients else ""
-        title = f"{theme.CROSS} {step.name} failed{who}"
+        title = f"{theme.CROSS} {step.name} {words.ended(step.error)}{who}"
         captions[0] = dataclasses.replace(captions[0], title=title)
     return captions
 

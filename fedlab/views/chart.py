@@ -88,7 +88,8 @@ class Chart:
 
     @classmethod
     def of_run(cls, width: int, view: str, run: Run) -> "Chart":
-        return cls(width, f"{view} {words.call_name(run)}", words.call_facts(run), run.error)
+        title = f"{view} {words.call_name(run)}"
+        return cls(width, title, words.call_facts(run), words.call_error(run))
 
     @property
     def height(self) -> int:

@@ -48,7 +48,8 @@ def process_frame(process: str, index: int) -> dict[str, str]:
 def tones_of(run: Run) -> tuple[theme.Tone, ...]:
     """The colours for a call's legend. An executor may fail in a call that is then retried."""
     failed = run.error or any(executor.failed for executor in run.executors.values())
-    return (*theme.PLACEMENTS, theme.FAILED) if failed else theme.PLACEMENTS
+    tone = dataclasses.replace(theme.FAILED, name=words.ending(run.error))
+    return (*theme.PLACEMENTS, tone) if failed else theme.PLACEMENTS
 
 
 @dataclasses.dataclass
@@ -72,7 +73,8 @@ class Drawing:
     @classmethod
     def of_run(cls, view: str, run: Run, explanation: str, graph: graphviz.Digraph) -> "Drawing":
         title = f"{view} of {words.call_name(run)}"
-        return cls(title, words.call_facts(run), explanation, graph, run.error, tones_of(run))
+        error = words.call_error(run)
+        return cls(title, words.call_facts(run), explanation, graph, error, tones_of(run))
 
     def say(self, message: str) -> None:
         """Puts a sentence where there is nothing to draw."""

@@ -1,40 +1,44 @@
 """Says in one plain line what a step does, and gives the phrases that tell an event."""
 
-from fedlab.records.model import Event, Step
+from fedlab.records.model import INTERRUPTED, Event, Step
 from fedlab.views import theme, words
 from fedlab.views.special_steps import is_select, weighted_types
 from fedlab.views.type_text import short_type
 
 
 def narrate_step(step: Step) -> str:
-    name = words.clip(step.name, 40)
-    subject = {"result": "The result", "argument": f"Argument {name}"}.get(step.kind)
-    gives = f"{'as' if subject else 'which gives'} {short_type(step.result_type, 60)}"
-    subject = subject or ("The function" if step.function == step.name else f"Step {name}:")
     if step.error:
-        failure = f"{theme.CROSS} It failed: {words.gist(step.error, 160)}"
-        return f"{subject} {_work(step)}. {failure}"
-    return f"{subject} {_work(step)}, {gives}."
+        return f"{_work(step)}. {_ending(step.error)}"
+    result = short_type(step.result_type, 60)
+    if step.is_boundary:
+        return f"{_work(step)}. Its type is {result}."
+    return f"{_work(step)}. This gives {result}."
+
+
+def _ending(error: str) -> str:
+    reason = "." if error == INTERRUPTED else f": {words.gist(error, 160)}"
+    return f"{theme.CROSS} It {words.ended(error)}{reason}"
 
 
 def _work(step: Step) -> str:
+    name = words.clip(step.name, 40)
     if is_select(step):
-        return "each client sends its keys and gets its own parts"
+        return f"In {name}, each client sends its keys and gets its own parts"
     if weighted_types(step):
-        return "the clients' values and weights are combined at the server"
-    places = {"clients": "on each client", "server": "at the server"}
-    where = places.get(step.result_placement or "", "with no placement")
+        return f"{name} combines the clients' values and weights at the server"
+    places = {"clients": " on each client", "server": " at the server"}
+    where = places.get(step.result_placement or "", "")
     function = words.clip(step.function or step.operator or step.name, 40)
     return {
-        "argument": "is handed in",
-        "result": "is handed back",
-        "broadcast": "the server sends one value to every client",
-        "aggregate": "the clients' values are combined at the server",
-        "place": f"a value is put {where}",
-        "zip": f"values are paired up {where}",
-        "select": f"a field is picked {where}",
-        "call": f"the computation {function} is called",
-    }.get(step.kind, f"{function} runs {where}")
+        "argument": f"The call takes the argument {name}",
+        "result": "The call returns its result",
+        "broadcast": f"{name} sends one value from the server to every client",
+        "aggregate": f"{name} combines the clients' values at the server",
+        "place": f"{name} puts a value{where}",
+        "zip": f"{name} joins several values into one struct{where}",
+        "select": f"{name} takes one field of a struct{where}",
+        "call": f"The federated computation {function} is called",
+    }.get(step.kind, f"The function {function} runs{where or ' with no placement'}")
 
 
 def purpose(step: Step) -> str:
@@ -45,7 +49,7 @@ def purpose(step: Step) -> str:
 
 def action(event: Event) -> str:
     """What its executor does, to the end of the sentence."""
-    failure = f" {theme.CROSS} It failed: {words.gist(event.error, 160)}" if event.error else ""
+    failure = f" {_ending(event.error)}" if event.error else ""
     return f"{_deed(event)}.{failure}"
 
 

@@ -32,7 +32,8 @@ class Operation:
         """How many events this is, and for how many clients where they were served in batches."""
         batched = self.first.placement == "clients" and len(self.first.positions) > 1
         clients = f" for {len(self.clients):,} clients" if batched else ""
-        failures = f", {self.failures:,} failed" if 0 < self.failures < self.count else ""
+        ending = words.ending(self.error)
+        failures = f", {self.failures:,} {ending}" if 0 < self.failures < self.count else ""
         return (words.times(self.count) + clients + failures).strip()
 
     def walk(self) -> Iterator["Operation"]:

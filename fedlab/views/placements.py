@@ -136,7 +136,9 @@ class _Placements:
                 self._pill(step, seat, top + HEADER + ROW * index, tone)
             self._caption(step, top + HEADER + ROW * index, "  ")
         if phase.idle:
-            text = "the call failed before any step here" if self.run.error else "no step ran here"
+            text = "no step ran here"
+            if self.run.error:
+                text = f"the call {words.ended(self.run.error)} before any step here"
             row = Row(Text(text, 13, theme.MUTED))
             board.box(CAPTION_LEFT, self.top, self.caption_width, height, [row])
             self.drawing.lines.append(f"  {text}")

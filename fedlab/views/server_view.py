@@ -84,8 +84,8 @@ class _Card:
         return next(iter(names)) if len(names) == 1 else count_of(len(names), "operator")
 
     @property
-    def failed(self) -> bool:
-        return any(item.step.error for item in self.items)
+    def error(self) -> str | None:
+        return next(filter(None, (item.step.error for item in self.items)), None)
 
     def size(self, run: Run) -> str:
         sizes = np.zeros(len(run.clients))
@@ -142,7 +142,7 @@ def _section(chart: Chart, run: Run, fate: Fate, items: list[Item]) -> None:
 
 def _route(card: _Card) -> str:
     simulated = any(item.is_secure for item in card.items)
-    remark = " (failed)" if card.failed else " (simulated)" if simulated else ""
+    remark = f" ({words.ending(card.error)})" if card.error else " (simulated)" * simulated
     return words.clip(card.operator, 40) + remark
 
 
@@ -169,14 +169,14 @@ def _draw(chart: Chart, run: Run, fate: Fate, card: _Card) -> None:
         return
     _box(chart, _CLIENTS_X, theme.CLIENTS, card.name, card.type, tooltip)
     _box(chart, _SERVER_X, theme.SERVER, *_at_server(fate, card), tooltip)
-    tone = theme.FAILED if card.failed else theme.CLIENTS if fate == "up" else theme.SERVER
+    tone = theme.FAILED if card.error else theme.CLIENTS if fate == "up" else theme.SERVER
     tail, tip, back = (left, right, -9) if fate == "up" else (right, left, 9)
     chart.rule((tail, y), (tip + back, y), tone.line, 2)
     chart.arrowhead((tip, y), back, tone.line)
     middle, room = (left + right) / 2, right - left - 26
     chart.write(middle, y - 10, fit(_route(card), room, 11), 11, tone.ink, 0)
     chart.write(middle, y + 11, card.size(run), 11, theme.MUTED, 0)
-    if card.failed:
+    if card.error:
         chart.cross((left + 24, y))
 
 
@@ -195,7 +195,7 @@ def _at_server(fate: Fate, card: _Card) -> tuple[str, str]:
     if all(weighted_types(item.step) and item.field.path == "weight" for item in card.items):
         return "each client's own value", "as its weight in the mean"
     kept = (
-        "" if card.failed else f"the program gets only {_KEPT.get(card.operator, 'the aggregate')}"
+        "" if card.error else f"the program gets only {_KEPT.get(card.operator, 'the aggregate')}"
     )
     return "each client's own value", kept
 

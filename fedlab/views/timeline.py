@@ -39,7 +39,7 @@ class _Bar:
 
     @property
     def title(self) -> str:
-        return words.clip(self.name, 40) + " failed" * bool(self.error)
+        return words.clip(self.name, 40) + f" {words.ending(self.error)}" * bool(self.error)
 
     @property
     def time(self) -> str:
@@ -129,7 +129,7 @@ class _Timeline:
         if failed:
             x += 38 + width_of(waiting, 11)
             chart.cross((x + 7, chart.y + 6))
-            chart.write(x + 19, chart.y + 6, "failed", 11, theme.FAILED.ink)
+            chart.write(x + 19, chart.y + 6, words.ending(self.run.error), 11, theme.FAILED.ink)
         chart.y += 26
 
     def _owners(self, stretches: Sequence[tuple[float, float]]) -> list[tuple[int, int, int]]:
@@ -233,7 +233,8 @@ class _Timeline:
             name = next((text for text in self._names(event) if width_of(text, 11) <= room), "")
             chart.write(x + width / 2, middle, name, 11, tone.ink, 0)
         self._crosses([event.end for event in row.failures], middle)
-        failed = f", {theme.CROSS} {len(row.failures):,} failed" if row.failures else ""
+        ending = words.ending(self.run.error)
+        failed = f", {theme.CROSS} {len(row.failures):,} {ending}" if row.failures else ""
         operations = count_of(len(row.events), "operation")
         chart.lines.append(f"  {words.clip(row.name, 40)}: busy {busy}, {operations}{failed}")
         chart.y += PITCH

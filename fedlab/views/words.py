@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Hashable, Iterable, Sequence
 
 from fedlab.language.errors import count_of
-from fedlab.records.model import OPS, Op, Run
+from fedlab.records.model import INTERRUPTED, OPS, Op, Run
 
 # XML forbids some of these, terminals obey others, and the rest reorder the text around them.
 _UNPRINTABLE = ("Cc", "Cs", "Zl", "Zp")
@@ -100,6 +100,23 @@ def gist(error: str, width: int) -> str:
     lines = [" ".join(line.split()) for line in error[: width * 8].splitlines() if line.strip()]
     closed = [line if line[-1] in ".,:;!?" else f"{line} ·" for line in lines[:-1]]
     return clip(" ".join(closed + lines[-1:]), width)
+
+
+def ending(error: str | None) -> str:
+    """How something with this error ended, as a label: `failed` or `interrupted`."""
+    return "interrupted" if error == INTERRUPTED else "failed"
+
+
+def ended(error: str | None) -> str:
+    """The same as a verb: `failed` or `was interrupted`."""
+    return "was interrupted" if error == INTERRUPTED else "failed"
+
+
+def call_error(run: Run) -> str | None:
+    """Its error. An interrupt has no message, so it gets the line that was running."""
+    if run.error == INTERRUPTED and run.source:
+        return f"{INTERRUPTED} at {run.source.quote()}"
+    return run.error
 
 
 def call_name(run: Run) -> str:
