@@ -7,11 +7,12 @@ from typing import Any
 from fedlab.executors import base
 from fedlab.executors.base import Executor, ExecutorValue, HeldValue
 from fedlab.frontend import conversion
-from fedlab.graphs import arithmetic, datasets, fusion
+from fedlab.graphs import arithmetic, datasets, fusion, overflow
 from fedlab.language import ir, operators, structure, types
 from fedlab.language.structure import Struct
 from fedlab.language.types import FunctionType, SequenceType, Type
 from fedlab.records.series import Absent
+from fedlab.tracing import transcript
 from fedlab.tracing.looking import Look
 
 
@@ -94,7 +95,10 @@ class SequenceExecutor(Executor):
         else:
             adding = arithmetic.DEFAULT_FACTORY.sum_of(result_type)
             start = await self._target.create_value(adding.zero, result_type)
-            result = await self._fold(arg, start, await self._target.create_value(adding.merge))
+            tally = overflow.Tally.of(result_type)
+            add = await self._target.create_value(adding.merge)
+            result = await self._fold(arg, start, add, tally)
+            transcript.warn(tally.warnings("sequence_sum") if tally else ())
         return SequenceValue(result, result_type, self)
 
     async def create_struct(self, elements: Any) -> SequenceValue:
@@ -143,8 +147,16 @@ class SequenceExecutor(Executor):
                 element = await self._target.create_call(function, element)
             yield element
 
-    async def _fold(self, sequence: Any, total: ExecutorValue, op: ExecutorValue) -> ExecutorValue:
+    async def _fold(
+        self,
+        sequence: Any,
+        total: ExecutorValue,
+        op: ExecutorValue,
+        tally: overflow.Tally | None = None,
+    ) -> ExecutorValue:
         async for element in self._elements(await self._lazy(sequence)):
+            if tally:
+                tally.add(conversion.convert(await element.compute(), element.type_signature))
             pair = await self._target.create_struct(structure.unnamed(total, element))
             total = await self._target.create_call(op, pair)
         return total

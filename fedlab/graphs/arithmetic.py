@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fedlab.graphs import folds, specs, tf, tracer
+from fedlab.graphs import folds, overflow, specs, tf, tracer
 from fedlab.language import dtypes, ir, structure, types
 from fedlab.language.structure import Struct
 from fedlab.language.types import StructType, TensorType, Type
@@ -86,6 +86,10 @@ class TensorFlowComputationFactory:
         zero = structure.map_structure(_zeros, member)
         return Aggregation(zero, member, add, add, None, folds.add if folds.suit(member) else None)
 
+    def estimated_sum_of(self, member: Type) -> Aggregation:
+        """Its totals are <sum, estimates>, from which an overflow of the integers can be told."""
+        return self._built(self._estimated_sum, member)
+
     def extreme_of(self, member: Type, lowest: bool) -> Aggregation:
         """The elementwise minimum or maximum."""
         pick = self._built(self._pick, member, lowest)
@@ -115,6 +119,21 @@ class TensorFlowComputationFactory:
 
     def _identity(self, operand: Type) -> ir.CompiledComputation:
         return self._compile("subtotal", lambda value: value, operand)
+
+    def _estimated_sum(self, member: Type) -> Aggregation:
+        zeros = overflow.zero_estimates(member)
+        total_type = StructType([member, [TensorType(np.float64, zero.shape) for zero in zeros]])
+
+        def add(total: Any, value: Any) -> Any:
+            return _add(total[0], value), overflow.add_to_estimates(total[1], value, member)
+
+        return Aggregation(
+            structure.map_structure(_zeros, total_type),
+            total_type,
+            self._compile("add", add, total_type, member),
+            self._built(self._plus, total_type),
+            None,
+        )
 
     def _mean(self, member: Type, weight: Type | None) -> Aggregation:
         total_type = StructType([types.map_leaves(_running_sum_type, member), np.float64])

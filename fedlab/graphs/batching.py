@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from fedlab.graphs import dataset_sizes, elementwise, loader, quiet, specs, tf, values
+from fedlab.graphs import dataset_sizes, elementwise, loader, overflow, quiet, specs, tf, values
 from fedlab.graphs.values import Column
 from fedlab.language import ir, structure, types
 from fedlab.language.types import StructType, Type
@@ -77,6 +77,10 @@ def _run(
     size: int,
 ) -> list[Any] | None:
     graph = loader.load(node.graph)
+    if kind == "map" and "PrintV2" in graph.ops:
+        if "for a batch" not in graph.derived:
+            graph.derived["for a batch"] = overflow.failing_instead(node.graph)
+        graph = graph.derived["for a batch"] or graph
     # A batch that fails is run again client by client, which must not print or call Python twice,
     # and would not find the clients whose random draw failed a check.
     checks_a_draw = graph.is_random and not graph.ops.isdisjoint({"Assert", "CheckNumerics"})

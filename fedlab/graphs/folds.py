@@ -34,12 +34,13 @@ def mean(total: Any, cohort: Any, size: int) -> Any:
 
 
 def weighted_mean(total: Any, cohort: Any, size: int) -> Any:
-    weights = np.asarray(_rows(cohort[0], size), np.float64)
+    weights = np.asarray(rows_of(cohort[0], size), np.float64)
     sums = add(total[0], cohort[1], size, weights), add(total[1], cohort[0], size)
     return structure.with_values(total, sums)
 
 
-def _rows(leaf: Any, size: int) -> Any:
+def rows_of(leaf: Any, size: int) -> Any:
+    """A cohort's leaf as an array with a row for each client, or as a list of large rows."""
     if not isinstance(leaf, Column):
         return np.broadcast_to(shared := values.view(leaf), (size, *shared.shape))
     if "stack" in vars(leaf) or leaf.leaf.shape == ():  # type: ignore[attr-defined]
@@ -48,7 +49,7 @@ def _rows(leaf: Any, size: int) -> Any:
 
 
 def _add(size: int, weights: Any, leaf_total: Any, leaf: Any) -> Any:
-    total, rows = values.view(leaf_total), _rows(leaf, size)
+    total, rows = values.view(leaf_total), rows_of(leaf, size)
     if total.size <= _FEW_NUMBERS:
         terms = np.empty((size + 1, *total.shape), total.dtype)
         terms[0], terms[1:] = total, rows

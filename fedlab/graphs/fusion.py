@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from fedlab.graphs import datasets, loader, specs, tf, tracer, values
+from fedlab.graphs import datasets, loader, overflow, specs, tf, tracer, values
 from fedlab.language import ir, operators, structure, types
 from fedlab.language.types import FederatedType, FunctionType, Type
 
@@ -119,7 +119,17 @@ def _reduce(signature: Any, argument: Any) -> Any:
 def _sum(signature: Any, variant: Any) -> Any:
     element = signature.parameter.element
     zero = structure.map_structure(lambda t: tf.zeros(t.shape, specs.tf_dtype(t.dtype)), element)
-    return _fold(variant, element, zero, functools.partial(structure.map_structure, tf.add))
+    estimates = [tf.zeros(each.shape, tf.float64) for each in overflow.zero_estimates(element)]
+
+    def add(totals: Any, item: Any) -> Any:
+        added = overflow.add_to_estimates(totals[1], item, element)
+        total = structure.map_structure(tf.add, totals[0], item)
+        return structure.unnamed(total, structure.unnamed(*added))
+
+    start = structure.unnamed(zero, structure.unnamed(*estimates))
+    total, estimates = _fold(variant, element, start, add)
+    overflow.warn_in_graph("sequence_sum", total, estimates, element)
+    return total
 
 
 _SEQUENCE_RULES = {

@@ -7,7 +7,7 @@ import numpy as np
 from fedlab.language import dtypes
 from fedlab.language.types import TensorType
 from fedlab.records.model import Event, Run, Step
-from fedlab.records.values import Captured, Field, count_leaves
+from fedlab.records.values import AT_SERVER, Captured, Field, count_leaves
 
 
 def check(run: Run) -> None:
@@ -27,6 +27,8 @@ def check(run: Run) -> None:
         _require(has_parent, "an event names a parent that is not an earlier event")
     for step, values in run._values.items():
         _require(step in steps, "some values belong to an unknown step")
+        is_known = all(AT_SERVER <= at < len(run.clients) for at in values.origins)
+        _require(is_known, "the origin of a NaN names an unknown client")
         for side in values.sides():
             _check_value(side, len(run.clients))
 

@@ -7,9 +7,8 @@ from typing import Any
 from fedlab.language.errors import name_clients, short_tracebacks
 from fedlab.language.source import SourceLine
 from fedlab.language.types import SequenceType
-from fedlab.records import nonfinite, rounds
+from fedlab.records import evidence, nonfinite, rounds
 from fedlab.records.lookup import name_of
-from fedlab.records.measures import FLAW_NAMES
 from fedlab.records.model import Run, Step
 from fedlab.records.nonfinite import Flaw
 from fedlab.records.values import AT_SERVER, Captured, Origin
@@ -32,12 +31,13 @@ class Finding:
     """What `round=` picks the call by. For an evaluation, see `after_round`."""
     step: str
     client: Hashable | None
-    """The first client that has one after this step, or None at the server."""
+    """The first client that has one after this step, or None at the server. Of one that
+    `accumulate` made, the client whose value it was adding."""
     clients: tuple[Hashable, ...]
     field: str
     """Such as `model.bias`, and empty if the value is a bare tensor."""
     source: SourceLine | None
-    """The line inside the function that made it, if that could be found, and else `called_at`."""
+    """The line of your function that made it, if there is one to be found, and else `called_at`."""
     called_at: SourceLine | None
     operation: str | None
     """The TensorFlow operation that made it."""
@@ -52,6 +52,24 @@ class Finding:
     def after_round(self) -> int | None:
         """The training round that it followed, if it is in an evaluation that `train` made."""
         return self._flaw.run.after_round
+
+    @property
+    def why_no_line(self) -> str:
+        """Why the line inside the step's function is not known. Empty if it is, or has none."""
+        flaw, origin = self._flaw, self._origin
+        runs_code = flaw.step.kind in ("map", "eval", "local") or (origin and origin.accumulated)
+        if not runs_code or (origin and origin.source):
+            return ""
+        position = AT_SERVER if flaw.position is None else flaw.position
+        if origin:
+            reason = "the step calls Python or writes files, or a second run of it showed no line"
+        elif evidence.has_dropped_values(flaw.run):
+            reason = "the trace dropped this call's values to stay within max_bytes"
+        elif position in flaw.run._values[flaw.step.id].origins or flaw.step.function is None:
+            reason = "the step cannot be run again on the same input"
+        else:
+            reason = f"call first_nonfinite(round={self.round}) before you save, to look for it"
+        return f"The line inside the function is not known: {reason}."
 
     @property
     def trace(self) -> Any:
@@ -78,7 +96,8 @@ class Finding:
     @property
     def _is_read_by_a_library(self) -> bool:
         """Then its line tells nothing, and is not cited."""
-        return bool(self.from_input and self.source and self.source.package)
+        line = self._origin and self._origin.source
+        return bool(self.from_input and line and line.package)
 
     def _causes(self) -> list[str]:
         origin = self._origin or Origin("", None)
@@ -86,6 +105,8 @@ class Finding:
             lines = ["It may have come in with the input, not all of which could be read."]
         elif self.from_input:
             lines = [f"It came in with the input{f': {origin.element}' * bool(origin.element)}."]
+        elif origin.accumulated:
+            lines = ["The accumulate function made it, while it added this client's value."]
         else:
             lines = ["It did not come in with the input: this step made it."]
             lines += [f"The input has one too, in {origin.element}."] * bool(origin.element)
@@ -98,12 +119,12 @@ class Finding:
                     "That is a library's code, so look at what it was given. Numbers that grow too "
                     "large become Inf, and then NaN."
                 )
-        return lines
+        return lines + [self.why_no_line] * bool(self.why_no_line)
 
 
 def describe_flaw(flaw: Flaw, replayer: Replayer, others: Sequence[Run] = ()) -> Finding:
     """`others` are the calls among which it is the first."""
-    run, step, series = flaw.run, flaw.step, flaw.field.series
+    run, step, kind = flaw.run, flaw.step, flaw.kind
     values, position = run._values[step.id], flaw.position
     origin = values.origins.get(AT_SERVER if position is None else position)
     from_input: bool | None = step.kind in ("argument", "place")
@@ -111,8 +132,7 @@ def describe_flaw(flaw: Flaw, replayer: Replayer, others: Sequence[Run] = ()) ->
         from_input = origin.from_dataset
     elif not from_input and _has_unread_values(values.input):
         from_input = None
-    assert series.summary.flaws is not None
-    kind = FLAW_NAMES[int(series.summary.flaws[series.index(position)])]
+    inner = origin.source if origin else None
     return Finding(
         kind=kind,
         computation=name_of(run),
@@ -121,9 +141,9 @@ def describe_flaw(flaw: Flaw, replayer: Replayer, others: Sequence[Run] = ()) ->
         client=None if position is None else run.clients[position],
         clients=tuple(run.clients[at] for at in flaw.positions),
         field=flaw.field.path,
-        source=(origin and origin.source) or step.source,
+        source=inner if inner and not inner.package else step.source,
         called_at=step.source,
-        operation=origin.operation if origin and origin.source and not from_input else None,
+        operation=origin.operation if origin and inner and not from_input else None,
         from_input=from_input,
         _origin=origin,
         _flaw=flaw,

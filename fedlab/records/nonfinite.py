@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from fedlab.records.measures import NAN
+from fedlab.records.measures import FLAW_NAMES, NAN
 from fedlab.records.model import Run, Step
 from fedlab.records.series import Absent
-from fedlab.records.values import Field
+from fedlab.records.values import Field, StepValues
 
 # These only hand on what other steps made.
 _MOVING = ("result", "call", "zip", "select")
@@ -16,7 +16,10 @@ _MOVING = ("result", "call", "zip", "select")
 
 @dataclasses.dataclass(frozen=True)
 class Flaw:
-    """Where a step's output is not finite. With no `positions`, that is on no client."""
+    """Where a step's output is not finite. With no `positions`, that is on no client.
+
+    Of an aggregation's output, they are the client that `accumulate` was adding when it made it.
+    """
 
     run: Run
     step: Step
@@ -26,6 +29,22 @@ class Flaw:
     @property
     def position(self) -> int | None:
         return self.positions[0] if self.positions else None
+
+    @property
+    def kind(self) -> str:
+        """`"NaN"` or `"Inf"`."""
+        return _kind(self.field, self.position)
+
+
+def _kind(field: Field, position: int | None) -> str:
+    assert field.series.summary.flaws is not None
+    return FLAW_NAMES[int(field.series.summary.flaws[field.series.index(position)])]
+
+
+def _being_added(values: StepValues, kind: str) -> tuple[int, ...]:
+    """The first alone, since how many more there are depends on the number of aggregators."""
+    added = (at for at, origin in values.origins.items() if origin and origin.accumulated == kind)
+    return tuple(sorted(added)[:1])
 
 
 def flaw_in(run: Run, step: Step, only_nan: bool = False) -> Flaw | None:
@@ -44,7 +63,7 @@ def flaw_in(run: Run, step: Step, only_nan: bool = False) -> Flaw | None:
         return None
     on_clients = [(field, at) for field, at in flawed if field.placement == "clients" and at]
     if not on_clients:
-        return Flaw(run, step, flawed[0][0], ())
+        return Flaw(run, step, flawed[0][0], _being_added(values, _kind(flawed[0][0], None)))
     first, _ = min(on_clients, key=lambda pair: pair[1][0])
     return Flaw(run, step, first, tuple(sorted({at for _, some in on_clients for at in some})))
 
@@ -53,6 +72,23 @@ def first_flaw(runs: Iterable[Run], only_nan: bool = False) -> Flaw | None:
     """Steps run one after another, each after those whose values it uses."""
     flaws = (flaw_in(run, step, only_nan) for run in runs for step in run.final_steps)
     return next(filter(None, flaws), None)
+
+
+def distinct_flaws(runs: Iterable[Run]) -> list[Flaw]:
+    """Each call's first flaw and first NaN, if a step made them, with new places first."""
+    places: dict[object, list[Flaw]] = {}
+    for run in runs:
+        both = filter(None, (first_flaw([run], only_nan) for only_nan in (False, True)))
+        for flaw in {(one.step.id, one.position): one for one in both}.values():
+            if flaw.step.kind != "argument":
+                client = None if flaw.position is None else run.clients[flaw.position]
+                place = run.computation, flaw.step.name, flaw.kind, client
+                places.setdefault(place, []).append(flaw)
+    firsts = [same[0] for same in places.values()]
+    # However many Infs a program uses on purpose, its first NaN is among the first two.
+    first_nan = next((flaw for flaw in firsts if flaw.kind == "NaN"), None)
+    firsts[1:] = sorted(firsts[1:], key=lambda flaw: flaw is not first_nan)
+    return firsts + [flaw for same in places.values() for flaw in same[1:]]
 
 
 def unexamined(runs: Iterable[Run]) -> Absent | None:

@@ -134,7 +134,13 @@ STEP = _record(
 SPAN = _record(Span, name=TEXT, start=TIME, end=TIME, error=optional(TEXT))
 CAPTURED = _record(Captured, type=TYPE, series=many(SERIES, tuple))
 ORIGIN = _record(
-    Origin, operation=TEXT, source=SOURCE, from_dataset=FLAG, element=TEXT, may_differ=FLAG
+    Origin,
+    operation=TEXT,
+    source=SOURCE,
+    from_dataset=FLAG,
+    element=TEXT,
+    may_differ=FLAG,
+    accumulated=TEXT,
 )
 STEP_VALUES = _record(
     StepValues,

@@ -81,6 +81,8 @@ class Origin:
     """Where the step's dataset has such a number, if it has one."""
     may_differ: bool = False
     """Whether the run that found it could have shuffled, or drawn numbers, unlike the real one."""
+    accumulated: str = ""
+    """`"NaN"` or `"Inf"`, if an aggregation's `accumulate` made it while it added this client."""
 
 
 @dataclasses.dataclass(slots=True)

@@ -39,7 +39,7 @@ class Invocation:
         self.at = source.caller()
         self.interrupt = Interrupt()
         self.unwound: concurrent.futures.Future[None] = concurrent.futures.Future()
-        self.transcript = transcript.Transcript()
+        self.transcript = transcript.Transcript(keeps_notices=True)
         self._logs = sessions.listeners()
         self.faults = faults.current() if faults.current() and _uses_clients(comp) else None
         self._draw: faults.Draw | None = None
@@ -80,6 +80,8 @@ class Invocation:
                 if stopped:
                     self._complete(stopped, run)
                 sessions.publish(run, self._logs)
+            for message in self.transcript.take_warnings():
+                self.warn(message)
 
     def _stopping(self) -> RunLog:
         """The innermost log that wants the call to stop at a NaN, if any does."""

@@ -4,6 +4,7 @@ A value at the server, or one that all clients share, is the member itself. Any 
 clients is a list. A function is a Python callable.
 """
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from fedlab.executors import stragglers
-from fedlab.graphs import arithmetic, datasets, loader, values
+from fedlab.graphs import arithmetic, datasets, loader, overflow, values
 from fedlab.language import ir, operators, steps, structure
 from fedlab.language.errors import ClientError, ClientFailure, ComputationError
 from fedlab.language.structure import Struct
 from fedlab.records.series import FAILED
-from fedlab.runtime.reference_values import Function, Held, made_here, watched
-from fedlab.tracing import scopes, transcript
+from fedlab.runtime.reference_values import Function, Held, as_ir, made_here, watched
+from fedlab.tracing import accumulation, scopes, transcript
 
 _each_leaf = structure.map_structure
 
@@ -104,7 +105,7 @@ class Interpreter:
             case operators.ZIP_AT_CLIENTS:
                 return self._zip(arg, signature.parameter)
             case operators.SUM:
-                return _sum(self._clients(arg), result.member)
+                return _sum(operator, self._clients(arg), result.member)
             case operators.MIN | operators.MAX:
                 lowest = operator is operators.MIN
                 if not self._labels:
@@ -117,7 +118,7 @@ class Interpreter:
                 return _mean(self._clients(arg[0]), self._clients(arg[1]), result.member)
             case operators.AGGREGATE:
                 value, zero, accumulate, _, report = arg
-                return report(functools.reduce(accumulate, self._clients(value), zero))
+                return report(_accumulated(accumulate, self._clients(value), zero))
             case operators.SELECT:
                 keys, _, whole, select = arg
                 parts = ([select(whole, key) for key in np.asarray(k)] for k in self._clients(keys))
@@ -133,7 +134,7 @@ class Interpreter:
                     op, datasets.iterate(sequence, signature.parameter[0].element), zero
                 )
             case operators.SEQUENCE_SUM:
-                return _sum(datasets.iterate(arg, result), result)
+                return _sum(operator, datasets.iterate(arg, result), result)
         return operators.refuse_secure(operator)
 
     def _clients(self, value: Any) -> list[Any]:
@@ -165,10 +166,27 @@ class Interpreter:
         return results
 
 
-def _sum(members: Any, member_type: Any) -> Any:
-    zero = _each_leaf(lambda leaf: np.zeros(leaf.shape, leaf.dtype), member_type)
+def _accumulated(accumulate: Function, members: list[Any], total: Any) -> Any:
+    watch = None
+    if scopes.current().recorder:
+        with contextlib.suppress(TypeError):  # It uses a placed value, so it cannot stand alone.
+            watch = accumulation.Watch(as_ir(accumulate), total, 0)
+    for member in members:
+        total = accumulate(total, member)
+        if watch:
+            watch.after(structure.flatten(total), member)
+    return total
+
+
+def _sum(operator: operators.Operator, members: Any, member_type: Any) -> Any:
+    total = _each_leaf(lambda leaf: np.zeros(leaf.shape, leaf.dtype), member_type)
+    tally = overflow.Tally(member_type)
     with np.errstate(all="ignore"):
-        return functools.reduce(functools.partial(_each_leaf, np.add), members, zero)
+        for member in members:
+            total = _each_leaf(np.add, total, member)
+            tally.add(member)
+    transcript.warn(tally.warnings(operator.name))
+    return total
 
 
 def _mean(members: list[Any], weights: list[Any], member_type: Any) -> Any:

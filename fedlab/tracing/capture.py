@@ -11,7 +11,7 @@ from fedlab.records import evidence, footprint, nonfinite
 from fedlab.records.model import Step
 from fedlab.records.series import Absent, Series
 from fedlab.records.values import Captured, StepValues, count_leaves, map_series
-from fedlab.tracing import looking, scopes, transcript
+from fedlab.tracing import accumulation, looking, scopes, transcript
 from fedlab.tracing.looking import Look
 from fedlab.tracing.recorder import Recorder, describe_error
 from fedlab.tracing.sites import current_site
@@ -92,6 +92,11 @@ class _Watch:
             result._captured = Captured(result.type_signature, given.series)
         self._values.output = await self._capture(result)
         recorder = self._recorder
+        if step.kind == "aggregate":
+            # A worker tells of a sum too, which it runs as an aggregation like any other.
+            origins = accumulation.take_origins(len(recorder.run.clients))
+            if step.operator == "federated_aggregate":
+                self._values.origins.update(origins)
         for only_nan, earliest in recorder.first_flawed_step.items():
             stops = recorder.stops_at_nonfinite == ("nan" if only_nan else True)
             could_be_first = recorder.is_short_of_room and step.id < earliest

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from fedlab.graphs import printing
-from fedlab.language import errands
+from fedlab.language import errands, notices, source
 from fedlab.language.errors import count_of, name_clients
 from fedlab.records.model import Printed, Step
 from fedlab.tracing.sites import current_site
@@ -18,9 +18,12 @@ MAX_WAITING = 100_000
 
 
 class Transcript:
-    """Prints wait here until their step ends, or a second has passed."""
+    """Prints wait here until their step ends, or a second has passed.
 
-    def __init__(self) -> None:
+    The transcript of the user's call `keeps_notices` apart. Any other treats them as prints.
+    """
+
+    def __init__(self, keeps_notices: bool = False) -> None:
         self.labels: Sequence[Hashable] = ()
         self.is_live = False
         """Shows each print at once, which suits clients that run in order."""
@@ -28,11 +31,16 @@ class Transcript:
         self._of_step: list[Printed] = []
         self._lost = self._unrecorded = 0
         self._unended: dict[tuple[int | None, bool], str] = {}
+        marks = (notices.WARNING, notices.ORIGIN) if keeps_notices else ()
+        self._notices: dict[str, dict[tuple[int | None, str], None]] = {mark: {} for mark in marks}
         self._lock = threading.Lock()
 
     def add(self, lines: Iterable[Printed]) -> None:
         with self._lock:
             for line in lines:
+                if mark := next(filter(line.text.startswith, self._notices), None):
+                    self._notices[mark][line.position, line.text[len(mark) :].rstrip()] = None
+                    continue
                 if len(self._waiting) < MAX_WAITING:
                     self._waiting.append(line)
                 else:
@@ -51,6 +59,23 @@ class Transcript:
             self._waiting, self._lost = [], 0
         note = f"fedlab left out {count_of(lost, 'print')}, past {MAX_WAITING:,} at once.\n"
         return lines + [Printed(None, note)] * bool(lost)
+
+    def take_notices(self, mark: str) -> list[tuple[int | None, str]]:
+        """The position and the text of each different notice with this mark, once."""
+        with self._lock:
+            taken = list(self._notices.get(mark, ()))
+            self._notices.get(mark, {}).clear()
+        return taken
+
+    def take_warnings(self) -> list[str]:
+        """Each once, with all the clients that it is about."""
+        positions: dict[str, list[int]] = {}
+        for position, text in self.take_notices(notices.WARNING):
+            positions.setdefault(text, []).extend([] if position is None else [position])
+        return [
+            f"On {name_clients(list(map(self._label, sorted(some))))}, {text}" if some else text
+            for text, some in positions.items()
+        ]
 
     def show(self, ended: bool = False) -> None:
         """A line that `end=` left open waits for its rest, until the step has `ended`."""
@@ -90,8 +115,10 @@ class Transcript:
     def _labelled(self, line: Printed) -> str:
         if line.position is None:
             return f"{line.text}\n"
-        label = self.labels[line.position] if line.position < len(self.labels) else line.position
-        return f"[{name_clients([label])}] {line.text}\n"
+        return f"[{name_clients([self._label(line.position)])}] {line.text}\n"
+
+    def _label(self, position: int) -> Hashable:
+        return self.labels[position] if position < len(self.labels) else position
 
 
 def _order(line: Printed) -> int:
@@ -123,6 +150,18 @@ def speaking(position: int | None) -> Iterator[None]:
         yield
     finally:
         printing.listener.reset(token)
+
+
+def warn(messages: Iterable[str]) -> None:
+    """Has the call warn at the user's line when it ends, from any thread and from a worker."""
+    for message in messages:
+        line = f"{notices.WARNING}{message}\n"
+        if hear := printing.listener.get():
+            hear(line, False)
+        elif transcript := current.get():
+            transcript.add([Printed(speaker(), line)])
+        else:  # An executor that is driven by hand.
+            source.warn(message)
 
 
 def speaker() -> int | None:

@@ -105,6 +105,7 @@ class WaveRecord:
                 waves[0],
                 input=side([w.input for w in waves]),
                 output=side([w.output for w in waves]),
+                origins={at: origin for w in waves for at, origin in w.origins.items()},
             )
 
     def _joined(self, parts: Sequence[Series]) -> Series:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from fedlab.language.errors import count_of
 from fedlab.records import evidence, nonfinite, rounds, traffic
-from fedlab.records.measures import FLAW_NAMES
 from fedlab.records.model import Run
 from fedlab.views import pages, render, theme, words
 from fedlab.views.drawing import Drawing
@@ -112,9 +111,14 @@ class Summary:
         notes = []
         if earlier := self._groups()[:-MAX_ROWS]:
             notes.append(f"Not listed: {count_of(sum(map(len, earlier)), 'earlier call')}.")
-        if failed := [run for run in self.runs if run.error]:
-            others = f" So did {count_of(len(failed) - 1, 'other call')}." if failed[1:] else ""
-            notes.append(f"{theme.CROSS} {words.call_name(failed[-1])} failed.{others}")
+        endings: dict[str, list[Run]] = {}
+        for run in self.runs:
+            if run.error:
+                endings.setdefault(words.ended(run.error), []).append(run)
+        for ended, alike in endings.items():
+            verb = "did" if ended == "failed" else "were" if alike[2:] else "was"
+            others = f" So {verb} {count_of(len(alike) - 1, 'other call')}." if alike[1:] else ""
+            notes.append(f"{theme.CROSS} {words.call_name(alike[-1])} {ended}.{others}")
         if flaw := nonfinite.first_flaw(self.runs):
             notes.append(_flaw_note(flaw))
         if unrecorded := sum(map(traffic.is_unrecorded, self.runs)):
@@ -136,9 +140,7 @@ class Summary:
 
 
 def _flaw_note(flaw: nonfinite.Flaw) -> str:
-    series, run = flaw.field.series, flaw.run
-    assert series.summary.flaws is not None
-    kind = FLAW_NAMES[int(series.summary.flaws[series.index(flaw.position)])]
+    run, kind = flaw.run, flaw.kind
     where = ", at the server" if flaw.field.placement == "server" else ""
     if flaw.position is not None:
         where = f", on client {words.label(run.clients[flaw.position], 40)}"

@@ -32,6 +32,8 @@ class Contribution:
     value: Any
     type: Type
     batch: int | None = None
+    estimates: Sequence[Any] | None = None
+    """Of a subtotal of integers, as `overflow.Tally` takes them."""
 
 
 class Child(abc.ABC):

@@ -17,7 +17,7 @@ from fedlab.executors.federating.children import Share, total_type
 from fedlab.executors.federating.seat import Seat
 from fedlab.executors.federating.strategies import StrategyFactory
 from fedlab.frontend import conversion
-from fedlab.graphs import arithmetic, datasets, values
+from fedlab.graphs import arithmetic, datasets, overflow, values
 from fedlab.graphs.arithmetic import Aggregation
 from fedlab.language import interrupts, ir, operators, structure, types
 from fedlab.language.errors import CardinalityError, ClientError, ComputationError, count_of
@@ -25,7 +25,7 @@ from fedlab.language.placements import SERVER
 from fedlab.language.structure import Struct
 from fedlab.language.types import FederatedType, StructType, Type
 from fedlab.records.series import DROPPED
-from fedlab.tracing import looking
+from fedlab.tracing import looking, transcript
 from fedlab.tracing.looking import Look
 from fedlab.tracing.sites import current_site
 
@@ -243,7 +243,11 @@ class FederatingExecutor(Executor):
 
     async def _sum(self, arg: FederatingValue, result: FederatedType) -> Any:
         adding = self._computations.sum_of(result.member)
-        return await self._report(await self._strategy._total(_shares(arg), adding), adding)
+        tally = overflow.Tally.of(result.member)
+        total = await self._strategy._total(_shares(arg), adding, tally)
+        if tally and not carry.more_to_come():
+            transcript.warn(tally.warnings("federated_sum"))
+        return await self._report(total, adding)
 
     async def _extreme(self, arg: FederatingValue, result: FederatedType, lowest: bool) -> Any:
         if not self.num_clients:
@@ -293,7 +297,7 @@ class FederatingExecutor(Executor):
         aggregation = Aggregation(zero, total_type(accumulate), accumulate, merge, report)
         if not self.num_clients:
             aggregation = dataclasses.replace(aggregation, zero_type=rest[0].type_signature)
-        total = await self._strategy._total(_shares(operand), aggregation)
+        total = await self._strategy._total(_shares(operand), aggregation, is_watched=True)
         return await self._report(total, aggregation)
 
     async def _report(self, total: ExecutorValue, aggregation: Aggregation) -> Any:

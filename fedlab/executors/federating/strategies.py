@@ -13,7 +13,8 @@ from fedlab.executors.eager_tf import Fold
 from fedlab.executors.federating import carry
 from fedlab.executors.federating.children import Child, Cohort, Contribution, Group, Share
 from fedlab.executors.federating.seat import Seat
-from fedlab.graphs import values
+from fedlab.frontend import conversion
+from fedlab.graphs import overflow, values
 from fedlab.graphs.arithmetic import (
     DEFAULT_FACTORY,
     Aggregation,
@@ -24,8 +25,9 @@ from fedlab.language import interrupts, ir
 from fedlab.language.errors import ClientError, RetryableError, WorkerError
 from fedlab.language.placements import CLIENTS, SERVER, Placement
 from fedlab.language.types import Type
-from fedlab.tracing import looking
+from fedlab.tracing import accumulation, looking, scopes
 from fedlab.tracing.looking import Look
+from fedlab.tracing.sites import current_site
 
 T = TypeVar("T")
 StrategyFactory = Callable[[Executor], "FederatingStrategy"]
@@ -83,21 +85,50 @@ class FederatingStrategy:
         sizes = (len(child.clients) for child in self._children)
         return looking.by_leaf(list(zip(sizes, entries, strict=True)), member)
 
-    async def _total(self, shares: Sequence[Share], aggregation: Aggregation) -> ExecutorValue:
-        """An aggregation's total at the server, before its report."""
-        parts = await self._each(lambda child, share: child.contribute(share, aggregation), shares)
-        contributions = [contribution for part in parts for contribution in part]
+    async def _total(
+        self,
+        shares: Sequence[Share],
+        aggregation: Aggregation,
+        tally: overflow.Tally | None = None,
+        is_watched: bool = False,
+    ) -> ExecutorValue:
+        """An aggregation's total at the server, before its report.
+
+        A `tally` follows a sum of integers. With `is_watched`, a trace learns who caused a NaN.
+        """
+        has_groups = bool(self._children) and isinstance(self._children[0], Group)
+        contributions = await self._contributions(shares, aggregation, has_groups and bool(tally))
         start, waves = Contribution(aggregation.zero, aggregation.zero_type), carry.current()
-        function = aggregation.accumulate
-        if self._children and isinstance(self._children[0], Group):  # They began from zero.
-            function = aggregation.merge
-            start = start if waves and waves.given else contributions.pop(0)
         if waves and waves.given:
             start = waves.given.pop(0)
-        total = await self._fold(function, start, contributions, aggregation.shortcut)
+        elif has_groups:  # They began from zero.
+            start = contributions.pop(0)
+        if tally:
+            for item in (start, *contributions):
+                tally.add(
+                    conversion.convert(item.value, item.type), item.batch or 1, item.estimates
+                )
+        function = aggregation.merge if has_groups else aggregation.accumulate
+        watch = None
+        if is_watched and not has_groups and scopes.current().recorder:
+            watch = accumulation.Watch(function, start.value, current_site().holds.start)
+        total = await self._fold(function, start, contributions, aggregation.shortcut, watch)
         if waves and waves.left is not None:
-            waves.left.append(Contribution(await self._server.compute(total), total.type_signature))
+            so_far, estimates = await self._server.compute(total), tally and tally.estimates
+            waves.left.append(Contribution(so_far, total.type_signature, None, estimates))
         return total
+
+    async def _contributions(
+        self, shares: Sequence[Share], aggregation: Aggregation, with_estimates: bool
+    ) -> list[Contribution]:
+        """A group's subtotal of integers may have wrapped around, which only estimates show."""
+        member = aggregation.zero_type
+        asked = self._computations.estimated_sum_of(member) if with_estimates else aggregation
+        parts = await self._each(lambda child, share: child.contribute(share, asked), shares)
+        items = [item for part in parts for item in part]
+        if with_estimates:
+            return [Contribution(item.value[0], member, None, item.value[1]) for item in items]
+        return items
 
     async def _fold(
         self,
@@ -105,6 +136,7 @@ class FederatingStrategy:
         start: Contribution,
         contributions: Sequence[Contribution],
         shortcut: Shortcut | None,
+        watch: accumulation.Watch | None,
     ) -> ExecutorValue:
         server = self._server
         total = await server.embed(start.value, start.type)
@@ -114,17 +146,23 @@ class FederatingStrategy:
                 item.batch
                 and isinstance(function, ir.CompiledComputation)
                 and server.executor._batches
+                # The client that made a NaN is found by going through its cohort again.
+                and (shortcut or accumulation.can_repeat(function))
             ):
                 fold = await server.embed(
                     Fold(function, item.batch, shortcut), function.type_signature
                 )
                 total = await server.call(fold, total, await server.embed(item.value, item.type))
+                if watch:
+                    watch.after(await looking.peek(total, Look(0)), item.value, item.batch)
                 continue
             if one_by_one is None:
                 one_by_one = await server.embed(function)
             for member in values.from_cohort(item.value, item.batch or 1):
                 interrupts.check()
                 total = await server.call(one_by_one, total, await server.embed(member, item.type))
+                if watch:
+                    watch.after(await looking.peek(total, Look(0)), member)
         return total
 
 
