@@ -28,6 +28,8 @@ from fedlab.views.tree import tree
 if TYPE_CHECKING:
     import pandas as pd
 
+_MOST_LINES_SAVED = 12  # Each takes a second run of one client's step.
+
 
 class Trace:
     """What the runtime did during some calls. Get one from `trace`, `last_trace` or `history`.
@@ -136,7 +138,28 @@ class Trace:
         field: str | int | None = None,
         computation: str | None = None,
     ) -> pd.DataFrame:
-        """A row for each round and a column for each client, of a scalar or else of a norm."""
+        """A row for each round and a column for each client, of a scalar or else of a norm.
+
+        A norm never mixes unlike fields, such as an update and a count. Of those it takes the one
+        named `update`, or else the largest of floats, and `.attrs["field"]` says which.
+
+        Args:
+            step: One of `.steps`, or the name of an argument.
+            inputs: Whether to measure what the step took, and not what it returned.
+            field: The part to measure, such as `"model.layers[0]"`.
+            computation: Whose calls to list. By default the latest that has the step.
+
+        Returns:
+            The table. `<NA>` stands for a client that has no value in a round.
+
+        Example:
+            >>> import fedlab as fl
+            >>> add = fl.federated_computation(fl.federated_sum, fl.type_at_clients((float, [2])))
+            >>> with fl.trace() as trace:
+            ...     _ = add({"ann": [3, 4], "bo": [0, 1]})
+            >>> trace.client_table("federated_sum").loc[1].to_dict()
+            {'ann': 5.0, 'bo': 1.0}
+        """
         from fedlab.records.table import client_table
 
         steps = self._steps(step, None, computation)
@@ -170,17 +193,31 @@ class Trace:
     ) -> pd.DataFrame:
         """The clients, with those first whose values lie farthest from the median of all.
 
-        By default it compares what they sent to the call's largest aggregation. A `score` of 10 is
-        a client ten times as far out as the typical one.
+        Args:
+            step: By default it compares the updates of the latest round of training, even if an
+                evaluation followed. In other programs, what was sent to the largest aggregation.
+            inputs: As for `client_table`, and so is `field`.
+            round: With `computation`, picks another call.
+
+        Returns:
+            A row for each client. A `score` of 10 is ten times as far out as the typical client.
+
+        Example:
+            >>> import fedlab as fl
+            >>> add = fl.federated_computation(fl.federated_sum, fl.type_at_clients(float))
+            >>> with fl.trace() as trace:
+            ...     _ = add({"ann": 1.0, "bo": 2.0, "cy": 30.0})
+            >>> trace.outliers().index[0]
+            'cy'
         """
         from fedlab.records.table import outlier_table
 
         if step is None:
-            found = outliers.main_aggregation(self._log.select(round, computation))
+            run = outliers.main_call(self._log.select(round, computation))
+            side = outliers.default_side(run, field)
         else:
-            found = self._steps(step, round, computation)[-1]
-        side = client_values.client_side(*found, inputs)
-        ranking = outliers.rank(side.measurable(field))
+            side = client_values.client_side(*self._steps(step, round, computation)[-1], inputs)
+        ranking = outliers.rank(side, field)
         if not ranking.by_values:
             source.warn(
                 "These values were dropped or differ in shape, so their norms are compared."
@@ -276,7 +313,7 @@ class Trace:
         from fedlab.views.heatmap import heatmap
 
         rounds = client_values.measure_rounds(self._steps(step, None, computation), field, inputs)
-        return heatmap(rounds, getattr(step, "__name__", step), field, inputs)
+        return heatmap(rounds, getattr(step, "__name__", step), rounds[-1].field, inputs)
 
     def server_view(self, *, round: int | None = None, computation: str | None = None) -> Picture:
         """What the server saw of the clients' values, beside what never left them."""
@@ -297,9 +334,8 @@ class Trace:
         """
         from fedlab.views.export import save
 
-        for only_nan in (False, True):
-            if flaw := nonfinite.first_flaw(self.runs, only_nan):
-                _finding(flaw)  # Its line can be found only now, while the trace is live.
+        for flaw in nonfinite.distinct_flaws(self.runs)[:_MOST_LINES_SAVED]:
+            _finding(flaw)  # Its line can be found only now, while the trace is live.
         save(self._log, path, values)
 
     def __repr__(self) -> str:

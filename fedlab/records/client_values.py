@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from fedlab.language import containers, structure
+from fedlab.language import containers, source, structure
 from fedlab.language.errors import MissingValueError, name_clients
 from fedlab.language.types import FederatedType, StructType, Type
-from fedlab.records import lookup, measures, rounds
-from fedlab.records.model import Run, Step
+from fedlab.records import lookup, measures, quantities, rounds
+from fedlab.records.model import INTERRUPTED, Run, Step
 from fedlab.records.series import FAILED, Absent, HeldDataset, Row, Series
 from fedlab.records.values import Captured, Field
 
@@ -39,12 +39,27 @@ class Side:
     def narrowed(self, field: str | int | None) -> "Side":
         return dataclasses.replace(self, value=lookup.select_field(self.value, field, self.subject))
 
-    def measurable(self, field: str | int | None) -> "Side":
-        """A field, or by default all but the weight of a weighted mean."""
+    def quantity(self, field: str | int | None) -> str | int | None:
+        """The field that one number can stand for: `field` or the whole, or else its main part.
+
+        It warns if another part could as well be the main one.
+        """
         is_weighted = self.step.operator == "federated_mean" and isinstance(
             self.value.type, StructType
         )
-        return self.narrowed("value" if field is None and is_weighted else field)
+        within = "value" if field is None and is_weighted else field
+        moved = quantities.Moved(self.run)
+        parts = quantities.ranked(self.narrowed(within).value.type, moved, field is not None)
+        if len(parts) < 2:
+            return within
+        start = "" if within is None else lookup.find_field(self.value, within, self.subject)[0]
+        paths = [start + "." * bool(start and path[0] != "[") + path for _, path in parts]
+        if parts[0][0][:-1] == parts[1][0][:-1]:  # Only their sizes, at most, tell them apart.
+            source.warn(
+                f"{self.step.name} has several fields, and one norm would mix them. This shows "
+                f"{paths[0]!r}. Pass field= to choose: {', '.join(map(repr, paths[:8]))}."
+            )
+        return paths[0]
 
     def client_fields(self) -> list[Field]:
         return [field for field in self.value.fields() if field.placement == "clients"]
@@ -60,7 +75,8 @@ def side_of(run: Run, step: Step, inputs: bool) -> Side:
     if inputs and step.operand_type is None:
         raise ValueError(f"{subject} has no input.")
     if step.error and not inputs:
-        raise MissingValueError(f"{subject} failed, so it has no output. Try inputs=True.")
+        ended = "was interrupted" if step.error == INTERRUPTED else "failed"
+        raise MissingValueError(f"{subject} {ended}, so it has no output. Try inputs=True.")
     raise MissingValueError(f"The trace did not get to see the values of {subject}.")
 
 
@@ -170,14 +186,16 @@ class Measured:
     numbers: measures.Array
     known: measures.Array
     is_norm: bool
+    field: str | int | None = None
 
 
-def measure(side: Side) -> Measured:
-    """A scalar as it is, and anything else as the Euclidean norm of all its numbers."""
+def measure(side: Side, field: str | int | None) -> Measured:
+    """A scalar as it is, and any other quantity as the Euclidean norm of all its numbers."""
+    side = side.narrowed(field)
     count, fields = len(side.run.clients), side.client_fields()
     if len(fields) == 1 and (scalars := _scalars(fields[0])):
         numbers, known = (np.broadcast_to(column, count) for column in scalars)
-        return Measured(side.run, numbers, known, is_norm=False)
+        return Measured(side.run, numbers, known, False, field)
     columns = [norms for f in fields if (norms := f.series.summary.norms) is not None]
     if not columns and count:
         absent = fields[0].series.row(0) if fields else None
@@ -191,7 +209,7 @@ def measure(side: Side) -> Measured:
     )
     with np.errstate(all="ignore"):
         total = np.where(np.isnan(norms).any(0), np.nan, np.hypot.reduce(norms, 0, initial=0.0))
-    return Measured(side.run, total, np.asarray(~(norms < 0).any(0)), is_norm=True)
+    return Measured(side.run, total, np.asarray(~(norms < 0).any(0)), True, field)
 
 
 def _scalars(field: Field) -> tuple[measures.Array, measures.Array] | None:
@@ -215,14 +233,14 @@ def measure_rounds(
     """
     computation = steps[-1][0].computation
     by_round = {run.round: (run, step) for run, step in steps if run.computation == computation}
-    measured, absence = [], None
+    sides, absence = [], None
     for number in sorted(by_round):
         try:
-            side = client_side(*by_round[number], inputs)
+            sides.append(client_side(*by_round[number], inputs))
         except MissingValueError as error:
             absence = error
-            continue
-        measured.append(measure(side.measurable(field)))
-    if absence and not measured:
+    if absence and not sides:
         raise absence
-    return measured
+    # One field for all rounds, as a call that got furthest shows it.
+    field = max(sides, key=lambda side: len(side.run.steps)).quantity(field)
+    return [measure(side, field) for side in sides]

@@ -128,8 +128,11 @@ def _natural(label: Hashable) -> list[Any]:
 
 def select_field(value: Captured, field: str | int | None, subject: str) -> Captured:
     """The part of a value at a path such as `model.layers[0]`. A number is a position."""
-    if field is None:
-        return value
+    return value if field is None else find_field(value, field, subject)[1]
+
+
+def find_field(value: Captured, field: str | int, subject: str) -> tuple[str, Captured]:
+    """The path of that part, with names in place of positions, and the part."""
     wanted = field if isinstance(field, str) else f"[{field}]"
     paths = []
     pending = [("", value)]
@@ -141,7 +144,7 @@ def select_field(value: Captured, field: str | int | None, subject: str) -> Capt
         ):
             paths.append(child_path(path, name, index))
             if wanted in (paths[-1], child_path(path, None, index)):
-                return part.element(index)
+                return paths[-1], part.element(index)
             if isinstance(struct[index], StructType | FederatedType):  # type: ignore[index]
                 pending.append((paths[-1], part.element(index)))
     raise ValueError(f"{subject} has no field {field!r}. {near(wanted, paths, 'fields')}")

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fedlab.records import client_values, measures, rounds
+from fedlab.language import structure
+from fedlab.language.types import StructType
+from fedlab.records import client_values, measures, quantities, rounds
 from fedlab.records.client_values import Measured, Side
 from fedlab.records.measures import Array
 from fedlab.records.model import Run, Step
@@ -24,23 +26,61 @@ class Ranking:
     """False if the distances are between norms, because the values are gone or differ in shape."""
 
 
-def main_aggregation(runs: Sequence[Run]) -> tuple[Run, Step]:
-    """Of the latest call that has one, the aggregation that takes the most from the clients."""
-    for run in reversed(runs):
-        sizes = {
-            step.id: sum(int(series.summary.sizes.sum()) for series in value.series)
-            for step in run.final_steps
-            if step.kind == "aggregate" and step.id in run._values
-            if (value := run._values[step.id].input)
-        }
-        if sizes:
-            return run, max((s for s in run.steps if s.id in sizes), key=lambda s: sizes[s.id])
-    raise ValueError("No call here aggregates anything. Name the step whose values to compare.")
+def main_call(runs: Sequence[Run]) -> Run:
+    """The latest call that aggregates, or if that evaluates a model, the latest that trained it."""
+    aggregating = [run for run in reversed(runs) if _aggregations(run)]
+    if not aggregating:
+        raise ValueError("No call here aggregates anything. Name the step whose values to compare.")
+    latest, moved = aggregating[0], quantities.Moved(aggregating[0])
+    if latest.training_round or (moved.models and latest.after_round is None):
+        return latest
+    for run in aggregating[1:] if moved.down or latest.after_round else ():
+        earlier = quantities.Moved(run)
+        sends_model = run.training_round or _update_step(run)
+        if run.after_round is None and moved.down & (
+            earlier.down if sends_model else earlier.models
+        ):
+            return run
+    return latest
 
 
-def rank(side: Side) -> Ranking:
+def default_side(run: Run, field: str | int | None) -> Side:
+    """The clients' updates as they made them, or else what they sent to the main aggregation."""
+    if field is None and (step := _update_step(run)):
+        return client_values.client_side(run, step, inputs=False)
+    models = quantities.Moved(run).models
+
+    def importance(side: Side) -> tuple[bool, int]:
+        has_model = not models.isdisjoint(quantities.layouts_in(side.value.type, is_whole=False))
+        return has_model, sum(int(series.summary.sizes.sum()) for series in side.value.series)
+
+    return max(_aggregations(run), key=importance)
+
+
+def _aggregations(run: Run) -> list[Side]:
+    return [
+        Side(run, step, True, value)
+        for step in run.final_steps
+        if step.kind == "aggregate" and step.id in run._values
+        if (value := run._values[step.id].input)
+    ]
+
+
+def _update_step(run: Run) -> Step | None:
+    """The first to return an `update` at the clients. An aggregator may clip or encode it later."""
+    for step in run.final_steps:
+        output = run._values[step.id].output if step.id in run._values else None
+        if output and step.kind == "map" and step.result_placement == "clients":
+            member = getattr(output.type, "member", None)
+            if isinstance(member, StructType) and quantities.UPDATE in structure.names(member):
+                return step
+    return None
+
+
+def rank(side: Side, field: str | int | None) -> Ranking:
     """Medians throughout, so that the outliers cannot move the yardstick."""
-    measured = client_values.measure(side)
+    field = side.quantity(field)
+    measured, side = client_values.measure(side, field), side.narrowed(field)
     sound = measured.known & np.isfinite(measured.numbers)
     series = [f.series for f in side.client_fields() if f.series.summary.norms is not None]
     stacks = [one.stack for one in series if not one.shared]
@@ -51,7 +91,9 @@ def rank(side: Side) -> Ranking:
     if sound.any():
         distances[sound] = _distances([s for s in stacks if s is not None], sound)
         scores[sound] = _scores(distances[sound], np.abs(measured.numbers[sound]))
-    subject = f"{side.step.name}, {rounds.which_call(side.run)}"
+    is_all_sent = field == "value" and side.step.operator == "federated_mean"
+    what = side.step.name if field is None or is_all_sent else f"field {field} of {side.step.name}"
+    subject = f"{what}, {rounds.which_call(side.run)}"
     return Ranking(subject, measured, distances, scores, by_values)
 
 

@@ -64,9 +64,12 @@ def client_table(rounds: Sequence[Measured]) -> pd.DataFrame:
     heading, names = axis([row.run for row in rounds])
     by_round = pd.Index(names, name=heading)
     if not absent.any():
-        return pd.DataFrame(numbers, by_round, _labels(labels))
-    masked = map(pd.arrays.FloatingArray, numbers.T.copy(), absent.T.copy())
-    return pd.DataFrame(dict(enumerate(masked)), by_round).set_axis(_labels(labels), axis=1)
+        table = pd.DataFrame(numbers, by_round, _labels(labels))
+    else:
+        masked = map(pd.arrays.FloatingArray, numbers.T.copy(), absent.T.copy())
+        table = pd.DataFrame(dict(enumerate(masked)), by_round).set_axis(_labels(labels), axis=1)
+    table.attrs["field"] = rounds[-1].field
+    return table
 
 
 def outlier_table(ranking: Ranking) -> pd.DataFrame:

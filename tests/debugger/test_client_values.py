@@ -47,7 +47,8 @@ def test_inputs_and_outputs_by_label_field_and_round(every_way):
         1: {"ann": 2, "bo": 4, "cy": 8, "di": 16},
         2: {"ann": 3, "bo": 6, "cy": 12, "di": 24},
     }
-    assert trace.client_table("scale").loc[2, "ann"] == pytest.approx(np.hypot(3, 1))
+    with pytest.warns(UserWarning, match="This shows 'scaled'. Pass field=.*'weight'"):
+        assert trace.client_table("scale").equals(table)
 
 
 def test_a_failed_step_still_has_the_inputs_of_all_and_the_outputs_of_the_rest(every_way):

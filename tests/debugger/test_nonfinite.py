@@ -247,3 +247,15 @@ def test_an_inf_that_is_meant_does_not_hide_the_first_nan_or_cost_it_its_evidenc
         program(np.inf, [1.0])
         with pytest.raises(fl.NonFiniteError, match="NaN in round 2"):
             program(np.inf, [-1.0])
+
+
+def test_a_saved_trace_has_the_line_of_each_independent_nan_or_says_why_not(tmp_path):
+    with fl.trace() as trace:
+        for _ in range(14):
+            mean_root([4.0, -1.0])
+        mean_root([-4.0, 1.0])
+    trace.save(tmp_path / "run.fedtrace")
+    saved = fl.load_trace(tmp_path / "run.fedtrace")
+    other, unsearched = saved.first_nonfinite(round=15), saved.first_nonfinite(round=14)
+    assert (other.operation, other.why_no_line) == ("Sqrt", "")
+    assert "not known: call first_nonfinite(round=14) before you save" in repr(unsearched)

@@ -49,7 +49,7 @@ def test_a_small_table_spells_out_each_cell(seen):
 
 def test_a_client_that_failed_is_no_nan(call):
     text = fl.Trace(RunLog.of([call("failed")])).heatmap("train").text
-    assert text.startswith("Norm of the output of train")
+    assert text.startswith("The field delta in the output of train")
     assert "First failure: round 1, client bo" in text and "NaN" not in text
 
 
