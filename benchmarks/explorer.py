@@ -17,6 +17,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import psutil
 from playwright.sync_api import Locator, Page, expect, sync_playwright
 
 ROOT = Path(__file__).parents[1]
@@ -97,9 +98,12 @@ TIME_STEPS = """async root => {
 
 
 def find_chromium() -> str | None:
-    return next(
-        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
+    places = (
+        *("chromium", "chromium-browser", "google-chrome"),
+        "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+        r"C:\Program Files\Google\Chrome\Application\chrome.exe",
     )
+    return next(filter(None, map(shutil.which, places)), None)
 
 
 class Lab:
@@ -183,8 +187,14 @@ def _server(home: Path) -> Iterator[str]:
     try:
         yield f"{_address(server, home)}lab/tree/explore.ipynb?token={token}"
     finally:
+        # On Windows, terminating the server leaves its kernels running, and they hold the folder.
+        below = psutil.Process(server.pid).children(recursive=True) if psutil.WINDOWS else []
+        for process in below:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
         server.terminate()
         server.wait(60)
+        psutil.wait_procs(below, 60)
 
 
 def _furnish(home: Path) -> None:
