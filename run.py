@@ -65,7 +65,11 @@ class Environment:
             return
         if not self.program("pip").exists():
             self._create()
-        self.run(["python", "-m", "pip", "install", "-e", ".[all,dev]" if for_tests else ".[lab]"])
+        self.run(
+            ["python", "-m", "pip", "install", "-e", ".[all,dev]" if for_tests else ".[lab]"],
+            advice="fedlab was not installed. If pip found no tensorflow for this computer or this "
+            "Python, see Platforms in README.md.",
+        )
         for stamp in stamps:
             stamp.touch()
 
@@ -79,8 +83,8 @@ class Environment:
         print(f"Creating {self.folder}. The first installation takes a few minutes.", flush=True)
         venv.main([str(self.folder)])
 
-    def run(self, command: list[str]) -> None:
-        """Exits with the command's status if it fails."""
+    def run(self, command: list[str], advice: str = "") -> None:
+        """If the command fails, prints `advice` and exits with its status."""
         print(" ".join(command), flush=True)
         # Ctrl-C reaches the command too, and that decides whether to stop: JupyterLab asks first.
         signal.signal(signal.SIGINT, lambda *_: None)
@@ -88,6 +92,8 @@ class Environment:
         with subprocess.Popen([program, *command[1:]], cwd=ROOT, env=self.variables) as process:
             signal.signal(signal.SIGTERM, lambda *_: process.terminate())
         if process.returncode:
+            if advice:
+                print(advice, file=sys.stderr)
             sys.exit(process.returncode if process.returncode > 0 else 128 - process.returncode)
 
 
