@@ -339,7 +339,7 @@ class Trace:
         save(self._log, path, values)
 
     def __repr__(self) -> str:
-        return summary(self.runs, self._log.dropped.runs).text
+        return repr(summary(self.runs, self._log.dropped.runs))
 
     def _repr_html_(self) -> str:
         return summary(self.runs, self._log.dropped.runs)._repr_html_()

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import inspect
 import keyword
+import os
 import re
 import shlex
 from collections.abc import Callable, Iterator
@@ -106,6 +107,14 @@ def _parser() -> _Parser:
     return parser
 
 
+def _split(line: str) -> list[str]:
+    """As a shell does, but on Windows a backslash is a part of a path."""
+    lexer = shlex.shlex(line, posix=True)
+    lexer.whitespace_split = True
+    lexer.escape = lexer.escape.replace(os.sep, "")
+    return list(lexer)
+
+
 def _connect(address: Any, token_file: str | list[str] | None = None, **options: Any) -> Any:
     """A token is read from a file, because what a cell says is saved with the notebook."""
     files = [token_file] if isinstance(token_file, str) else token_file or []
@@ -141,7 +150,7 @@ class FedlabMagics(Magics):
     def fedlab(self, line: str) -> Any:
         parser = _parser()
         try:
-            options = vars(parser.parse_args(shlex.split(line, comments=True)))
+            options = vars(parser.parse_args(_split(line)))
         except ValueError as error:
             parser.error(str(error))
         kind = options.pop("context")

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from fedlab.graphs import printing
-from fedlab.language import errands, notices, source
+from fedlab.language import console, errands, notices, source
 from fedlab.language.errors import count_of, name_clients
 from fedlab.records.model import Printed, Step
 from fedlab.tracing.sites import current_site
@@ -110,7 +110,7 @@ class Transcript:
             text = "".join(self._labelled(line) for line in lines if line.to_stdout == to_stdout)
             if text:
                 with contextlib.suppress(OSError, ValueError):
-                    print(text, end="", file=stream, flush=True)
+                    print(console.fit(text, stream), end="", file=stream, flush=True)
 
     def _labelled(self, line: Printed) -> str:
         if line.position is None:

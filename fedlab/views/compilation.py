@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Sequence
 from typing import Any, overload
 
-from fedlab.language import ir
+from fedlab.language import console, ir
 from fedlab.language.errors import count_of
 from fedlab.views import pages, words
 from fedlab.views.dataflow import dataflow
@@ -59,7 +59,7 @@ class Stage:
         return "\n".join([heading, *(diff or [f" {line}" for line in after])])
 
     def __repr__(self) -> str:
-        return self.text
+        return console.fit(self.text)
 
     def _repr_html_(self) -> str:
         return Compilation([self])._repr_html_()
@@ -86,7 +86,7 @@ class Compilation(Sequence[Stage]):
         return "\n\n".join(stage.text for stage in self) or NO_PASSES
 
     def __repr__(self) -> str:
-        return self.text
+        return console.fit(self.text)
 
     def _repr_html_(self) -> str:
         stages = [(stage, _sides(stage) if stage.changed else []) for stage in self]

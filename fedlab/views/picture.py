@@ -5,6 +5,7 @@ import functools
 import os
 from pathlib import Path
 
+from fedlab.language import console
 from fedlab.records import atomic
 from fedlab.views import chart_formats, pages, render, words
 from fedlab.views.chart import Chart
@@ -63,7 +64,7 @@ class Picture:
             stream.write(content)
 
     def __repr__(self) -> str:
-        return self.text
+        return console.fit(self.text)
 
     def _repr_html_(self) -> str:
         return str(image_html(self.svg, self._drawing))

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 
+from fedlab.language import console
 from fedlab.language.errors import count_of
 from fedlab.records import evidence, nonfinite, rounds, traffic
 from fedlab.records.model import Run
@@ -51,7 +52,7 @@ class Summary:
         return "\n".join([*lines, *self._notes(), "", picture, "", hint])
 
     def __repr__(self) -> str:
-        return self.text
+        return console.fit(self.text)
 
     def _repr_html_(self) -> str:
         if not self.runs:
