@@ -11,7 +11,7 @@ import fedlab as fl
 from fedlab.graphs import tf
 from fedlab.learning import arguments
 
-Aggregator = Callable[[Any, Any, Any, Any], Any]
+Aggregator = Callable[[fl.Value, fl.Value, fl.Value, fl.Value], fl.Value]
 """`(updates, examples, client_seeds, server_seed)` to one update, in the federated language."""
 
 _SECURE_LEVELS = 2**24
@@ -23,9 +23,14 @@ def check(aggregator: Any) -> None:
         inspect.signature(aggregator).bind("updates", "examples", "client_seeds", "server_seed")
     except TypeError:
         raise TypeError(
-            "aggregator is one such as fl.learning.Median(), or a function of (updates, examples, "
-            f"client_seeds, server_seed), not {aggregator!r}."
+            "`aggregator` must be an aggregator such as fl.learning.Median(), or a function of "
+            f"(updates, examples, client_seeds, server_seed); got {aggregator!r}."
         ) from None
+
+
+def counts(examples: fl.Value | None) -> fl.Value:
+    """An aggregator that does not weight by examples may be called without them."""
+    return fl.federated_value(np.int64(1), fl.CLIENTS) if examples is None else examples
 
 
 def describe(aggregator: Any) -> dict[str, Any]:
@@ -37,7 +42,7 @@ def describe(aggregator: Any) -> dict[str, Any]:
 
 @dataclasses.dataclass(frozen=True)
 class WeightedMean:
-    """The mean, in which a client counts as much as it has examples."""
+    """The mean of the updates, weighted by each client's number of examples. It is the default."""
 
     def __call__(self, updates: Any, examples: Any, client_seeds: Any, server_seed: Any) -> Any:
         return fl.federated_mean(updates, examples)
@@ -45,15 +50,22 @@ class WeightedMean:
 
 @dataclasses.dataclass(frozen=True)
 class Median:
-    """The median of each number, which a minority cannot move far. Clients count equally."""
+    """The median of each number of the update, which a few bad clients cannot move far.
+
+    Each client that has examples counts once. A NaN counts as the largest number.
+    """
 
     def __call__(self, updates: Any, examples: Any, client_seeds: Any, server_seed: Any) -> Any:
         update_type = updates.type_signature.member
         stacks_type = [fl.TensorType(part.dtype, [None, *part.shape]) for part in update_type]
 
-        @fl.tf_computation(stacks_type, update_type)
-        def collect(stacks: list[Any], update: list[Any]) -> list[Any]:
-            return [tf.concat([s, u[None]], 0) for s, u in zip(stacks, update, strict=True)]
+        sent = fl.federated_zip({"update": updates, "examples": counts(examples)})
+
+        @fl.tf_computation(stacks_type, sent.type_signature.member)  # type: ignore[attr-defined]
+        def collect(stacks: list[Any], client: dict[str, Any]) -> list[Any]:
+            votes = tf.cast(client["examples"] > 0, tf.int32)
+            pairs = zip(stacks, client["update"], strict=True)
+            return [tf.concat([stack, part[None][:votes]], 0) for stack, part in pairs]
 
         @fl.tf_computation(stacks_type, stacks_type)
         def join(left: list[Any], right: list[Any]) -> list[Any]:
@@ -61,10 +73,11 @@ class Median:
 
         @fl.tf_computation(fl.to_type(stacks_type))
         def median(stacks: list[Any]) -> list[Any]:
+            tf.Assert(tf.shape(stacks[0])[0] > 0, ["None of these clients has an example."])
             return [_middle(stack) for stack in stacks]
 
         nobody = [np.zeros([0, *part.shape], part.dtype) for part in update_type]
-        return fl.federated_aggregate(updates, nobody, collect, join, median)
+        return fl.federated_aggregate(sent, nobody, collect, join, median)
 
 
 def _middle(stack: Any) -> Any:
@@ -76,9 +89,11 @@ def _middle(stack: Any) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class SimulatedSecureMean:
-    """The weighted mean by way of a secure sum of integers. SIMULATED: nothing is encrypted.
+    """The weighted mean, computed by a secure sum of integers. SIMULATED: nothing is encrypted.
 
-    Each number of an update must lie within `bound` of 0, and is rounded to `bound / 2**23`.
+    Args:
+        bound: Each number of an update must be between `-bound` and `bound`. It is rounded to a
+            multiple of `bound / 2**23`.
     """
 
     bound: float = 8.0

@@ -1,7 +1,7 @@
 """FedAvg and its relatives. They share one round, and differ in what a client does."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import keras
@@ -10,14 +10,31 @@ import fedlab as fl
 from fedlab.graphs import tf
 from fedlab.language import source
 from fedlab.language.errors import short_tracebacks
-from fedlab.learning import aggregators, arguments, batches, evaluation, models, server
-from fedlab.learning.aggregators import Aggregator, WeightedMean
+from fedlab.learning import (
+    aggregators,
+    arguments,
+    batches,
+    labels,
+    models,
+    optimizers,
+    privacy,
+    scoring,
+    server,
+)
+from fedlab.learning.aggregators import Aggregator, Median, SimulatedSecureMean, WeightedMean
 from fedlab.learning.batches import Batch
 from fedlab.learning.clients import Data
-from fedlab.learning.models import LocalModel, Task
-from fedlab.learning.optimizers import Recipe
+from fedlab.learning.evaluation import Evaluation
+from fedlab.learning.local_model import LocalModel
+from fedlab.learning.models import Model, Task
 from fedlab.learning.privacy import PrivateMean
+from fedlab.learning.quantization import QuantizedMean
+from fedlab.learning.scoring import Loss, LossWeights, Metrics
 from fedlab.learning.seeds import SEED
+from fedlab.learning.snapshot import Snapshot
+
+# These give no vote to a client without examples. `train` keeps such clients from any other.
+_BUILT_IN = (WeightedMean, Median, QuantizedMean, PrivateMean, SimulatedSecureMean)
 
 ClientWork = Callable[[LocalModel, Any, Any], list[Any]]
 """From a client's model, dataset and seed to the change that it proposes to the weights."""
@@ -25,13 +42,14 @@ ClientWork = Callable[[LocalModel, Any, Any], list[Any]]
 
 @short_tracebacks()
 def fed_avg(
-    model: Any,
+    model: Model,
     data: Data,
     *,
-    loss: Any,
-    metrics: Sequence[Any] = (),
-    client_optimizer: Any = "sgd",
-    server_optimizer: Any = None,
+    loss: Loss,
+    loss_weights: LossWeights = None,
+    metrics: Metrics = (),
+    client_optimizer: keras.Optimizer | str = "sgd",
+    server_optimizer: keras.Optimizer | str | None = None,
     aggregator: Aggregator | None = None,
     epochs: int = 1,
     batch_size: int | None = None,
@@ -39,101 +57,165 @@ def fed_avg(
     """Federated averaging: clients train on their own data, and the server averages the changes.
 
     Args:
-        model: A Keras model, or a function that makes one. It is left as it is.
-        data: A dataset of `(x, y)` or `{"x": x, "y": y}` for each client. It gives the types.
-            A third element, or the key `"sample_weight"`, weights each example's loss. Or a
-            descriptor of such datasets, which stay at the workers.
-        loss: A Keras loss, its name, or a function of the labels and the predictions.
-        metrics: Likewise.
+        model: A Keras model, or a function that makes one. Its weights are not changed.
+        data: A `tf.data.Dataset` for each client, by label. It gives the types. An element is
+            `(x, y)`, `(x, y, sample_weight)`, or a dict with those keys. For data that stays at
+            the workers, pass a descriptor.
+        loss: A Keras loss, its name, or a function of the labels and the predictions. For a model
+            with several outputs, a list or a dict of them.
+        loss_weights: How much each output's loss counts, as in `Model.compile`.
+        metrics: A list of Keras metrics, names or functions, as in `Model.compile`.
         client_optimizer: A Keras optimizer or its name. It starts afresh in every round.
         server_optimizer: Applies the clients' update, and keeps its state. By default `SGD(1.0)`,
             which just adds it. With momentum this is FedAvgM, and with Adam it is FedAdam.
         aggregator: Makes one update of the clients'. By default `WeightedMean()`.
         epochs: How often a client goes through its data in a round.
         batch_size: 32 by default. Leave it out if the data is in batches already.
+
+    Returns:
+        An `Algorithm`, which `fl.learning.train` runs.
+
+    Example:
+        >>> import fedlab as fl, keras, tensorflow as tf
+        >>> data = {"ann": tf.data.Dataset.from_tensor_slices(([[1.0]], [2.0]))}
+        >>> model = keras.Sequential([keras.layers.Dense(1, kernel_initializer="zeros")])
+        >>> sgd = keras.optimizers.SGD(0.25)
+        >>> fed_avg = fl.learning.fed_avg(model, data, loss="mse", client_optimizer=sgd)
+        >>> fl.learning.train(fed_avg, data, rounds=2, progress=False).history.loss.tolist()
+        [4.0, 0.0]
     """
-    task = Task(model, data, loss, metrics, batch_size)
+    task = Task(model, data, loss, loss_weights, metrics, batch_size)
     work, settings = _local_training(task, client_optimizer, epochs, mu=0.0)
-    return Algorithm("fed_avg", task, work, server_optimizer, aggregator, settings)
+    return Algorithm(
+        "fed_avg", task, work, client_optimizer, server_optimizer, aggregator, settings
+    )
 
 
 @short_tracebacks()
 def fed_prox(
-    model: Any,
+    model: Model,
     data: Data,
     *,
     mu: float,
-    loss: Any,
-    metrics: Sequence[Any] = (),
-    client_optimizer: Any = "sgd",
-    server_optimizer: Any = None,
+    loss: Loss,
+    loss_weights: LossWeights = None,
+    metrics: Metrics = (),
+    client_optimizer: keras.Optimizer | str = "sgd",
+    server_optimizer: keras.Optimizer | str | None = None,
     aggregator: Aggregator | None = None,
     epochs: int = 1,
     batch_size: int | None = None,
 ) -> "Algorithm":
-    """`fed_avg`, where a client also minimises `mu / 2` times its squared drift from the server."""
+    """FedProx: federated averaging in which each client stays near the server's weights.
+
+    Args:
+        mu: A client adds `mu / 2` times its squared distance from the server's weights to its loss.
+        model, data, loss, loss_weights, metrics: As for `fed_avg`.
+        client_optimizer, server_optimizer, aggregator, epochs, batch_size: As for `fed_avg`.
+
+    Returns:
+        An `Algorithm`, which `fl.learning.train` runs.
+
+    Example:
+        >>> import fedlab as fl, keras, tensorflow as tf
+        >>> data = {"ann": tf.data.Dataset.from_tensor_slices(([[1.0]], [2.0]))}
+        >>> model = keras.Sequential([keras.layers.Dense(1, kernel_initializer="zeros")])
+        >>> fed_prox = fl.learning.fed_prox(model, data, mu=0.1, loss="mse")
+        >>> fl.learning.train(fed_prox, data, rounds=1, progress=False)
+        <Training after round 1: loss=4>
+    """
     arguments.check_positive("mu", mu, or_zero=True)
-    task = Task(model, data, loss, metrics, batch_size)
+    task = Task(model, data, loss, loss_weights, metrics, batch_size)
     work, settings = _local_training(task, client_optimizer, epochs, float(mu))
-    return Algorithm("fed_prox", task, work, server_optimizer, aggregator, settings)
+    return Algorithm(
+        "fed_prox", task, work, client_optimizer, server_optimizer, aggregator, settings
+    )
 
 
 @short_tracebacks()
 def fed_sgd(
-    model: Any,
+    model: Model,
     data: Data,
     *,
-    loss: Any,
-    metrics: Sequence[Any] = (),
-    server_optimizer: Any = "sgd",
+    loss: Loss,
+    loss_weights: LossWeights = None,
+    metrics: Metrics = (),
+    server_optimizer: keras.Optimizer | str = "sgd",
     aggregator: Aggregator | None = None,
     batch_size: int | None = None,
 ) -> "Algorithm":
-    """Clients send the negative gradient over all their data, and the server takes one step."""
-    task = Task(model, data, loss, metrics, batch_size)
+    """FedSGD: each client sends its gradient over all its data, and the server takes one step.
+
+    Args:
+        server_optimizer: The Keras optimizer that takes the step, or its name.
+        model, data, loss, loss_weights, metrics, aggregator, batch_size: As for `fed_avg`.
+
+    Returns:
+        An `Algorithm`, which `fl.learning.train` runs.
+
+    Example:
+        >>> import fedlab as fl, keras, tensorflow as tf
+        >>> data = {"ann": tf.data.Dataset.from_tensor_slices(([[1.0]], [2.0]))}
+        >>> model = keras.Sequential([keras.layers.Dense(1, kernel_initializer="zeros")])
+        >>> sgd = keras.optimizers.SGD(0.25)
+        >>> fed_sgd = fl.learning.fed_sgd(model, data, loss="mse", server_optimizer=sgd)
+        >>> fl.learning.train(fed_sgd, data, rounds=2, progress=False).history.loss.tolist()
+        [4.0, 0.0]
+    """
+    task = Task(model, data, loss, loss_weights, metrics, batch_size)
 
     def descend(local: LocalModel, dataset: Any, seed: Any) -> list[Any]:
         sums = [tf.Variable(tf.zeros(weight.shape, weight.dtype)) for weight in local.trainable]
 
         def add(batch: Batch) -> None:
-            for total, gradient in zip(sums, local.gradients(batch), strict=True):
+            for total, gradient in zip(sums, local.unscaled_gradients(batch), strict=True):
                 total.assign_add(gradient * tf.cast(batches.count(batch), total.dtype))
 
         task.batches.in_order(dataset, add)
-        examples = tf.maximum(local.totals()["examples"], 1)
+        examples = tf.maximum(local.totals["examples"], 1)
         return [-total / tf.cast(examples, total.dtype) for total in sums]
 
-    return Algorithm("fed_sgd", task, descend, server_optimizer, aggregator, {"epochs": 1})
+    return Algorithm("fed_sgd", task, descend, None, server_optimizer, aggregator, {"epochs": 1})
 
 
 def _local_training(
     task: Task, client_optimizer: Any, epochs: int, mu: float
 ) -> tuple[ClientWork, dict[str, Any]]:
     arguments.check_whole("epochs", epochs)
-    recipe = Recipe("client_optimizer", client_optimizer)
+    spec = optimizers.for_clients(client_optimizer, task.trainable_variables, task.needs_loss_scale)
 
     def fit(local: LocalModel, dataset: Any, seed: Any) -> list[Any]:
-        optimizer = recipe.build(local.trainable)
+        optimizer = spec.build(local.trainable)
+        if spec.loss_scale is not None:
+            local.totals["skipped"] = tf.Variable(0.0)
 
+        @tf.autograph.experimental.do_not_convert
         def step(batch: Batch) -> None:
-            gradients = local.gradients(batch)
+            gradients = local.gradients(batch, optimizer.scale_loss)
             if mu:
-                gradients = [g + mu * d for g, d in zip(gradients, local.drift(), strict=True)]
+                pulls = [optimizer.scale_loss(mu * drift) for drift in local.drift()]
+                gradients = [
+                    g if g is None else g + p for g, p in zip(gradients, pulls, strict=True)
+                ]
+            if spec.loss_scale is not None:
+                scoring.add_mean(local.totals["skipped"], ~optimizer.check_finite(gradients), batch)
             optimizer.apply(gradients, local.trainable)
 
         for epoch_seed in tf.random.split(seed, epochs):
             task.batches.shuffled(dataset, epoch_seed, step)
-        optimizer.finalize_variable_values(local.trainable)  # For use_ema, as `fit` does.
+        if local.totals["examples"] > 0:  # Without a step, the average of use_ema is still zero.
+            optimizer.finalize_variable_values(local.trainable)
         return local.drift()
 
-    return fit, {"client_optimizer": recipe.describe(), "epochs": int(epochs), "mu": mu}
+    return fit, {"client_optimizer": spec.describe(), "epochs": int(epochs), "mu": mu}
 
 
 class Algorithm(fl.templates.IterativeProcess):
-    """What `fed_avg` and its relatives return, and `train` runs. Only they make one.
+    """A federated learning algorithm, as `fed_avg`, `fed_prox` and `fed_sgd` return it.
 
-    `next(state, data, client_seeds, server_seed)` is one round, and gives the `"state"`, which is a
-    `ServerState`, and the `"metrics"` of training.
+    Run it with `fl.learning.train`, or by hand. `initialize()` gives the first `ServerState`.
+    `next(state, data, client_seeds, server_seed)` is one round, and gives a dict of the next
+    `"state"` and the `"metrics"` of training.
     """
 
     def __init__(
@@ -141,6 +223,7 @@ class Algorithm(fl.templates.IterativeProcess):
         name: str,
         task: Task,
         work: ClientWork,
+        client_optimizer: Any,
         server_optimizer: Any,
         aggregator: Aggregator | None,
         settings: dict[str, Any],
@@ -150,8 +233,8 @@ class Algorithm(fl.templates.IterativeProcess):
         if not task.trainable:
             raise ValueError("The model has no trainable weights.")
         optimizer = keras.optimizers.SGD(1.0) if server_optimizer is None else server_optimizer
-        recipe = Recipe("server_optimizer", optimizer)
-        first = server.initial_state(task, recipe, seed=0)
+        spec = optimizers.for_server(optimizer, task.trainable_variables)
+        first = server.initial_state(task, spec, seed=0)
         state_type, epochs = fl.types.type_from_tensors(first), settings["epochs"]
 
         @fl.tf_computation(task.weights_type, task.batches.type, SEED)
@@ -159,18 +242,20 @@ class Algorithm(fl.templates.IterativeProcess):
             layers_seed, order_seed = tf.unstack(tf.random.split(seed))
             local = LocalModel(task, weights, layers_seed)
             update = work(local, dataset, order_seed) + local.statistics_drift()
-            totals = local.totals()
+            totals = local.read_totals()
             return {"update": update, "examples": totals["examples"] // epochs, "totals": totals}
 
         update_type = train_client.type_signature.result["update"]
-        update_server = server.update_step(task, recipe, state_type, update_type)
+        update_server = server.update_step(task, spec, state_type, update_type)
 
         def one_round(state: Any, data: Any, client_seeds: Any, server_seed: Any) -> dict[str, Any]:
             weights = fl.federated_broadcast(state.weights)
             sent = fl.federated_map(train_client, (weights, data, client_seeds))
-            update = aggregate(sent["update"], sent["examples"], client_seeds, server_seed)
+            update, self._privacy = privacy.aggregate(
+                aggregate, sent["update"], sent["examples"], client_seeds, server_seed
+            )
             result = {"state": fl.federated_map(update_server, (state, update))}
-            if not isinstance(aggregate, PrivateMean):  # Exact metrics would void its epsilon.
+            if not self._privacy:  # Exact metrics would void its epsilon.
                 result["metrics"] = task.scoring.pool(sent["totals"], epochs)
             return result
 
@@ -187,35 +272,66 @@ class Algorithm(fl.templates.IterativeProcess):
         super().__init__(
             fl.federated_computation(initialize), fl.federated_computation(one_round, *taken)
         )
-        self._task, self._aggregator, self._server_optimizer = task, aggregate, recipe
+        self._task, self._server_optimizer = task, spec
+        self._takes_empty_clients = type(aggregate) in _BUILT_IN
+        given = {"client_optimizer": client_optimizer, "server_optimizer": optimizer}
+        self._snapshot = Snapshot(given | task.keras_objects())
         self._settings = settings | task.scoring.describe()
         self._settings |= {
             "model": models.describe(task.model),
             "aggregator": aggregators.describe(aggregate),
-            "server_optimizer": recipe.describe(),
+            "privacy": self._privacy and aggregators.describe(self._privacy.like),
+            "server_optimizer": spec.describe(),
             "batch_size": task.batches.size,
         }
 
-    def _start(self, seed: int) -> Any:
-        if self._task.has_other_weights():
-            source.warn(
-                f"The run starts from the weights that the model had when {self.next.__name__} was "
-                "called, and they have changed since. To start from the new ones, call it again."
-            )
-        return server.initial_state(self._task, self._server_optimizer, seed)
-
-    def _check(self, data: Any, test_data: Any, client_state: Any) -> None:
-        """What `train` was given, before any round is spent."""
-        self._task.batches.check("data", data)
-        if test_data is not None:
-            self._task.batches.check("test_data", test_data)
-        if client_state is not None:
-            raise TypeError(
-                f"The clients of {self.next.__name__} keep nothing between rounds. client_state is "
-                "for a fl.templates.IterativeProcess of your own, whose next takes client_states."
-            )
+    @property
+    def initialize(self) -> fl.Computation:
+        """`initialize()` gives the server's state before the first round."""
+        self._warn_of_changes(is_resumed=False)
+        return super().initialize
 
     @functools.cached_property
-    def evaluate(self) -> fl.Computation:
-        """`evaluate(state.weights, data)`: `fed_eval` with this model, loss and metrics."""
-        return evaluation.evaluation_of(self._task)
+    def evaluate(self) -> Evaluation:
+        """`evaluate(state.weights, data)` scores the weights, as with `fed_eval`."""
+        return Evaluation(self._task, self._snapshot)
+
+    def _start(self, seed: int) -> Any:
+        with self._snapshot.restored():
+            return server.initial_state(self._task, self._server_optimizer, seed)
+
+    def _check(
+        self,
+        data: Mapping[Hashable, Any],
+        test_data: Mapping[Hashable, Any] | None,
+        client_state: Any,
+    ) -> None:
+        """What `train` was given, before any round is spent."""
+        labels.warn_of_class_numbers(data=data, test_data=test_data)
+        if not self._task.batches.fits("data", data):
+            raise self._task.batches.mismatch("data", data)
+        if client_state is not None:
+            raise TypeError(
+                f"The clients of {self.next.__name__} keep nothing between rounds. `client_state` "
+                "is for your own fl.templates.IterativeProcess, whose next takes client_states."
+            )
+
+    def _warn_of_changes(self, is_resumed: bool) -> None:
+        name, task = self.next.__name__, self._task
+        if changes := self._snapshot.changes():
+            more = f"; and {len(changes) - 3} more" if len(changes) > 3 else ""
+            source.warn(
+                f"These changes have no effect, because they were made after {name} was called: "
+                f"{'; '.join(changes[:3])}{more}. To use them, call {name} again."
+            )
+        changed = task.changed_weights()
+        if outside := [variable.path for variable in changed if id(variable) not in task.position]:
+            source.warn(
+                f"The run uses the value that {outside[0]!r} had when {name} was called, and it "
+                f"has changed since. To use the new value, call {name} again."
+            )
+        if len(changed) > len(outside) and not is_resumed:
+            source.warn(
+                f"The run starts from the weights that the model had when {name} was called, and "
+                f"they have changed since. To start from the new ones, call {name} again."
+            )

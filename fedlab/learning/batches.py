@@ -20,8 +20,15 @@ _SHUFFLED_TOGETHER = 4096
 class Batches:
     """Cuts examples into batches, unless the data is in batches already."""
 
-    def __init__(self, data: Any, size: int | None) -> None:
-        data = clients.for_types("data", data)
+    def __init__(
+        self,
+        name: str,
+        data: Mapping[Hashable, Any],
+        size: int | None,
+        default_size: int = _DEFAULT_SIZE,
+    ) -> None:
+        """`name` is that of the argument, for errors."""
+        data = clients.for_types(data)
         dataset = _first_dataset(data)
         element = fl.to_type(dataset.element_spec)
         self._are_made = _lengths(_as_batch(dataset.element_spec)) == {None}
@@ -29,31 +36,38 @@ class Batches:
             arguments.check_whole("batch_size", size)
             if self._are_made:
                 raise ValueError(
-                    f"The data is in batches already ({element}*). Leave out batch_size, or pass "
+                    f"The data is in batches already ({element}*). Leave out `batch_size`, or pass "
                     "datasets of single examples."
                 )
         elif _drops_remainder(dataset):
             self._are_made = True
             element = types.map_leaves(_of_any_length, element)  # Test data keeps its remainder.
         self.type = fl.SequenceType(element)
-        self.size = int(size or _DEFAULT_SIZE)
-        self.first = self._first(data)
+        self.size = int(size or default_size)
+        label, self.first = self._first(name, data)
+        self.owner = f"client {label!r} of {name}"
         self._features = _feature_names(data)
 
-    def check(self, name: str, data: Mapping[Hashable, Any]) -> None:
-        """That the first client of other data is like those that gave the types."""
-        data = clients.for_types(name, data)
+    def fits(self, name: str, data: Mapping[Hashable, Any]) -> bool:
+        """Whether the first client of other data has the type of this data."""
         self._check_order(name, _feature_names(data))
-        label, dataset = next(iter(data.items()))
-        if isinstance(dataset, tf.data.Dataset):
-            given = fl.to_type(_first_dataset(data).element_spec)
+        data = clients.for_types(data)
+        if isinstance(next(iter(data.values())), tf.data.Dataset):
+            dataset = _first_dataset(data)
             try:
                 conversion.convert(dataset, self.type, name)
             except TypeError:
-                raise TypeError(
-                    f"In {name}, client {label!r} has elements of {given}, but the algorithm was "
-                    f"made for {self.type.element}. Prepare and batch both in the same way."
-                ) from None
+                return False
+        return True
+
+    def mismatch(self, name: str, data: Mapping[Hashable, Any]) -> TypeError:
+        """The error for data that does not fit."""
+        label, dataset = next(iter(clients.for_types(data).items()))
+        return TypeError(
+            f"In {name}, client {label!r} has elements of {fl.to_type(dataset.element_spec)}, but "
+            f"the algorithm was made for {self.type.element}. Give both the same features, and "
+            "prepare and batch them in the same way."
+        )
 
     def _check_order(self, name: str, features: list[str]) -> None:
         """Two files with their columns in different orders have the same types."""
@@ -67,11 +81,11 @@ class Batches:
                 f"{self._features}. Give their order in batches(..., features=[...])."
             )
 
-    def _first(self, data: Mapping[Hashable, Any]) -> Batch:
-        for dataset in data.values():
+    def _first(self, name: str, data: Mapping[Hashable, Any]) -> tuple[Hashable, Batch]:
+        for label, dataset in data.items():
             for batch in dataset if self._are_made else dataset.batch(2):
-                return _as_batch(batch)
-        raise ValueError("Every client's dataset is empty.")
+                return label, _as_batch(batch)
+        raise ValueError(f"In {name}, every client's dataset is empty.")
 
     def in_order(self, dataset: Any, visit: Callable[[Batch], None]) -> None:
         """Calls `visit` for each batch."""
@@ -93,7 +107,7 @@ class Batches:
 
 @tf.autograph.experimental.do_not_convert
 def count(batch: Batch) -> Any:
-    return tf.shape(batch[1])[0]
+    return tf.shape(tf.nest.flatten(batch[1])[0])[0]
 
 
 @tf.autograph.experimental.do_not_convert
@@ -109,7 +123,7 @@ def _as_batch(element: Any) -> Batch:
     if isinstance(element, tuple) and len(element) in (2, 3):
         return tuple(element)
     raise TypeError(
-        "An element of the data is a pair (x, y) or a dict with the keys 'x' and 'y', not "
+        "Each element of the data must be a pair (x, y) or a dict with the keys 'x' and 'y'; got "
         f"{fl.to_type(element)}. For fl.datasets, data.batches(32, label=...) makes pairs. Or use "
         "dataset.map, for example lambda row: (tf.stack([row['a'], row['b']]), row['label'])."
     )

@@ -30,6 +30,8 @@ class Progress:
     client_states: dict[int, Any] = dataclasses.field(default_factory=dict)
     cohorts: list[list[int]] = dataclasses.field(default_factory=list)
     history: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    noise_salt: int | None = None
+    rounds_allowed: int = 0
 
 
 class Checkpoint:
@@ -49,14 +51,14 @@ class Checkpoint:
         self._calls: int | None = None
         for leaf in fl.structure.flatten(fl.StructType([state_type, client_type])):
             if not (isinstance(leaf, fl.TensorType) and leaf.dtype.kind in "biufc"):
-                raise TypeError(f"A checkpoint holds NumPy numbers, but the state has {leaf}.")
+                raise TypeError(f"A checkpoint can hold only numbers, but the state has {leaf}.")
         digest = hashlib.sha256(json.dumps(list(map(str, data))).encode()).hexdigest()
         settings = settings | {
             "clients": f"{len(data)} (labels {digest[:16]})",
             "state_type": str(state_type),
             "client_state_type": str(client_type),
         }
-        self._settings = json.loads(json.dumps(settings, default=_as_json))
+        self._settings = json.loads(as_json(settings))
         path.parent.mkdir(parents=True, exist_ok=True)
 
     def save(self, progress: Progress) -> None:
@@ -71,6 +73,8 @@ class Checkpoint:
             "cohorts": progress.cohorts,
             "history": progress.history,
             "fingerprints": self._fingerprints,
+            "noise_salt": progress.noise_salt,
+            "rounds_allowed": progress.rounds_allowed,
             "calls_with_faults": plan.calls if plan else None,
         }
         values = {f"client/{at}": state for at, state in progress.client_states.items()}
@@ -125,7 +129,11 @@ class Checkpoint:
             int(at): _value(archive, f"client/{at}", self._client_type)
             for at in header["clients_with_state"]
         }
-        return Progress(_value(archive, "state", self._state_type), client_states, cohorts, history)
+        state = _value(archive, "state", self._state_type)
+        # The first release wrote neither of these.
+        salt, allowed = header.get("noise_salt"), int(header.get("rounds_allowed", 0))
+        salt = None if salt is None else int(salt)
+        return Progress(state, client_states, cohorts, history, salt, allowed)
 
 
 def _difference(then: Any, now: Any, name: str = "") -> str | None:
@@ -151,5 +159,8 @@ def _value(archive: zipfile.ZipFile, prefix: str, value_type: Any) -> Any:
     return fl.types.type_to_py_container(packed, value_type)
 
 
-def _as_json(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else type(value).__name__
+def as_json(settings: dict[str, Any]) -> str:
+    def plain(value: Any) -> Any:
+        return value.tolist() if hasattr(value, "tolist") else type(value).__name__
+
+    return json.dumps(settings, default=plain)

@@ -8,7 +8,7 @@ from fedlab.executors.data_descriptors import CreateDataDescriptor, DataDescript
 from fedlab.graphs import tf
 from fedlab.language import ir
 
-Data = Mapping[Hashable, Any] | DataDescriptor
+Data = Mapping[Any, tf.data.Dataset] | DataDescriptor
 
 
 class Described(Mapping[Hashable, str]):
@@ -16,11 +16,10 @@ class Described(Mapping[Hashable, str]):
 
     def __init__(self, name: str, descriptor: DataDescriptor) -> None:
         blocks: Any = descriptor._arg
-        is_plain = descriptor._comp is None and isinstance(blocks, list)
-        if not (is_plain and all(isinstance(block, ir.Data) for block in blocks)):
+        if not _is_plain(descriptor):
             raise TypeError(
-                f"A descriptor of {name} has one URI for each client and no computation, as from "
-                "fl.framework.CreateDataDescriptor or ClientDataBackend.descriptor."
+                f"A descriptor of `{name}` must have one URI for each client and no computation, "
+                "as from fl.framework.CreateDataDescriptor or ClientDataBackend.descriptor."
             )
         self._labels = labels = descriptor._labels or tuple(range(len(blocks)))
         self.type: Any = descriptor.type_signature.member  # type: ignore[attr-defined]
@@ -46,7 +45,7 @@ class Described(Mapping[Hashable, str]):
     def stand_in(self) -> Any:
         """A dataset of the same type, with one element of zeros, on which to build a model."""
         if not isinstance(self.type, fl.SequenceType):
-            raise TypeError(f"Each client's data is a sequence of examples, not a {self.type}.")
+            raise TypeError(f"Each client's data must be a sequence of examples, got {self.type}.")
         specs = fl.types.type_to_tf_tensor_specs(self.type.element)
 
         def zeros(spec: Any) -> Any:
@@ -64,18 +63,77 @@ def by_label(name: str, data: Any) -> Mapping[Hashable, Any]:
         is_list = isinstance(data, list | tuple)
         advice = " For a list of clients, pass dict(enumerate(clients))." if is_list else ""
         raise TypeError(
-            f"{name} maps each client's label to its data, as in {{'ann': dataset}}, but is a "
+            f"`{name}` must map each client's label to its data, as in {{'ann': dataset}}; got a "
             f"{type(data).__name__}.{advice}"
         )
     if not data:
-        raise ValueError(f"{name} has no clients.")
+        raise ValueError(f"`{name}` has no clients.")
     return data
 
 
-def for_types(name: str, data: Any) -> Mapping[Hashable, Any]:
+def _is_plain(descriptor: DataDescriptor) -> bool:
+    blocks: Any = descriptor._arg
+    is_list = descriptor._comp is None and isinstance(blocks, list)
+    return is_list and all(isinstance(block, ir.Data) for block in blocks)
+
+
+def holds_datasets(data: Data) -> bool:
+    """Whether `for_types` gives datasets. A computation also takes a plain list of elements."""
+    if isinstance(data, DataDescriptor):
+        return _is_plain(data)
+    return isinstance(next(iter(data.values()), None), tf.data.Dataset)
+
+
+def for_types(data: Mapping[Hashable, Any]) -> Mapping[Hashable, Any]:
     """Data that can be read in this process, and has the types of `data`."""
-    found = by_label(name, data)
-    return {next(iter(found)): found.stand_in()} if isinstance(found, Described) else found
+    return {next(iter(data)): data.stand_in()} if isinstance(data, Described) else data
+
+
+def given_datasets(data: Mapping[Hashable, Any]) -> list[tuple[Hashable, Any]]:
+    """Those that the user made. Another mapping may make one only when it is asked for."""
+    pairs = data.items() if isinstance(data, dict) else ()
+    return [(label, value) for label, value in pairs if isinstance(value, tf.data.Dataset)]
+
+
+class EmptyClients:
+    """Tells whether a client has no examples. It looks at each client once, when it is asked."""
+
+    def __init__(self, data: Mapping[Hashable, Any]) -> None:
+        self._data = data
+        self._known: dict[Hashable, bool] = {}
+
+    def __contains__(self, label: Hashable) -> bool:
+        """False for a client whose data is at a worker, until `ask_workers` has run."""
+        if label not in self._known and not isinstance(self._data, Described):
+            self._known[label] = _is_empty(self._data[label])
+        return self._known.get(label, False)
+
+    def ask_workers(self) -> None:
+        if not isinstance(self._data, Described):
+            return
+
+        @fl.tf_computation(self._data.type)
+        def is_empty(dataset: Any) -> Any:
+            return ~iter(dataset).get_next_as_optional().has_value()
+
+        @fl.federated_computation(fl.type_at_clients(self._data.type))
+        def find_empty_clients(data: fl.Value) -> fl.Value:
+            return fl.federated_map(is_empty, data)
+
+        with fl.faults():  # Nobody drops out, and the user's own faults do not count this call.
+            found = find_empty_clients(argument(self._data, self._data))
+        self._known = {label: bool(answer) for label, answer in found.items()}
+
+
+def _is_empty(dataset: Any) -> bool:
+    if not isinstance(dataset, tf.data.Dataset):
+        return isinstance(dataset, list | tuple) and not dataset
+    if (count := int(dataset.cardinality())) != tf.data.UNKNOWN_CARDINALITY:
+        return count == 0
+    try:
+        return next(iter(dataset), None) is None
+    except tf.errors.OpError:  # The round meets it too, and names the client.
+        return False
 
 
 def argument(data: Mapping[Hashable, Any], labels: Iterable[Hashable]) -> Any:

@@ -2,45 +2,67 @@
 
 import dataclasses
 import os
-import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 import fedlab as fl
+from fedlab.executors.data_descriptors import DataDescriptor
 from fedlab.language import source
 from fedlab.language.errors import short_tracebacks
-from fedlab.learning import arguments, clients, curves, fingerprints, privacy, processes, seeds
+from fedlab.learning import accounting, arguments, clients, curves, fingerprints, processes
 from fedlab.learning.algorithms import Algorithm
 from fedlab.learning.checkpoints import Checkpoint, Progress
+from fedlab.learning.progress_bar import progress_bar
+from fedlab.learning.schedule import Schedule
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_SKIPPED = 0.1
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Training:
-    """What `train` returns. For a Keras model, `model.set_weights(training.state.weights)`."""
+    """The result of `train`. For a Keras model, go on with `model.set_weights(state.weights)`.
+
+    Attributes:
+        state: The server's state after the last round.
+        history: The metrics, with a row for each round from 1. Columns for the test data start
+            with `test_`.
+        cohorts: The labels of the clients that were invited to each round.
+        client_states: The state of each client that has finished a round, by label.
+    """
 
     state: Any
     history: pd.DataFrame
-    """The metrics, with a row for each round from 1. Those on the test data start with `test_`."""
     cohorts: list[tuple[Hashable, ...]]
-    """Who was invited to each round."""
     client_states: dict[Hashable, Any]
-    """Of the clients that have finished a round."""
-    _aggregator: Any
-    _sampled_from: int | None
+    _account: accounting.Account | None
 
     def epsilon(self, delta: float) -> float:
-        """The run's (epsilon, delta)-privacy for replacing one client's data by any other."""
-        if not isinstance(self._aggregator, privacy.PrivateMean):
-            raise ValueError("Only a run with aggregator=PrivateMean(...) has an epsilon.")
-        return privacy.epsilon(self._aggregator, delta, self.cohorts, self._sampled_from)
+        """The epsilon of the run's differential privacy, for a run with a `PrivateMean`.
 
-    def plot(self) -> Any:
-        """The history as a Matplotlib figure."""
+        Args:
+            delta: The other half of the (epsilon, delta) guarantee, such as 1e-5.
+
+        Returns:
+            A bound for replacing one client's examples by any others. It counts all `rounds`, also
+            when `stop_when` ended the run earlier.
+        """
+        if not self._account:
+            raise ValueError("Only a run with aggregator=PrivateMean(...) has an epsilon.")
+        return self._account.epsilon(delta)
+
+    def plot(self) -> "Figure":
+        """Draws the history.
+
+        Returns:
+            A Matplotlib figure, with a panel for each metric.
+        """
         return curves.figure(self.history, len(self.history))
 
     def __repr__(self) -> str:
@@ -51,7 +73,7 @@ class Training:
 @short_tracebacks()
 def train(
     process: fl.templates.IterativeProcess,
-    data: clients.Data,
+    data: Mapping[Any, Any] | DataDescriptor,
     *,
     rounds: int | None = None,
     clients_per_round: int | None = None,
@@ -65,23 +87,39 @@ def train(
     progress: bool = True,
     plot: bool = False,
 ) -> Training:
-    """Runs an algorithm, or a process of your own, in the current context.
+    """Runs an algorithm, or a process of your own, round after round in the current context.
 
     Args:
-        process: Its `next` takes the state, the data, and any of `client_seeds`, `server_seed` and
-            `client_states`. It returns the state, or a dict of `"state"` and any of `"metrics"` and
-            `"client_states"`.
+        process: An algorithm from `fed_avg`, `fed_prox` or `fed_sgd`. Or your own process, whose
+            `next` takes the state, the data, and any of `client_seeds`, `server_seed` and
+            `client_states`. That returns the state, or a dict of `"state"` and any of `"metrics"`
+            and `"client_states"`.
         data: Each client's data, by label. Or a descriptor, with a URI for each client.
-        rounds: How many in all, with those of the checkpoint. By default, one for each cohort.
-        clients_per_round: So many are drawn for each round. By default all take part.
-        cohorts: Instead, the labels for each round.
+        rounds: The number of rounds, including those of the checkpoint.
+        clients_per_round: How many clients are drawn for each round. By default all take part.
+        cohorts: The labels of each round's clients, in place of `clients_per_round` and `rounds`.
         seed: Decides the sampling, the seeds, and the first weights of a model that is a function.
         client_state: For a process of your own, a client's state before its first round.
-        test_data: Clients on which an `Algorithm` is evaluated, after every `test_every` rounds.
+        test_data: The clients on which an algorithm is evaluated.
+        test_every: The number of rounds from one evaluation to the next.
         stop_when: Gets each round's metrics, and ends the run by returning true.
         checkpoint: A file that is written after each round, and resumed from if it exists.
         progress: Whether to show a progress bar.
         plot: Whether to draw the metrics as they come, in a notebook.
+
+    Returns:
+        A `Training`, with the last `state` and the `history` of the metrics.
+
+    Example:
+        >>> import fedlab as fl, keras, tensorflow as tf
+        >>> data = {"ann": tf.data.Dataset.from_tensor_slices(([[1.0]], [2.0]))}
+        >>> model = keras.Sequential([keras.layers.Dense(1, kernel_initializer="zeros")])
+        >>> sgd = keras.optimizers.SGD(0.125)
+        >>> fed_avg = fl.learning.fed_avg(model, data, loss="mse", client_optimizer=sgd)
+        >>> training = fl.learning.train(fed_avg, data, rounds=2, test_data=data, progress=False)
+        >>> training.history.test_loss.tolist()
+        [1.0, 0.25]
+        >>> model.set_weights(training.state.weights)
     """
     data = clients.by_label("data", data)
     test_data = None if test_data is None else clients.by_label("test_data", test_data)
@@ -89,14 +127,16 @@ def train(
     arguments.check_whole("test_every", test_every)
     algorithm = process if isinstance(process, Algorithm) else None
     if not (stop_when is None or callable(stop_when)):
-        raise TypeError(f"stop_when is a function of a round's metrics, not {stop_when!r}.")
+        raise TypeError(f"`stop_when` must be a function of a round's metrics, got {stop_when!r}.")
     if algorithm:
         algorithm._check(data, test_data, client_state)
     elif test_data is not None:
-        raise TypeError("test_data is for an Algorithm: your own process has no evaluate.")
+        raise TypeError("`test_data` needs an Algorithm, because your own process has no evaluate.")
+    evaluate = algorithm and test_data and algorithm.evaluate.for_data("test_data", test_data)
     runner = processes.Rounds(process, data, seed, client_state)
     labels = runner.labels
-    rounds, cohort_of = _schedule(labels, rounds, clients_per_round, cohorts, seed)
+    schedule = Schedule(labels, rounds, clients_per_round, cohorts, seed)
+    rounds = schedule.rounds
     if test_data and test_every > rounds:
         source.warn(f"No round is tested, because test_every={test_every} and rounds={rounds}.")
     live = curves.LivePlot(rounds) if plot else None
@@ -106,15 +146,26 @@ def train(
         settings = {
             "algorithm": process.next.__name__,
             "seed": seed,
-            "clients_per_round": "as listed" if cohorts else clients_per_round or len(labels),
+            "clients_per_round": "as listed" if cohorts else schedule.size,
             "client_state": fingerprints.of(client_state),
             **(algorithm._settings if algorithm else {}),
         }
         file = Checkpoint(Path(checkpoint), data, settings, runner.state_type, runner.client_type)
-    if file and file.path.exists():
-        done = _resume(file, rounds, cohort_of if cohorts else None)
-    else:
-        done = Progress(algorithm._start(seed) if algorithm else process.initialize())
+    done = _resume(file, schedule) if file and file.path.exists() else _start(process, seed)
+    done.rounds_allowed = max(done.rounds_allowed, rounds) if stop_when else done.rounds_allowed
+    empty = clients.EmptyClients(data)
+    if algorithm:
+        algorithm._warn_of_changes(is_resumed=bool(done.history))
+        if algorithm._privacy or not algorithm._takes_empty_clients:
+            empty.ask_workers()
+
+    def run_round(cohort: list[int]) -> dict[str, Any]:
+        if algorithm and all(labels[at] in empty for at in cohort):
+            source.warn(f"Round {round} changes nothing, because its clients have no examples.")
+            return {}
+        if algorithm and not algorithm._takes_empty_clients:
+            cohort = [at for at in cohort if labels[at] not in empty]
+        return runner.run(done, cohort)
 
     def has_stopped() -> bool:
         if not (stop_when and done.history):
@@ -123,24 +174,14 @@ def train(
 
     if live:  # An output in the middle of the bar would cut it in two.
         live.show(_table(done))
-    # A text bar, because a widget is gone when a saved notebook is opened again.
-    start, latest = len(done.history), dict[str, Any]()
-    resumed = f"Resumed after round {start}" if start else None
-    with tqdm(
-        desc=resumed,
-        total=rounds,
-        initial=start,
-        unit="round",
-        file=sys.stdout,
-        disable=not progress,
-    ) as bar:
+    latest: dict[str, Any] = {}
+    with progress_bar(rounds, len(done.history), progress) as bar:
         while len(done.history) < rounds and not has_stopped():
             round = len(done.history) + 1
-            cohort = cohort_of(round)
-            row = runner.run(done, cohort)
-            if algorithm and test_data and round % test_every == 0:
-                weights = done.state.weights
-                row |= processes.test_scores(algorithm.evaluate, weights, test_data, round)
+            cohort = schedule.cohort(round)
+            row = run_round(cohort)
+            if evaluate and round % test_every == 0:
+                row |= processes.test_scores(evaluate, done.state.weights, test_data, round)
             done.cohorts.append(cohort)
             done.history.append(row)
             if file:
@@ -152,15 +193,21 @@ def train(
                 live.show(_table(done))
     if live:
         live.show(_table(done))
+    account = None
     if algorithm:
         _warn_of_nonfinite(done)
+        _warn_of_skipped_steps(done)
+        if algorithm._privacy:
+            accounting.finish(done.state.weights)
+            population = sum(label not in empty for label in labels)
+            allowed = max(done.rounds_allowed, rounds)
+            account = accounting.Account(algorithm._privacy, schedule, allowed, population)
     return Training(
         done.state,
         _table(done),
         [tuple(labels[at] for at in cohort) for cohort in done.cohorts],
         {labels[at]: state for at, state in sorted(done.client_states.items())},
-        algorithm._aggregator if algorithm else None,
-        None if cohorts else len(labels),
+        account,
     )
 
 
@@ -202,43 +249,33 @@ def _warn_of_nonfinite(done: Progress) -> None:
         )
 
 
+def _warn_of_skipped_steps(done: Progress) -> None:
+    shares = [row["skipped"] for row in done.history if "skipped" in row]
+    if shares and np.mean(shares) > _MOST_SKIPPED:
+        source.warn(
+            f"Loss scaling skipped {np.mean(shares):.0%} of the clients' training, because the "
+            "scaled gradients overflowed. Each round starts again at the first scale, so lower it: "
+            "client_optimizer=keras.optimizers.LossScaleOptimizer(optimizer, initial_scale=128.0)."
+        )
+
+
 def _table(done: Progress) -> pd.DataFrame:
     return pd.DataFrame(done.history, index=pd.RangeIndex(1, len(done.history) + 1, name="round"))
 
 
-def _schedule(
-    labels: list[Hashable], rounds: Any, size: int | None, cohorts: Any, seed: int
-) -> tuple[int, Callable[[int], list[int]]]:
-    """The number of rounds, and the positions of a round's clients."""
-    if cohorts is None:
-        arguments.check_whole("rounds", rounds)
-        count = len(labels) if size is None else size
-        arguments.check_whole("clients_per_round", count)
-        if count > len(labels):
-            raise ValueError(f"clients_per_round is {count}, but the data has {len(labels)}.")
-        return rounds, lambda round: seeds.sample(seed, round, len(labels), count)
-
-    if size is not None:
-        raise ValueError("Pass clients_per_round or cohorts, not both.")
-    position = {label: at for at, label in enumerate(labels)}
-    for cohort in cohorts:
-        is_list = isinstance(cohort, list | tuple)
-        if not (is_list and cohort and len(set(cohort)) == len(cohort)):
-            raise ValueError(f"A cohort is a list of different labels, not {cohort!r}.")
-        if unknown := [label for label in cohort if label not in position]:
-            raise ValueError(f"A cohort has {unknown[0]!r}, which is no client of the data.")
-    rounds = len(cohorts) if rounds is None else rounds
-    arguments.check_whole("rounds", rounds)
-    if rounds > len(cohorts):
-        raise ValueError(f"rounds is {rounds}, but there are cohorts for {len(cohorts)}.")
-    return rounds, lambda round: [position[label] for label in cohorts[round - 1]]
+def _start(process: fl.templates.IterativeProcess, seed: int) -> Progress:
+    if not isinstance(process, Algorithm):
+        return Progress(process.initialize())
+    state = process._start(seed)
+    salt = accounting.start(state.weights, process._settings) if process._privacy else None
+    return Progress(state, noise_salt=salt)
 
 
-def _resume(file: Checkpoint, rounds: int, listed: Callable[[int], list[int]] | None) -> Progress:
+def _resume(file: Checkpoint, schedule: Schedule) -> Progress:
     done = file.resume()
-    if len(done.history) > rounds:
-        raise ValueError(file.refusal(f"it is at round {len(done.history)}, past rounds={rounds}"))
+    if (reached := len(done.history)) > schedule.rounds:
+        raise ValueError(file.refusal(f"it is at round {reached}, past rounds={schedule.rounds}"))
     for round, cohort in enumerate(done.cohorts, 1):
-        if listed and cohort != listed(round):
+        if schedule.listed and cohort != schedule.cohort(round):
             raise ValueError(file.refusal(f"it had other clients in round {round}"))
     return done

@@ -1,17 +1,20 @@
 """A Keras model as a function of a list of weights, which is what can travel."""
 
 import random
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import keras
 
 import fedlab as fl
 from fedlab.graphs import tf
 from fedlab.language import source
-from fedlab.learning.batches import Batch, Batches
+from fedlab.learning import clients, labels
+from fedlab.learning.batches import Batches
 from fedlab.learning.clients import Data
 from fedlab.learning.scoring import Scoring
+
+Model: TypeAlias = keras.Layer | Callable[[], keras.Layer]
 
 # Not `get_config`, which warns of lambdas, fails for some layers, and changes with Keras.
 _SETTINGS = ("activation", "rate", "momentum", "strides", "padding", "pool_size", "trainable")
@@ -20,57 +23,66 @@ _SETTINGS = ("activation", "rate", "momentum", "strides", "padding", "pool_size"
 class Task:
     """A model, its data and its loss. The model's own variables are never changed.
 
-    Weights are in the order of `model.get_weights()`. `trainable` has the positions of those that
-    follow gradients, and `statistics` of those that a forward pass moves, as BatchNorm's.
+    `weights` are in the order of `model.get_weights()`. `trainable` has the positions of those that
+    follow gradients, and `statistics` of those that a forward pass moves, as BatchNorm's. `others`
+    are all variables that the model or the loss uses and does not train, and `moved` has the
+    positions in `others` of those that a training step changes.
     """
 
     def __init__(
         self,
-        model: Any,
+        model: Model,
         data: Data,
         loss: Any,
-        metrics: Sequence[Any],
+        loss_weights: Any,
+        metrics: Any,
         batch_size: int | None,
     ) -> None:
-        self.batches = Batches(data, batch_size)
-        x, y, *_ = self.batches.first
+        _check_backend()
+        data = clients.by_label("data", data)
+        labels.warn_of_class_numbers(data=data)
+        self.batches = Batches("data", data, batch_size)
         self._make = None if isinstance(model, keras.Layer) else model
-        self.model = self._made(seed=0) if callable(self._make) else model
+        self.model: Any = self._made(seed=0) if callable(self._make) else model
         if not isinstance(self.model, keras.Layer):
             raise TypeError(
-                f"model is a Keras 3 model, or a function that returns one. Got {self.model!r}."
+                "`model` must be a Keras 3 model, or a function that returns one; got "
+                f"{self.model!r}."
             )
-        predicted = self._predict(self.model)
-        if not (tf.is_tensor(predicted) and tf.is_tensor(y)):
-            outputs, targets = (len(tf.nest.flatten(part)) for part in (predicted, y))
-            raise TypeError(
-                "The model's output and y must each be one tensor, not in a list or dict. Here the "
-                f"output has {outputs} and y has {targets}. To train several outputs, join them "
-                "with keras.layers.Concatenate, and take them apart in a loss function."
-            )
-        _warn_of_own_steps(self.model)
-        self.scoring = Scoring(loss, metrics, self.batches.first, predicted)
-        self._first_weights = self.model.get_weights()
-        self.weights_type = fl.types.type_from_tensors(self._first_weights)
+        predicted = predict(self.model, self.batches)
+        _warn_of_unused_settings(self.model, loss_weights)
+        self.scoring = Scoring(self.model, loss, loss_weights, metrics, self.batches, predicted)
+        self.needs_loss_scale = self.model.dtype_policy.name == "mixed_float16"
 
-        self.position = {id(weight): at for at, weight in enumerate(self.model.weights)}
-        self.trainable = [self.position[id(v)] for v in self.model.trainable_variables]
-        self.others = list(self.model.non_trainable_variables)
-        self.moved = self._moved_by_training(x)
+        self.weights = list(self.model.weights)
+        self.position = {id(weight): at for at, weight in enumerate(self.weights)}
+        self.trainable_variables = list(self.model.trainable_variables)
+        self.trainable = [self.position[id(v)] for v in self.trainable_variables]
+        self.others, self.moved = self._try_a_step()
         moved = [self.others[at] for at in self.moved]
         self.statistics = [
             self.position[id(v)] for v in moved if id(v) in self.position and "float" in v.dtype
         ]
+        self._watched = self.weights + [
+            v for v in self.others if id(v) not in self.position and not is_seed(v)
+        ]
+        self.first_values = {id(variable): variable.numpy() for variable in self._watched}
+        self.weights_type = fl.types.type_from_tensors(self.initial_weights(seed=0))
 
     def initial_weights(self, seed: int) -> list[Any]:
         if self._make is None or seed == 0:
-            return [weight.copy() for weight in self._first_weights]
+            return [self.first_values[id(weight)].copy() for weight in self.weights]
         return self._made(seed).get_weights()
 
-    def has_other_weights(self) -> bool:
-        """Whether the user has changed the model's weights, from which no run would start."""
-        pairs = zip(self.model.get_weights(), self._first_weights, strict=False)
-        return any(now.tobytes() != then.tobytes() for now, then in pairs)
+    def keras_objects(self) -> dict[str, Any]:
+        """What the user may change later, by the name that a message gives it."""
+        metrics = {f"the metric {name!r}": one for name, one in self.scoring.metrics.items()}
+        return {"the model": self.model, "the loss": self.scoring.losses} | metrics
+
+    def changed_weights(self) -> list[Any]:
+        """The variables that the user has changed since. No run would use their new values."""
+        first = self.first_values
+        return [v for v in self._watched if v.numpy().tobytes() != first[id(v)].tobytes()]
 
     def _made(self, seed: int) -> Any:
         before = random.getstate()
@@ -78,98 +90,70 @@ class Task:
         try:
             model = self._make()  # type: ignore[misc]
             if isinstance(model, keras.Layer):
-                self._predict(model)
+                predict(model, self.batches)
             return model
         finally:
             random.setstate(before)
 
-    def _predict(self, model: Any) -> Any:
-        """On the first batch, which builds the model if need be."""
-        x = self.batches.first[0]
-        try:
-            return model(x)
-        except ValueError as error:
-            error.add_note(
-                f"The model was given a batch of {fl.types.type_from_tensors(x)}. If that has a "
-                "dimension too many or too few, pass datasets of single examples, and batch_size."
+    def _try_a_step(self) -> tuple[list[Any], list[int]]:
+        """Finds `others` and `moved`. A loss may read a second model, as in distillation."""
+        batch, totals = self.batches.first, self.scoring.new_totals()
+        with _RecordingScope(collect_losses=True) as scope:
+            self.scoring.score(totals, batch, self.model(batch[0], training=True), ())
+        counted = [v for metric in self.scoring.metrics.values() for v in metric.variables]
+        known = {id(variable) for variable in (*self.model.variables, *counted)}
+        outside = [variable for key, variable in scope.used.items() if key not in known]
+        others = [*self.model.non_trainable_variables, *outside]
+        moved = [at for at, variable in enumerate(others) if id(variable) in scope.state_mapping]
+        if lost := [v.path for v in outside if id(v) in scope.state_mapping and not is_seed(v)]:
+            source.warn(
+                f"A training step changes {', '.join(lost[:4])}, which the model does not list "
+                "among its weights, so the change stays on the client and is lost. For a metric, "
+                "pass it in `metrics`. For a state, make it with the layer's add_weight."
             )
-            raise
-
-    def _moved_by_training(self, x: Any) -> list[int]:
-        before = [tf.convert_to_tensor(variable) for variable in self.others]
-        _, after = self.model.stateless_call(
-            self.model.trainable_variables, before, x, training=True
-        )
-        return [at for at, value in enumerate(after) if value is not before[at]]
+        return others, moved
 
     def variable(self, at: int, value: Any) -> Any:
-        like = self.model.weights[at]
+        like = self.weights[at]
         variable = keras.Variable(value, dtype=like.dtype, name=like.name)
         variable.constraint = like.constraint
+        variable.overwrite_with_gradient = like.overwrite_with_gradient
+        variable._path = like.path  # Optimizers such as Muon choose by it.
         return variable
 
 
-class LocalModel:
-    """One client's copy of the model, and its totals, for the length of one step."""
+class _RecordingScope(keras.StatelessScope):  # type: ignore[misc]
+    """Lists the variables that are read or assigned in it."""
 
-    @tf.autograph.experimental.do_not_convert
-    def __init__(self, task: Task, weights: Sequence[Any], seed: Any) -> None:
-        self._task, self._received = task, weights
-        self.trainable = [task.variable(at, weights[at]) for at in task.trainable]
-        # What is not a weight is a random layer's seed. With the model's own, every client would
-        # draw the same dropout masks in every round.
-        self._others = [
-            tf.Variable(
-                weights[task.position[id(variable)]]
-                if id(variable) in task.position
-                else tf.random.stateless_uniform(
-                    variable.shape, tf.random.fold_in(seed, index), 0, 2**30, variable.dtype
-                )
-            )
-            for index, variable in enumerate(task.others)
-        ]
-        self._totals = task.scoring.new_totals()
+    def __enter__(self) -> "_RecordingScope":
+        self.used: dict[int, Any] = {}
+        return super().__enter__()
 
-    @tf.autograph.experimental.do_not_convert
-    def loss(self, batch: Batch, *, training: bool) -> Any:
-        """Runs the model on a batch, and counts it in the totals."""
-        task = self._task
-        predicted, others, penalties = task.model.stateless_call(
-            _read(self.trainable),
-            _read(self._others),
-            batch[0],
-            return_losses=True,
-            training=training,
+    def get_current_value(self, variable: Any) -> Any:
+        self.used[id(variable)] = variable
+        return super().get_current_value(variable)
+
+    def add_update(self, update: tuple[Any, Any]) -> None:
+        self.used[id(update[0])] = update[0]
+        super().add_update(update)
+
+
+def is_seed(variable: Any) -> bool:
+    return variable.name == "seed_generator_state"
+
+
+def predict(model: Any, data: Batches) -> Any:
+    """On the first batch, which builds the model if need be."""
+    x = data.first[0]
+    try:
+        return model(x)
+    except (ValueError, tf.errors.InvalidArgumentError) as error:
+        error.add_note(
+            f"The model was given a batch of {fl.types.type_from_tensors(x)}, from {data.owner}. "
+            "If that has a dimension too many or too few, pass datasets of single examples, and "
+            "`batch_size`."
         )
-        for at in task.moved if training else ():
-            self._others[at].assign(others[at])
-        loss = task.scoring.loss(batch, predicted)
-        loss += sum(tf.cast(tf.reduce_sum(penalty), loss.dtype) for penalty in penalties)
-        task.scoring.add(self._totals, batch, predicted, loss)
-        return loss
-
-    @tf.autograph.experimental.do_not_convert
-    def gradients(self, batch: Batch) -> list[Any]:
-        with tf.GradientTape() as tape:
-            loss = self.loss(batch, training=True)
-        variables = [variable.value for variable in self.trainable]
-        return _read(tape.gradient(loss, variables, unconnected_gradients="zero"))
-
-    @tf.autograph.experimental.do_not_convert
-    def drift(self) -> list[Any]:
-        """How far each trainable weight is from the one that the server sent."""
-        pairs = zip(self._task.trainable, _read(self.trainable), strict=True)
-        return [value - self._received[at] for at, value in pairs]
-
-    @tf.autograph.experimental.do_not_convert
-    def statistics_drift(self) -> list[Any]:
-        task = self._task
-        now = {task.position.get(id(v)): self._others[at] for at, v in enumerate(task.others)}
-        return [now[at] - self._received[at] for at in task.statistics]
-
-    @tf.autograph.experimental.do_not_convert
-    def totals(self) -> dict[str, Any]:
-        return tf.nest.map_structure(tf.convert_to_tensor, self._totals)
+        raise
 
 
 def describe(layer: Any) -> dict[str, Any]:
@@ -186,15 +170,25 @@ def describe(layer: Any) -> dict[str, Any]:
     return described | {"name": type(layer).__name__}
 
 
-def _read(values: Sequence[Any]) -> list[Any]:
-    return [tf.convert_to_tensor(value) for value in values]
+def _check_backend() -> None:
+    if (backend := keras.backend.backend()) != "tensorflow":
+        raise RuntimeError(
+            f"fl.learning needs Keras's 'tensorflow' backend, but the backend is {backend!r}. "
+            "Restart Python, and set os.environ['KERAS_BACKEND'] = 'tensorflow' before you import "
+            "keras or fedlab."
+        )
 
 
-def _warn_of_own_steps(model: Any) -> None:
-    for method in ("train_step", "test_step", "compute_loss"):
+def _warn_of_unused_settings(model: Any, loss_weights: Any) -> None:
+    for method in ("train_step", "test_step", "compute_loss", "compute_metrics"):
         usual = getattr(keras.Model, method)
         if getattr(type(model), method, usual) is not usual:
             source.warn(
                 f"{type(model).__name__}.{method} is not used: fl.learning calls the model, and "
-                "takes the loss from loss= and from the layers' add_loss."
+                "takes the loss from `loss` and from the layers' add_loss."
             )
+    compiled = getattr(getattr(model, "_compile_loss", None), "_user_loss_weights", None)
+    if compiled is not None and loss_weights is None:
+        source.warn(
+            f"The `loss_weights` of compile are not used. Pass loss_weights={compiled!r} here too."
+        )

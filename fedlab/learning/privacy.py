@@ -1,26 +1,35 @@
-"""Clipping and noise, and the differential privacy that they give each client."""
+"""Clipping and noise, and how an aggregator declares the privacy that they give."""
 
-import collections
 import dataclasses
-import math
-from collections.abc import Hashable, Sequence
+import weakref
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 import fedlab as fl
+from fedlab.frontend import builder, symbols
 from fedlab.graphs import tf
-from fedlab.language import extras
-from fedlab.learning import arguments
+from fedlab.language import ir, source
+from fedlab.learning import aggregators, arguments
 from fedlab.learning.seeds import SEED
+
+# The graph of each `add_noise` step, and the aggregator that made it.
+_NOISE_STEPS: "weakref.WeakKeyDictionary[ir.TensorFlowGraph, PrivateMean]" = (
+    weakref.WeakKeyDictionary()
+)
+_OWN_SUMS = 2  # A `PrivateMean` adds up the updates, and counts the clients.
 
 
 @dataclasses.dataclass(frozen=True)
 class PrivateMean:
-    """Clips each update to a length of `clip_norm`, and adds Gaussian noise to their sum.
+    """Clips each update, and adds Gaussian noise to their sum, for differential privacy.
 
-    The noise has a standard deviation of `noise_multiplier * clip_norm`. Clients count equally, and
-    send nothing else: no metrics and no example counts. `Training.epsilon` gives the guarantee.
+    Each client that has examples counts once, and sends no metrics and no count of its examples.
+    After a run, `training.epsilon(delta)` gives the guarantee. That also holds for a function of
+    yours that calls a `PrivateMean`.
+
+    Args:
+        clip_norm: A longer update is shortened to this length.
+        noise_multiplier: The noise has a standard deviation of `noise_multiplier * clip_norm`.
     """
 
     clip_norm: float
@@ -30,57 +39,84 @@ class PrivateMean:
         arguments.check_positive("clip_norm", self.clip_norm)
         arguments.check_positive("noise_multiplier", self.noise_multiplier, or_zero=True)
 
+    @property
+    def privacy(self) -> "PrivateMean":
+        """Any aggregator may have this attribute, to declare that it is as private as its value."""
+        return self
+
     def __call__(self, updates: Any, examples: Any, client_seeds: Any, server_seed: Any) -> Any:
         update_type, clip_norm = updates.type_signature.member, float(self.clip_norm)
         deviation = float(self.noise_multiplier) * clip_norm
 
-        @fl.tf_computation(update_type)
-        def clip(update: list[Any]) -> list[Any]:
+        @fl.tf_computation
+        def has_examples(count: Any) -> Any:
+            return tf.cast(count > 0, tf.int32)
+
+        @fl.tf_computation(update_type, tf.int32)
+        def clip(update: list[Any], votes: Any) -> list[Any]:
             clipped, norm = tf.clip_by_global_norm(update, clip_norm)
-            # A NaN would show through any noise.
-            return [tf.where(tf.math.is_finite(norm), u, tf.zeros_like(u)) for u in clipped]
+            is_counted = tf.math.is_finite(norm) & (
+                votes > 0
+            )  # A NaN would show through any noise.
+            return [tf.where(is_counted, part, tf.zeros_like(part)) for part in clipped]
 
         @fl.tf_computation(update_type, tf.int32, SEED)
         def add_noise(total: list[Any], clients: Any, seed: Any) -> list[Any]:
-            tf.Assert(clients > 0, ["There are no clients to take the mean of."])
+            tf.Assert(clients > 0, ["None of these clients has an example."])
             means = []
             for part, key in zip(total, tf.unstack(tf.random.split(seed, len(total))), strict=True):
                 noise = tf.random.stateless_normal(part.shape, key, 0, deviation, part.dtype)
                 means.append((part + noise) / tf.cast(clients, part.dtype))
             return means
 
-        total = fl.federated_sum(fl.federated_map(clip, updates))
-        clients = fl.federated_sum(fl.federated_value(np.int32(1), fl.CLIENTS))
-        return fl.federated_map(add_noise, (total, clients, server_seed))
+        _NOISE_STEPS[add_noise.to_building_block().graph] = self
+        votes = fl.federated_map(has_examples, aggregators.counts(examples))
+        total = fl.federated_sum(fl.federated_map(clip, (updates, votes)))
+        return fl.federated_map(add_noise, (total, fl.federated_sum(votes), server_seed))
 
 
-def epsilon(
-    aggregator: PrivateMean,
-    delta: float,
-    cohorts: Sequence[Sequence[Hashable]],
-    sampled_from: int | None,
-) -> float:
-    """`sampled_from` is the number of all clients, or None if the cohorts were not drawn at random.
+@dataclasses.dataclass(frozen=True)
+class Declared:
+    """The privacy of an aggregator. `flaw` says why no epsilon holds for it, if none does."""
 
-    A round takes a fixed number of clients, not each with some chance, so the bound is the one for
-    sampling without replacement, where a neighbouring dataset has one client's data replaced.
-    """
-    if not 0 < delta < 1:
-        raise ValueError(f"delta lies between 0 and 1, such as 1e-5, not {delta!r}.")
-    if not aggregator.noise_multiplier:
-        return math.inf
-    dp = extras.require("dp_accounting", "epsilon")
-    # Replacing a client moves the sum by up to twice the clip norm.
-    event = dp.GaussianDpEvent(aggregator.noise_multiplier / 2)
-    relation = dp.NeighboringRelation.REPLACE_ONE
+    like: PrivateMean
+    flaw: str | None = None
 
-    def spent(each_round: Any, rounds: int) -> float:
-        accountant = dp.rdp.RdpAccountant(neighboring_relation=relation)
-        return float(accountant.compose(each_round, rounds).get_epsilon(delta))
 
-    if sampled_from is None:  # Nobody can hide, and whoever took part most often sets the bound.
-        turns = collections.Counter(label for cohort in cohorts for label in cohort)
-        return spent(event, max(turns.values()))
-    sampled = dp.SampledWithoutReplacementDpEvent(sampled_from, len(cohorts[0]), event)
-    # Both bounds hold, and the first is loose when most clients are sampled.
-    return min(spent(sampled, len(cohorts)), spent(event, len(cohorts)))
+def aggregate(aggregator: Any, *values: fl.Value) -> tuple[fl.Value, Declared | None]:
+    """Calls an aggregator, in the body of a round, and returns its result and its privacy."""
+    steps = builder.require("An aggregator").locals
+    start = len(steps)
+    result = aggregator(*values)
+    if isinstance(like := getattr(aggregator, "privacy", None), PrivateMean):
+        return result, Declared(like)
+    if like is not None:
+        source.warn(f"An aggregator's `privacy` must be a PrivateMean. {like!r} is ignored.")
+    declared = _of_steps([step for _, step in steps[start:]], symbols.to_node(values[-1]))
+    if declared and declared.flaw:
+        source.warn(f"This aggregator has no epsilon, because {declared.flaw}.")
+    return result, declared
+
+
+def _of_steps(steps: Sequence[ir.Node], server_seed: ir.Node) -> Declared | None:
+    """A function is as private as the `PrivateMean` in it, if nothing else reaches the server."""
+    nodes = [node for step in steps for node in _every_use(step)]
+    graphs = [node.graph for node in nodes if isinstance(node, ir.CompiledComputation)]
+    means = [_NOISE_STEPS[graph] for graph in graphs if graph in _NOISE_STEPS]
+    if not means:
+        return None
+    operators = [node.operator for node in nodes if isinstance(node, ir.Intrinsic)]
+    if len(means) > 1:
+        return Declared(means[0], "it calls a PrivateMean more than once")
+    if sum(op.kind == "aggregate" or "select" in op.uri for op in operators) > _OWN_SUMS:
+        return Declared(means[0], "it also sends values to the server outside its PrivateMean")
+    if not any(node is server_seed for node in nodes):
+        return Declared(means[0], "its noise does not come from `server_seed`")
+    return Declared(means[0])
+
+
+def _every_use(node: ir.Node) -> Iterator[ir.Node]:
+    """Unlike `ir.walk`, it counts a computation that is called twice two times."""
+    yield node
+    for child in node.children():
+        yield from _every_use(child)

@@ -13,17 +13,20 @@ from fedlab.learning.seeds import SEED
 
 @dataclasses.dataclass(frozen=True)
 class QuantizedMean:
-    """The weighted mean of updates that travel in 1, 2, 4, 8 or 16 `bits` a number.
+    """The weighted mean of updates that are sent in a few bits for each number.
 
     The levels are evenly spaced over each tensor's range. A number is rounded up or down at random,
     so that it is right on average.
+
+    Args:
+        bits: 1, 2, 4, 8 or 16.
     """
 
     bits: int = 8
 
     def __post_init__(self) -> None:
         if self.bits not in (1, 2, 4, 8, 16):
-            raise ValueError(f"bits is 1, 2, 4, 8 or 16, not {self.bits!r}.")
+            raise ValueError(f"`bits` must be 1, 2, 4, 8 or 16, got {self.bits!r}.")
 
     def __call__(self, updates: Any, examples: Any, client_seeds: Any, server_seed: Any) -> Any:
         update_type, bits = updates.type_signature.member, int(self.bits)

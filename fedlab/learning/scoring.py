@@ -1,87 +1,176 @@
 """Losses and metrics, kept as totals that add up across clients."""
 
+import dataclasses
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import keras
 
 import fedlab as fl
 from fedlab.graphs import tf
-from fedlab.learning import batches
-from fedlab.learning.batches import Batch
+from fedlab.learning import batches, labels
+from fedlab.learning.batches import Batch, Batches
+from fedlab.learning.outputs import Outputs
+
+_OneLoss: TypeAlias = str | keras.Loss | Callable[[Any, Any], Any]
+_OneMetric: TypeAlias = str | keras.Metric | Callable[[Any, Any], Any]
+Loss = _OneLoss | Sequence[_OneLoss | None] | Mapping[str, _OneLoss | None]
+LossWeights = float | Sequence[float] | Mapping[str, float] | None
+Metrics = Sequence[_OneMetric | Sequence[_OneMetric]] | Mapping[str, Sequence[_OneMetric]]
+
+
+@dataclasses.dataclass
+class _Scored:
+    """How one output of the model is scored. `prefix` starts the names of its columns."""
+
+    prefix: str
+    title: str
+    loss: Any
+    weight: float | None
+    metrics: dict[str, Any] = dataclasses.field(default_factory=dict)
 
 
 class Scoring:
-    """`predicted` is the model's output for `batch`, which tells what "accuracy" means."""
+    """`predicted` is the model's output for the first batch, which tells what "accuracy" means."""
 
-    def __init__(self, loss: Any, metrics: Sequence[Any], batch: Batch, predicted: Any) -> None:
-        if isinstance(metrics, str) or not isinstance(metrics, Sequence):
-            raise TypeError(f"metrics is a list, such as ['accuracy'], not {metrics!r}.")
-        if loss is None:
-            raise TypeError("loss is a Keras loss, its name or a function, not None.")
-        found = keras.losses.get(loss)
-        self._loss = found if isinstance(found, keras.losses.Loss) else _FunctionLoss(found)
-        # If the labels do not fit the output, it is said now and not on every client.
-        if self.loss(batch, predicted).shape.rank:
-            raise ValueError("The loss must be one number for a batch. Leave out its reduction=.")
-        y = _aligned(batch[1], predicted)
-        _check_binary_labels(self._loss, y)
-        self._metrics: dict[str, Any] = {}
-        if any(getattr(given, "name", None) == "compile_metrics" for given in metrics):
+    def __init__(
+        self, model: Any, loss: Any, loss_weights: Any, metrics: Any, data: Batches, predicted: Any
+    ) -> None:
+        self._outputs = outputs = Outputs(model, predicted)
+        self._given_losses = outputs.split("`loss`", loss)
+        if all(given is None for given in self._given_losses):
+            raise TypeError(f"`loss` must be a Keras loss, its name or a function; got {loss!r}.")
+        self._scored: list[_Scored] = []
+        self.metrics: dict[str, Any] = {}
+        for name, given, weight, wanted, (y, output, *_) in zip(
+            outputs.names,
+            self._given_losses,
+            outputs.split("`loss_weights`", loss_weights),
+            outputs.metrics(metrics),
+            self._split(data.first, predicted),
+            strict=True,
+        ):
+            if y is None and (wanted or given is not None):
+                raise ValueError(f"y has no labels for the model's output {name!r}.")
+            several = len(outputs) > 1
+            scored = _Scored(
+                prefix=f"{name}_" if several else "",
+                title=f"the model's output {name!r}" if several else "the model's output",
+                loss=None if given is None else _loss(given, y, output),
+                weight=None if weight is None else float(weight),
+            )
+            self._scored.append(scored)
+            for one in wanted:
+                self._add_metric(scored, one, y, output)
+        self.losses = [scored.loss for scored in self._scored if scored.loss is not None]
+        self.check(data, predicted)
+
+    def _add_metric(self, scored: _Scored, given: Any, y: Any, output: Any) -> None:
+        if getattr(given, "name", None) == "compile_metrics":
             raise ValueError(
                 "model.metrics holds the trackers of Keras's fit. Pass the list that you gave "
                 "compile, such as metrics=['accuracy']."
             )
-        for given in metrics:
-            metric = _metric(given, y, predicted)
-            name = given if isinstance(given, str) else _name_of(metric)
-            if name == "loss" and type(metric) is keras.metrics.Mean:
-                continue  # From model.metrics, if none was compiled. The loss is always kept.
-            if name in (*self._metrics, "loss", "examples"):
-                raise ValueError(f"The name {name!r} is taken. Give the metric another, by name=.")
-            metric.update_state(y, predicted)  # Some make variables only now.
-            metric.reset_state()
-            self._metrics[name] = metric
+        metric = _metric(given, y, output)
+        name = given if isinstance(given, str) else _name_of(metric)
+        if name == "loss" and type(metric) is keras.metrics.Mean:
+            return  # From model.metrics, if none was compiled. The loss is always kept.
+        if name in (*scored.metrics, "loss", "examples"):
+            raise ValueError(f"The name {name!r} is taken. Give the metric another, with name=.")
+        scored.metrics[name] = self.metrics[scored.prefix + name] = metric
+
+    def check(self, data: Batches, predicted: Any) -> None:
+        """If the labels do not fit the output, it is said now and not on every client."""
+        for scored, tensors in zip(self._scored, self._split(data.first, predicted), strict=True):
+            (y, output, *_), whose = tensors, (data.owner, scored.title)
+            if loss := scored.loss:
+                if labels.check_shapes(loss, loss.name, tensors, *whose).shape.rank:
+                    raise ValueError(
+                        "The loss must be one number for a batch. Leave out its reduction=."
+                    )
+                labels.warn_of_broadcast(loss, y, output, *whose)
+                labels.check_binary(loss, y)
+            for name, metric in scored.metrics.items():  # Some make their variables only now.
+                labels.check_shapes(metric, f"the metric {name}", [y, output], *whose)
+                metric.reset_state()
+
+    def _split(self, batch: Batch, predicted: Any) -> Iterator[list[Any]]:
+        """For each output: its labels, its value, and its sample weights if it has some."""
+        ys = self._outputs.labels(batch[1], self._given_losses)
+        weights = self._outputs.split("sample_weight", batch[2] if len(batch) > 2 else None)
+        for y, output, weight in zip(ys, keras.tree.flatten(predicted), weights, strict=True):
+            yield [y, output] if weight is None else [y, output, weight]
 
     def describe(self) -> dict[str, Any]:
-        loss = self._loss.get_config() | {"name": _name_of(self._loss)}
-        return {"loss": loss, "metrics": list(self._metrics)}
-
-    def loss(self, batch: Batch, predicted: Any) -> Any:
-        _, y, *sample_weight = batch
-        return self._loss(_aligned(y, predicted), predicted, *sample_weight)
+        """What a checkpoint compares. Not the outputs' names, which Keras numbers anew."""
+        losses = [loss.get_config() | {"name": _name_of(loss)} for loss in self.losses]
+        return {
+            "loss": losses[0] if len(losses) == 1 else losses,
+            "loss_weights": [scored.weight for scored in self._scored],
+            "metrics": [name for scored in self._scored for name in scored.metrics],
+        }
 
     def new_totals(self) -> dict[str, Any]:
         """Variables, for one client."""
         totals = {"examples": tf.Variable(0, dtype=tf.int64), "loss": tf.Variable(0.0)}
-        for name, metric in self._metrics.items():
+        for scored in self._scored:
+            if scored.loss and len(self.losses) > 1:
+                totals[f"{scored.prefix}loss"] = tf.Variable(0.0)
+        for name, metric in self.metrics.items():
             totals[name] = [tf.Variable(tf.zeros(v.shape, v.dtype)) for v in metric.variables]
         return totals
 
-    def add(self, totals: dict[str, Any], batch: Batch, predicted: Any, loss: Any) -> None:
-        size, y = batches.count(batch), _aligned(batch[1], predicted)
-        _check_binary_labels(self._loss, y)
-        totals["examples"].assign_add(tf.cast(size, tf.int64))
-        totals["loss"].assign_add(tf.cast(loss, tf.float32) * tf.cast(size, tf.float32))
-        for name, metric in self._metrics.items():
-            before = [variable.read_value() for variable in totals[name]]
-            after = metric.stateless_update_state(before, y, predicted)
-            for variable, value in zip(totals[name], after, strict=True):
-                variable.assign(value)
+    def score(self, totals: dict[str, Any], batch: Batch, predicted: Any, penalties: Any) -> Any:
+        """Adds a batch to the totals, and returns its loss. It needs a `keras.StatelessScope`."""
+        terms = []
+        for scored, (y, output, *weights) in zip(
+            self._scored, self._split(batch, predicted), strict=True
+        ):
+            y = None if y is None else labels.aligned(y, output)
+            if scored.loss:
+                labels.check_binary(scored.loss, y)
+                term = scored.loss(y, output, *weights)
+                if len(self.losses) > 1:
+                    add_mean(totals[f"{scored.prefix}loss"], term, batch)
+                terms.append(term if scored.weight is None else term * scored.weight)
+            for name, metric in scored.metrics.items():
+                _update(metric, totals[scored.prefix + name], y, output)
+        loss, *others = terms + [tf.reduce_sum(penalty) for penalty in penalties]
+        loss += sum(tf.cast(other, loss.dtype) for other in others)
+        totals["examples"].assign_add(tf.cast(batches.count(batch), tf.int64))
+        add_mean(totals["loss"], loss, batch)
+        return loss
 
     def pool(self, totals: fl.Value, epochs: int = 1) -> fl.Value:
         """The metrics of all the clients' examples, as if they had been in one place."""
 
         @fl.tf_computation(totals.type_signature.member)  # type: ignore[attr-defined]
         def finish_metrics(summed: dict[str, Any]) -> dict[str, Any]:
-            tf.Assert(summed["examples"] > 0, ["None of these clients has an example."])
-            results = {"loss": summed["loss"] / tf.cast(summed["examples"], tf.float32)}
-            for name, metric in self._metrics.items():
-                results[name] = metric.stateless_result(summed[name])
-            return results | {"examples": summed["examples"] // epochs}
+            examples, results = summed["examples"], {}
+            tf.Assert(examples > 0, ["None of these clients has an example."])
+            for name, total in summed.items():
+                if name in self.metrics:
+                    results[name] = self.metrics[name].stateless_result(total)
+                elif name != "examples":
+                    results[name] = total / tf.cast(examples, tf.float32)
+            return results | {"examples": examples // epochs}
 
         return fl.federated_map(finish_metrics, fl.federated_sum(totals))
+
+
+def add_mean(total: Any, mean: Any, batch: Batch) -> None:
+    """Counts a batch's mean once for each of its examples."""
+    total.assign_add(tf.cast(mean, tf.float32) * tf.cast(batches.count(batch), tf.float32))
+
+
+def _update(metric: Any, totals: list[Any], y: Any, output: Any) -> None:
+    # Not `stateless_update_state`, whose own scope would hide the model's weights from the metric.
+    for variable, total in zip(metric.variables, totals, strict=True):
+        variable.assign(total.read_value())
+    metric.update_state(y, output)
+    for variable, total in zip(metric.variables, totals, strict=True):
+        total.assign(variable.value)
 
 
 class _FunctionLoss(keras.losses.Loss):  # type: ignore[misc]
@@ -89,25 +178,10 @@ class _FunctionLoss(keras.losses.Loss):  # type: ignore[misc]
 
     def __init__(self, function: Any) -> None:
         super().__init__(name=_name_of_function(function))
-        self._function = function
+        self.fn = function
 
     def call(self, y_true: Any, y_pred: Any) -> Any:
-        return self._function(y_true, y_pred)
-
-
-@tf.autograph.experimental.do_not_convert
-def _check_binary_labels(loss: Any, y: Any) -> None:
-    """Keras takes classes 1 and 2, or -1 and 1, without a word, and learns nonsense."""
-    if not (re.match("binary_(focal_)?crossentropy", loss.name) and y.dtype.is_numeric):
-        return
-    is_stray = (y < 0) | (y > 1)
-    problem = "A binary cross-entropy needs labels from 0 to 1, and the data has"
-    advice = "For fl.datasets, number the two classes, as in batches(32, classes=[1, 2])."
-    if not tf.executing_eagerly():
-        message = f"{problem} others. {advice}"
-        tf.raw_ops.Assert(condition=~tf.reduce_any(is_stray), data=[message])
-    elif tf.reduce_any(is_stray):
-        raise ValueError(f"{problem} {y[is_stray][0].numpy()}. {advice}")
+        return self.fn(y_true, y_pred)
 
 
 def _name_of(scorer: Any) -> str:
@@ -122,21 +196,25 @@ def _name_of_function(function: Any) -> str:
     return re.sub(r"\W", "", name, flags=re.ASCII).lstrip("_") or "function"
 
 
-def _aligned(y: Any, predicted: Any) -> Any:
-    """Labels of shape [n] against predictions of [n, 1] would broadcast to [n, n]."""
-    if y.shape.rank == predicted.shape.rank + 1 and y.shape[-1] == 1:
-        return y[..., 0]
-    lacks_axis = y.shape.rank == predicted.shape.rank - 1 and predicted.shape[-1] == 1
-    return y[..., None] if lacks_axis else y
+def _kind_of_labels(y: Any, output: Any) -> str:
+    """What `Model.compile` puts before "accuracy" and "crossentropy"."""
+    if output.shape.rank == 1 or output.shape[-1] == 1:
+        return "binary"
+    return (
+        "categorical" if labels.aligned(y, output).shape == output.shape else "sparse_categorical"
+    )
 
 
-def _metric(given: Any, y: Any, predicted: Any) -> Any:
-    if given in ("accuracy", "acc"):  # As `Model.compile` reads it.
-        if predicted.shape.rank == 1 or predicted.shape[-1] == 1:
-            return keras.metrics.BinaryAccuracy(name=given)
-        if y.shape == predicted.shape:
-            return keras.metrics.CategoricalAccuracy(name=given)
-        return keras.metrics.SparseCategoricalAccuracy(name=given)
+def _loss(given: Any, y: Any, output: Any) -> Any:
+    if given in ("crossentropy", "ce"):
+        given = f"{_kind_of_labels(y, output)}_crossentropy"
+    found = keras.losses.get(given)
+    return found if isinstance(found, keras.losses.Loss) else _FunctionLoss(found)
+
+
+def _metric(given: Any, y: Any, output: Any) -> Any:
+    if given in ("accuracy", "acc"):
+        return keras.metrics.get(f"{_kind_of_labels(y, output)}_accuracy")
     metric = keras.metrics.get(given)
     if not isinstance(metric, keras.metrics.Metric):
         metric = keras.metrics.MeanMetricWrapper(metric, name=_name_of_function(metric))

@@ -5,29 +5,34 @@ from typing import Any, NamedTuple
 import fedlab as fl
 from fedlab.graphs import tf
 from fedlab.learning.models import Task
-from fedlab.learning.optimizers import Recipe
+from fedlab.learning.optimizers import OptimizerSpec
 
 
 class ServerState(NamedTuple):
-    """`weights` is as `model.get_weights()`, and `optimizer` the server optimizer's variables."""
+    """What the server keeps from one round to the next.
+
+    Attributes:
+        weights: The model's weights, as from `model.get_weights()`.
+        optimizer: The variables of the server's optimizer, such as its momentum.
+    """
 
     weights: list[Any]
     optimizer: list[Any]
 
 
-def initial_state(task: Task, recipe: Recipe, seed: int) -> ServerState:
-    optimizer = recipe.build(task.model.trainable_variables)
+def initial_state(task: Task, spec: OptimizerSpec, seed: int) -> ServerState:
+    optimizer = spec.build(task.trainable_variables)
     return ServerState(task.initial_weights(seed), [v.numpy() for v in optimizer.variables])
 
 
-def update_step(task: Task, recipe: Recipe, state_type: fl.Type, update_type: fl.Type) -> Any:
+def update_step(task: Task, spec: OptimizerSpec, state_type: fl.Type, update_type: fl.Type) -> Any:
     """An update has a tensor for each trainable weight, and then one for each statistic."""
 
     @fl.tf_computation(state_type, update_type)
     def update_server(state: ServerState, update: list[Any]) -> ServerState:
         weights = list(state.weights)
         variables = [task.variable(at, weights[at]) for at in task.trainable]
-        optimizer = recipe.build(variables)
+        optimizer = spec.build(variables)
         for slot, value in zip(optimizer.variables, state.optimizer, strict=True):
             slot.assign(value)
         optimizer.apply([-change for change in update[: len(variables)]], variables)
@@ -36,7 +41,7 @@ def update_step(task: Task, recipe: Recipe, state_type: fl.Type, update_type: fl
             weights[at] = tf.convert_to_tensor(variable)
         for at, change in zip(task.statistics, update[len(variables) :], strict=True):
             weights[at] += change
-            if task.model.weights[at].name == "moving_variance":
+            if task.weights[at].name == "moving_variance":
                 weights[at] = tf.maximum(weights[at], 0)  # Noise or rounding may overshoot.
         return ServerState(weights, [tf.convert_to_tensor(slot) for slot in optimizer.variables])
 

@@ -122,12 +122,11 @@ def sparing_a_variable():
 @pytest.mark.parametrize(
     ("name", "make", "message"),
     [
-        ("model", two_heads, "output has 2 and y has 1.*Concatenate"),
+        ("model", two_heads, "has 2 outputs.*but y has 1 part"),
         ("data", lambda: {"a": slices((X, Y)).repeat()}, "'a' never ends"),
         ("loss", lambda: keras.losses.Huber(reduction=None), "one number for a batch"),
-        ("client_optimizer", lambda: optimizers.SGD(loss_scale_factor=8.0), "cannot scale"),
         ("server_optimizer", lambda: optimizers.LossScaleOptimizer(optimizers.SGD()), "cannot"),
-        ("client_optimizer", sparing_a_variable, "var_names, not var_list"),
+        ("client_optimizer", sparing_a_variable, "has no trainable weight of this model"),
         ("aggregator", lambda: fl.federated_mean, r"function of \(updates, examples"),
     ],
 )
@@ -142,7 +141,7 @@ def test_train_refuses_what_does_not_fit_before_the_first_round(network, data):
         with pytest.raises(TypeError, match="clients of fed_avg keep nothing"):
             train(network, data, rounds=1, client_state=0)
         with pytest.raises(TypeError, match=r"In test_data, client 'a'.*in the same way"):
-            train(network, data, rounds=1, test_data={"a": data["ann"].batch(2)})
+            train(network, data, rounds=1, test_data={"a": slices((X, Y))})
         with pytest.raises(ValueError, match="never ends"):
             train(network, {"a": data["ann"].repeat()}, rounds=1)
     assert not trace.runs

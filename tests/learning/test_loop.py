@@ -211,15 +211,15 @@ def test_a_missing_matplotlib_is_named_before_the_first_round(monkeypatch):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"rounds": None}, "rounds is a whole number"),
-        ({"clients_per_round": 0.1}, "clients_per_round is a whole number"),
-        ({"clients_per_round": 11}, "the data has 10"),
+        ({"rounds": None}, "`rounds` must be a whole number"),
+        ({"clients_per_round": 0.1}, "`clients_per_round` must be a whole number"),
+        ({"clients_per_round": 11}, "number of clients, 10; got 11"),
         ({"cohorts": [["c1"]]}, "not both"),
         ({"cohorts": [["zoe"]], "clients_per_round": None}, "'zoe'"),
         ({"cohorts": ["c1"], "clients_per_round": None}, "a list of different labels"),
         ({"client_state": 0}, "next takes client_states"),
         ({"test_data": TEN}, "no evaluate"),
-        ({"stop_when": 0.9}, "stop_when is a function"),
+        ({"stop_when": 0.9}, "`stop_when` must be a function"),
         ({"data": TEN | {"c9": "nine"}, "cohorts": [["c1"], ["c9"]], **LISTED}, "was round 2"),
     ],
 )

@@ -1,0 +1,72 @@
+"""The epsilon of a private run, and what keeps two such runs from sharing their noise."""
+
+import collections
+import dataclasses
+import math
+from typing import Any
+
+from fedlab.language import extras, source
+from fedlab.learning import checkpoints, fingerprints
+from fedlab.learning.privacy import Declared
+from fedlab.learning.schedule import Schedule
+
+# The digests of the weights on which the latest private runs of this process ended.
+_RESULTS: collections.deque[str | None] = collections.deque(maxlen=1024)
+
+
+def start(weights: list[Any], settings: dict[str, Any]) -> int:
+    """The salt of a new run's noise. With the same noise, one run minus another would have none."""
+    if fingerprints.of(weights) in _RESULTS:
+        source.warn(
+            "This run goes on from the weights of an earlier private run. It draws fresh noise, "
+            "but its epsilon covers only its own rounds, and with the same `seed` it samples the "
+            "same clients again. For one epsilon over all rounds, pass `checkpoint` to train, and "
+            "raise `rounds`."
+        )
+    return int(fingerprints.of([weights, checkpoints.as_json(settings)]) or "0", 16)
+
+
+def finish(weights: list[Any]) -> None:
+    _RESULTS.append(fingerprints.of(weights))
+
+
+@dataclasses.dataclass(frozen=True)
+class Account:
+    """`rounds` are those that were allowed, because `stop_when` may decide by private data.
+
+    `population` counts the clients that have examples, since the others hide nobody.
+    """
+
+    privacy: Declared
+    schedule: Schedule
+    rounds: int
+    population: int
+
+    def epsilon(self, delta: float) -> float:
+        """The bound for sampling without replacement, where one client's data is replaced.
+
+        A round takes a fixed number of clients, not each with some chance as in Poisson sampling.
+        """
+        if self.privacy.flaw:
+            raise ValueError(f"The aggregator has no epsilon, because {self.privacy.flaw}.")
+        if not 0 < delta < 1:
+            raise ValueError(f"`delta` must be between 0 and 1, such as 1e-5; got {delta!r}.")
+        if not self.privacy.like.noise_multiplier:
+            return math.inf
+        dp = extras.require("dp_accounting", "epsilon")
+        # Replacing a client moves the sum by up to twice the clip norm.
+        event = dp.GaussianDpEvent(self.privacy.like.noise_multiplier / 2)
+        relation = dp.NeighboringRelation.REPLACE_ONE
+
+        def spent(each_round: Any, rounds: int) -> float:
+            accountant = dp.rdp.RdpAccountant(neighboring_relation=relation)
+            return float(accountant.compose(each_round, rounds).get_epsilon(delta))
+
+        if listed := self.schedule.listed:  # Whoever takes part most often sets the bound.
+            turns = collections.Counter(at for cohort in listed[: self.rounds] for at in cohort)
+            return spent(event, max(turns.values()) + max(0, self.rounds - len(listed)))
+        if self.schedule.size >= self.population:
+            return spent(event, self.rounds)
+        sampled = dp.SampledWithoutReplacementDpEvent(self.population, self.schedule.size, event)
+        # Both bounds hold, and the first is loose when most clients are sampled.
+        return min(spent(sampled, self.rounds), spent(event, self.rounds))

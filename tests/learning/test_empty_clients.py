@@ -1,0 +1,68 @@
+"""A client with no examples has no vote."""
+
+import keras
+import pytest
+import tensorflow as tf
+
+import fedlab as fl
+from fedlab import learning
+from fedlab.framework import CreateDataDescriptor, DataExecutor, EagerTFExecutor
+
+slices = tf.data.Dataset.from_tensor_slices
+ANN, BO = slices(([[1.0]], [2.0])), slices(([[1.0]], [4.0]))
+DATA = {
+    "x": ANN.take(0),
+    "ann": ANN,
+    "y": ANN.filter(lambda x, y: y < 0),
+    "bo": BO,
+    "z": BO.skip(1),
+}
+
+
+def unweighted(updates, examples, client_seeds, server_seed):
+    return fl.federated_mean(updates)
+
+
+def algorithm(aggregator=None, **options):
+    model = keras.Sequential([keras.layers.Dense(1, use_bias=False, kernel_initializer="ones")])
+    sgd = keras.optimizers.SGD(0.1, **options)
+    return learning.fed_avg(model, DATA, loss="mse", client_optimizer=sgd, aggregator=aggregator)
+
+
+def weight(algorithm, data=DATA, **options):
+    options = options or {"rounds": 1}
+    return learning.train(algorithm, data, progress=False, **options).state.weights[0].item()
+
+
+@pytest.mark.parametrize(
+    "aggregator",
+    [
+        learning.Median(),
+        learning.PrivateMean(9, 0),
+        learning.QuantizedMean(),
+        learning.SimulatedSecureMean(),
+    ],
+    ids=repr,
+)
+def test_in_the_built_in_aggregators(aggregator):
+    with fl.trace() as trace:
+        assert weight(algorithm(aggregator, use_ema=True)) == pytest.approx(1.4)
+    assert trace.client_values("train_client", field="update[0]")["x"] == 0
+
+
+def test_in_an_aggregator_of_the_user_s_wherever_the_data_is():
+    own = algorithm(unweighted)
+    assert weight(own) == pytest.approx(1.4)
+
+    backend = fl.framework.DataBackendExample(DATA)
+    factory = fl.framework.local_executor_factory(
+        leaf_executor_fn=lambda device: DataExecutor(EagerTFExecutor(device), backend)
+    )
+    uris = CreateDataDescriptor({name: name for name in DATA}, fl.SequenceType(ANN.element_spec))
+    with fl.framework.ExecutionContext(factory), fl.faults(dropout=["ann"]):
+        assert weight(own, uris) == pytest.approx(1.6)
+
+
+def test_a_round_of_empty_clients_changes_nothing_and_the_run_goes_on():
+    with pytest.warns(UserWarning, match="Round 1 changes nothing"):
+        assert weight(algorithm(), cohorts=[["x", "y"], ["ann", "z"]]) == pytest.approx(1.2)
