@@ -33,7 +33,7 @@ def check(exercise: str, /, *answer: Any) -> Verdict:
         with fl.contexts.local(), sessions.recording(log, alone=True):
             return Verdict(exercise, True, judge(*answer), trace)
     except Mistake as mistake:
-        return Verdict(exercise, False, str(mistake), trace, mistake.picture)
+        return Verdict(exercise, False, str(mistake), trace, mistake.evidence)
     except Exception as error:
         return Verdict(exercise, False, _describe(error), trace)
 

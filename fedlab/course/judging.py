@@ -6,19 +6,22 @@ from collections.abc import Callable, Coroutine, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import fedlab as fl
 from fedlab.executors.loop_thread import LoopThread
 from fedlab.frontend.computation import PolymorphicComputation
+from fedlab.graphs import tf
+from fedlab.views.disclosure import items_of
 from fedlab.views.picture import Picture
 
 
 class Mistake(Exception):
     """The answer is wrong. The hint says what was seen and where to look, but not what to write."""
 
-    def __init__(self, hint: str, picture: Picture | None = None) -> None:
+    def __init__(self, hint: str, evidence: Picture | pd.DataFrame | None = None) -> None:
         super().__init__(hint)
-        self.picture = picture
+        self.evidence = evidence
 
 
 def expect(holds: Any, hint: str) -> None:
@@ -104,19 +107,45 @@ def bytes_up(trace: fl.Trace) -> int:
     return int((table.bytes_up + table.bytes_returned).max()) if len(table) else 0
 
 
-def expect_rows_stayed(few: fl.Trace, many: fl.Trace, hint: str) -> None:
-    """Given the traces of a call on few rows and of one on many, that no client sent more."""
-    if many.traffic()[["bytes_up", "bytes_returned"]].isna().any(axis=None):
-        # Only a dataset has a size that the trace cannot tell.
-        raise Mistake(
-            f"Your rows left the client: it sent a whole dataset. {hint}", many.server_view()
-        )
-    if bytes_up(many) > bytes_up(few):
-        raise Mistake(
-            f"Your rows left the client: with more rows it sent {bytes_up(many):,} bytes in place "
-            f"of {bytes_up(few):,}. {hint}",
-            many.server_view(),
-        )
+def expect_rows_stayed(few: fl.Trace, many: fl.Trace, rows: Mapping[str, int], hint: str) -> None:
+    """That no client sent its rows. It has `rows` of them in `few`, and ten times that in `many`.
+
+    The evidence is a table, and not `server_view()`: that lists the rows under "Never left the
+    clients" when what left is a copy of them.
+    """
+    sent, later = _bytes_out(few), _bytes_out(many)
+    if later.isna().any():  # Only a dataset has a size that the trace cannot tell.
+        raise Mistake(f"Your rows left the client: it sent a whole dataset. {hint}")
+    counts = pd.Series(rows)
+    sent, later = (sizes.reindex(counts.index, fill_value=0).astype(int) for sizes in (sent, later))
+    client = str(counts.idxmax())
+    if (later > sent).any():
+        client = str((later - sent).idxmax())
+        seen = f"With ten times the rows, {client} sent {later[client]:,} bytes in place of "
+        seen += f"{sent[client]:,}."
+    elif later[client] >= 10 * counts[client]:
+        seen = f"{later[client]:,} bytes came from {client}, enough to hold all its "
+        seen += f"{10 * counts[client]} rows."
+    else:
+        return
+    left = [item for run in many.runs for item in items_of(run) if item.fate in ("up", "returned")]
+    largest = max(left, key=lambda item: item.field.series.summary.sizes.sum())
+    route = "went to the server" if largest.fate == "up" else "was handed back to the caller"
+    calls = {
+        call: pd.DataFrame({"rows": scale * counts, "bytes that left": sizes})
+        for call, scale, sizes in (("first call", 1, sent), ("second call", 10, later))
+    }
+    raise Mistake(
+        f"Your rows left the client, in `{largest.name}`, which {route}. {seen}\n{hint}",
+        pd.concat(calls, axis=1),
+    )
+
+
+def _bytes_out(trace: fl.Trace) -> pd.Series:
+    """By client, over all calls: what went to the server, and what the caller was handed."""
+    table = trace.traffic()
+    sizes = (table.bytes_up + table.bytes_returned).astype(float)
+    return sizes.groupby(table.client).agg(lambda own: own.sum(skipna=False))
 
 
 def show(value: Any) -> str:
@@ -128,8 +157,8 @@ def show(value: Any) -> str:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        return _plain(value.tolist())
+    if isinstance(value, np.ndarray | np.generic | tf.Tensor):
+        return _plain(np.asarray(value).tolist())
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -3,6 +3,8 @@
 import dataclasses
 import re
 
+import pandas as pd
+
 from fedlab.traces import Trace
 from fedlab.views import pages, words
 from fedlab.views.picture import Picture
@@ -18,7 +20,7 @@ class Verdict:
     """A hint, or what a right answer showed."""
     trace: Trace
     """The calls that the check made."""
-    _picture: Picture | None = None
+    _evidence: Picture | pd.DataFrame | None = None
 
     def __bool__(self) -> bool:
         return self.passed
@@ -34,6 +36,7 @@ class Verdict:
     def _repr_html_(self) -> str:
         # Of each line, the odd pieces are those between backticks.
         lines = [re.split("`([^`]+)`", line) for line in self.message.splitlines()]
-        picture = self._picture._repr_html_() if self._picture else ""
         box = pages.fill("verdict.html", passed=self.passed, heading=self._heading, lines=lines)
-        return str(box) + picture
+        if isinstance(self._evidence, pd.DataFrame):
+            return str(box) + self._evidence.to_html(border=0)
+        return str(box) + (self._evidence._repr_html_() if self._evidence else "")

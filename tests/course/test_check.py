@@ -1,3 +1,4 @@
+import re
 import sys
 
 import numpy as np
@@ -109,3 +110,21 @@ def test_require_names_all_that_is_missing_in_one_command(monkeypatch):
         require("numpy", "sklearn", "iree.runtime")
     assert "pip install scikit-learn iree-base-compiler iree-base-runtime" in str(caught.value)
     assert '".[lab,iree]"' in str(caught.value) and "numpy" not in str(caught.value)
+
+
+def test_the_evidence_that_rows_left_agrees_with_the_verdict():
+    days = fl.TensorType(np.float32, [None])
+
+    @fl.tf_computation(days)
+    def copy(readings):
+        return readings
+
+    answer = fl.federated_computation(lambda x: fl.federated_map(copy, x), fl.type_at_clients(days))
+    verdict = check("first/frosty_days", answer)
+    assert verdict.message.startswith(
+        "Your rows left the client, in `copy`, which was handed back to the caller. "
+        "With ten times the rows, cy sent 160 bytes in place of 16."
+    )
+    html = verdict._repr_html_()
+    assert "Never left" not in html
+    assert re.findall(r"<td>(\d+)</td>", html)[-4:] == ["4", "16", "40", "160"]

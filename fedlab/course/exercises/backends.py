@@ -18,6 +18,7 @@ from fedlab.course.judging import (
 from fedlab.graphs import tf
 
 _LINE = fl.TensorType(np.float32, [2])
+_NO_FILLER = "A real reading can be any finite number, so none of them can stand for padding."
 
 
 @exercise
@@ -38,8 +39,10 @@ def one_shape(pad: Any, mean_of: Any) -> str:
     padded = {client: pad(np.array(own, np.float32)) for client, own in readings.items()}
     with fl.contexts.xla():
         got, trace = traced(means, padded)
-    held = trace.client_values("padded").values()
-    shapes = dict.fromkeys(str([part.shape for part in tf.nest.flatten(own)]) for own in held)
+    held = trace.client_values("padded")
+    shapes = dict.fromkeys(
+        str([part.shape for part in tf.nest.flatten(own)]) for own in held.values()
+    )
     expect(
         len(shapes) == 1,
         f"Clients with 3, 1, 5 and 16 readings made {len(shapes)} compilations, for the shapes "
@@ -51,8 +54,15 @@ def one_shape(pad: Any, mean_of: Any) -> str:
         if is_close(got[client], sum(own) / 16):
             hint = "Does the padding count as readings? `mean_of` has to be told which are real."
         elif client in ("bo", "cy"):
-            hint = "A real reading can be any number, so none of them can stand for padding."
+            hint = _NO_FILLER
         expect_close(got[client], np.mean(own), f"For readings of {own}", hint)
+    # Whatever number it pads with may be a reading too.
+    used = np.concatenate([np.ravel(part) for part in tf.nest.flatten(held["ann"])])
+    for filler in np.unique(used[np.isfinite(used)]).tolist():
+        own = [2.0, float(filler)]
+        with fl.contexts.xla():
+            got = mean_of(pad(np.array(own, np.float32)))
+        expect_close(got, np.mean(own), f"For readings of {own}", _NO_FILLER)
     _on_iree(mean_of, padded["ann"])  # XLA copes with a slice of any length, by compiling again.
     return "Clients of four sizes had one shape, so they shared one compiled program."
 
@@ -65,6 +75,8 @@ def count_distinct(answer: Any) -> str:
         [5, 5, 5, 5, 5, 5, 5, 5],
         [7, 6, 5, 4, 3, 2, 1, 0],
         [-1, 2_000_000_001, 0, -8, 2_000_000_000, 0, -1, 70_000],
+        [4, -1, 4, 1, 9, 9, 0, 4],
+        [2**31 - 1, -(2**31)] * 4,
     ):
         got, wanted = _on_iree(answer, products), len(set(products))
         changes = np.count_nonzero(np.diff(products))
@@ -89,7 +101,7 @@ def huber_gradient(answer: Any) -> str:
         return np.array([np.mean(slopes * x), np.mean(slopes)])
 
     for line, errors in (
-        ([1.0, 0.5], np.array([0.25, 6.0, -0.5, -3.0, 1.25])),
+        ([1.0, 0.5], np.array([0.25, 6.0, -0.6, -3.0, 1.25])),
         ([-2.0, 3.0], np.array([-0.75, 0.5, 40.0, 0.0, -1.5])),
     ):
         points = {"x": x, "y": line[0] * x + line[1] - errors}

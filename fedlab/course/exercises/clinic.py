@@ -6,6 +6,7 @@ only when the one before it is solved, and its hints never name a culprit.
 
 import contextlib
 import functools
+import numbers
 from collections.abc import Iterable
 from typing import Any
 
@@ -77,7 +78,10 @@ def patient_zero(answer: Any) -> str:
         got, fatal = answer(_glitchy_run(seed, glitches)), max(glitches)
         said = f"{case} it gave {show(got)}."
         expect(
-            isinstance(got, tuple | list) and len(got) == 2 and isinstance(got[1], str),
+            isinstance(got, tuple | list)
+            and len(got) == 2
+            and isinstance(got[0], numbers.Real)
+            and isinstance(got[1], str),
             f"{said} It should give a round and a client, such as `(2, 'sensor_0')`.",
         )
         round, client = got
@@ -140,22 +144,29 @@ def bad_records(answer: Any) -> str:
     cases = ((0, 2, 0, 0, 1, 0), (3, 0, 0, 1, 0, 2), (0, 0, 2, 0, 0, 0))
     for seed, (case, counts) in enumerate(zip(_CASES, cases, strict=True)):
         rng = np.random.default_rng(seed)
-        numbers = rng.choice(range(1000, 10_000), (len(_HOSPITALS), 30), replace=False)
-        made = [_hospital(rng, *pair) for pair in zip(numbers, counts, strict=True)]
+        patients = rng.choice(range(1000, 10_000), (len(_HOSPITALS), 30), replace=False)
+        made = [_hospital(rng, *pair) for pair in zip(patients, counts, strict=True)]
         records, bad, unused = zip(*made, strict=True)
         with fl.trace() as trace, contextlib.suppress(fl.ClientError):
             _billing()(dict(zip(_HOSPITALS, records, strict=True)))
-        _expect_patients(answer(trace), case, bad, set(unused))
+        _expect_patients(answer(trace), case, bad, set(unused), set(patients.flat))
     return "The step that crashed was innocent: it was handed the fault by the one before."
 
 
-def _expect_patients(got: Any, case: str, bad: tuple[set[int], ...], unused: set[int]) -> None:
+def _expect_patients(
+    got: Any, case: str, bad: tuple[set[int], ...], unused: set[int], everyone: set[int]
+) -> None:
     named: list[Any] = list(got) if isinstance(got, Iterable) else [None]
     expect(
-        all(isinstance(patient, int | np.integer) for patient in named),
+        all(isinstance(patient, numbers.Real) and patient % 1 == 0 for patient in named),
         f"{case} it gave {show(got)}. It should give a set of patient numbers.",
     )
     patients, wanted = set(map(int, named)), set().union(*bad)
+    if unknown := patients - everyone:
+        raise Mistake(
+            f"{case} it gave {min(unknown)}, and no patient has that number. Give values from the "
+            "column `patient`, not positions of rows."
+        )
     if innocent := patients - wanted:
         said = f"{case} it named patient {min(innocent)}, whose record"
         expect(not innocent <= unused, f"{said} is odd, but crashes nothing. How far does it get?")
@@ -173,10 +184,13 @@ def _expect_patients(got: Any, case: str, bad: tuple[set[int], ...], unused: set
     )
 
 
-def _nudged_run(seed: int, culprit: int, noisy: tuple[int, ...]) -> fl.Trace:
+def _nudged_run(
+    seed: int, culprit: int, noisy: tuple[int, ...], quiet: tuple[int, ...]
+) -> fl.Trace:
     rng, one_round = np.random.default_rng(seed), _stable_round()
     noise = np.ones((len(_SENSORS), 1))
     noise[list(noisy)], noise[culprit] = 1.8, 0.6  # With its nudge, it is as loud as most.
+    noise[list(quiet)] = 0.4
     weights, nudges = np.zeros(40, np.float32), np.zeros((len(_SENSORS), 40))
     nudges[culprit] = rng.choice([-0.85, 0.85], 40)
     with fl.trace() as trace:
@@ -189,9 +203,9 @@ def _nudged_run(seed: int, culprit: int, noisy: tuple[int, ...]) -> fl.Trace:
 @exercise
 def poisoner(answer: Any) -> str:
     expect_function(answer)
-    cases = ((5, (1, 6)), (2, (0, 3, 7)), (7, (4,)))
-    for seed, (case, (culprit, noisy)) in enumerate(zip(_CASES, cases, strict=True)):
-        got = answer(_nudged_run(seed, culprit, noisy))
+    cases = ((5, (1, 6), ()), (2, (0, 3, 7), (6,)), (7, (4,), (0, 2)))
+    for seed, (case, (culprit, noisy, quiet)) in enumerate(zip(_CASES, cases, strict=True)):
+        got = answer(_nudged_run(seed, culprit, noisy, quiet))
         said = f"{case} it gave {show(got)}."
         expect(
             isinstance(got, str) and got in _SENSORS,
@@ -201,6 +215,11 @@ def poisoner(answer: Any) -> str:
             _SENSORS.index(got) not in noisy,
             f"{said} That client is far from the others in every round, but honest. Is it always "
             "off in the same direction?",
+        )
+        expect(
+            _SENSORS.index(got) not in quiet,
+            f"{said} That client has little noise, but is honest. A nudge changes the mean of a "
+            "client's deltas, and not how much they vary.",
         )
         expect(
             got == _SENSORS[culprit],

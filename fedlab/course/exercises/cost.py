@@ -37,6 +37,7 @@ def bytes_of(answer: Any) -> str:
     for value, hint in (
         (np.ones((5, 3, 2), np.float32), "How many numbers is that, and how large is each?"),
         (np.ones(9, np.float16), "Are all numbers of one size?"),
+        (np.ones(4, np.int8), "Ask the NumPy dtype for its size."),
         (np.int64(1), "A scalar is one number, though its shape is empty."),
         (layer, "Every field travels."),
         ({"layers": [layer, layer], "steps": np.int32(1)}, "A field may be a struct itself."),
@@ -46,6 +47,7 @@ def bytes_of(answer: Any) -> str:
             got = answer(value_type)
         except AttributeError as error:
             raise Mistake(f"For `{value_type}` it raised: {error}. {hint}") from error
+        got = got.numpy() if tf.is_tensor(got) else got
         expect(isinstance(got, numbers.Real), f"It should give a number, and gave {show(got)}.")
         expect(got != 8 * sent, f"For `{value_type}` it gave {got}. Those are bits.")
         expect(got == sent, f"For `{value_type}` it gave {got}, and the trace has {sent}. {hint}")
@@ -86,9 +88,15 @@ def half_a_byte(encode: Any, decode: Any) -> str:
     expect_function(decode)
     send, rng = _decoded_sum(encode, decode), np.random.default_rng(0)
     worst, most = 0.0, 0
-    for spread in (1.0, 0.001, 50.0):
+    for spread, low, high, kind in (
+        (1.0, -2.5, 2.5, ""),
+        (0.001, -2.5, 2.5, "are near 0.001"),
+        (50.0, -2.5, 2.5, "are near 50"),
+        (1.0, -2.5, 1.8, "reach farther below zero than above"),
+        (1.0, -1.8, 2.5, "reach farther above zero than below"),
+    ):
         # Without the far tails, so that 15 levels about zero do as well as 16 over the range.
-        delta = (spread * rng.normal(size=(64, 10)).clip(-2.5, 2.5)).astype(np.float32)
+        delta = (spread * rng.normal(size=(64, 10)).clip(low, high)).astype(np.float32)
         got, trace = traced(send, {"ann": delta})
         if (sent := bytes_up(trace)) > _MOST_BYTES:
             raise Mistake(
@@ -97,8 +105,8 @@ def half_a_byte(encode: Any, decode: Any) -> str:
                 trace.server_view(),
             )
         error = float(np.linalg.norm(got - delta) / np.linalg.norm(delta))
-        if worst:
-            hint = f"It did well on numbers near 1, but these are near {spread:g}."
+        if kind:
+            hint = f"It did well on numbers from -2.5 to 2.5, but these {kind}."
         elif error < 2 * _MOST_ERROR:
             hint = "That is close. Are all levels in use, and does a number go to the nearest?"
         else:
@@ -131,22 +139,25 @@ def _load_at_root(trace: fl.Trace) -> int:
 @exercise
 def top_three(answer: Any) -> str:
     expect_computation(answer, fl.type_at_clients(np.float32))
+    start = "What does a total hold before the first client? A score can be any number."
     for scores, hint in (
-        ([2.0, 9.0, 4.0, 7.0, 1.0], ""),
-        ([-3.0, -1.0, -8.0, -2.0], "What does a total hold before the first client?"),
+        ([2.0, 9.0, 4.0, 7.0, 1.0], "Give the three highest, in falling order."),
+        ([-3.0, -1.0, -8.0, -2.0], start),
+        ([-3e20, -1e20, -2e20], start),
         ([5.0, 1.0, 5.0, 3.0], "Two clients may have the same score."),
     ):
         expect_close(answer(scores), sorted(scores)[:-4:-1], f"For scores of {scores}", hint)
 
     loads = {}
     with fl.contexts.local(max_fanout=3):
-        # In the first, one group has all three; in the second, each group has one.
+        # The best three are: equal, in three groups; in one group; unequal, in three groups.
         for scores in (
+            [-1.0, -4.0, -5.0, -6.0, -1.0, -7.0, -8.0, -9.0, -1.0],
             [1.0, 2.0, 3.0, 8.0, 9.0, 7.0, 4.0, 5.0, 6.0],
             [n % 9 + n / 32 for n in range(27)],
         ):
             got, trace = traced(answer, scores)
-            case = f"In a tree over {len(scores)} clients"
+            case = f"In a tree over {len(scores)} clients, with scores of {show(scores)},"
             hint = "It is right without a tree. Which part runs only in one?"
             expect_close(got, sorted(scores)[:-4:-1], case, hint)
             loads[len(scores)] = _load_at_root(trace)

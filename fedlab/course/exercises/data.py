@@ -24,13 +24,15 @@ _MESSY = """\
 Clinic;Dose;Falls
 Bern;unknown;2
 Bern;0,5;
-Cork;3,25;1
+Cork;4,5;0
 Bern;1,75;4
 Cork;2;
 Cork;4,5;0
-Total;12;7
+Total;13,25;6
 """
-_TIDY = [("Bern", 0.5, 0), ("Bern", 1.75, 4), ("Cork", 3.25, 1), ("Cork", 2, 0), ("Cork", 4.5, 0)]
+# Two patients may have equal rows.
+_TIDY = [("Bern", 0.5, 0), ("Bern", 1.75, 4), ("Cork", 4.5, 0), ("Cork", 2, 0), ("Cork", 4.5, 0)]
+_SIZES = {"Bern": 7, "Cork": 45, "Oslo": 12}
 
 
 @exercise
@@ -89,8 +91,8 @@ def mean_features(answer: Any) -> str:
     expect_rows_stayed(
         few,
         many,
-        "What is handed back to the caller has left too. Work out what a mean needs of each "
-        "clinic, and send only that.",
+        _SIZES,
+        "Work out what a mean needs from each clinic, and send only that.",
     )
     for got, features in results:
         expect(
@@ -130,6 +132,11 @@ def splitting(answer: Any) -> str:
             0.1 <= len(test[name]) / len(own) <= 0.3,
             f"`test/{name}` has {len(test[name])} of {len(own)} patients, not about a fifth.",
         )
+    held_out, patients = (sum(map(len, part.values())) for part in (test, everyone))
+    expect(
+        0.15 <= held_out / patients <= 0.26,
+        f"It holds out {held_out} of all {patients} patients, not about a fifth.",
+    )
     expect(
         all(_ages_served(again, clinics, "test") == test for again in (backend, answer(clinics))),
         "Asked again, or made anew, it holds out other patients, whom the model was trained on.",
@@ -139,7 +146,7 @@ def splitting(answer: Any) -> str:
 
 def _clinics(scale: int) -> tuple[Any, list[Any]]:
     """Clinics in batches, and each one's features. No two patients have the same age."""
-    sizes = {"Bern": 7 * scale, "Cork": 45 * scale, "Oslo": 12 * scale}
+    sizes = {name: size * scale for name, size in _SIZES.items()}
     count = sum(sizes.values())
     rng = np.random.default_rng(0)
     columns = {
@@ -168,7 +175,10 @@ def _ages_served(backend: Any, clinics: Any, part: str) -> dict[str, set[float]]
     uris = {name: f"{part}/{name}" for name in clinics}
     with _serving(backend):
         served = serve(fl.framework.CreateDataDescriptor(uris, batches))
-    return {
-        name: {age for features, _ in dataset.as_numpy_iterator() for age in features[:, 0]}
+    ages = {
+        name: [age for features, _ in dataset.as_numpy_iterator() for age in features[:, 0]]
         for name, dataset in served.items()
     }
+    for name, own in ages.items():
+        expect(len(own) == len(set(own)), f"`{uris[name]}` gives a patient more than once.")
+    return {name: set(own) for name, own in ages.items()}

@@ -1,6 +1,6 @@
 """Write your own executor."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,7 +36,7 @@ class _Endless(BaseException):
 class _Shaky(EagerTFExecutor):
     """Its calls raise these errors, one each, and then work."""
 
-    def __init__(self, errors: list[Exception]) -> None:
+    def __init__(self, errors: Sequence[Exception]) -> None:
         super().__init__()
         self.errors, self._tries = list(errors), 0
 
@@ -58,7 +58,7 @@ def patient(answer: Any) -> str:
         function, argument = await executor.create_value(double), await executor.create_value(4.0)
         try:
             result = await executor.create_call(function, argument)
-        except (OSError, MemoryError) as error:
+        except (OSError, MemoryError, ValueError) as error:
             return error
         except _Endless:
             raise Mistake(f"It was still trying after {_MOST_TRIES} tries. What ends it?") from None
@@ -67,7 +67,21 @@ def patient(answer: Any) -> str:
             f"`create_call` returned {show(result)}. It must return a handle or raise an error, "
             "also when it gives up.",
         )
+        expect(
+            type(result) is type(argument),
+            "`create_call` returned the target's own handle, which the next operation cannot "
+            "unwrap. `Relay` wraps each handle on the way up.",
+        )
         return await result.compute()
+
+    async def call_with_nothing(executor: Executor) -> Any:
+        function = await executor.create_value(fl.tf_computation(lambda: 8.0))
+        try:
+            return await (await executor.create_call(function)).compute()
+        except AttributeError as error:
+            raise Mistake(
+                f"For a function that takes no argument, `arg` is `None`, and it raised: {error}"
+            ) from None
 
     def attempt(executor: Executor) -> tuple[Any, int]:
         got, trace = traced(awaited, call(executor))
@@ -95,13 +109,22 @@ def patient(answer: Any) -> str:
     got, tries = attempt(answer(_Shaky([lost] * 10)))
     expect(tries == 3, f"With a target that kept failing, the trace has {tries} tries, not 3.")
     expect(isinstance(got, ConnectionError), f"After three failures it gave {show(got)}.")
-    for lasting in (MemoryError("the model is too large"), PermissionError("the token is wrong")):
-        got, tries = attempt(answer(_Shaky([lasting])))
+    for errors in (
+        [MemoryError("the model is too large")],
+        [PermissionError("the token is wrong")],
+        [TimeoutError("the function never ends")],
+        [ValueError("the shapes do not fit")],
+        [lost, MemoryError("the model is too large")],
+    ):
+        got, tries = attempt(answer(_Shaky(errors)))
+        case = "After a `ConnectionError`, a" if errors[0] is lost else "A"
         expect(
-            got is lasting,
-            f"A `{type(lasting).__name__}` did not come through, and the trace has {tries} tries. "
-            "Which errors do you catch?",
+            got is errors[-1],
+            f"{case} `{type(errors[-1]).__name__}` did not come through, and the trace has "
+            f"{tries} tries. Which errors do you catch?",
         )
+    got = awaited(call_with_nothing(answer(_Shaky([lost]))))
+    expect_close(got, 8.0, "For a function that takes no argument and gives 8,")
     return "It tries again when that can help, and never hides an error."
 
 
@@ -109,8 +132,7 @@ def patient(answer: Any) -> str:
 def gate(answer: Any) -> str:
     _expect_class(answer)
 
-    async def refusal(value: Any, value_type: Any) -> ValueError | None:
-        executor = answer(EagerTFExecutor(), _LIMIT)
+    async def refusal(executor: Executor, value: Any, value_type: Any) -> ValueError | None:
         try:
             handle = await executor.create_value(value, value_type)
         except ValueError as error:
@@ -119,13 +141,26 @@ def gate(answer: Any) -> str:
             got = await handle.compute()
         except ValueError as error:
             return error
-        expect(got is not None, "`compute` gave `None`. Return the value, or raise an error.")
+        is_struct = isinstance(value_type, fl.StructType)
+        expect(
+            got is not None and isinstance(got, fl.structure.Struct) == is_struct,
+            f"`compute` gave {show(got)}. Return the value as it is, or raise an error.",
+        )
         return None
 
-    def judge(value: Any, value_type: Any, may_leave: bool, what: str, hint: str) -> None:
-        error = awaited(refusal(value, fl.to_type(value_type)))
+    def judge(
+        value: Any, value_type: Any, may_leave: bool, what: str, hint: str, limit: int = _LIMIT
+    ) -> None:
+        executor = answer(EagerTFExecutor(), limit)
+        error = awaited(refusal(executor, value, fl.to_type(value_type)))
         did = f"refused {what} ({error})" if error else f"let out {what}"
-        expect((error is None) == may_leave, f"With a limit of {_LIMIT} it {did}. {hint}")
+        expect((error is None) == may_leave, f"With a limit of {limit} it {did}. {hint}")
+        if may_leave:
+            expect(
+                not awaited(refusal(executor, value, fl.to_type(value_type))),
+                f"With a limit of {limit} it let out {what} once, but not twice. The limit is for "
+                "each value.",
+            )
 
     def ones(*shape: int) -> Any:
         return np.ones(shape, np.float32)
@@ -149,12 +184,34 @@ def gate(answer: Any) -> str:
     judge([1.0] * 50, fl.SequenceType(number), False, "a dataset", "It is not one number.")
     judge([1.0], fl.SequenceType(number), False, "a short dataset", "Counting one may never end.")
 
-    ends = fl.tf_computation(lambda rows: rows[0] + rows[-1], vector)
-    in_a_stack = fl.federated_computation(
-        lambda rows: fl.federated_sum(fl.federated_map(ends, rows)), fl.type_at_clients(vector)
+    judge(
+        {"rows": [1.0] * 50, "count": ones()},
+        {"rows": fl.SequenceType(number), "count": number},
+        False,
+        "a struct that holds a dataset",
+        "Look at each field.",
     )
+    judge(
+        np.zeros(7, np.int8), (np.int8, [7]), False, "7 `int8` zeros", "Count numbers, not bytes."
+    )
+    judge(ones(20), (number, [20]), True, "20 numbers", "Use the `limit` that it is given.", 20)
+
+    twice = fl.tf_computation(lambda rows: 2 * rows, vector)
+    first = fl.tf_computation(lambda rows: rows[0], vector)
+
+    @fl.federated_computation(fl.type_at_clients(vector))
+    def in_a_stack(rows: Any) -> Any:
+        return fl.federated_sum(fl.federated_map(first, fl.federated_map(twice, rows)))
+
     with _context_with(lambda leaf: answer(leaf, _LIMIT)):
-        expect_close(in_a_stack([ones(100)] * 5), 10.0, "In a stack, for a sum of five 2s,")
+        try:
+            got = in_a_stack([ones(100)] * 5)
+        except (ValueError, fl.ClientError) as error:
+            raise Mistake(
+                "In a stack, it stopped a program that takes only one number from each client. "
+                f"Large values may be made and worked on.\n{error}"
+            ) from None
+    expect_close(got, 10.0, "In a stack, for a sum of five 2s,")
     return "Large values come in and are worked on, and only small ones leave."
 
 
@@ -183,11 +240,17 @@ def remembering(answer: Any) -> str:
         expect_close(got, 15.0, "For the sum of three times 1 and three times 4")
         got, trace = traced(doubled, [2.0, 5.0])
         expect_close(got, 14.0, "In a later round, for the sum of twice 2 and twice 5,")
-    sent = trace.to_dataframe().query("kind == 'EagerTFExecutor' and op == 'create_value'")
     expect(
-        "scale" not in set(sent.label),
+        not _times_sent(trace),
         "The results are right, but the saving is gone: in the trace of a later round, a leaf is "
         "sent a function that it has had before.",
+    )
+    with _context_with(answer):
+        _, trace = traced(doubled, [2.0, 5.0])
+    expect(
+        _times_sent(trace) == 2,
+        "New executors did not send a function to their own targets, and used a handle of another "
+        "target. Each executor needs a memory of its own, made in `__init__`.",
     )
     try:
         report = conformance.check_executor(lambda: answer(EagerTFExecutor()))
@@ -195,3 +258,9 @@ def remembering(answer: Any) -> str:
         case, failure = next(iter(error.report.failed.items()))
         raise Mistake(f"The conformance kit objects, first in `{case}`: {failure}") from None
     return f"It sends each function once, and passes {len(report.passed)} cases of the kit."
+
+
+def _times_sent(trace: fl.Trace) -> int:
+    """How often a leaf was sent the function `scale`."""
+    sent = trace.to_dataframe().query("kind == 'EagerTFExecutor' and op == 'create_value'")
+    return int((sent.label == "scale").sum())

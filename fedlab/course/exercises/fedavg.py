@@ -23,7 +23,6 @@ _WEIGHTS = fl.TensorType(np.float32, [64, 10])
 _BATCHES = fl.SequenceType(((np.float32, [None, 64]), (np.int32, [None])))
 _PLAN = {"epochs": np.int32, "rate": np.float32}
 _STATE = {"weights": _WEIGHTS, "velocity": _WEIGHTS}
-_RATE, _EPOCHS = 0.1, 2
 
 
 def _weights(seed: int) -> Any:
@@ -49,12 +48,14 @@ def _loss(weights: Any, x: Any, y: Any) -> Any:
     return -np.log(_chances(weights, x)[np.arange(len(y)), y]).mean()
 
 
-def _delta(start: Any, batches: Batches, pull: Callable[[Any], Any] = np.zeros_like) -> Any:
+def _delta(
+    start: Any, batches: Batches, plan: dict[str, Any], pull: Callable[[Any], Any] = np.zeros_like
+) -> Any:
     """`pull` gives what is added to the gradient at some weights."""
     weights = start
-    for x, y in batches * _EPOCHS:
+    for x, y in batches * plan["epochs"]:
         gradient = x.T @ (_chances(weights, x) - np.eye(10)[y]) / len(y)
-        weights = weights - _RATE * (gradient + pull(weights))
+        weights = weights - plan["rate"] * (gradient + pull(weights))
     return weights - start
 
 
@@ -79,8 +80,9 @@ def pooled_loss(answer: Any) -> str:
     _expect_parameters(answer, fl.type_at_server(_WEIGHTS), fl.type_at_clients(_BATCHES))
     weights, clients = _weights(1), _clients()
     got, few = traced(answer, weights, clients)
-    _, many = traced(answer, weights, {client: own * 3 for client, own in clients.items()})
-    expect_rows_stayed(few, many, "What a client sends should not grow with its data.")
+    _, many = traced(answer, weights, {client: own * 10 for client, own in clients.items()})
+    rows = dict(zip(clients, _examples(clients), strict=True))
+    expect_rows_stayed(few, many, rows, "What a client sends should not grow with its data.")
 
     losses = [[_loss(weights, x, y) for x, y in own] for own in clients.values()]
     sizes = [[len(y) for _, y in own] for own in clients.values()]
@@ -90,7 +92,7 @@ def pooled_loss(answer: Any) -> str:
     case = f"For clients with batches of {sizes} examples"
     expect(
         not any(is_close(got, np.mean(means)) for means in (by_batch, by_example)),
-        f"{case}, each client had the same say. Would it, if the examples were pooled?",
+        f"{case}, each client counted the same. A client with more examples should count more.",
     )
     expect(
         not any(is_close(got, np.average(by_batch, weights=ns)) for ns in (examples, batches)),
@@ -107,29 +109,32 @@ def pooled_loss(answer: Any) -> str:
 def train_near(answer: Any) -> str:
     _expect_parameters(answer, _WEIGHTS, {**_PLAN, "mu": np.float32}, _BATCHES)
     start, batches = _weights(2), _clients()["ann"]
-    for mu in (3.0, 0.5):
-        got = answer(start, {"epochs": _EPOCHS, "rate": _RATE, "mu": mu}, batches)
-        _expect_leash(got, start, batches, mu)
+    for plan in ({"epochs": 2, "rate": 0.1, "mu": 3.0}, {"epochs": 3, "rate": 0.05, "mu": 0.5}):
+        _expect_fed_prox(answer(start, plan, batches), start, batches, plan)
     return "The farther a client drifts, the harder it is pulled back."
 
 
-def _expect_leash(got: Any, start: Any, batches: Batches, mu: float) -> None:
-    def has(strength: float, anchor: Any = start) -> bool:
-        return is_close(got, _delta(start, batches, lambda weights: strength * (weights - anchor)))
+def _expect_fed_prox(got: Any, start: Any, batches: Batches, plan: dict[str, Any]) -> None:
+    def delta(strength: float, anchor: Any = start) -> Any:
+        return _delta(start, batches, plan, lambda weights: strength * (weights - anchor))
 
+    mu = plan["mu"]
     expect(np.shape(got) == start.shape, "Return the delta alone, as the starter does.")
-    expect(not has(0), f"With `mu` at {mu}, the client went just where it goes with no leash.")
-    expect(not has(-mu), "The client went farther than with no leash: it is pushed, not pulled.")
-    expect(not has(mu, 0), "The weights are pulled towards zero. Where is the leash tied?")
+    for wrong, hint in (
+        (delta(0), f"With `mu` at {mu}, the delta is the same as without the new term."),
+        (start + delta(mu), "These are the new weights. Return the delta, as the starter does."),
+        (delta(-mu), "The new term has the wrong sign: the client is pushed, not pulled."),
+        (delta(mu, 0), "The weights are pulled towards zero, not towards those of the server."),
+        (delta(2 * mu), "The pull is too strong by a factor of two. Check the term's gradient."),
+        (delta(mu / 2), "The pull is too weak by a factor of two. Check the term's gradient."),
+        (delta(mu / plan["rate"]), "The pull is a part of the gradient, yet it ignores the rate."),
+    ):
+        expect(not is_close(got, wrong), hint)
     expect(
-        not has(2 * mu) and not has(mu / 2),
-        "The pull is off by a factor of two. Differentiate the new term once more.",
-    )
-    expect(not has(mu / _RATE), "The pull is a part of the gradient, yet it ignores the rate.")
-    expect(
-        has(mu),
-        f"With `mu` at {mu}, this is not FedProx's delta. Each step should follow the gradient of "
-        "the loss and of the new term, both taken at the weights before that step.",
+        is_close(got, delta(mu)),
+        f"With {plan['epochs']} epochs, a rate of {plan['rate']} and `mu` at {mu}, this is not "
+        "FedProx's delta. Each step should follow the gradient of the loss and of the new term, "
+        "both taken at the weights before that step.",
     )
 
 
@@ -139,10 +144,10 @@ def momentum_round(answer: Any) -> str:
     _expect_parameters(answer, *at_server, fl.type_at_clients(_BATCHES))
     expect_computation(answer, gives=fl.type_at_server(_STATE))
     weights, before, clients = _weights(3), _weights(4), _clients()
-    state, plan = {"weights": weights, "velocity": before}, {"epochs": _EPOCHS, "rate": _RATE}
+    state, plan = {"weights": weights, "velocity": before}, {"epochs": 2, "rate": 0.1}
     got, trace = traced(answer, state, plan, clients)
 
-    deltas = [_delta(weights, batches) for batches in clients.values()]
+    deltas = [_delta(weights, batches, plan) for batches in clients.values()]
     mean = np.average(deltas, axis=0, weights=_examples(clients))
     velocity = 0.9 * before + mean
     for wrong, hint in (

@@ -103,7 +103,7 @@ def clip(answer: Any) -> str:
     rng = np.random.default_rng(0)
     direction = [rng.normal(size=shape) for shape in ((4, 3), (3,), (3, 2))]
     direction = [part / _length(direction) for part in direction]
-    for length, clip_norm in ((10.0, 1.0), (3.0, 2.5), (0.5, 2.0), (0.0, 1.0)):
+    for length, clip_norm in ((10.0, 1.0), (3.0, 2.5), (1.8, 2.0), (0.2, 0.1), (0.05, 0.1), (0, 1)):
         with np.errstate(all="ignore"):  # The hint tells of a division by 0.
             got = answer([part * length for part in direction], clip_norm)
         expect(

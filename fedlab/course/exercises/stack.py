@@ -22,6 +22,10 @@ from fedlab.course.judging import (
 )
 
 
+class _Given(fl.framework.EagerTFExecutor):
+    """A leaf that a trace tells from the notebook's own."""
+
+
 @exercise
 def chain(answer: Any) -> str:
     expect_function(answer)
@@ -29,7 +33,7 @@ def chain(answer: Any) -> str:
     g = fl.tf_computation(lambda x: (x + 1, x * 10), vector)
     f = fl.tf_computation(lambda a, b: a - b, vector, vector)
     with fl.trace() as trace:
-        running = answer(fl.framework.EagerTFExecutor(), f, g, x)
+        running = answer(_Given(), f, g, x)
         expect(inspect.iscoroutine(running), "Keep `async def`: the operations must be awaited.")
         got = awaited(running)
     if inspect.iscoroutine(got):
@@ -47,6 +51,10 @@ def chain(answer: Any) -> str:
     events = [event for run in trace.runs if not run.context for event in run.events]
     counts = collections.Counter(event.op for event in events)
     expect(counts["create_call"] >= 2, "The executor should make both calls, not Python.")
+    expect(
+        all(trace.executors[event.executor].kind == _Given.__name__ for event in events),
+        "The result is right, but `chain` should use only the `executor` that it is given.",
+    )
     expect(
         counts["compute"] == 1,
         f"The result is right, but the trace has {counts['compute']} computes. "
@@ -95,7 +103,9 @@ def uploads(answer: Any) -> str:
     judge(4)
     with fl.contexts.thread_debug():
         judge(2, "This ran in `%fedlab debug`, with other layers. Which layer is in every stack?")
-    return "It holds for another program, and in a stack with other layers."
+    with fl.contexts.local(max_fanout=2):
+        judge(5, "This ran in a tree of aggregators, which fetch too. Count only the clients.")
+    return "It holds for another program, and in stacks with other layers."
 
 
 @exercise
@@ -130,4 +140,4 @@ def predicted(calls: Any, computes: Any) -> str:
         raise Mistake(
             f"The calls are right, but the trace does not have {computes} computes. {hint}"
         )
-    return f"The trace has {calls} calls and {computes} computes on the clients' leaves."
+    return f"The trace has {calls:g} calls and {computes:g} computes on the clients' leaves."

@@ -1,5 +1,6 @@
 """Types and placements."""
 
+import functools
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import fedlab as fl
+from fedlab.course import notation
 from fedlab.course.exercises import exercise
 from fedlab.course.judging import (
     Mistake,
@@ -20,7 +22,8 @@ from fedlab.course.judging import (
 from fedlab.graphs import tf
 
 _PLACEMENT = re.compile(r"@(\w+)")
-_DTYPE = re.compile(r"(?:float|int)\d*")
+_DTYPE = re.compile(r"(?:float|int)\d+")
+_FIELD = re.compile(r"\w+=[^,>]+")
 _WHERE = {
     "a": "Which way does a broadcast go?",
     "b": "Does a map move anything?",
@@ -39,6 +42,7 @@ _WHAT = {
 }
 
 
+@functools.cache
 def _types_in_the_puzzle() -> dict[str, str]:
     vector = fl.TensorType(np.float32, [None])
     summarize = fl.tf_computation(lambda x: {"high": tf.reduce_max(x), "days": tf.size(x)}, vector)
@@ -70,18 +74,26 @@ def predicted(answer: Any) -> str:
 
 
 def _hint(name: str, given: Any, wanted: str) -> str | None:
-    got, wanted = "".join(str(given).split()).lower(), wanted.lower()
+    if not str(given).strip():
+        return f"`{name}` is still empty."
+    (got, slips), wanted = notation.mend(str(given)), wanted.lower()
+    if slips:
+        verdict = "is the right type, but" if got == wanted else "is"
+        return f"`{name}` {verdict} not in fedlab's notation. {' '.join(slips)}"
     if got == wanted:
         return None
-    if not got:
-        return f"`{name}` is still empty."
     seen = f"`{name}` is not `{given}`."
+    if "@" not in got:
+        return f"{seen} It has no placement. Write `@SERVER` or `@CLIENTS` after a placed type."
     if _PLACEMENT.findall(got) != _PLACEMENT.findall(wanted):
         return f"{seen} Look at the placement. {_WHERE[name]}"
     if re.sub("[{}]", "", got) == re.sub("[{}]", "", wanted):
         return f"{seen} Look at the braces: they go around what may differ from client to client."
     if _DTYPE.sub("?", got) == _DTYPE.sub("?", wanted):
         return f"{seen} Only a dtype is wrong. Compare it with the signatures near the top."
+    fields, wanted_fields = _FIELD.findall(got), _FIELD.findall(wanted)
+    if fields != wanted_fields and sorted(fields) == sorted(wanted_fields):
+        return f"{seen} The fields are right. fedlab prints them in the order of the dict's keys."
     return f"{seen} The placement is right. {_WHAT[name]}"
 
 
@@ -105,6 +117,9 @@ def spread(answer: Any) -> str:
         "Divide by the number of stations, `n`, not by `n - 1`.",
     )
     expect_close(got, np.std(small), f"For pressures of {small}")
+    three = [3.0, 5.0, 13.0]
+    hint = "It must work for any number of stations."
+    expect_close(answer(three), np.std(three), f"For pressures of {three}", hint)
 
     pressures = [101325.0, 101327.0, 101322.0, 101330.0]
     got, trace = traced(answer, pressures)
@@ -118,7 +133,7 @@ def spread(answer: Any) -> str:
         )
     expect_close(got, np.std(pressures), f"For pressures of {pressures}", tolerance=1e-3)
     if came_down:
-        return "The trace shows the mean going down to the clients, between two trips up."
+        return "The trace shows a number going down to the clients, between two trips up."
     return (
         "You kept enough digits for one trip. With two, the clients could subtract the mean first."
     )
@@ -129,23 +144,31 @@ def warmest_station(answer: Any) -> str:
     station = {"name": np.str_, "reading": np.float32}
     expect_computation(answer, fl.type_at_clients(station), fl.type_at_server(np.str_))
 
-    def ask(readings: dict[str, float]) -> tuple[str, str, str]:
+    def named(readings: dict[str, float]) -> str:
         got = answer([{"name": name, "reading": value} for name, value in readings.items()])
-        got, wanted = got.decode(errors="replace"), max(readings, key=readings.__getitem__)
-        return got, wanted, f"For {readings} it named {show(got)}."
+        return str(got.decode(errors="replace"))
+
+    def judge(readings: dict[str, float], hint: str, case: str = "") -> None:
+        got = named(readings)
+        seen = f"{case}For {readings} it named {show(got)}"
+        if got not in readings:
+            seen += ", which is no station"
+        expect(got == max(readings, key=readings.__getitem__), f"{seen}. {hint}")
 
     summer = {"coast": 21.0, "hill": 12.0, "town": 27.0, "lake": 19.0}
-    for readings in (summer, {"port": 30.0, "moor": 8.0}, {"moor": 8.0, "port": 30.0}):
-        got, wanted, seen = ask(readings)
-        expect(got == wanted, f"{seen} Which of its two arguments should `accumulate` keep?")
-    got, wanted, seen = ask({"coast": -12.0, "hill": -61.0, "town": -4.0, "lake": -9.0})
-    expect(got == wanted, f"{seen} What does each aggregator start from?")
+    for readings in (summer, {"port": 8.25, "moor": 8.75}, {"moor": 8.75, "port": 8.25}):
+        judge(readings, "Which of its two arguments should `accumulate` keep?")
+    # Down to absolute zero, so that a `zero` with any real temperature is found out.
+    frosts = ({"coast": -12.0, "hill": -7.0}, {"dome": -272.5, "pole": -272.75})
+    for readings in frosts:
+        judge(readings, "Each aggregator starts from `zero`. Its reading must be below all others.")
     with fl.contexts.local(max_fanout=2):
-        for readings in (summer, dict(reversed(summer.items()))):
-            got, wanted, seen = ask(readings)
-            expect(
-                got == wanted,
-                f"It is right with one aggregator, but not in groups of two. {seen} "
-                "Which function runs only when there are groups?",
-            )
-    return "It holds in a frost too, and in groups of two."
+        for readings in (summer, dict(reversed(summer.items())), frosts[1] | frosts[0]):
+            case = "It is right with one aggregator, but not in groups of two. "
+            judge(readings, "Which function runs only when there are groups?", case)
+    if named({"pit": -1e30}) != "pit":
+        return (
+            "It holds at any temperature, and in groups of two. With a reading of `-inf` in "
+            "`zero`, it would hold for any numbers."
+        )
+    return "It holds at any temperature, and in groups of two."

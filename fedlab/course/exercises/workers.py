@@ -43,7 +43,14 @@ def moved(answer: Any, healthy: Any, broken: Any) -> str:
         traces = [fl.Trace(RunLog.of([run])) for run in runs]
         old, new = (dict(trace.traffic()[["client", "worker"]].values) for trace in traces)
         wanted = {client for client in old.keys() & new.keys() if old[client] != new[client]}
-        given = answer(*traces)
+        try:
+            given = answer(*traces)
+        except KeyError as error:
+            if (old.keys() ^ new.keys()).isdisjoint(error.args):
+                raise
+            raise Mistake(
+                f"{case}, it raised `KeyError` for {error}. Leave out such a client."
+            ) from None
         expect(
             isinstance(given, Iterable) and not isinstance(given, str),
             f"Give a list of the clients' labels. Got {show(given)}.",
@@ -81,17 +88,24 @@ def frost_share(answer: Any) -> str:
     stations = {name: _dataset(batches) for name, batches in records.items()}
     longer = {name: _dataset(batches * 10) for name, batches in records.items()}
     (_, few), (_, many) = traced(answer, stations), traced(answer, longer)
-    expect_rows_stayed(few, many, "Count on each station, and let only the counts travel.")
+    rows = {name: sum(map(len, batches)) for name, batches in records.items()}
+    expect_rows_stayed(few, many, rows, "Count on each station, and let only the counts travel.")
     for absent in (["bo"], [], ["ann", "cy"]):
         with fl.faults(dropout=absent):
             got = answer(stations)
-        frosts = [np.concatenate(records[name]) < 0 for name in records if name not in absent]
+        present = [np.concatenate(records[name]) for name in records if name not in absent]
+        frosts = [readings < 0 for readings in present]
         hours, total = sum(map(np.sum, frosts)), sum(map(len, frosts))
-        expect(not isinstance(got, dict), "These are the stations' own numbers. Combine them.")
+        expect(not isinstance(got, dict), f"It gave several numbers, {show(got)}. Combine them.")
         expect(
             len(frosts) == 1 or not is_close(got, np.mean([frost.mean() for frost in frosts])),
             "This is the mean of the stations' shares, so a short record counts as much as a long "
             "one. Each reading should count once.",
+        )
+        expect(
+            is_close(got, hours / total)
+            or not is_close(got, np.mean(np.concatenate(present) <= 0)),
+            "A reading of exactly 0 °C is not frost, as in `count_frost`.",
         )
         expect_close(
             got,
