@@ -18,9 +18,6 @@ from fedlab.workers.context import Transport, Worker, WorkerContext
 MAX_WORKERS = 64
 START_SECONDS = 90.0
 
-# On Linux a port can be held by a socket that does not listen, and shared with its owner alone.
-_RESERVES_PORTS = sys.platform == "linux"
-
 
 class LocalWorker(Worker):
     """A process on this machine. It keeps its address and its token when it is restarted."""
@@ -43,7 +40,7 @@ class LocalWorker(Worker):
             "settings": vars(settings),
             "address": address,
             "token": self._token,
-            "is_reserved": _RESERVES_PORTS,
+            "is_reserved": sys.platform == "linux",  # See `_reserve_address`.
             "below": [worker._contact for worker in below],
         }
         self._lock, self._is_closed = threading.RLock(), False
@@ -120,7 +117,8 @@ def _reserve_address(resources: contextlib.ExitStack) -> str:
     holder = resources.enter_context(socket.socket())
     holder.bind(("127.0.0.1", 0))  # Before the port is shareable, so that it is a free one.
     address = addresses.join(*holder.getsockname())
-    if _RESERVES_PORTS:
+    # On Linux a port can be held by a socket that does not listen, and shared with its owner alone.
+    if sys.platform == "linux":
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
     else:
         holder.close()

@@ -47,8 +47,10 @@ def test_a_foreign_file_is_named_for_what_it_is(tmp_path, cause):
 
 
 def test_what_is_no_file(tmp_path):
-    os.mkfifo(tmp_path / "a")
-    assert "is a folder" in refusal(tmp_path) and "is a pipe" in refusal(tmp_path / "a")
+    assert "is a folder" in refusal(tmp_path)
+    if hasattr(os, "mkfifo"):  # Windows has none.
+        os.mkfifo(tmp_path / "a")
+        assert "is a pipe" in refusal(tmp_path / "a")
     with pytest.raises(FileNotFoundError):
         fl.load_trace(tmp_path / "b")
 

@@ -155,6 +155,14 @@ def test_a_token_file_may_come_from_notepad_or_powershell(tmp_path, encoding):
     assert find_token(tmp_path / "token") == "secret"
 
 
+@pytest.mark.parametrize(("separator", "path"), [("\\", r"C:\my keys\t"), ("/", "/my keys/t")])
+def test_the_magic_keeps_a_path_whole(separator, path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "sep", separator)
+        words = magics._split(f'--token-file "{path}" {path.replace(" ", "_")}  # why')
+    assert words == ["--token-file", path, path.replace(" ", "_")]
+
+
 def test_help_bad_flags_and_a_port_in_use_need_no_tensorflow():
     code = """
 import sys
