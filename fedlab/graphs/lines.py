@@ -12,10 +12,11 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from fedlab.graphs import node_names
 from fedlab.language import source
 from fedlab.language.source import SourceLine
 
-_TAG = re.compile(r"__line([0-9a-f]{8})")
+_TAG = re.compile(node_names.LINE_TAG + "([0-9a-f]{8})")
 _TRACER = os.path.join(source.PACKAGE, "graphs", "tracer.py")
 _CANNOT_FAIL = frozenset({"Const", "Placeholder", "Identity", "IdentityN", "NoOp"})
 
@@ -39,10 +40,12 @@ def tag_nodes(graph: Any, graph_def: Any) -> dict[str, SourceLine]:
     def new_names(nodes: Iterable[Any], stacks: Mapping[str, Any]) -> dict[str, str]:
         named = (node.name for node in nodes if node.op not in _CANNOT_FAIL)
         frames = ((name, _users_frame(stacks[name]())) for name in named if name in stacks)
-        return {name: f"{name}__line{tag_of(frame)}" for name, frame in frames if frame}
+        return {
+            name: f"{name}{node_names.LINE_TAG}{tag_of(frame)}" for name, frame in frames if frame
+        }
 
     stacks = {op.name: functools.partial(_frames_of, op) for op in graph.get_operations()}
-    _rename(graph_def.node, new_names(graph_def.node, stacks))
+    node_names.rename(graph_def.node, new_names(graph_def.node, stacks))
     traced = {os.fsdecode(name): function for name, function in graph._functions.items()}
     for function in sorted(graph_def.library.function, key=_age):
         info = traced[function.signature.name].graph_debug_info
@@ -50,11 +53,7 @@ def tag_nodes(graph: Any, graph_def: Any) -> dict[str, SourceLine]:
             name: functools.partial(_frames_in, info, trace)
             for name, trace in info.name_to_trace_id.items()
         }
-        names = new_names(function.node_def, stacks)
-        _rename(function.node_def, names)
-        for outputs in (function.ret, function.control_ret):
-            for key, tensor in list(outputs.items()):
-                outputs[key] = _renamed(tensor, names)
+        node_names.rename_in_function(function, new_names(function.node_def, stacks))
     return lines
 
 
@@ -85,22 +84,6 @@ def _users_frame(inside_out: Iterable[Frame]) -> Frame | None:
                 return frame
             installed = frame
     return installed
-
-
-def _rename(nodes: Iterable[Any], names: Mapping[str, str]) -> None:
-    for node in nodes if names else ():
-        node.name = names.get(node.name, node.name)
-        node.input[:] = [_renamed(tensor, names) for tensor in node.input]
-        if "_class" in node.attr:  # It names the nodes that must share its device.
-            places = node.attr["_class"].list.s
-            others = [place.decode().removeprefix("loc:@") for place in places]
-            places[:] = [f"loc:@{names.get(other, other)}".encode() for other in others]
-
-
-def _renamed(tensor: str, names: Mapping[str, str]) -> str:
-    mark = "^" * tensor.startswith("^")
-    name, colon, output = tensor.removeprefix("^").partition(":")
-    return mark + names.get(name, name) + colon + output
 
 
 def is_tagged(name: str) -> bool:

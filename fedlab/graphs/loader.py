@@ -2,7 +2,9 @@
 
 import collections
 import functools
+import itertools
 import threading
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -17,6 +19,8 @@ from fedlab.language.source import SourceLine
 from fedlab.language.types import SequenceType
 
 MAX_LOADED_GRAPHS = 256
+# Of the graphs that no computation has any more, so many are kept for a cell that runs again.
+MAX_UNUSED_GRAPHS, MAX_UNUSED_BYTES = 8, 16 * 2**20
 _BRIEF_NUMBERS = 200_000
 _BRIEF_OPERATION = 1_000  # An operation takes about as long as so many numbers.
 
@@ -34,6 +38,8 @@ class LoadedGraph:
             self.function = _import(lowered, graph)
         except (DecodeError, KeyError, ValueError, tf.errors.OpError) as error:
             raise ValueError(f"This TensorFlow graph cannot be loaded: {error}") from None
+        self.size = len(graph.graph_def)
+        self.users: weakref.WeakSet[ir.TensorFlowGraph] = weakref.WeakSet([graph])
         self.ops = frozenset(node.op for node in graph_defs.all_nodes(graph_def))
         self._has_functions = bool(graph_def.library.function) or "Enter" in self.ops
         self.derived: dict[Any, Any] = {}  # Such as its batched forms, which go when it goes.
@@ -165,9 +171,20 @@ _lock = threading.Lock()
 def load(graph: ir.TensorFlowGraph) -> LoadedGraph:
     """Loading takes tens of milliseconds, so all executors of a process share one bounded cache."""
     with _lock:
-        if graph.digest not in _cache:
-            _cache[graph.digest] = LoadedGraph(graph)
-            if len(_cache) > MAX_LOADED_GRAPHS:
-                _cache.popitem(last=False)
+        if (loaded := _cache.get(graph.digest)) is None:
+            loaded = _cache[graph.digest] = LoadedGraph(graph)
+            _evict()
+        loaded.users.add(graph)
         _cache.move_to_end(graph.digest)
-        return _cache[graph.digest]
+        return loaded
+
+
+def _evict() -> None:
+    """A loaded graph holds many times its size, and two threads for each loop over a dataset."""
+    unused = [digest for digest, loaded in reversed(_cache.items()) if not loaded.users]
+    sizes = itertools.accumulate(_cache[digest].size for digest in unused)
+    for count, (digest, size) in enumerate(list(zip(unused, sizes, strict=True)), 1):
+        if count > MAX_UNUSED_GRAPHS or size > MAX_UNUSED_BYTES:
+            del _cache[digest]
+    if len(_cache) > MAX_LOADED_GRAPHS:
+        _cache.popitem(last=False)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from fedlab.graphs import (
     datasets,
     graph_defs,
     lines,
+    node_names,
     quiet,
     specs,
     tables,
@@ -129,15 +131,16 @@ def _serialize(concrete: Any, num_inputs: int, num_outputs: int) -> ir.TensorFlo
     effects = ""
     if graph.control_outputs:
         effects = graph.unique_name("effects", mark_as_used=False)
-        waits = sorted(f"^{op.name}" for op in graph.control_outputs)
+        waits = [f"^{op.name}" for op in graph.control_outputs]
         graph_def.node.add(name=effects, op="NoOp", input=waits)
     tagged = lines.tag_nodes(graph, graph_def)
+    names = node_names.number_all(graph_def)
     graph_defs.name_functions_by_content(graph_def)
     return ir.TensorFlowGraph(
         graph_def.SerializeToString(deterministic=True),
-        inputs=tuple(tensor.name for tensor in graph.inputs[:num_inputs]),
-        outputs=tuple(tensor.name for tensor in graph.outputs[:num_outputs]),
-        effects=effects,
+        inputs=tuple(node_names.renamed(t.name, names) for t in graph.inputs[:num_inputs]),
+        outputs=tuple(node_names.renamed(t.name, names) for t in graph.outputs[:num_outputs]),
+        effects=names.get(effects, ""),
         python_callbacks=graph_defs.calls_python(graph_def),
         owner=concrete,
         lines=tagged,
@@ -167,4 +170,9 @@ def call_with_autograph(function: Callable[..., Any], args: Any, kwargs: Any) ->
             error.add_note(f"Raised at {line.quote()}")
             if line.text.startswith("assert ") and not isinstance(error, AssertionError):
                 error.add_note("To check a tensor, write tf.Assert(condition, [message]).")
+        if (keras := sys.modules.get("keras")) and keras.backend.backend() != "tensorflow":
+            error.add_note(
+                f"Keras's backend is {keras.backend.backend()!r}. To use Keras in a "
+                "tf_computation, set KERAS_BACKEND=tensorflow before Python starts."
+            )
         raise
