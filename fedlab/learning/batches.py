@@ -50,7 +50,7 @@ class Batches:
 
     def fits(self, name: str, data: Mapping[Hashable, Any]) -> bool:
         """Whether the first client of other data has the type of this data."""
-        self._check_order(name, _feature_names(data))
+        self._check_features(name, _feature_names(data))
         data = clients.for_types(data)
         if isinstance(next(iter(data.values())), tf.data.Dataset):
             dataset = _first_dataset(data)
@@ -69,16 +69,21 @@ class Batches:
             "prepare and batch them in the same way."
         )
 
-    def _check_order(self, name: str, features: list[str]) -> None:
-        """Two files with their columns in different orders have the same types."""
+    def _check_features(self, name: str, features: list[str]) -> None:
+        """Columns in another order, or one-hot columns of other values, have the same types."""
         own, other = (
             [re.sub(r"[\s_-]", "", feature.casefold()) for feature in names]
             for names in (self._features, features)
         )
-        if any(was != now and now in own for was, now in zip(own, other, strict=False)):
+        has_moved = any(was != now and now in own for was, now in zip(own, other, strict=False))
+        # A one-hot column such as "sex=F" may have another name, but not another value.
+        values = [
+            [f.partition("=")[2] for f in each if "=" in f] for each in (self._features, features)
+        ]
+        if has_moved or (own and other and values[0] != values[1]):
             raise ValueError(
                 f"The features of {name} are {features}, but the algorithm was made for "
-                f"{self._features}. Give their order in batches(..., features=[...])."
+                f"{self._features}. Make it with batches(..., features={self._features})."
             )
 
     def _first(self, name: str, data: Mapping[Hashable, Any]) -> tuple[Hashable, Batch]:

@@ -40,6 +40,20 @@ def test_features_in_another_order_are_refused(fed_sgd, argument):
     assert len(train(fed_sgd, **{argument: clients("AGE", "mg")}).history) == 1
 
 
+def test_one_hot_columns_of_other_values_are_refused():
+    def table(*sexes, **options):
+        rows = fl.datasets.from_arrays({"sex": sexes, "y": [1.0, 2.0]}, client_ids=["ann", "bo"])
+        return rows.batches(1, **options)
+
+    data = table("F", "M")
+    evaluate = learning.fed_eval(model := make_model(), data, loss="mse")
+    with pytest.raises(ValueError, match=r"'sex=X'.*features=\['sex=F', 'sex=M'\]"):
+        evaluate(model.get_weights(), table("F", "X"))
+    assert (
+        evaluate(model.get_weights(), table("F", "F", features=data.feature_names))["examples"] == 2
+    )
+
+
 def test_stop_when_cannot_wait_for_a_metric_that_never_comes(fed_sgd):
     with pytest.raises(KeyError, match="needs test_data"):
         train(fed_sgd, rounds=2, stop_when=lambda row: row["test_loss"] < 1e9)

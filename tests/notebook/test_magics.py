@@ -266,3 +266,15 @@ def test_flags_set_the_historys_cap_and_stop_and_prints_reach_their_cell(run):
     )
     assert cell.stream("stderr") == "[client 0] 5\n[client 1] 6\n"
     run("%fedlab local")
+
+
+def test_the_progress_bar_is_one_output_that_is_replaced(run):
+    cell = run("""
+start = fl.federated_computation(lambda: fl.federated_value(0.0, fl.SERVER))
+types = fl.type_at_server(tf.float32), fl.type_at_clients(tf.float32)
+add = fl.federated_computation(lambda total, data: total + fl.federated_sum(data), *types)
+training = fl.learning.train(fl.templates.IterativeProcess(start, add), {"ann": 1.0}, rounds=3)
+""")
+    (first,), last = cell.of("display_data"), cell.of("update_display_data")[-1]
+    assert "0/3" in first["data"]["text/plain"] and "3/3" in last["data"]["text/plain"]
+    assert first["transient"] == last["transient"] and not cell.stream("stdout")
