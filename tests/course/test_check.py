@@ -128,3 +128,11 @@ def test_the_evidence_that_rows_left_agrees_with_the_verdict():
     html = verdict._repr_html_()
     assert "Never left" not in html
     assert re.findall(r"<td>(\d+)</td>", html)[-4:] == ["4", "16", "40", "160"]
+
+
+def test_a_check_does_not_warn_about_its_own_file(recwarn):
+    gaps = {"na_values": ["unknown"], "missing": {"Dose": "drop", "Falls": 0}}
+    assert check(
+        "data/load", lambda path: fl.datasets.from_csv(path, "Clinic", totals="drop", **gaps)
+    )
+    assert not recwarn

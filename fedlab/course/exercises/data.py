@@ -1,6 +1,7 @@
 """Your own data."""
 
 import tempfile
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -42,7 +43,9 @@ def load(answer: Any) -> str:
         path = Path(folder, "another.csv")
         path.write_text(_MESSY)
         try:
-            data = answer(path)
+            # A notice of dropped rows would be about this file, which the student never sees.
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                data = answer(path)
         except ValueError as error:
             if not str(error).startswith(str(path)):
                 raise
