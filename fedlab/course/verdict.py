@@ -5,6 +5,7 @@ import re
 
 import pandas as pd
 
+from fedlab.language import console
 from fedlab.traces import Trace
 from fedlab.views import pages, words
 from fedlab.views.picture import Picture
@@ -31,7 +32,7 @@ class Verdict:
 
     def __repr__(self) -> str:
         lines = map(words.printable, self.message.splitlines())
-        return f"{self._heading} " + "\n".join(lines)
+        return console.fit(f"{self._heading} " + "\n".join(lines))
 
     def _repr_html_(self) -> str:
         # Of each line, the odd pieces are those between backticks.

@@ -73,7 +73,7 @@ def test_workers_end_when_their_driver_is_killed_even_if_paused(has_launcher, la
     # In a session of its own, as a notebook's kernel is.
     with subprocess.Popen(command, start_new_session=True, **pipes) as started:
         driver, *workers = (psutil.Process(int(pid)) for pid in started.stdout.readline().split())
-        assert workers[0].status() == psutil.STATUS_STOPPED
+        assert psutil.WINDOWS or workers[0].status() == psutil.STATUS_STOPPED
         driver.kill()
         assert eventually(lambda: all(map(has_ended, workers)))  # The driver is not reaped yet.
 

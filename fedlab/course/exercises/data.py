@@ -41,7 +41,7 @@ def load(answer: Any) -> str:
     expect_function(answer)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "another.csv")
-        path.write_text(_MESSY)
+        path.write_text(_MESSY, "utf-8")
         try:
             # A notice of dropped rows would be about this file, which the student never sees.
             with warnings.catch_warnings(action="ignore", category=UserWarning):
