@@ -21,9 +21,8 @@ needs_symlinks = pytest.mark.skipif(not _can_link(), reason="Windows allows link
 
 
 def bare_environment(**variables):
-    """One in which no program can be found. Python on Windows does not start without SYSTEMROOT."""
-    needed = {name: os.environ[name] for name in ("SYSTEMROOT",) if name in os.environ}
-    return {"PATH": "", **needed, **variables}
+    """One in which no program can be found. On Windows, libraries need the other variables."""
+    return {**(os.environ if sys.platform == "win32" else {}), "PATH": "", **variables}
 
 
 def interrupt_main_thread():
