@@ -9,7 +9,7 @@ from typing import Any
 import anywidget
 import traitlets
 
-from fedlab.records import lookup, nonfinite
+from fedlab.records import lookup
 from fedlab.records.finding import Finding
 from fedlab.records.log import RunLog
 from fedlab.records.model import Run
@@ -18,9 +18,10 @@ from fedlab.views import words
 from fedlab.views.explorer import assets, pictures
 from fedlab.views.explorer.catalog import Catalog
 from fedlab.views.explorer.events import describe_events
+from fedlab.views.explorer.flaws import describe_finding, new_flaws
 from fedlab.views.explorer.inspection import Inspection
 from fedlab.views.explorer.packing import Json, dumps
-from fedlab.views.explorer.scene import describe_finding, describe_scene, failure_of, steadied
+from fedlab.views.explorer.scene import describe_scene, failure_of, steadied
 
 # What comes with a call, so that it can be stepped through while the kernel is busy.
 PUSHED_CLIENTS = 20
@@ -46,7 +47,7 @@ class Explorer(anywidget.AnyWidget):
     Attributes:
         by: `"step"` for the federated operators, or `"operation"` for the executors' operations.
         cursor: An index into the call's steps or its events, as `by` says.
-        round: The round on show, or None while there is none.
+        round: The round on show, as `round=` picks it, or None while there is none.
         client: The label of the client that it is filtered by, or None.
         follow: Whether it moves on to each new call.
     """
@@ -65,6 +66,7 @@ class Explorer(anywidget.AnyWidget):
         self._catalog = Catalog(log)
         self._finding = finding
         self._drawn: dict[str, tuple[Hashable, Json]] = {}
+        self._troubled_pushed: set[int] = set()
         self._lock = threading.RLock()  # Pushes and answers come from different threads.
         self._follower = _Follower(log, self._push_latest)
         super().__init__(follow=run is None, _view_count=0)
@@ -119,7 +121,9 @@ class Explorer(anywidget.AnyWidget):
         with self._lock:
             pushed: Json = {}
             try:
-                pushed["catalog"] = self._catalog.describe(self._catalog.log.runs)
+                runs = self._catalog.log.runs
+                pushed["catalog"] = self._catalog.describe(runs)
+                pushed["troubled"] = self._troubled_scenes(runs, run)
                 if run:
                     pushed |= {
                         "key": self._catalog.key_of(run),
@@ -129,18 +133,34 @@ class Explorer(anywidget.AnyWidget):
             except Exception as error:
                 self._pushed = dumps({"catalog": pushed.get("catalog"), "fault": _fault(error)})
 
+    def _troubled_scenes(self, runs: list[Run], pushed: Run | None) -> list[tuple[int, Json]]:
+        """Of the first failure and the first NaN, so that their buttons work during a loop.
+
+        Each is pushed once, and the page keeps it.
+        """
+        scenes = []
+        for run in self._catalog.first_troubled(runs):
+            key = self._catalog.key_of(run)
+            is_new = key not in self._troubled_pushed
+            self._troubled_pushed.add(key)
+            if is_new and run is not pushed:
+                scenes.append((key, self._scene(steadied(run))))
+        return scenes
+
     def _reply(self, _: object, request: Json, buffers: object) -> None:
         try:
             reply = dumps({"answer": self._answer(request)})
+        except _DroppedCallError:
+            reply = dumps({"fault": "The trace has dropped this call to stay within max_bytes."})
         except Exception as error:
             reply = dumps({"fault": _fault(error)})
         self.send({"id": request.get("id")}, [reply.encode()])
 
-    def _answer(self, request: Json) -> Json | None:
+    def _answer(self, request: Json) -> Json:
         with self._lock:
             run = self._catalog.find(request["key"])
         if run is None:
-            raise LookupError("The trace has dropped this call to stay within max_bytes.")
+            raise _DroppedCallError
         run = steadied(run)
         match request["what"]:
             case "scene":
@@ -152,8 +172,7 @@ class Explorer(anywidget.AnyWidget):
             case "pictures":
                 return pictures.draw(run, range(*request["unfolded"]))
             case "finding":
-                flaw = nonfinite.first_flaw([run])
-                return describe_finding(self._finding(flaw)) if flaw else None
+                return describe_finding(self._finding(new_flaws(run)[request.get("number", 0)]))
         raise ValueError(f"The explorer has no answer to {request['what']!r}.")
 
     def _scene(self, run: Run) -> Json:
@@ -183,6 +202,10 @@ class Explorer(anywidget.AnyWidget):
         run = self._run()
         subject = words.call_name(run) if run else "an empty trace"
         return f"<explorer of {subject}: run this cell in Jupyter to use it>"
+
+
+class _DroppedCallError(LookupError):
+    """The page asked about a call that the trace no longer lists."""
 
 
 def _fault(error: Exception) -> str:

@@ -1,8 +1,12 @@
 // A table of workers. It asks the kernel for news while it is on the page, one question at a time.
+// monitor.py puts connection.js, which has `connect`, before this file.
 
 const PAUSE_MS = 500;
 const BUSY_MS = 1500;
 const BUSY = "The kernel is busy. A click takes effect when the running cell ends.";
+const LOST =
+  "The kernel was restarted or shut down, so the state of these workers is not known. " +
+  "Run the cells again to get a new monitor.";
 const STATES = {
   running: "● running",
   paused: "❚❚ paused",
@@ -10,6 +14,7 @@ const STATES = {
   silent: "? no answer",
   dead: "✕ dead",
   closed: "closed",
+  unknown: "? unknown",
 };
 
 function add(parent, tag, text = "", className = "") {
@@ -18,7 +23,7 @@ function add(parent, tag, text = "", className = "") {
 }
 
 // A row is made once and then updated, so that a button is not replaced under the pointer.
-function addRow(body, { name, is_below, actions }, model) {
+function addRow(body, { name, is_below, actions }, send) {
   const line = add(body, "tr");
   add(line, "th", name, is_below ? "fedlab-below" : "").scope = "row";
   const state = add(add(line, "td"), "span", "", "fedlab-state");
@@ -27,7 +32,7 @@ function addRow(body, { name, is_below, actions }, model) {
   const buttons = Object.keys(actions).map((action) => {
     const button = add(cell, "button", action[0].toUpperCase() + action.slice(1));
     button.setAttribute("aria-label", `${action} ${name}`);
-    button.onclick = () => model.send({ name, action });
+    button.onclick = () => send({ name, action });
     return [action, button];
   });
   return (row) => {
@@ -49,7 +54,13 @@ function render({ model, el }) {
   for (const text of ["live values", "pid"]) add(head, "th", text, "fedlab-number");
   add(head, "td");
   const body = add(table, "tbody");
-  const updates = model.get("rows").map((row) => addRow(body, row, model));
+  let timer;
+  const { send, disconnect } = connect(model, () => {
+    clearTimeout(timer);
+    note.textContent = LOST;
+    for (const update of updates) update({ state: "unknown", actions: {} });
+  });
+  const updates = model.get("rows").map((row) => addRow(body, row, send));
   const note = add(root, "div", "", "fedlab-note");
   const problem = add(root, "pre");
   problem.role = "alert";
@@ -59,10 +70,9 @@ function render({ model, el }) {
     problem.textContent = model.get("_problem");
   };
   const asker = Math.random().toString(36); // Every view of a widget hears every reply.
-  let timer;
   const ask = () => {
-    model.send({ asker });
     timer = setTimeout(() => (note.textContent = BUSY), BUSY_MS);
+    send({ asker });
   };
   const askSoon = () => (timer = setTimeout(ask, PAUSE_MS));
   model.on("change:rows change:_problem", draw);
@@ -74,7 +84,10 @@ function render({ model, el }) {
   });
   draw();
   askSoon();
-  return () => clearTimeout(timer);
+  return () => {
+    clearTimeout(timer);
+    disconnect();
+  };
 }
 
 export default { render };

@@ -11,6 +11,7 @@ from IPython.core.getipython import get_ipython
 
 from fedlab.notebook.ticker import CellTicker
 from fedlab.runtime.attendance import in_background
+from fedlab.views.explorer import assets
 from fedlab.workers.context import Worker, WorkerContext
 
 _ANSWER_SECONDS = 0.2  # The kernel waits no longer for a worker that may be frozen.
@@ -25,7 +26,7 @@ _OFFERED = {
 class Monitor(anywidget.AnyWidget):
     """`rows` has each worker's `name`, `state`, `pid` and live `values`, as of `refresh()`."""
 
-    _esm = Path(__file__).with_suffix(".js").read_text("utf-8")
+    _esm = assets.script("connection") + Path(__file__).with_suffix(".js").read_text("utf-8")
     _css = Path(__file__).with_suffix(".css").read_text("utf-8")
 
     rows: Any = traitlets.List().tag(sync=True)

@@ -24,6 +24,16 @@ def root(x):
     return tf.sqrt(x)
 
 
+@fl.tf_computation(tf.float32)
+def less_two(x):
+    return tf.sqrt(x) - 2
+
+
+@fl.tf_computation(tf.float32)
+def scaled(x):
+    return tf.abs(x) * x**0.5
+
+
 @fl.federated_computation(fl.type_at_clients(tf.float32))
 def mean_root(readings):
     return fl.federated_mean(fl.federated_map(root, readings))
@@ -116,6 +126,29 @@ def test_the_line_of_a_nan_is_looked_for_only_on_request(explore):
     widget = explore(trace)
     assert pushed(widget)["scene"]["flaw"]["line"] == ""
     assert "return tf.sqrt(x)" in ask(widget, "finding")["answer"]["line"]
+
+
+def test_each_client_that_makes_a_nan_has_a_finding_and_one_that_is_given_it_has_none(explore):
+    twice = fl.federated_computation(
+        lambda x: fl.federated_map(scaled, fl.federated_map(less_two, x)),
+        fl.type_at_clients(tf.float32),
+    )
+    with fl.contexts.local(), fl.trace() as trace:
+        twice([9.0, -1.0, 1.0, -4.0])
+    widget = explore(trace)
+    scene = pushed(widget)["scene"]
+    places = [(flaw["step"], flaw["client"]) for flaw in [scene["flaw"], *scene["laterFlaws"]]]
+    assert places == [(1, 1), (1, 3), (2, 2)]
+    assert "return tf.sqrt(x) - 2" in ask(widget, "finding", number=1)["answer"]["line"]
+    assert ask(widget, "finding", number=2)["answer"]["line"].endswith("return tf.abs(x) * x**0.5")
+
+
+def test_the_first_failure_and_the_first_nan_are_pushed_once(trace, explore):
+    widget = explore(trace)
+    troubled = [scene for _, scene in pushed(widget)["troubled"]]
+    assert "far too small" in troubled[0]["error"] and "round 2" in troubled[1]["flaw"]["text"]
+    widget.round = 1
+    assert pushed(widget)["troubled"] == []
 
 
 def test_the_source_is_the_whole_federated_function(trace, explore):

@@ -1,5 +1,6 @@
 """The explorer in a real JupyterLab. The tests share one server, kernel and page."""
 
+import contextlib
 import os
 import re
 
@@ -11,6 +12,7 @@ from benchmarks.explorer import find_chromium, jupyter_lab
 MARKUP = "<img src=x>"
 SETUP = """
 import asyncio, contextlib, dataclasses, os, time
+import numpy as np
 import tensorflow as tf
 import fedlab as fl
 from fedlab.records.log import RunLog
@@ -39,7 +41,23 @@ def record(context, *rounds):
 
 rounds = ({"ann": 4.0, "<img src=x>": x} for x in (9.0, -99.0, -1.0, -1.0, 16.0))
 trace = record(fl.contexts.local(), *rounds)
+# In round n the one client reads n, so a pane tells which round it shows.
+numbered = record(fl.contexts.local(), *([float(n)] for n in range(1, 14)))
 """
+
+# The numbers that take more than one line.
+BROKEN_NUMBERS = """table => {
+    const texts = document.createTreeWalker(table, NodeFilter.SHOW_TEXT), broken = [];
+    while (texts.nextNode())
+        for (const number of texts.currentNode.data.matchAll(/-?\\d[\\d.]*(e[-+]\\d+)?|NaN/g)) {
+            const range = new Range();
+            range.setStart(texts.currentNode, number.index);
+            range.setEnd(texts.currentNode, number.index + number[0].length);
+            const lines = new Set([...range.getClientRects()].map(box => box.top));
+            if (lines.size > 1) broken.push(number[0]);
+        }
+    return broken;
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -76,8 +94,25 @@ class Shown:
 
     def press(self, *keys):
         self.root.focus()
+        self.press_here(*keys)
+
+    def press_here(self, *keys):
         for key in keys:
             self.keyboard.press(key)
+
+    def type_round(self, digits):
+        self.field("Round").click()
+        self.field("Round").select_text()
+        self.keyboard.type(digits)
+
+    def expect_round(self, number):
+        expect(self.field("Round")).to_have_value(str(number))
+        expect(self["row"].locator("td").first).to_have_text(str(number))
+
+    def expect_blank(self, reason):
+        expect(self["sentence"]).to_contain_text(reason)
+        parts = ("facts", "position", "sheets", "listing", "inner", "values scroller", "lanes")
+        assert {part: self[part].text_content() for part in parts} == dict.fromkeys(parts, "")
 
     def row(self, name):
         return self["row"].filter(has=self.root.page.locator("th", has_text=name))
@@ -87,6 +122,36 @@ class Shown:
 def show(lab):
     yield lambda code="trace.explore()": Shown(lab, code)
     assert lab.page.locator(".fedlab-fault").all_text_contents() == [""]
+
+
+@pytest.fixture
+def busy(lab, tmp_path):
+    """Runs `code`, and keeps the kernel busy until the block ends.
+
+    In the block, what it yields makes the kernel run `later`.
+    """
+
+    @contextlib.contextmanager
+    def run(code, later="pass"):
+        signals = [tmp_path / name for name in ("later", "end")]
+        waits = [f"while not os.path.exists({str(path)!r}): time.sleep(0.02)" for path in signals]
+        lab.start("\n".join([code, waits[0], later, waits[1]]))
+        try:
+            yield signals[0].touch
+        finally:
+            for path in signals:
+                path.touch()
+            lab.finish()
+
+    return run
+
+
+@pytest.fixture
+def live(lab, show):
+    """An explorer that follows `live`, a trace that is still recording."""
+    lab.run("block = fl.trace(); live = block.__enter__()")
+    yield show("live.explore()")
+    lab.run("block.__exit__(None, None, None)")
 
 
 def test_one_cursor_drives_every_pane(show):
@@ -127,7 +192,7 @@ def test_python_and_the_page_share_the_cursor(lab, show):
     expect(it.field("Client")).to_have_value("ann")
     expect(it["sentence"]).to_contain_text("root runs")
     it.press("PageDown", "Escape", "Home")
-    expect(it["sentence"]).to_contain_text("Argument readings")
+    expect(it["sentence"]).to_contain_text("argument readings")
     expect(it["notice"]).to_contain_text("ClientError")
     state = "print(widget.round, widget.cursor, widget.client, widget.follow)"
     assert any(lab.run(state) == "2 0 None False" for _ in range(50))
@@ -137,7 +202,7 @@ def test_a_click_on_any_node_moves_the_cursor(show):
     it = show()
     it.click("All three")
     it.click_text("calls", "federated_mean")
-    expect(it["sentence"]).to_contain_text("combined at the server")
+    expect(it["sentence"]).to_contain_text("values at the server")
     it.click_text("placements", "root")
     expect(it["sentence"]).to_contain_text("root runs")
     expect(it.field("Client")).to_have_value("ann")
@@ -233,25 +298,75 @@ def test_a_range_of_clients_unfolds(show):
     expect(members.nth(folded + 5)).to_be_attached()
 
 
-def test_it_follows_a_loop_and_steps_while_the_kernel_is_busy(lab, show, tmp_path):
-    lab.run("block = fl.trace(); live = block.__enter__()")
-    it = show("live.explore()")
+def test_the_panes_follow_each_key_that_is_typed_in_the_round_box(show):
+    it = show("numbered.explore(round=2)")
+    it.type_round("1")
+    it.expect_round(1)
+    it.press_here("2", "Enter")
+    it.expect_round(12)
+    it.type_round("99")
+    it.expect_blank("This trace has no round 99. The first is 1, and the last is 13.")
+    it.press_here("Enter")
+    it.expect_round(13)
+    it.press_here("Backspace", "Backspace")
+    it.expect_blank("Type the number of the round.")
+    it.press("PageDown")
+    it.expect_round(2)
+
+
+def test_a_round_that_a_busy_kernel_has_not_sent_is_blank_until_it_comes(show, busy):
+    it = show("numbered.explore()")
+    with busy("pass"):
+        for number in (12, 11):
+            it.press("PageUp")
+            it.expect_blank(f"Waiting for the kernel to send round {number}.")
+        it.press("PageDown", "PageDown")
+        it.expect_round(13)
+        it.type_round("7")
+        it.expect_blank("Waiting for the kernel to send round 7.")
+    it.expect_round(7)
+
+
+def test_a_new_round_leaves_alone_what_is_being_typed(live, busy):
+    it, rounds = live, "for n in range({}): mean_root([float(n)])".format
+    with busy(rounds("1, 3"), later=rounds("3, 15")) as go_on:
+        it.expect_round(2)
+        it.field("Round").focus()
+        expect(it["follow"]).to_have_attribute("aria-pressed", "false")
+        it.type_round("14")
+        it.expect_blank("This trace has no round 14.")
+        go_on()
+        expect(it["total"]).to_have_text("of 14")
+        it.expect_round(14)
+        it.press_here("Backspace", "3")
+        expect(it.field("Round")).to_have_value("13")
+    it.expect_round(13)
+
+
+def test_the_nan_and_error_buttons_work_during_a_loop(live, busy):
+    it = live
+    loop = """
+for reading in (4.0, -1.0, -99.0, np.nan, 9.0):
+    with contextlib.suppress(fl.ClientError):
+        mean_root({"ann": 1.0, "bo": reading})"""
+    with busy(loop):
+        expect(it["total"]).to_have_text("of 5")
+        it.click("✗ Error")
+        expect(it["error"]).to_contain_text("too small")
+        it.click("▲ NaN")
+        expect(it.field("Round")).to_have_value("2")
+        expect(it["notice"]).to_contain_text("NaN in round 2 of mean_root, on client 'bo'")
+        expect(it["inner"]).to_contain_text("The line is not known yet. Waiting for the kernel")
+    expect(it["inner"]).to_contain_text("NaN made by Sqrt")
+
+
+def test_it_follows_a_loop_and_steps_while_the_kernel_is_busy(lab, show, live, busy):
+    it = live
     expect(it["sentence"]).to_contain_text("Each call appears here")
-    lab.start(f"""
-for reading in range(1, 21):
-    mean_root([float(reading)])
-while not os.path.exists({str(tmp_path / "go")!r}):
-    time.sleep(0.02)
-mean_root([1.0])
-block.__exit__(None, None, None)
-""")
-    try:
+    with busy("for n in range(1, 21): mean_root([float(n)])", later="mean_root([1.0])"):
         expect(it.field("Round")).to_have_value("20")
         it.press("ArrowRight")
-        expect(it["row"].locator("td").first).to_have_text("20")
-    finally:
-        (tmp_path / "go").touch()
-        lab.finish()
+        it.expect_round(20)
     expect(it["total"]).to_have_text("of 21")
     expect(it.field("Round")).to_have_value("20")
     it.click("Follow")
@@ -306,6 +421,49 @@ def test_a_static_picture_loads_and_brings_no_noise(lab, show):
     expect(output.locator(".jp-OutputArea-child")).to_have_count(1)
 
 
+@pytest.mark.parametrize("sidebar", ["collapseLeft", "expandLeft"])
+def test_at_1024_pixels_nothing_is_cut_off_or_squeezed(lab, show, sidebar):
+    size = lab.page.viewport_size
+    lab.page.set_viewport_size({"width": 1024, "height": 768})
+    lab.page.evaluate(f"jupyterapp.shell.{sidebar}()")
+    lab.run("""
+names = [f"The University Hospital of Somewhere, site {n}" for n in range(3)]
+rounds = (dict(zip(names, [1.2345e-9, x, x])) for x in (-1.0, -99.0))
+hospitals = record(fl.contexts.local(), *rounds)
+""")
+    it = show("hospitals.explore()")
+    try:
+        it.press("n")
+        expect(it["notice"]).to_contain_text("this step made it")
+        for part in ("story", "notice", "values scroller"):
+            assert it[part].evaluate("part => part.scrollWidth <= part.clientWidth"), part
+        assert it["story"].evaluate("part => part.scrollHeight <= part.clientHeight")
+        expect(it["table"]).to_contain_text("1.2345e-09")
+        assert it["table"].evaluate(BROKEN_NUMBERS) == []
+        it.press("e")
+        expect(it["error"].first).to_contain_text("too small")
+        assert (
+            it["error"].first.bounding_box()["width"] > 0.9 * it["values"].bounding_box()["width"]
+        )
+    finally:
+        lab.page.set_viewport_size(size)
+
+
+def test_a_report_says_to_trust_it_and_then_steps(lab):
+    lab.run("numbered.save('report.html')")
+    lab.page.evaluate("jupyterapp.commands.execute('docmanager:open', {path: 'report.html'}) && 0")
+    try:
+        report = lab.page.frame_locator(".jp-HTMLViewer iframe")
+        # Playwright takes the text of a <noscript> for hidden, so the browser is asked.
+        told = report.locator("noscript p").nth(1)
+        assert "press Trust HTML" in told.evaluate("p => p.checkVisibility() && p.innerText")
+        lab.page.get_by_text("Trust HTML", exact=True).click()
+        expect(report.locator(".fedlab-row td").first).to_have_text("13")
+    finally:
+        lab.page.evaluate("jupyterapp.shell.currentWidget.dispose()")
+        lab.page.wait_for_function("jupyterapp.shell.currentWidget?.sessionContext !== undefined")
+
+
 def test_the_pictures_turn_dark_with_the_theme(lab, show):
     paper = show()["placements"].locator("polygon").first
     expect(paper).to_have_css("fill", "rgb(255, 255, 255)")
@@ -313,3 +471,30 @@ def test_the_pictures_turn_dark_with_the_theme(lab, show):
         "jupyterapp.commands.execute('apputils:change-theme', {theme: 'JupyterLab Dark'})"
     )
     expect(paper).to_have_css("fill", "rgb(20, 23, 27)")
+
+
+def test_widgets_say_so_once_their_kernel_has_gone(lab, show):
+    """It ends the kernel, so it comes last."""
+    session = "jupyterapp.shell.currentWidget.sessionContext"
+    lab.run("numbered.save('numbered.fedtrace'); workers = fl.contexts.localhost(workers=1)")
+    it = show("numbered.explore()")
+    lab.run("workers.monitor()")
+    monitor = lab.page.locator(".fedlab-monitor")
+    expect(monitor).to_contain_text("running")
+    lab.page.evaluate(f"{session}.restartKernel()")
+    expect(monitor).to_contain_text("The kernel was restarted or shut down")
+    expect(monitor.locator(".fedlab-state")).to_have_text("? unknown")
+    expect(monitor.locator("button:enabled")).to_have_count(0)
+    expect(it["notice"]).to_contain_text("The kernel was restarted or shut down")
+    it.press("PageUp")
+    it.expect_blank("Run the cells again to get a new explorer.")
+    it.press("PageDown")
+    it.expect_round(13)
+
+    lab.run("import time, fedlab as fl")
+    it = show("fl.load_trace('numbered.fedtrace').explore()")
+    lab.start("time.sleep(600)")
+    it.press("PageUp")
+    it.expect_blank("Waiting for the kernel")
+    lab.page.evaluate(f"{session}.shutdown()")
+    it.expect_blank("The kernel was restarted or shut down")

@@ -7,6 +7,8 @@ import html
 import json
 import os
 import re
+import shutil
+import socket
 
 import pytest
 import tensorflow as tf
@@ -17,6 +19,7 @@ from benchmarks.explorer import find_chromium
 from fedlab.language.source import SourceLine
 from fedlab.records.files import without_values
 from fedlab.records.log import RunLog
+from fedlab.records.model import INTERRUPTED
 from fedlab.views.explorer import assets, report
 from fedlab.views.explorer.report import report_html
 
@@ -41,6 +44,32 @@ def trace():
         for reading in (1.0, -1.0, 1.0, 1.0, 1.0, 9.0):
             total_root({"ann": PRIVATE, MARKUP: reading})
     return trace
+
+
+@fl.tf_computation(tf.float32)
+def root_or_log(x):
+    if x > -5.0:
+        return tf.sqrt(x)
+    return tf.math.log(x)
+
+
+@fl.federated_computation(fl.type_at_clients(tf.float32))
+def total_either(readings):
+    return fl.federated_sum(fl.federated_map(root_or_log, readings))
+
+
+@pytest.fixture(scope="module")
+def nans():
+    """Rounds 1 and 3 each make a NaN at a line of their own, and round 4 makes both."""
+    with fl.contexts.local(), fl.trace() as trace:
+        for ann, bo in [(-1.0, 1.0), (1.0, 1.0), (1.0, -9.0), (-1.0, -9.0), (1.0, float("nan"))]:
+            total_either({"ann": ann, "bo": bo})
+    return trace
+
+
+def saved(trace, folder):
+    trace.save(path := folder / "saved.html")
+    return path
 
 
 def contents(page):
@@ -95,6 +124,95 @@ def test_it_steps_and_finds_the_nan_and_markup_stays_text(trace, view):
     assert page.title() == MARKUP and page.locator("img").count() == 0
 
 
+def test_each_nan_has_its_line_or_the_reason_that_it_has_none(nans, view, tmp_path):
+    page = view(saved(nans, tmp_path).read_text("utf-8"))
+    inner = page.locator(".fedlab-inner")
+    for line in ["tf.sqrt(x)", "tf.math.log(x)", "tf.sqrt(x)"]:
+        page.keyboard.press("n")
+        expect(inner).to_contain_text(line)
+    page.get_by_role("button", name="▲ bo").click()
+    expect(page.locator(".fedlab-notice")).to_contain_text(
+        "round 4 of total_either, on client 'bo'"
+    )
+    expect(inner).to_contain_text("only for the first NaN or Inf of a call")
+    page.keyboard.press("ArrowRight")
+    expect(inner).to_contain_text("the input of this step already has a NaN")
+    page.keyboard.press("n")
+    page.get_by_label("Round", exact=True).fill("5")
+    page.locator(".fedlab-explorer").press("Home")
+    expect(inner).to_contain_text("was already in the data that the call was given")
+
+
+def test_a_line_that_was_never_looked_for_says_how_to_get_it(view):
+    with fl.contexts.local(), fl.trace() as trace:
+        total_either([-1.0])
+    page = view(report_html(trace._log, "t"))
+    page.keyboard.press("n")
+    expect(page.locator(".fedlab-inner")).to_contain_text(
+        "first_nonfinite(round=1) before you save"
+    )
+
+
+def test_it_works_in_firefox(nans, tmp_path):
+    driver = pytest.importorskip("marionette_driver")
+    if not (firefox := shutil.which("firefox-esr") or shutil.which("firefox")):
+        pytest.skip("It needs firefox on the PATH.")
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    log = str(tmp_path / "firefox.log")
+    browser = driver.marionette.Marionette(port=port, bin=firefox, headless=True, gecko_log=log)
+
+    def part(name):
+        return browser.find_element("class name", f"fedlab-{name}")
+
+    def shows(name, words):
+        driver.Wait(browser, 30).until(lambda _: words in part(name).text, message=words)
+
+    try:
+        browser.start_session()
+        browser.timeout.implicit = 30
+        browser.navigate(saved(nans, tmp_path).as_uri())
+        for line in ["tf.sqrt(x)", "tf.math.log(x)"]:
+            part("explorer").send_keys("n")
+            shows("inner", line)
+        shows("paper", "root_or_log")
+        part("round").send_keys(driver.keys.Keys.END, "0")
+        shows("sentence", "This report has no round 30.")
+        assert not part("listing").text
+        part("round").send_keys(driver.keys.Keys.BACK_SPACE * 2, "4")
+        shows("notice", "NaN in round 4")
+        assert not part("fault").get_property("textContent")
+    finally:
+        browser.cleanup()
+
+
+def test_resumed_rounds_evaluations_and_an_interrupt_read_as_in_the_history(trace, view):
+    sound = trace.runs[0]
+    stopped = dataclasses.replace(sound.steps[1], error=INTERRUPTED)
+    calls = [
+        {"round": 1, "after_round": 3, "name": "evaluate", "computation": -1},
+        {"round": 2, "after_round": 6, "name": "evaluate", "computation": -1},
+        {"round": 3},
+        {"round": 4, "error": INTERRUPTED, "steps": [sound.steps[0], stopped]},
+        {"round": 4},
+    ]
+    runs = [dataclasses.replace(sound, start=at, **call) for at, call in enumerate(calls)]
+    page = view(report_html(RunLog.of(runs), "t"))
+    box, remark = page.get_by_label("Round", exact=True), page.locator(".fedlab-remark")
+    expect(page.get_by_role("button", name="Error")).to_be_disabled()
+    page.keyboard.press("PageUp")
+    page.keyboard.press("End")
+    expect(remark).to_have_text("interrupted, run again later")
+    expect(page.locator(".fedlab-story")).to_contain_text("was interrupted")
+    assert "fail" not in page.locator(".fedlab-explorer").inner_text().lower()
+    box.fill("1")
+    expect(page.locator(".fedlab-sentence")).to_contain_text("The first is 3, and the last is 4.")
+    page.get_by_label("Computation").select_option(label="evaluate")
+    expect(box).to_have_value("2")
+    expect(page.locator(".fedlab-noun")).to_have_text("evaluation")
+    expect(remark).to_have_text("after round 6")
+
+
 def test_its_policy_allows_no_source_but_itself(trace):
     policy = re.search(r'Security-Policy" content="(.*?)"', report_html(trace._log, "t"))[1]
     rules = dict(rule.split(" ", 1) for rule in html.unescape(policy).split("; "))
@@ -143,7 +261,8 @@ def test_every_kind_of_call_can_be_stepped_to_its_end(call, view):
         const sentences = [];
         await press("Home");
         for (let stop = 0; stop < 30; stop++) {
-            sentences.push(root.querySelector(".fedlab-sentence").textContent);
+            const parts = root.querySelectorAll(".fedlab-sentence, .fedlab-values .fedlab-extent");
+            sentences.push([...parts].map(part => part.textContent).join());
             await press("ArrowRight");
         }
         await press("PageUp");

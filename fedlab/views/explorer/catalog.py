@@ -4,7 +4,7 @@ import itertools
 
 from fedlab.records import nonfinite
 from fedlab.records.log import RunLog
-from fedlab.records.model import Run
+from fedlab.records.model import INTERRUPTED, Run
 from fedlab.views import words
 from fedlab.views.explorer.packing import Json, Numbering
 
@@ -27,6 +27,14 @@ class Catalog:
     def trouble_of(self, run: Run) -> int:
         return self._entry(run)[1]
 
+    def first_troubled(self, runs: list[Run]) -> list[Run]:
+        """The first call that failed and the first with a NaN or Inf, if there are such."""
+        firsts = (
+            next((run for run in runs if self.trouble_of(run) & trouble), None)
+            for trouble in (FAILED, FLAWED)
+        )
+        return [run for run in firsts if run]
+
     def find(self, key: int | None) -> Run | None:
         wanted = next((each for each, entry in self._known.items() if entry[0] == key), None)
         return next((run for run in reversed(self.log.runs) if _identity(run) == wanted), None)
@@ -39,14 +47,45 @@ class Catalog:
             [*self._entry(run), computations[run.computation, run.name], run.round] for run in runs
         ]
         names = [words.clip(name, 40) for _, name in computations]
-        return {"calls": calls, "names": names, "dropped": self.log.dropped.runs}
+        latest = {(run.computation, run.round): run for run in runs}
+        remarks = {
+            self.key_of(run): remark
+            for run in runs
+            if (remark := _remark(run, latest[run.computation, run.round] is not run))
+        }
+        return {
+            "calls": calls,
+            "names": names,
+            "remarks": remarks,
+            "evaluations": [self.key_of(run) for run in runs if run.after_round is not None],
+            "dropped": self.log.dropped.runs,
+        }
 
     def _entry(self, run: Run) -> tuple[int, int]:
         identity = _identity(run)
         if identity not in self._known:
-            trouble = FAILED * bool(run.error) + FLAWED * bool(nonfinite.first_flaw([run]))
+            trouble = FAILED * is_failure(run.error) + FLAWED * bool(nonfinite.first_flaw([run]))
             self._known[identity] = next(self._keys), trouble
         return self._known[identity]
+
+
+def is_failure(error: str | None) -> bool:
+    """What was interrupted has an `error` too, and did not fail."""
+    return bool(error) and error != INTERRUPTED
+
+
+def _remark(run: Run, is_repeated: bool) -> str:
+    """What the number of the call does not say."""
+    remarks = []
+    if run.after_round is not None:
+        remarks.append(run.round_text)
+    elif run.training_round not in (None, run.round):
+        remarks.append(f"round {run.training_round:,} of its training")
+    if run.error == INTERRUPTED:
+        remarks.append(words.ending(run.error))
+    if is_repeated:
+        remarks.append("run again later")
+    return ", ".join(remarks)
 
 
 def _identity(run: Run) -> _Identity:

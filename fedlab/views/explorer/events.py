@@ -4,6 +4,7 @@ import itertools
 
 from fedlab.records.model import DRIVER, OPS, Event, ExecutorRecord, Run
 from fedlab.views import narration, words
+from fedlab.views.explorer.catalog import is_failure
 from fedlab.views.explorer.packing import Json, Numbering
 from fedlab.views.lanes import lanes
 from fedlab.views.stacks import is_aggregator
@@ -56,7 +57,7 @@ def _actor(record: ExecutorRecord, run: Run) -> tuple[str, str | None, str, str]
 
 
 def _deed(event: Event) -> Json:
-    return {"op": event.op, "text": narration.action(event), "failed": bool(event.error)}
+    return {"op": event.op, "text": narration.action(event), "failed": is_failure(event.error)}
 
 
 def _bands(run: Run) -> tuple[list[Json], dict[int, int]]:

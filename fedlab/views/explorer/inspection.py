@@ -11,6 +11,7 @@ from fedlab.records.model import Run, Step
 from fedlab.records.series import Absent, HeldDataset, Series
 from fedlab.records.values import Captured, Field, all_series
 from fedlab.views import words
+from fedlab.views.explorer.catalog import is_failure
 from fedlab.views.explorer.listing import quote
 from fedlab.views.explorer.packing import Json, spans_of
 
@@ -112,7 +113,7 @@ def _remarks(step: Step, wanted: set[int]) -> dict[int, Json]:
         if failure.position in wanted:
             remarks[failure.position]["error"] = words.gist(failure.message, MESSAGE_COLUMNS)
             remarks[failure.position]["line"] = quote(failure.source)
-    if step.error and not step.failures:
+    if step.error and is_failure(step.error) and not step.failures:
         remarks[NO_CLIENT]["error"] = words.gist(step.error, MESSAGE_COLUMNS)
     printed: dict[int, list[str]] = collections.defaultdict(list)
     for each in step.printed:

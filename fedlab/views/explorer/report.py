@@ -10,9 +10,9 @@ import markupsafe
 from fedlab.language.errors import count_of
 from fedlab.records.log import RunLog
 from fedlab.records.model import Run
-from fedlab.views import pages
+from fedlab.views import pages, words
 from fedlab.views.explorer import assets, pictures
-from fedlab.views.explorer.catalog import FAILED, FLAWED, Catalog
+from fedlab.views.explorer.catalog import Catalog
 from fedlab.views.explorer.events import describe_events
 from fedlab.views.explorer.packing import Json, dumps
 from fedlab.views.explorer.scene import describe_scene, steadied
@@ -49,11 +49,8 @@ class _Contents:
     def __init__(self, log: RunLog) -> None:
         catalog = Catalog(log)
         self._runs = runs = [steadied(run) for run in log.runs]
-        firsts = [
-            next((run for run in runs if catalog.trouble_of(run) & trouble), None)
-            for trouble in (FAILED, FLAWED)
-        ]
-        key_calls = {id(run): run for run in [*firsts, *runs[-1:], *runs[:1]] if run}
+        firsts = catalog.first_troubled(runs)
+        key_calls = {id(run): run for run in [*firsts, *runs[-1:], *runs[:1]]}
         chosen, steps = {}, 0
         for run in (key_calls | {id(run): run for run in reversed(runs)}).values():
             steps += len(run.steps) + 1
@@ -113,6 +110,6 @@ class _Contents:
         """For a reader whose browser runs no scripts."""
         last = {run.computation: run for run in self._runs}
         return [
-            f"{run.name}, to round {run.round}: {', '.join(s.name for s in run.final_steps[:40])}"
+            f"{words.call_name(run)}: {', '.join(step.name for step in run.final_steps[:40])}"
             for run in last.values()
         ]

@@ -12,6 +12,7 @@ export class Call {
   constructor(key, scene, host, changed) {
     Object.assign(this, scene, { key, host, changed, foldedPictures: scene.pictures });
     this.pages = [scene.values];
+    this.flaws = scene.flaw ? [scene.flaw, ...scene.laterFlaws] : [];
     this.asked = new Map(); // By request: what to say while there is no answer.
   }
 
@@ -42,8 +43,9 @@ export class Call {
     return this.need("values", { step, clients }, (page) => this.pages.push(page));
   }
 
-  needFinding() {
-    if (!this.flaw.line) this.need("finding", {}, (flaw) => (this.flaw = flaw ?? this.flaw));
+  needLine(flaw) {
+    const number = this.flaws.indexOf(flaw);
+    return this.need("finding", { number }, (found) => (this.flaws[number] = found));
   }
 
   unfold(unfolded) {

@@ -1,34 +1,34 @@
 // The bars above the panes: the round, the cursor, the filters and the sentence.
 
-import { button, clamp, count, make, offer, sign, text } from "./dom.js";
+import { button, clamp, count, make, offer, sign, text, unbroken } from "./dom.js";
 import { filterGroup } from "./filters.js";
-import { FAILED, FLAWED } from "./session.js";
+import { FAILED, FLAWED } from "./rounds.js";
 
 const PLAY_PAUSES = { step: 1100, operation: 250 };
 
 export function roundBar(session, toggleFullScreen) {
   const ofName = (name) => session.entries.filter((entry) => entry.name === name);
-  const siblings = () => ofName(session.entry?.name ?? session.entries.at(-1)?.name);
   const turn = (by) => {
-    const entries = siblings();
-    const entry = entries[clamp(entries.indexOf(session.entry) + by, 0, entries.length - 1)];
-    if (entry) session.pick(entry.key);
+    const { siblings, entry } = session;
+    const next = siblings[clamp(siblings.indexOf(entry) + by, 0, siblings.length - 1)];
+    if (next) session.pick(next.key);
   };
   const computation = make("select", "computation", { ariaLabel: "Computation" });
   computation.onchange = () => session.pick(ofName(Number(computation.value)).at(-1).key);
   const title = text("strong", "title", "");
   const round = make("input", "round", { type: "number", ariaLabel: "Round", min: 1 });
-  round.onchange = () => {
-    const away = (entry) => Math.abs(entry.round - round.valueAsNumber);
-    const isKnown = round.value && siblings().length;
-    const nearest = isKnown && siblings().reduce((a, b) => (away(b) < away(a) ? b : a));
-    if (nearest) session.pick(nearest.key);
-    round.value = session.entry?.round ?? "";
+  // Following ends before the first key, or a new round would replace the selected text.
+  round.onfocus = computation.onfocus = () => session.setFollow(false);
+  round.oninput = () => session.type(round.value);
+  round.onblur = () => session.endTyping();
+  // In a JupyterLab notebook, Enter fires no change event.
+  round.onkeydown = (event) => {
+    if (event.key === "Enter") session.endTyping();
   };
-  const total = text("span", "total", "");
+  const [noun, total, remark] = ["noun", "total", "remark"].map((name) => text("span", name, ""));
   const rounds = make("span", "group", {}, [
     sign("", "‹", "Previous round (Page Up)", () => turn(-1)),
-    "round",
+    noun,
     round,
     total,
     sign("", "›", "Next round (Page Down)", () => turn(1)),
@@ -47,17 +47,13 @@ export function roundBar(session, toggleFullScreen) {
   );
   follow.hidden = !session.host.isLive;
   const screen = sign("", "⤢", "Full screen", toggleFullScreen);
-  const parts = [
-    title,
-    computation,
-    rounds,
-    facts,
+  const actions = make("span", "group actions", {}, [
     ...jumps.map(([, each]) => each),
     follow,
     screen,
-  ];
+  ]);
+  const parts = [title, computation, rounds, remark, facts, actions];
 
-  let shownRound;
   function update() {
     const { entry, names, entries } = session;
     title.textContent = names[0] ?? "No calls yet";
@@ -69,8 +65,12 @@ export function roundBar(session, toggleFullScreen) {
       entry?.name ?? "",
     );
     rounds.hidden = !entries.length;
-    if (shownRound !== entry?.round) round.value = (shownRound = entry?.round) ?? "";
-    total.textContent = `of ${count(siblings().at(-1)?.round ?? 0)}`;
+    if (round.value !== session.roundText) round.value = session.roundText;
+    const isNamed = Number(session.roundText) === entry?.round;
+    round.ariaInvalid = session.typed !== null && !isNamed;
+    noun.textContent = entry?.noun ?? "round";
+    total.textContent = `of ${count(session.roundRange[1])}`;
+    remark.textContent = isNamed ? entry.remark : "";
     facts.textContent = facts.title = session.call?.facts ?? "";
     for (const [trouble, each] of jumps)
       each.disabled = !entries.some((one) => one.trouble & trouble);
@@ -125,7 +125,8 @@ export function cursorBar(session) {
     slider.value = rank;
     const isOnStop = stops[rank] === session.index;
     const place = `${by} ${isOnStop ? count(rank + 1) : "–"} of ${count(stops.length)}`;
-    position.textContent = stops.length ? place : size ? "none match" : `no ${by}s`;
+    const none = size ? "none match" : `no ${by}s`;
+    position.textContent = !call ? "" : stops.length ? place : none;
     position.title = stops.length < size ? `${count(size)} without the filters` : "";
     play.textContent = timer ? "Pause" : "Play";
     // A button that is truly disabled would lose the focus, and the keys with it.
@@ -146,35 +147,29 @@ export function sentenceBar(session) {
   const words = make("div", "words", { ariaLive: "polite" }, [sentence, " ", detail]);
 
   function tell() {
-    const { call, index, by, entries, host } = session;
-    const empty = host.isLive ? "Each call appears here as it ends." : "This trace is empty.";
-    if (!call) return { sentence: entries.length ? "" : empty };
+    const { call, index, by } = session;
+    if (!call) return { sentence: session.absence };
     if (index === null)
       return { sentence: call.needEvents() || "This call has nothing to step through." };
     return by === "step" ? call.tellStep(index) : call.tellEvent(index);
   }
 
   function update() {
-    const { call, step, client, position, dropped } = session;
+    const { call, step, client, position, flaw, dropped } = session;
     const told = tell();
-    sentence.textContent = sentence.title = told.sentence;
+    sentence.textContent = told.sentence;
     detail.textContent = told.detail ?? "";
-    const isAtFlaw = Boolean(call?.flaw) && call.flaw.step === step;
     const isTold = call?.steps[step]?.hasError;
-    const trouble = isAtFlaw
-      ? `▲ ${call.flaw.text}`
-      : call?.error && !isTold
-        ? `✗ ${call.error}`
-        : "";
+    const trouble = flaw ? `▲ ${flaw.text}` : call?.error && !isTold ? `✗ ${call.error}` : "";
     const notes = [
-      session.notice,
+      session.notice !== told.sentence && session.notice,
       call && client !== null && position === null && `This call has no client “${client}”.`,
       trouble,
       ...(call?.notes ?? []),
       dropped > 0 &&
         `The trace dropped its ${count(dropped)} oldest calls to stay within max_bytes.`,
     ];
-    notice.textContent = notice.title = notes.filter(Boolean).join(" ");
+    notice.replaceChildren(...unbroken(notes.filter(Boolean).join(" ")));
     notice.classList.toggle("fedlab-bad", Boolean(trouble));
   }
   return { element: make("div", "story", {}, [words, notice]), update };

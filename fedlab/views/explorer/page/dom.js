@@ -9,6 +9,12 @@ export function make(tag, names, properties = {}, children = []) {
 
 export const text = (tag, names, textContent) => make(tag, names, { textContent });
 
+// For text that may wrap anywhere: its numbers stay whole.
+export const unbroken = (words) =>
+  words
+    .split(/(-?\d[\d.]{0,24}(?:e[-+]\d+)?|NaN|-?Inf)/)
+    .map((part, at) => (at % 2 ? text("span", "whole", part) : part));
+
 export const button = (names, textContent, title, onclick) =>
   make("button", names, { textContent, title, onclick, type: "button" });
 

@@ -4,7 +4,8 @@ import { cursorBar, roundBar, sentenceBar } from "./controls.js";
 import { make, text } from "./dom.js";
 import { inspectorPane } from "./inspector.js";
 import { picturePane } from "./pictures.js";
-import { FAILED, FLAWED, Session } from "./session.js";
+import { FAILED, FLAWED } from "./rounds.js";
+import { Session } from "./session.js";
 import { sourcePane } from "./source.js";
 import { Timeline } from "./timeline.js";
 
@@ -44,8 +45,11 @@ export function mount(parent, host) {
     const hadFocus = root.contains(document.activeElement);
     for (const part of [...bars, ...panes]) {
       try {
+        part.element.classList.remove("fedlab-blank");
         part.update();
       } catch (error) {
+        // It may still hold another round's content.
+        if (part !== rounds) part.element.classList.add("fedlab-blank");
         fault.textContent = `Part of the explorer could not be drawn: ${error}`;
         console.error(error);
       }

@@ -30,7 +30,7 @@ export function filterGroup(session) {
   };
   client.oninput = () => {
     suggest();
-    if (!client.value || session.call?.positionOf(client.value) !== null) apply();
+    if (!client.value || (session.call?.positionOf(client.value) ?? null) !== null) apply();
   };
   client.onchange = apply;
   client.onkeydown = (event) => {
@@ -69,7 +69,7 @@ export function filterGroup(session) {
   function update() {
     const { call, by } = session;
     if (shownClient !== session.client) client.value = (shownClient = session.client) ?? "";
-    client.ariaInvalid = session.client !== null && session.position === null;
+    client.ariaInvalid = call !== null && session.client !== null && session.position === null;
     offer(executor, executorChoices(), session.executor);
     executor.disabled = !call?.events?.step.length;
     const ops = by === "step" ? call?.steps.map((step) => step.operator) : call?.events?.ops;

@@ -1,16 +1,17 @@
 // What the cursor's step took, gave and printed: at the server, and on each client.
 
 import { NO_CLIENT } from "./call.js";
-import { button, count, make, overlap, pane, text, upTo, within } from "./dom.js";
+import { button, count, make, overlap, pane, text, unbroken, upTo, within } from "./dom.js";
 
 const ROWS_UNFOLDED = 20;
 const ROWS_BEFORE_A_FOLD = 4;
 const TROUBLED_ROWS = 5;
 const FIELDS_AT_A_GLANCE = 2;
+const LONGEST_NAME_BESIDE = 10;
 const ABSENCES = {
   dropped:
-    "Dropped values keep their norms. They went to keep the trace within max_bytes: " +
-    "raise it with fl.trace(max_bytes=2**30) or fl.history().max_bytes = 2**30, and run again.",
+    "These values were dropped to keep the trace within max_bytes, and only their norms remain. " +
+    "To keep them, use fl.trace(max_bytes=2**30) or fl.history().max_bytes = 2**30, and run again.",
   "left out": "This trace was saved without its values.",
 };
 
@@ -28,9 +29,8 @@ export function inspectorPane(session) {
     subject.textContent = call?.steps[step]?.name ?? "";
     if (step === null) {
       shown = [];
-      return body.replaceChildren(
-        call ? text("p", "empty", "Values belong to steps, and this is none.") : "",
-      );
+      const none = "Only steps have values, and the cursor is not in a step.";
+      return body.replaceChildren(call ? text("p", "empty", none) : "");
     }
     const table = new ValueTable(session);
     const state = [call, step, position, String(focus), unfolded, call.pages.length, table.waiting];
@@ -79,7 +79,9 @@ class ValueTable {
     const server = this.rows(NO_CLIENT);
     const rows = [...server, ...clients];
     if (!rows.length) return [text("p", "empty", "The trace has no values for this step.")];
-    const table = make("table", "table", {}, [make("tr", "heads", {}, heads), ...rows]);
+    const isLong = (position) => this.call.label(position).length > LONGEST_NAME_BESIDE;
+    const names = this.positions.some(isLong) ? "table names-above" : "table";
+    const table = make("table", names, {}, [make("tr", "heads", {}, heads), ...rows]);
     const reasons = [...this.reasons].map((reason) =>
       text("p", "reason", ABSENCES[reason] ?? reason),
     );
@@ -145,7 +147,7 @@ class ValueTable {
         ? "server"
         : "unplaced";
     const across = (names, words) =>
-      make("td", names, { textContent: words, colSpan: this.sides.length || 1 });
+      make("td", names, { colSpan: this.sides.length || 1 }, unbroken(words));
     const cells = page
       ? this.sides.map(([, side]) => this.cell(side, side.fields.filter(isOwn), page, position))
       : [across("absent", this.waiting)];
@@ -175,10 +177,10 @@ class ValueTable {
       if (reason) this.reasons.add(reason);
       return make("div", "field", { title: field.type }, [
         field.path && text("span", "path", `${field.path} `),
-        text("span", reason ? "absent" : flaw ? "value bad" : "value", value),
+        make("span", reason ? "absent" : flaw ? "value bad" : "value", {}, unbroken(value)),
         flaw && !value.includes(flaw) && text("span", "flaw", `▲ ${flaw}`),
         note && " ",
-        note && text("span", "aside", note),
+        note && make("span", "aside", {}, unbroken(note)),
       ]);
     });
     const cell = make("td", "", {}, lines);

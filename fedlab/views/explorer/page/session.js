@@ -1,76 +1,41 @@
-// The one cursor: which call, which step or operation of it, and through which filters.
+// The one cursor: which step or operation of the open call, and through which filters.
 
-import { Call, Superseded } from "./call.js";
-import { clamp } from "./dom.js";
+import { clamp, within } from "./dom.js";
+import { FAILED, Rounds } from "./rounds.js";
 
-export const FAILED = 1;
-export const FLAWED = 2;
-const CALLS_KEPT = 24;
 const NO_FILTERS = { executor: "", op: "" };
 
-export class Session {
-  // `host.ask(request)` promises what the browser lacks. `changed` is told of every change.
+export class Session extends Rounds {
   constructor(host, changed) {
-    Object.assign(this, { host, changed, calls: new Map(), entries: [], names: [], dropped: 0 });
-    Object.assign(this, { key: null, call: null, notice: "", follow: false, unfolded: null });
+    super(host, changed);
+    Object.assign(this, { arrival: null, notice: "", unfolded: null });
     Object.assign(this, { by: "step", cursor: 0, client: null, ...NO_FILTERS });
   }
 
-  list({ calls, names, dropped }) {
-    this.entries = calls.map(([key, trouble, name, round]) => ({ key, trouble, name, round }));
-    Object.assign(this, { names, dropped });
+  leave(then) {
+    const last = this.calls.get(this.key);
+    const from = last ? { step: this.#stepIn(last), eventCount: last.eventCount } : null;
+    this.arrival = { then, from: from ?? this.arrival?.from };
   }
 
-  keep(key, scene) {
-    const call = new Call(key, scene, this.host, this.changed);
-    this.calls.delete(key);
-    this.calls.set(key, call);
-    if (this.calls.size > CALLS_KEPT) this.calls.delete(this.calls.keys().next().value);
-    return call;
+  #stepIn({ steps, events }) {
+    const last = (this.by === "step" ? steps : (events?.step ?? [])).length - 1;
+    const index = Math.min(this.cursor, last);
+    return steps[this.by === "step" ? index : events?.step[index]]?.name;
   }
 
-  // The call on show stays until the next has come, so that the page does not flash.
-  open(key, then = () => {}) {
-    this.key = key;
-    const show = (call) => {
-      if (this.key !== key) return;
-      const name = this.call?.steps[this.step]?.name;
-      const isLike =
-        call.steps[this.step]?.name === name && call.eventCount === this.call?.eventCount;
-      const isFirst = !this.call;
-      Object.assign(this, { call, notice: "" });
-      if (this.unfolded?.[1] > call.clientCount) this.unfolded = null;
-      if (!call.steps.length || !call.eventCount)
-        this.by = call.steps.length ? "step" : "operation";
-      if (!isFirst && !isLike) this.#goToStep(call.steps.findIndex((step) => step.name === name));
-      this.#unfoldPictures();
-      then(call);
-      this.changed();
-    };
-    if (this.calls.has(key)) return show(this.calls.get(key));
-    this.notice = "Waiting for the kernel…";
-    this.changed();
-    const fail = (error) => {
-      if (error instanceof Superseded) return;
-      if (this.key === key) Object.assign(this, { call: null, notice: error.message });
-      this.changed();
-    };
-    this.host.ask({ what: "scene", key }).then((scene) => show(this.keep(key, scene)), fail);
-  }
-
-  pick(key, then) {
-    this.follow = false;
-    this.open(key, then);
-  }
-
-  setFollow(follow) {
-    this.follow = follow;
-    if (follow && this.entries.length) this.open(this.entries.at(-1).key);
-    this.changed();
-  }
-
-  get entry() {
-    return this.entries.find((entry) => entry.key === this.key);
+  // The cursor stays on the step that it was on in the call before.
+  arrive() {
+    const call = this.calls.get(this.key);
+    const { then, from } = this.arrival ?? {};
+    this.arrival = null;
+    const isLike = this.#stepIn(call) === from?.step && call.eventCount === from?.eventCount;
+    if (this.unfolded?.[1] > call.clientCount) this.unfolded = null;
+    if (!call.steps.length || !call.eventCount) this.by = call.steps.length ? "step" : "operation";
+    const step = call.steps.findIndex(({ name }) => name === from?.step);
+    if (from && !isLike) this.#goToStep(call, step);
+    this.#unfoldPictures();
+    if (this.call) then?.(call);
   }
 
   get size() {
@@ -92,6 +57,15 @@ export class Session {
 
   get position() {
     return this.call?.positionOf(this.client) ?? null;
+  }
+
+  // The NaN or Inf that arose in the cursor's step: the chosen client's own, if it has one.
+  get flaw() {
+    const { call, step, position } = this;
+    const here = call?.flaws.filter((flaw) => flaw.step === step) ?? [];
+    const own = here.find(({ client }) => client === position || client === null);
+    if (own || !here.length) return own ?? null;
+    return position !== null && within(call.steps[step].flawed, position) ? null : here[0];
   }
 
   // The clients that the cursor is about, as [start, stop], or null for no particular ones.
@@ -164,8 +138,8 @@ export class Session {
     this.moveToRank(this.rank + steps - (isBetween && steps > 0 ? 1 : 0));
   }
 
-  #goToStep(step) {
-    const first = this.by === "step" ? step : (this.call.events?.step.indexOf(step) ?? 0);
+  #goToStep(call, step) {
+    const first = this.by === "step" ? step : (call.events?.step.indexOf(step) ?? 0);
     this.cursor = step < 0 ? 0 : Math.max(0, first);
   }
 
@@ -173,7 +147,7 @@ export class Session {
     const { step } = this;
     if (by === this.by || !this.call) return;
     this.moveTo(by, 0);
-    this.#goToStep(step ?? -1);
+    this.#goToStep(this.call, step ?? -1);
     this.#settle();
   }
 
@@ -212,8 +186,8 @@ export class Session {
 
   // Goes to the first call with an error or a NaN, and from there to the next.
   jump(trouble) {
-    const placeIn = (call) => (trouble === FAILED ? call.failure : call.flaw);
-    const troubled = this.entries.filter((entry) => entry.trouble & trouble);
+    const placeIn = (call) => (trouble === FAILED ? call.failure : call.flaws[0]);
+    const troubled = this.troubled(trouble);
     const here = troubled.findIndex((entry) => entry.key === this.key);
     const isRepeated = this.jumped === `${trouble} ${this.key} ${this.by} ${this.cursor}`;
     const target = troubled[isRepeated ? (here + 1) % troubled.length : 0];

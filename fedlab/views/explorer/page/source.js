@@ -1,11 +1,15 @@
 // The user's program with the cursor's line lit, and the line inside a function that went wrong.
 
-import { make, pane, reveal, text } from "./dom.js";
+import { make, pane, reveal, text, unbroken, within } from "./dom.js";
+
+// A long line wraps after a bracket, sooner than inside a name.
+const wrappable = (code) => code.split(/(?<=\()/).flatMap((part) => [part, make("wbr")]);
 
 export function sourcePane(session) {
   const place = text("span", "extent", "");
   const lines = make("div", "scroller listing");
   const inner = text("div", "inner", "");
+  const element = pane("source", ["Source", place], [lines, inner]);
   let [listed, rows, litRow] = [null, [], null];
 
   // Several steps may share a line, and each click goes to the next of them.
@@ -22,7 +26,7 @@ export function sourcePane(session) {
       const onclick = used.has(row) ? () => goTo(row) : null;
       return make("div", names, { onclick, title: file }, [
         text("span", "number", line),
-        text("span", "code", code),
+        make("span", "code", {}, wrappable(code)),
       ]);
     });
     lines.replaceChildren(...rows);
@@ -35,9 +39,25 @@ export function sourcePane(session) {
       call.pageOf(step, position ?? -1)?.remarks[step][position]?.line ||
       call.steps[step].errorLine;
     if (failed) return `✗ Failed at ${failed}`;
-    if (call.flaw?.step !== step) return "";
-    if (!session.follow) call.needFinding(); // It runs a graph again, which a loop should not pay for.
-    return call.flaw.line && `▲ ${call.flaw.line}`;
+    const why = flawLine();
+    return why && `▲ ${why}`;
+  }
+
+  function flawLine() {
+    const { call, step, position, flaw, follow, host } = session;
+    if (!flaw) {
+      const { hasFlaw, newlyFlawed } = call.steps[step];
+      if (position !== null && within(newlyFlawed, position))
+        return "No line for this client: lines are found only for the first few of a step.";
+      return hasFlaw ? "No line here: the input of this step already has a NaN or Inf." : "";
+    }
+    if (flaw.canSearch && host.isLive) {
+      // The search runs a graph again, which a loop should not pay for.
+      if (follow) return "Turn Follow off to find the line.";
+      return `The line is not known yet. ${call.needLine(flaw)}`;
+    }
+    const isAnother = flaw.client !== null && flaw.client !== position;
+    return (isAnother ? `On ${call.label(flaw.client)}: ` : "") + (flaw.line || flaw.whyNoLine);
   }
 
   function update() {
@@ -48,11 +68,18 @@ export function sourcePane(session) {
     place.textContent = where ? `${where.file}, line ${where.line}` : "";
     const wrong = innerLine();
     if (rows[row] === litRow && wrong === inner.textContent) return;
-    inner.textContent = wrong;
+    inner.replaceChildren(...unbroken(wrong));
     litRow?.classList.remove("fedlab-lit");
     litRow = rows[row];
     litRow?.classList.add("fedlab-lit");
     if (litRow) reveal(lines, litRow);
+    if (session.flaw || call?.steps[step]?.hasError) bringToTop();
   }
-  return { element: pane("source", ["Source", place], [lines, inner]), update };
+
+  // In a narrow window the panes lie one below another, and this one would be out of sight.
+  function bringToTop() {
+    const panes = element.parentElement;
+    panes.scrollTop += element.getBoundingClientRect().top - panes.getBoundingClientRect().top;
+  }
+  return { element, update };
 }

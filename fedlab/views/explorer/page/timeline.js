@@ -34,6 +34,7 @@ export class Timeline {
   }
 
   show(from, length) {
+    if (!this.call) return;
     const shown = clamp(length, SHORTEST_WINDOW, this.whole);
     this.window = shown < this.whole ? [clamp(from, 0, this.whole - shown), shown] : null;
     this.session.changed();
@@ -58,8 +59,7 @@ export class Timeline {
 
   update() {
     const { call, by, index, position, executor, op } = this.session;
-    this.element.classList.toggle("fedlab-blank", !call);
-    if (!call) return;
+    if (!call) return this.clear();
     const missing = call.needEvents();
     if (call !== this.call || call.events !== this.events) this.measure(call);
     const moment = `${by} ${index}`;
@@ -90,6 +90,12 @@ export class Timeline {
     if (position !== null && position !== this.position) this.revealClient();
     this.position = position;
     this.drawCursor(isMoved);
+  }
+
+  clear() {
+    this.call = null;
+    for (const part of [this.steps, this.threads, this.extent]) part.replaceChildren();
+    for (const mark of [this.veil, this.eventMark]) mark.setAttribute("width", 0);
   }
 
   // Scrolls to the thread on which the chosen client computed.

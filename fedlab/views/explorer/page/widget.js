@@ -1,19 +1,29 @@
 // The explorer in a notebook, where the kernel is its host.
 
 import { Superseded } from "./call.js";
+import { connect } from "./connection.js";
 import { mount } from "./explorer.js";
 
 const SHARED = { by: "by", cursor: "cursor", follow: "follow", _call: "key", _client: "client" };
+const LOST =
+  "The kernel was restarted or shut down, so nothing more can be loaded. " +
+  "Run the cells again to get a new explorer.";
 
 // Sends one request at a time, and holds back only the newest of each kind. Otherwise a kernel that
 // was busy for an hour would then spend minutes on answers that nobody wants any more.
 class Kernel {
-  constructor(model) {
-    Object.assign(this, { model, held: new Map(), sent: null });
+  constructor(model, onLost) {
+    Object.assign(this, { held: new Map(), sent: null, isLost: false });
+    this.connection = connect(model, () => {
+      this.isLost = true;
+      for (const request of [this.sent, ...this.held.values()]) request?.reject(new Error(LOST));
+      onLost();
+    });
   }
 
   ask(request) {
     return new Promise((resolve, reject) => {
+      if (this.isLost) return reject(new Error(LOST));
       this.held.get(request.what)?.reject(new Superseded());
       const id = Math.random().toString(36); // Every view of a widget hears every reply.
       this.held.set(request.what, { id, request, resolve, reject });
@@ -25,7 +35,7 @@ class Kernel {
     if (this.sent || !this.held.size) return;
     [this.sent] = this.held.values();
     this.held.delete(this.sent.request.what);
-    this.model.send({ id: this.sent.id, ...this.sent.request });
+    this.connection.send({ id: this.sent.id, ...this.sent.request });
   }
 
   hear({ id }, [bytes]) {
@@ -39,12 +49,16 @@ class Kernel {
 }
 
 function render({ model, el }) {
-  const kernel = new Kernel(model);
+  const kernel = new Kernel(model, () => {
+    session.notice = LOST;
+    session.changed();
+  });
   let isSaving = false;
   const host = {
     isLive: true,
     ask: (request) => kernel.ask(request),
     shown(session) {
+      if (kernel.isLost) return;
       const state = Object.entries(SHARED).map(([trait, name]) => [trait, session[name]]);
       if (session.index !== null) state.find(([trait]) => trait === "cursor")[1] = session.index;
       if (state.every(([trait, value]) => model.get(trait) === value)) return;
@@ -56,35 +70,40 @@ function render({ model, el }) {
   };
   const { session, unmount } = mount(el, host);
 
-  const hear = (content, buffers) => kernel.hear(content, buffers);
-
   let lastPushed;
-  function receive() {
-    if (isSaving) return;
-    const isNews = lastPushed !== model.get("_pushed");
-    const { catalog, key, scene, fault } = isNews
-      ? JSON.parse((lastPushed = model.get("_pushed")))
-      : {};
+  function receivePush() {
+    if (lastPushed === model.get("_pushed")) return;
+    lastPushed = model.get("_pushed");
+    const { catalog, troubled = [], key, scene, fault = "" } = JSON.parse(lastPushed);
     if (catalog) session.list(catalog);
+    for (const each of troubled) session.keep(...each);
     if (scene) session.keep(key, scene);
+    session.notice = fault;
+    session.setFollow(session.follow);
+  }
+
+  // Python has set the round or the cursor. The call may be in a push of the same message.
+  function receiveShared() {
+    if (isSaving) return;
+    receivePush();
     const [by, cursor, follow, call, client] = Object.keys(SHARED).map((trait) => model.get(trait));
     if (by !== session.by) Object.assign(session, { executor: "", op: "" });
     const isNewClient = client !== session.client;
-    Object.assign(session, { by, cursor, follow, client });
-    const wanted = follow ? (session.entries.at(-1)?.key ?? null) : call;
-    if (wanted !== null && (wanted !== session.key || isNewClient || wanted === key))
-      session.open(wanted);
-    if (fault) session.notice = fault;
-    session.changed();
+    Object.assign(session, { by, cursor, client });
+    if (!follow && call !== null && (call !== session.key || isNewClient)) session.open(call);
+    session.setFollow(follow);
   }
 
-  const changes = [...Object.keys(SHARED), "_pushed"].map((trait) => `change:${trait}`);
-  for (const change of changes) model.on(change, receive);
-  model.on("msg:custom", hear);
-  receive();
+  const listeners = [
+    ...Object.keys(SHARED).map((trait) => [`change:${trait}`, receiveShared]),
+    ["change:_pushed", receivePush],
+    ["msg:custom", (content, buffers) => kernel.hear(content, buffers)],
+  ];
+  for (const each of listeners) model.on(...each);
+  receiveShared();
   return () => {
-    for (const change of changes) model.off(change, receive);
-    model.off("msg:custom", hear);
+    for (const each of listeners) model.off(...each);
+    kernel.connection.disconnect();
     unmount();
   };
 }
