@@ -17,8 +17,6 @@ from fedlab.language import dtypes, ir, notices, structure
 from fedlab.language.types import Type
 from fedlab.records.values import leaves_of
 
-_PRINT = "overflow_warning"
-
 
 def integers(value: Any, member: Type) -> list[Any]:
     """The leaves of a value, or of the type itself, that are integers."""
@@ -87,8 +85,13 @@ def warn_in_graph(operator: str, total: Any, estimates: Any, member: Type) -> No
 
 
 def _print(text: str) -> bool:
-    tf.raw_ops.PrintV2(input=text, name=_PRINT)
+    tf.raw_ops.PrintV2(input=text)
     return True
+
+
+def _is_warning(node: Any) -> bool:
+    texts = node.attr["value"].tensor.string_val if node.op == "Const" else ()
+    return any(text.startswith(notices.WARNING.encode()) for text in texts)
 
 
 def failing_instead(graph: ir.TensorFlowGraph) -> loader.LoadedGraph | None:
@@ -101,7 +104,7 @@ def failing_instead(graph: ir.TensorFlowGraph) -> loader.LoadedGraph | None:
         (function.node_def, node)
         for function in graph_def.library.function
         for node in function.node_def
-        if node.op == "PrintV2" and node.name.startswith(_PRINT)
+        if node.op == "PrintV2" and any(map(_is_warning, function.node_def))
     ]
     if not prints:
         return None

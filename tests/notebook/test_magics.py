@@ -60,7 +60,7 @@ def run():
             stdin_hook=lambda _: client.input(next(answers)),
             timeout=120,
         )
-        kinds = ("stream", "display_data", "execute_result", "error")
+        kinds = ("stream", "display_data", "update_display_data", "execute_result", "error")
         outputs = [(m["msg_type"], m["content"]) for m in messages if m["msg_type"] in kinds]
         return Cell(reply["content"]["status"], outputs)
 
