@@ -61,10 +61,11 @@ class Tally:
         for index, leaf in enumerate(integers(value, self._member)):
             total, estimate = self._sums[index], self.estimates[index]
             rows = folds.rows_of(leaf, count)
-            for block in [rows] if isinstance(rows, np.ndarray) else (row[None] for row in rows):
-                total += block.sum(0, total.dtype)
-                estimate += 0 if estimates else block.sum(0, np.float64)
-            estimate += values.view(estimates[index]) if estimates else 0
+            near: Any = [values.view(estimates[index])] if estimates else rows
+            for running, terms in ((total, rows), (estimate, near)):
+                is_stack = isinstance(terms, np.ndarray) and count > 1
+                for term in [terms.sum(0, running.dtype)] if is_stack else terms:
+                    running += term
 
     def warnings(self, operator: str) -> list[str]:
         leaves = zip(self._sums, self.estimates, _checks(operator, self._member), strict=True)

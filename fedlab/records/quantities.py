@@ -4,6 +4,7 @@ The layers of an update are. An update, a count of examples and a loss are three
 """
 
 import math
+import re
 from collections.abc import Iterator
 from typing import TypeGuard
 
@@ -100,4 +101,5 @@ def _are_alike(struct: Type, numbers: _Numbers, moved: Moved, is_asked_for: bool
 
 def _rank(path: str, numbers: _Numbers) -> tuple[int, ...]:
     is_array = any(leaf.shape != () for leaf in numbers)
-    return path == UPDATE, _is_float(numbers[0]), is_array, sum(map(_size, numbers))
+    is_update = re.split(r"[.[]", path)[0] == UPDATE
+    return is_update, _is_float(numbers[0]), is_array, sum(map(_size, numbers))

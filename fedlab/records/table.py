@@ -45,7 +45,7 @@ def event_table(runs: Sequence[Run]) -> pd.DataFrame:
 def _add_after_round(table: pd.DataFrame, column: list[int | None]) -> None:
     """Beside `round`, which counts the evaluations, if `train` made any."""
     if any(column):
-        table.insert(2, "after_round", pd.array(column, "Int64"))
+        table.insert(2, "after_round", pd.Series(column, dtype="Int64"))
 
 
 def _labels(labels: Iterable[Hashable]) -> pd.Index:

@@ -77,7 +77,7 @@ class _Heatmap:
             self.chart.note("These calls had no clients.", 13)
             return
         self._legend()
-        self._top = round(self.chart.y) + (20 if grid.first or " " in grid.heading else 10)
+        self._top = round(self.chart.y) + (26 if " " in grid.heading else 20 if grid.first else 10)
         self._cells()
         self._marks()
         self._point_out()

@@ -114,7 +114,8 @@ class FederatingStrategy:
             watch = accumulation.Watch(function, start.value, current_site().holds.start)
         total = await self._fold(function, start, contributions, aggregation.shortcut, watch)
         if waves and waves.left is not None:
-            so_far, estimates = await self._server.compute(total), tally and tally.estimates
+            so_far = await self._server.compute(total)
+            estimates = tally.estimates if tally else None
             waves.left.append(Contribution(so_far, total.type_signature, None, estimates))
         return total
 
