@@ -89,14 +89,15 @@ def test_a_verdict_can_be_printed_to_a_pipe(printed):
 def test_a_clients_print_is_not_lost(printed):
     @fl.tf_computation(tf.int32)
     def tell(x):
-        tf.print("got", x, output_stream=sys.stdout)
+        tf.print("got", x, output_stream=sys.stdout, end="\r\n")  # The default on Windows.
         return x
 
     program = fl.federated_computation(lambda v: fl.federated_map(tell, v), fl.type_at_clients(int))
-    with fl.contexts.local():
+    with fl.contexts.local(), fl.trace() as trace:
         assert printed("cp1252", lambda: program({"Łódź": 1})) == (
             "[client '\\u0141ód\\u017a'] got 1\n"
         )
+    assert [line.text for step in trace.runs[0].steps for line in step.printed] == ["got 1"]
 
 
 def test_the_command_prints_any_folders_name(printed, tmp_path):

@@ -143,7 +143,8 @@ def speaking(position: int | None) -> Iterator[None]:
 
     def hear(text: str, to_stdout: bool) -> None:
         assert transcript
-        transcript.add([Printed(position, text, to_stdout)])
+        # `tf.print` ends a line with `os.linesep`, and Python's streams add their own "\r".
+        transcript.add([Printed(position, text.replace("\r\n", "\n"), to_stdout)])
 
     token = printing.listener.set(hear if transcript else None)
     try:
