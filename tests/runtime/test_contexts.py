@@ -164,6 +164,7 @@ def test_importing_starts_nothing():
     assert (done.stdout, done.stderr) == ("False 1\n", "")
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="There, the log level cannot be changed later.")
 def test_calls_are_quiet_even_if_tensorflow_was_imported_first():
     done = python(
         "import sys, tensorflow as tf\n"
