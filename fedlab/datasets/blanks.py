@@ -44,6 +44,19 @@ class Changes:
     before_median: dict[str, Column] = dataclasses.field(default_factory=dict)
     # Where a number that was given for all columns at once went.
     filled_unnamed: dict[str, Array] = dataclasses.field(default_factory=dict)
+    # The blanks of the text columns that a "drop" for all columns at once does not apply to.
+    not_dropped: dict[str, set[str]] = dataclasses.field(default_factory=dict)
+    declared: set[str] = dataclasses.field(default_factory=set)  # The columns in `dtypes`.
+
+    def dropping(self, *names: str) -> str:
+        """Advice that also drops the blanks of these columns. A dict allows no median of text."""
+        choices = dict(self.choices)
+        for name, column in self.before_median.items():
+            if column.is_optional:
+                del choices[name]
+            elif not column.is_numeric:
+                choices[name] = "drop"
+        return f"read the table with missing={choices | dict.fromkeys(names, 'drop')}"
 
 
 def check(missing: Missing) -> None:
@@ -94,6 +107,8 @@ def resolve(
     borrowers = {}
     for name, column in columns.items():
         choice = chosen.get(name, "drop")
+        if missing == "drop" and column.is_optional:
+            changes.not_dropped[name] = set(column.values[column.blank])
         if choice == "median":
             changes.before_median[name] = column
             if column.is_numeric:

@@ -48,6 +48,7 @@ class ClientData(Mapping[str, "tensorflow.data.Dataset"]):
         self._columns = columns
         self._changes = changes or blanks.Changes()
         self._rows = rows
+        self._all_rows = rows  # Those of the whole table, also in a part of it.
         self._label = label
         self._pairs: tuple[Array, Array] | None = None  # What `batches` made of the columns.
         self._features: list[str] | None = None
@@ -195,7 +196,7 @@ class ClientData(Mapping[str, "tensorflow.data.Dataset"]):
         if self._steps:
             raise ValueError("Call `batches` only once, and before preprocess(...).")
         name = self._label_or(label)
-        chosen = inputs.find(self._columns, name, features, self._is_id)
+        chosen = inputs.find(self._columns, name, features, self._is_id, self._changes)
         rows = self._rows if seed is None else self._shuffled(seed)
         y, rows = labels.targets(name, self._columns[name], rows, classes, self._changes)
         paired = self._with_rows(rows)
@@ -204,7 +205,7 @@ class ClientData(Mapping[str, "tensorflow.data.Dataset"]):
         return paired.preprocess(lambda dataset: dataset.batch(size))
 
     def _is_id(self, name: str) -> bool:
-        return row_ids.is_id(name, self._columns[name], self._rows, self._changes.num_dropped)
+        return row_ids.is_id(name, self._columns[name], self._all_rows, self._changes)
 
     def _label_or(self, label: str | None) -> str:
         return naming.find_label(label or self._label, list(self._columns))

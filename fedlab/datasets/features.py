@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 
-from fedlab.datasets import naming
+from fedlab.datasets import blanks, categories, naming
 from fedlab.datasets.columns import Array, Columns, narrowed
 from fedlab.language import source
 from fedlab.language.errors import count_of
@@ -34,6 +34,7 @@ def find(
     label: str,
     asked: str | Sequence[str] | None,
     is_id: Callable[[str], bool],
+    changes: blanks.Changes,
 ) -> list[Feature]:
     """The features in their order. A text's values are those of all rows, whichever client's."""
     ids = []
@@ -50,11 +51,13 @@ def find(
             f"`features` has the label {label!r}, so the model would see the answer. Remove it."
         )
     values = {
-        feature: sorted(set(_as_text(columns[feature.column].ravel()).categories))
+        feature: _distinct(columns[feature.column])
         for feature in chosen
         if feature.value is None and columns[feature.column].dtype == object
     }
     _check(columns, chosen, values, ids)
+    if doubts := categories.doubts({f.column: found for f, found in values.items()}, changes):
+        source.warn("\n".join(doubts))
     return [
         Feature(feature.column, value)
         for feature in chosen
@@ -77,6 +80,10 @@ def _as_text(values: Array) -> pd.Categorical:
     codes, distinct = pd.factorize(values)
     merged, texts = pd.factorize(np.array([naming.as_text(item) for item in distinct], object))
     return pd.Categorical.from_codes(merged[codes], pd.Index(texts, dtype=object))
+
+
+def _distinct(column: Array) -> list[str]:
+    return sorted(_as_text(column.ravel()).categories)
 
 
 def _check(
@@ -117,7 +124,10 @@ def _fault(column: Array, found: list[str]) -> str | None:
     if all(_DATE.match(value) for value in found if value):
         return f"{len(found):,} different dates"
     if len(found) > min(_MOST_VALUES, len(column) / 2):
-        return f"{len(found):,} different values in {len(column):,} rows"
+        kind = "values"
+        if categories.have_a_unit(found):
+            kind = "numbers with a unit (remove the unit to use them)"
+        return f"{len(found):,} different {kind} in {len(column):,} rows"
     return None
 
 
@@ -148,7 +158,9 @@ def _one_hot(name: str, column: Array, wanted: list[str]) -> Columns:
     else:  # Of the values 1, 2 and 3+, a test file may have only those that are numbers.
         found = {value: column == pd.to_numeric(value, errors="coerce") for value in wanted}
     unlisted = column[~np.logical_or.reduce(list(found.values()))]
-    if len(unlisted):
+    # Naming only some of its values is the one way to use a text that has too many.
+    are_present = column.dtype == object and all(rows.any() for rows in found.values())
+    if len(unlisted) and not (are_present and _fault(column, _distinct(column))):
         source.warn(
             f"Column {name!r} has {naming.listed(map(naming.as_text, pd.unique(unlisted)), 5)} in "
             f"{count_of(len(unlisted), 'row')}, but `features` has no column for that. These rows "

@@ -270,6 +270,7 @@ def _client_data(
     columns, owners, changes = blanks.resolve(
         gapped, owners, table.client_column, options.missing, describe, str(path)
     )
+    changes.declared = set(values.by_column(options.dtypes, table, "dtypes"))
     rows = rows_by_client(owners)
     if emptied := [label for label in labels if label not in rows]:
         source.warn(

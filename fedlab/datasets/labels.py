@@ -34,15 +34,11 @@ def targets(
     if name in changes.filled_unnamed and (count := int(changes.filled_unnamed[name].sum())):
         source.warn(
             f"The label {name!r} was blank in {count_of(count, 'row')}, and is now "
-            f"{changes.choices[name]} there. To leave those rows out, {_dropping(name, changes)}."
+            f"{changes.choices[name]} there. To leave those rows out, {changes.dropping(name)}."
         )
     if name in changes.dropped:
         _warn_of_lost_classes(name, known.ravel(), changes.dropped[name].ravel(), classes)
     return result, rows
-
-
-def _dropping(name: str, changes: blanks.Changes) -> str:
-    return f"read the table with missing={changes.choices | {name: 'drop'}}"
 
 
 def _with_labels(name: str, rows: Rows, blank: Array) -> Rows:
@@ -68,7 +64,7 @@ def _numbered(
     if may_be_blank and (count := int((values == "").sum())):
         raise ValueError(
             f"The label {name!r} is blank in {count_of(count, 'row')}. To leave those rows out, "
-            f"{_dropping(name, changes)}. If a blank is a class, add '' to `classes`."
+            f"{changes.dropping(name)}. If a blank is a class, add '' to `classes`."
         )
     if classes is None:
         raise ValueError(_needs_classes(name, sorted(set(values.flat)), changes))
@@ -93,7 +89,7 @@ def _needs_classes(name: str, found: list[Any], changes: blanks.Changes) -> str:
         )
     message = f"The label {name!r} is text. To number its values from 0, pass classes={found}."
     if words := [value for value in found if value in naming.NO_VALUE]:
-        how = f"{_dropping(name, changes)} and na_values={words}"
+        how = f"{changes.dropping(name)} and na_values={words}"
         message += f" If {naming.listed(words)} means a blank, {how}."
     return message
 

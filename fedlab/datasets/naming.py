@@ -31,14 +31,16 @@ def look_alikes(labels: Iterable[str]) -> list[tuple[str, str]]:
 
 def _look(label: str) -> str:
     plain = _INVISIBLE_OR_ACCENT.sub("", unicodedata.normalize("NFKD", label.casefold())).strip()
+    if re.fullmatch(r"[a-z]{1,3}[-*]|\W*", plain):  # The marks count in the grade A-, and in +/-.
+        return plain
     plain = re.sub(r"(?<=\d)\.0$", "", re.sub(r"(?<=\d)[\s_-]+", " ", plain))
     return _PUNCTUATION.sub(r"\1", plain) or label
 
 
-def describe_look_alikes(pairs: list[tuple[str, str]]) -> str:
+def describe_look_alikes(pairs: list[tuple[str, str]], kind: str = "clients") -> str:
     first, *others = (f"{quoted(label)} and {quoted(earlier)}" for label, earlier in pairs)
     more = f" So do {words.some(others, 10)}." if others else ""
-    return f"{first} look alike, but are read as two clients.{more}"
+    return f"{first} look alike, but are read as two {kind}.{more}"
 
 
 def as_text(value: Any) -> str:

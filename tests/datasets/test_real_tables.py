@@ -281,9 +281,79 @@ def test_text_with_very_many_values_is_refused_with_advice_that_works(read, text
     [features] = advice(caught.value, "features")
     assert data.batches(4, features=features).feature_names == ["sex=F", "x"]
     value = re.search("such as '(.*)'", str(caught.value))[1]
-    with pytest.warns(UserWarning, match="get 0 in every column of 'who'"):
-        x, _ = pairs(data.batches(4, features=[value]))["a"]
+    x, _ = pairs(data.batches(4, features=[value]))["a"]
     assert x == [[f"who={who}" == value] for who in text]
+    assert data.batches(4, features=["x", value, f"who={text[5]}"]).sizes == {"a": len(text)}
+    with pytest.warns(UserWarning, match="get 0 in every column of 'who'"):
+        data.batches(4, features=[value, "who=nobody"])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ([f"{60 + n} kg" for n in range(15)], "unit .'60 kg'.*15 one-hot columns"),
+        (["60kg", "61.5 kg", "70 kg", "130 lb", "unknown"], "numbers with a unit"),
+        (["-1 °C", "2 °C", "3 °C"], "numbers with a unit"),
+        (["21 kg/m2", "22 kg/m2", "23 kg/m2"], "numbers with a unit"),
+        (["F", "f", "M", "m"], "'f' and 'F' look alike.*two categories. So do 'm' and 'M'"),
+        (["non-smoker", "non smoker"], "look alike"),
+        (["A", "A-", "a-"], "'a-' and 'A-' look alike"),
+        (["F", "M", "?"], r"looks blank.*'\?' in 'v'"),
+    ],
+)
+def test_text_that_makes_misleading_columns_gets_a_warning(read, text, message):
+    data = read(table(site="a", v=text * 2, x=1, y=0))
+    for features in (None, ["v", "x"]):
+        with pytest.warns(UserWarning, match=message):
+            names = data.batches(4, features=features).feature_names
+    assert names == [*(f"v={value}" for value in sorted(text)), "x"]
+    assert data.batches(4, features=names).feature_names == names
+    assert data.batches(4, features="x").feature_names == ["x"]
+
+
+def test_a_refusal_says_that_the_values_have_a_unit():
+    columns = {"v": [f"${n}" for n in range(20)], "y": [0] * 20}
+    with pytest.raises(ValueError, match="20 different numbers with a unit"):
+        datasets.from_arrays(columns, num_clients=2).batches(4)
+
+
+def test_text_that_is_declared_in_dtypes_is_taken_as_it_is(load):
+    content = table(client="a", price=["$1", "$2", "$3"], region=["NA", "EU", "AS"], y=0)
+    assert len(load(content, dtypes={"Price": str, "region": str}).batches(4).feature_names) == 6
+
+
+def test_real_categories_get_no_warning():
+    kinds = [
+        "A*,A+,A,A-,AB+,AB-,AB",
+        "+,-,+/-,-/+",
+        "type 1,type 2,type 3",
+        "<18,18-25,26-35,36-45,65+",
+        "18-25 years,26-35 years,36-45 years",
+        "18 to 25,26 to 35,36 to 45",
+        "1st,2nd,3rd,4th,5th,6th,7th grade",
+        "1A,2A,3A,1B",
+        "1 low,2 medium,3 high",
+        "36 months,60 months",
+        "None,Mild,Severe",
+        "1,2,3",
+    ]
+    for values in (kind.split(",") for kind in kinds):
+        data = datasets.from_arrays({"v": values, "y": [0] * len(values)}, num_clients=1)
+        assert len(data.batches(4).feature_names) == len(values)
+
+
+@pytest.mark.usefixtures("no_reading_notices")
+@pytest.mark.parametrize(
+    ("missing", "found", "size"), [("drop", "'', 'NA'", 2), ("median", "'NA'", 3)]
+)
+def test_blank_text_that_stays_gets_a_warning_with_advice_that_works(load, missing, found, size):
+    content = "client,sex,x,note,y\na,F,1,,0\na,NA,2,,1\na,,3,,0\na,M,4,ok,1\na,M,,,1\n"
+    with pytest.warns(UserWarning, match=f"looks blank.*: {found} in 'sex'") as caught:
+        batches = load(content, missing=missing).batches(4, features=["sex", "x"])
+    assert batches.feature_names == ["sex=", "sex=F", "sex=M", "sex=NA", "x"]
+    options = {o: advice(caught[-1].message, o)[0] for o in ("missing", "na_values")}
+    batches = load(content, **options).batches(4, features=["sex", "x"])
+    assert (batches.feature_names, batches.sizes) == (["sex=F", "sex=M", "x"], {"a": size})
 
 
 def test_a_value_of_the_label_is_no_feature(load):
@@ -300,6 +370,12 @@ SHUFFLED = np.random.default_rng(0).permutation(20)
     [
         ("id", range(1, 21), ["a", "b"] * 10),
         ("woman", range(20), SITES),
+        ("k", [*range(1, 21, 2), *range(2, 21, 2)], SITES),
+        ("k", 1 + SHUFFLED, SITES),
+        ("k", range(20, 0, -1), SITES),
+        ("k", np.arange(20.0), SITES),
+        ("k", [*range(1, 13), *range(8, 0, -1)], ["a"] * 12 + ["b"] * 8),
+        ("rowid", 100 + SHUFFLED, SITES),
         ("Patient ID", 1000 + 7 * SHUFFLED, SITES),
         ("rownames", 1.0 + SHUFFLED, SITES),
         ("No", [*range(1, 11)] * 2, SITES),
@@ -321,6 +397,27 @@ def test_a_row_number_is_known_with_gaps(load):
         data.batches(4)
 
 
+def test_a_part_of_a_table_is_judged_by_the_whole(load):
+    score = [*range(10)] + [1, 2] * 5
+    data = load(table(client=SITES, k=[*range(10)] * 2, score=score, y=0))
+    for part in (data.select("a"), *data.split_rows()):
+        with pytest.warns(UserWarning, match=r"row numbers or ids: 'k'\."):
+            part.batches(4)
+
+
+@pytest.mark.usefixtures("no_reading_notices")
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"client": "a", "k": range(1, 10), "x": 1},
+        {"client": np.repeat(range(8), 3), "k": [1, 2, 3] * 8, "x": 1},
+        {"client": "a", "k": [5 + n % 40 for n in range(60)], "x": [1] * 12 + [None] * 48},
+    ],
+)
+def test_a_few_small_numbers_are_no_row_numbers(load, columns):
+    assert load(table(**columns, y=0), missing="drop").batches(4).feature_names == ["k", "x"]
+
+
 def test_ordinary_features_get_no_warning(read):
     columns = {
         "year": range(2001, 2021),
@@ -329,6 +426,9 @@ def test_ordinary_features_get_no_warning(read):
         "time": np.arange(20) / 2,
         "day": [*range(1, 11)] * 2,
         "rank": 1 + SHUFFLED,
+        "days_in_ward": range(1, 21),
+        "stars": [1, 2, 3, 4, 5] * 4,
+        "Jahr": [*range(2001, 2011)] * 2,
         "acid": 100 + SHUFFLED,
         "price index": 100 + SHUFFLED,
         "number of visits": 3 * SHUFFLED,
@@ -356,6 +456,19 @@ def test_all_clients_that_look_alike_are_named():
 
 def test_clients_that_differ_get_none(load):
     ids = ["site1", "site10", "1.5", "15", "1-5", "1", "-1", ".1", "1-11", "11-1", "10", "site1.5"]
-    ids += ["site15", "A", "A+", "C#", "C", "?", "*", "かき", "がき", "10.0.1.11", "10.0.11.1"]
+    ids += [
+        "site15",
+        "A",
+        "A+",
+        "A-",
+        "C#",
+        "C",
+        "?",
+        "*",
+        "かき",
+        "がき",
+        "10.0.1.11",
+        "10.0.11.1",
+    ]
     assert len(load(table(client=ids, x=1))) == len(ids)
     assert len(datasets.from_arrays({"x": ids}, client_ids=ids)) == len(ids)
