@@ -313,7 +313,7 @@ def _check_element(spec: Any, wanted: Type) -> None:
     if isinstance(actual, TensorType) and isinstance(wanted, TensorType):
         if actual.dtype != wanted.dtype:
             hint = f" Cast it in dataset.map, with tf.cast(..., tf.{dtypes.name_of(wanted.dtype)})."
-        elif actual.shape and actual.shape[0] is None and wanted.shape:
+        elif actual.shape and actual.shape[0] is None and wanted.shape and wanted.shape[0]:
             hint = " Declare the batch size as None, or batch with drop_remainder=True."
     raise _Mismatch(f"expected {wanted}, but got {actual}.{hint}")
 

@@ -12,6 +12,11 @@ def embed(graph: Any, graph_def: graph_defs.GraphDef) -> None:
     for outside, placeholder in graph.captures:
         node = nodes[placeholder.op.name]
         node.ClearField("attr")
+        if tf.is_symbolic_tensor(outside):
+            raise TypeError(
+                "A tf_computation cannot use a tensor of another graph. A @tf.function that reads "
+                "a model's weights keeps those of its first call, so remove that decorator."
+            )
         if outside.dtype == tf.resource:
             _make_table(node, outside, graph, graph_def)
         elif outside.dtype == tf.variant:
@@ -48,7 +53,8 @@ def _make_table(node: Any, handle: Any, graph: Any, graph_def: graph_defs.GraphD
             what = f"the variable {variable.name.removesuffix(':0')!r}"
         raise TypeError(
             f"A tf_computation cannot use {what} that was made outside it, because it has to run "
-            "on other machines. Pass the value as an argument, or make it inside the function."
+            "on other machines. Pass the value as an argument, or make it inside the function. "
+            "In a model or a loss for fl.learning, use a keras.Variable."
             + (
                 f" {variables.SHARED_GENERATOR_ADVICE}"
                 if re.search("seed_gen|StateVar", what)

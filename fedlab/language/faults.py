@@ -49,11 +49,15 @@ class Faults:
         self.unseen.difference_update(seen)
 
     def draw(self, labels: Sequence[Hashable]) -> Draw:
-        """Each client takes three numbers, so changing one rate leaves the other's choice alone."""
+        """The faults of the next call, which this counts as made."""
         call = next(self._counter)
         self.calls = call + 1
-        chance = random.Random(f"{self.seed} {call}").random
         self.unseen.difference_update(labels if self.unseen else ())
+        return self.draw_of(call, labels)
+
+    def draw_of(self, call: int, labels: Sequence[Hashable]) -> Draw:
+        """Each client takes three numbers, so changing one rate leaves the other's choice alone."""
+        chance = random.Random(f"{self.seed} {call}").random
         absent, delays = {}, {}
         for position, label in enumerate(labels):
             drops, straggles, lateness = chance(), chance(), chance()

@@ -5,16 +5,18 @@ import dataclasses
 import math
 from typing import Any
 
-from fedlab.language import extras, source
-from fedlab.learning import checkpoints, fingerprints
+from fedlab.language import extras, ir, source
+from fedlab.learning import fingerprints
 from fedlab.learning.privacy import Declared
 from fedlab.learning.schedule import Schedule
 
 # The digests of the weights on which the latest private runs of this process ended.
 _RESULTS: collections.deque[str | None] = collections.deque(maxlen=1024)
+# For the noise of each such run's first round, the digest of the weights that it gave.
+_FIRST_ROUNDS: dict[tuple[int | None, ...], str | None] = {}
 
 
-def start(weights: list[Any], settings: dict[str, Any]) -> int:
+def start(weights: list[Any], program: ir.Node) -> int:
     """The salt of a new run's noise. With the same noise, one run minus another would have none."""
     if fingerprints.of(weights) in _RESULTS:
         source.warn(
@@ -23,7 +25,18 @@ def start(weights: list[Any], settings: dict[str, Any]) -> int:
             "same clients again. For one epsilon over all rounds, pass `checkpoint` to train, and "
             "raise `rounds`."
         )
-    return int(fingerprints.of([weights, checkpoints.as_json(settings)]) or "0", 16)
+    return int(fingerprints.of([weights, program.fingerprint]) or "0", 16)
+
+
+def check_first_round(noise: tuple[int | None, ...], weights: list[Any]) -> None:
+    """The salt does not depend on the data, which may be large or at the workers."""
+    result = fingerprints.of(weights)
+    if _FIRST_ROUNDS.setdefault(noise, result) != result:
+        source.warn(
+            "This run draws the same noise as an earlier private run that had another result, as "
+            "with other data. One minus the other has no noise, so do not publish both. Pass "
+            "another `seed`."
+        )
 
 
 def finish(weights: list[Any]) -> None:

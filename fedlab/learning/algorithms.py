@@ -1,6 +1,5 @@
 """FedAvg and its relatives. They share one round, and differ in what a client does."""
 
-import functools
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
@@ -187,7 +186,7 @@ def _local_training(
     def fit(local: LocalModel, dataset: Any, seed: Any) -> list[Any]:
         optimizer = spec.build(local.trainable)
         if spec.loss_scale is not None:
-            local.totals["skipped"] = tf.Variable(0.0)
+            local.totals[scoring.SKIPPED] = tf.Variable(0.0)
 
         @tf.autograph.experimental.do_not_convert
         def step(batch: Batch) -> None:
@@ -198,7 +197,9 @@ def _local_training(
                     g if g is None else g + p for g, p in zip(gradients, pulls, strict=True)
                 ]
             if spec.loss_scale is not None:
-                scoring.add_mean(local.totals["skipped"], ~optimizer.check_finite(gradients), batch)
+                scoring.add_mean(
+                    local.totals[scoring.SKIPPED], ~optimizer.check_finite(gradients), batch
+                )
             optimizer.apply(gradients, local.trainable)
 
         for epoch_seed in tf.random.split(seed, epochs):
@@ -234,6 +235,8 @@ class Algorithm(fl.templates.IterativeProcess):
             raise ValueError("The model has no trainable weights.")
         optimizer = keras.optimizers.SGD(1.0) if server_optimizer is None else server_optimizer
         spec = optimizers.for_server(optimizer, task.trainable_variables)
+        given = {"client_optimizer": client_optimizer, "server_optimizer": optimizer}
+        self._snapshot = Snapshot(given | task.keras_objects(), name)
         first = server.initial_state(task, spec, seed=0)
         state_type, epochs = fl.types.type_from_tensors(first), settings["epochs"]
 
@@ -274,8 +277,7 @@ class Algorithm(fl.templates.IterativeProcess):
         )
         self._task, self._server_optimizer = task, spec
         self._takes_empty_clients = type(aggregate) in _BUILT_IN
-        given = {"client_optimizer": client_optimizer, "server_optimizer": optimizer}
-        self._snapshot = Snapshot(given | task.keras_objects())
+        self._evaluation = Evaluation(task, self._snapshot)
         self._settings = settings | task.scoring.describe()
         self._settings |= {
             "model": models.describe(task.model),
@@ -291,10 +293,10 @@ class Algorithm(fl.templates.IterativeProcess):
         self._warn_of_changes(is_resumed=False)
         return super().initialize
 
-    @functools.cached_property
+    @property
     def evaluate(self) -> Evaluation:
         """`evaluate(state.weights, data)` scores the weights, as with `fed_eval`."""
-        return Evaluation(self._task, self._snapshot)
+        return self._evaluation
 
     def _start(self, seed: int) -> Any:
         with self._snapshot.restored():
@@ -307,9 +309,11 @@ class Algorithm(fl.templates.IterativeProcess):
         client_state: Any,
     ) -> None:
         """What `train` was given, before any round is spent."""
-        labels.warn_of_class_numbers(data=data, test_data=test_data)
-        if not self._task.batches.fits("data", data):
-            raise self._task.batches.mismatch("data", data)
+        named = {"data": data, "test_data": test_data or {}}
+        labels.warn_of_class_numbers(
+            [c for pair in named.items() for c in labels.classes_in(*pair)]
+        )
+        self._task.check_types("data", data, self._task.batches)
         if client_state is not None:
             raise TypeError(
                 f"The clients of {self.next.__name__} keep nothing between rounds. `client_state` "
@@ -318,12 +322,7 @@ class Algorithm(fl.templates.IterativeProcess):
 
     def _warn_of_changes(self, is_resumed: bool) -> None:
         name, task = self.next.__name__, self._task
-        if changes := self._snapshot.changes():
-            more = f"; and {len(changes) - 3} more" if len(changes) > 3 else ""
-            source.warn(
-                f"These changes have no effect, because they were made after {name} was called: "
-                f"{'; '.join(changes[:3])}{more}. To use them, call {name} again."
-            )
+        self._snapshot.warn_of_changes()
         changed = task.changed_weights()
         if outside := [variable.path for variable in changed if id(variable) not in task.position]:
             source.warn(

@@ -48,24 +48,28 @@ class Batches:
         self.owner = f"client {label!r} of {name}"
         self._features = _feature_names(data)
 
-    def fits(self, name: str, data: Mapping[Hashable, Any]) -> bool:
-        """Whether the first client of other data has the type of this data."""
+    def first_misfit(self, name: str, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        """The first client of other data that has another type, if one has."""
         self._check_features(name, _feature_names(data))
         data = clients.for_types(data)
-        if isinstance(next(iter(data.values())), tf.data.Dataset):
-            dataset = _first_dataset(data)
-            try:
-                conversion.convert(dataset, self.type, name)
-            except TypeError:
-                return False
-        return True
+        first, fitting = next(iter(data)), None
+        if isinstance(data[first], tf.data.Dataset):
+            _first_dataset(data)
+        for label, dataset in clients.given_datasets(data) or [(first, data[first])]:
+            if isinstance(dataset, tf.data.Dataset) and dataset.element_spec != fitting:
+                try:
+                    conversion.convert(dataset, self.type, name)
+                except TypeError:
+                    return {label: dataset}
+                fitting = dataset.element_spec
+        return {}
 
     def mismatch(self, name: str, data: Mapping[Hashable, Any]) -> TypeError:
         """The error for data that does not fit."""
         label, dataset = next(iter(clients.for_types(data).items()))
         return TypeError(
             f"In {name}, client {label!r} has elements of {fl.to_type(dataset.element_spec)}, but "
-            f"the algorithm was made for {self.type.element}. Give both the same features, and "
+            f"the others have {self.type.element}. Give all clients the same features, and "
             "prepare and batch them in the same way."
         )
 

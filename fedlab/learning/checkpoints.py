@@ -58,7 +58,7 @@ class Checkpoint:
             "state_type": str(state_type),
             "client_state_type": str(client_type),
         }
-        self._settings = json.loads(as_json(settings))
+        self._settings = json.loads(json.dumps(settings, default=_as_json))
         path.parent.mkdir(parents=True, exist_ok=True)
 
     def save(self, progress: Progress) -> None:
@@ -159,8 +159,5 @@ def _value(archive: zipfile.ZipFile, prefix: str, value_type: Any) -> Any:
     return fl.types.type_to_py_container(packed, value_type)
 
 
-def as_json(settings: dict[str, Any]) -> str:
-    def plain(value: Any) -> Any:
-        return value.tolist() if hasattr(value, "tolist") else type(value).__name__
-
-    return json.dumps(settings, default=plain)
+def _as_json(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else type(value).__name__

@@ -6,7 +6,7 @@ from typing import Any
 import fedlab as fl
 from fedlab.executors.data_descriptors import CreateDataDescriptor, DataDescriptor
 from fedlab.graphs import tf
-from fedlab.language import ir
+from fedlab.language import faults, ir
 
 Data = Mapping[Any, tf.data.Dataset] | DataDescriptor
 
@@ -107,6 +107,17 @@ class EmptyClients:
         if label not in self._known and not isinstance(self._data, Described):
             self._known[label] = _is_empty(self._data[label])
         return self._known.get(label, False)
+
+    def skip_call(self, labels: list[Hashable], computation: str) -> bool:
+        """Whether only empty clients would answer. If so, `fl.faults` counts the call as made."""
+        plan = faults.current()
+        absent = plan.draw_of(plan.calls, labels).absent if plan else {}
+        present = [label for at, label in enumerate(labels) if at not in absent]
+        if not (present and all(label in self for label in present)):
+            return False
+        if plan:
+            plan.check_enough(plan.draw(labels), labels, computation)
+        return True
 
     def ask_workers(self) -> None:
         if not isinstance(self._data, Described):

@@ -10,7 +10,7 @@ import fedlab as fl
 from fedlab.executors.data_descriptors import DataDescriptor
 from fedlab.graphs import tf
 from fedlab.language.errors import short_tracebacks
-from fedlab.learning import clients, models
+from fedlab.learning import clients, labels
 from fedlab.learning.batches import Batch, Batches
 from fedlab.learning.clients import Data
 from fedlab.learning.local_model import LocalModel
@@ -53,7 +53,7 @@ def fed_eval(
         2.0
     """
     task = Task(model, data, loss, loss_weights, metrics, batch_size)
-    return Evaluation(task, Snapshot(task.keras_objects()))
+    return Evaluation(task, Snapshot(task.keras_objects(), "fed_eval"))
 
 
 class Evaluation(fl.Computation):
@@ -65,8 +65,8 @@ class Evaluation(fl.Computation):
 
     def __init__(self, task: Task, snapshot: Snapshot) -> None:
         self._task, self._snapshot = task, snapshot
-        with snapshot.restored():
-            self._usual = _trace(task, task.batches)
+        self._usual = _trace(task, task.batches)
+        snapshot.ignore_changes_so_far()
         self._others: dict[fl.Type, fl.Computation] = {}
         super().__init__(self._usual.to_building_block())
         self.__signature__ = inspect.signature(self._usual)
@@ -76,7 +76,7 @@ class Evaluation(fl.Computation):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         given = dict(zip(("weights", "data"), args, strict=False)) | kwargs
         weights, data = given.get("weights"), given.get("data")
-        if isinstance(weights, keras.Layer | ServerState) or hasattr(type(weights), "epsilon"):
+        if isinstance(getattr(weights, "state", weights), keras.Layer | ServerState):
             raise TypeError(
                 "`weights` must be a list of arrays, such as model.get_weights() or "
                 f"training.state.weights; got a {type(weights).__name__}."
@@ -87,21 +87,21 @@ class Evaluation(fl.Computation):
             raise TypeError("`data` must have a dataset for each client, as in {'ann': dataset}.")
         if not (isinstance(data, DataDescriptor | Mapping) and clients.holds_datasets(data)):
             return self._usual(*args, **kwargs)
-        return self.for_data("data", clients.by_label("data", data))(*args, **kwargs)
+        data = clients.by_label("data", data)
+        self._snapshot.warn_of_changes()
+        labels.warn_of_class_numbers(self._task.classes + labels.classes_in("data", data))
+        return self.for_data("data", data)(*args, **kwargs)
 
     def for_data(self, name: str, data: Mapping[Hashable, Any]) -> fl.Computation:
         """The computation for the type of this data. `name` is that of the argument, for errors."""
         task = self._task
-        if task.batches.fits(name, data):
+        if next(iter(data)) not in task.batches.first_misfit(name, data):
+            task.check_types(name, data, task.batches)
             return self._usual
-        other = Batches(name, data, None, default_size=task.batches.size)
-        if other.type not in self._others:
-            with self._snapshot.restored():
-                try:
-                    predicted = models.predict(task.model, other)
-                except (ValueError, tf.errors.InvalidArgumentError):
-                    raise task.batches.mismatch(name, data) from None
-                task.scoring.check(other, predicted)
+        with self._snapshot.restored():
+            other = task.try_data(name, data)
+            task.check_types(name, data, other)
+            if other.type not in self._others:
                 self._others[other.type] = _trace(task, other)
         return self._others[other.type]
 

@@ -101,13 +101,22 @@ def check_binary(loss: Any, y: Any) -> None:
         raise ValueError(f"{problem} {y[is_stray][0].numpy()}. {advice}")
 
 
-def warn_of_class_numbers(**data: Mapping[Hashable, Any] | None) -> None:
+Classes = tuple[tuple[str, ...], str, Hashable]
+"""The names of a client's classes in their order, the name of its data, and its label."""
+
+
+def classes_in(name: str, data: Mapping[Hashable, Any]) -> list[Classes]:
+    found = (
+        (_class_names(dataset), name, label) for label, dataset in clients.given_datasets(data)
+    )
+    return [entry for entry in found if entry[0]]
+
+
+def warn_of_class_numbers(found: list[Classes]) -> None:
     """Keras's `*_dataset_from_directory` numbers only the folders that one client has."""
     holders: dict[tuple[str, ...], dict[str, list[Hashable]]] = {}
-    for name, some in data.items():
-        for label, dataset in clients.given_datasets(some or {}):
-            if classes := _class_names(dataset):
-                holders.setdefault(classes, {}).setdefault(name, []).append(label)
+    for classes, name, label in found:
+        holders.setdefault(classes, {}).setdefault(name, []).append(label)
     longest = max(holders, key=len, default=())
     if all(classes == longest[: len(classes)] for classes in holders):
         return

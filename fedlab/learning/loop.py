@@ -6,7 +6,6 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 import fedlab as fl
@@ -14,6 +13,7 @@ from fedlab.executors.data_descriptors import DataDescriptor
 from fedlab.language import source
 from fedlab.language.errors import short_tracebacks
 from fedlab.learning import accounting, arguments, clients, curves, fingerprints, processes
+from fedlab.learning.algorithm_rounds import AlgorithmRounds
 from fedlab.learning.algorithms import Algorithm
 from fedlab.learning.checkpoints import Checkpoint, Progress
 from fedlab.learning.progress_bar import progress_bar
@@ -21,8 +21,6 @@ from fedlab.learning.schedule import Schedule
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-_MOST_SKIPPED = 0.1
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -125,15 +123,14 @@ def train(
     test_data = None if test_data is None else clients.by_label("test_data", test_data)
     arguments.check_whole("seed", seed, least=0)
     arguments.check_whole("test_every", test_every)
-    algorithm = process if isinstance(process, Algorithm) else None
     if not (stop_when is None or callable(stop_when)):
         raise TypeError(f"`stop_when` must be a function of a round's metrics, got {stop_when!r}.")
-    if algorithm:
-        algorithm._check(data, test_data, client_state)
+    algorithm = None
+    if isinstance(process, Algorithm):
+        algorithm = AlgorithmRounds(process, data, test_data, seed, client_state)
     elif test_data is not None:
         raise TypeError("`test_data` needs an Algorithm, because your own process has no evaluate.")
-    evaluate = algorithm and test_data and algorithm.evaluate.for_data("test_data", test_data)
-    runner = processes.Rounds(process, data, seed, client_state)
+    runner = algorithm or processes.Rounds(process, data, seed, client_state)
     labels = runner.labels
     schedule = Schedule(labels, rounds, clients_per_round, cohorts, seed)
     rounds = schedule.rounds
@@ -148,24 +145,13 @@ def train(
             "seed": seed,
             "clients_per_round": "as listed" if cohorts else schedule.size,
             "client_state": fingerprints.of(client_state),
-            **(algorithm._settings if algorithm else {}),
+            **(algorithm.settings if algorithm else {}),
         }
         file = Checkpoint(Path(checkpoint), data, settings, runner.state_type, runner.client_type)
-    done = _resume(file, schedule) if file and file.path.exists() else _start(process, seed)
-    done.rounds_allowed = max(done.rounds_allowed, rounds) if stop_when else done.rounds_allowed
-    empty = clients.EmptyClients(data)
-    if algorithm:
-        algorithm._warn_of_changes(is_resumed=bool(done.history))
-        if algorithm._privacy or not algorithm._takes_empty_clients:
-            empty.ask_workers()
-
-    def run_round(cohort: list[int]) -> dict[str, Any]:
-        if algorithm and all(labels[at] in empty for at in cohort):
-            source.warn(f"Round {round} changes nothing, because its clients have no examples.")
-            return {}
-        if algorithm and not algorithm._takes_empty_clients:
-            cohort = [at for at in cohort if labels[at] not in empty]
-        return runner.run(done, cohort)
+    resumed = _resume(file, schedule) if file and file.path.exists() else None
+    done = algorithm.begin(resumed) if algorithm else resumed or Progress(process.initialize())
+    if stop_when:
+        done.rounds_allowed = max(done.rounds_allowed, rounds)
 
     def has_stopped() -> bool:
         if not (stop_when and done.history):
@@ -179,9 +165,9 @@ def train(
         while len(done.history) < rounds and not has_stopped():
             round = len(done.history) + 1
             cohort = schedule.cohort(round)
-            row = run_round(cohort)
-            if evaluate and round % test_every == 0:
-                row |= processes.test_scores(evaluate, done.state.weights, test_data, round)
+            row = runner.run(done, cohort)
+            if algorithm and test_data and round % test_every == 0:
+                row |= algorithm.test(done.state.weights, round)
             done.cohorts.append(cohort)
             done.history.append(row)
             if file:
@@ -193,21 +179,12 @@ def train(
                 live.show(_table(done))
     if live:
         live.show(_table(done))
-    account = None
-    if algorithm:
-        _warn_of_nonfinite(done)
-        _warn_of_skipped_steps(done)
-        if algorithm._privacy:
-            accounting.finish(done.state.weights)
-            population = sum(label not in empty for label in labels)
-            allowed = max(done.rounds_allowed, rounds)
-            account = accounting.Account(algorithm._privacy, schedule, allowed, population)
     return Training(
         done.state,
         _table(done),
         [tuple(labels[at] for at in cohort) for cohort in done.cohorts],
         {labels[at]: state for at, state in sorted(done.client_states.items())},
-        account,
+        algorithm.finish(done, schedule) if algorithm else None,
     )
 
 
@@ -232,43 +209,8 @@ class _Row(dict[str, Any]):
         raise KeyError(f"There is no metric {name!r}{known}.{advice}")
 
 
-def _warn_of_nonfinite(done: Progress) -> None:
-    found = [
-        f"The {name} is {row[name]} in round {round}."
-        for round, row in enumerate(done.history, 1)
-        for name in ("loss", "test_loss")
-        if not np.isfinite(row.get(name, 0))
-    ]
-    # A ReLU can turn a NaN into 0, so the loss may look well.
-    if not all(np.isfinite(weight).all() for weight in done.state.weights):
-        found.append("The trained weights have a NaN or an infinity.")
-    if found:
-        source.warn(
-            f"{found[0]} A NaN in the data, unscaled features or a large learning rate can do "
-            "that. In a trace, first_nonfinite() finds where it began."
-        )
-
-
-def _warn_of_skipped_steps(done: Progress) -> None:
-    shares = [row["skipped"] for row in done.history if "skipped" in row]
-    if shares and np.mean(shares) > _MOST_SKIPPED:
-        source.warn(
-            f"Loss scaling skipped {np.mean(shares):.0%} of the clients' training, because the "
-            "scaled gradients overflowed. Each round starts again at the first scale, so lower it: "
-            "client_optimizer=keras.optimizers.LossScaleOptimizer(optimizer, initial_scale=128.0)."
-        )
-
-
 def _table(done: Progress) -> pd.DataFrame:
     return pd.DataFrame(done.history, index=pd.RangeIndex(1, len(done.history) + 1, name="round"))
-
-
-def _start(process: fl.templates.IterativeProcess, seed: int) -> Progress:
-    if not isinstance(process, Algorithm):
-        return Progress(process.initialize())
-    state = process._start(seed)
-    salt = accounting.start(state.weights, process._settings) if process._privacy else None
-    return Progress(state, noise_salt=salt)
 
 
 def _resume(file: Checkpoint, schedule: Schedule) -> Progress:

@@ -1,7 +1,7 @@
 """A Keras model as a function of a list of weights, which is what can travel."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, TypeAlias
 
 import keras
@@ -40,7 +40,8 @@ class Task:
     ) -> None:
         _check_backend()
         data = clients.by_label("data", data)
-        labels.warn_of_class_numbers(data=data)
+        labels.warn_of_class_numbers(labels.classes_in("data", data))
+        self.classes = labels.classes_in("the first data", data)
         self.batches = Batches("data", data, batch_size)
         self._make = None if isinstance(model, keras.Layer) else model
         self.model: Any = self._made(seed=0) if callable(self._make) else model
@@ -74,6 +75,22 @@ class Task:
             return [self.first_values[id(weight)].copy() for weight in self.weights]
         return self._made(seed).get_weights()
 
+    def check_types(self, name: str, data: Mapping[Hashable, Any], batches: Batches) -> None:
+        """That every client has the type of `batches`. `name` is that of the argument."""
+        if odd := batches.first_misfit(name, data):
+            self.try_data(name, odd)  # It may know a better cause.
+            raise batches.mismatch(name, odd)
+
+    def try_data(self, name: str, data: Mapping[Hashable, Any]) -> Batches:
+        """Scores the first batch of data that has another type than the task's."""
+        other = Batches(name, data, None, default_size=self.batches.size)
+        try:
+            predicted = predict(self.model, other)
+        except (ValueError, tf.errors.InvalidArgumentError):
+            raise self.batches.mismatch(name, data) from None
+        self.scoring.check(other, predicted)
+        return other
+
     def keras_objects(self) -> dict[str, Any]:
         """What the user may change later, by the name that a message gives it."""
         metrics = {f"the metric {name!r}": one for name, one in self.scoring.metrics.items()}
@@ -99,7 +116,7 @@ class Task:
         """Finds `others` and `moved`. A loss may read a second model, as in distillation."""
         batch, totals = self.batches.first, self.scoring.new_totals()
         with _RecordingScope(collect_losses=True) as scope:
-            self.scoring.score(totals, batch, self.model(batch[0], training=True), ())
+            self.scoring.score(totals, batch, self.model(batch[0], training=True), scope.losses)
         counted = [v for metric in self.scoring.metrics.values() for v in metric.variables]
         known = {id(variable) for variable in (*self.model.variables, *counted)}
         outside = [variable for key, variable in scope.used.items() if key not in known]

@@ -39,11 +39,6 @@ class PrivateMean:
         arguments.check_positive("clip_norm", self.clip_norm)
         arguments.check_positive("noise_multiplier", self.noise_multiplier, or_zero=True)
 
-    @property
-    def privacy(self) -> "PrivateMean":
-        """Any aggregator may have this attribute, to declare that it is as private as its value."""
-        return self
-
     def __call__(self, updates: Any, examples: Any, client_seeds: Any, server_seed: Any) -> Any:
         update_type, clip_norm = updates.type_signature.member, float(self.clip_norm)
         deviation = float(self.noise_multiplier) * clip_norm

@@ -58,7 +58,7 @@ class Rounds:
         round = len(progress.history) + 1
         members = {self.labels[at]: at for at in cohort}
         offered = {
-            "server_seed": seeds.for_server(self._seed, round, progress.noise_salt),
+            "server_seed": seeds.for_server(self._seed, round, progress.noise_salt, cohort),
             "client_seeds": {
                 label: seeds.for_client(self._seed, round, at) for label, at in members.items()
             },

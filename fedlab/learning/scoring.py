@@ -19,6 +19,9 @@ Loss = _OneLoss | Sequence[_OneLoss | None] | Mapping[str, _OneLoss | None]
 LossWeights = float | Sequence[float] | Mapping[str, float] | None
 Metrics = Sequence[_OneMetric | Sequence[_OneMetric]] | Mapping[str, Sequence[_OneMetric]]
 
+SKIPPED = "skipped_by_loss_scaling"
+"""The column with the share of the examples whose step overflowed."""
+
 
 @dataclasses.dataclass
 class _Scored:
@@ -39,8 +42,12 @@ class Scoring:
     ) -> None:
         self._outputs = outputs = Outputs(model, predicted)
         self._given_losses = outputs.split("`loss`", loss)
-        if all(given is None for given in self._given_losses):
-            raise TypeError(f"`loss` must be a Keras loss, its name or a function; got {loss!r}.")
+        regularized = sum(weight.regularizer is not None for weight in model.trainable_weights)
+        if all(given is None for given in self._given_losses) and len(model.losses) <= regularized:
+            raise TypeError(
+                f"`loss` must be a Keras loss, its name or a function; got {loss!r}. Only a model "
+                "that calls add_loss may have no other."
+            )
         self._scored: list[_Scored] = []
         self.metrics: dict[str, Any] = {}
         for name, given, weight, wanted, (y, output, *_) in zip(
@@ -178,10 +185,17 @@ class _FunctionLoss(keras.losses.Loss):  # type: ignore[misc]
 
     def __init__(self, function: Any) -> None:
         super().__init__(name=_name_of_function(function))
-        self.fn = function
+        self.fn = _traced_anew(function)
 
     def call(self, y_true: Any, y_pred: Any) -> Any:
         return self.fn(y_true, y_pred)
+
+
+def _traced_anew(function: Any) -> Any:
+    """A `tf.function` would keep the weights that it read when it was first traced."""
+    if not isinstance(function, tf.types.experimental.PolymorphicFunction):
+        return function
+    return lambda y, predicted: tf.function(function.python_function)(y, predicted)
 
 
 def _name_of(scorer: Any) -> str:
@@ -217,5 +231,7 @@ def _metric(given: Any, y: Any, output: Any) -> Any:
         return keras.metrics.get(f"{_kind_of_labels(y, output)}_accuracy")
     metric = keras.metrics.get(given)
     if not isinstance(metric, keras.metrics.Metric):
-        metric = keras.metrics.MeanMetricWrapper(metric, name=_name_of_function(metric))
+        metric = keras.metrics.MeanMetricWrapper(
+            _traced_anew(metric), name=_name_of_function(metric)
+        )
     return metric

@@ -17,9 +17,9 @@ def sample(seed: int, round: int, population: int, size: int) -> list[int]:
     return sorted(generator.choice(population, size, replace=False).tolist())
 
 
-def for_server(seed: int, round: int, salt: int | None) -> NDArray[np.int64]:
-    """`salt` keeps two private runs with one seed from drawing the same noise."""
-    return _derive(seed, round, _SERVER, *([] if salt is None else [salt]))
+def for_server(seed: int, round: int, salt: int | None, cohort: list[int]) -> NDArray[np.int64]:
+    """With a `salt`, two private runs with one seed do not draw the same noise."""
+    return _derive(seed, round, _SERVER, *([] if salt is None else [salt, *cohort]))
 
 
 def for_client(seed: int, round: int, position: int) -> NDArray[np.int64]:

@@ -8,7 +8,9 @@ from typing import Any
 import keras
 
 from fedlab.graphs import tf
+from fedlab.language import source
 
+_Schedule = keras.optimizers.schedules.LearningRateSchedule
 _PARTS = (
     keras.Layer,
     keras.Variable,
@@ -17,7 +19,7 @@ _PARTS = (
     keras.Metric,
     keras.Regularizer,
     keras.constraints.Constraint,
-    keras.optimizers.schedules.LearningRateSchedule,
+    _Schedule,
 )
 # Keras keeps these settings behind properties. Other settings are public attributes.
 _PRIVATE = (
@@ -33,9 +35,10 @@ _PLAIN = (bool, int, float, str, type(None))
 
 
 class Snapshot:
-    """`roots` are Keras objects, by the name of the argument that they were passed as."""
+    """`roots` are Keras objects, by their names in messages. They were passed to `maker`."""
 
-    def __init__(self, roots: Mapping[str, Any]) -> None:
+    def __init__(self, roots: Mapping[str, Any], maker: str) -> None:
+        self._maker = maker
         self._saved: dict[int, tuple[str, Any, dict[str, Any], dict[str, Any]]] = {}
         pending = collections.deque(roots.items())
         while pending:
@@ -44,27 +47,39 @@ class Snapshot:
                 pending.extend((title, item) for item in part)
             elif isinstance(part, _PARTS) and id(part) not in self._saved:
                 settings = _settings(part)
-                attributes = {
-                    k: list(v) if isinstance(v, list) else v for k, v in vars(part).items()
-                }
+                attributes = {name: _copy(value) for name, value in vars(part).items()}
                 self._saved[id(part)] = _title(title, part), part, settings, attributes
                 for name, value in settings.items():
                     pending.append((f"the {name} of {_title(title, part)}", value))
 
-    def changes(self) -> list[str]:
-        """What is different now, as in "`learning_rate` of client_optimizer, from 0.2 to 0.01"."""
-        found = []
+    def _changes(self) -> Iterator[tuple[str, dict[str, Any], str, Any]]:
         for title, part, before, _ in self._saved.values():
             now = _settings(part)
-            for name, value in before.items():
+            for name, value in list(before.items()):
                 if not _is_same(value, now.get(name)):
-                    found.append(f"`{name}` of {title}{_from_to(value, now.get(name))}")
-        return found
+                    yield title, before, name, now.get(name)
+
+    def ignore_changes_so_far(self) -> None:
+        """What a layer sets while it runs, such as a count of its calls, is no setting."""
+        for _, before, name, _ in self._changes():
+            del before[name]
+
+    def warn_of_changes(self) -> None:
+        changes = [
+            f"`{name}` of {title}{_from_to(before[name], now)}"
+            for title, before, name, now in self._changes()
+        ]
+        if changes:
+            more = f"; and {len(changes) - 3} more" if len(changes) > 3 else ""
+            source.warn(
+                f"These changes have no effect, because they were made after {self._maker} was "
+                f"called: {'; '.join(changes[:3])}{more}. To use them, call {self._maker} again."
+            )
 
     @contextlib.contextmanager
     def restored(self) -> Iterator[None]:
         """For a graph that is traced later, and must be of the same model as the earlier ones."""
-        saved = self._saved.values() if self.changes() else ()
+        saved = self._saved.values() if any(self._changes()) else ()
         latest = [(vars(part), dict(vars(part)), before) for _, part, _, before in saved]
         try:
             for attributes, _, before in latest:
@@ -84,14 +99,30 @@ def _settings(part: Any) -> dict[str, Any]:
         settings["weights"] = [*part._trainable_variables, *part._non_trainable_variables]
     elif isinstance(part, keras.Optimizer):
         settings = {k: v for k, v in settings.items() if not _holds_variables(v)}  # Its state.
-        if not isinstance(rate := part._learning_rate, _PARTS[-1]):
+        if not isinstance(rate := part._learning_rate, _Schedule):
             settings["learning_rate"] = float(rate() if callable(rate) else rate.numpy())
     # A layer may keep a tensor of its latest call.
     return {
-        name: tuple(value) if isinstance(value, list) else value
+        name: _frozen(value)
         for name, value in settings.items()
         if isinstance(value, keras.Variable) or not tf.is_tensor(value)
     }
+
+
+def _copy(value: Any) -> Any:
+    return (
+        list(value)
+        if isinstance(value, list)
+        else dict(value)
+        if isinstance(value, dict)
+        else value
+    )
+
+
+def _frozen(value: Any) -> Any:
+    if isinstance(value, dict):
+        value = list(map(list, value.items()))
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
 
 
 def _holds_variables(value: Any) -> bool:

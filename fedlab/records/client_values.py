@@ -49,12 +49,15 @@ class Side:
         )
         within = "value" if field is None and is_weighted else field
         moved = quantities.Moved(self.run)
-        parts = quantities.ranked(self.narrowed(within).value.type, moved, field is not None)
+        parts = quantities.ranked(self.narrowed(within).value.type, moved, field)
         if len(parts) < 2:
             return within
         start = "" if within is None else lookup.find_field(self.value, within, self.subject)[0]
         paths = [start + "." * bool(start and path[0] != "[") + path for _, path in parts]
-        if parts[0][0][:-1] == parts[1][0][:-1]:  # Only their sizes, at most, tell them apart.
+        (best, _), (second, _) = parts[:2]
+        # What was asked for or aggregated as a whole may be a model, with a scalar for its bias.
+        is_whole = field is not None or self.step.kind == "aggregate"
+        if best[:-1] == second[:-1] or (is_whole and best[:2] == second[:2]):
             source.warn(
                 f"{self.step.name} has several fields, and one norm would mix them. This shows "
                 f"{paths[0]!r}. Pass field= to choose: {', '.join(map(repr, paths[:8]))}."

@@ -52,17 +52,21 @@ class Moved:
         self.models = self.down & self.up
 
 
-def ranked(spec: Type, moved: Moved, is_asked_for: bool) -> list[tuple[tuple[int, ...], str]]:
+def ranked(
+    spec: Type, moved: Moved, name_of_whole: str | int | None
+) -> list[tuple[tuple[int, ...], str]]:
     """The rank and the path of each quantity at the clients, with the likeliest update first.
 
-    A path is empty if the whole is one quantity. The user named a value that `is_asked_for`.
+    A path is empty if the whole is one quantity. `name_of_whole` is the `field=` that chose it.
     """
 
     def parts(spec: Type, path: str, placement: str | None) -> Iterator[tuple[str, _Numbers]]:
         leaves = [(at, leaf) for _, at, leaf in leaves_of(spec, placement=placement)]
         numbers = [leaf for at, leaf in leaves if at == "clients" and _is_number(leaf)]
         member = _member(spec)
-        if len(numbers) <= 1 or _are_alike(member, numbers, moved, is_asked_for and not path):
+        is_update = (path or name_of_whole) == UPDATE and all(map(_is_float, numbers))
+        is_one = len(numbers) <= 1 or is_update
+        if is_one or _are_alike(member, numbers, moved, name_of_whole is not None and not path):
             yield from [(path, numbers)] if numbers else []
             return
         assert isinstance(member, StructType)

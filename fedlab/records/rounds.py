@@ -20,7 +20,7 @@ class RoundCounter:
         # The same training goes on, or repeats the round in which it was stopped.
         if latest and latest.training_round in (run.training_round - 1, run.training_round):
             return latest.round + run.training_round - latest.training_round
-        return run.training_round
+        return max(run.training_round, self._highest + 1)
 
     def count(self, run: Run) -> Run:
         """A copy of the call with its round, since several logs may hold one call."""

@@ -121,6 +121,8 @@ def _section(chart: Chart, run: Run, fate: Fate, items: list[Item]) -> None:
     if not items and fate == "returned":
         return
     heading = _HEADINGS[fate] if items else f"{_HEADINGS[fate].split(':')[0]}: nothing"
+    if fate == "stayed" and any(item.equals for item in items):
+        heading = "Stayed at the clients, but some left as a copy"
     if fate == "up" and any(item.is_secure for item in items):
         heading = "Sent up"  # What a real server would see differs from card to card.
     chart.rule((MARGIN, chart.y + 4), (WIDTH - MARGIN, chart.y + 4), theme.GRID)

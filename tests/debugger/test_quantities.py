@@ -45,6 +45,20 @@ def test_a_norm_is_of_the_main_field_alone(function, field):
         assert f"field {field} " in trace.outliers("lambda_1").columns.name
 
 
+def test_a_scalar_bias_is_part_of_an_update_and_is_never_left_out_in_silence():
+    def work(x):
+        return {"update": {"w": vector(x, 0, 3), "b": 4 * x}, "n": 50}
+
+    trace = sent_by(work, lambda sent: fl.federated_mean(sent["update"]))
+    assert trace.outliers().norm.tolist() == [5, 10]
+    assert trace.client_table("work", field="update").loc[1].tolist() == [5, 10]
+
+    trace = sent_by(lambda x: {"delta": work(x)["update"]}, fl.federated_mean)
+    for ask in (trace.outliers, lambda: trace.client_table("lambda_1", field="delta")):
+        with pytest.warns(UserWarning, match="choose: 'delta.w', 'delta.b'"):
+            ask()
+
+
 def test_named_arrays_are_one_quantity_only_if_the_program_or_the_user_treats_them_as_one():
     def layers(x):
         return {"model": {"kernel": vector(x, 0, 3), "bias": vector(x, 4)}}

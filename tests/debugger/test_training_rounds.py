@@ -80,6 +80,15 @@ def test_a_second_training_counts_on_and_also_says_its_own_round(tmp_path):
     assert "NaN in round 7 (round 4 of its training) of" in repr(trace.first_nonfinite())
 
 
+def test_another_run_that_is_resumed_hides_no_earlier_round(tmp_path):
+    train(1, tmp_path / "run.npz")
+    with fl.trace() as trace:
+        train(3)
+        train(3, tmp_path / "run.npz")
+    assert rounds_in(trace) == [1, 2, 3, 4, 5]
+    assert trace.runs[-1].round_text == "round 5 (round 3 of its training)"
+
+
 def test_a_lost_round_keeps_its_number(tmp_path):
     train(1, tmp_path / "run.npz")
     with fl.trace() as trace:

@@ -39,6 +39,8 @@ def test_a_missing_folder_is_named_and_the_advice_works(tmp_path):
     algorithm = make(mended)
     with pytest.raises(UserWarning, match="client 'bo' of test_data: 'dog' is 0"):
         learning.train(algorithm, mended, rounds=1, test_data=data)
+    with pytest.raises(UserWarning, match="client 'bo' of data: 'dog' is 0"):
+        algorithm.evaluate([], {"bo": data["bo"]})
 
 
 def test_folders_named_by_numbers_are_told_from_labels_given_as_a_list(tmp_path):

@@ -56,7 +56,7 @@ def test_an_algorithm_takes_its_types_from_a_descriptor(data, fresh_network, siz
 
 
 def test_descriptors_that_do_not_fit_are_refused(network):
-    with pytest.raises(TypeError, match="made for"):
+    with pytest.raises(TypeError, match=r"must be a pair \(x, y\)"):
         learning.train(network, CreateDataDescriptor(["rows"], NUMBERS), rounds=1)
     with pytest.raises(TypeError, match="a sequence of examples"):
         learning.train(network, CreateDataDescriptor(["rows"], np.int32), rounds=1)

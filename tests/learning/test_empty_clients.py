@@ -63,6 +63,13 @@ def test_in_an_aggregator_of_the_user_s_wherever_the_data_is():
         assert weight(own, uris) == pytest.approx(1.6)
 
 
+def test_a_round_in_which_the_others_drop_out_changes_nothing():
+    private, data = algorithm(learning.PrivateMean(9, 0)), {"x": DATA["x"], "ann": ANN}
+    with fl.faults(dropout=["ann"]), pytest.warns(UserWarning) as caught:
+        assert weight(private, data, rounds=1, test_data=data) == 1
+    assert [str(one.message)[:15] for one in caught] == ["Round 1 changes", "Round 1 is not "]
+
+
 def test_a_round_of_empty_clients_changes_nothing_and_the_run_goes_on():
     with pytest.warns(UserWarning, match="Round 1 changes nothing"):
         assert weight(algorithm(), cohorts=[["x", "y"], ["ann", "z"]]) == pytest.approx(1.2)

@@ -131,6 +131,7 @@ def test_a_loss_and_a_metric_read_the_weights_of_this_model_and_of_another():
     def size(y, predicted):
         return tf.reduce_sum(model.layers[0].kernel ** 2) + 0 * predicted
 
+    @tf.function
     def loss(y, predicted):
         target = y + tf.reduce_sum(teacher.layers[1].kernel)
         return keras.losses.mean_squared_error(target, predicted) + 2.0 * size(y, predicted)[:, 0]
@@ -140,6 +141,16 @@ def test_a_loss_and_a_metric_read_the_weights_of_this_model_and_of_another():
     weights = [np.ones_like(weight) for weight in model.get_weights()]
     evaluate = learning.fed_eval(model, clients(X, Y), loss="mse", metrics=[size])
     assert evaluate(weights, clients(X, Y))["size"] == 12
+
+
+def test_a_model_may_have_only_the_loss_that_it_adds():
+    def model():
+        hidden = layers.Dense(2, activity_regularizer="l2", kernel_initializer="ones")
+        return keras.Sequential([keras.Input((4,)), hidden])
+
+    assert_like_keras(model(), clients(X, Y), loss=None)
+    with pytest.raises(TypeError, match="Only a model that calls add_loss"):
+        learning.fed_avg(two_layers(kernel_regularizer="l2"), clients(X, Y), loss=None)
 
 
 def test_noise_from_keras_s_global_generator_differs_between_clients():
@@ -187,7 +198,7 @@ def test_steps_that_loss_scaling_skips_are_reported_and_the_advice_works():
     def scaled():
         return optimizers.LossScaleOptimizer(optimizers.SGD(0.001), initial_scale=128.0)
 
-    assert assert_like_keras(model, data, scaled, loss="mse")[0]["skipped"] == 0
+    assert assert_like_keras(model, data, scaled, loss="mse")[0]["skipped_by_loss_scaling"] == 0
 
 
 def muon():
@@ -250,6 +261,12 @@ def test_test_data_may_lack_the_sample_weights_of_training(weighted):
         ([slices({"x": X, "y": Y[:, 0].astype(np.float64)})], errors.mean()),
     ):
         assert algorithm.evaluate(training.state.weights, data)["loss"] == pytest.approx(loss, 1e-5)
+
+
+def test_labels_of_a_later_client_are_checked_before_the_first_round(weighted):
+    data = clients(X, Y, WEIGHTS) | {"zed": slices((X, np.ones((9, 3, 2)), WEIGHTS)).batch(2)}
+    with pytest.raises(ValueError, match=r"'zed' of data has labels of shape \(None, 3, 2\)"):
+        train(weighted[1], data, cohorts=[["ann"]])
 
 
 def test_evaluate_says_what_does_not_fit(weighted):

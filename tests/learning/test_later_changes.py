@@ -1,5 +1,6 @@
 """What changes in a model or an optimizer after the algorithm was made is reported."""
 
+import random
 import types
 
 import keras
@@ -17,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 
 def make():
-    keras.utils.set_random_seed(0)
+    random.seed(0)  # Keras seeds its initializers from it.
     body = layers.Dense(3, "tanh", kernel_regularizer=keras.regularizers.L2(0.1), name="body")
     model = keras.Sequential([keras.Input([2]), body, layers.Dropout(0.1), layers.Dense(1)])
     schedule = optimizers.schedules.ExponentialDecay(0.5, 10, 0.9)
@@ -73,6 +74,27 @@ def test_the_run_and_its_evaluation_use_the_model_as_it_was(made):
     with pytest.warns(UserWarning, match="`layers` of the model"):
         assert train(changed).history.equals(train(made).history)
     assert len(changed.model.layers) == 4 and not changed.body.trainable
+
+
+def test_a_layer_s_dict_is_a_setting_but_what_it_sets_itself_is_not():
+    class Scaling(keras.Layer):
+        def __init__(self):
+            super().__init__()
+            self.options, self.calls = {"factor": 1.0}, 0
+
+        def call(self, x):
+            self.calls += 1
+            return x * self.options["factor"]
+
+    model = keras.Sequential([layers.Dense(1), scaling := Scaling()])
+    first = types.SimpleNamespace(algorithm=learning.fed_sgd(model, DATA, loss="mse"))
+    evaluate = learning.fed_eval(model, DATA, loss="mse")
+    history = train(first).history
+    scaling.options["factor"] = 10.0
+    with pytest.warns(UserWarning, match="`options` of the layer 'scaling'"):
+        assert train(first).history.equals(history)
+    with pytest.warns(UserWarning, match="call fed_eval again"):
+        evaluate(model.get_weights(), DATA)
 
 
 def test_using_the_model_and_the_optimizer_elsewhere_is_no_change(made):

@@ -94,6 +94,23 @@ def test_going_on_from_trained_weights_draws_fresh_noise(private):
     assert abs(np.corrcoef(first[0][:, 0], change[:, 0])[0, 1]) < 0.2
 
 
+def test_other_clients_get_other_noise_and_other_data_gets_a_warning(private):
+    listed = {"clients_per_round": None, "seed": 3}
+    first, second = (private(cohorts=[[at]], **listed).state.weights[0][:, 0] for at in (0, 1))
+    assert abs(np.corrcoef(first, second)[0, 1]) < 0.2
+    with pytest.warns(UserWarning, match="same noise as an earlier private run"):
+        private(data=CROWD | {0: ROWS.take(1)}, cohorts=[[0]], **listed)
+
+
+def test_a_subclass_that_adds_no_noise_has_no_epsilon():
+    class Plain(learning.PrivateMean):
+        def __call__(self, updates, examples, client_seeds, server_seed):
+            return fl.federated_mean(updates)
+
+    with pytest.raises(ValueError, match="has an epsilon"):
+        trainer(Plain(1, 4))().epsilon(1e-5)
+
+
 def test_a_resumed_run_keeps_its_noise_whatever_the_model_starts_from(private, tmp_path):
     private(checkpoint=tmp_path / "run")
     other = make_model()

@@ -83,6 +83,7 @@ def test_what_is_returned_and_what_left_under_another_name(shared_contexts):
     assert line.startswith("  x:") and "split.copy, which left" in line
     svg = trace.server_view().svg
     assert ">but it equals what left as<" in svg and "…" not in svg
+    assert "some left as a copy" in svg and "Never left" not in svg
 
 
 def test_so_do_rows_of_different_lengths_and_a_copy_that_is_returned(shared_contexts):
