@@ -67,9 +67,9 @@ def unwrapped() -> Iterator[None]:
     for cls, name, method in wrapped:
         setattr(cls, name, method.__wrapped__)
     # The wrappers also note who made a value, which the executors check.
-    checking, fl.framework.ExecutorValue._maker = fl.framework.ExecutorValue._maker, _Anyone()
+    checking, fl.framework.ExecutorValue.made_by = fl.framework.ExecutorValue.made_by, _Anyone()
     yield
-    fl.framework.ExecutorValue._maker = checking
+    fl.framework.ExecutorValue.made_by = checking
     for cls, name, method in wrapped:
         setattr(cls, name, method)
 

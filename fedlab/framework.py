@@ -8,7 +8,6 @@ from fedlab.compiler.normalize_all_equal import normalize_all_equal_bit
 from fedlab.compiler.pipeline import CompilerPipeline
 from fedlab.compiler.remove_unused import remove_unused
 from fedlab.compiler.replace_secure import replace_secure_intrinsics_with_bodies
-from fedlab.executors.base import Executor, ExecutorValue
 from fedlab.executors.caching import CachingExecutor
 from fedlab.executors.data import DataBackend, DataBackendExample, DataExecutor
 from fedlab.executors.data_descriptors import (
@@ -18,24 +17,23 @@ from fedlab.executors.data_descriptors import (
 )
 from fedlab.executors.eager_tf import EagerTFExecutor, EagerValue
 from fedlab.executors.factory import ExecutorFactory
-from fedlab.executors.federating.executor import FederatingExecutor
-from fedlab.executors.federating.strategies import (
+from fedlab.executors.iree import IreeExecutor
+from fedlab.executors.sequence import SequenceExecutor
+from fedlab.executors.sizing import SizingExecutor
+from fedlab.executors.strategies import (
     FederatedComposingStrategy,
     FederatedResolvingStrategy,
 )
-from fedlab.executors.iree import IreeExecutor
-from fedlab.executors.reference_resolving import ReferenceResolvingExecutor
-from fedlab.executors.sequence import SequenceExecutor
-from fedlab.executors.sizing import SizingExecutor
 from fedlab.executors.thread_delegating import ThreadDelegatingExecutor
 from fedlab.executors.tracing import TracingExecutor
 from fedlab.executors.xla import XlaExecutor
 from fedlab.frontend.computation import Computation as ConcreteComputation
-from fedlab.frontend.ingestable import CardinalityCarrying, Ingestable
-from fedlab.graphs.arithmetic import TensorFlowComputationFactory
-from fedlab.graphs.specs import infer_type as type_from_tensors
-from fedlab.graphs.specs import type_to_tf_tensor_specs
-from fedlab.graphs.xla import XlaComputationFactory
+from fedlab.graphs.compiling.xla import XlaComputationFactory
+from fedlab.graphs.data.specs import type_to_tf_tensor_specs
+from fedlab.graphs.operators.arithmetic import TensorFlowComputationFactory
+from fedlab.kernel.base import Executor, ExecutorValue
+from fedlab.kernel.federating import FederatingExecutor
+from fedlab.kernel.resolving import ReferenceResolvingExecutor
 from fedlab.language.context_stack import (
     Context,
     ContextStack,
@@ -43,6 +41,7 @@ from fedlab.language.context_stack import (
     set_default_context,
 )
 from fedlab.language.errors import CardinalityError, RetryableError
+from fedlab.language.ingestable import CardinalityCarrying, Ingestable
 from fedlab.language.ir import (
     Block,
     Call,
@@ -57,6 +56,7 @@ from fedlab.language.ir import (
 )
 from fedlab.language.ir import Node as ComputationBuildingBlock
 from fedlab.language.placements import Placement as PlacementLiteral
+from fedlab.language.python_values import infer_type as type_from_tensors
 from fedlab.remote.executor import RemoteExecutor, RemoteValue
 from fedlab.remote.service import ExecutorService
 from fedlab.remote.stubs import (

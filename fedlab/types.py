@@ -1,8 +1,8 @@
 """The types, and what can be asked of them, under the names that TensorFlow Federated uses."""
 
-from fedlab.graphs.specs import infer_type as infer_unplaced_type
-from fedlab.graphs.specs import infer_type as type_from_tensors
-from fedlab.graphs.specs import type_to_tf_tensor_specs
+from fedlab.graphs.data.specs import type_to_tf_tensor_specs
+from fedlab.language.python_values import infer_type as infer_unplaced_type
+from fedlab.language.python_values import infer_type as type_from_tensors
 from fedlab.language.shapes import is_shape_fully_defined, num_elements_in_shape
 from fedlab.language.type_methods import (
     TypeNotAssignableError,

@@ -1,7 +1,7 @@
 """Turns each function that places nothing into one TensorFlow graph."""
 
 from fedlab.compiler.passes import compiler_pass
-from fedlab.graphs import fusion
+from fedlab.graphs.operators import fusion
 from fedlab.language import ir
 
 

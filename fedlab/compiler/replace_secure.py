@@ -8,7 +8,8 @@ from typing import Any
 from fedlab.compiler.passes import compiler_pass
 from fedlab.frontend import builder, federated
 from fedlab.frontend.decorators import federated_computation, tf_computation
-from fedlab.graphs import arithmetic, tf
+from fedlab.graphs import tf
+from fedlab.graphs.operators import arithmetic
 from fedlab.language import containers, ir, operators, structure, types
 from fedlab.language.placements import CLIENTS
 

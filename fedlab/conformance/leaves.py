@@ -6,7 +6,7 @@ import numpy as np
 
 import fedlab as fl
 from fedlab.conformance.cases import expect, raises
-from fedlab.executors.base import Executor, ExecutorValue
+from fedlab.kernel.base import Executor, ExecutorValue
 
 
 async def _computed(value: Any, type_text: str) -> Any:

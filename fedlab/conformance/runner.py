@@ -9,8 +9,8 @@ from fedlab.compiler.native_form import transform_to_native_form
 from fedlab.conformance import operators, programs, tensorflow_code  # noqa: F401 (they add cases)
 from fedlab.conformance.cases import CASES, FEATURES, Case
 from fedlab.conformance.leaves import LEAF_CASES
-from fedlab.executors.base import Executor
 from fedlab.executors.loop_thread import LoopThread
+from fedlab.kernel.base import Executor
 from fedlab.language.context_stack import Context, get_context_stack
 from fedlab.language.errors import short_tracebacks
 from fedlab.runtime.contexts import ExecutionContext

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from fedlab.executors import base
-from fedlab.executors.base import Executor
 from fedlab.executors.forwarding import ForwardedValue, ForwardingExecutor
-from fedlab.frontend import conversion
-from fedlab.graphs import loader, tf, values
+from fedlab.graphs import tf
+from fedlab.graphs.data import conversion, values
+from fedlab.graphs.running import loader
+from fedlab.kernel import base
+from fedlab.kernel.base import Executor
 from fedlab.language import ir, shapes, structure, types
 from fedlab.language.structure import Struct
 
@@ -21,10 +22,14 @@ MAX_BYTES = 32 * 2**20
 
 
 class CachingExecutor(ForwardingExecutor):
-    """Gives `target_executor` an identical value or function once, and makes a pure call once.
+    """Sends an identical value or function to its target once, and makes a pure call once.
 
     A call that draws random numbers, prints, asserts, reads a file or has any other effect always
-    runs. The cache keeps the latest `max_entries` values, and at most 32 MiB of tensors.
+    runs.
+
+    Args:
+        target_executor: The executor that does the work.
+        max_entries: How many of the latest values are kept. They may hold 32 MiB of tensors.
     """
 
     def __init__(self, target_executor: Executor, max_entries: int = 1000) -> None:

@@ -7,9 +7,12 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from fedlab.executors.eager_tf import EagerTFExecutor
-from fedlab.graphs import loader, tf, values, xla
-from fedlab.graphs.xla import Program
-from fedlab.graphs.xla_checks import Uncompilable
+from fedlab.graphs import tf
+from fedlab.graphs.compiling import xla
+from fedlab.graphs.compiling.xla import Program
+from fedlab.graphs.compiling.xla_checks import Uncompilable
+from fedlab.graphs.data import values
+from fedlab.graphs.running import loader
 from fedlab.language import ir, structure
 from fedlab.language.errors import ComputationError
 
@@ -35,6 +38,7 @@ def _slot(*key: Hashable) -> _Slot:
 class CompilingExecutor(EagerTFExecutor):
     """Holds values as its base does, and compiles a function once for each set of shapes."""
 
+    client_mapper = None
     _compiler: str
     _target: Hashable = None
 

@@ -4,27 +4,38 @@ import abc
 from collections.abc import Mapping
 from typing import Any
 
-from fedlab.executors import base
-from fedlab.executors.base import Executor
 from fedlab.executors.forwarding import ForwardedValue, ForwardingExecutor
-from fedlab.frontend import conversion
-from fedlab.graphs import values
-from fedlab.language import ir, structure
+from fedlab.graphs.data import conversion
+from fedlab.kernel import base
+from fedlab.kernel.base import Executor
+from fedlab.language import ir, python_values, structure
 from fedlab.language.structure import Struct
 from fedlab.language.types import StructType, Type
 from fedlab.proto import computation_pb2
 
 
 class DataBackend(abc.ABC):
-    """Knows what URIs stand for."""
+    """Loads the data that a URI names. Subclass it, and write `materialize`."""
 
     @abc.abstractmethod
     async def materialize(self, data: computation_pb2.Data, type_spec: Type) -> Any:
-        """The value for `data.uri`, in any form that could be an argument of type `type_spec`."""
+        """Loads one piece of data.
+
+        Args:
+            data: Its `uri` names the data.
+            type_spec: The type that the program expects.
+
+        Returns:
+            The value, in any form that could be an argument of that type.
+        """
 
 
 class DataBackendExample(DataBackend):
-    """Serves the values of a dict, whose keys are the URIs."""
+    """A data backend that serves the values of a dict.
+
+    Args:
+        values: The value for each URI.
+    """
 
     def __init__(self, values: Mapping[str, Any]) -> None:
         self._values = dict(values)
@@ -40,12 +51,17 @@ class DataBackendExample(DataBackend):
 
 
 class DataExecutor(ForwardingExecutor):
-    """Has `data_backend` load each `Data` block, and gives `target_executor` what it loaded."""
+    """Loads the data that a URI names, and gives it to its target.
+
+    Args:
+        target_executor: The executor that gets the loaded data, usually a leaf.
+        data_backend: Loads the data for each URI.
+    """
 
     def __init__(self, target_executor: Executor, data_backend: DataBackend) -> None:
         super().__init__(target_executor)
         if not isinstance(data_backend, DataBackend):
-            raise TypeError(f"Expected a DataBackend, not {data_backend!r}.")
+            raise TypeError(f"`data_backend` must be a DataBackend, got {data_backend!r}.")
         self._backend = data_backend
 
     def describe(self) -> str:
@@ -55,7 +71,7 @@ class DataExecutor(ForwardingExecutor):
         value, type_spec = base.typed(value, type_spec)
         given = conversion.convert(value, type_spec)
         made = await super().create_value(await self._load(given, type_spec), type_spec)
-        made._given = given if values.data_blocks([given]) else None  # A trace gets the URI.
+        made._given = given if python_values.data_blocks([given]) else None  # A trace gets the URI.
         return made
 
     async def _load(self, value: Any, type_spec: Type) -> Any:

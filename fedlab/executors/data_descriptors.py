@@ -4,26 +4,29 @@ import numbers
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
-from fedlab.executors.base import Executor, ExecutorValue
-from fedlab.frontend import conversion
 from fedlab.frontend.computation import Computation
-from fedlab.frontend.ingestable import CardinalityCarrying, Ingestable
-from fedlab.frontend.parameters import Argument
+from fedlab.graphs.data import conversion
+from fedlab.kernel.base import Executor, ExecutorValue
 from fedlab.language import ir, structure, types
+from fedlab.language.ingestable import CardinalityCarrying, Ingestable
 from fedlab.language.placements import CLIENTS, Placement
+from fedlab.language.python_values import Argument
 from fedlab.language.types import FederatedType, Type
 
 
 class CardinalityFreeDataDescriptor(Ingestable):
-    """Stands for `comp(arg)`, or with no `comp` for `arg` itself, made inside the executor.
+    """An argument that is made inside the executor, as `comp(arg)`.
 
-    `arg` has the type `arg_type`, and may hold `Computation` messages with a `Data` block.
+    Args:
+        comp: A computation with declared types, or None to use `arg` itself.
+        arg: Its argument. It may hold `Computation` messages with a `Data` block.
+        arg_type: The type of `arg`.
     """
 
     def __init__(self, comp: Computation | None, arg: Any, arg_type: Any) -> None:
         if comp is not None and not isinstance(comp, Computation):
             raise TypeError(
-                f"comp must be a computation with declared types, or None, not {comp!r}."
+                f"comp must be a computation with declared types, or None, got {comp!r}."
             )
         self._comp = comp
         self._arg_type = None if arg_type is None else types.to_type(arg_type)
@@ -98,12 +101,20 @@ def CreateDataDescriptor(
     *,
     workers: Sequence[int | None] | None = None,
 ) -> DataDescriptor:
-    """One client for each URI, whose data has the type `arg_type`. See `DataDescriptor`.
+    """Makes an argument at CLIENTS whose data each client loads for itself.
 
-    A dict gives each client's label and its URI, and then `workers` is in the dict's order.
+    Args:
+        arg_uris: A URI for each client, in a list, or in a dict by label.
+        arg_type: The type of one client's data.
+        workers: For each client in order, the index of the worker that has its data, or None.
+
+    Returns:
+        A `DataDescriptor`. Pass it to a computation in a context that has a data backend.
     """
     if isinstance(arg_uris, str):
-        raise TypeError(f"Expected a list with a URI for each client, not the string {arg_uris!r}.")
+        raise TypeError(
+            f"`arg_uris` must be a list or a dict of URIs, got the string {arg_uris!r}."
+        )
     given = types.to_type(arg_type)
     member = given.member if isinstance(given, FederatedType) else given
     blocks = (
@@ -117,14 +128,16 @@ def CreateDataDescriptor(
 def _checked(workers: Any, count: int | None) -> tuple[int | None, ...]:
     if isinstance(workers, str | Mapping) or not isinstance(workers, Iterable):
         raise TypeError(
-            f"workers is a list with a worker's index for each client, not {workers!r}."
+            f"`workers` must be a list with a worker's index for each client, got {workers!r}."
         )
     indices = list(workers)
     if len(indices) != count:
-        raise ValueError(f"workers needs an entry for each of {count} clients, not {len(indices)}.")
+        raise ValueError(
+            f"`workers` needs an entry for each of {count} clients, got {len(indices)}."
+        )
     for index in indices:
         if index is not None and (not isinstance(index, numbers.Integral) or int(index) < 0):
-            raise ValueError(f"A worker's index is a whole number from 0, or None, not {index!r}.")
+            raise ValueError(f"A worker's index must be 0 or more, or None, got {index!r}.")
     return tuple(None if index is None else int(index) for index in indices)
 
 

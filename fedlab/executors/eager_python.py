@@ -5,23 +5,26 @@ import traceback
 from typing import Any
 
 from fedlab.executors.eager_tf import EagerTFExecutor
-from fedlab.graphs import eager, graph_defs, tf
-from fedlab.language import errands, ir, source
+from fedlab.graphs import tf
+from fedlab.graphs.protos import graph_defs
+from fedlab.graphs.running import eager
+from fedlab.kernel import call_state, caller_thread
+from fedlab.language import ir, source
 from fedlab.language.errors import ComputationError
-from fedlab.tracing import transcript
 
 
 class EagerPythonExecutor(EagerTFExecutor):
     """Runs them on the calling thread, where `print` and `breakpoint()` see real tensors."""
 
+    client_mapper = None
     _maps_endless = True
 
     def _call(self, node: ir.CompiledComputation, argument: Any) -> Any:
         if node.graph.python is None:
             return super()._call(node, argument)
-        if heard := transcript.current.get():
+        if heard := call_state.current().prints:
             heard.is_live = True  # So that `tf.print` keeps its place among the `print`s.
-        outcome = errands.run(lambda: _outcome(node, argument))
+        outcome = caller_thread.run(lambda: _outcome(node, argument))
         if isinstance(outcome, ComputationError):
             raise outcome
         return outcome
@@ -33,7 +36,7 @@ def _outcome(node: ir.CompiledComputation, argument: Any) -> Any:
     except bdb.BdbQuit:  # Quitting the debugger ends the whole call.
         raise
     except Exception as error:
-        waiting = errands.current.get()
+        waiting = call_state.current().caller
         if waiting and waiting.failed_frames is None:
             waiting.failed_frames = error.__traceback__
         frames = [(f.f_code.co_filename, at) for f, at in traceback.walk_tb(error.__traceback__)]

@@ -2,10 +2,11 @@
 
 import abc
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 
-from fedlab.executors.base import Executor
-from fedlab.language.placements import Placement
+from fedlab.frontend.roster import Roster
+from fedlab.kernel.base import Executor
+from fedlab.language.placements import CLIENTS, Placement
 
 Cardinalities = Mapping[Placement, int]
 
@@ -13,8 +14,10 @@ Cardinalities = Mapping[Placement, int]
 class ExecutorFactory(abc.ABC):
     """Makes an executor stack for a given number of clients."""
 
-    _leaf_for_brief_calls: Executor | None = None
+    inline_leaf: Executor | None = None
     """It may stand in for a whole stack, if that has no executor of a user's and no worker."""
+    clients_if_unreachable = 0
+    """The default number of clients, for the trace of a call that gets no stack."""
 
     @abc.abstractmethod
     def create_executor(self, cardinalities: Cardinalities) -> Executor:
@@ -28,6 +31,19 @@ class ExecutorFactory(abc.ABC):
         """Releases every stack and thread."""
 
     @contextlib.contextmanager
-    def _lease(self, cardinalities: Cardinalities) -> Iterator[Executor]:
+    def lease(self, cardinalities: Cardinalities) -> Iterator[Executor]:
         """An executor that stays open for the block, whatever other calls do meanwhile."""
         yield self.create_executor(cardinalities)
+
+    @contextlib.asynccontextmanager
+    async def lease_for_call(
+        self, roster: Roster | None, reads_data: Callable[[], bool]
+    ) -> AsyncIterator[Executor]:
+        """As `lease`, for these clients. `reads_data` tells whether the call names data by URI."""
+        if roster and roster.ties:
+            raise ValueError(
+                "The descriptor ties clients to workers, but this context has none. Leave out "
+                "`workers`, or use a context such as fl.contexts.localhost(data_backend=...)."
+            )
+        with self.lease({CLIENTS: len(roster.labels)} if roster else {}) as executor:
+            yield executor

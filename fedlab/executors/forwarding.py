@@ -3,11 +3,11 @@
 from collections.abc import Coroutine
 from typing import Any
 
-from fedlab.executors import base
-from fedlab.executors.base import Executor, ExecutorValue, HeldValue
+from fedlab.kernel import base
+from fedlab.kernel.base import Executor, ExecutorValue, HeldValue
 from fedlab.language import structure
-from fedlab.tracing import looking
-from fedlab.tracing.looking import Look
+from fedlab.tracing import snapshot
+from fedlab.tracing.snapshot import Look
 
 
 class ForwardedValue(HeldValue):
@@ -23,10 +23,12 @@ class ForwardedValue(HeldValue):
     async def compute(self) -> Any:
         return await self._executor._compute(self)
 
-    async def _peek(self, look: Look) -> list[Any]:
-        if self._given is not None:
-            return looking.entries_of(self._given, self.type_signature)
-        return await looking.peek(self.internal_representation, look)
+
+@snapshot.contents.register
+async def _contents(value: ForwardedValue, look: Look) -> list[Any]:
+    if value._given is not None:
+        return snapshot.entries_of(value._given, value.type_signature)
+    return await snapshot.peek(value.internal_representation, look)
 
 
 class ForwardingExecutor(Executor):

@@ -4,16 +4,16 @@ import dataclasses
 from collections.abc import AsyncIterator
 from typing import Any
 
-from fedlab.executors import base
-from fedlab.executors.base import Executor, ExecutorValue, HeldValue
-from fedlab.frontend import conversion
-from fedlab.graphs import arithmetic, datasets, fusion, overflow
+from fedlab.graphs.data import conversion, datasets
+from fedlab.graphs.operators import arithmetic, fusion, overflow
+from fedlab.kernel import base
+from fedlab.kernel.base import Executor, ExecutorValue, HeldValue
 from fedlab.language import ir, operators, structure, types
 from fedlab.language.structure import Struct
 from fedlab.language.types import FunctionType, SequenceType, Type
 from fedlab.records.series import Absent
-from fedlab.tracing import transcript
-from fedlab.tracing.looking import Look
+from fedlab.tracing import print_capture, snapshot
+from fedlab.tracing.snapshot import Look
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,17 +40,22 @@ class SequenceValue(HeldValue):
             return await base.compute_all(held)
         return held if isinstance(held, ir.Intrinsic) else await held.compute()
 
-    async def _peek(self, look: Look) -> list[Any]:
-        held = self.internal_representation
-        if isinstance(held, _Lazy):
-            return [Absent("dataset", "not made yet") if held.functions else held.dataset]
-        return [held] if isinstance(held, ir.Intrinsic) else await super()._peek(look)
+
+@snapshot.contents.register
+async def _contents(value: SequenceValue, look: Look) -> list[Any]:
+    held = value.internal_representation
+    if isinstance(held, _Lazy):
+        return [Absent("dataset", "not made yet") if held.functions else held.dataset]
+    return [held] if isinstance(held, ir.Intrinsic) else await snapshot.of_wrapped(value, look)
 
 
 class SequenceExecutor(Executor):
-    """Runs `sequence_map`, `_reduce` and `_sum` by giving `target_executor` an element at a time.
+    """Runs `sequence_map`, `sequence_reduce` and `sequence_sum` one element at a time.
 
     A map runs only when its elements are needed.
+
+    Args:
+        target_executor: The executor that calls the function on each element.
     """
 
     def __init__(self, target_executor: Executor) -> None:
@@ -98,7 +103,7 @@ class SequenceExecutor(Executor):
             tally = overflow.Tally.of(result_type)
             add = await self._target.create_value(adding.merge)
             result = await self._fold(arg, start, add, tally)
-            transcript.warn(tally.warnings("sequence_sum") if tally else ())
+            print_capture.warn(tally.warnings("sequence_sum") if tally else ())
         return SequenceValue(result, result_type, self)
 
     async def create_struct(self, elements: Any) -> SequenceValue:

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from fedlab.executors.base import Executor
 from fedlab.executors.forwarding import ForwardedValue, ForwardingExecutor
-from fedlab.frontend import conversion
-from fedlab.graphs import specs, tf
+from fedlab.graphs import tf
+from fedlab.graphs.data import conversion, specs
+from fedlab.kernel.base import Executor
+from fedlab.kernel.call_state import current_site
 from fedlab.language import ir, shapes
 from fedlab.language.types import StructType, TensorType, Type
 from fedlab.tracing import sizes
-from fedlab.tracing.sites import current_site
 
 MAX_ENTRIES = 1_000_000
 
@@ -60,7 +60,11 @@ class Tally:
 
 
 class SizingExecutor(ForwardingExecutor):
-    """Counts each tensor that `create_value` gives `target`, and each that `compute` takes back."""
+    """Counts each tensor that `create_value` sends to its target, and that `compute` takes back.
+
+    Args:
+        target: The executor that does the work.
+    """
 
     def __init__(self, target: Executor, *, _tallies: tuple[Tally, Tally] | None = None) -> None:
         super().__init__(target)

@@ -4,19 +4,23 @@ import weakref
 from collections.abc import Coroutine
 from typing import Any
 
-from fedlab.executors.base import Executor
 from fedlab.executors.forwarding import ForwardingExecutor
 from fedlab.executors.loop_thread import LoopThread
+from fedlab.kernel.base import Executor
 
 
 class ThreadDelegatingExecutor(ForwardingExecutor):
-    """Runs `target_executor` on a thread of its own."""
+    """Runs each operation of its target on a thread of its own.
+
+    Args:
+        target_executor: The executor that does the work.
+    """
 
     def __init__(self, target_executor: Executor, *, _thread: LoopThread | None = None) -> None:
         super().__init__(target_executor)
         # A factory lends the threads of its pool, which outlive any one executor.
         self._owns_thread = _thread is None
-        self._thread = _thread or LoopThread(f"fedlab-{self._trace_id}")
+        self._thread = _thread or LoopThread(f"fedlab-{self.trace_id}")
         if self._owns_thread:
             weakref.finalize(self, self._thread.close)
 
@@ -24,8 +28,8 @@ class ThreadDelegatingExecutor(ForwardingExecutor):
         return f"to {self._thread.name}"
 
     @property
-    def _batches(self) -> bool:
-        return type(self) is ThreadDelegatingExecutor and self._target._batches
+    def client_mapper(self) -> Any:
+        return self._target.client_mapper
 
     async def _run(self, operation: Coroutine[Any, Any, Any]) -> Any:
         return await self._thread.run(operation)

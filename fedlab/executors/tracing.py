@@ -3,9 +3,9 @@
 import itertools
 from typing import Any
 
-from fedlab.executors import base
-from fedlab.executors.base import Executor
 from fedlab.executors.forwarding import ForwardedValue, ForwardingExecutor
+from fedlab.kernel import base
+from fedlab.kernel.base import Executor
 from fedlab.language import structure
 
 MAX_ENTRIES = 100_000

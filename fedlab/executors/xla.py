@@ -4,12 +4,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from fedlab.executors.compiling import CompilingExecutor
-from fedlab.graphs import xla
+from fedlab.graphs.compiling import xla
 from fedlab.language import ir
 
 
 class XlaExecutor(CompilingExecutor):
-    """Compiles each function with XLA and runs it, on `device` if one is given."""
+    """The leaf executor that compiles each function with XLA, and runs it.
+
+    Args:
+        device: A logical TensorFlow device, or its name. By default TensorFlow chooses.
+    """
 
     _compiler = "XLA"
 

@@ -9,10 +9,13 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from fedlab.frontend import builder, conversion, parameters, symbols
+from fedlab.frontend import builder, parameters, symbols
 from fedlab.frontend.parameters import Parameters
-from fedlab.graphs import eager, loader, specs, tf, tracer
-from fedlab.language import containers, ir, source, steps, structure, types
+from fedlab.graphs import tf
+from fedlab.graphs.data import conversion
+from fedlab.graphs.defining import tracer
+from fedlab.graphs.running import eager, loader
+from fedlab.language import containers, ir, python_values, source, steps, structure, types
 from fedlab.language.context_stack import get_context_stack
 from fedlab.language.errors import short_tracebacks
 from fedlab.language.types import FunctionType, SequenceType, StructType, Type
@@ -107,15 +110,15 @@ def _call_in_graph(computation: Computation, argument: Any) -> Any:
 
 
 def _graph_inputs(value: Any, wanted: Type, subject: str) -> list[Any]:
-    with conversion.explained(subject):
+    with python_values.explained(subject):
         if isinstance(wanted, StructType):
-            pairs = zip(conversion.fields(value, wanted), wanted, strict=True)
+            pairs = zip(python_values.fields(value, wanted), wanted, strict=True)
             return [tensor for pair in pairs for tensor in _graph_inputs(*pair, subject)]
         if isinstance(wanted, SequenceType) and isinstance(value, tf.data.Dataset):
             conversion.check_dataset(value, wanted)
         elif any(map(tf.is_tensor, tf.nest.flatten(value))):
             value = tf.convert_to_tensor(value)
-            if not wanted.is_assignable_from(given := specs.infer_type(value)):
+            if not wanted.is_assignable_from(given := python_values.infer_type(value)):
                 raise TypeError(f"{subject}: expected {wanted}, but got {given}.")
         else:
             value = conversion.convert(value, wanted, subject)
@@ -201,4 +204,8 @@ def _is_struct(value: Any) -> bool:
 
 
 def type_of(value: Any) -> Type:
-    return symbols.to_node(value).type_signature if builder.current() else specs.infer_type(value)
+    return (
+        symbols.to_node(value).type_signature
+        if builder.current()
+        else python_values.infer_type(value)
+    )

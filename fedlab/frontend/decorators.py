@@ -7,7 +7,8 @@ from typing import Any
 from fedlab.frontend import builder, computation, parameters, symbols
 from fedlab.frontend.parameters import Parameters
 from fedlab.frontend.settings import Settings
-from fedlab.graphs import tf, tracer
+from fedlab.graphs import tf
+from fedlab.graphs.defining import tracer
 from fedlab.language import dtypes, ir, source, types
 from fedlab.language.errors import short_tracebacks
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from fedlab.frontend import builder, decorators
 from fedlab.frontend.parameters import Parameters
-from fedlab.graphs import tf, tracer
+from fedlab.graphs import tf
+from fedlab.graphs.defining import tracer
 from fedlab.language import containers, extras, ir, source, structure, types
 from fedlab.language.errors import short_tracebacks
 from fedlab.language.types import TensorType, Type

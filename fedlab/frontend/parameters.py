@@ -7,17 +7,11 @@ from typing import Any
 
 from fedlab.language import containers, structure, types
 from fedlab.language.errors import count_of
+from fedlab.language.python_values import Argument
 from fedlab.language.structure import Struct
 from fedlab.language.types import StructType, Type
 
 _P = inspect.Parameter
-
-
-@dataclasses.dataclass(frozen=True)
-class Argument:
-    name: str
-    value: Any
-    type: Type
 
 
 @dataclasses.dataclass(frozen=True)

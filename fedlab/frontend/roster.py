@@ -4,12 +4,12 @@ import dataclasses
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
-from fedlab.frontend import conversion
-from fedlab.frontend.ingestable import CardinalityCarrying, Ingestable
-from fedlab.frontend.parameters import Argument
-from fedlab.language import types
+from fedlab.graphs.data import conversion
+from fedlab.language import python_values, types
 from fedlab.language.errors import CardinalityError, count_of, name_clients
+from fedlab.language.ingestable import CardinalityCarrying, Ingestable
 from fedlab.language.placements import CLIENTS
+from fedlab.language.python_values import Argument
 from fedlab.language.types import FederatedType, StructType, Type
 
 
@@ -93,14 +93,14 @@ def _client_values(value: Any, type_spec: Type, path: str) -> Iterator[tuple[str
             yield path, _Counted(value.cardinality[CLIENTS], *told)
     elif isinstance(type_spec, FederatedType):
         if type_spec.placement is CLIENTS and not type_spec.all_equal:
-            with conversion.explained(f"The {path}"):
+            with python_values.explained(f"The {path}"):
                 conversion.check_clients(value, type_spec)
             yield path, value
     elif isinstance(type_spec, StructType) and CLIENTS in types.placements_in(type_spec):
-        with conversion.explained(f"The {path}"):
-            items = conversion.fields(value, type_spec)
+        with python_values.explained(f"The {path}"):
+            items = python_values.fields(value, type_spec)
         for index, item in enumerate(items):
-            field = conversion.field_name(type_spec, index)
+            field = python_values.field_name(type_spec, index)
             yield from _client_values(item, type_spec[index], f"{path}, {field}")
 
 

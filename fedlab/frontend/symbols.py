@@ -6,9 +6,21 @@ import functools
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
-from fedlab.frontend import builder, conversion, field_order
-from fedlab.graphs import arithmetic, specs, tf, values
-from fedlab.language import containers, dtypes, ir, nesting, operators, source, structure, types
+from fedlab.frontend import builder, field_order
+from fedlab.graphs import tf
+from fedlab.graphs.data import conversion, values
+from fedlab.graphs.operators import arithmetic
+from fedlab.language import (
+    containers,
+    dtypes,
+    ir,
+    nesting,
+    operators,
+    python_values,
+    source,
+    structure,
+    types,
+)
 from fedlab.language.placements import SERVER, Placement
 from fedlab.language.types import FederatedType, FunctionType, StructType, TensorType, Type
 
@@ -187,8 +199,8 @@ def to_node(value: Any, hint: Type | None = None, subject: str = "A constant") -
         hints: list[Type | None] = [None] * len(elements)
         container = containers.container_of(value)
         if isinstance(hint, StructType):
-            with conversion.explained(subject):
-                items = conversion.fields(value, hint)
+            with python_values.explained(subject):
+                items = python_values.fields(value, hint)
             elements, hints = list(zip(structure.names(hint), items, strict=True)), list(hint)
             container = hint.python_container
         pairs = zip(elements, hints, strict=True)
@@ -207,7 +219,7 @@ def _constant(value: Any, hint: Type | None, subject: str, at: source.SourceLine
     if callable(value):
         name = getattr(value, "__name__", repr(value))
         raise TypeError(f"{name} is a plain Python function. Decorate it with @fl.tf_computation.")
-    wanted = hint if isinstance(hint, TensorType) else specs.infer_type(value)
+    wanted = hint if isinstance(hint, TensorType) else python_values.infer_type(value)
     if not isinstance(wanted, TensorType):
         raise TypeError(
             "A dataset cannot be a constant of a federated computation. Pass it as an argument, "

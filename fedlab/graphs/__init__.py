@@ -1,4 +1,4 @@
-"""TensorFlow graphs: tracing a function, loading, batching; tensors and datasets as values.
+"""TensorFlow graphs: from a Python function to a graph, and from a graph to its results.
 
 Other packages take `tf` from here, so that it is imported without its start-up messages.
 """

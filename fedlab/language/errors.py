@@ -69,9 +69,6 @@ class ClientFailure:
 class ClientError(ComputationError):
     """Code failed on one or more clients. `.clients` lists all their labels, in order."""
 
-    # What the other clients returned, in the form of whatever raised this, on its way to the trace.
-    _partial: Any = None
-
     def __init__(self, failures: Iterable[ClientFailure], step: str = "") -> None:
         self.failures = tuple(sorted(failures, key=lambda failure: failure.position))
         self.clients = [failure.client for failure in self.failures]

@@ -332,10 +332,23 @@ class TensorFlowGraph:
         return hashlib.sha256(self.graph_def + bindings).hexdigest()
 
 
-class CompiledComputation(Node):
-    """Local code: a TensorFlow graph. `name` is that of the function that it was traced from."""
+class LocalFunction(Node):
+    """Code that runs in one place: on a client, or at the server."""
 
     type_signature: FunctionType
+
+    def __init__(
+        self, type_signature: FunctionType, name: str, location: SourceLine | None
+    ) -> None:
+        super().__init__(type_signature, location)
+        self.name = name
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class CompiledComputation(LocalFunction):
+    """A local function that is a TensorFlow graph."""
 
     def __init__(
         self,
@@ -345,15 +358,11 @@ class CompiledComputation(Node):
         name: str = "lambda",
         location: SourceLine | None = None,
     ) -> None:
-        super().__init__(type_signature, location)
+        super().__init__(type_signature, name, location)
         self.graph = graph
-        self.name = name
 
     def _content(self) -> object:
         return self.name, self.graph.digest
-
-    def __str__(self) -> str:
-        return self.name
 
 
 def walk(node: Node) -> Iterator[Node]:

@@ -27,7 +27,7 @@ def summarize(call: ir.Call) -> StepSummary:
     function, argument = call.function, call.argument
     given = None if argument is None else argument.type_signature
     if not isinstance(function, ir.Intrinsic):
-        kind: StepKind = "local" if isinstance(function, ir.CompiledComputation) else "call"
+        kind: StepKind = "local" if isinstance(function, ir.LocalFunction) else "call"
         return StepSummary(kind, None, function_name(function), given, call.type_signature)
 
     kind = function.operator.kind

@@ -5,8 +5,8 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import fedlab as fl
-from fedlab.frontend import conversion
-from fedlab.graphs import datasets, tf
+from fedlab.graphs import tf
+from fedlab.graphs.data import conversion, datasets
 from fedlab.language import types
 from fedlab.learning import arguments, clients
 

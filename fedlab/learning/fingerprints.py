@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 import fedlab as fl
-from fedlab.graphs import dataset_bytes, datasets, graph_defs, tf
+from fedlab.graphs import tf
+from fedlab.graphs.data import dataset_bytes, datasets
+from fedlab.graphs.protos import graph_defs
 from fedlab.language import containers
 
 _MOST_ELEMENTS = 100_000  # A dataset may be endless.

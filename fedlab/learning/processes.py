@@ -23,7 +23,7 @@ class Rounds:
         if not isinstance(process, fl.templates.IterativeProcess):
             raise TypeError(
                 "train takes what fl.learning.fed_avg and its relatives return, or a "
-                f"fl.templates.IterativeProcess, not {process!r}."
+                f"fl.templates.IterativeProcess, got {process!r}."
             )
         self.labels = list(data)
         self._next, self._data, self._seed, self._first = process.next, data, seed, client_state

@@ -10,9 +10,9 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from fedlab.executors import base
-from fedlab.executors.base import Executor, HeldValue
-from fedlab.frontend import conversion
+from fedlab.graphs.data import conversion
+from fedlab.kernel import base, call_state, partial_results
+from fedlab.kernel.base import Executor, HeldValue
 from fedlab.language import structure
 from fedlab.language.errors import ClientError, WorkerError
 from fedlab.language.placements import CLIENTS, Placement
@@ -23,8 +23,8 @@ from fedlab.remote.link import Link
 from fedlab.remote.requests import Request
 from fedlab.remote.sizes import check_size
 from fedlab.remote.stubs import RemoteExecutorStub
-from fedlab.tracing import scopes
-from fedlab.tracing.looking import Look, Parts
+from fedlab.tracing import scopes, snapshot
+from fedlab.tracing.snapshot import Look, Parts
 from fedlab.wire import captures, shuffles
 from fedlab.wire.blocks import Block
 from fedlab.wire.compact import CompactReader
@@ -58,19 +58,21 @@ class RemoteValue(HeldValue):
                 f"{self._link.name} sent a value that cannot be read: {fault}"
             ) from None
 
-    async def _peek(self, look: Look) -> list[Any]:
-        asked = pb.Look(room=max(0, look.room), wanted=look.wanted, worker=self._link.name)
-        message = pb.ComputeRequest(value_ref=self.internal_representation, look=asked)
-        with scopes.entered(scopes.Scope(None)):  # It is no part of the work that is traced.
-            reply, error = await Request(self._link, "Compute", message).take()
-        if error:
-            raise error
-        series = captures.read_series(reply.response.captured, self.type_signature, reply.blocks)
-        return [Parts([(one.count, one)]) if not one.shared else one for one in series]
-
     def __del__(self) -> None:
         if link := vars(self).get("_link"):
             link.drop(self, self.internal_representation)
+
+
+@snapshot.contents.register
+async def _contents(value: RemoteValue, look: Look) -> list[Any]:
+    asked = pb.Look(room=max(0, look.room), wanted=look.wanted, worker=value._link.name)
+    message = pb.ComputeRequest(value_ref=value.internal_representation, look=asked)
+    with call_state.changed(scope=scopes.Scope(None)):  # It is no part of the work that is traced.
+        reply, error = await Request(value._link, "Compute", message).take()
+    if error:
+        raise error
+    series = captures.read_series(reply.response.captured, value.type_signature, reply.blocks)
+    return [Parts([(one.count, one)]) if not one.shared else one for one in series]
 
 
 class RemoteExecutor(Executor):
@@ -211,7 +213,7 @@ class RemoteExecutor(Executor):
         if reply.response.value_ref.id and made is None:
             made = RemoteValue(reply.response.value_ref, result_type, self, link)
         if isinstance(error, ClientError) and reply.response.value_ref.id:
-            error._partial = made
+            partial_results.attach(error, made)
         if error:
             raise error
         return made or RemoteValue(reply.response.value_ref, result_type, self, link)

@@ -9,10 +9,12 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from fedlab.executors.base import ExecutorValue
 from fedlab.executors.loop_thread import LoopThread
-from fedlab.language.errors import ClientError, RetryableError
-from fedlab.language.interrupts import Interrupt
+from fedlab.kernel import call_state, partial_results
+from fedlab.kernel.base import ExecutorValue
+from fedlab.kernel.call_state import Site
+from fedlab.kernel.interrupts import Interrupt
+from fedlab.language.errors import RetryableError
 from fedlab.language.structure import Struct
 from fedlab.proto import executor_pb2 as pb
 from fedlab.records.model import Run
@@ -21,10 +23,9 @@ from fedlab.remote.keeping import KeepingReader, Shelf
 from fedlab.remote.sessions import Session, Slot
 from fedlab.remote.sizes import check_size
 from fedlab.remote.statuses import Status, StatusError
-from fedlab.tracing import looking, scopes, transcript
-from fedlab.tracing.looking import Look
+from fedlab.tracing import print_capture, scopes, snapshot
 from fedlab.tracing.recorder import Recorder, describe_error, now
-from fedlab.tracing.sites import Site, working_at
+from fedlab.tracing.snapshot import Look
 from fedlab.wire import captures, failures, reports
 from fedlab.wire.blocks import Attachments, Block
 from fedlab.wire.compact import CompactWriter
@@ -91,7 +92,7 @@ class Operation:
         caller, journal, heard = (
             self._request.caller,
             self._session.journal,
-            transcript.Transcript(),
+            print_capture.Transcript(),
         )
         is_fedlab, report = self._request.HasField("caller"), self._response.report
         first = caller.first_client
@@ -100,11 +101,8 @@ class Operation:
         is_recorded = (caller.record or journal) and not is_look
         recorder = Recorder(Run("request", start=self._received)) if is_recorded else None
         interrupt.install()
-        transcript.current.set(heard)
-        with (
-            scopes.entered(scopes.Scope(recorder)),
-            working_at(Site(None, held, held, is_root=False)),
-        ):
+        site = Site(None, held, held, is_root=False)
+        with call_state.changed(site=site, scope=scopes.Scope(recorder), prints=heard):
             try:
                 error = await self._attempt()
             except asyncio.CancelledError as stopped:
@@ -139,9 +137,7 @@ class Operation:
             raise
         except BaseException as error:  # A backend's `sys.exit()` must not end the service's loop.
             error.__traceback__ = None  # Its frames hold values, and it may wait in its slot.
-            partial = None
-            if isinstance(error, ClientError):
-                partial, error._partial = error._partial, None
+            partial = partial_results.take(error)
             if self._request.caller.record and isinstance(partial, ExecutorValue):
                 self._keep(partial)
             _fill(self._result, error)
@@ -185,7 +181,7 @@ class Operation:
     async def _look(self, value: ExecutorValue, limit: Limit, compact: bool) -> list[Block]:
         asked, policy = self._request.look, self._policy
         look = Look(min(asked.room, limit.most), tuple(asked.wanted))
-        series, _ = await looking.series_of(value, look if policy.share_values else Look(0))
+        series, _ = await snapshot.series_of(value, look if policy.share_values else Look(0))
         if not policy.share_values:
             series = [captures.withheld(one, asked.worker) for one in series]
         attachments = Attachments() if compact else None

@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
-from fedlab.language import interrupts
+from fedlab.kernel import call_state, interrupts
+from fedlab.kernel.call_state import current_site
 from fedlab.language.errors import WorkerError
 from fedlab.remote import pipeline, statuses
 from fedlab.remote.connection import Reply
 from fedlab.remote.link import Link
-from fedlab.tracing import scopes, transcript
-from fedlab.tracing.sites import current_site
+from fedlab.tracing import scopes
 from fedlab.wire import failures, reports
 from fedlab.wire.blocks import Block
 
@@ -19,7 +19,7 @@ class Request:
     """It is sent when it is made. Its reply may be taken later, outside its operation."""
 
     def __init__(self, link: Link, method: str, message: Any, blocks: Sequence[Block] = ()) -> None:
-        self._link, self._site, self._heard = link, current_site(), transcript.current.get()
+        self._link, self._site, self._heard = link, current_site(), call_state.current().prints
         self._recorder, self._cause, *_ = scopes.current()
         caller = message.caller
         caller.record, caller.first_client = bool(self._recorder), self._site.holds.start

@@ -109,7 +109,7 @@ class ExecutorService(executor_pb2_grpc.ExecutorGroupServicer):
         with _as_status(context):
             driver, _ = self._driver_of(context)
             lease = contextlib.ExitStack()
-            executor = lease.enter_context(self._factory._lease(_cardinalities(request)))
+            executor = lease.enter_context(self._factory.lease(_cardinalities(request)))
             journal = None if self._log is None else Journal(self._log, next(self._journals))
             session_id = self._sessions.add(Session(executor, lease, driver, journal))
         return pb.GetExecutorResponse(executor=pb.ExecutorId(id=session_id))

@@ -7,7 +7,7 @@ import threading
 import uuid
 from collections.abc import Callable
 
-from fedlab.executors.base import Executor, ExecutorValue
+from fedlab.kernel.base import Executor, ExecutorValue
 from fedlab.proto import executor_pb2 as pb
 from fedlab.remote.journal import Journal
 from fedlab.remote.keeping import Shelf

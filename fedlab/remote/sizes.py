@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from fedlab.graphs import dataset_sizes, tf
+from fedlab.graphs import tf
+from fedlab.graphs.data import dataset_sizes
 from fedlab.language import structure, types
 from fedlab.language.errors import count_of
 from fedlab.language.types import FederatedType, SequenceType, Type

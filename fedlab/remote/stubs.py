@@ -11,7 +11,7 @@ from typing import Any
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from fedlab.language import interrupts
+from fedlab.kernel import interrupts
 from fedlab.proto import executor_pb2 as pb
 from fedlab.proto import executor_pb2_grpc
 from fedlab.remote import statuses

@@ -3,12 +3,12 @@
 import itertools
 from collections.abc import Callable, Sequence
 
-from fedlab.executors.base import Executor
 from fedlab.executors.factory import Cardinalities, ExecutorFactory
-from fedlab.executors.federating.executor import FederatingExecutor
-from fedlab.executors.federating.strategies import FederatedComposingStrategy
-from fedlab.executors.reference_resolving import ReferenceResolvingExecutor
-from fedlab.graphs.arithmetic import DEFAULT_FACTORY, TensorFlowComputationFactory
+from fedlab.executors.strategies import FederatedComposingStrategy
+from fedlab.graphs.operators.arithmetic import DEFAULT_FACTORY, TensorFlowComputationFactory
+from fedlab.kernel.base import Executor
+from fedlab.kernel.federating import FederatingExecutor
+from fedlab.kernel.resolving import ReferenceResolvingExecutor
 from fedlab.language.placements import SERVER
 from fedlab.runtime import layout
 from fedlab.runtime.factories import check_count
@@ -16,9 +16,13 @@ from fedlab.runtime.leaves import UnplacedExecutorFactory
 
 
 class ComposingExecutorFactory(ExecutorFactory):
-    """A whole stack over the executors of `flat_stack_fn(cardinalities)`, which hold the clients.
+    """Joins federating executors into one stack, with levels of aggregators if there are many.
 
-    No node has more than `max_fanout` of them, or of other nodes, below it.
+    Args:
+        max_fanout: The most children that one executor has.
+        unplaced_ex_factory: Makes the executors of the server and the aggregators.
+        flat_stack_fn: Makes the executors that hold the clients, from the cardinalities.
+        local_computation_factory: Builds the arithmetic of sums and means.
     """
 
     def __init__(
@@ -36,10 +40,13 @@ class ComposingExecutorFactory(ExecutorFactory):
         self._computations = local_computation_factory
 
     def create_executor(self, cardinalities: Cardinalities) -> Executor:
+        return ReferenceResolvingExecutor(self._federating(cardinalities))
+
+    def _federating(self, cardinalities: Cardinalities) -> Executor:
         children = self._flat_stack_fn(cardinalities)
         # A lone worker still needs the server to be here.
         alone = len(children) == 1 and isinstance(children[0], FederatingExecutor)
-        return ReferenceResolvingExecutor(children[0] if alone else self._compose(children))
+        return children[0] if alone else self._compose(children)
 
     def _compose(self, children: Sequence[Executor]) -> Executor:
         if len(children) > self._fanout:

@@ -10,10 +10,10 @@ from typing import Any, Self
 
 from fedlab.executors.factory import ExecutorFactory
 from fedlab.frontend.computation import Computation
-from fedlab.language import containers, errands, structure
+from fedlab.kernel import caller_thread
+from fedlab.language import containers, structure
 from fedlab.language.context_stack import Context, get_context_stack
 from fedlab.language.errors import ComputationError, short_tracebacks
-from fedlab.runtime import brief
 from fedlab.runtime.engine import CompilerFn, Engine
 from fedlab.runtime.invocation import CardinalityInferenceFn, Invocation
 
@@ -76,10 +76,6 @@ class _EngineContext(ClosableContext):
         *,
         cardinality_inference_fn: CardinalityInferenceFn | None = None,
     ) -> None:
-        """`compiler_fn` rewrites each computation once, before its first call.
-
-        `cardinality_inference_fn(arg, type)` may count clients that the arguments don't show.
-        """
         super().__init__()
         self._engine = Engine(executor_fn, compiler_fn, cardinality_inference_fn)
         self._close = weakref.finalize(self, self._engine.close)
@@ -94,16 +90,23 @@ class _EngineContext(ClosableContext):
 
 
 class ExecutionContext(_EngineContext):
-    """Runs each call to its end before returning. It works inside a running event loop too."""
+    """A context in which a call returns its result. It works inside a running event loop too.
+
+    Args:
+        executor_fn: Makes the stacks, as `local_executor_factory()` does.
+        compiler_fn: Rewrites each computation once, before its first call.
+        cardinality_inference_fn: Counts clients that the arguments do not show, from the argument
+            and its type.
+    """
 
     def invoke(self, comp: Computation, arg: Any) -> Any:
         self._check_open()
         invocation = Invocation(comp, self._title())
         self._engine.check_free_to_wait(comp.__name__)
         with invocation.recorded():
-            if brief.suits(self._engine, comp, arg):
-                return brief.run(self._engine, invocation, arg)
-            waiting = errands.Errands()
+            if self._engine.runs_inline(comp, arg):
+                return self._engine.run_inline(invocation, arg)
+            waiting = caller_thread.CallerThreadQueue()
             future = self._engine.start(invocation, arg, waiting)
             try:
                 waiting.serve_until(future, invocation.transcript.show)
@@ -120,7 +123,14 @@ class ExecutionContext(_EngineContext):
 
 
 class AsyncExecutionContext(_EngineContext):
-    """Makes each call return a coroutine. Calls run concurrently, and await their arguments."""
+    """A context in which a call returns a coroutine. Calls run at once, and await their arguments.
+
+    Args:
+        executor_fn: Makes the stacks, as `local_executor_factory()` does.
+        compiler_fn: Rewrites each computation once, before its first call.
+        cardinality_inference_fn: Counts clients that the arguments do not show, from the argument
+            and its type.
+    """
 
     def invoke(self, comp: Computation, arg: Any) -> Coroutine[Any, Any, Any]:
         return self._invoke(Invocation(comp, self._title()), arg)

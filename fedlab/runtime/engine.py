@@ -2,41 +2,37 @@
 
 import concurrent.futures
 import contextlib
-import contextvars
+import functools
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tenacity
 
 from fedlab.compiler.pipeline import CompilerPipeline
-from fedlab.executors.base import Executor
 from fedlab.executors.data_descriptors import names_data
 from fedlab.executors.factory import ExecutorFactory
 from fedlab.executors.loop_thread import LoopThread
+from fedlab.fastpaths import inline_call
 from fedlab.frontend.computation import Computation
-from fedlab.frontend.parameters import Argument
 from fedlab.frontend.roster import Roster
-from fedlab.language import errands, source
+from fedlab.kernel import call_state, caller_thread, engine
+from fedlab.kernel.call_state import Site
+from fedlab.language import source
 from fedlab.language.errors import RetryableError, WorkerError
 from fedlab.language.placements import CLIENTS
+from fedlab.language.python_values import Argument
 from fedlab.remote.pipeline import settled
 from fedlab.runtime import call
 from fedlab.runtime.attendance import patience_for
 from fedlab.runtime.invocation import CardinalityInferenceFn, Invocation
-from fedlab.runtime.remote_factory import RemoteExecutorFactory
 from fedlab.tracing import scopes
-from fedlab.tracing.sites import Site, working_at
 
 CompilerFn = Callable[[Computation], Computation]
 
 DEFAULT_TIMEOUT = 60.0
 _LONGEST_WAIT = 30.0
 _UNWIND_SECONDS = 1.0
-
-_engines_waiting: contextvars.ContextVar[tuple["Engine", ...]] = contextvars.ContextVar(
-    "fedlab engines", default=()
-)
 
 
 class Engine:
@@ -50,7 +46,7 @@ class Engine:
     ) -> None:
         if not isinstance(factory, ExecutorFactory):
             raise TypeError(
-                f"Expected an ExecutorFactory such as local_executor_factory(), not {factory!r}."
+                f"Expected an ExecutorFactory such as local_executor_factory(), got {factory!r}."
             )
         self.factory = factory
         self.timeout = DEFAULT_TIMEOUT
@@ -62,15 +58,35 @@ class Engine:
 
     def check_free_to_wait(self, name: str) -> None:
         """Refuses a blocking call from code that a running call is itself waiting for."""
-        if self in _engines_waiting.get() or (self._running and source.is_below("script_ops.py")):
+        if self in call_state.current().engines or (
+            self._running and source.is_below("script_ops.py")
+        ):
             raise RuntimeError(
                 f"{name} was called from a Python callback, a data backend or an executor of a "
                 "running computation, and could wait for its own thread for ever. Call it in "
                 "another context, as with `with fl.contexts.reference():`."
             )
 
+    def runs_inline(self, comp: Computation, arg: Any) -> bool:
+        is_plain = self.factory.inline_leaf is not None and self._infer is None
+        return is_plain and inline_call.suits(comp.to_building_block(), arg)
+
+    def run_inline(self, invocation: Invocation, arg: Any) -> Any:
+        with scopes.span("compile"):
+            program = self._compiler.compile(invocation.comp).to_building_block()
+        arguments, _ = invocation.read_arguments(arg)
+        assert self.factory.inline_leaf
+        with scopes.span("invoke"):
+            value = inline_call.evaluate(
+                self.factory.inline_leaf, program, arguments, invocation.at
+            )
+        return call.to_python(value, invocation.comp.type_signature.result, Roster(range(0), ""))
+
     def start(
-        self, invocation: Invocation, arg: Any, waiting: errands.Errands | None = None
+        self,
+        invocation: Invocation,
+        arg: Any,
+        waiting: caller_thread.CallerThreadQueue | None = None,
     ) -> concurrent.futures.Future[Any]:
         """Checks and compiles on the calling thread, and leaves the rest to the runtime's."""
         with scopes.span("compile"):
@@ -78,11 +94,12 @@ class Engine:
         arguments, roster = invocation.read_arguments(arg, self._infer)
         return self._thread.submit(self._run(invocation, waiting, program, arguments, roster))
 
-    async def _run(self, invocation: Invocation, waiting: errands.Errands | None, *job: Any) -> Any:
+    async def _run(
+        self, invocation: Invocation, waiting: caller_thread.CallerThreadQueue | None, *job: Any
+    ) -> Any:
         invocation.interrupt.install()
-        errands.current.set(waiting)
         self._running.add(invocation)
-        _engines_waiting.set((*_engines_waiting.get(), self))
+        call_state.update(caller=waiting, engines=(*call_state.current().engines, self))
         try:
             return await self._persist(invocation, *job)
         finally:
@@ -98,7 +115,7 @@ class Engine:
             message = f"{error} Trying the call again, for up to {self.timeout:g} s."
             if message != announced:
                 announced = message
-                errands.post(lambda: invocation.warn(message))
+                caller_thread.post(lambda: invocation.warn(message))
 
         began = time.monotonic()
         try:
@@ -122,22 +139,6 @@ class Engine:
         except RetryableError as error:
             raise WorkerError(f"{error} Gave up after the timeout of {self.timeout:g} s.") from None
 
-    @contextlib.asynccontextmanager
-    async def _stack(
-        self, roster: Roster | None, reads_data: Callable[[], bool] = lambda: False
-    ) -> AsyncIterator[Executor]:
-        if isinstance(self.factory, RemoteExecutorFactory):
-            async with self.factory._lease_for_call(roster, reads_data) as executor:
-                yield executor
-            return
-        if roster and roster.ties:
-            raise ValueError(
-                "The descriptor ties clients to workers, but this context has none. Leave out "
-                "`workers`, or use a context such as fl.contexts.localhost(data_backend=...)."
-            )
-        with self.factory._lease({CLIENTS: len(roster.labels)} if roster else {}) as executor:
-            yield executor
-
     async def _attempt(
         self,
         invocation: Invocation,
@@ -146,20 +147,23 @@ class Engine:
         roster: Roster | None,
     ) -> Any:
         if invocation.faults and roster is None:  # Only a stack knows the default count.
-            async with self._stack(None) as executor:
+            async with self.factory.lease_for_call(None, lambda: False) as executor:
                 roster = invocation.settle_roster(None, executor.num_clients or 0, program)
         if roster:
             arguments, roster = invocation.without_dropouts(arguments, roster)
         self._record_clients(invocation, roster, program)
         cardinalities = {CLIENTS: len(roster.labels)} if roster else {}
         with scopes.span("invoke"):
-            async with self._stack(roster, lambda: names_data(program, arguments)) as executor:
+            reads_data = functools.partial(names_data, program, arguments)
+            async with self.factory.lease_for_call(roster, reads_data) as executor:
                 roster = invocation.settle_roster(roster, executor.num_clients or 0, program)
                 everyone = range(len(roster.labels))
                 try:
-                    with working_at(Site(None, everyone, labels=roster.labels)):
+                    with call_state.changed(site=Site(None, everyone, labels=roster.labels)):
                         async with settled():
-                            value = await call.evaluate(executor, program, arguments, invocation.at)
+                            value = await engine.evaluate(
+                                executor, program.to_building_block(), arguments, invocation.at
+                            )
                 except BaseException:
                     self.factory.clean_up_executor(cardinalities)
                     raise
@@ -169,9 +173,7 @@ class Engine:
         self, invocation: Invocation, roster: Roster | None, program: Computation
     ) -> None:
         """Before any worker is asked, so that a call that reaches none still has its clients."""
-        default = 0
-        if isinstance(self.factory, RemoteExecutorFactory):
-            default = self.factory._options.default_num_clients
+        default = self.factory.clients_if_unreachable
         if roster or default:
             invocation.settle_roster(roster, default, program)
 

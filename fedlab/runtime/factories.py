@@ -6,15 +6,19 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from typing import Self
 
-from fedlab.executors.base import Executor
 from fedlab.executors.factory import Cardinalities, ExecutorFactory
+from fedlab.kernel.base import Executor
 from fedlab.language.placements import CLIENTS
 
 MAX_CACHED_STACKS = 8
 
 
 class ResourceManagingExecutorFactory(ExecutorFactory):
-    """Keeps the stacks that `executor_stack_fn` made for the latest few cardinalities."""
+    """Keeps the stacks for the latest few numbers of clients, and closes the others.
+
+    Args:
+        executor_stack_fn: Makes a stack from cardinalities such as `{CLIENTS: 3}`.
+    """
 
     def __init__(self, executor_stack_fn: Callable[[Cardinalities], Executor]) -> None:
         self._make = executor_stack_fn
@@ -62,7 +66,7 @@ class ResourceManagingExecutorFactory(ExecutorFactory):
         self._resources.close()
 
     @contextlib.contextmanager
-    def _lease(self, cardinalities: Cardinalities) -> Iterator[Executor]:
+    def lease(self, cardinalities: Cardinalities) -> Iterator[Executor]:
         with contextlib.ExitStack() as lease:
             with self._lock:
                 stack = self.create_executor(cardinalities)
@@ -89,9 +93,11 @@ class ResourceManagingExecutorFactory(ExecutorFactory):
 
 
 class ReconstructOnChangeExecutorFactory(ResourceManagingExecutorFactory):
-    """Builds its stacks afresh whenever `change_query(cardinalities)` changes its answer.
+    """Builds its stacks again whenever something that it asks about has changed.
 
-    `underlying_stack` is a factory, or a function from cardinalities to an executor.
+    Args:
+        underlying_stack: A factory, or a function from cardinalities to an executor.
+        change_query: Gets the cardinalities. A new answer discards all stacks.
     """
 
     def __init__(
@@ -124,6 +130,6 @@ class ReconstructOnChangeExecutorFactory(ResourceManagingExecutorFactory):
 
 def check_count(name: str, value: object, least: int) -> None:
     if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be a whole number, not {value!r}.")
+        raise TypeError(f"{name} must be a whole number, got {value!r}.")
     if value.__index__() < least:
-        raise ValueError(f"{name} must be at least {least}, not {value!r}.")
+        raise ValueError(f"{name} must be at least {least}, got {value!r}.")

@@ -6,16 +6,16 @@ import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from fedlab.executors import stragglers
 from fedlab.executors.factory import Cardinalities
-from fedlab.frontend import conversion
 from fedlab.frontend.computation import Computation
-from fedlab.frontend.parameters import Argument
 from fedlab.frontend.roster import Roster, infer_roster
+from fedlab.graphs.data import conversion
+from fedlab.kernel import call_state, partial_results
+from fedlab.kernel.interrupts import Interrupt
 from fedlab.language import faults, ir, source, types
-from fedlab.language.errors import CardinalityError, ClientError, NonFiniteError, name_clients
-from fedlab.language.interrupts import Interrupt
+from fedlab.language.errors import CardinalityError, NonFiniteError, name_clients
 from fedlab.language.placements import CLIENTS
+from fedlab.language.python_values import Argument
 from fedlab.records import nonfinite
 from fedlab.records.finding import describe_flaw
 from fedlab.records.log import RunLog
@@ -23,7 +23,7 @@ from fedlab.records.model import Run
 from fedlab.runtime import subsets
 from fedlab.runtime.origins import trace_back
 from fedlab.runtime.replay import replay
-from fedlab.tracing import scopes, sessions, training, transcript
+from fedlab.tracing import print_capture, scopes, sessions, training
 from fedlab.tracing.recorder import Recorder, describe_error, now
 
 CardinalityInferenceFn = Callable[[Any, types.Type], Cardinalities]
@@ -34,12 +34,12 @@ class Invocation:
 
     def __init__(self, comp: Computation, context_name: str) -> None:
         if not isinstance(comp, Computation):
-            raise TypeError(f"Expected a computation with a type signature, not {comp!r}.")
+            raise TypeError(f"Expected a computation with a type signature, got {comp!r}.")
         self.comp = comp
         self.at = source.caller()
         self.interrupt = Interrupt()
         self.unwound: concurrent.futures.Future[None] = concurrent.futures.Future()
-        self.transcript = transcript.Transcript(keeps_notices=True)
+        self.transcript = print_capture.Transcript(keeps_notices=True)
         self._logs = sessions.listeners()
         self.faults = faults.current() if faults.current() and _uses_clients(comp) else None
         self._draw: faults.Draw | None = None
@@ -60,20 +60,16 @@ class Invocation:
             budget = max((log.budget for log in self._logs), key=lambda budget: budget.total)
             recorder = Recorder(self.run, budget, self._stopping().stop_at_nonfinite)
         self.run.start = now()
-        stopped, token = None, transcript.current.set(self.transcript)
-        waits = stragglers.pending.set(self._waits)
+        stopped, scope = None, scopes.Scope(recorder)
         try:
-            with scopes.entered(scopes.Scope(recorder)):
+            with call_state.changed(scope=scope, prints=self.transcript, delays=self._waits):
                 yield
         except BaseException as error:
             self.run.error = describe_error(error)
             stopped = error if isinstance(error, NonFiniteError) else None
-            if isinstance(error, ClientError):
-                error._partial = None
+            partial_results.take(error)
             raise
         finally:
-            transcript.current.reset(token)
-            stragglers.pending.reset(waits)
             self.transcript.show(ended=True)
             if recorder:
                 run = recorder.finish()

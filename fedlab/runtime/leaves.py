@@ -5,14 +5,14 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from fedlab.executors.base import Executor
 from fedlab.executors.eager_tf import EagerTFExecutor
 from fedlab.executors.factory import Cardinalities, ExecutorFactory
 from fedlab.executors.loop_thread import LoopThread
-from fedlab.executors.reference_resolving import ReferenceResolvingExecutor
 from fedlab.executors.sequence import SequenceExecutor
 from fedlab.executors.thread_delegating import ThreadDelegatingExecutor
-from fedlab.graphs import devices
+from fedlab.graphs.running import devices
+from fedlab.kernel.base import Executor
+from fedlab.kernel.resolving import ReferenceResolvingExecutor
 from fedlab.language.placements import CLIENTS, Placement
 from fedlab.runtime.layout import CLIENT_THREADS
 
@@ -22,7 +22,9 @@ LeafFn = Callable[..., Executor]
 def _taking_a_device(make: LeafFn) -> Callable[[Any], Executor]:
     """TFF passes the device by keyword; a function may also take it by position."""
     if not callable(make):
-        raise TypeError(f"leaf_executor_fn is a function that makes an executor, not {make!r}.")
+        raise TypeError(
+            f"`leaf_executor_fn` must be a function that makes executors, got {make!r}."
+        )
     try:
         inspect.signature(make).bind(None)
     except TypeError:
@@ -31,9 +33,15 @@ def _taking_a_device(make: LeafFn) -> Callable[[Any], Executor]:
 
 
 class UnplacedExecutorFactory(ExecutorFactory):
-    """Makes the executor of a server or a cohort: a leaf, on one of a fixed pool of threads.
+    """Makes the executor of a server or of some clients: a leaf, on one of a pool of threads.
 
-    `leaf_executor_fn(device)` makes the leaf. Clients take `client_devices` in turn.
+    Args:
+        support_sequence_ops: Puts a `SequenceExecutor` above each leaf.
+        can_resolve_references: Puts a `ReferenceResolvingExecutor` above each client's leaf.
+        server_device: The logical device of the server.
+        client_devices: The logical devices that the clients' leaves take in turn.
+        leaf_executor_fn: Makes each leaf from its device.
+        threaded: Whether the leaves run on the pool's threads.
     """
 
     def __init__(
@@ -60,7 +68,7 @@ class UnplacedExecutorFactory(ExecutorFactory):
         self, cardinalities: Cardinalities | None = None, placement: Placement | None = None
     ) -> Executor:
         if cardinalities:
-            raise ValueError(f"An unplaced executor has no cardinalities, not {cardinalities}.")
+            raise ValueError(f"An unplaced executor takes no cardinalities, got {cardinalities}.")
         if placement is CLIENTS:
             return self._for_cohort(next(self._cohorts))
         return self._make(self._server_device, self._server_thread, resolving=True)
@@ -73,7 +81,7 @@ class UnplacedExecutorFactory(ExecutorFactory):
     def _make(self, device: Any, thread: LoopThread, resolving: bool) -> Executor:
         leaf = self._leaf_fn(device)
         if not isinstance(leaf, Executor):
-            raise TypeError(f"leaf_executor_fn must return an Executor, not {leaf!r}.")
+            raise TypeError(f"leaf_executor_fn must return an Executor, got {leaf!r}.")
         if self._support_sequence_ops:
             leaf = SequenceExecutor(leaf)
         if self._threaded:

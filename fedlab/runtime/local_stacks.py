@@ -5,15 +5,18 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from fedlab.executors.base import Executor
 from fedlab.executors.eager_python import EagerPythonExecutor
 from fedlab.executors.eager_tf import EagerTFExecutor
 from fedlab.executors.factory import Cardinalities, ExecutorFactory
-from fedlab.executors.federating.executor import FederatingExecutor
-from fedlab.executors.federating.strategies import FederatedResolvingStrategy
-from fedlab.graphs.arithmetic import DEFAULT_FACTORY, TensorFlowComputationFactory
+from fedlab.executors.strategies import FederatedResolvingStrategy
+from fedlab.fastpaths.chunking import chunked_aggregation
+from fedlab.graphs.operators.arithmetic import DEFAULT_FACTORY, TensorFlowComputationFactory
+from fedlab.kernel.base import Executor
+from fedlab.kernel.federating import FederatingExecutor
+from fedlab.kernel.resolving import ReferenceResolvingExecutor
+from fedlab.kernel.strategy import FederatingStrategy
 from fedlab.language.placements import CLIENTS, SERVER
-from fedlab.runtime import layout, waves
+from fedlab.runtime import layout
 from fedlab.runtime.composing import ComposingExecutorFactory
 from fedlab.runtime.factories import ResourceManagingExecutorFactory
 from fedlab.runtime.layout import Layout
@@ -25,6 +28,7 @@ def local_stacks(
     leaves: UnplacedExecutorFactory,
     computations: TensorFlowComputationFactory = DEFAULT_FACTORY,
     wrap_cohort: Callable[[Executor, Cardinalities], Executor] = lambda leaf, _: leaf,
+    wrap_strategy: Callable[[FederatingStrategy], FederatingStrategy] = lambda usual: usual,
 ) -> ComposingExecutorFactory:
     def groups(cardinalities: Cardinalities) -> list[Executor]:
         num_clients = cardinalities.get(CLIENTS, options.default_num_clients)
@@ -41,7 +45,9 @@ def local_stacks(
                 computations,
                 in_order=not leaves._threaded,
             )
-            return FederatingExecutor(strategy, leaves.create_executor())
+            return FederatingExecutor(
+                lambda it: wrap_strategy(strategy(it)), leaves.create_executor()
+            )
 
         count = max(1, -(-num_clients // options.group_size(cohort_size)))
         return [group(clients) for clients in layout.split_evenly(num_clients, count)]
@@ -65,10 +71,12 @@ def local_executor_factory(
     leaf_executor_fn: LeafFn = EagerTFExecutor,
     local_computation_factory: TensorFlowComputationFactory = DEFAULT_FACTORY,
 ) -> ExecutorFactory:
-    """Stacks whose leaves share a small pool of threads.
+    """Makes stacks whose leaves share a small pool of threads.
 
     Args:
-        default_num_clients: As for `contexts.local`, and so are the next two.
+        default_num_clients: The number of clients in a call whose arguments do not show it.
+        max_fanout: The most children that one executor has. More clients get aggregators.
+        clients_per_thread: How many clients share one leaf executor.
         server_tf_device: The logical device of the server and the aggregators.
         client_tf_devices: The logical devices that the cohorts take in turn.
         reference_resolving_clients: Whether a client's leaf has a `ReferenceResolvingExecutor`
@@ -76,6 +84,18 @@ def local_executor_factory(
         support_sequence_ops: Puts a `SequenceExecutor` above each leaf. fedlab's own needs none.
         leaf_executor_fn: Makes each leaf from its device, and may return any executor.
         local_computation_factory: Builds the arithmetic of sums and means, for that leaf to run.
+
+    Returns:
+        A factory for an `ExecutionContext`.
+
+    Example:
+        >>> import fedlab as fl
+        >>> count = fl.federated_computation(
+        ...     lambda: fl.federated_sum(fl.federated_value(1, fl.CLIENTS))
+        ... )
+        >>> with fl.framework.ExecutionContext(fl.framework.local_executor_factory(3)):
+        ...     print(count())
+        3
     """
     leaves = UnplacedExecutorFactory(
         support_sequence_ops=support_sequence_ops,
@@ -89,19 +109,25 @@ def local_executor_factory(
     if leaf_executor_fn is not EagerTFExecutor:  # Another leaf may expect to keep its clients.
         return ResourceManagingExecutorFactory._over(maker)
 
-    def with_waves(cardinalities: Cardinalities) -> Executor:
-        root: Any = maker.create_executor(cardinalities)
-        clients = cardinalities.get(CLIENTS, default_num_clients)
-        # Waves would regroup the clients of a tree of aggregators, and so change its results.
-        if clients <= options.group_size(options.cohort_size(clients)):
-            root._evaluate_first = functools.partial(
-                waves.evaluate_large_sections, maker.create_executor
-            )
-        return root
+    def stack_for_chunk(clients: int, wrap_strategy: Any) -> Executor:
+        stacks = local_stacks(
+            options, leaves, local_computation_factory, wrap_strategy=wrap_strategy
+        )
+        return stacks.create_executor({CLIENTS: clients})
 
-    factory = ResourceManagingExecutorFactory(with_waves)
+    def with_chunks(cardinalities: Cardinalities) -> Executor:
+        clients = cardinalities.get(CLIENTS, default_num_clients)
+        # Chunks would regroup the clients of a tree of aggregators, and so change its results.
+        if clients > options.group_size(options.cohort_size(clients)):
+            return maker.create_executor(cardinalities)
+        start = functools.partial(chunked_aggregation.evaluate_large_sections, stack_for_chunk)
+        return ReferenceResolvingExecutor.with_block_starter(
+            maker._federating(cardinalities), start
+        )
+
+    factory = ResourceManagingExecutorFactory(with_chunks)
     factory._resources.callback(maker.close)
-    factory._leaf_for_brief_calls = EagerTFExecutor(server_tf_device)
+    factory.inline_leaf = EagerTFExecutor(server_tf_device)
     return factory
 
 
@@ -113,9 +139,17 @@ def thread_debugging_executor_factory(
     max_fanout: int | None = None,
     eager: bool = False,
 ) -> ExecutorFactory:
-    """Stacks that do everything on one thread, client after client, with no batching.
+    """Makes stacks that do everything on one thread, client after client.
 
-    `eager` has the leaves run your Python functions in place of their graphs.
+    Args:
+        default_num_clients: The number of clients in a call whose arguments do not show it.
+        max_fanout: The most children that one executor has. More clients get aggregators.
+        clients_per_thread: How many clients share one leaf executor.
+        leaf_executor_fn: Makes each leaf executor from its device.
+        eager: Whether the leaves run your Python functions in place of their graphs.
+
+    Returns:
+        A factory for an `ExecutionContext`.
     """
     if eager and leaf_executor_fn is not EagerTFExecutor:
         raise ValueError("eager=True chooses the leaf, so it takes no leaf_executor_fn.")

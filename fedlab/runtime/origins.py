@@ -3,8 +3,10 @@
 import functools
 from typing import Any
 
-from fedlab.graphs import dataset_bytes, fusion, loader, numerics
-from fedlab.graphs.numerics import Search
+from fedlab.graphs.data import dataset_bytes
+from fedlab.graphs.operators import fusion
+from fedlab.graphs.running import loader, numerics
+from fedlab.graphs.running.numerics import Search
 from fedlab.language import structure
 from fedlab.language.errors import ComputationError, MissingValueError
 from fedlab.language.types import SequenceType

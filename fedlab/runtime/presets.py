@@ -6,7 +6,7 @@ from fedlab.compiler.native_form import transform_to_native_form
 from fedlab.compiler.replace_secure import replace_secure_operators
 from fedlab.executors.caching import CachingExecutor
 from fedlab.executors.eager_tf import EagerTFExecutor
-from fedlab.graphs.xla import XlaComputationFactory
+from fedlab.graphs.compiling.xla import XlaComputationFactory
 from fedlab.runtime.contexts import AsyncExecutionContext, ExecutionContext
 from fedlab.runtime.layout import Layout
 from fedlab.runtime.leaves import LeafFn

@@ -11,14 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from fedlab.executors import stragglers
-from fedlab.graphs import arithmetic, datasets, loader, overflow, values
-from fedlab.language import ir, operators, steps, structure
+from fedlab.graphs.data import datasets, values
+from fedlab.graphs.operators import overflow
+from fedlab.graphs.running import loader
+from fedlab.kernel import partial_results
+from fedlab.language import constants, ir, operators, steps, structure
 from fedlab.language.errors import ClientError, ClientFailure, ComputationError
 from fedlab.language.structure import Struct
 from fedlab.records.series import FAILED
 from fedlab.runtime.reference_values import Function, Held, as_ir, made_here, watched
-from fedlab.tracing import accumulation, scopes, transcript
+from fedlab.tracing import accumulation, print_capture, scopes, stragglers
 
 _each_leaf = structure.map_structure
 
@@ -62,7 +64,6 @@ class Interpreter:
         if summary.kind == "aggregate":
             stragglers.wait_on_this_thread()
         with scopes.step(summary, call.location):
-            scopes.step_takes(argument)
             try:
                 return watched(
                     functools.partial(function.value.call, argument),
@@ -109,7 +110,7 @@ class Interpreter:
             case operators.MIN | operators.MAX:
                 lowest = operator is operators.MIN
                 if not self._labels:
-                    return _each_leaf(lambda t: arithmetic.limit(t, lowest, True), result.member)
+                    return _each_leaf(lambda t: constants.limit(t, lowest, True), result.member)
                 pick = functools.partial(_each_leaf, np.minimum if lowest else np.maximum)
                 return functools.reduce(pick, self._clients(arg))
             case operators.MEAN:
@@ -153,16 +154,14 @@ class Interpreter:
         results, failures = [], []
         for position, member in enumerate(self._clients(value)):
             try:
-                with transcript.speaking(position):
+                with print_capture.printing_as(position):
                     results.append(function(member))
             except ComputationError as error:
                 label = self._labels[position]
                 failures.append(ClientFailure(position, label, error.reason, error.source))
                 results.append(FAILED)
         if failures:
-            failed = ClientError(failures)
-            failed._partial = results
-            raise failed
+            raise partial_results.attach(ClientError(failures), results)
         return results
 
 
@@ -185,7 +184,7 @@ def _sum(operator: operators.Operator, members: Any, member_type: Any) -> Any:
         for member in members:
             total = _each_leaf(np.add, total, member)
             tally.add(member)
-    transcript.warn(tally.warnings(operator.name))
+    print_capture.warn(tally.warnings(operator.name))
     return total
 
 

@@ -4,11 +4,11 @@ import functools
 from typing import Any
 
 from fedlab.compiler.remove_unused import remove_unused
-from fedlab.executors import stragglers
 from fedlab.executors.data_descriptors import CardinalityFreeDataDescriptor
 from fedlab.frontend.computation import Computation
-from fedlab.frontend.ingestable import Ingestable
+from fedlab.kernel import engine
 from fedlab.language import ir, structure
+from fedlab.language.ingestable import Ingestable
 from fedlab.language.structure import Struct
 from fedlab.runtime import call
 from fedlab.runtime.contexts import ClosableContext
@@ -16,7 +16,7 @@ from fedlab.runtime.factories import check_count
 from fedlab.runtime.invocation import Invocation
 from fedlab.runtime.reference import Interpreter
 from fedlab.runtime.reference_values import Held, as_ir, made_here, watched
-from fedlab.tracing import scopes, transcript
+from fedlab.tracing import print_capture, scopes, stragglers
 
 
 class ReferenceContext(ClosableContext):
@@ -31,26 +31,26 @@ class ReferenceContext(ClosableContext):
         self._check_open()
         invocation = Invocation(comp, self._title())
         node, signature = remove_unused(comp.to_building_block()), comp.type_signature
-        with invocation.recorded(), scopes.span("invoke"), transcript.speaking(None):
+        with invocation.recorded(), scopes.span("invoke"), print_capture.printing_as(None):
             arguments, roster = invocation.read_arguments(arg)
             roster = invocation.settle_roster(roster, self._default_num_clients, comp)
             arguments, roster = invocation.without_dropouts(arguments, roster)
             interpreter = Interpreter(roster.labels)
             held = []
             for argument in arguments:
-                with call.argument_step(argument, invocation.at):
+                with engine.argument_step(argument, invocation.at):
                     value = made_here(_ingest(argument.value, interpreter))
                     held.append(watched(functools.partial(_itself, value), argument.type))
             given = (
                 Held.struct(structure.unnamed(*held)) if len(held) > 1 else next(iter(held), None)
             )
-            with call.whole_step(node, given):
+            with engine.whole_step(node):
                 function = interpreter.evaluate(node, {})
                 run = functools.partial(function.value.call, given)
                 operands = (function, signature), (given, signature.parameter)
                 result = watched(run, signature.result, *operands)
             stragglers.wait_on_this_thread()
-            with call.result_step(signature.result, result, invocation.at):
+            with engine.result_step(signature.result, invocation.at):
                 watched(lambda: result, signature.result, (None, None), (result, signature.result))
                 value = structure.map_structure(as_ir, result.plain())
         return call.to_python(value, signature.result, roster)

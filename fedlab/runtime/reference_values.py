@@ -6,17 +6,17 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-from fedlab.graphs import closures
-from fedlab.language import ir, steps, structure
+from fedlab.kernel import call_state, partial_results
+from fedlab.kernel.call_state import Site, current_site
+from fedlab.language import closures, ir, steps, structure
 from fedlab.language.coroutines import at_once
 from fedlab.language.errors import ClientError
 from fedlab.language.structure import Struct
 from fedlab.language.types import StructType, Type
 from fedlab.records.series import Absent
-from fedlab.records.values import Captured
-from fedlab.tracing import capture, looking, scopes
-from fedlab.tracing.looking import Look
-from fedlab.tracing.sites import Site, current_site, working_at
+from fedlab.tracing import scopes, snapshot
+from fedlab.tracing.notes import Note, note
+from fedlab.tracing.snapshot import Look
 
 
 @dataclasses.dataclass
@@ -24,18 +24,19 @@ class Held:
     """A value, or a `Struct` of `Held`s, with what the trace knows of it."""
 
     value: Any
-    _origins: tuple[int, ...] = ()
-    _captured: Captured | None = None
+    observer_note: Note = dataclasses.field(default_factory=Note)
 
     @classmethod
     def struct(cls, elements: Struct[Held]) -> Held:
-        return cls(elements, tuple(dict.fromkeys(o for item in elements for o in item._origins)))
+        return cls(
+            elements, Note(tuple(dict.fromkeys(o for e in elements for o in note(e).origins)))
+        )
 
     def element(self, index: int) -> Held:
-        item = self.value[index]
+        item, whole = self.value[index], self.observer_note
         if isinstance(item, Held):
             return item
-        return Held(item, self._origins, self._captured and self._captured.element(index))
+        return Held(item, Note(whole.origins, whole.captured and whole.captured.element(index)))
 
     def plain(self) -> Any:
         return structure.map_structure(
@@ -54,13 +55,13 @@ class Function:
         argument = (
             structure.unnamed(*arguments) if len(arguments) > 1 else next(iter(arguments), None)
         )
-        with scopes.entered(scopes.Scope(None)), working_at(Site(is_root=False)):
+        with call_state.changed(scope=scopes.Scope(None), site=Site(is_root=False)):
             return self.call(None if argument is None else Held(argument)).plain()
 
 
 def made_here(value: Any) -> Held:
     step = scopes.current().step
-    return Held(value, (step.id,) if step else ())
+    return Held(value, Note((step.id,) if step else ()))
 
 
 def as_ir(leaf: Any) -> Any:
@@ -86,12 +87,8 @@ class _Typed:
     type_signature: Type
 
     @property
-    def _captured(self) -> Captured | None:
-        return self.held._captured
-
-    @_captured.setter
-    def _captured(self, captured: Captured) -> None:
-        self.held._captured = captured
+    def observer_note(self) -> Note:
+        return self.held.observer_note
 
     @property
     def internal_representation(self) -> Any:
@@ -101,22 +98,24 @@ class _Typed:
         elements = (_Typed(self.held.element(index), t) for index, t in enumerate(struct))
         return structure.with_values(struct, elements)
 
-    async def _peek(self, look: Look) -> list[Any]:
-        held = self.internal_representation
-        if isinstance(self.type_signature, StructType):
-            return [entry for item in held for entry in await looking.peek(item, look)]
-        if isinstance(held, Function):
-            try:
-                return [as_ir(held)]
-            except TypeError:  # It uses a placed value, so only its name can be told.
-                return [Absent("function", steps.function_name(held.node))]
-        return looking.entries_of(held, self.type_signature)
+
+@snapshot.contents.register
+async def _contents(value: _Typed, look: Look) -> list[Any]:
+    held = value.internal_representation
+    if isinstance(value.type_signature, StructType):
+        return [entry for item in held for entry in await snapshot.peek(item, look)]
+    if isinstance(held, Function):
+        try:
+            return [as_ir(held)]
+        except TypeError:  # It uses a placed value, so only its name can be told.
+            return [Absent("function", steps.function_name(held.node))]
+    return snapshot.entries_of(held, value.type_signature)
 
 
 def watched(
     work: Callable[[], Held], result: Type, *operands: tuple[Held | None, Type | None]
 ) -> Held:
-    """`capture.watched`, for a function and an argument with their types. Nothing in it waits."""
+    """The observer's `step_work`, for a function and an argument with their types."""
     if not current_site().is_root:
         return work()
 
@@ -124,8 +123,9 @@ def watched(
         try:
             return _Typed(work(), result)
         except ClientError as error:
-            error._partial = error._partial and _Typed(Held(error._partial), result)
+            if others := partial_results.take(error):
+                partial_results.attach(error, _Typed(Held(others), result))
             raise
 
     typed = [_Typed(held, kind) if held and kind is not None else None for held, kind in operands]
-    return at_once(capture.watched(typed_work, *typed)).held
+    return at_once(call_state.current().observer.step_work(typed_work, *typed)).held

@@ -7,10 +7,11 @@ import contextvars
 import re
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 
-from fedlab.executors.base import Executor
 from fedlab.executors.factory import Cardinalities
 from fedlab.frontend.roster import Roster
-from fedlab.language import errands, source
+from fedlab.kernel import caller_thread
+from fedlab.kernel.base import Executor
+from fedlab.language import source
 from fedlab.language.errors import RetryableError
 from fedlab.language.placements import CLIENTS
 from fedlab.remote.executor import RemoteExecutor
@@ -44,6 +45,7 @@ class RemoteExecutorFactory(ResourceManagingExecutorFactory):
             raise ValueError("A remote context needs at least one worker, but got none.")
         check_count("dispose_batch_size", dispose_batch_size, 1)
         self._topology, self._options, self._batch = topology, options, dispose_batch_size
+        self.clients_if_unreachable = options.default_num_clients
         self._attendance = Attendance(topology.everyone)
         self._ready = self._announced = frozenset(topology.everyone)
         self._has_lost_one = False
@@ -69,14 +71,14 @@ class RemoteExecutorFactory(ResourceManagingExecutorFactory):
         self._resources.close()
 
     @contextlib.contextmanager
-    def _lease(self, cardinalities: Cardinalities) -> Iterator[Executor]:
+    def lease(self, cardinalities: Cardinalities) -> Iterator[Executor]:
         """For an aggregator's service. Its driver asks anew after a loss, so nothing is kept."""
         stack = self._build(self._seat(cardinalities, hurried=True))
         with self._held(stack):
             yield stack
 
     @contextlib.asynccontextmanager
-    async def _lease_for_call(
+    async def lease_for_call(
         self, roster: Roster | None, reads_data: Callable[[], bool]
     ) -> AsyncIterator[Executor]:
         """Waits for the workers on another thread, so that the loop can cancel the call."""
@@ -138,7 +140,9 @@ class RemoteExecutorFactory(ResourceManagingExecutorFactory):
         if lost:
             missing = names(stub for stub in self._topology.everyone if stub in lost)
             left = names(stub for stub in self._topology.workers if stub in ready)
-            errands.post(lambda: source.warn(f"Cannot reach {missing}; the clients go to {left}."))
+            caller_thread.post(
+                lambda: source.warn(f"Cannot reach {missing}; the clients go to {left}.")
+            )
 
     @contextlib.contextmanager
     def _kept(self, shares: Shares) -> Iterator[Executor]:

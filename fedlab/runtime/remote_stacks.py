@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import grpc
 
-from fedlab.executors.base import Executor
 from fedlab.executors.factory import Cardinalities, ExecutorFactory
 from fedlab.executors.forwarding import ForwardingExecutor
+from fedlab.kernel.base import Executor
 from fedlab.language.errors import CardinalityError
 from fedlab.language.placements import CLIENTS
 from fedlab.remote.executor import RemoteExecutor

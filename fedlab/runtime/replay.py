@@ -1,14 +1,15 @@
 """Runs one client's step again, on the input that a trace recorded."""
 
-import contextlib
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from fedlab.frontend.roster import Roster
-from fedlab.graphs import dataset_bytes, eager, loader
-from fedlab.language import errands, ir, source, structure
+from fedlab.graphs.data import dataset_bytes
+from fedlab.graphs.running import eager, loader
+from fedlab.kernel import call_state
+from fedlab.language import ir, source, structure
 from fedlab.language.errors import MissingValueError, short_tracebacks
 from fedlab.language.types import Type
 from fedlab.records import client_values, rounds
@@ -16,7 +17,7 @@ from fedlab.records.model import Run, Step
 from fedlab.records.series import Absent, HeldDataset
 from fedlab.runtime import call
 from fedlab.runtime.reference import Interpreter
-from fedlab.tracing import transcript
+from fedlab.tracing import print_capture
 
 
 @short_tracebacks()
@@ -29,13 +30,9 @@ def replay(run: Run, step: Step, position: int | None) -> Any:
     if position is not None and not on_clients:
         raise ValueError(f"{step.name} ran on no client, so leave out client=.")
     argument = recorded_argument(run, step, position, _copy_or_itself)
-    heard = transcript.Transcript()
+    heard = print_capture.Transcript()
     heard.labels, heard.is_live = run.clients, True
-    with (
-        _set(transcript.current, heard),
-        _set(errands.current, None),
-        transcript.speaking(position),
-    ):
+    with call_state.changed(prints=heard, caller=None), print_capture.printing_as(position):
         try:
             runnable = Interpreter((), eager.call).evaluate(function, {}).value
             result = runnable() if argument is None else runnable(argument)
@@ -43,15 +40,6 @@ def replay(run: Run, step: Step, position: int | None) -> Any:
             heard.end_step(None)
     _compare(run, step, position, function, result)
     return call.to_python(result, function.type_signature.result, Roster((), ""))
-
-
-@contextlib.contextmanager
-def _set(variable: Any, value: Any) -> Any:
-    token = variable.set(value)
-    try:
-        yield
-    finally:
-        variable.reset(token)
 
 
 def _function_of(run: Run, step: Step) -> Any:

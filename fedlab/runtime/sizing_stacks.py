@@ -3,10 +3,10 @@
 import dataclasses
 from typing import Any
 
-from fedlab.executors.base import Executor
 from fedlab.executors.eager_tf import EagerTFExecutor
 from fedlab.executors.factory import Cardinalities
 from fedlab.executors.sizing import SizingExecutor, Tally
+from fedlab.kernel.base import Executor
 from fedlab.runtime.factories import ResourceManagingExecutorFactory
 from fedlab.runtime.layout import Layout
 from fedlab.runtime.leaves import LeafFn, UnplacedExecutorFactory
@@ -65,7 +65,17 @@ def sizing_executor_factory(
     clients_per_thread: int | None = None,
     leaf_executor_fn: LeafFn = EagerTFExecutor,
 ) -> SizingExecutorFactory:
-    """Local stacks with a `SizingExecutor` above each client's leaf. See `get_size_info()`."""
+    """Makes local stacks that count what is sent to each client, and fetched from it.
+
+    Args:
+        default_num_clients: The number of clients in a call whose arguments do not show it.
+        max_fanout: The most children that one executor has. More clients get aggregators.
+        clients_per_thread: How many clients share one leaf executor.
+        leaf_executor_fn: Makes each leaf executor from its device.
+
+    Returns:
+        A factory, whose `get_size_info()` gives the counts.
+    """
     options = Layout(default_num_clients, max_fanout, clients_per_thread)
     return SizingExecutorFactory(
         options, UnplacedExecutorFactory(leaf_executor_fn=leaf_executor_fn)

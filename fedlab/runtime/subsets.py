@@ -1,12 +1,12 @@
-"""Values for only some of the clients: those that did not drop out, or those of a wave."""
+"""Values for only some of the clients: those that did not drop out, or those of a chunk."""
 
 import copy
 from collections.abc import Sequence
 from typing import Any
 
 from fedlab.executors.data_descriptors import CardinalityFreeDataDescriptor, DataDescriptor
-from fedlab.frontend.ingestable import Ingestable
 from fedlab.language import structure, types
+from fedlab.language.ingestable import Ingestable
 from fedlab.language.placements import CLIENTS
 from fedlab.language.types import FederatedType, StructType, Type
 
@@ -24,8 +24,8 @@ def only(value: Any, type_spec: Type, kept: Sequence[int]) -> Any:
         return thinned
     if isinstance(value, Ingestable):
         raise TypeError(
-            f"No client can drop out of {value!r}, since only it knows what it holds for whom. "
-            "Use a DataDescriptor."
+            f"fl.faults cannot remove a client from {value!r}, because fedlab cannot split that "
+            "argument by client. Use a DataDescriptor."
         )
     if isinstance(type_spec, StructType):
         pairs = zip(value, type_spec, strict=True)

@@ -11,13 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from fedlab.graphs import fusion, loader, numerics, printing, tf, values
+from fedlab.graphs import tf
+from fedlab.graphs.data import values
+from fedlab.graphs.operators import fusion
+from fedlab.graphs.running import loader, numerics, printing
+from fedlab.kernel import call_state
 from fedlab.language import ir, notices, structure, types
 from fedlab.language.source import SourceLine
 from fedlab.records.measures import FLAW_NAMES, INFINITE, NAN
 from fedlab.records.model import Printed
 from fedlab.records.values import Origin
-from fedlab.tracing import transcript
+from fedlab.tracing import snapshot
+from fedlab.tracing.snapshot import Look
 
 
 def can_repeat(accumulate: ir.CompiledComputation) -> bool:
@@ -38,6 +43,9 @@ class Watch:
         self._total = structure.flatten(start)
         self._flaws = list(map(_flaw, self._total))
         self._told = 0
+
+    async def added(self, total: Any, value: Any, count: int) -> None:
+        self.after(await snapshot.peek(total, Look(0)), value, count)
 
     def after(self, total: Sequence[Any], value: Any, count: int = 1) -> None:
         """`total` has the leaves after `value` was added, which may be a cohort's of `count`."""
@@ -83,7 +91,7 @@ class Watch:
         operation, line = found or ("", None)
         place = line and [line.file, line.line, line.text]
         facts = json.dumps([flaw, operation, place, is_random])
-        if heard := transcript.current.get():
+        if heard := call_state.current().prints:
             heard.add([Printed(self._position, f"{notices.ORIGIN}{facts}\n")])
 
 
@@ -111,7 +119,7 @@ def _flaw(leaf: Any) -> int:
 
 def take_origins(clients: int) -> dict[int, Origin]:
     """What the watches of this call, in any process, have told since it was last asked."""
-    heard, origins = transcript.current.get(), {}
+    heard, origins = call_state.current().prints, {}
     for position, facts in heard.take_notices(notices.ORIGIN) if heard else ():
         with contextlib.suppress(ValueError, TypeError, LookupError):  # A worker wrote it.
             flaw, operation, place, is_random = json.loads(facts)

@@ -1,9 +1,12 @@
 """Records what goes into each step of a call, and what comes out."""
 
 import contextlib
+import weakref
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
+from fedlab.kernel import call_state, partial_results
+from fedlab.kernel.call_state import current_site
 from fedlab.language import ir, structure, types
 from fedlab.language.errors import ClientError, NonFiniteError
 from fedlab.language.types import FederatedType, StructType
@@ -11,27 +14,30 @@ from fedlab.records import evidence, footprint, nonfinite
 from fedlab.records.model import Step
 from fedlab.records.series import Absent, Series
 from fedlab.records.values import Captured, StepValues, count_leaves, map_series
-from fedlab.tracing import accumulation, looking, scopes, transcript
-from fedlab.tracing.looking import Look
+from fedlab.tracing import accumulation, scopes, snapshot
+from fedlab.tracing.notes import note
 from fedlab.tracing.recorder import Recorder, describe_error
-from fedlab.tracing.sites import current_site
+from fedlab.tracing.snapshot import Look
 
 T = TypeVar("T")
 
 _FUNCTION_BYTES = 64 * 1024  # Of its code and its lines, apart from its graph.
+_kept_forms: weakref.WeakKeyDictionary[ir.Node, tuple[ir.Node, dict[int, int]]] = (
+    weakref.WeakKeyDictionary()
+)
 
 
 async def watched(
     work: Callable[[], Awaitable[T]], function: Any = None, argument: Any = None
 ) -> T:
     """Does the work of the current step, which calls one of the root's values on another."""
-    recorder, _, step, _ = scopes.current()
+    recorder, _, step, *_ = scopes.current()
     try:
         if recorder is None or step is None or not recorder.captures:
             return await work()
         return await _Watch(recorder, step, function, argument).over(work)
     finally:
-        if heard := transcript.current.get():
+        if heard := call_state.current().prints:
             heard.end_step(step)
 
 
@@ -50,10 +56,9 @@ class _Watch:
         try:
             result = await work()
         except ClientError as error:
-            partial, error._partial = error._partial, None
-            if partial is not None:
+            if (partial := partial_results.take(error)) is not None:
                 self._values.output = await self._capture(partial)
-            first = current_site().holds.start  # A wave's values count from its own first client.
+            first = current_site().holds.start  # A chunk's values count from its own first client.
             await self._keep_evidence([item.position - first for item in error.failures], None)
             raise
         except Exception:
@@ -64,7 +69,7 @@ class _Watch:
         return result
 
     def _given(self) -> Any:
-        return None if self._argument is None else self._argument._captured
+        return None if self._argument is None else note(self._argument).captured
 
     async def _note_input(self) -> None:
         step, given = self._step, self._given()
@@ -89,7 +94,7 @@ class _Watch:
         elif step.kind not in ("zip", "place") and step.operator != "federated_broadcast":
             given = None
         if given:  # It was only moved.
-            result._captured = Captured(result.type_signature, given.series)
+            note(result).captured = Captured(result.type_signature, given.series)
         self._values.output = await self._capture(result)
         recorder = self._recorder
         if step.kind == "aggregate":
@@ -112,13 +117,14 @@ class _Watch:
                     )
 
     async def _capture(self, value: Any) -> Captured:
-        if value._captured is None:
+        own = note(value)
+        if own.captured is None:
             recorder = self._recorder
             series, whole = await _series_of(value, Look(recorder.room))
             recorder.is_short_of_room |= not whole
             recorder.hold(footprint.merged(one.holdings() for one in series))
-            value._captured = Captured(value.type_signature, tuple(series))
-        return value._captured
+            own.captured = Captured(value.type_signature, tuple(series))
+        return own.captured
 
     async def _keep_evidence(self, positions: list[int], result: Any) -> None:
         """Takes a second look, for the clients at fault, at values that had no room."""
@@ -126,7 +132,8 @@ class _Watch:
         values = [value for value in (self._argument, result) if value is not None]
         if not recorder.is_short_of_room or not values:
             return
-        first = [series for value in values for series in value._captured.series]
+        captured = [await self._capture(value) for value in values]
+        first = [series for one in captured for series in one.series]
         wanted = evidence.affordable(first, positions, recorder.room_for_evidence)
         if wanted:
             second = [s for value in values for s in (await _series_of(value, Look(0, wanted)))[0]]
@@ -137,14 +144,13 @@ class _Watch:
                 id(old): old.with_rows_of(new) for old, new in zip(first, second, strict=True)
             }
             recorder.run._values = map_series(recorder.run._values, lambda s: better.get(id(s), s))
-            for value in values:  # So that a later look adds to this one.
-                series = tuple(better[id(old)] for old in value._captured.series)
-                value._captured = Captured(value._captured.type, series)
+            for value, one in zip(values, captured, strict=True):  # A later look adds to this one.
+                note(value).captured = Captured(one.type, tuple(better[id(s)] for s in one.series))
 
 
 async def _series_of(value: Any, look: Look) -> tuple[list[Series], bool]:
     try:
-        return await looking.series_of(value, look)
+        return await snapshot.series_of(value, look)
     except Exception as error:  # Such as a lost worker, which the next operation will meet.
         absent = Absent("withheld", f"reading it failed with {describe_error(error)}")
         return [Series.of_one(absent)] * count_leaves(value.type_signature), True
@@ -153,8 +159,12 @@ async def _series_of(value: Any, look: Look) -> tuple[list[Series], bool]:
 async def _function_in(value: Any) -> ir.Node | None:
     """The function that a value is, or has as its first element."""
     held = getattr(value, "internal_representation", None)
-    first = held[0] if isinstance(held, structure.Struct) and hasattr(held[0], "_peek") else value
-    entry = (await first._peek(Look(0)))[0]
+    first = (
+        held[0]
+        if isinstance(held, structure.Struct) and hasattr(held[0], "observer_note")
+        else value
+    )
+    entry = (await snapshot.contents(first, Look(0)))[0]
     return entry if isinstance(entry, ir.Node) else None
 
 
@@ -183,7 +193,9 @@ def _operand(step: Step, given: Captured) -> Captured:
 
 def _kept(function: ir.Node) -> tuple[ir.Node, dict[int, int]]:
     """What a trace holds of a function, and the bytes of that, by the id of what holds them."""
-    if "_kept" not in vars(function):
+    if not isinstance(function, ir.Lambda | ir.CompiledComputation):
+        return function, {}
+    if function not in _kept_forms:
         keeps = {}
 
         def release(node: ir.Node) -> ir.Node:
@@ -197,5 +209,5 @@ def _kept(function: ir.Node) -> tuple[ir.Node, dict[int, int]]:
                 graph, node.type_signature, name=node.name, location=node.location
             )
 
-        vars(function)["_kept"] = ir.transform_upwards(function, release), keeps
-    return vars(function)["_kept"]
+        _kept_forms[function] = ir.transform_upwards(function, release), keeps
+    return _kept_forms[function]

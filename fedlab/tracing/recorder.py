@@ -13,13 +13,13 @@ import time
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Protocol
 
+from fedlab.kernel.call_state import Site
 from fedlab.language.errors import ClientError, ComputationError, count_of
 from fedlab.language.naming import Namer
 from fedlab.language.source import SourceLine
 from fedlab.language.steps import StepSummary, base_name
 from fedlab.records.log import Budget
 from fedlab.records.model import DRIVER, INTERRUPTED, Event, ExecutorRecord, Op, Run, Step
-from fedlab.tracing.sites import Site
 
 _EPOCH = time.time() - time.perf_counter()
 _ids = itertools.count(1)  # Shared by all calls, so that ids are unique in any trace.
@@ -37,7 +37,7 @@ def describe_error(error: BaseException) -> str:
 
 
 class Traceable(Protocol):
-    _trace_id: str
+    trace_id: str
 
     def describe(self) -> str: ...
 
@@ -76,10 +76,10 @@ class Recorder:
     ) -> Event:
         thread = threading.current_thread().name
         with self._lock:
-            record = self.run.executors.get(executor._trace_id)
+            record = self.run.executors.get(executor.trace_id)
             if record is None:
-                record = self.run.executors[executor._trace_id] = ExecutorRecord(
-                    id=executor._trace_id,
+                record = self.run.executors[executor.trace_id] = ExecutorRecord(
+                    id=executor.trace_id,
                     kind=type(executor).__name__,
                     parent=parent.executor if parent else None,
                     process=DRIVER,

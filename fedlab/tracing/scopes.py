@@ -1,17 +1,15 @@
-"""What is being recorded here: the call, its step, and the operation in progress.
-
-A scope is a context variable, so it follows the work into tasks and onto other threads.
-"""
+"""What is being recorded here: the call, its step, and the operation in progress."""
 
 import contextlib
-import contextvars
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from fedlab.kernel import call_state
 from fedlab.language.source import SourceLine
 from fedlab.language.steps import StepSummary
 from fedlab.records.model import Event, Span, Step
 from fedlab.tracing import sessions
+from fedlab.tracing.notes import note
 from fedlab.tracing.recorder import Recorder, describe_error, now
 
 
@@ -21,31 +19,19 @@ class Scope(NamedTuple):
     step: Step | None = None
     body_of: int | None = None
     """The step, a call of a federated computation, whose body is being evaluated."""
+    repeats: Step | None = None
+    """The record of the step that is about to begin, if it ran before for other clients."""
 
 
-variable: contextvars.ContextVar[Scope | None] = contextvars.ContextVar(
-    "fedlab scope", default=None
-)
 _OFF = Scope(None)
-# The record of the step that is about to begin, if it ran before for another wave of clients.
-repeated: contextvars.ContextVar[Step | None] = contextvars.ContextVar("fedlab step", default=None)
 
 
 def current() -> Scope:
-    scope = variable.get()
+    scope = call_state.current().scope
     if scope is not None:
         return scope
     block = sessions.innermost_block()
     return Scope(block.by_hand) if block else _OFF
-
-
-@contextlib.contextmanager
-def entered(scope: Scope) -> Iterator[None]:
-    token = variable.set(scope)
-    try:
-        yield
-    finally:
-        variable.reset(token)
 
 
 @contextlib.contextmanager
@@ -72,9 +58,9 @@ def step(summary: StepSummary, source: SourceLine | None) -> Iterator[None]:
     if scope.recorder is None:
         yield
         return
-    record = repeated.get() or scope.recorder.begin_step(summary, source, scope.body_of)
+    record = scope.repeats or scope.recorder.begin_step(summary, source, scope.body_of)
     try:
-        with entered(scope._replace(step=record)):
+        with call_state.changed(scope=scope._replace(step=record, repeats=None)):
             yield
     except BaseException as error:
         scope.recorder.fail_step(record, error)
@@ -86,6 +72,6 @@ def step(summary: StepSummary, source: SourceLine | None) -> Iterator[None]:
 def step_takes(value: Any) -> None:
     """Notes the value that the current step works on. Steps that begin later are in its body."""
     scope = current()
-    if scope.step:
-        scope.step.inputs = () if value is None else value._origins
-        variable.set(scope._replace(body_of=scope.step.id))  # Until the step's block ends.
+    if scope.step and scope.step.kind != "argument":
+        scope.step.inputs = () if value is None else note(value).origins
+        call_state.update(scope=scope._replace(body_of=scope.step.id))  # Until the step ends.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fedlab.graphs import tf
-from fedlab.graphs.values import Column
+from fedlab.graphs.data.values import Column
 from fedlab.language import containers
 from fedlab.language.shapes import num_elements_in_shape
 from fedlab.language.structure import Struct

@@ -5,7 +5,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from fedlab.graphs import dataset_bytes, datasets
+from fedlab.graphs.data import dataset_bytes, datasets
 from fedlab.language.types import SequenceType, Type
 from fedlab.proto.executor_pb2 import Captured
 from fedlab.records.measures import Summary

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fedlab.graphs import buffers, dataset_bytes, values
-from fedlab.language import ir, structure
+from fedlab.graphs.data import buffers, dataset_bytes, values
+from fedlab.language import ir, python_values, structure
 from fedlab.language.types import StructType, TensorType, Type, has_fixed_shape
 from fedlab.proto import computation_pb2
 from fedlab.proto.executor_pb2 import Value
@@ -64,7 +64,7 @@ def _can_stack(members: list[Any], member_type: Type) -> bool:
     if len(members) < 2 or not leaves or not all(map(_is_small, leaves)):
         return False
     if isinstance(member_type, StructType):
-        return not values.data_blocks(members)
+        return not python_values.data_blocks(members)
     return ir.Data not in set(map(type, members))
 
 

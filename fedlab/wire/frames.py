@@ -4,7 +4,7 @@ import dataclasses
 import queue
 from collections.abc import Iterator, Sequence
 
-from fedlab.graphs import buffers
+from fedlab.graphs.data import buffers
 from fedlab.proto.executor_pb2 import Envelope, Frame
 from fedlab.wire.blocks import Block
 from fedlab.wire.limits import Limit

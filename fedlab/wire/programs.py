@@ -5,9 +5,8 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from fedlab.frontend import conversion
-from fedlab.graphs import foreign
-from fedlab.language import checks, ir, nesting, structure, type_tools
+from fedlab.graphs.protos import foreign
+from fedlab.language import checks, ir, nesting, python_values, structure, type_tools
 from fedlab.language.source import SourceLine
 from fedlab.language.types import FunctionType, SequenceType, StructType, Type
 from fedlab.proto import computation_pb2 as pb
@@ -131,7 +130,7 @@ def deserialize_node(proto: pb.Computation, type_spec: Type | None = None) -> ir
     return node
 
 
-conversion.NODE_READERS[pb.Computation] = deserialize_node
+python_values.NODE_READERS[pb.Computation] = deserialize_node
 
 
 @nesting.limited(nesting.check_program_depth)

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from fedlab.frontend import conversion
 from fedlab.frontend.computation import Computation
-from fedlab.graphs import specs
-from fedlab.language import types
+from fedlab.graphs.data import conversion
+from fedlab.language import python_values, types
 from fedlab.language.errors import short_tracebacks
 from fedlab.language.types import Type
 from fedlab.proto import computation_pb2, executor_pb2
@@ -17,7 +16,7 @@ from fedlab.wire.types import malformed
 def _expect(value: Any, expected: type) -> None:
     if not isinstance(value, expected):
         name = f"{expected.__module__.rpartition('.')[2]}.{expected.__name__}"
-        raise TypeError(f"Expected a {name}, but got {specs.describe(value)}.")
+        raise TypeError(f"Expected a {name}, but got {python_values.describe(value)}.")
 
 
 @short_tracebacks()
@@ -51,7 +50,7 @@ def deserialize_type(type_proto: computation_pb2.Type) -> Type:
 def serialize_value(value: Any, type_spec: Any = None) -> tuple[executor_pb2.Value, Type]:
     """The message, and the value's type, which is inferred if it is not given."""
     declared = (
-        specs.infer_type(conversion.as_node(value) or value)
+        python_values.infer_type(python_values.as_node(value) or value)
         if type_spec is None
         else types.to_type(type_spec)
     )

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from fedlab.graphs import dataset_bytes, datasets, tf
-from fedlab.graphs.datasets import Dataset
+from fedlab.graphs import tf
+from fedlab.graphs.data import dataset_bytes, datasets
+from fedlab.graphs.data.datasets import Dataset
 from fedlab.language.types import Type
 
 # For each op: the attribute that asks for a new order each time, and its first seed's input.

@@ -9,7 +9,8 @@ import numpy as np
 from google.protobuf import any_pb2
 from google.protobuf.message import DecodeError
 
-from fedlab.graphs import specs, tf
+from fedlab.graphs import tf
+from fedlab.graphs.data import specs
 from fedlab.language.types import TensorType
 from fedlab.wire.limits import DEFAULT_MAX_VALUE_BYTES
 

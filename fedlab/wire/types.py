@@ -3,7 +3,8 @@
 import contextlib
 from collections.abc import Iterator
 
-from fedlab.graphs import specs, tf
+from fedlab.graphs import tf
+from fedlab.graphs.data import specs
 from fedlab.language import nesting, structure
 from fedlab.language.placements import Placement
 from fedlab.language.types import (

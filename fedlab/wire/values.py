@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from fedlab.graphs import dataset_bytes
+from fedlab.graphs.data import dataset_bytes
 from fedlab.language import ir, nesting, structure
 from fedlab.language.structure import Struct
 from fedlab.language.types import FederatedType, SequenceType, StructType, TensorType, Type

@@ -4,7 +4,8 @@ import pytest
 
 from fedlab.executors.iree import IreeExecutor
 from fedlab.executors.xla import XlaExecutor
-from fedlab.graphs import loader, values
+from fedlab.graphs.data import values
+from fedlab.graphs.running import loader
 from fedlab.language import structure
 
 

@@ -11,7 +11,7 @@ import fedlab as fl
 from fedlab.executors import compiling
 from fedlab.executors.xla import XlaExecutor
 from fedlab.graphs import tf
-from fedlab.graphs.xla import XlaComputationFactory
+from fedlab.graphs.compiling.xla import XlaComputationFactory
 
 pytestmark = pytest.mark.usefixtures("compiled_only")
 VECTOR = fl.TensorType(np.float32, [None])

@@ -8,7 +8,7 @@ import fedlab as fl
 from fedlab.executors.iree import BackendInfo, IreeExecutor
 from fedlab.frontend.jax import jax_computation
 from fedlab.graphs import tf
-from fedlab.graphs.xla import XlaComputationFactory
+from fedlab.graphs.compiling.xla import XlaComputationFactory
 from fedlab.language.errors import ComputationError
 
 THREE = fl.TensorType(np.float32, [3])

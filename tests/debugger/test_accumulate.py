@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 import fedlab as fl
-from tests.runtime.test_waves import limit
+from tests.runtime.test_chunks import limit
 from tests.support.programs import FLOATS
 
 READINGS = {"a": 4.0, "b": 9.0, "c": 1.0, "d": 4.0, "e": -1.0, "f": 4.0, "g": -4.0}
@@ -74,7 +74,7 @@ def test_among_many_in_workers_and_in_chunks_whose_values_the_trace_cannot_hold(
     limit(monkeypatch, 100_000, 800_000)
     with fl.contexts.local(), fl.trace(max_bytes=2**20) as trace:
         program(readings)
-    assert "waves" in trace.tree().text
+    assert "chunks" in trace.tree().text
     assert (trace.first_nonfinite().client, trace.first_nonfinite().operation) == (57, "Sqrt")
 
 

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import fedlab as fl
-from tests.runtime.test_waves import limit
+from tests.runtime.test_chunks import limit
 
 DTYPES = [np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)]
 EVERY = {dtype.name: dtype for dtype in DTYPES}
@@ -99,4 +99,4 @@ def test_a_sum_in_chunks_warns_once(monkeypatch):
     with fl.contexts.local(clients_per_thread=2), fl.trace() as trace:
         assert len(heard(program, [MOST, 1] + [0] * 18)[1]) == 1
         assert heard(program, [MOST, 1] + [0] * 17 + [-1])[1] == []
-    assert "waves" in trace.tree().text
+    assert "chunks" in trace.tree().text

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import fedlab as fl
 from fedlab import framework
+from fedlab.fastpaths.chunking import chunked_aggregation, sections
 from fedlab.language.checks import check_program
 from tests.support.random_programs import programs
 
@@ -100,6 +101,26 @@ def test_every_stack_agrees_with_the_reference(contexts, drawn, data):
             assert_same(compiled[compiler](arguments), expected)
         if traced and compiler == "native":  # So does each client's value at each step.
             assert_same_values(trace, reference)
+
+
+def test_clients_in_chunks_agree_with_the_reference(monkeypatch):
+    monkeypatch.setattr(sections, "MAX_HELD_BYTES", 0)
+    monkeypatch.setattr(chunked_aggregation, "CHUNK_BYTES", 12)
+    stacks = []
+
+    @settings(max_examples=15, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
+    @given(programs(ends_in_a_sum=True))
+    def check(drawn):
+        program, arguments = drawn
+        with fl.contexts.reference(), fl.trace() as reference:
+            expected = program(*arguments)
+        with fl.contexts.local(), fl.trace() as trace:
+            assert_same(program(*arguments), expected)
+        assert_same_values(trace, reference)
+        stacks.append(sum(e.kind == "FederatingExecutor" for e in trace.runs[0].executors.values()))
+
+    check()
+    assert sum(count > 2 for count in stacks) >= 5, "Too few programs ran in chunks."
 
 
 @settings(max_examples=60, suppress_health_check=list(HealthCheck), phases=[Phase.generate])

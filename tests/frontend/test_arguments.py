@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fedlab as fl
-from fedlab.frontend.conversion import convert
+from fedlab.graphs.data.conversion import convert
 from tests.support.programs import FLOATS, one_round, total
 
 AB = collections.namedtuple("AB", "a b")

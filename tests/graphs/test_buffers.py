@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 import fedlab as fl
-from fedlab.graphs import buffers
+from fedlab.graphs.data import buffers
 
 COUNT = buffers.LARGE_BYTES
 

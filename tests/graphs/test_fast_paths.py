@@ -10,8 +10,9 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 import fedlab as fl
-from fedlab.frontend import conversion
-from fedlab.graphs import elementwise, loader
+from fedlab.fastpaths.batching import elementwise
+from fedlab.graphs.data import conversion
+from fedlab.graphs.running import loader
 from tests.support.programs import FLOATS, INTS
 
 QUICK = {"suppress_health_check": list(HealthCheck), "phases": [Phase.generate]}

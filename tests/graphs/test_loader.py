@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 import fedlab as fl
-from fedlab.graphs import loader
+from fedlab.graphs.running import loader
 from fedlab.language import ir
 
 

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 
-from fedlab.graphs import loader, tf
+from fedlab.graphs import tf
+from fedlab.graphs.running import loader
 from fedlab.language.errors import ComputationError
 from tests.support.dataset_loops import (
     ZERO,

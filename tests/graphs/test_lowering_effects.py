@@ -9,8 +9,12 @@ from asyncio import CancelledError
 import pytest
 
 import fedlab as fl
-from fedlab.graphs import dataset_bytes, graph_defs, loader, lowering, tf
-from fedlab.language import interrupts
+from fedlab.graphs import tf
+from fedlab.graphs.data import dataset_bytes
+from fedlab.graphs.loops import lowering
+from fedlab.graphs.protos import graph_defs
+from fedlab.graphs.running import loader
+from fedlab.kernel import interrupts
 from tests.support.dataset_loops import (
     NUMBERS,
     ZERO,

@@ -13,7 +13,7 @@ import pytest
 
 import fedlab as fl
 from fedlab.framework import RemoteExecutor, RetryableError
-from fedlab.language.interrupts import Interrupt
+from fedlab.kernel.interrupts import Interrupt
 from fedlab.proto import executor_pb2 as pb
 from fedlab.remote import sessions
 from fedlab.remote.clocks import ClockOffset

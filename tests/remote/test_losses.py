@@ -8,7 +8,7 @@ import pytest
 
 import fedlab as fl
 from fedlab.executors.eager_tf import EagerTFExecutor
-from fedlab.language import interrupts
+from fedlab.kernel import interrupts
 from fedlab.records.log import RunLog
 from fedlab.traces import Trace
 from tests.remote.hosts import Host, eventually, hosted, over

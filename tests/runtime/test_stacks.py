@@ -29,7 +29,7 @@ def test_many_clients_share_a_few_leaves_that_each_make_one_call():
 
 
 def test_a_cohort_is_one_tensorflow_call(monkeypatch):
-    from fedlab.graphs import loader
+    from fedlab.graphs.running import loader
 
     runs, run = [], loader.run
     monkeypatch.setattr(loader, "run", lambda *args: runs.append(args) or run(*args))
@@ -73,7 +73,7 @@ def test_a_factory_keeps_a_few_stacks_and_closes_the_rest():
     stacks = [factory.create_executor({fl.CLIENTS: n}) for n in range(9)]
     assert factory.create_executor({fl.CLIENTS: 8}) is stacks[8]
     assert closed == [stacks[0]]
-    with factory._lease({fl.CLIENTS: 8}):
+    with factory.lease({fl.CLIENTS: 8}):
         factory.clean_up_executor({fl.CLIENTS: 8})
         assert closed == [stacks[0]]  # A call is still using it.
     assert closed == [stacks[0], stacks[8]]

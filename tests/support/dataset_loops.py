@@ -3,7 +3,11 @@
 import numpy as np
 
 import fedlab as fl
-from fedlab.graphs import graph_defs, loader, lowering, tf, tracer
+from fedlab.graphs import tf
+from fedlab.graphs.defining import tracer
+from fedlab.graphs.loops import lowering
+from fedlab.graphs.protos import graph_defs
+from fedlab.graphs.running import loader
 from fedlab.language import structure
 from fedlab.language.errors import ComputationError
 

@@ -182,7 +182,7 @@ _records = st.fixed_dictionaries({"n": _integers, "v": _floats})
 
 
 @st.composite
-def programs(draw):
+def programs(draw, ends_in_a_sum=False):
     """A computation, and arguments for it."""
     count = draw(st.sampled_from([3, 1, 2, 5, 18]))
 
@@ -198,7 +198,10 @@ def programs(draw):
 
     def program(plain, model, own, rows):
         start = [rows, plain, *plain, model, *model, own, *own]
-        made = Body(draw, start, 0).grow(10)[len(start) :]
+        body = Body(draw, start, 0)
+        made = body.grow(10)[len(start) :]
+        if ends_in_a_sum:
+            made.append(fl.federated_sum(apply(twist, body.some(places=[fl.CLIENTS]))))
         return [own.n, *(value for value in made[:-1] if draw(st.booleans())), *made[-1:]]
 
     types, values = zip(*arguments.values(), strict=True)

@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 import fedlab as fl
+from fedlab.kernel import call_state
 from fedlab.records.footprint import EVENT_BYTES
 from fedlab.records.log import Budget
 from fedlab.records.model import Run
@@ -87,6 +88,6 @@ def test_one_huge_call_stops_keeping_events_but_keeps_counting():
             await executor.create_value(number)
 
     recorder = Recorder(Run("many"), Budget(4 * 5 * EVENT_BYTES))
-    with scopes.entered(scopes.Scope(recorder)):
+    with call_state.changed(scope=scopes.Scope(recorder)):
         asyncio.run(drive())
     assert (len(recorder.run.events), recorder.run.dropped_events) == (4, 6)

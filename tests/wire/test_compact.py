@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fedlab as fl
-from fedlab.frontend.conversion import convert
+from fedlab.graphs.data.conversion import convert
 from fedlab.proto import executor_pb2 as pb
 from fedlab.records.series import Series
 from fedlab.wire import captures, frames

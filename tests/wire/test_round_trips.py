@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fedlab as fl
-from fedlab.frontend.conversion import convert
+from fedlab.graphs.data.conversion import convert
 from fedlab.proto import computation_pb2, executor_pb2
 from fedlab.wire.programs import deserialize_node, serialize_node
 from fedlab.wire.types import deserialize_type, serialize_type

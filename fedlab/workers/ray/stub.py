@@ -8,7 +8,7 @@ import grpc
 import ray
 from ray.exceptions import GetTimeoutError, ObjectLostError, RayActorError
 
-from fedlab.language import interrupts
+from fedlab.kernel import interrupts
 from fedlab.language.errors import RetryableError
 from fedlab.proto import executor_pb2 as pb
 from fedlab.remote.statuses import StatusError

@@ -1,1 +1,0 @@
-"""The executor that runs the federated operators, and the children that hold its clients."""

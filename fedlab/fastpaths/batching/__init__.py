@@ -1,0 +1,1 @@
+"""Runs a function on all the clients of a leaf in one TensorFlow call."""

@@ -1,0 +1,61 @@
+"""What a leaf does with a batch: one call if it can, and else one for each client."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fedlab.fastpaths.batching import graphs
+from fedlab.fastpaths.batching.mapper import Fold
+from fedlab.graphs.data import values
+from fedlab.graphs.running import loader
+from fedlab.kernel import partial_results
+from fedlab.kernel.call_state import Site
+from fedlab.kernel.leaf import LeafValue
+from fedlab.language import ir, structure
+from fedlab.language.errors import ClientError, ClientFailure, ComputationError
+from fedlab.language.source import SourceLine
+from fedlab.records.series import FAILED
+from fedlab.tracing import print_capture
+
+
+def call(node: ir.CompiledComputation, argument: Any, site: Site) -> Any:
+    size, result_type = len(site.serves), node.type_signature.result
+    batch_error = None
+    try:
+        columns = graphs.map_at_once(node, values.leaves(argument), size)
+        if columns is not None:
+            return structure.pack_sequence_as(result_type, columns)
+    except ComputationError as error:
+        batch_error = error  # It doesn't say who failed: one call for each client does.
+
+    results, errors = [], {}
+    for position, member in zip(site.serves, values.from_cohort(argument, size), strict=True):
+        try:
+            with print_capture.printing_as(position):
+                results.append(loader.call(node, member))
+        except ComputationError as error:
+            errors[position] = error.reason, error.source
+            results.append(structure.map_structure(lambda _: FAILED, result_type))
+    batch = values.to_cohort(results, result_type)
+    if errors:
+        raise partial_results.attach(_client_error(errors, site), LeafValue(batch, result_type))
+    if batch_error and loader.load(node.graph).is_random:
+        unknown = "(on one of these clients, by a random draw that a second run did not repeat)"
+        blame = f"{batch_error.reason} {unknown}", batch_error.source
+        raise _client_error(dict.fromkeys(site.serves, blame), site)
+    return batch
+
+
+def _client_error(errors: Mapping[int, tuple[str, SourceLine | None]], site: Site) -> ClientError:
+    return ClientError(ClientFailure(at, site.label(at), *why) for at, why in errors.items())
+
+
+def fold(function: Fold, argument: Any, may_use_numpy: bool) -> Any:
+    (total, batch), node = argument, function.function
+    if function.in_numpy and may_use_numpy:
+        return function.in_numpy(total, batch, function.size)
+    leaves = graphs.fold_at_once(node, values.leaves(argument), function.size)
+    if leaves is not None:
+        return structure.pack_sequence_as(node.type_signature.result, leaves)
+    for member in values.from_cohort(batch, function.size):
+        total = loader.call(node, structure.unnamed(total, member))
+    return total

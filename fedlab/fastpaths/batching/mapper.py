@@ -1,0 +1,80 @@
+"""The client mapper that gives a leaf one operation for all its clients."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from fedlab.fastpaths.batching import folds
+from fedlab.graphs.data import values
+from fedlab.graphs.operators import fusion
+from fedlab.kernel.aggregation import Aggregation, Contribution, Total
+from fedlab.kernel.base import Executor
+from fedlab.kernel.children import Child, OneByOne, Share
+from fedlab.kernel.placed_executor import PlacedExecutor
+from fedlab.language import ir, python_values
+from fedlab.language.placements import CLIENTS
+from fedlab.language.types import Type
+from fedlab.tracing import accumulation
+
+
+class Batched(OneByOne):
+    """It has one turn, whose value has a `values.Column` for each tensor."""
+
+    def __init__(self, executor: Executor, clients: range) -> None:
+        Child.__init__(self, executor, clients)
+        self.whole = PlacedExecutor(executor, CLIENTS, clients, clients, batched=True)
+        self.turns = [self.whole]
+
+    async def scatter(self, members: Sequence[Any], member_type: Type) -> Share:
+        for block in python_values.data_blocks(members):  # A leaf that batches has no backend.
+            block.refuse()
+        return await super().scatter([values.to_cohort(members, member_type)], member_type)
+
+    async def apply(self, function: ir.Node, share: Share | None) -> Share:
+        # A sequence operator's function may close over a value that differs by client.
+        has_operator = any(isinstance(node, ir.Intrinsic) for node in ir.walk(function))
+        is_fused = has_operator and fusion.can_fuse(function)
+        return await super().apply(fusion.fuse(function) if is_fused else function, share)
+
+    async def fetch(self, share: Share) -> list[Any]:
+        return values.from_cohort(await self.whole.compute(share[0]), len(self.clients))
+
+    async def fetch_first(self, share: Share) -> Any:
+        return (await self.fetch(share))[0]
+
+    async def contribute(self, share: Share, aggregation: Aggregation) -> list[Contribution]:
+        columns = await self.whole.compute(share[0])
+        return [_Batch(columns, share[0].type_signature, len(self.clients))]
+
+
+@dataclasses.dataclass(frozen=True)
+class Fold:
+    """A function for a leaf that batches: it adds `size` clients to a total, with `function`.
+
+    `in_numpy` does the same, to the same bits.
+    """
+
+    function: ir.CompiledComputation
+    size: int
+    in_numpy: Callable[[Any, Any, int], Any] | None
+
+    @property
+    def name(self) -> str:
+        return self.function.name
+
+
+class _Batch(Contribution):
+    async def add_to(self, total: Total) -> None:
+        function, in_numpy = total.function, folds.for_aggregation(total.aggregation)
+        if (
+            isinstance(function, ir.CompiledComputation)
+            and total.server.executor.client_mapper is Batched
+            # The client that made a NaN is found by going through the batch again.
+            and (in_numpy or accumulation.can_repeat(function))
+        ):
+            fold = Fold(function, self.count, in_numpy)
+            adder = await total.server.embed(fold, function.type_signature)
+            await total.add_with(adder, self.value, self.type, self.count)
+            return
+        for member in values.from_cohort(self.value, self.count):
+            await total.add(member, self.type)

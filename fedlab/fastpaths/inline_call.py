@@ -1,0 +1,34 @@
+"""Runs a brief piece of TensorFlow code on the calling thread, on a leaf with no stack above it.
+
+The stack and its threads are there to place values, to wait and to be interrupted. Such code needs
+none of that, and the way down would take several times as long as the work.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fedlab.graphs import tf
+from fedlab.graphs.running import loader
+from fedlab.kernel import engine
+from fedlab.kernel.base import Executor
+from fedlab.language import ir, structure
+from fedlab.language.coroutines import at_once
+from fedlab.language.ingestable import Ingestable
+from fedlab.language.python_values import Argument
+from fedlab.language.source import SourceLine
+
+
+def suits(program: ir.Node, argument: Any) -> bool:
+    return (
+        isinstance(program, ir.CompiledComputation)
+        and loader.load_for(program).is_brief
+        and not any(isinstance(leaf, Ingestable) for leaf in structure.flatten(argument))
+        and tf.executing_eagerly()
+    )
+
+
+def evaluate(
+    leaf: Executor, program: ir.Node, arguments: Sequence[Argument], at: SourceLine | None
+) -> Any:
+    with tf.device(None):
+        return at_once(engine.evaluate(leaf, program, arguments, at))

@@ -1,0 +1,1 @@
+"""Graphs for XLA and IREE."""

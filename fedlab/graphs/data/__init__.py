@@ -1,0 +1,1 @@
+"""Tensors and datasets as the runtime holds them."""

@@ -1,0 +1,162 @@
+"""Sequences as `tf.data.Dataset`s.
+
+A variant carries an element's tensors in the order of `tf.nest`: by sorted key for a dict, by
+position otherwise. Python containers don't cross the wire, so inside the runtime every dataset is
+*canonical*: a struct whose fields all have names is a dict, and any other is a tuple.
+"""
+
+import collections
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from fedlab.graphs import tf
+from fedlab.graphs.data import specs
+from fedlab.graphs.protos import graph_defs
+from fedlab.kernel import interrupts
+from fedlab.language import containers, structure, types
+from fedlab.language.types import StructType, TensorType, Type
+
+Dataset = Any
+
+
+def _nest(value: Any, element: Type | None, keep_records: bool = False) -> Any:
+    """Nested structs in containers that tf.data knows."""
+    if not isinstance(element, StructType):
+        return value
+    items = [_nest(*pair, keep_records) for pair in zip(value, element, strict=True)]
+    names, container = structure.names(element), element.python_container
+    if not names or not all(names):
+        return tuple(items)
+    if container is not dict and not (keep_records and _is_record(container)):
+        container = collections.OrderedDict
+    return containers.build(container, names, items)
+
+
+def _is_record(container: type | None) -> bool:
+    return container is not None and (
+        containers.is_named_tuple(container)
+        or hasattr(container, "__attrs_attrs__")
+        or bool(containers.composite_fields(container))
+    )
+
+
+def _as_structs(value: Any, element: Type) -> Any:
+    """An element as nested structs in the order of its type, matched by name where it has them."""
+    if not isinstance(element, StructType):
+        return value
+    given = structure.Struct(containers.elements_of(value) or ())
+    items = containers.match(given, element)
+    return structure.with_values(element, map(_as_structs, items, element))
+
+
+def _map(dataset: Dataset, function: Callable[[Any], Any]) -> Dataset:
+    spread = type(dataset.element_spec) is tuple  # `map` passes a tuple's elements one by one.
+    convert = tf.autograph.experimental.do_not_convert
+    return dataset.map(convert(lambda *args: function(args if spread else args[0])))
+
+
+def _is_canonical(spec: Any, element: Type) -> bool:
+    if not isinstance(element, StructType):
+        return True
+    names = structure.names(element)
+    if names and all(names):
+        return isinstance(spec, dict) and all(
+            _is_canonical(spec[name], item) for name, item in structure.to_elements(element)
+        )
+    return type(spec) is tuple and all(map(_is_canonical, spec, element))
+
+
+def to_canonical(dataset: Dataset, element: Type) -> Dataset:
+    """`dataset`, whose elements are known to fit `element`, in the canonical containers."""
+    if _is_canonical(dataset.element_spec, element):
+        return dataset
+    return _map(dataset, lambda item: _nest(_as_structs(item, element), element))
+
+
+def to_variant(dataset: Dataset) -> Any:
+    return tf.data.experimental.to_variant(dataset)
+
+
+def from_variant(variant: Any, element: Type) -> Dataset:
+    return tf.data.experimental.from_variant(variant, _spec(element))
+
+
+def _spec(element: Type) -> Any:
+    return _nest(structure.map_structure(specs.leaf_spec, element), element)
+
+
+def for_user(dataset: Dataset, element: Type) -> Dataset:
+    """A canonical dataset with the shapes and containers that its type declares."""
+    dataset = _with_declared_spec(dataset, element)
+    if not any(_is_record(getattr(part, "python_container", None)) for part in types.walk(element)):
+        return dataset
+    return _map(dataset, lambda item: _nest(_as_structs(item, element), element, True))
+
+
+def from_elements(elements: Sequence[Any], element: Type) -> Dataset:
+    """A canonical dataset of nested structs of arrays."""
+    if not elements:
+        return from_elements([structure.map_structure(_placeholder, element)], element).take(0)
+    rows = [structure.flatten(item) for item in elements]
+    shapes = [np.shape(leaf) for leaf in rows[0]]
+    if all([np.shape(leaf) for leaf in row] == shapes for row in rows):
+        stacked = structure.pack_sequence_as(element, map(np.stack, zip(*rows, strict=True)))
+        return tf.data.Dataset.from_tensor_slices(_nest(stacked, element))
+    middle = len(elements) // 2  # Halving keeps the chain of concatenations shallow.
+    head, tail = (from_elements(half, element) for half in (elements[:middle], elements[middle:]))
+    return _with_declared_spec(head, element).concatenate(_with_declared_spec(tail, element))
+
+
+def _with_declared_spec(dataset: Dataset, element: Type) -> Dataset:
+    return depending_on(from_variant(to_variant(dataset), element), dataset)
+
+
+def depending_on(dataset: Dataset, *sources: object) -> Dataset:
+    """A variant does not keep alive the Python generators and callbacks that it calls."""
+    dataset._fedlab_sources = sources
+    return dataset
+
+
+def map_elements(
+    dataset: Dataset, function: Callable[[Any], Any], element: Type, result: Type | None
+) -> Dataset:
+    """`function` takes and returns nested structs of a graph's tensors."""
+    return _map(dataset, lambda item: _nest(function(_as_structs(item, element)), result))
+
+
+def reduce_elements(
+    dataset: Dataset, zero: Any, function: Callable[[Any, Any], Any], element: Type
+) -> Any:
+    @tf.autograph.experimental.do_not_convert
+    def step(leaves: Any, item: Any) -> Any:
+        total = function(structure.pack_sequence_as(zero, leaves), _as_structs(item, element))
+        return tuple(structure.flatten(total))
+
+    return structure.pack_sequence_as(zero, dataset.reduce(tuple(structure.flatten(zero)), step))
+
+
+def iterate(dataset: Dataset, element: Type) -> Iterator[Any]:
+    """Its elements as nested structs of tensors."""
+    with graph_defs.failures_explained():
+        for item in dataset:
+            interrupts.check()
+            yield _as_structs(item, element)
+
+
+def from_iterable(make: Callable[[], Iterable[Any]], element: Type) -> Dataset:
+    """A lazy dataset of the nested structs that `make()` yields. It cannot leave this process."""
+    return tf.data.Dataset.from_generator(
+        lambda: (_nest(item, element) for item in make()), output_signature=_spec(element)
+    )
+
+
+def is_endless(dataset: Dataset) -> bool:
+    """False also if tf.data cannot tell."""
+    return bool(dataset.cardinality() == tf.data.INFINITE_CARDINALITY)
+
+
+def _placeholder(leaf: TensorType) -> Any:
+    shape = [size or 0 for size in leaf.shape or ()]
+    return tf.zeros(shape, specs.tf_dtype(leaf.dtype)).numpy()

@@ -1,0 +1,36 @@
+"""Between fedlab's types and TensorFlow's specs and values."""
+
+from typing import Any
+
+from fedlab.graphs import tf
+from fedlab.language import dtypes, python_values, type_tools, types
+from fedlab.language.types import SequenceType, TensorType, Type
+
+python_values.type_of_tensor.register(tf.Tensor, lambda t: TensorType(t.dtype, t.shape))
+python_values.type_of_tensor.register(tf.Variable, lambda t: TensorType(t.dtype, t.shape))
+python_values.type_of_tensor.register(tf.data.Dataset, lambda d: SequenceType(d.element_spec))
+python_values.to_numpy.register(tf.Tensor, lambda tensor: tensor.numpy())
+python_values.describe.register(tf.Tensor, python_values.describe_array)
+python_values.describe.register(tf.data.Dataset, lambda dataset: "a dataset")
+
+
+def tf_dtype(dtype: dtypes.DType) -> Any:
+    return tf.as_dtype(dtypes.name_of(dtype))
+
+
+def leaf_spec(leaf: Type) -> Any:
+    """How a tensor or a sequence crosses into a graph. A dataset does so as a scalar variant."""
+    if isinstance(leaf, TensorType):
+        return tf.TensorSpec(leaf._known_shape, tf_dtype(leaf.dtype))
+    return tf.TensorSpec([], tf.variant)
+
+
+def with_shape(tensor: Any, leaf: Type) -> Any:
+    """Tells the graph a tensor's shape. `tf.ensure_shape` itself trips over an unknown rank."""
+    shape = leaf_spec(leaf).shape
+    return tensor if shape.rank is None else tf.ensure_shape(tensor, shape)
+
+
+def type_to_tf_tensor_specs(type_spec: Type) -> Any:
+    """A `tf.TensorSpec` for each tensor, in the type's Python containers."""
+    return type_tools.structure_from_tensor_type_tree(leaf_spec, types.to_type(type_spec))

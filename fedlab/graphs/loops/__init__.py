@@ -1,0 +1,1 @@
+"""Rewrites loops over datasets, which tf.data starts slowly, as iterators."""

@@ -1,0 +1,1 @@
+"""The graphs behind the language's operators."""

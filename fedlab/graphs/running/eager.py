@@ -1,0 +1,78 @@
+"""Runs the Python function that a graph was traced from, on real tensors."""
+
+import contextlib
+import contextvars
+import sys
+import threading
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+# Private, but nothing public lets an eager `tf.print` be labelled.
+from tensorflow.python.ops import gen_logging_ops
+
+from fedlab.graphs import tf
+from fedlab.graphs.running import loader, printing
+from fedlab.language import ir
+
+_is_on = contextvars.ContextVar("fedlab eager", default=False)
+_lock = threading.RLock()  # The switch for `tf.function` holds for the whole process.
+
+
+def is_on() -> bool:
+    """Whether this is code that `call` is running, and not a function that tf.data is tracing."""
+    return _is_on.get() and tf.executing_eagerly()
+
+
+def call(node: ir.CompiledComputation, argument: Any) -> Any:
+    """As `loader.call`, which it falls back on if the function is not here. Errors pass as such."""
+    if node.graph.python is None:
+        return loader.call(node, argument)
+    with _eagerly():
+        return loader.call_through(node.graph.python, node, argument)
+
+
+@contextlib.contextmanager
+def _eagerly() -> Iterator[None]:
+    with _lock, warnings.catch_warnings(), _prints_heard(), _breakpoints_heeded():
+        warnings.filterwarnings("ignore", "Even though the `tf.config.experimental_run_functions")
+        before, token = tf.config.functions_run_eagerly(), _is_on.set(True)
+        tf.config.run_functions_eagerly(True)
+        try:
+            yield
+        finally:
+            tf.config.run_functions_eagerly(before)
+            _is_on.reset(token)
+
+
+@contextlib.contextmanager
+def _prints_heard() -> Iterator[None]:
+    original = gen_logging_ops.print_v2
+
+    def print_v2(
+        text: Any, output_stream: str = "stderr", end: str = "\n", name: Any = None
+    ) -> Any:
+        hear = printing.listener.get()
+        if not (hear and is_on()) or output_stream.startswith("file://"):
+            return original(text, output_stream, end, name)
+        said = tf.convert_to_tensor(text).numpy().decode(errors="replace")
+        return hear(said + end, output_stream == "stdout")
+
+    gen_logging_ops.print_v2 = print_v2
+    try:
+        yield
+    finally:
+        gen_logging_ops.print_v2 = original
+
+
+@contextlib.contextmanager
+def _breakpoints_heeded() -> Iterator[None]:
+    """Jupyter's kernel loads debugpy, which ignores `breakpoint()` while nothing is attached."""
+    hook, debugpy = sys.breakpointhook, sys.modules.get("debugpy")
+    is_debugpys = getattr(hook, "__name__", "") == "debugpy_breakpointhook"
+    if debugpy and is_debugpys and not debugpy.is_client_connected():
+        sys.breakpointhook = sys.__breakpointhook__
+    try:
+        yield
+    finally:
+        sys.breakpointhook = hook

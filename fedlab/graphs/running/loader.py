@@ -1,0 +1,195 @@
+"""Turns a serialised graph back into a function that runs."""
+
+import collections
+import functools
+import itertools
+import threading
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from google.protobuf.message import DecodeError
+
+# Private, but nothing public stops a graph that is running.
+from tensorflow.python.eager import cancellation
+
+from fedlab.graphs import quiet, tf
+from fedlab.graphs.data import specs, values
+from fedlab.graphs.loops import lowering
+from fedlab.graphs.protos import graph_defs
+from fedlab.graphs.running import printing
+from fedlab.kernel import interrupts
+from fedlab.language import ir, structure, types
+from fedlab.language.source import SourceLine
+from fedlab.language.types import SequenceType
+
+MAX_LOADED_GRAPHS = 256
+# Of the graphs that no computation has any more, so many are kept for a cell that runs again.
+MAX_UNUSED_GRAPHS, MAX_UNUSED_BYTES = 8, 16 * 2**20
+_BRIEF_NUMBERS = 200_000
+_BRIEF_OPERATION = 1_000  # An operation takes about as long as so many numbers.
+
+# These reach outside the graph, though TensorFlow does not count them as stateful.
+_OUTSIDE_OPS = {"ReadFile", "MatchingFiles", "ImmutableConst", "Restore", "PyFuncStateless"}
+
+
+class LoadedGraph:
+    """A graph as a function from flat tensors to flat tensors."""
+
+    def __init__(self, graph: ir.TensorFlowGraph) -> None:
+        try:
+            graph_def = tf.compat.v1.GraphDef.FromString(graph.graph_def)
+            lowered = lowering.lower(graph_def)
+            self.function = _import(lowered, graph)
+        except (DecodeError, KeyError, ValueError, tf.errors.OpError) as error:
+            raise ValueError(f"This TensorFlow graph cannot be loaded: {error}") from None
+        self.size = len(graph.graph_def)
+        self.users: weakref.WeakSet[ir.TensorFlowGraph] = weakref.WeakSet([graph])
+        self.ops = frozenset(node.op for node in graph_defs.all_nodes(graph_def))
+        self._has_functions = bool(graph_def.library.function) or "Enter" in self.ops
+        self.derived: dict[Any, Any] = {}  # Such as its batched forms, which go when it goes.
+        if lowered is graph_def:
+            self.derived["as traced"] = self.function
+
+    def __call__(
+        self, tensors: Sequence[Any], node: ir.CompiledComputation, lower: bool = True
+    ) -> list[Any]:
+        """Equal graphs are loaded once, so it is `node` that knows the lines."""
+        graph = node.graph
+        hear = printing.listener.get() if "PrintV2" in self.ops else None
+        if hear is None:
+            return run(self.function if lower else self.as_traced(graph), tensors, graph.lines)
+        with printing.channel_to(hear) as channel:
+            if (key := (channel, lower)) not in self.derived:
+                graph_def = tf.compat.v1.GraphDef.FromString(graph.graph_def)
+                channel.rewrite(graph_def, types.contains(node.type_signature.result, SequenceType))
+                rewritten = lowering.lower(graph_def) if lower else graph_def
+                self.derived[key] = _import(rewritten, graph)
+            return run(self.derived[key], tensors, graph.lines)
+
+    def as_traced(self, graph: ir.TensorFlowGraph) -> Any:
+        """Its function with no loop lowered."""
+        if "as traced" not in self.derived:
+            graph_def = tf.compat.v1.GraphDef.FromString(graph.graph_def)
+            self.derived["as traced"] = _import(graph_def, graph)
+        return self.derived["as traced"]
+
+    @functools.cached_property
+    def is_pure(self) -> bool:
+        """Whether its results follow from its arguments alone, and it has no other effect."""
+        stateful = any(op.op_def.is_stateful for op in self.function.graph.get_operations())
+        return not stateful and self.ops.isdisjoint(_OUTSIDE_OPS)
+
+    @functools.cached_property
+    def is_brief(self) -> bool:
+        """Whether it is a few operations on small tensors, with no loop, dataset or effect."""
+        operations = self.function.graph.get_operations()
+        sizes = [tensor.shape.num_elements() for op in operations for tensor in op.outputs]
+        return (
+            self.is_pure
+            and not self._has_functions
+            and not any(tensor.dtype == tf.variant for op in operations for tensor in op.outputs)
+            and None not in sizes
+            and sum(sizes) + _BRIEF_OPERATION * len(sizes) <= _BRIEF_NUMBERS
+        )
+
+    @functools.cached_property
+    def is_random(self) -> bool:
+        return graph_defs.is_random(self.ops)
+
+
+def _import(graph_def: graph_defs.GraphDef, graph: ir.TensorFlowGraph) -> Any:
+    with tf.init_scope(), quiet.without_warnings():
+        whole = tf.compat.v1.wrap_function(lambda: tf.import_graph_def(graph_def, name=""), [])
+        find = whole.graph.as_graph_element
+        outputs = [find(name) for name in graph.outputs]
+        effects = [find(graph.effects)] if graph.effects else []
+        return whole.prune([find(name) for name in graph.inputs], outputs + effects)
+
+
+def run(
+    function: Any, tensors: Sequence[Any], lines: Mapping[str, SourceLine] | None = None
+) -> list[Any]:
+    """Runs a concrete function whose inputs have been checked already. An interrupt stops it."""
+    if "_fedlab_captured" not in vars(function):  # Asking costs as much as a small graph's run.
+        function._fedlab_captured = function.captured_inputs
+    manager = cancellation.CancellationManager()
+    with (
+        interrupts.on_interrupt(manager.start_cancel),
+        cancellation.CancellationManagerContext(manager),
+        graph_defs.failures_explained(lines),
+    ):
+        return list(function.inference_fn.call_flat(*tensors, *function._fedlab_captured) or ())
+
+
+def load_for(node: ir.CompiledComputation) -> LoadedGraph:
+    """Its graph, which must have the tensors that its type declares, as a message need not."""
+    loaded, signature = load(node.graph), node.type_signature
+    if str(signature) not in loaded.derived:
+        declared = [*values.leaves(signature.parameter), *structure.flatten(signature.result)]
+        tensors = [*loaded.function.inputs, *loaded.function.outputs]
+        for leaf, tensor in zip(declared, tensors, strict=False):
+            if not specs.leaf_spec(leaf).is_compatible_with(tensor):
+                raise ValueError(
+                    f"{node.name} is declared as {signature}, but its graph has a "
+                    f"{tensor.dtype.name} of shape {tensor.shape} in place of {leaf}."
+                )
+        loaded.derived[str(signature)] = True
+    return loaded
+
+
+def call(node: ir.CompiledComputation, argument: Any) -> Any:
+    """Runs a computation on one client's value, or on None."""
+    return call_through(functools.partial(load_for(node), node=node), node, argument)
+
+
+def call_as_traced(node: ir.CompiledComputation, argument: Any) -> Any:
+    """Like `call`, but tf.data runs the loops over datasets: slow, and a check on `lowering`."""
+    return call_through(functools.partial(load_for(node), node=node, lower=False), node, argument)
+
+
+def call_through(
+    flat: Callable[[Sequence[Any]], list[Any]], node: ir.CompiledComputation, argument: Any
+) -> Any:
+    """`flat` does what the computation's graph does."""
+    signature, given = node.type_signature, values.leaves(argument)
+    tensors = values.to_tensors(argument, signature.parameter)
+    outputs = zip(flat(tensors), structure.flatten(signature.result), strict=True)
+    sources = node, [leaf for leaf in given if isinstance(leaf, tf.data.Dataset)]
+    leaves = [values.from_tensor(*output, sources) for output in outputs]
+    return structure.pack_sequence_as(signature.result, leaves)
+
+
+def call_in_graph(graph: ir.TensorFlowGraph, tensors: Sequence[Any]) -> list[Any]:
+    """Calls a graph from one that is being traced."""
+    # The function as it was traced keeps its gradients, but its tables are not yet anonymous.
+    function: Any = graph.owner
+    if function is None or any(t.dtype == tf.resource for t in function.captured_inputs):
+        function = load(graph).as_traced(graph)
+    return list(function(*tensors)[: len(graph.outputs)])
+
+
+_cache: collections.OrderedDict[str, LoadedGraph] = collections.OrderedDict()
+_lock = threading.Lock()
+
+
+def load(graph: ir.TensorFlowGraph) -> LoadedGraph:
+    """Loading takes tens of milliseconds, so all executors of a process share one bounded cache."""
+    with _lock:
+        if (loaded := _cache.get(graph.digest)) is None:
+            loaded = _cache[graph.digest] = LoadedGraph(graph)
+            _evict()
+        loaded.users.add(graph)
+        _cache.move_to_end(graph.digest)
+        return loaded
+
+
+def _evict() -> None:
+    """A loaded graph holds many times its size, and two threads for each loop over a dataset."""
+    unused = [digest for digest, loaded in reversed(_cache.items()) if not loaded.users]
+    sizes = itertools.accumulate(_cache[digest].size for digest in unused)
+    for count, (digest, size) in enumerate(list(zip(unused, sizes, strict=True)), 1):
+        if count > MAX_UNUSED_GRAPHS or size > MAX_UNUSED_BYTES:
+            del _cache[digest]
+    if len(_cache) > MAX_LOADED_GRAPHS:
+        _cache.popitem(last=False)

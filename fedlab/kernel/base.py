@@ -1,0 +1,250 @@
+"""The interface that every executor implements."""
+
+from __future__ import annotations
+
+import abc
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Self, TypeVar
+
+from fedlab.kernel import call_state
+from fedlab.kernel.observer import Op
+from fedlab.language import containers, ir, python_values, structure, types
+from fedlab.language.structure import Struct
+from fedlab.language.types import StructType, Type
+
+_OPERATIONS: tuple[Op, ...] = ("create_value", "create_call", "create_struct", "create_selection")
+_serials = itertools.count(1)
+
+
+def _observe_methods(cls: Any, ops: Iterable[Op]) -> None:
+    """Wraps the interface's methods, so that an executor's author writes nothing for the observer.
+
+    A proxy around an executor would miss its calls on itself, and the executors nested inside it.
+    """
+    for op in ops:
+        method = getattr(cls, op)
+        is_abstract = getattr(method, "__isabstractmethod__", False)
+        if not is_abstract and getattr(method, "_wrapper", None) is not method:
+            setattr(cls, op, _observed(op, method))
+    cls._outermost = {op: getattr(cls, op) for op in ops}
+
+
+def _observed(op: Op, method: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(method)
+    async def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+        executor = self.made_by if op == "compute" else self
+        # An override that calls `super()` is still one operation.
+        if self._outermost[op] is not wrapper or executor is None:
+            return await method(self, *args, **kwargs)
+        operands = (self,) if op == "compute" else (*args, *kwargs.values())
+        work = functools.partial(method, self, *args, **kwargs)
+        result = await call_state.current().observer.operation(op, executor, operands, work)
+        if isinstance(result, ExecutorValue) and result.made_by is None:
+            result.made_by = executor
+        return result
+
+    wrapper._wrapper = wrapper  # type: ignore[attr-defined]
+    return wrapper
+
+
+class ExecutorValue(abc.ABC):
+    """A handle on a value that an executor holds. `await value.compute()` gives the value."""
+
+    made_by: Executor | None = None
+    """The executor that first returned it."""
+    observer_note: Any = None
+    """What the observer knows of it."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        _observe_methods(cls, ["compute"])
+
+    @property
+    @abc.abstractmethod
+    def type_signature(self) -> Type: ...
+
+    @abc.abstractmethod
+    async def compute(self) -> Any:
+        """The value itself: tensors and datasets, in `Struct`s; a list for the clients."""
+
+
+class Executor(abc.ABC):
+    """Holds values and calls functions on them. Subclass it to write your own executor.
+
+    Every subclass is traced, with no code for that. A subclass of fedlab's executors that overrides
+    one of the four operations gets one operation for each client, and never a batch.
+
+    Example:
+        >>> import asyncio, fedlab as fl, tensorflow as tf
+        >>> async def double(executor, number):
+        ...     function = await executor.create_value(fl.tf_computation(lambda x: 2 * x, tf.int32))
+        ...     result = await executor.create_call(function, await executor.create_value(number))
+        ...     return await result.compute()
+        >>> int(asyncio.run(double(fl.framework.EagerTFExecutor(), 21)))
+        42
+    """
+
+    trace_id: str
+    client_mapper: Any = None
+    """The kind of `Child` that runs this executor's clients, if not one by one."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        _observe_methods(cls, _OPERATIONS)
+        # An operation that is overridden expects one client, unless its class says otherwise.
+        declaring = next(owner for owner in cls.__mro__ if "client_mapper" in vars(owner))
+        if any(getattr(cls, op) is not getattr(declaring, op) for op in _OPERATIONS):
+            cls.client_mapper = None
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        executor = super().__new__(cls)  # Here, since a subclass may not call `super().__init__`.
+        executor.trace_id = f"e{next(_serials)}"
+        return executor
+
+    @abc.abstractmethod
+    async def create_value(self, value: Any, type_spec: Any = None) -> ExecutorValue:
+        """Puts a value or a computation into this executor.
+
+        Args:
+            value: A tensor, a dataset, a container of those, or a computation.
+            type_spec: Its type. By default the type is inferred.
+
+        Returns:
+            This executor's handle on the value.
+        """
+
+    @abc.abstractmethod
+    async def create_call(self, fn: Any, arg: Any = None) -> ExecutorValue:
+        """Calls a function that this executor holds.
+
+        Args:
+            fn: A value of this executor that is a function.
+            arg: A value of this executor, or None if the function takes nothing.
+
+        Returns:
+            A handle on the result.
+        """
+
+    @abc.abstractmethod
+    async def create_struct(self, elements: Any) -> ExecutorValue:
+        """Joins values of this executor into a struct.
+
+        Args:
+            elements: The values, in a `Struct`, a list, a tuple or a dict.
+
+        Returns:
+            A handle on the struct.
+        """
+
+    @abc.abstractmethod
+    async def create_selection(self, source: Any, index: int) -> ExecutorValue:
+        """Picks one element of a struct.
+
+        Args:
+            source: A value of this executor that is a struct.
+            index: The element's position.
+
+        Returns:
+            A handle on the element.
+        """
+
+    def children(self) -> Sequence[Executor]:
+        """The executors that this one hands work to: by default, those among its attributes."""
+        found = []
+        for value in vars(self).values():
+            items = value if isinstance(value, list | tuple) else [value]
+            found += [item for item in items if isinstance(item, Executor)]
+        return found
+
+    def close(self) -> None:
+        """Releases what this executor and its children hold."""
+        for child in self.children():
+            child.close()
+
+    def describe(self) -> str:
+        """A few words for its box in the tree."""
+        return ""
+
+    @property
+    def num_clients(self) -> int | None:
+        """How many clients it federates over, or None if it is a leaf."""
+        children = self.children()
+        return children[0].num_clients if len(children) == 1 else None
+
+
+class HeldValue(ExecutorValue):
+    """An executor's value that is a type and whatever the executor keeps for it."""
+
+    def __init__(self, held: Any, type_spec: Any) -> None:
+        self.internal_representation = held
+        self._type = types.to_type(type_spec)
+
+    @property
+    def type_signature(self) -> Type:
+        return self._type
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of type {self._type}>"
+
+
+V = TypeVar("V", bound=ExecutorValue)
+
+
+def typed(value: Any, type_spec: Any) -> tuple[Any, Type]:
+    """The arguments of `create_value`, with a computation as its IR and the type filled in."""
+    declared = None if type_spec is None else types.to_type(type_spec)
+    node = python_values.as_node(value, declared)
+    value = value if node is None else node
+    return value, python_values.infer_type(value) if declared is None else declared
+
+
+def checked_target(target: Any) -> Executor:
+    if not isinstance(target, Executor):
+        raise TypeError(f"The target must be an executor, got {target!r}.")
+    return target
+
+
+def own(value: Any, value_class: type[V], maker: Executor | None = None) -> V:
+    """`maker` is given where the values of two executors of one class do not mix."""
+    if not isinstance(value, value_class) or maker not in (None, value.made_by):
+        raise TypeError(
+            f"Expected a {value_class.__name__} that this executor made, but got {value!r}. "
+            "Pass the value to create_value first."
+        )
+    return value
+
+
+def own_elements(
+    elements: Any, value_class: type[V], maker: Executor | None = None
+) -> tuple[Struct[V], StructType]:
+    """The argument of `create_struct` as a `Struct`, and its type."""
+    struct = elements if isinstance(elements, Struct) else containers.from_container(elements)
+    element_types = [own(element, value_class, maker).type_signature for element in struct]
+    return struct, StructType(structure.with_values(struct, element_types))
+
+
+def selected(source: ExecutorValue, index: int) -> tuple[int, Type]:
+    """The position and the type of the element that `create_selection` is asked for."""
+    struct = source.type_signature
+    if not isinstance(struct, StructType):
+        raise TypeError(f"Only a struct has elements to select, got {struct}.")
+    position = structure.index_of(struct, index)
+    return position, struct[position]
+
+
+def result_type(fn: ExecutorValue, arg: ExecutorValue | None) -> Type:
+    """The type that `create_call` will return, if the call is well typed."""
+    return ir.result_of_call(fn.type_signature, None if arg is None else arg.type_signature)
+
+
+async def create_fields(executor: Executor, value: Any, struct: StructType) -> Struct[Any]:
+    """One value of the executor for each field of a Python container."""
+    with python_values.explained("The value"):
+        fields = zip(python_values.fields(value, struct), struct, strict=True)
+    return structure.with_values(struct, [await executor.create_value(*field) for field in fields])
+
+
+async def compute_all(elements: Struct[Any]) -> Struct[Any]:
+    return structure.with_values(elements, [await element.compute() for element in elements])

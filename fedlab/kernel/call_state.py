@@ -1,0 +1,92 @@
+"""What every executor may know about the call that it is working on.
+
+The state is a context variable, so it follows the work into tasks and onto other threads.
+"""
+
+from __future__ import annotations
+
+import contextvars
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+from fedlab.kernel.observer import Observer
+
+NO_CLIENTS = range(0)
+
+
+class Site(NamedTuple):
+    """For whom an executor is working. Its parent sets this, so the executor need not know.
+
+    Positions count from the first client of the whole call, in every process.
+    """
+
+    placement: str | None = None
+    holds: range = NO_CLIENTS
+    """The clients of the executor."""
+    serves: range = NO_CLIENTS
+    """Those of them that the operation is for."""
+    labels: Sequence[Hashable] | None = None
+    batched: bool = False
+    """Whether one call stands for a call on each client that is served."""
+    is_root: bool = True
+
+    def label(self, position: int) -> Hashable:
+        return position if self.labels is None else self.labels[position]
+
+    def absolute(self, relative: range) -> range:
+        """Positions that count from this site's first client, as positions in the call."""
+        first = self.holds.start
+        return range(first + relative.start, first + relative.stop) if relative else NO_CLIENTS
+
+
+class CallState(NamedTuple):
+    site: Site = Site()
+    scope: Any = None
+    """The observer's place in the call, such as the step and the operation in progress."""
+    observer: Observer = Observer()
+    interrupts: tuple[Any, ...] = ()
+    """Each `Interrupt` that stops this part of the call."""
+    caller: Any = None
+    """The `CallerThreadQueue` of the thread that waits for the call."""
+    prints: Any = None
+    """Where the clients' prints and warnings go."""
+    delays: list[tuple[str, float]] | None = None
+    """The wait for late clients that is still to come: its name, and its seconds."""
+    engines: tuple[object, ...] = ()
+    """The engines that are waiting for this call."""
+
+
+_current: contextvars.ContextVar[CallState] = contextvars.ContextVar("fedlab call")
+_outside_any_call = CallState()
+
+
+def current() -> CallState:
+    return _current.get(_outside_any_call)
+
+
+def current_site() -> Site:
+    return _current.get(_outside_any_call).site
+
+
+def update(**fields: Any) -> None:
+    """Changes the state until the task ends, or the enclosing `changed` block does."""
+    _current.set(current()._replace(**fields))
+
+
+class changed:
+    """A `with` block in which the state has other values. It is a class because that is faster."""
+
+    def __init__(self, **fields: Any) -> None:
+        self._fields = fields
+
+    def __enter__(self) -> None:
+        self._token = _current.set(current()._replace(**self._fields))
+
+    def __exit__(self, *error: object) -> None:
+        _current.reset(self._token)
+
+
+def set_default_observer(observer: Observer) -> None:
+    """It observes all calls that name no other, and executors that are driven by hand."""
+    global _outside_any_call
+    _outside_any_call = CallState(observer=observer)

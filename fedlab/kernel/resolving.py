@@ -1,0 +1,161 @@
+"""The executor that evaluates lambdas, blocks and references, and leaves the rest to a target."""
+
+import dataclasses
+from collections.abc import Awaitable, Callable
+from typing import Any, Self
+
+from fedlab.kernel import base, call_state, interrupts
+from fedlab.kernel.base import Executor, ExecutorValue, HeldValue
+from fedlab.language import closures, ir, steps, structure, types
+from fedlab.language.errors import ComputationError
+from fedlab.language.structure import Struct
+from fedlab.language.types import FunctionType, StructType
+
+
+class ResolvedValue(HeldValue):
+    """A value of the target, a `Struct` of resolved values, or a closure."""
+
+    async def compute(self) -> Any:
+        held = self.internal_representation
+        if isinstance(held, Closure):
+            return await held.close_over()
+        return await (base.compute_all(held) if isinstance(held, Struct) else held.compute())
+
+
+Scope = dict[str, ResolvedValue]
+BlockStarter = Callable[["ReferenceResolvingExecutor", ir.Block, Scope], Awaitable[ir.Block]]
+"""Evaluates the start of a block in its own way, into the scope, and returns the rest."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Closure:
+    function: ir.Lambda
+    captured: Scope
+
+    @property
+    def name(self) -> str:
+        return self.function.name
+
+    async def close_over(self) -> ir.Lambda:
+        captured = {
+            name: (await v.compute(), v.type_signature) for name, v in self.captured.items()
+        }
+        return closures.closed(self.function, captured)
+
+
+class ReferenceResolvingExecutor(Executor):
+    """Walks through a program's lambdas, blocks and references, and has a target make its calls.
+
+    Args:
+        target_executor: The executor that holds the values and makes the calls.
+    """
+
+    _start_block: BlockStarter | None = None
+
+    def __init__(self, target_executor: Executor) -> None:
+        self._target = base.checked_target(target_executor)
+
+    @classmethod
+    def with_block_starter(cls, target: Executor, start_block: BlockStarter) -> Self:
+        """A root for a stack that may run some steps elsewhere, as on chunks of its clients."""
+        root = cls(target)
+        root._start_block = start_block
+        return root
+
+    @property
+    def client_mapper(self) -> Any:
+        return self._target.client_mapper
+
+    async def create_value(self, value: Any, type_spec: Any = None) -> ResolvedValue:
+        if isinstance(value, Closure):
+            return ResolvedValue(value, value.function.type_signature)
+        value, type_spec = base.typed(value, type_spec)
+        if isinstance(value, ir.Node):
+            type_spec.check_assignable_from(value.type_signature)
+            if value.free_names:
+                names = ", ".join(sorted(value.free_names))
+                raise ValueError(f"This expression uses names that nothing binds: {names}.")
+            if isinstance(value, ir.Lambda):
+                return ResolvedValue(Closure(value, {}), value.type_signature)
+            if value.children() or isinstance(value, ir.Struct | ir.Literal):
+                return await self.evaluate_node(value, {})
+        elif isinstance(type_spec, StructType) and types.contains(type_spec, FunctionType):
+            return ResolvedValue(await base.create_fields(self, value, type_spec), type_spec)
+        return ResolvedValue(await self._target.create_value(value, type_spec), type_spec)
+
+    async def create_call(self, fn: Any, arg: Any = None) -> ResolvedValue:
+        function = base.own(fn, ResolvedValue).internal_representation
+        result_type = base.result_type(fn, None if arg is None else base.own(arg, ResolvedValue))
+        if isinstance(function, Closure):
+            scope = dict(function.captured)
+            if function.function.parameter_name is not None:
+                scope[function.function.parameter_name] = arg
+            return await self.evaluate_node(function.function.result, scope)
+        argument = None if arg is None else await self._in_target(arg)
+        return ResolvedValue(await self._target.create_call(function, argument), result_type)
+
+    async def create_struct(self, elements: Any) -> ResolvedValue:
+        return ResolvedValue(*base.own_elements(elements, ResolvedValue))
+
+    async def create_selection(self, source: Any, index: int) -> ResolvedValue:
+        position, element_type = base.selected(base.own(source, ResolvedValue), index)
+        held = source.internal_representation
+        if isinstance(held, Struct):
+            return held[position]
+        return ResolvedValue(await self._target.create_selection(held, position), element_type)
+
+    async def _in_target(self, value: ResolvedValue) -> ExecutorValue:
+        held = value.internal_representation
+        if isinstance(held, Closure):
+            return await self._target.create_value(await held.close_over(), value.type_signature)
+        if isinstance(held, Struct):
+            elements = [await self._in_target(element) for element in held]
+            return await self._target.create_struct(structure.with_values(held, elements))
+        return held
+
+    async def evaluate_node(self, node: ir.Node, scope: Scope) -> ResolvedValue:
+        match node:
+            case ir.Reference():
+                return scope[node.name]
+            case ir.Block():
+                scope = dict(scope)
+                if self._start_block and call_state.current_site().is_root:
+                    node = await self._start_block(self, node, scope)
+                for name, value in node.locals:
+                    scope[name] = await self.evaluate_node(value, scope)
+                return await self.evaluate_node(node.result, scope)
+            case ir.Lambda():
+                captured = {name: scope[name] for name in node.free_names}
+                return await self.create_value(Closure(node, captured))
+            case ir.Selection():
+                source = await self.evaluate_node(node.source, scope)
+                return await self.create_selection(source, node.index)
+            case ir.Struct():
+                elements = [await self.evaluate_node(element, scope) for element in node.elements]
+                return await self.create_struct(structure.with_values(node.elements, elements))
+            case ir.Call():
+                return await self._evaluate_call(node, scope)
+            case ir.Literal():
+                return await self.create_value(node.value, node.type_signature)
+        return await self.create_value(node, node.type_signature)
+
+    async def _operands(self, call: ir.Call, scope: Scope) -> list[ResolvedValue]:
+        """The function, and the argument if there is one."""
+        return [await self.evaluate_node(node, scope) for node in call.children()]
+
+    async def _evaluate_call(self, call: ir.Call, scope: Scope) -> ResolvedValue:
+        interrupts.check()
+        state = call_state.current()
+        if not state.site.is_root:  # Inside a step already, on a client or at the server.
+            return await self.create_call(*await self._operands(call, scope))
+        summary, observer = steps.summarize(call), state.observer
+        if summary.kind == "aggregate":
+            await observer.clients_needed()
+        with observer.step(summary, call.location):
+            operands = await self._operands(call, scope)
+            try:
+                return await observer.step_work(lambda: self.create_call(*operands), *operands)
+            except ComputationError as error:
+                if summary.kind != "call":
+                    error.step, error.where = steps.base_name(summary), call.location
+                raise

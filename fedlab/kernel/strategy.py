@@ -1,0 +1,139 @@
+"""A server and its children, and how work is spread over them and gathered from them."""
+
+import asyncio
+import functools
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+from fedlab.kernel import call_state, interrupts, partial_results
+from fedlab.kernel.aggregation import Aggregation, ComputationFactory, Contribution, Total
+from fedlab.kernel.base import Executor, ExecutorValue
+from fedlab.kernel.children import Child, Group, Share
+from fedlab.kernel.placed_executor import PlacedExecutor
+from fedlab.language.errors import ClientError, ComputationError, RetryableError, WorkerError
+from fedlab.language.placements import SERVER
+
+T = TypeVar("T")
+
+
+class FederatingStrategy:
+    """`children` hold the clients between them, in order. With `in_order` they work in turn."""
+
+    name = "resolving"
+
+    def __init__(
+        self,
+        server: Executor,
+        children: Sequence[Child],
+        computations: ComputationFactory,
+        in_order: bool,
+    ) -> None:
+        self.server = PlacedExecutor(server, SERVER)
+        self.children = children
+        self.computations = computations
+        self.num_clients = children[-1].clients.stop if children else 0
+        self.has_groups = bool(children) and isinstance(children[0], Group)
+        self._in_order = in_order
+
+    async def each(self, work: Callable[..., Awaitable[T]], *per_child: Iterable[Any]) -> list[T]:
+        """`work(child, ...)` for every child. All finish, so an error names all who failed.
+
+        Only the loss of a worker ends them early, since nothing that the others make will be used.
+        """
+
+        async def outcome(child: Child, *args: Any) -> T | Exception:
+            try:
+                return await work(child, *args)
+            except (RetryableError, WorkerError):
+                raise
+            except Exception as error:
+                return error
+
+        rows = zip(self.children, *per_child, strict=True)
+        if self._in_order or len(self.children) == 1:
+            outcomes = [await outcome(*row) for row in rows]
+        else:
+            outcomes = await concurrently([functools.partial(outcome, *row) for row in rows])
+        _raise_any(outcomes)
+        return outcomes  # type: ignore[return-value]
+
+    async def aggregate(
+        self, shares: Sequence[Share], aggregation: Aggregation
+    ) -> ExecutorValue | None:
+        """The result, at the server. A strategy that waits for more clients returns None."""
+        return await self.report(await self.add_up(shares, aggregation))
+
+    async def add_up(
+        self, shares: Sequence[Share], aggregation: Aggregation, start: Contribution | None = None
+    ) -> Total:
+        """Folds the clients in order, so that the same stack gives the same bits."""
+        member, computations = aggregation.member, self.computations
+        overflow = computations.overflow_check(member) if aggregation.kind == "sum" else None
+        if overflow and self.has_groups:  # A subtotal may have wrapped around already.
+            pairs = await self._contributions(shares, computations.estimated_sum_of(member))
+            items = [Contribution(pair.value[0], member, 1, pair.value[1]) for pair in pairs]
+        else:
+            items = await self._contributions(shares, aggregation)
+        zero = Contribution(aggregation.zero, aggregation.zero_type)
+        start = start or (items.pop(0) if self.has_groups else zero)  # Groups began from zero.
+        for item in (start, *items) if overflow else ():
+            assert overflow
+            overflow.add(computations.convert(item.value, item.type), item.count, item.estimates)
+
+        function = aggregation.merge if self.has_groups else aggregation.accumulate
+        observer = None
+        if aggregation.kind == "custom" and not self.has_groups:
+            observer = call_state.current().observer.total_started(function, start.value)
+        first = await self.server.embed(start.value, start.type)
+        total = Total(self.server, aggregation, function, first, observer, overflow)
+        for item in items:
+            await item.add_to(total)
+        return total
+
+    async def _contributions(
+        self, shares: Sequence[Share], aggregation: Aggregation
+    ) -> list[Contribution]:
+        parts = await self.each(lambda child, share: child.contribute(share, aggregation), shares)
+        return [item for part in parts for item in part]
+
+    async def report(self, total: Total) -> ExecutorValue:
+        server, aggregation = self.server, total.aggregation
+        if total.overflow:
+            call_state.current().observer.warn(total.overflow.warnings("federated_sum"))
+        is_weighted = aggregation.kind == "weighted mean"
+        if is_weighted and await server.compute(await server.select(total.value, 1)) == 0:
+            raise ComputationError("the weights add up to 0, so the mean is undefined.")
+        if aggregation.report is None:
+            return total.value
+        return await server.call(await server.embed(aggregation.report), total.value)
+
+
+async def concurrently(jobs: Sequence[Callable[[], Awaitable[T]]]) -> list[T]:
+    """Runs them at once. The first to raise stops the others, in whichever process they work."""
+    interrupt = interrupts.Interrupt()
+
+    async def run(job: Callable[[], Awaitable[T]]) -> T:
+        interrupt.install_within()
+        return await job()
+
+    tasks = [asyncio.create_task(run(job)) for job in jobs]
+    try:
+        return await asyncio.gather(*tasks)
+    except Exception:
+        interrupt.fire()
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+        raise
+
+
+def _raise_any(outcomes: Sequence[Any]) -> None:
+    errors = [item for item in outcomes if isinstance(item, Exception)]
+    on_clients = [error for error in errors if isinstance(error, ClientError)]
+    for error in errors:
+        if not isinstance(error, ClientError):
+            raise error
+    if on_clients:
+        failures = [failure for error in on_clients for failure in error.failures]
+        shares = [partial_results.take(o) if isinstance(o, ClientError) else o for o in outcomes]
+        raise partial_results.attach(ClientError(failures, on_clients[0].step), shares)

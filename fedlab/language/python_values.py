@@ -1,0 +1,156 @@
+"""What the language knows of Python values: their types, their fields, and their names in errors.
+
+A package with tensors of its own, such as TensorFlow's, registers them with the generic functions.
+"""
+
+import contextlib
+import contextvars
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from fedlab.language import containers, dtypes, ir, nesting, structure, types
+from fedlab.language.structure import Struct
+from fedlab.language.types import StructType, TensorType, Type
+
+# The wire format lies above this package, and adds the reader of its `Computation` message.
+NODE_READERS: dict[type, Callable[[Any, Type | None], ir.Node]] = {}
+
+is_private = contextvars.ContextVar("fedlab private values", default=False)
+"""While it is set, messages give only the kind of a value."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Argument:
+    name: str
+    value: Any
+    type: Type
+
+
+class Mismatch(Exception):
+    """Gathers the path to the fault as it travels outwards, so that good values pay nothing."""
+
+    def __init__(self, problem: str, kind: type[Exception] = TypeError) -> None:
+        self.problem, self.kind = problem, kind
+        self.path: list[str] = []
+
+    def within(self, part: str) -> "Mismatch":
+        self.path.insert(0, part)
+        return self
+
+    def explained(self, subject: str) -> Exception:
+        return self.kind(f"{', '.join([subject, *self.path])}: {self.problem}")
+
+
+@contextlib.contextmanager
+def explained(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except Mismatch as fault:
+        raise fault.explained(subject) from None
+
+
+@nesting.limited(nesting.check_type_depth)
+def infer_type(value: Any) -> Type:
+    """Gives the fedlab type of a value.
+
+    Args:
+        value: A tensor, an array, a Python scalar, a dataset, or a container of those.
+
+    Returns:
+        Its type. A Python `int` is an `int32` if it fits, and a `float` is a `float32`.
+
+    Example:
+        >>> import fedlab as fl, numpy as np
+        >>> print(fl.types.type_from_tensors({"count": 3, "weights": np.zeros(2)}))
+        <count=int32,weights=float64[2]>
+    """
+    if (found := type_of_tensor(value)) is not None:
+        return found
+    if isinstance(value, int) and not isinstance(value, bool):
+        return TensorType(np.int32 if -(2**31) <= value < 2**31 else np.int64)
+    if dtypes.is_dtype(type(value)):
+        return TensorType(type(value))
+    if isinstance(getattr(value, "type_signature", None), Type):
+        return value.type_signature
+    elements = containers.elements_of(value)
+    if elements is not None:
+        element_types = [(name, infer_type(element)) for name, element in elements]
+        return types.struct_type(element_types, containers.container_of(value))
+    if hasattr(value, "__tf_tensor__"):  # Such as a Keras variable.
+        return infer_type(value.__tf_tensor__())
+    raise TypeError(
+        f"{describe(value)} has no fedlab type. Use tensors, arrays, numbers, strings, datasets, "
+        "or lists, tuples, dicts and dataclasses of those."
+    )
+
+
+@functools.singledispatch
+def type_of_tensor(value: Any) -> Type | None:
+    is_array = isinstance(value, np.ndarray | np.generic)
+    return TensorType(value.dtype, value.shape) if is_array else None
+
+
+@functools.singledispatch
+def to_numpy(tensor: Any) -> Any:
+    """It may share its memory with the tensor."""
+    return tensor
+
+
+@functools.singledispatch
+def describe(value: Any) -> str:
+    """A value in a few words, for an error message."""
+    if value is None or isinstance(value, int | float | complex | str | bytes):
+        if is_private.get() and value is not None:
+            return f"a value of type {type(value).__name__}"
+        text = repr(value)
+        return text if len(text) <= 40 else f"{text[:37]}..."
+    if isinstance(value, np.ndarray | np.generic):
+        return describe_array(value)
+    if isinstance(value, list | tuple | dict | set):
+        return f"a {type(value).__name__} of length {len(value)}"
+    return f"an object of class {type(value).__name__}"
+
+
+def describe_array(value: Any) -> str:
+    return f"an array of {value.dtype.name} with shape {list(value.shape)}"
+
+
+def field_name(struct: StructType, index: int) -> str:
+    name = structure.names(struct)[index]
+    return f"field {name!r}" if name else f"element {index}"
+
+
+def fields(value: Any, struct: StructType) -> list[Any]:
+    """A container's elements in the order of `struct`."""
+    try:
+        if not isinstance(value, Struct):
+            elements = containers.elements_of(value)
+            if elements is None:
+                raise Mismatch(f"expected a struct {struct}, but got {describe(value)}.")
+            return containers.match(Struct(elements), struct)
+        return containers.match(value, struct)
+    except TypeError as error:
+        problem = str(error)
+        if is_private.get():
+            problem = f"expected {struct}, but got {describe(value)} with other fields."
+        raise Mismatch(problem) from None
+
+
+def as_node(value: Any, type_spec: Type | None = None) -> ir.Node | None:
+    """The IR of a computation, a node or a `Computation` message; None for anything else."""
+    if isinstance(value, ir.Node):
+        return value
+    if type(value) in NODE_READERS:
+        return NODE_READERS[type(value)](value, type_spec)
+    return value.to_building_block() if hasattr(type(value), "to_building_block") else None
+
+
+def data_blocks(members: Sequence[Any]) -> list[ir.Data]:
+    """What stands in these values for data that has yet to be loaded."""
+    return [
+        leaf for member in members for leaf in structure.flatten(member) if type(leaf) is ir.Data
+    ]

@@ -1,0 +1,130 @@
+"""The kernel's observer, as tracing fills it in."""
+
+import contextlib
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, TypeVar
+
+from fedlab.kernel import call_state
+from fedlab.kernel.base import ExecutorValue
+from fedlab.kernel.observer import Observer, Op, TotalObserver
+from fedlab.language import containers, ir, steps, structure
+from fedlab.language.source import SourceLine
+from fedlab.language.steps import StepSummary
+from fedlab.language.types import FunctionType
+from fedlab.records.model import Event, Step
+from fedlab.tracing import (
+    accumulation,
+    capture,
+    kernel_values,  # noqa: F401 (it registers them)
+    print_capture,
+    scopes,
+    sizes,
+    stragglers,
+)
+from fedlab.tracing.notes import note
+from fedlab.tracing.recorder import Recorder, now
+from fedlab.tracing.scopes import Scope
+
+T = TypeVar("T")
+
+
+class _Tracing(Observer):
+    """It records into the recorder of the current scope, if that has one."""
+
+    async def operation(
+        self, op: Op, executor: Any, operands: tuple[Any, ...], work: Callable[[], Awaitable[T]]
+    ) -> T:
+        recorder, parent, step, body_of, _ = scopes.current()
+        if recorder is None:
+            return await work()
+        event = recorder.begin_event(op, executor, call_state.current_site(), parent, step)
+        event.label = _label(op, operands)
+        try:
+            with call_state.changed(scope=Scope(recorder, event, step, body_of)):
+                result = await work()
+        except BaseException as error:
+            recorder.fail_event(event, error)
+            raise
+        finally:
+            event.end = now()
+        if op == "compute":
+            event.type, event.bytes = str(operands[0].type_signature), _payload(result, recorder)
+        elif isinstance(result, ExecutorValue):
+            _note_result(event, result, operands, step)
+            if op == "create_value" and event.label is None:
+                event.bytes = _payload(operands[0], recorder)
+        return result
+
+    def step(
+        self, summary: StepSummary, where: SourceLine | None
+    ) -> contextlib.AbstractContextManager[None]:
+        return scopes.step(summary, where)
+
+    async def step_work(
+        self, work: Callable[[], Awaitable[T]], function: Any = None, argument: Any = None
+    ) -> T:
+        scopes.step_takes(argument)
+        return await capture.watched(work, function, argument)
+
+    async def clients_needed(self) -> None:
+        await stragglers.wait()
+
+    def total_started(self, accumulate: ir.Node, start: Any) -> TotalObserver | None:
+        if not scopes.current().recorder:
+            return None
+        return accumulation.Watch(accumulate, start, call_state.current_site().holds.start)
+
+    def warn(self, messages: Iterable[str]) -> None:
+        print_capture.warn(messages)
+
+
+TRACING = _Tracing()
+
+
+def _payload(value: Any, recorder: Recorder) -> int:
+    """A struct of many tensors passes unchanged through one executor after another."""
+    if type(value) is not structure.Struct:
+        return sizes.payload(value)
+    measured, size = recorder.last_measured
+    if measured is not value:
+        recorder.last_measured = _, size = value, sizes.payload(value)
+    return size
+
+
+def _label(op: Op, operands: tuple[Any, ...]) -> str | None:
+    if op == "create_call" and operands:
+        return note(operands[0]).function_name if isinstance(operands[0], ExecutorValue) else None
+    if op == "create_selection" and len(operands) > 1:
+        struct, key = getattr(operands[0], "type_signature", None), operands[1]
+        if isinstance(struct, structure.Struct) and key in range(len(struct)):
+            return structure.names(struct)[key] or str(key)
+        return str(key)
+    return None
+
+
+def _note_result(event: Event, result: Any, operands: tuple[Any, ...], step: Step | None) -> None:
+    event.type = str(result.type_signature)
+    if event.op == "create_value" and isinstance(result.type_signature, FunctionType):
+        event.label = getattr(operands[0], "__name__", None) or steps.function_name(operands[0])
+    if result.made_by is not None:  # Handed on unchanged: it keeps its history.
+        return
+    own = note(result)
+    if event.op == "create_struct":
+        made_by = (origin for item in _elements(operands[0]) for origin in note(item).origins)
+        own.origins = tuple(dict.fromkeys(made_by))
+    elif event.op == "create_selection":
+        source = note(operands[0])
+        own.origins = source.origins
+        if whole := source.captured:
+            own.captured = whole.element(
+                structure.index_of(operands[0].type_signature, operands[1])
+            )
+    elif step and (event.op == "create_call" or step.kind == "argument"):
+        own.origins = (step.id,)
+    if event.op == "create_value":
+        own.function_name = event.label
+
+
+def _elements(elements: Any) -> list[ExecutorValue]:
+    items = (item for _, item in containers.elements_of(elements) or ())
+    return [item for item in items if isinstance(item, ExecutorValue)]

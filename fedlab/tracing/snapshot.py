@@ -1,0 +1,198 @@
+"""Reads what an executor's value holds, without asking any executor for an operation.
+
+A value has `contents`: one entry for each leaf of its type. An entry is what the runtime holds
+for one client or the server, a cohort's `Column`, the `Parts` of several children, or a `Series`
+that has been captured already.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fedlab.graphs import tf
+from fedlab.graphs.data import dataset_sizes, values
+from fedlab.graphs.data.values import Column
+from fedlab.kernel.base import ExecutorValue
+from fedlab.language import ir, steps, structure
+from fedlab.language.structure import Struct
+from fedlab.language.types import FederatedType, StructType, Type
+from fedlab.records import footprint
+from fedlab.records.series import Absent, HeldDataset, Row, Series, join
+from fedlab.records.values import count_leaves
+from fedlab.tracing.notes import note
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Look:
+    """Values are kept if they fit in `room` bytes, and else only those of the `wanted` clients."""
+
+    room: int
+    wanted: tuple[int, ...] = ()
+
+    def share(self, clients: range, of: int) -> Look:
+        """For the child that holds some of the clients, and counts them from 0."""
+        wanted = tuple(at - clients.start for at in self.wanted if at in clients)
+        return Look(self.room * len(clients) // of, wanted)
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Parts:
+    """The entries of consecutive clients, each with how many clients it is for."""
+
+    entries: Sequence[tuple[int, Any]]
+
+
+async def peek(value: Any, look: Look) -> list[Any]:
+    if (captured := note(value).captured) is not None and not look.wanted:
+        return list(captured.series)
+    return await contents(value, look)
+
+
+async def of_wrapped(value: Any, look: Look) -> list[Any]:
+    """A value that wraps others is read through them."""
+    wanted = value.type_signature
+    for held in vars(value).values():
+        if isinstance(held, ExecutorValue) and wanted.is_assignable_from(held.type_signature):
+            return await peek(held, look)
+        if type(held) is Struct and all(isinstance(item, ExecutorValue) for item in held):
+            return [entry for item in held for entry in await peek(item, look)]
+    reason = f"a {type(value).__name__} does not show what it holds."
+    return [Absent("withheld", reason)] * count_leaves(wanted)
+
+
+contents = functools.singledispatch(of_wrapped)
+"""A class of values that holds more than other values registers how it is read."""
+
+
+def by_leaf(rows: Sequence[tuple[int, list[Any]]], member: Type) -> list[Any]:
+    """The entries of several children, or turns, as one entry for each leaf."""
+    leaves = range(count_leaves(member))
+    return [Parts([(count, entries[leaf]) for count, entries in rows]) for leaf in leaves]
+
+
+def entries_of(value: Any, type_spec: Type) -> list[Any]:
+    """Of a value in the runtime's form, in which one block of data may stand for a struct."""
+    if isinstance(type_spec, FederatedType):
+        if not isinstance(value, list):
+            return entries_of(value, type_spec.member)
+        if not isinstance(type_spec.member, StructType):
+            return [Column(type_spec.member, rows=value)]
+        rows = [entries_of(member, type_spec.member) for member in value]
+        leaves = enumerate(structure.flatten(type_spec.member))
+        return [Column(leaf, rows=[row[index] for row in rows]) for index, leaf in leaves]
+    if not isinstance(type_spec, StructType):
+        return [value]
+    if isinstance(value, ir.Data | Absent):
+        return [value] * count_leaves(type_spec)
+    return [entry for pair in zip(value, type_spec, strict=True) for entry in entries_of(*pair)]
+
+
+async def series_of(value: Any, look: Look) -> tuple[list[Series], bool]:
+    """A copy of a value, and whether all of it had room."""
+    entries = await peek(value, look)
+    if (whole := _whole_stacks(entries, look.room)) is not None:
+        return whole, True
+    views = [None if isinstance(entry, Series) else _views(entry, None) for entry in entries]
+    parts = [part for some in views for part in some or ()]
+    fits = sum(footprint.merged(part.holdings() for part in parts).values()) <= look.room
+    series = [
+        entry if some is None else join(some if fits else _squeezed(some, look.wanted))
+        for entry, some in zip(entries, views, strict=True)
+    ]
+    return series, fits and all(part.is_complete for part in parts)
+
+
+def _whole_stacks(entries: Sequence[Any], room: int) -> list[Series] | None:
+    """The usual case, quickly: tensors of numbers, at the server or stacked by cohort, that fit."""
+    leaves = []
+    for entry in entries:
+        is_shared = isinstance(entry, np.ndarray | tf.Tensor)
+        blocks = [values.view(entry)[None]] if is_shared else _stacks_in(entry)
+        if not blocks or blocks[0].dtype == object or len({b.shape[1:] for b in blocks}) > 1:
+            return None
+        room -= sum(block.nbytes for block in blocks if block.ndim > 1)
+        leaves.append((is_shared, blocks))
+    if room < 0:
+        return None
+    stacks = ((is_shared, np.concatenate(blocks)) for is_shared, blocks in leaves)
+    return [Series(len(stack), is_shared, stack) for is_shared, stack in stacks]
+
+
+def _stacks_in(entry: Any) -> list[Any] | None:
+    if type(entry) is Parts:
+        blocks = [_stacks_in(part) for _, part in entry.entries]
+        return [block for some in blocks for block in some or ()] if all(blocks) else None
+    stack = vars(entry).get("stack") if type(entry) is Column else None
+    return None if stack is None or stack.dtype == tf.variant else [values.view(stack)]
+
+
+def _squeezed(parts: Sequence[Series], wanted: Sequence[int]) -> list[Series]:
+    squeezed, start = [], 0
+    for part in parts:
+        own = [at - start for at in wanted if part.shared or start <= at < start + part.count]
+        reduced = part.reduced(own)
+        # The user may well keep the datasets alive, and then they cost the trace nothing.
+        weak = {at: _weakly(row) for at, row in part.rows.items() if isinstance(row, HeldDataset)}
+        squeezed.append(dataclasses.replace(reduced, rows=weak | dict(reduced.rows)))
+        start += part.count
+    return squeezed
+
+
+def _weakly(held: HeldDataset) -> HeldDataset:
+    dataset = held.get() if held.is_here else None
+    return HeldDataset(_nothing if dataset is None else weakref.ref(dataset), held.size, {})
+
+
+def _nothing() -> None:
+    return None
+
+
+def _views(entry: Any, count: int | None) -> list[Series]:
+    """Series that share the entry's memory. With no `count`, it may be one row for everyone."""
+    if isinstance(entry, Parts):
+        return [view for size, part in entry.entries for view in _views(part, size)]
+    if isinstance(entry, Column):
+        return [_column(entry)]
+    if isinstance(entry, Series) and not entry.shared:
+        return [entry]
+    row = entry.row(0) if isinstance(entry, Series) else _row(entry)
+    if count is None:
+        return [Series.of_one(row)]
+    if isinstance(row, np.ndarray):
+        return [Series(count, stack=np.broadcast_to(row, (count, *row.shape)))]
+    return [Series(count, rows=dict.fromkeys(range(count), row))]
+
+
+def _column(column: Column) -> Series:
+    if stacks := _stacks_in(column):
+        return Series(len(column), stack=stacks[0])
+    rows = column.rows
+    if len(set(map(type, rows))) == 1 and isinstance(rows[0], np.number | np.bool_):
+        return Series(len(rows), stack=np.array(rows))
+    return Series(len(rows), rows={at: _row(leaf) for at, leaf in enumerate(rows)})
+
+
+def _row(leaf: Any) -> Row:
+    if isinstance(leaf, Absent):
+        return leaf
+    if isinstance(leaf, ir.Data):
+        return Absent("uri", leaf.uri)
+    if isinstance(leaf, ir.Node):
+        return Absent("function", steps.function_name(leaf))
+    if not isinstance(leaf, tf.data.Dataset):
+        return values.view(leaf)
+    estimate = dataset_sizes.estimate(leaf)
+    if estimate is None:
+        return HeldDataset(weakref.ref(leaf), -1, {})
+    keep = functools.partial(_itself, leaf)
+    return HeldDataset(keep, estimate.size, estimate.data | estimate.overhead)
+
+
+def _itself(value: Any) -> Any:
+    return value
