@@ -11,19 +11,20 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from fedlab.language import source
 from fedlab.language.errors import count_of, short_tracebacks
-from fedlab.records import client_values, diff, finding, lookup, nonfinite, outliers, traffic
-from fedlab.records.diff import Difference
+from fedlab.records import finding, lookup, nonfinite, traffic
 from fedlab.records.finding import Finding, describe_flaw
 from fedlab.records.log import MAX_BYTES, RunLog
 from fedlab.records.model import Event, ExecutorRecord, Op, Run, Step
 from fedlab.records.nonfinite import Flaw
+from fedlab.records.queries import client_values, diff, outliers
+from fedlab.records.queries.diff import Difference
 from fedlab.tracing import sessions
 from fedlab.views import words
-from fedlab.views.calls import calls
-from fedlab.views.picture import Picture
-from fedlab.views.placements import placements
-from fedlab.views.summary import summary
-from fedlab.views.tree import tree
+from fedlab.views.graphics.picture import Picture
+from fedlab.views.pictures.placements.view import placements
+from fedlab.views.pictures.steps.calls import calls
+from fedlab.views.pictures.tree.view import tree
+from fedlab.views.reprs.summary import summary
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -160,7 +161,7 @@ class Trace:
             >>> trace.client_table("federated_sum").loc[1].to_dict()
             {'ann': 5.0, 'bo': 1.0}
         """
-        from fedlab.records.table import client_table
+        from fedlab.records.queries.table import client_table
 
         steps = self._steps(step, None, computation)
         return client_table(client_values.measure_rounds(steps, field, inputs))
@@ -210,7 +211,7 @@ class Trace:
             >>> trace.outliers().index[0]
             'cy'
         """
-        from fedlab.records.table import outlier_table
+        from fedlab.records.queries.table import outlier_table
 
         if step is None:
             run = outliers.main_call(self._log.select(round, computation))
@@ -247,7 +248,7 @@ class Trace:
         """The bytes that each client got and sent, with a row for each call and client."""
         import pandas as pd
 
-        from fedlab.records.table import traffic_table
+        from fedlab.records.queries.table import traffic_table
 
         everything = round is None and computation is None
         runs = self.runs if everything else self._log.select(round, computation)
@@ -276,7 +277,7 @@ class Trace:
 
     def to_dataframe(self) -> pd.DataFrame:
         """The events as a table, with the names of their calls, steps and executors."""
-        from fedlab.records.table import event_table
+        from fedlab.records.queries.table import event_table
 
         return event_table(self.runs)
 
@@ -296,7 +297,7 @@ class Trace:
 
     def timeline(self, *, round: int | None = None, computation: str | None = None) -> Picture:
         """Where the time went, with a lane for each thread of each process."""
-        from fedlab.views.timeline import timeline
+        from fedlab.views.pictures.timeline.view import timeline
 
         return timeline(self._log.find(round, computation))
 
@@ -310,14 +311,14 @@ class Trace:
         computation: str | None = None,
     ) -> Picture:
         """`client_table` as a picture."""
-        from fedlab.views.heatmap import heatmap
+        from fedlab.views.pictures.heatmap.view import heatmap
 
         rounds = client_values.measure_rounds(self._steps(step, None, computation), field, inputs)
         return heatmap(rounds, getattr(step, "__name__", step), rounds[-1].field, inputs)
 
     def server_view(self, *, round: int | None = None, computation: str | None = None) -> Picture:
         """What the server saw of the clients' values, beside what never left them."""
-        from fedlab.views.server_view import server_view
+        from fedlab.views.pictures.server_view import server_view
 
         return server_view(self._log.find(round, computation))
 
@@ -386,7 +387,7 @@ def trace(
 
 def load_trace(path: str | os.PathLike[str], *, max_bytes: int = 2**31) -> Trace:
     """Opens a `.fedtrace` file, unless it would take more memory than `max_bytes`."""
-    from fedlab.records.files import read
+    from fedlab.records.tracefile.files import read
 
     return Trace(read(path, max_bytes))
 

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from fedlab.records import files
+from fedlab.records.tracefile import files
 from fedlab.views import export, words
 
 NAME = "view"

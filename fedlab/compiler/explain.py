@@ -7,7 +7,7 @@ from fedlab.compiler.native_form import native_passes
 from fedlab.compiler.passes import Pass
 from fedlab.frontend.computation import Computation
 from fedlab.language.errors import short_tracebacks
-from fedlab.views.compilation import Compilation, Stage
+from fedlab.views.reprs.compilation import Compilation, Stage
 
 
 @short_tracebacks()

@@ -12,8 +12,8 @@ import fedlab as fl
 from fedlab.executors.loop_thread import LoopThread
 from fedlab.frontend.computation import PolymorphicComputation
 from fedlab.graphs import tf
-from fedlab.views.disclosure import items_of
-from fedlab.views.picture import Picture
+from fedlab.views.analysis.disclosure import items_of
+from fedlab.views.graphics.picture import Picture
 
 
 class Mistake(Exception):

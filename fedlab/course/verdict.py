@@ -8,7 +8,7 @@ import pandas as pd
 from fedlab.language import console
 from fedlab.traces import Trace
 from fedlab.views import pages, words
-from fedlab.views.picture import Picture
+from fedlab.views.graphics.picture import Picture
 
 
 @dataclasses.dataclass(frozen=True, repr=False)

@@ -13,7 +13,7 @@ from fedlab.datasets import features as inputs
 from fedlab.datasets.columns import Array, Columns, one_per_row
 from fedlab.language import types
 from fedlab.language.errors import count_of, name_clients, short_tracebacks
-from fedlab.views.picture import Picture
+from fedlab.views.graphics.picture import Picture
 
 if TYPE_CHECKING:
     import tensorflow

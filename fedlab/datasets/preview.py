@@ -8,7 +8,7 @@ import pandas as pd
 
 from fedlab.language.errors import count_of
 from fedlab.views import theme, words
-from fedlab.views.chart import MARGIN, Chart, fit, width_of
+from fedlab.views.graphics.chart import MARGIN, Chart, fit, width_of
 
 _WIDTH, _PITCH, _TYPE = 720, 22, 14
 _MOST_CLIENTS = 16

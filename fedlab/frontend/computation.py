@@ -53,7 +53,7 @@ class Computation:
 
     def dataflow(self) -> Any:
         """A picture of its steps, and of the values that flow between them."""
-        from fedlab.views.dataflow import dataflow
+        from fedlab.views.pictures.steps.dataflow import dataflow
 
         return dataflow(self._node)
 
@@ -80,7 +80,7 @@ class Computation:
         return f"<{kind}_computation {self.__name__}: {self._signature}>"
 
     def _repr_html_(self) -> str:
-        from fedlab.views.dataflow import computation_html
+        from fedlab.views.pictures.steps.dataflow import computation_html
 
         return computation_html(self._node)
 

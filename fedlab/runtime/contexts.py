@@ -63,7 +63,7 @@ class ClosableContext(Context):
         return f"<fedlab context {self._title()}{', closed' if self._closed else ''}>"
 
     def _repr_html_(self) -> str:
-        from fedlab.views.context import context_html
+        from fedlab.views.reprs.context import context_html
 
         return context_html(self._title(), self._rows())
 

@@ -11,8 +11,9 @@ from fedlab.graphs import dataset_bytes, eager, loader
 from fedlab.language import errands, ir, source, structure
 from fedlab.language.errors import MissingValueError, short_tracebacks
 from fedlab.language.types import Type
-from fedlab.records import client_values, rounds
+from fedlab.records import rounds
 from fedlab.records.model import Run, Step
+from fedlab.records.queries import client_values
 from fedlab.records.series import Absent, HeldDataset
 from fedlab.runtime import call
 from fedlab.runtime.reference import Interpreter

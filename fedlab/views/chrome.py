@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 from fedlab.language.errors import name_clients
 from fedlab.records.model import DRIVER, Event, Run, Step
 from fedlab.views import theme, words
-from fedlab.views.lanes import lanes, span_names
+from fedlab.views.analysis.lanes import lanes, span_names
 
 MARK = b'{"otherData":{"generator":"fedlab"},'
 """How the file starts."""

@@ -3,8 +3,9 @@
 import os
 from pathlib import Path
 
-from fedlab.records import atomic, files
+from fedlab.records import atomic
 from fedlab.records.log import RunLog
+from fedlab.records.tracefile import files
 from fedlab.views import chrome
 
 PAGE_SUFFIXES = (".html", ".htm")

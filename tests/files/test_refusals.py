@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import fedlab as fl
-from fedlab.records.files import TraceFileError
+from fedlab.records.tracefile.files import TraceFileError
 from fedlab.views import chrome
 
 

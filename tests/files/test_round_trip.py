@@ -16,10 +16,10 @@ import pytest
 import tensorflow as tf
 
 import fedlab as fl
-from fedlab.records import schema
 from fedlab.records.log import RunLog
 from fedlab.records.model import Run, Step
 from fedlab.records.series import Series
+from fedlab.records.tracefile import schema
 from fedlab.records.values import Captured, StepValues, all_series
 
 

@@ -3,8 +3,8 @@ import re
 
 import pytest
 
-from fedlab.views.calls import calls
-from fedlab.views.operations import Outline
+from fedlab.views.pictures.steps.calls import calls
+from fedlab.views.pictures.steps.operations import Outline
 
 
 def test_depth_zero_is_the_steps_with_their_lines_and_no_operations(call, seen):
@@ -48,7 +48,7 @@ def test_like_operations_fold_over_clients(call):
 
 
 def test_operations_have_a_budget(call, monkeypatch):
-    monkeypatch.setattr("fedlab.views.calls.MAX_OPERATIONS", 50)
+    monkeypatch.setattr("fedlab.views.pictures.steps.calls.MAX_OPERATIONS", 50)
     text = calls(call("deep"), None).text
     assert len(re.findall(r"\.(create_|compute)", text)) in range(30, 51)
     assert "more operations" in text and "too many to list" in text

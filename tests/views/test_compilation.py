@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 
 import fedlab as fl
-from fedlab.views.compilation import MAX_LINES_SHOWN
+from fedlab.views.reprs.compilation import MAX_LINES_SHOWN
 
 explain = fl.framework.explain_compilation
 AT_CLIENTS = fl.type_at_clients(tf.float32)

@@ -2,8 +2,8 @@ import pytest
 import tensorflow as tf
 
 import fedlab as fl
-from fedlab.views.dataflow import computation_html, dataflow
-from fedlab.views.ir_steps import MAX_OPENED_STEPS, read_steps
+from fedlab.views.pictures.steps.dataflow import computation_html, dataflow
+from fedlab.views.pictures.steps.ir_steps import MAX_OPENED_STEPS, read_steps
 
 
 def steps_of(node):

@@ -5,11 +5,11 @@ import dataclasses
 import pytest
 
 from fedlab.records.model import Run, Span
-from fedlab.views.calls import calls, draw_brief_calls, draw_calls
-from fedlab.views.narration import action, narrate_step
-from fedlab.views.picture import Picture
-from fedlab.views.placements import draw_placements, placements
-from fedlab.views.tree import draw_tree, tree
+from fedlab.views.explorer.narration import action, narrate_step
+from fedlab.views.graphics.picture import Picture
+from fedlab.views.pictures.placements.view import draw_placements, placements
+from fedlab.views.pictures.steps.calls import calls, draw_brief_calls, draw_calls
+from fedlab.views.pictures.tree.view import draw_tree, tree
 
 VIEWS = pytest.mark.parametrize("view", [tree, placements, calls])
 

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 
 import fedlab as fl
-from fedlab.records.client_values import Measured
 from fedlab.records.log import RunLog
 from fedlab.records.model import Run
-from fedlab.views import heat_grid, theme
-from fedlab.views.heatmap import heatmap
+from fedlab.records.queries.client_values import Measured
+from fedlab.views import theme
+from fedlab.views.pictures.heatmap import heat_grid
+from fedlab.views.pictures.heatmap.view import heatmap
 
 
 def measured(table, clients=None):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedlab.records.model import Event, ExecutorRecord, Run
-from fedlab.views.lanes import lanes
+from fedlab.views.analysis.lanes import lanes
 
 
 def run_of(spans, processes=("driver",)):

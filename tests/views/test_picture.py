@@ -9,9 +9,10 @@ import pytest
 
 import fedlab as fl
 from fedlab.records.log import RunLog
-from fedlab.views import chrome, render
-from fedlab.views.placements import placements
-from fedlab.views.tree import tree
+from fedlab.views import chrome
+from fedlab.views.graphics import render
+from fedlab.views.pictures.placements.view import placements
+from fedlab.views.pictures.tree.view import tree
 from tests.support.systems import bare_environment
 
 

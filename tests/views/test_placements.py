@@ -1,5 +1,5 @@
 from fedlab.views import words
-from fedlab.views.placements import draw_placements, placements
+from fedlab.views.pictures.placements.view import draw_placements, placements
 
 
 def test_a_round_reads_from_the_server_down_and_up_again(call):

@@ -17,9 +17,9 @@ from playwright.sync_api import expect, sync_playwright
 import fedlab as fl
 from benchmarks.explorer import find_chromium
 from fedlab.language.source import SourceLine
-from fedlab.records.files import without_values
 from fedlab.records.log import RunLog
 from fedlab.records.model import INTERRUPTED
+from fedlab.records.tracefile.files import without_values
 from fedlab.views.explorer import assets, report
 from fedlab.views.explorer.report import report_html
 

@@ -4,8 +4,8 @@ import pytest
 import tensorflow as tf
 
 import fedlab as fl
-from fedlab.views.disclosure import items_of
-from fedlab.views.server_view import server_view
+from fedlab.views.analysis.disclosure import items_of
+from fedlab.views.pictures.server_view import server_view
 
 
 def fates(run):

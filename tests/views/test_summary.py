@@ -2,7 +2,7 @@ import dataclasses
 
 import fedlab as fl
 from fedlab.records import evidence
-from fedlab.views.summary import MAX_ROWS, summary
+from fedlab.views.reprs.summary import MAX_ROWS, summary
 
 
 def rounds(run, count):
@@ -58,7 +58,7 @@ def test_a_nan_gets_a_line(programs, shared_contexts):
 
 
 def test_a_fault_in_drawing_leaves_the_rest(call, monkeypatch):
-    monkeypatch.setattr("fedlab.views.summary.draw_placements", lambda run: 1 / 0)
+    monkeypatch.setattr("fedlab.views.reprs.summary.draw_placements", lambda run: 1 / 0)
     shown = summary([call("failed")])
     for form in (shown.text, shown._repr_html_()):
         assert "round 1 failed" in form and "could not be drawn (ZeroDivisionError" in form

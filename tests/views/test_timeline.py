@@ -3,8 +3,8 @@ import dataclasses
 import pytest
 
 from fedlab.records.model import Event, ExecutorRecord, Run, Span
-from fedlab.views import activity
-from fedlab.views.timeline import timeline
+from fedlab.views.pictures.timeline import activity
+from fedlab.views.pictures.timeline.view import timeline
 
 
 def crowd(events, processes, threads):

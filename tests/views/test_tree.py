@@ -7,8 +7,8 @@ import tensorflow as tf
 
 import fedlab as fl
 from fedlab.executors.eager_tf import EagerTFExecutor
-from fedlab.views.stacks import MAX_STACKS, stacks_of
-from fedlab.views.tree import draw_tree, tree
+from fedlab.views.analysis.stacks import MAX_STACKS, stacks_of
+from fedlab.views.pictures.tree.view import draw_tree, tree
 from tests.runtime import test_waves
 
 

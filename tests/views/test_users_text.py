@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 import fedlab as fl
 from fedlab.language.source import SourceLine
 from fedlab.views import words
-from fedlab.views.calls import calls
-from fedlab.views.context import context_html
-from fedlab.views.dataflow import computation_html, dataflow
-from fedlab.views.placements import placements
-from fedlab.views.summary import summary
-from fedlab.views.tree import tree
+from fedlab.views.pictures.placements.view import placements
+from fedlab.views.pictures.steps.calls import calls
+from fedlab.views.pictures.steps.dataflow import computation_html, dataflow
+from fedlab.views.pictures.tree.view import tree
+from fedlab.views.reprs.context import context_html
+from fedlab.views.reprs.summary import summary
 from fedlab.views.type_text import short_type
 
 AWKWARD = {

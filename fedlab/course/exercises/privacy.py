@@ -18,7 +18,7 @@ from fedlab.course.judging import (
     show,
     traced,
 )
-from fedlab.views.disclosure import items_of
+from fedlab.views.analysis.disclosure import items_of
 
 
 @exercise

@@ -3,11 +3,12 @@
 import itertools
 
 from fedlab.records.model import DRIVER, OPS, Event, ExecutorRecord, Run
-from fedlab.views import narration, words
+from fedlab.views import words
+from fedlab.views.analysis.lanes import lanes
+from fedlab.views.analysis.stacks import is_aggregator
+from fedlab.views.explorer import narration
 from fedlab.views.explorer.catalog import is_failure
 from fedlab.views.explorer.packing import Json, Numbering
-from fedlab.views.lanes import lanes
-from fedlab.views.stacks import is_aggregator
 
 WHOLE_CALL, EARLIER_ATTEMPT = -1, -2
 MAX_ROWS = 12

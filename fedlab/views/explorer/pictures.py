@@ -6,12 +6,12 @@ from collections.abc import Callable, Hashable
 
 from fedlab.records import nonfinite
 from fedlab.records.model import NO_CLIENTS, Event, ExecutorRecord, Run, Step
-from fedlab.views import render
-from fedlab.views.calls import draw_brief_calls
-from fedlab.views.drawing import Drawing
 from fedlab.views.explorer.packing import Json, merged, spans_of
-from fedlab.views.placements import draw_placements
-from fedlab.views.tree import draw_tree
+from fedlab.views.graphics import render
+from fedlab.views.graphics.drawing import Drawing
+from fedlab.views.pictures.placements.view import draw_placements
+from fedlab.views.pictures.steps.calls import draw_brief_calls
+from fedlab.views.pictures.tree.view import draw_tree
 
 Plan = tuple[Hashable, Callable[[], Json]]
 """What a picture depends on, and how to draw it. Most rounds of a loop look alike."""

@@ -4,14 +4,15 @@ import dataclasses
 
 from fedlab.language.errors import name_clients
 from fedlab.records.model import INTERRUPTED, Run, Step
-from fedlab.views import narration, words
+from fedlab.views import words
+from fedlab.views.analysis.folding import last_attempt
+from fedlab.views.explorer import narration
 from fedlab.views.explorer.catalog import is_failure
 from fedlab.views.explorer.events import microseconds
 from fedlab.views.explorer.flaws import describe_flaws, describe_step_flaws
 from fedlab.views.explorer.inspection import Inspection
 from fedlab.views.explorer.listing import listing, quote
 from fedlab.views.explorer.packing import Json
-from fedlab.views.folding import last_attempt
 
 
 def steadied(run: Run) -> Run:

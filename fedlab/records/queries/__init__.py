@@ -1,0 +1,1 @@
+"""The questions that a trace answers about values: by client, outliers, differences, tables."""

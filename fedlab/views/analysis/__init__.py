@@ -1,0 +1,1 @@
+"""What several views read from a call's records. Nothing here draws."""

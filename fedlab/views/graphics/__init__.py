@@ -1,0 +1,1 @@
+"""`Picture`, and the Graphviz graphs and the charts that it is made from."""

@@ -1,0 +1,110 @@
+"""What a view makes: a graph, the same in lines of text, and the words that go above both."""
+
+import dataclasses
+import textwrap
+from collections.abc import Callable, Iterable, Sequence
+
+import graphviz
+
+from fedlab.records.model import Event, Run, Step
+from fedlab.views import theme, words
+from fedlab.views.graphics import labels
+from fedlab.views.graphics.labels import Row, Text
+
+HEADING_COLUMNS = 110
+
+
+def new_graph(**attributes: str) -> graphviz.Digraph:
+    return graphviz.Digraph(
+        "fedlab",
+        graph_attr={"bgcolor": theme.PAPER, "pad": "0.18", "fontname": theme.SANS, **attributes},
+        node_attr={"fontname": theme.SANS, "shape": "box", "width": "0", "height": "0"},
+        edge_attr={"color": theme.MUTED, "arrowsize": "0.7", "penwidth": "1.2"},
+    )
+
+
+def card(tone: theme.Tone, fill: str | None = None, failed: bool = False) -> dict[str, str]:
+    """The attributes of a rounded box."""
+    return {
+        "style": "rounded,filled",
+        "color": theme.FAILED.line if failed else tone.line,
+        "fillcolor": fill or tone.fill,
+        "penwidth": "2.5" if failed else "1.3",
+        "margin": "0.09,0.06",
+    }
+
+
+def process_frame(process: str, index: int) -> dict[str, str]:
+    """The attributes of the frame around a process's executors. The first is the driver."""
+    return {
+        "label": labels.table([Row(Text(process, 12, theme.MUTED, bold=True))]),
+        "labeljust": "l",
+        "labelloc": "b" if index else "t",  # Arrows enter a worker from above.
+        "style": "rounded,dashed",
+        "color": theme.UNPLACED.line,
+        "margin": "9",
+    }
+
+
+def tones_of(run: Run) -> tuple[theme.Tone, ...]:
+    """The colours for a call's legend. An executor may fail in a call that is then retried."""
+    failed = run.error or any(executor.failed for executor in run.executors.values())
+    tone = dataclasses.replace(theme.FAILED, name=words.ending(run.error))
+    return (*theme.PLACEMENTS, tone) if failed else theme.PLACEMENTS
+
+
+@dataclasses.dataclass
+class Drawing:
+    title: str
+    subtitle: str
+    explanation: str
+    """What the shapes mean, for the legend."""
+    graph: graphviz.Digraph
+    error: str | None = None
+    tones: tuple[theme.Tone, ...] = theme.PLACEMENTS
+    lines: list[str] = dataclasses.field(default_factory=list)
+    notes: list[str] = dataclasses.field(default_factory=list)
+    """What was folded, dropped or left out."""
+    keys_of: Callable[[Event], Iterable[str]] = lambda event: ()
+    """The ids of the parts that are at work during an event."""
+    keys_of_step: Callable[[Step], Iterable[str]] = lambda step: ()
+    columns: dict[str, Sequence[int]] = dataclasses.field(default_factory=dict)
+    """By the id of a part that lies in a column of clients: their positions."""
+
+    @classmethod
+    def of_run(cls, view: str, run: Run, explanation: str, graph: graphviz.Digraph) -> "Drawing":
+        title = f"{view} of {words.call_name(run)}"
+        error = words.call_error(run)
+        return cls(title, words.call_facts(run), explanation, graph, error, tones_of(run))
+
+    def say(self, message: str) -> None:
+        """Puts a sentence where there is nothing to draw."""
+        self.graph.node("empty", labels.table([Row(Text(message, 13))]), shape="plain")
+        self.lines.append(message)
+
+    def text(self) -> str:
+        error = [f"{theme.CROSS} {words.gist(self.error, 200)}"] if self.error else []
+        lines = [self.title, self.subtitle, *error, "", *self.lines]
+        lines += ["", *self.notes] if self.notes else []
+        return "\n".join(words.printable(line).rstrip() for line in lines)
+
+    def dot(self, titled: bool = True, legend: bool = True) -> str:
+        """A page that gives the title and the error, or the legend, can leave them out here."""
+        rows = self._title() if titled else []
+        rows += [Row(labels.note(line)) for note in self.notes for line in _wrap(note)]
+        extra = labels.legend(self.tones, self.explanation) if legend and self.tones else ""
+        graph = self.graph.copy()
+        if rows or extra:
+            graph.attr(label=labels.table(rows, extra=extra), labelloc="t", labeljust="l")
+        return graph.source
+
+    def _title(self) -> list[Row]:
+        rows = [Row(Text(self.title, 17, bold=True)), Row(Text(self.subtitle, 12, theme.MUTED))]
+        if self.error:
+            error = f"{theme.CROSS} {words.gist(self.error, 2 * HEADING_COLUMNS - 20)}"
+            rows += [Row(Text(line, 12, theme.FAILED.ink)) for line in _wrap(error)]
+        return rows
+
+
+def _wrap(text: str) -> list[str]:
+    return textwrap.wrap(text, HEADING_COLUMNS)

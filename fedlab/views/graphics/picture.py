@@ -1,0 +1,88 @@
+"""`Picture`, the object that every view hands to users."""
+
+import base64
+import functools
+import os
+from pathlib import Path
+
+from fedlab.language import console
+from fedlab.records import atomic
+from fedlab.views import pages, words
+from fedlab.views.graphics import chart_formats, render
+from fedlab.views.graphics.chart import Chart
+from fedlab.views.graphics.drawing import Drawing
+
+_SUFFIXES = (".svg", ".png", ".pdf", ".dot", ".txt")
+
+
+class Picture:
+    """A graph or a chart that shows itself in a notebook, and prints as text in a terminal."""
+
+    def __init__(self, drawing: Drawing | Chart) -> None:
+        self._drawing = drawing
+
+    @functools.cached_property
+    def dot(self) -> str:
+        """The source, in Graphviz's language. Only a graph has it."""
+        if isinstance(self._drawing, Chart):
+            raise AttributeError("This picture is no graph, so it has no .dot. Use its .svg.")
+        return self._drawing.dot()
+
+    @functools.cached_property
+    def svg(self) -> str:
+        """The picture as SVG text. Opened in a browser, it has tooltips."""
+        if isinstance(self._drawing, Chart):
+            return chart_formats.svg_of(self._drawing)
+        return render.render_svg(self.dot)
+
+    @property
+    def text(self) -> str:
+        """The same facts, for a terminal."""
+        return self._drawing.text()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a `.svg`, `.png`, `.pdf`, `.txt` or (of a graph) `.dot` file, by its suffix."""
+        file = Path(path).expanduser()
+        chart = self._drawing if isinstance(self._drawing, Chart) else None
+        match file.suffix.lower():
+            case ".svg":
+                content = self.svg.encode()
+            case ".dot" if not chart:
+                content = self.dot.encode()
+            case ".txt":
+                content = f"{self.text}\n".encode()
+            case ".png" | ".pdf" as suffix:
+                content = render.render(
+                    chart_formats.dot_of(chart) if chart else self.dot, suffix[1:]
+                )
+            case _:
+                suffixes = [suffix for suffix in _SUFFIXES if not (chart and suffix == ".dot")]
+                raise ValueError(
+                    f"Cannot save this picture as {file.name!r}. "
+                    f"End the name in one of {', '.join(suffixes)}."
+                )
+        with atomic.replacing(file) as stream:
+            stream.write(content)
+
+    def __repr__(self) -> str:
+        return console.fit(self.text)
+
+    def _repr_html_(self) -> str:
+        return str(image_html(self.svg, self._drawing))
+
+    def _untitled(self, legend: bool = True) -> tuple[str, float]:
+        """Its HTML and its width, for a page that gives it a heading of its own."""
+        assert isinstance(self._drawing, Drawing)
+        svg = render.render_svg(self._drawing.dot(titled=False, legend=legend))
+        return image_html(svg, self._drawing, 1.05), render.width_of(svg)
+
+
+def image_html(svg: str, drawing: Drawing | Chart, pixels_per_point: float = 1.15) -> str:
+    """An `<img>`, since an untrusted notebook drops SVG in any other form."""
+    lines = (" ".join(line.split()) for line in drawing.text().splitlines())
+    return pages.fill(
+        "image.html",
+        data=base64.b64encode(svg.encode()).decode(),
+        alt=words.clip("; ".join(filter(None, lines)), 600),
+        width=round(render.width_of(svg) * pixels_per_point),
+    )

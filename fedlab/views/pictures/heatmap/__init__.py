@@ -1,0 +1,1 @@
+"""`Trace.heatmap`: one number for each round and client."""

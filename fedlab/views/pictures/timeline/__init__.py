@@ -1,0 +1,1 @@
+"""`Trace.timeline`: where a call's time went."""

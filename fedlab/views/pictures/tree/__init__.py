@@ -1,0 +1,1 @@
+"""`Trace.tree`: the executors that ran."""
