@@ -10,7 +10,7 @@ import traitlets
 from IPython.core.getipython import get_ipython
 
 from fedlab.notebook.ticker import CellTicker
-from fedlab.runtime.attendance import in_background
+from fedlab.runtime.worker_health import in_background
 from fedlab.views.explorer import assets
 from fedlab.workers.context import Worker, WorkerContext
 
@@ -24,7 +24,11 @@ _OFFERED = {
 
 
 class Monitor(anywidget.AnyWidget):
-    """`rows` has each worker's `name`, `state`, `pid` and live `values`, as of `refresh()`."""
+    """A widget that shows the workers of a context, with buttons to kill, pause and restart them.
+
+    Attributes:
+        rows: A dict for each worker, with its `name`, `state`, `pid` and number of `values`.
+    """
 
     _esm = assets.script("connection") + Path(__file__).with_suffix(".js").read_text("utf-8")
     _css = Path(__file__).with_suffix(".css").read_text("utf-8")
@@ -52,6 +56,7 @@ class Monitor(anywidget.AnyWidget):
         return f"<monitor of {states}: run this cell in Jupyter to use it>"
 
     def close(self) -> None:
+        """Closes the widget. The workers keep running."""
         if self._ticker:
             self._ticker.close()
         super().close()
@@ -62,6 +67,7 @@ class Monitor(anywidget.AnyWidget):
         return self.rows[0]["state"] != "closed"
 
     def refresh(self) -> None:
+        """Asks the workers for their state, and updates `rows`."""
         members = self._context._members()
         with self._lock:
             if self._context._closed:

@@ -18,9 +18,9 @@ from fedlab.language.errors import WorkerError
 from fedlab.proto import executor_pb2 as pb
 from fedlab.remote import statuses
 from fedlab.remote.clocks import ClockOffset
-from fedlab.remote.keeping import Ledger
+from fedlab.remote.heartbeat import Heartbeat
 from fedlab.remote.statuses import Status, StatusError
-from fedlab.remote.watch import Watch
+from fedlab.remote.value_cache import CacheIndex
 from fedlab.tracing.recorder import now
 from fedlab.wire.blocks import Block
 from fedlab.wire.frames import Assembler, Outbox, Parcel
@@ -64,7 +64,7 @@ class Connection:
         service: Any,
         headers: Headers,
         name: str,
-        watch: Watch,
+        heartbeat: Heartbeat,
         limit: Limit,
         is_streaming: bool,
     ) -> None:
@@ -72,8 +72,13 @@ class Connection:
         self.limit = limit
         """This driver's or the worker's, whichever is less."""
         self.clock = ClockOffset()
-        self.ledger = Ledger(0, self._forget)
-        self._service, self._headers, self._name, self._watch = service, headers, name, watch
+        self.cache_index = CacheIndex(0, self._forget)
+        self._service, self._headers, self._name, self._heartbeat = (
+            service,
+            headers,
+            name,
+            heartbeat,
+        )
         self._id = secrets.token_hex(16)
         self._numbers = itertools.count(1)
         self._pending: dict[int, _Pending] = {}
@@ -91,7 +96,7 @@ class Connection:
     def is_open(self) -> bool:
         return self._ended is None
 
-    def greet(self) -> concurrent.futures.Future[Reply]:
+    def hello(self) -> concurrent.futures.Future[Reply]:
         """The first request, whose reply is for `accept`."""
         hello = pb.HelloRequest(driver=self._id, max_value_bytes=self.limit.most)
         return self.request("Hello", hello, on_stream=True)
@@ -100,7 +105,7 @@ class Connection:
         terms = reply.response
         if 0 < terms.max_value_bytes < self.limit.most:
             self.limit = Limit(terms.max_value_bytes, self._name)
-        self.ledger = Ledger(terms.max_kept_bytes, self._forget)
+        self.cache_index = CacheIndex(terms.max_kept_bytes, self._forget)
         self.clock.update(reply.sent, terms.now, terms.now, reply.received)
         if 0 < terms.lease_seconds < threading.TIMEOUT_MAX:
             self._outbox.heartbeat = terms.lease_seconds / _HEARTBEATS_IN_A_LEASE
@@ -115,7 +120,7 @@ class Connection:
         self.limit.check_message(len(parcel.body) + sum(map(len, blocks)))
         future: concurrent.futures.Future[Reply] = concurrent.futures.Future()
         self._pending[number] = pending = _Pending(future, parcel, now())
-        self._watch.add((self._id, number), self._give_up)
+        self._heartbeat.add((self._id, number), self._give_up)
         future.add_done_callback(functools.partial(self._done, number))
         if not self.is_open:
             self._fail_all()
@@ -144,7 +149,7 @@ class Connection:
         self.tell("Forget", pb.ForgetRequest(kept=numbers))
 
     def _give_up(self) -> None:
-        self._end(statuses.LostError, str(self._watch.frozen_error()))
+        self._end(statuses.LostError, str(self._heartbeat.frozen_error()))
 
     def _end(self, kind: type[Exception], *arguments: Any) -> None:
         """Each request gets an error of its own, since raising one ties it to a stack."""
@@ -171,7 +176,7 @@ class Connection:
 
     def _done(self, number: int, future: concurrent.futures.Future[Reply]) -> None:
         pending = self._pending.pop(number)
-        self._watch.remove((self._id, number))
+        self._heartbeat.remove((self._id, number))
         pending.parcel.is_abandoned = True
         if future.cancelled():
             self._outbox.put(Parcel(number, "Cancel"))
@@ -187,7 +192,7 @@ class Connection:
         if error:
             self._fail(number, error)
             return
-        self._watch.heard()
+        self._heartbeat.heard()
         response = call.result()
         if not (hasattr(response, "report") and response.report.is_on_exchange):
             self._answer(number, response, ())
@@ -195,7 +200,7 @@ class Connection:
     def _read(self, assembler: Assembler) -> None:
         try:
             for frame in self._stream:
-                self._watch.heard()
+                self._heartbeat.heard()
                 self._deliver(assembler.take(frame))
         except grpc.RpcError as error:
             code, details = statuses.code_of(error), statuses.details_of(error)

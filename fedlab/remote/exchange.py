@@ -10,7 +10,7 @@ import grpc
 from google.protobuf.message import DecodeError
 
 from fedlab.proto import executor_pb2 as pb
-from fedlab.remote import keeping, sessions, statuses
+from fedlab.remote import sessions, statuses, value_cache
 from fedlab.remote.operations import OPERANDS, Answer
 from fedlab.remote.sessions import Driver, Sessions
 from fedlab.remote.statuses import Status, StatusError
@@ -87,7 +87,7 @@ class Exchange:
         """The response, if it is there at once."""
         method, driver = parcel.method, self._driver
         if driver is None:
-            return self._greet(_request_in(parcel))
+            return self._hello(_request_in(parcel))
         if method in self._prompt:
             return self._prompt[method](_request_in(parcel))
         if method in OPERANDS:
@@ -97,12 +97,12 @@ class Exchange:
         elif method == "Cancel":
             driver.running.get(parcel.number, lambda: None)()
         elif method == "Forget":
-            driver.shelf.forget(_request_in(parcel).kept)
+            driver.cache.forget(_request_in(parcel).kept)
         else:
             raise StatusError(Status.UNIMPLEMENTED, f"A stream takes no {method!r} request.")
         return None
 
-    def _greet(self, hello: pb.HelloRequest) -> pb.HelloResponse:
+    def _hello(self, hello: pb.HelloRequest) -> pb.HelloResponse:
         limit = self._limit
         if 0 < hello.max_value_bytes < limit.most:
             limit = Limit(hello.max_value_bytes, "the driver's stub")
@@ -111,7 +111,7 @@ class Exchange:
         self._driver = driver
         return pb.HelloResponse(
             max_value_bytes=self._limit.most,
-            max_kept_bytes=keeping.MAX_KEPT_BYTES,
+            max_kept_bytes=value_cache.MAX_CACHE_BYTES,
             lease_seconds=sessions.LEASE_SECONDS,
             now=now(),
         )

@@ -18,11 +18,11 @@ from fedlab.language.errors import ClientError, WorkerError
 from fedlab.language.placements import CLIENTS, Placement
 from fedlab.language.types import FederatedType, StructType, Type
 from fedlab.proto import executor_pb2 as pb
-from fedlab.remote.keeping import KeepingWriter
 from fedlab.remote.link import Link
 from fedlab.remote.requests import Request
 from fedlab.remote.sizes import check_size
 from fedlab.remote.stubs import RemoteExecutorStub
+from fedlab.remote.value_cache import CachingWriter
 from fedlab.tracing import scopes
 from fedlab.tracing.looking import Look, Parts
 from fedlab.wire import captures, shuffles
@@ -120,7 +120,7 @@ class RemoteExecutor(Executor):
         if link.connection is None:
             Writer(shuffles.graph_for_worker).write(value, type_spec, message.value)
             return await self._create(link, "CreateValue", message, type_spec)
-        writer = KeepingWriter(link.connection.ledger)
+        writer = CachingWriter(link.connection.cache_index)
         try:
             writer.write(value, type_spec, message.value)
         except BaseException:

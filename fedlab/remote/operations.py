@@ -17,10 +17,10 @@ from fedlab.language.structure import Struct
 from fedlab.proto import executor_pb2 as pb
 from fedlab.records.model import Run
 from fedlab.remote import pipeline, statuses
-from fedlab.remote.keeping import KeepingReader, Shelf
 from fedlab.remote.sessions import Session, Slot
 from fedlab.remote.sizes import check_size
 from fedlab.remote.statuses import Status, StatusError
+from fedlab.remote.value_cache import CachingReader, ValueCache
 from fedlab.tracing import looking, scopes, transcript
 from fedlab.tracing.looking import Look
 from fedlab.tracing.recorder import Recorder, describe_error, now
@@ -83,14 +83,14 @@ class Operation:
         return future
 
     async def _serve(self, interrupt: Interrupt) -> Answer:
-        journal = self._session.journal
+        journal = self._session.log
         with journal.serving() if journal else contextlib.nullcontext():
             return await self._answer(interrupt)
 
     async def _answer(self, interrupt: Interrupt) -> Answer:
         caller, journal, heard = (
             self._request.caller,
-            self._session.journal,
+            self._session.log,
             transcript.Transcript(),
         )
         is_fedlab, report = self._request.HasField("caller"), self._response.report
@@ -159,8 +159,8 @@ class Operation:
         executor, request, driver = self._session.executor, self._request, self._session.driver
         match self._method:
             case "CreateValue":
-                shelf = driver.shelf if driver else Shelf()
-                reader = KeepingReader(self._blocks, self._policy.limit, shelf)
+                cache = driver.cache if driver else ValueCache()
+                reader = CachingReader(self._blocks, self._policy.limit, cache)
                 return await executor.create_value(*reader.read(request.value))
             case "CreateCall":
                 return await executor.create_call(*operands)

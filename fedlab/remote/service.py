@@ -20,10 +20,10 @@ from fedlab.proto import executor_pb2_grpc
 from fedlab.records.log import RunLog
 from fedlab.remote import exchange, statuses
 from fedlab.remote.connection import REQUEST_HEADER
-from fedlab.remote.journal import Journal
 from fedlab.remote.operations import Answer, Operation, Policy
 from fedlab.remote.sessions import Driver, Session, Sessions
 from fedlab.remote.statuses import StatusError
+from fedlab.remote.worker_log import WorkerLog
 from fedlab.wire.blocks import Block
 from fedlab.wire.frames import Parcel
 from fedlab.wire.limits import DEFAULT_MAX_VALUE_BYTES, MAX_CLIENTS, Limit, TooLargeError
@@ -79,7 +79,7 @@ class ExecutorService(executor_pb2_grpc.ExecutorGroupServicer):
     ) -> None:
         self._factory = factory
         self._policy = Policy(share_values, share_datasets, Limit(max_value_bytes, "the worker"))
-        self._log, self._journals = log, itertools.count(1)
+        self._log, self._log_numbers = log, itertools.count(1)
         self._sessions = Sessions()
         self._thread = LoopThread("fedlab-service")
 
@@ -110,8 +110,8 @@ class ExecutorService(executor_pb2_grpc.ExecutorGroupServicer):
             driver, _ = self._driver_of(context)
             lease = contextlib.ExitStack()
             executor = lease.enter_context(self._factory._lease(_cardinalities(request)))
-            journal = None if self._log is None else Journal(self._log, next(self._journals))
-            session_id = self._sessions.add(Session(executor, lease, driver, journal))
+            log = None if self._log is None else WorkerLog(self._log, next(self._log_numbers))
+            session_id = self._sessions.add(Session(executor, lease, driver, log))
         return pb.GetExecutorResponse(executor=pb.ExecutorId(id=session_id))
 
     @_own_thread

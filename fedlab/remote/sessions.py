@@ -9,17 +9,17 @@ from collections.abc import Callable
 
 from fedlab.executors.base import Executor, ExecutorValue
 from fedlab.proto import executor_pb2 as pb
-from fedlab.remote.journal import Journal
-from fedlab.remote.keeping import Shelf
 from fedlab.remote.statuses import Status, StatusError
+from fedlab.remote.value_cache import ValueCache
+from fedlab.remote.worker_log import WorkerLog
 from fedlab.wire.frames import Outbox
 from fedlab.wire.limits import Limit
 
 LEASE_SECONDS = 120.0
 MAX_SESSIONS = 1024
 # For drivers that keep no stream open, such as TFF's, and so give no sign that they have gone.
-MAX_UNATTENDED = 32
-UNATTENDED_SECONDS = 3600.0
+MAX_WITHOUT_STREAM = 32
+IDLE_SECONDS = 3600.0
 
 Slot = concurrent.futures.Future[ExecutorValue | BaseException]
 """A value, which a pipelined request may still be making, or why there is none."""
@@ -33,7 +33,7 @@ class Driver:
     limit: Limit
     outbox: Outbox
     hang_up: Callable[[StatusError], None]
-    shelf: Shelf = dataclasses.field(default_factory=Shelf)
+    cache: ValueCache = dataclasses.field(default_factory=ValueCache)
     running: dict[int, Callable[[], object]] = dataclasses.field(default_factory=dict)
     """What stops each of its requests."""
     silence: float = 0.0
@@ -46,7 +46,7 @@ class Session:
     executor: Executor
     lease: contextlib.ExitStack
     driver: Driver | None
-    journal: Journal | None
+    log: WorkerLog | None
     values: dict[str, Slot] = dataclasses.field(default_factory=dict)
     running: set[Callable[[], object]] = dataclasses.field(default_factory=set)
     silence: float = 0.0
@@ -61,8 +61,8 @@ class Session:
         for stop in list(self.running):
             stop()
         self.values.clear()
-        if self.journal:
-            self.journal.close()
+        if self.log:
+            self.log.close()
         self.lease.close()
 
 
@@ -92,8 +92,8 @@ class Sessions:
     def add(self, session: Session) -> str:
         session_id = uuid.uuid4().hex  # Never one from before a restart, nor one to be guessed.
         with self._lock:
-            unattended = [key for key, other in self._sessions.items() if not other.driver]
-            idle = [key for key in unattended if not self._sessions[key].running]
+            streamless = [key for key, other in self._sessions.items() if not other.driver]
+            idle = [key for key in streamless if not self._sessions[key].running]
             refusal = None
             if session.driver and session.driver.id not in self._drivers:
                 refusal = StatusError(Status.UNAVAILABLE, "This driver's stream has ended.")
@@ -106,7 +106,7 @@ class Sessions:
         if refusal:
             session.close()
             raise refusal
-        if not session.driver and len(unattended) >= MAX_UNATTENDED and idle:
+        if not session.driver and len(streamless) >= MAX_WITHOUT_STREAM and idle:
             self.remove(idle[0])
         return session_id
 
@@ -172,5 +172,5 @@ class Sessions:
                 self._evict(driver, StatusError(Status.ABORTED, reason))
         for session_id, session in sessions.items():
             session.silence = 0.0 if session.running else session.silence + seconds
-            if not session.driver and session.silence > UNATTENDED_SECONDS:
+            if not session.driver and session.silence > IDLE_SECONDS:
                 self.remove(session_id)

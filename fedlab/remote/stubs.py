@@ -16,8 +16,8 @@ from fedlab.proto import executor_pb2 as pb
 from fedlab.proto import executor_pb2_grpc
 from fedlab.remote import statuses
 from fedlab.remote.connection import Connection, Headers
+from fedlab.remote.heartbeat import Heartbeat
 from fedlab.remote.statuses import Status
-from fedlab.remote.watch import Watch
 from fedlab.wire.limits import DEFAULT_MAX_VALUE_BYTES as DEFAULT_MAX_VALUE_BYTES
 from fedlab.wire.limits import MAX_MESSAGE_BYTES, Limit
 
@@ -49,7 +49,7 @@ SERVER_OPTIONS = [
     ("grpc.http.tarpit", 0),
 ]
 RPC_MODES = ("REQUEST_REPLY", "STREAMING")
-DEFAULT_PATIENCE = 10.0
+DEFAULT_HEARTBEAT_TIMEOUT = 10.0
 TOKEN_HEADER = "authorization"
 
 _PROMPT_SECONDS = 1.0
@@ -164,7 +164,7 @@ class RemoteExecutorGrpcStub(SendingStub):
         token: str | None = None,
         name: str = "worker",
         rpc_mode: str = "REQUEST_REPLY",
-        patience: float = DEFAULT_PATIENCE,
+        patience: float = DEFAULT_HEARTBEAT_TIMEOUT,
         max_value_bytes: int = DEFAULT_MAX_VALUE_BYTES,
     ) -> None:
         if not isinstance(rpc_mode, str) or rpc_mode.upper() not in RPC_MODES:
@@ -183,14 +183,14 @@ class RemoteExecutorGrpcStub(SendingStub):
         def probe(more: Headers) -> Any:
             return service.Status.future(pb.StatusRequest(), metadata=headers + more)
 
-        self._watch = Watch(name, patience, probe)
+        self._heartbeat = Heartbeat(name, patience, probe)
         self._latest: list[Connection] = []  # At most one, where the finalizer finds it.
         self._connecting = threading.Lock()
-        weakref.finalize(self, _close, self._latest, self._watch)
+        weakref.finalize(self, _close, self._latest, self._heartbeat)
 
     @property
     def is_ready(self) -> bool:
-        if self._watch.is_frozen():
+        if self._heartbeat.is_frozen():
             return False
         request, check = health_pb2.HealthCheckRequest(), self._health.Check
         try:
@@ -203,7 +203,7 @@ class RemoteExecutorGrpcStub(SendingStub):
                 answer = self._health_after_reconnect()
         except grpc.RpcError as error:
             if error.code() == Status.DEADLINE_EXCEEDED:
-                return self._watch.is_alive()
+                return self._heartbeat.is_alive()
             # Any other status comes from a server, and the first real request will report it.
             return not statuses.is_loss(error)
         return answer.status == health_pb2.HealthCheckResponse.SERVING
@@ -230,7 +230,7 @@ class RemoteExecutorGrpcStub(SendingStub):
             return None
 
     def close(self) -> None:
-        _close(self._latest, self._watch)
+        _close(self._latest, self._heartbeat)
 
     def get_executor(self, request: pb.GetExecutorRequest) -> pb.GetExecutorResponse:
         self._connect()
@@ -251,15 +251,15 @@ class RemoteExecutorGrpcStub(SendingStub):
         with self._connecting, self._token_explained():
             if self._open_connection():
                 return
-            if self._watch.is_frozen():
-                raise self._watch.frozen_error()
+            if self._heartbeat.is_frozen():
+                raise self._heartbeat.frozen_error()
             is_streaming = self.rpc_mode == "STREAMING"
             connection = Connection(
-                self._service, self._headers, self.name, self._watch, self._limit, is_streaming
+                self._service, self._headers, self.name, self._heartbeat, self._limit, is_streaming
             )
             self._latest.clear()
             try:
-                connection.accept(_waited_for(connection.greet()))
+                connection.accept(_waited_for(connection.hello()))
             except BaseException as error:
                 connection.close()
                 # A server that knows no greeting takes unary calls.
@@ -272,16 +272,16 @@ class RemoteExecutorGrpcStub(SendingStub):
         with self._token_explained():
             if connection := self._open_connection():
                 return _waited_for(connection.request(method, request)).response
-            if self._watch.is_frozen():
-                raise self._watch.frozen_error()
+            if self._heartbeat.is_frozen():
+                raise self._heartbeat.frozen_error()
             call = getattr(self._service, method).future(request, metadata=self._headers)
-            self._watch.add(call, call.cancel)
+            self._heartbeat.add(call, call.cancel)
             try:
                 return _waited_for(call)
             except grpc.FutureCancelledError:
-                raise self._watch.frozen_error() from None
+                raise self._heartbeat.frozen_error() from None
             finally:
-                self._watch.remove(call)
+                self._heartbeat.remove(call)
 
     @contextlib.contextmanager
     def _token_explained(self) -> Iterator[None]:
@@ -305,7 +305,7 @@ def _waited_for(future: Any) -> Any:
         raise
 
 
-def _close(latest: list[Connection], watch: Watch) -> None:
+def _close(latest: list[Connection], heartbeat: Heartbeat) -> None:
     while latest:
         latest.pop().close()
-    watch.close()
+    heartbeat.close()

@@ -22,9 +22,9 @@ from fedlab.language.errors import RetryableError, WorkerError
 from fedlab.language.placements import CLIENTS
 from fedlab.remote.pipeline import settled
 from fedlab.runtime import call
-from fedlab.runtime.attendance import patience_for
 from fedlab.runtime.invocation import CardinalityInferenceFn, Invocation
 from fedlab.runtime.remote_factory import RemoteExecutorFactory
+from fedlab.runtime.worker_health import heartbeat_timeout
 from fedlab.tracing import scopes
 from fedlab.tracing.sites import Site, working_at
 
@@ -106,7 +106,7 @@ class Engine:
         except RetryableError as error:
             announce(error)
         # A frozen worker was lost some time before that was noticed.
-        deadline = max(began, time.monotonic() - patience_for(self.timeout)) + self.timeout
+        deadline = max(began, time.monotonic() - heartbeat_timeout(self.timeout)) + self.timeout
         doubling = tenacity.wait_exponential(multiplier=0.1, max=_LONGEST_WAIT)
         retrying = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception_type(RetryableError),

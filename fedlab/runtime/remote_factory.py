@@ -1,4 +1,4 @@
-"""The factory that seats each call's clients on the workers that are ready."""
+"""The factory that assigns each call's clients to the workers that are ready."""
 
 import asyncio
 import concurrent.futures
@@ -15,19 +15,19 @@ from fedlab.language.errors import RetryableError
 from fedlab.language.placements import CLIENTS
 from fedlab.remote.executor import RemoteExecutor
 from fedlab.remote.stubs import RemoteExecutorStub
-from fedlab.runtime.attendance import Attendance, in_background
+from fedlab.runtime.client_assignment import Shares, Topology, names
 from fedlab.runtime.composing import ComposingExecutorFactory
 from fedlab.runtime.factories import ResourceManagingExecutorFactory, check_count
 from fedlab.runtime.layout import Layout
 from fedlab.runtime.leaves import UnplacedExecutorFactory
-from fedlab.runtime.seating import Shares, Topology, names
+from fedlab.runtime.worker_health import WorkerHealth, in_background
 
 _CLOSING_SECONDS = 2.0
 _NO_BACKEND = re.compile(r"(On .+: Nothing here can load .+\.) Give the leaves a backend")
 
 
 class RemoteExecutorFactory(ResourceManagingExecutorFactory):
-    """Keeps a stack for each of the latest few seatings, until the ready workers change.
+    """Keeps a stack for each of the latest few assignments, until the ready workers change.
 
     It never waits for a worker while it holds its lock, which the runtime's loop takes too.
     """
@@ -44,7 +44,7 @@ class RemoteExecutorFactory(ResourceManagingExecutorFactory):
             raise ValueError("A remote context needs at least one worker, but got none.")
         check_count("dispose_batch_size", dispose_batch_size, 1)
         self._topology, self._options, self._batch = topology, options, dispose_batch_size
-        self._attendance = Attendance(topology.everyone)
+        self._health = WorkerHealth(topology.everyone)
         self._ready = self._announced = frozenset(topology.everyone)
         self._has_lost_one = False
         self._closing: set[concurrent.futures.Future[None]] = set()
@@ -56,7 +56,7 @@ class RemoteExecutorFactory(ResourceManagingExecutorFactory):
             self._resources.callback(self._pool.shutdown, cancel_futures=True)
 
     def create_executor(self, cardinalities: Cardinalities) -> Executor:
-        with self._kept(self._seat(cardinalities)) as stack:
+        with self._kept(self._assign(cardinalities)) as stack:
             return stack
 
     def clean_up_executor(self, cardinalities: Cardinalities) -> None:
@@ -71,7 +71,7 @@ class RemoteExecutorFactory(ResourceManagingExecutorFactory):
     @contextlib.contextmanager
     def _lease(self, cardinalities: Cardinalities) -> Iterator[Executor]:
         """For an aggregator's service. Its driver asks anew after a loss, so nothing is kept."""
-        stack = self._build(self._seat(cardinalities, hurried=True))
+        stack = self._build(self._assign(cardinalities, quick=True))
         with self._held(stack):
             yield stack
 
@@ -84,8 +84,8 @@ class RemoteExecutorFactory(ResourceManagingExecutorFactory):
 
         def acquire() -> Executor:
             cardinalities = {CLIENTS: len(roster.labels)} if roster else {}
-            hurried, self._has_lost_one = self._has_lost_one, False
-            shares = self._seat(cardinalities, hurried, roster, reads_data)
+            quick, self._has_lost_one = self._has_lost_one, False
+            shares = self._assign(cardinalities, quick, roster, reads_data)
             return lease.enter_context(self._kept(shares))
 
         pending = in_background(contextvars.copy_context().run, acquire)
@@ -104,13 +104,13 @@ class RemoteExecutorFactory(ResourceManagingExecutorFactory):
 
     def _welcome(self, stub: RemoteExecutorStub) -> None:
         """For a worker that was resumed or restarted on purpose: the next call waits for it."""
-        self._attendance.expect(stub)
+        self._health.reset(stub)
         self._clean_up_all()
 
-    def _seat(
+    def _assign(
         self,
         cardinalities: Cardinalities,
-        hurried: bool = False,
+        quick: bool = False,
         roster: Roster | None = None,
         reads_data: Callable[[], bool] = lambda: False,
     ) -> Shares:
@@ -119,8 +119,8 @@ class RemoteExecutorFactory(ResourceManagingExecutorFactory):
         roster = roster or Roster(range(clients), "")
         ties = roster.ties
         if ties is None and not self._topology.same_data and reads_data():
-            ties = self._topology.usual_ties(roster)
-        ready = self._attendance.take(hurried)
+            ties = self._topology.default_ties(roster)
+        ready = self._health.check(quick)
         with self._lock:
             if ready != self._ready:
                 self._ready = ready

@@ -14,13 +14,13 @@ from fedlab.language.placements import CLIENTS
 from fedlab.remote.executor import RemoteExecutor
 from fedlab.remote.stubs import RemoteExecutorGrpcStub, RemoteExecutorStub
 from fedlab.runtime import layout
+from fedlab.runtime.client_assignment import Topology
 from fedlab.runtime.composing import ComposingExecutorFactory
 from fedlab.runtime.factories import (
     ResourceManagingExecutorFactory,
 )
 from fedlab.runtime.leaves import UnplacedExecutorFactory
 from fedlab.runtime.remote_factory import RemoteExecutorFactory
-from fedlab.runtime.seating import Topology
 
 
 def remote_executor_factory(

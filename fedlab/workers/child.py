@@ -1,6 +1,6 @@
 """The program of a localhost worker. It lives for as long as its driver.
 
-Its orders, with the tokens, come as one line of JSON on standard input, where other users of the
+Its config, with the tokens, come as one line of JSON on standard input, where other users of the
 machine cannot read them.
 """
 
@@ -31,10 +31,10 @@ def _aggregator(settings: hosting.Settings, below: list[dict[str, Any]]) -> Any:
 
 
 def main() -> None:
-    orders = json.loads(sys.stdin.buffer.readline())
-    lifetime.end_with_driver(orders["driver"])  # First, because importing TensorFlow is slow.
+    config = json.loads(sys.stdin.buffer.readline())
+    lifetime.end_with_driver(config["driver"])  # First, because importing TensorFlow is slow.
     print(f"\n{STARTED}{os.getpid()}", flush=True)
-    settings, below = hosting.Settings(**orders["settings"]), orders["below"]
+    settings, below = hosting.Settings(**config["settings"]), config["below"]
     try:
         service = _aggregator(settings, below) if below else hosting.make_service(settings)
     except ValueError as error:
@@ -42,7 +42,7 @@ def main() -> None:
     from fedlab.workers.server import start_server
 
     server, _ = start_server(
-        service, orders["token"], orders["address"], is_reserved=orders["is_reserved"]
+        service, config["token"], config["address"], is_reserved=config["is_reserved"]
     )
     print(f"\n{READY}", flush=True)
     server.wait_for_termination()

@@ -13,7 +13,7 @@ from fedlab.workers import addresses, proxies
 
 TlsRoots = str | os.PathLike[str] | bytes | bool | None
 
-_KNOCK_SECONDS = 0.2
+_CONNECT_SECONDS = 0.2
 
 
 class AddressedStub(stubs.RemoteExecutorGrpcStub):
@@ -38,14 +38,16 @@ class AddressedStub(stubs.RemoteExecutorGrpcStub):
             )
         elif is_foreign:
             self._hint = " (if it is running with TLS, pass tls_roots)"
-        self._is_near = is_near = addresses.is_loopback(self._endpoint[0])
-        if token and not credentials and not is_near:
+        self._is_loopback = is_local = addresses.is_loopback(self._endpoint[0])
+        if token and not credentials and not is_local:
             raise ValueError(
                 f"The token would travel to {address} in clear. Pass tls_roots, the certificate "
                 "of the authority that signed the worker's, or reach it through an SSH tunnel."
             )
         # A far worker may be reachable only through a proxy. TLS hides the token from that.
-        settings = [*(dict(stubs.CHANNEL_OPTIONS) | {stubs.PROXY_OPTION: int(not is_near)}).items()]
+        settings = [
+            *(dict(stubs.CHANNEL_OPTIONS) | {stubs.PROXY_OPTION: int(not is_local)}).items()
+        ]
         target = f"dns:///{address}"  # Or a host called `unix` would be read as a scheme.
         self._own_channel = (
             grpc.secure_channel(target, credentials, settings)
@@ -62,16 +64,16 @@ class AddressedStub(stubs.RemoteExecutorGrpcStub):
     @property
     def is_ready(self) -> bool:
         # gRPC waits a moment for a dead worker to come back, which every call would pay for.
-        self._was_ready = (self._was_ready or not self._is_shut()) and super().is_ready
-        is_puzzling = self._hint and not (self._was_ready or self._watch.is_frozen())
-        self._trouble = self._hint if is_puzzling and not self._is_shut() else ""
+        self._was_ready = (self._was_ready or not self._port_is_closed()) and super().is_ready
+        needs_hint = self._hint and not (self._was_ready or self._heartbeat.is_frozen())
+        self._trouble = self._hint if needs_hint and not self._port_is_closed() else ""
         return self._was_ready
 
-    def _is_shut(self) -> bool:
+    def _port_is_closed(self) -> bool:
         """Whether its port refuses connections. Behind a proxy, a far one may do so regardless."""
         try:
-            if self._is_near:
-                socket.create_connection(self._endpoint, _KNOCK_SECONDS).close()
+            if self._is_loopback:
+                socket.create_connection(self._endpoint, _CONNECT_SECONDS).close()
         except OSError as error:
             # Windows tries for 2 s before it reports a refusal. An open port answers at once.
             return isinstance(error, ConnectionRefusedError | TimeoutError)
@@ -91,9 +93,9 @@ class ChannelStub(stubs.RemoteExecutorGrpcStub):
 
     def __init__(self, channel: grpc.Channel, token: str | None, **options: Any) -> None:
         host = _host_of(channel)
-        is_near, proxy = addresses.is_loopback(host), host and proxies.variable_for(host)
+        is_local, proxy = addresses.is_loopback(host), host and proxies.variable_for(host)
         is_direct = not proxy or proxies.is_turned_off(channel)
-        if token and not is_near:
+        if token and not is_local:
             raise ValueError(
                 "A token goes on a channel of your own only if that leads to loopback. Pass the "
                 "address and tls_roots, or give the channel "
@@ -106,9 +108,9 @@ class ChannelStub(stubs.RemoteExecutorGrpcStub):
                 "pass the worker's address in place of the channel."
             )
         self._trouble = ""
-        if proxy and is_direct and not is_near:
+        if proxy and is_direct and not is_local:
             self._trouble = f" (its channel ignores {proxy}; to use that proxy, pass the address)"
-        elif is_near and not is_direct:
+        elif is_local and not is_direct:
             self._trouble = f" (its channel goes through {proxy}; pass the address instead)"
         super().__init__(channel, token=token, **options)
 

@@ -8,13 +8,13 @@ from typing import Any, Generic, NoReturn, TypeVar
 
 from fedlab.compiler.native_form import transform_to_native_form
 from fedlab.remote import stubs
-from fedlab.runtime.attendance import patience_for
+from fedlab.runtime import worker_health
+from fedlab.runtime.client_assignment import Topology
 from fedlab.runtime.contexts import ExecutionContext
 from fedlab.runtime.engine import DEFAULT_TIMEOUT
 from fedlab.runtime.factories import check_count
 from fedlab.runtime.layout import Layout
 from fedlab.runtime.remote_factory import RemoteExecutorFactory
-from fedlab.runtime.seating import Topology
 from fedlab.workers import hosting
 
 Backends = str | Sequence[str] | None
@@ -38,13 +38,13 @@ class Transport:
         check_count("max_value_bytes", self.max_value_bytes, 1)
 
     @property
-    def patience(self) -> float:
-        return patience_for(float(self.timeout))
+    def heartbeat_timeout(self) -> float:
+        return worker_health.heartbeat_timeout(float(self.timeout))
 
     def of_stub(self) -> dict[str, Any]:
         return {
             "rpc_mode": self.rpc_mode,
-            "patience": self.patience,
+            "patience": self.heartbeat_timeout,
             "max_value_bytes": self.max_value_bytes,
         }
 

@@ -36,7 +36,7 @@ class LocalWorker(Worker):
         self._contact |= transport.of_stub()
         super().__init__(AddressedStub(**self._contact), address)  # type: ignore[arg-type]
         resources.callback(self._stub.close)
-        self._orders = {
+        self._config = {
             "settings": vars(settings),
             "address": address,
             "token": self._token,
@@ -44,7 +44,7 @@ class LocalWorker(Worker):
             "below": [worker._contact for worker in below],
         }
         self._lock, self._is_closed = threading.RLock(), False
-        self._process = process.Process(self.name, self._orders)
+        self._process = process.Process(self.name, self._config)
         resources.callback(self._close)
 
     @property
@@ -75,7 +75,7 @@ class LocalWorker(Worker):
             if self._is_closed:
                 raise RuntimeError(f"Cannot restart {self.name}: its context is closed.")
             self._process.kill()
-            started = self._process = process.Process(self.name, self._orders)
+            started = self._process = process.Process(self.name, self._config)
         try:
             process.wait_until_ready([started], START_SECONDS)
         except BaseException:

@@ -47,7 +47,7 @@ class Process:
     with that child's status. So the worker reports its own pid, and that one is paused or killed.
     """
 
-    def __init__(self, name: str, orders: Mapping[str, Any]) -> None:
+    def __init__(self, name: str, config: Mapping[str, Any]) -> None:
         self.name = name
         self.is_listening = self.is_paused = self._is_killed = False
         self._worker: psutil.Process | None = None
@@ -56,10 +56,10 @@ class Process:
         self._settled = threading.Event()  # It is listening, or it has ended.
         self._last_lines: collections.deque[str] = collections.deque(maxlen=_LINES_KEPT)
         started: concurrent.futures.Future[subprocess.Popen[bytes]] = concurrent.futures.Future()
-        self._keeper = threading.Thread(
-            target=self._keep, args=(started,), name=f"fedlab-{name}", daemon=True
+        self._monitor = threading.Thread(
+            target=self._run, args=(started,), name=f"fedlab-{name}", daemon=True
         )
-        self._keeper.start()
+        self._monitor.start()
         try:
             self._popen = started.result()
         except OSError as error:
@@ -70,7 +70,7 @@ class Process:
         assert self._popen.stdin
         # If it has died already, `wait_until_ready` says how.
         with contextlib.suppress(OSError), self._popen.stdin as pipe:
-            line = json.dumps({**orders, "driver": os.getpid()}, default=int)
+            line = json.dumps({**config, "driver": os.getpid()}, default=int)
             pipe.write(f"{line}\n".encode())
 
     @property
@@ -94,8 +94,8 @@ class Process:
         else:
             self._popen.kill()
         self._popen.wait()
-        if self._keeper is not threading.current_thread():
-            self._keeper.join(1.0)
+        if self._monitor is not threading.current_thread():
+            self._monitor.join(1.0)
 
     def pause(self) -> None:
         self._reported.wait()
@@ -114,7 +114,7 @@ class Process:
                 self._worker.resume()
             self.is_paused = False
 
-    def _keep(self, started: concurrent.futures.Future[subprocess.Popen[bytes]]) -> None:
+    def _run(self, started: concurrent.futures.Future[subprocess.Popen[bytes]]) -> None:
         """Starts the process and outlives it: Linux ends it with the thread that started it."""
         try:
             popen = subprocess.Popen(
@@ -135,12 +135,12 @@ class Process:
         assert popen.stdout
         with popen.stdout as output:
             while raw := output.readline(_LONGEST_LINE):
-                self._hear(raw.decode(errors="replace").rstrip())
+                self._read_line(raw.decode(errors="replace").rstrip())
         popen.wait()
         self._reported.set()
         self._settled.set()
 
-    def _hear(self, line: str) -> None:
+    def _read_line(self, line: str) -> None:
         if self.is_listening:
             with contextlib.suppress(OSError, ValueError):
                 print(f"[{self.name}] {line}", file=sys.stderr)

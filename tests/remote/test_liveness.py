@@ -199,10 +199,10 @@ def test_what_tffs_drivers_leave_behind_is_bounded(worker, monkeypatch):
     monkeypatch.setattr(sessions, "LEASE_SECONDS", 0.5)
     stub = worker.stub()
     get = worker.channel.unary_unary("/tensorflow_federated.v0.ExecutorGroup/GetExecutor")
-    for _ in range(sessions.MAX_UNATTENDED + 3):
+    for _ in range(sessions.MAX_WITHOUT_STREAM + 3):
         get(pb.GetExecutorRequest().SerializeToString())
-    assert stub.status().executors == sessions.MAX_UNATTENDED
-    monkeypatch.setattr(sessions, "UNATTENDED_SECONDS", 0.1)
+    assert stub.status().executors == sessions.MAX_WITHOUT_STREAM
+    monkeypatch.setattr(sessions, "IDLE_SECONDS", 0.1)
     eventually(lambda: stub.status().executors == 0)
 
 

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 import fedlab as fl
-from fedlab.remote import keeping
+from fedlab.remote import value_cache
 from tests.remote.hosts import over
 from tests.support.programs import FLOATS, total
 
@@ -33,8 +33,8 @@ def heavy(size):
     return fl.federated_computation(lambda x: fl.federated_map(add, x), FLOATS)
 
 
-def shelf_of(worker):
-    return worker.service._sessions.all()[0].driver.shelf
+def cache_of(worker):
+    return worker.service._sessions.all()[0].driver.cache
 
 
 def test_a_computation_and_a_dataset_cross_once_until_the_worker_loses_them(worker, mode):
@@ -45,22 +45,22 @@ def test_a_computation_and_a_dataset_cross_once_until_the_worker_loses_them(work
             assert sent_for(*call) > 40_000
             assert sent_for(*call) < 2000
         assert sent_for(program, [1.0, 2.0]) < 2000
-        shelf_of(worker).forget(range(100))
+        cache_of(worker).forget(range(100))
         with pytest.warns(UserWarning, match="Trying the call again"):
             assert read_all(data)[0].tolist() == list(range(5000))
 
 
 def test_what_a_worker_keeps_is_bounded_and_goes_with_its_dataset(worker, mode, monkeypatch):
-    monkeypatch.setattr(keeping, "MAX_KEPT_BYTES", 150_000)
+    monkeypatch.setattr(value_cache, "MAX_CACHE_BYTES", 150_000)
     stub = worker.stub(mode)
     with over(stub):
         for count in range(1, 12):
             assert heavy(count)([0.0]) == [sum(range(count))]
-            assert len(shelf_of(worker)._values) < 10
+            assert len(cache_of(worker)._values) < 10
         for count in range(1, 4):
             assert len(read_all([tf.data.Dataset.range(count)])[0]) == count
         stub.status()
-        kept = [kind for _, kind, _ in shelf_of(worker)._values.values()]
+        kept = [kind for _, kind, _ in cache_of(worker)._values.values()]
         assert kept.count(NUMBERS) <= 2
 
 
@@ -89,7 +89,7 @@ def test_a_broadcast_crosses_once_and_scalars_cross_as_one_array(worker):
         assert 40_000 < sent_for(total, list(range(10_000))) < 50_000
 
 
-def orders(data, rounds=3):
+def config(data, rounds=3):
     return [read_all([data() if callable(data) else data])[0].tolist() for _ in range(rounds)]
 
 
@@ -100,21 +100,21 @@ def shuffled(**options):
 def test_a_kept_shuffle_gives_the_orders_that_it_would_give_here(worker):
     here = shuffled()
     with over(worker.stub()):
-        assert orders(shuffled()) == [list(here.as_numpy_iterator()) for _ in range(3)]
+        assert config(shuffled()) == [list(here.as_numpy_iterator()) for _ in range(3)]
 
 
 def test_a_shuffle_that_is_sent_again_gives_new_orders_only_if_it_would_here(worker, monkeypatch):
-    monkeypatch.setattr(keeping, "MAX_KEPT_BYTES", 0)
+    monkeypatch.setattr(value_cache, "MAX_CACHE_BYTES", 0)
     lasting = shuffled()
     with over(worker.stub()):
-        assert orders(shuffled()) == orders(shuffled())
+        assert config(shuffled()) == config(shuffled())
         for data, different in [
             (shuffled(), 3),
             (lambda: lasting.take(20), 3),
             (shuffled, 1),
             (shuffled(reshuffle_each_iteration=False), 1),
         ]:
-            assert len(set(map(tuple, orders(data)))) == different
+            assert len(set(map(tuple, config(data)))) == different
 
 
 def test_a_dataset_that_reads_a_table_is_read_again_each_round(worker):

@@ -56,8 +56,8 @@ DRIVER = """
 import os, sys
 from fedlab.workers.process import Process
 sys.executable = sys.argv[1]
-orders = {"settings": {"name": "w"}, "below": [], "token": "t", "address": "127.0.0.1:0"}
-paused, running = (Process("w", orders | {"is_reserved": False}) for _ in range(2))
+config = {"settings": {"name": "w"}, "below": [], "token": "t", "address": "127.0.0.1:0"}
+paused, running = (Process("w", config | {"is_reserved": False}) for _ in range(2))
 paused.pause()
 running.pause()
 running.resume()

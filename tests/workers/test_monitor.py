@@ -37,7 +37,7 @@ def test_its_buttons_pause_and_resume_and_it_keeps_no_thread(pool):
     press(monitor, "_close", "worker 0")  # No button does this.
     press(monitor, "resume", "worker 0")
     assert eventually(lambda: shows(monitor, 1, "running"))
-    assert eventually(lambda: all(t.name != "fedlab-asking" for t in threading.enumerate()))
+    assert eventually(lambda: all(t.name != "fedlab-background" for t in threading.enumerate()))
 
 
 def test_workers_of_others_have_no_buttons_and_a_closed_context_says_so(pool):

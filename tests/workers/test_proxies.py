@@ -83,11 +83,11 @@ def test_a_far_worker_with_tls_is_still_reached_through_the_proxy(asked):
 
 @pytest.mark.filterwarnings("ignore:No worker can be reached")
 @pytest.mark.parametrize(
-    ("options", "is_near", "advice"),
+    ("options", "is_local", "advice"),
     [([], True, "goes through http_proxy"), (CHANNEL_OPTIONS, False, "ignores http_proxy")],
 )
-def test_an_unreachable_channel_is_told_of_the_proxy(asked, monkeypatch, options, is_near, advice):
-    monkeypatch.setattr("fedlab.workers.addresses.is_loopback", lambda host: is_near)
+def test_an_unreachable_channel_is_told_of_the_proxy(asked, monkeypatch, options, is_local, advice):
+    monkeypatch.setattr("fedlab.workers.addresses.is_loopback", lambda host: is_local)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         with (

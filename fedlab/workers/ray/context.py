@@ -35,7 +35,9 @@ class RayWorker(Worker):
         kind: Any = ray.remote(concurrency_groups={"prompt": 2})(ServiceActor)
         chosen = {**_DEFAULT_OPTIONS, **options, **_FIXED_OPTIONS}
         self._actor = kind.options(**chosen).remote(vars(settings))
-        stub = RayStub(self._actor, settings.name, transport.patience, transport.max_value_bytes)
+        stub = RayStub(
+            self._actor, settings.name, transport.heartbeat_timeout, transport.max_value_bytes
+        )
         super().__init__(stub, None)
 
     def kill(self) -> None:

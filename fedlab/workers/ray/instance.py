@@ -92,9 +92,9 @@ def _private() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _joined(address: str) -> Iterator[None]:
-    is_near = addresses.is_loopback(address.rpartition(":")[0])
+    is_local = addresses.is_loopback(address.rpartition(":")[0])
     try:
-        with _on_loopback() if is_near else contextlib.nullcontext():
+        with _on_loopback() if is_local else contextlib.nullcontext():
             ray.init(address, **_QUIET)
     except ConnectionError as error:
         raise WorkerError(f"Could not reach Ray at {address!r}: {error}") from None

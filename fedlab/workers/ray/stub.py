@@ -22,14 +22,14 @@ _LOSSES = (RayActorError, ObjectLostError, ray.exceptions.OutOfMemoryError)
 
 
 class RayStub(SendingStub):
-    def __init__(self, actor: Any, name: str, patience: float, max_value_bytes: int) -> None:
+    def __init__(self, actor: Any, name: str, timeout: float, max_value_bytes: int) -> None:
         self.name, self.max_value_bytes = name, max_value_bytes
-        self._actor, self._patience = actor, patience
+        self._actor, self._timeout = actor, timeout
         self._is_closed = False
 
     @property
     def is_ready(self) -> bool:
-        return self._ask("ping", self._patience) == ""
+        return self._ask("ping", self._timeout) == ""
 
     def status(self) -> pb.StatusResponse | None:
         reply = self._ask("status", _STATUS_SECONDS)
@@ -89,9 +89,9 @@ class RayStub(SendingStub):
                 heard, ping = time.monotonic(), self._start("ping")
             elif self._get(ping, 0) is not None:
                 ping = None
-            elif time.monotonic() - heard > self._patience:
+            elif time.monotonic() - heard > self._timeout:
                 raise RetryableError(
                     f"{self.name} is frozen or cut off: it gave no sign of life for "
-                    f"{self._patience:g} s."
+                    f"{self._timeout:g} s."
                 )
         return reply

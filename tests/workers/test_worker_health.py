@@ -6,7 +6,7 @@ import threading
 import pytest
 
 import fedlab as fl
-from fedlab.runtime.attendance import Attendance
+from fedlab.runtime.worker_health import WorkerHealth
 from tests.support.programs import total
 
 
@@ -32,18 +32,18 @@ def thaw():
 def test_workers_are_asked_side_by_side():
     together = threading.Barrier(3, timeout=30)
     stubs = [Stub(lambda: together.wait() >= 0) for _ in range(3)]
-    assert Attendance(stubs).take() == set(stubs)
+    assert WorkerHealth(stubs).check() == set(stubs)
 
 
 def test_a_worker_known_to_be_frozen_holds_up_no_later_call_and_rejoins(thaw):
     healthy, frozen = Stub(), Stub(thaw.wait)
-    attendance = Attendance([healthy, frozen])
-    assert attendance.take(hurried=True) == {healthy}
-    assert [attendance.take() for _ in range(5)] == [{healthy}] * 5
+    health = WorkerHealth([healthy, frozen])
+    assert health.check(quick=True) == {healthy}
+    assert [health.check() for _ in range(5)] == [{healthy}] * 5
     assert frozen.asked == 1
     thaw.set()
-    attendance.expect(frozen)
-    assert attendance.take() == {healthy, frozen}
+    health.reset(frozen)
+    assert health.check() == {healthy, frozen}
 
 
 def test_waiting_for_workers_blocks_neither_an_interrupt_nor_the_loop(thaw):

@@ -11,7 +11,7 @@ from fedlab.records.model import DRIVER, Run, Span
 _PROCESS = "worker"
 
 
-class Journal:
+class WorkerLog:
     """A worker sees operations and no calls, so a run is all that led up to a `compute`."""
 
     def __init__(self, log: RunLog, number: int) -> None:

@@ -22,14 +22,14 @@ _PROBES = ((0.1, ()), (0.3, _PADDING))
 _SECOND_CHANCE_SECONDS = 0.2
 
 
-class Watch:
+class Heartbeat:
     """Asks for a sign of life while replies are due, and gives up on them if none comes.
 
     No operation has a deadline, since it may rightly take hours.
     """
 
     def __init__(self, name: str, patience: float, probe: Probe) -> None:
-        self._name, self._patience, self._probe = name, patience, probe
+        self._name, self._timeout, self._probe = name, patience, probe
         self._waiting: dict[Hashable, Callable[[], object]] = {}
         self._askers: set[concurrent.futures.Future[bool]] = set()
         self._probes: dict[float, Any] = {}
@@ -48,7 +48,10 @@ class Watch:
             if self._running is None:
                 stop = threading.Event()
                 thread = threading.Thread(
-                    target=self._run, args=(stop,), name=f"fedlab-watch-{self._name}", daemon=True
+                    target=self._run,
+                    args=(stop,),
+                    name=f"fedlab-heartbeat-{self._name}",
+                    daemon=True,
                 )
                 self._running = thread, stop
                 thread.start()
@@ -79,7 +82,7 @@ class Watch:
 
     def frozen_error(self) -> LostError:
         return LostError(
-            f"{self._name} is frozen or cut off: it gave no sign of life for {self._patience:g} s."
+            f"{self._name} is frozen or cut off: it gave no sign of life for {self._timeout:g} s."
         )
 
     def close(self) -> None:
@@ -96,7 +99,7 @@ class Watch:
         self.heard(is_alive=False)
 
     def _run(self, stop: threading.Event) -> None:
-        tick = min(self._patience / 20, 0.25)
+        tick = min(self._timeout / 20, 0.25)
         while self._is_needed.wait() and not stop.is_set():
             began = time.monotonic()
             if stop.wait(tick):
@@ -109,7 +112,7 @@ class Watch:
             # A tick that comes late means that this process was the one that did not run.
             self._silence += min(time.monotonic() - began, 2 * tick)
             self._send_probes()
-            if self._silence > self._patience and not stop.is_set():
+            if self._silence > self._timeout and not stop.is_set():
                 self._silence = 0.0
                 self._thawed.clear()
                 self._give_up()
@@ -121,7 +124,7 @@ class Watch:
         """They have no deadline, so a frozen worker answers them as soon as it runs again."""
         for part, headers in _PROBES:
             last = self._probes.get(part)
-            if self._silence >= part * self._patience and (last is None or last.done()):
+            if self._silence >= part * self._timeout and (last is None or last.done()):
                 with contextlib.suppress(ValueError):  # The channel has been closed.
                     self._probes[part] = probe = self._probe(headers)
                     probe.add_done_callback(functools.partial(self._answered, bool(headers)))

@@ -1,7 +1,7 @@
-"""Computations and datasets that a worker keeps for a driver, so that they are sent once.
+"""Computations and datasets that a worker caches for a driver, so that they are sent once.
 
-The driver's `Ledger` decides what is on the worker's `Shelf`. Both end with their connection, so a
-restart empties them together, and a pipelined request never has to ask what the worker has.
+The driver's `CacheIndex` decides what is in the worker's `ValueCache`. Both end with their
+connection, so a restart empties them together, and a request never has to ask what the worker has.
 """
 
 import collections
@@ -23,7 +23,7 @@ from fedlab.wire.blocks import Block
 from fedlab.wire.compact import CompactReader, CompactWriter
 from fedlab.wire.limits import Limit
 
-MAX_KEPT_BYTES = 2**28  # For each driver.
+MAX_CACHE_BYTES = 2**28  # For each driver.
 
 _ENTRY_BYTES = 2**14  # What the objects of one cost, on top of its graph.
 _digests: weakref.WeakKeyDictionary[ir.Node, bytes] = weakref.WeakKeyDictionary()
@@ -40,7 +40,7 @@ class _Entry:
     is_confirmed: bool = False
 
 
-class Ledger:
+class CacheIndex:
     """What one worker keeps: the most recently used that fit in `room` bytes."""
 
     def __init__(self, room: int, forget: Callable[[list[int]], None]) -> None:
@@ -66,7 +66,7 @@ class Ledger:
         """A new entry that is in use, or None if there is no room or it is on its way already."""
         size += _ENTRY_BYTES
         with self._lock:
-            if key in self._entries or size > MAX_KEPT_BYTES:
+            if key in self._entries or size > MAX_CACHE_BYTES:
                 return None
             while size > self._room:
                 oldest = next(iter(self._entries.values()), None)
@@ -102,18 +102,18 @@ def _note(orphans: collections.deque[Hashable], key: Hashable, _: object) -> Non
     orphans.append(key)
 
 
-class KeepingWriter(CompactWriter):
+class CachingWriter(CompactWriter):
     """Writes one request. Call `release` when it has been answered, or will not be."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, cache_index: CacheIndex) -> None:
         super().__init__()
-        self._ledger = ledger
+        self._cache_index = cache_index
         self._used: dict[Hashable, _Entry] = {}
 
     @property
     def release(self) -> Callable[[bool], None]:
         """Takes whether it succeeded. It does not hold on to the writer's blocks."""
-        return functools.partial(self._ledger.release, list(self._used.values()))
+        return functools.partial(self._cache_index.release, list(self._used.values()))
 
     def _node(self, node: ir.Node, message: Value) -> None:
         if isinstance(node, ir.Data):
@@ -136,13 +136,13 @@ class KeepingWriter(CompactWriter):
                 self._offer(key, len(graph), message, dataset)
 
     def _refer(self, key: Hashable, message: Value) -> bool:
-        entry = self._used.get(key) or self._ledger.use(key)
+        entry = self._used.get(key) or self._cache_index.use(key)
         if entry:
             self._used[key], message.kept = entry, entry.number
         return entry is not None
 
     def _offer(self, key: Hashable, size: int, message: Value, owner: Any = None) -> None:
-        if entry := self._ledger.add(key, size, owner):
+        if entry := self._cache_index.add(key, size, owner):
             self._used[key], message.keep_as = entry, entry.number
 
 
@@ -154,12 +154,12 @@ def _digest(node: ir.Node) -> bytes:
     return _digests[node]
 
 
-class Shelf:
+class ValueCache:
     """The values that a worker keeps for one driver."""
 
     def __init__(self) -> None:
         self._values: dict[int, tuple[Any, Type, int]] = {}
-        self._room = 2 * MAX_KEPT_BYTES  # A request may overtake the Forget that made its room.
+        self._room = 2 * MAX_CACHE_BYTES  # A request may overtake the Forget that made its room.
         self._lock = threading.Lock()
 
     def get(self, number: int) -> tuple[Any, Type]:
@@ -186,17 +186,17 @@ class Shelf:
             self._room += self._values.pop(number)[2]
 
 
-class KeepingReader(CompactReader):
-    def __init__(self, blocks: Sequence[Block], limit: Limit, shelf: Shelf) -> None:
+class CachingReader(CompactReader):
+    def __init__(self, blocks: Sequence[Block], limit: Limit, cache: ValueCache) -> None:
         super().__init__(blocks, limit)
-        self._shelf = shelf
+        self._cache = cache
 
     def _read(self, kind: str | None, proto: Value) -> tuple[Any, Type]:
         if kind == "kept":
-            return self._shelf.get(proto.kept)
+            return self._cache.get(proto.kept)
         before = self._size
         value, type_spec = super()._read(kind, proto)
         if proto.keep_as and kind in ("computation", "sequence"):
             size = self._size - before + proto.computation.ByteSize()
-            self._shelf.put(proto.keep_as, value, type_spec, size)
+            self._cache.put(proto.keep_as, value, type_spec, size)
         return value, type_spec

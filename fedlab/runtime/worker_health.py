@@ -7,18 +7,18 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from fedlab.remote.stubs import DEFAULT_PATIENCE, RemoteExecutorStub
+from fedlab.remote.stubs import DEFAULT_HEARTBEAT_TIMEOUT, RemoteExecutorStub
 
 T = TypeVar("T")
 
 _GRACE_SECONDS = 0.25  # For a worker that was silent last time.
-_HURRIED_SECONDS = 1.0
+_QUICK_SECONDS = 1.0
 _LEAST_SECONDS = 0.02
 
 
-def patience_for(timeout: float) -> float:
+def heartbeat_timeout(timeout: float) -> float:
     """The silence that means frozen. It leaves time to try again before `timeout` ends a call."""
-    return min(DEFAULT_PATIENCE, timeout / 2)
+    return min(DEFAULT_HEARTBEAT_TIMEOUT, timeout / 2)
 
 
 def in_background(work: Callable[..., T], *args: Any) -> concurrent.futures.Future[T]:
@@ -32,52 +32,52 @@ def in_background(work: Callable[..., T], *args: Any) -> concurrent.futures.Futu
         except BaseException as error:
             outcome.set_exception(error)
 
-    threading.Thread(target=perform, name="fedlab-asking", daemon=True).start()
+    threading.Thread(target=perform, name="fedlab-background", daemon=True).start()
     return outcome
 
 
 class _Probe:
     """One question to one worker. It goes on after its asker has stopped waiting."""
 
-    def __init__(self, stub: RemoteExecutorStub, is_doubted: bool) -> None:
+    def __init__(self, stub: RemoteExecutorStub, was_silent: bool) -> None:
         self.began = time.monotonic()
-        self.is_doubted = is_doubted
+        self.was_silent = was_silent
         self.answer = in_background(self._ask, stub)
 
     def _ask(self, stub: RemoteExecutorStub) -> bool:
         is_ready = stub.is_ready
         # A dead worker's port refuses at once, so asking it costs nothing.
-        self.is_doubted = not is_ready and time.monotonic() - self.began > _GRACE_SECONDS
+        self.was_silent = not is_ready and time.monotonic() - self.began > _GRACE_SECONDS
         return is_ready
 
-    def wait(self, hurried: bool) -> bool:
+    def wait(self, quick: bool) -> bool:
         seconds = None
-        if hurried or self.is_doubted:
-            allowed = _HURRIED_SECONDS if hurried else _GRACE_SECONDS
+        if quick or self.was_silent:
+            allowed = _QUICK_SECONDS if quick else _GRACE_SECONDS
             seconds = max(_LEAST_SECONDS, self.began + allowed - time.monotonic())
         with contextlib.suppress(TimeoutError):
             return self.answer.result(seconds)
-        self.is_doubted = True
+        self.was_silent = True
         return False
 
 
-class Attendance:
+class WorkerHealth:
     def __init__(self, stubs: Sequence[RemoteExecutorStub]) -> None:
         self.stubs = stubs
         self._probes: dict[RemoteExecutorStub, _Probe] = {}
         self._lock = threading.Lock()
 
-    def take(self, hurried: bool = False) -> frozenset[RemoteExecutorStub]:
-        """Those that are ready. `hurried` is for when one is known to be lost, but not which."""
+    def check(self, quick: bool = False) -> frozenset[RemoteExecutorStub]:
+        """Those that are ready. `quick` is for when one is known to be lost, but not which."""
         with self._lock:
             for stub in self.stubs:
                 last = self._probes.get(stub)
                 if last is None or last.answer.done():
-                    self._probes[stub] = _Probe(stub, last is not None and last.is_doubted)
+                    self._probes[stub] = _Probe(stub, last is not None and last.was_silent)
             probes = dict(self._probes)
-        return frozenset(stub for stub, probe in probes.items() if probe.wait(hurried))
+        return frozenset(stub for stub, probe in probes.items() if probe.wait(quick))
 
-    def expect(self, stub: RemoteExecutorStub) -> None:
+    def reset(self, stub: RemoteExecutorStub) -> None:
         """Forgets that a worker was silent."""
         with self._lock:
             self._probes.pop(stub, None)

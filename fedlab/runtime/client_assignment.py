@@ -31,7 +31,7 @@ class Topology:
         via = [self.above[w] if self.above.get(w) in ready else w for w in used]
         return _joined(zip(via, split_evenly(clients, len(used)), strict=True))
 
-    def usual_ties(self, roster: Roster) -> dict[Hashable, int]:
+    def default_ties(self, roster: Roster) -> dict[Hashable, int]:
         """Where each client runs when no worker is lost and every client takes part."""
         labels = roster.among or roster.invited or roster.labels
         sizes = split_evenly(len(labels), min(len(labels), len(self.workers)))
