@@ -193,7 +193,7 @@ def __dir__() -> list[str]:
 
 
 def load_ipython_extension(shell: Any) -> None:
-    """What `%load_ext fedlab` calls."""
+    """Adds fedlab's magics to an IPython `shell`. `%load_ext fedlab` calls it."""
     importlib.import_module("fedlab.notebook.magics").load(shell)
 
 

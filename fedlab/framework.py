@@ -1,4 +1,4 @@
-"""The parts of the runtime, for those who read its programs or build stacks of their own."""
+"""The parts of the runtime: the IR, the compiler, executors, their factories and contexts."""
 
 from fedlab.compiler.bind_calls import bind_calls
 from fedlab.compiler.explain import explain_compilation

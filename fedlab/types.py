@@ -1,4 +1,4 @@
-"""The types, and what can be asked of them, under the names that TensorFlow Federated uses."""
+"""Types, and functions that inspect and convert them, under TensorFlow Federated's names."""
 
 from fedlab.graphs.specs import infer_type as infer_unplaced_type
 from fedlab.graphs.specs import infer_type as type_from_tensors

@@ -13,6 +13,8 @@ def setter(create: Callable[P, Context]) -> Callable[P, None]:
     def set_context(*args: P.args, **kwargs: P.kwargs) -> None:
         set_default_context(create(*args, **kwargs))
 
-    set_context.__doc__ = f"Makes the context of `{create.__name__}` the default one."
+    set_context.__doc__ = (
+        f"Calls `{create.__name__}` with these arguments, and makes that context the default one."
+    )
     set_context.__signature__ = inspect.signature(create).replace(return_annotation=None)  # type: ignore[attr-defined]
     return set_context

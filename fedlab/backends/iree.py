@@ -1,4 +1,4 @@
-"""The context whose leaves compile with IREE."""
+"""The context that compiles local code with IREE."""
 
 from fedlab.backends._setters import setter
 from fedlab.contexts import iree as create_local_execution_context

@@ -1,32 +1,49 @@
-"""Contexts whose leaves run TensorFlow. The options are those of the factories in `framework`."""
+"""Contexts that run local code with TensorFlow. Each `create_` function has a `set_` twin."""
+
+from __future__ import annotations
 
 import concurrent.futures
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import grpc
 
 from fedlab import contexts
 from fedlab.backends._setters import setter
 from fedlab.compiler.native_form import transform_to_native_form
+from fedlab.graphs import tf
 from fedlab.runtime import presets
 from fedlab.runtime.contexts import AsyncExecutionContext, ExecutionContext
 from fedlab.runtime.remote_stacks import remote_executor_factory
 
 
-def _local(name: str, kind: Any, caching: bool = False) -> Callable[..., Any]:
+def _local(name: str, kind: type[presets.C], caching: bool = False) -> Callable[..., presets.C]:
     def create(
         default_num_clients: int = 0,
         max_fanout: int | None = None,
         clients_per_thread: int | None = None,
-        server_tf_device: Any = None,
-        client_tf_devices: Sequence[Any] | None = (),
+        server_tf_device: tf.config.LogicalDevice | str | None = None,
+        client_tf_devices: Sequence[tf.config.LogicalDevice | str] | None = (),
         reference_resolving_clients: bool = True,
         *,
         max_concurrent_computation_calls: int = -1,
         stream_structs: bool = False,
-    ) -> Any:
-        """A local context. The last two options tune TFF's C++ runtime, and change nothing here."""
+    ) -> presets.C:
+        """Makes a context that runs the clients in this process.
+
+        Args:
+            default_num_clients: The number of clients when no argument gives it.
+            max_fanout: As for `fl.contexts.local`.
+            clients_per_thread: As for `fl.contexts.local`.
+            server_tf_device: The logical TensorFlow device of the server.
+            client_tf_devices: The logical devices that the clients' executors take in turn.
+            reference_resolving_clients: As for `fl.framework.local_executor_factory`.
+            max_concurrent_computation_calls: Has no effect. It tunes TFF's C++ runtime.
+            stream_structs: Has no effect. It tunes TFF's C++ runtime.
+
+        Returns:
+            The context. The `caching` function puts a `CachingExecutor` above each leaf executor.
+            With the `async` functions, a call returns a coroutine.
+        """
         return presets.local(
             kind,
             caching=caching,
@@ -39,6 +56,7 @@ def _local(name: str, kind: Any, caching: bool = False) -> Callable[..., Any]:
         )
 
     create.__name__ = create.__qualname__ = name
+    create.__annotations__["return"] = kind
     return create
 
 
@@ -54,7 +72,15 @@ create_local_async_python_execution_context = _local(
 def create_thread_debugging_execution_context(
     default_num_clients: int = 0, clients_per_thread: int | None = None
 ) -> ExecutionContext:
-    """`contexts.thread_debug`."""
+    """Makes the context of `fl.contexts.thread_debug`, which runs one client after another.
+
+    Args:
+        default_num_clients: The number of clients when no argument gives it.
+        clients_per_thread: As for `fl.contexts.local`.
+
+    Returns:
+        The context.
+    """
     return contexts.thread_debug(
         default_num_clients=default_num_clients, clients_per_thread=clients_per_thread
     )
@@ -65,7 +91,16 @@ def create_sizing_execution_context(
     max_fanout: int | None = None,
     clients_per_thread: int | None = None,
 ) -> ExecutionContext:
-    """`contexts.sizing`."""
+    """Makes the context of `fl.contexts.sizing`, which counts the tensors that are sent.
+
+    Args:
+        default_num_clients: The number of clients when no argument gives it.
+        max_fanout: As for `fl.contexts.local`.
+        clients_per_thread: As for `fl.contexts.local`.
+
+    Returns:
+        The context.
+    """
     return contexts.sizing(
         default_num_clients=default_num_clients,
         max_fanout=max_fanout,
@@ -82,7 +117,20 @@ def create_remote_execution_context(
     *,
     rpc_mode: str = "REQUEST_REPLY",
 ) -> ExecutionContext:
-    """Runs the clients in the `ExecutorService`s at the other ends of `channels`."""
+    """Makes a context that runs the clients in workers that are already running.
+
+    Args:
+        channels: A gRPC channel to each worker's `ExecutorService`.
+        thread_pool_executor: As for `fl.framework.remote_executor_factory`.
+        dispose_batch_size: How many unused values a worker is told to free at once.
+        max_fanout: As for `fl.contexts.local`.
+        default_num_clients: The number of clients when no argument gives it.
+        rpc_mode: `"REQUEST_REPLY"` for one call for each operation, or `"STREAMING"` for one
+            stream.
+
+    Returns:
+        The context.
+    """
     factory = remote_executor_factory(
         channels,
         rpc_mode,

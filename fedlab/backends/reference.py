@@ -1,4 +1,4 @@
-"""The direct interpreter that specifies the language."""
+"""The reference interpreter, which defines what each program means."""
 
 from fedlab.backends._setters import setter
 from fedlab.contexts import reference as create_reference_context

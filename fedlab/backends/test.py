@@ -1,4 +1,4 @@
-"""Contexts that run the secure operators, by stand-ins that hide nothing."""
+"""Contexts that simulate the secure operators with plain arithmetic. They give no privacy."""
 
 from fedlab.backends._setters import setter
 from fedlab.compiler.replace_secure import replace_secure_intrinsics_with_bodies
@@ -14,12 +14,29 @@ def create_test_execution_context(
     max_concurrent_computation_calls: int = -1,
     stream_structs: bool = False,
 ) -> ExecutionContext:
-    """`contexts.test`. The last two options tune TFF's C++ runtime, and change nothing here."""
+    """Makes the context of `fl.contexts.test`, which simulates the secure operators.
+
+    Args:
+        default_num_clients: The number of clients when no argument gives it.
+        clients_per_thread: As for `fl.contexts.local`.
+        max_concurrent_computation_calls: Has no effect. It tunes TFF's C++ runtime.
+        stream_structs: Has no effect. It tunes TFF's C++ runtime.
+
+    Returns:
+        The context.
+    """
     return presets.test(ExecutionContext, Layout(default_num_clients, None, clients_per_thread))
 
 
 def create_async_test_cpp_execution_context(default_num_clients: int = 0) -> AsyncExecutionContext:
-    """The same, with calls that return coroutines."""
+    """Makes a context that simulates the secure operators, and whose calls return coroutines.
+
+    Args:
+        default_num_clients: The number of clients when no argument gives it.
+
+    Returns:
+        The context.
+    """
     return presets.test(AsyncExecutionContext, Layout(default_num_clients))
 
 

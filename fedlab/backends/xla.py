@@ -1,4 +1,4 @@
-"""The context whose leaves compile with XLA."""
+"""The context that compiles local code with XLA."""
 
 from fedlab.backends._setters import setter
 from fedlab.contexts import xla as create_local_execution_context

@@ -11,7 +11,14 @@ _Scope = ChainMap[str, ir.Node]
 
 @compiler_pass
 def bind_calls(node: ir.Node) -> ir.Node:
-    """Binds every call to a name, once, in the order in which the calls run."""
+    """Binds every call to a name, once, in the order in which the calls run.
+
+    Args:
+        comp: A computation, or a node of its IR.
+
+    Returns:
+        A new computation or node, in which each function has one flat block.
+    """
     return _Flattener({}, Namer(node.free_names)).body(node, ChainMap())
 
 

@@ -7,7 +7,14 @@ from fedlab.language import ir
 
 @compiler_pass
 def fuse_local_functions(root: ir.Node) -> ir.Node:
-    """Turns each function that uses no placed value into one TensorFlow graph."""
+    """Turns each function that uses no placed value into one TensorFlow graph.
+
+    Args:
+        comp: A computation, or a node of its IR.
+
+    Returns:
+        A new computation or node, with a `CompiledComputation` for each such function.
+    """
 
     # From the top, so that a function inside one that is fused is not traced twice.
     def rewrite(node: ir.Node, visit: ir.Visit) -> ir.Node:

@@ -7,7 +7,14 @@ from fedlab.language.types import FederatedType, FunctionType, Type
 
 @compiler_pass
 def normalize_all_equal_bit(root: ir.Node) -> ir.Node:
-    """Makes client values not all equal and server values all equal, so every map is plain."""
+    """Sets `all_equal` to False in every type at the clients, and to True at the server.
+
+    Args:
+        comp: A computation, or a node of its IR.
+
+    Returns:
+        A new computation or node, in which every map at the clients is a plain `federated_map`.
+    """
 
     def rewrite(node: ir.Node, visit: ir.Visit) -> ir.Node:
         at = node.location

@@ -10,7 +10,11 @@ MAX_COMPILED = 128
 
 
 class CompilerPipeline:
-    """Remembers what `compilation_fn` made of the latest computations, while they are in use."""
+    """Compiles each computation once, and keeps the latest 128 results while they are in use.
+
+    Args:
+        compilation_fn: The compiler, such as `transform_to_native_form`.
+    """
 
     def __init__(self, compilation_fn: Callable[[Computation], Computation]) -> None:
         self._compile = compilation_fn
@@ -21,6 +25,14 @@ class CompilerPipeline:
         self._lock = threading.RLock()
 
     def compile(self, comp: Computation) -> Computation:
+        """Compiles a computation, unless the result is already kept.
+
+        Args:
+            comp: The computation.
+
+        Returns:
+            The compiled computation.
+        """
         with self._lock:
             compiled = (
                 (self._compiled.pop(comp) or comp)

@@ -3,10 +3,11 @@
 import copy
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, overload
 
 from fedlab.compiler.passes import compiler_pass
 from fedlab.frontend import builder, federated
+from fedlab.frontend.computation import Computation
 from fedlab.frontend.decorators import federated_computation, tf_computation
 from fedlab.graphs import arithmetic, tf
 from fedlab.language import containers, ir, operators, structure, types
@@ -36,18 +37,26 @@ def replace_secure_operators(root: ir.Node) -> ir.Node:
     return ir.transform_upwards(root, replace)
 
 
-def replace_secure_intrinsics_with_bodies(comp: Any) -> Any:
+@overload
+def replace_secure_intrinsics_with_bodies(comp: Computation) -> Computation: ...
+@overload
+def replace_secure_intrinsics_with_bodies(comp: ir.Node) -> tuple[ir.Node, bool]: ...
+def replace_secure_intrinsics_with_bodies(
+    comp: Computation | ir.Node,
+) -> Computation | tuple[ir.Node, bool]:
     """Replaces each secure operator by plain arithmetic that still checks range and modulus.
 
-    A computation comes back as a computation. A node comes back, as in TensorFlow Federated, in a
-    pair with whether anything was replaced.
+    Args:
+        comp: A computation, or a node of its IR.
+
+    Returns:
+        A new computation. For a node, a pair, as in TensorFlow Federated: the new node, and
+        whether anything was replaced.
     """
+    if not isinstance(comp, ir.Node):
+        return replace_secure_operators(comp)
     replaced = replace_secure_operators(comp)
-    return (
-        (replaced, replaced.fingerprint != comp.fingerprint)
-        if isinstance(comp, ir.Node)
-        else replaced
-    )
+    return replaced, replaced.fingerprint != comp.fingerprint
 
 
 def _plain_select(secure: ir.Intrinsic, parameter: types.Type) -> ir.Node:

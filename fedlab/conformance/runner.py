@@ -19,7 +19,13 @@ from fedlab.runtime.local_stacks import local_executor_factory
 
 @dataclasses.dataclass
 class Report:
-    """The cases that passed; and those that were refused or failed, each with its error."""
+    """The outcome of a conformance check.
+
+    Attributes:
+        passed: The names of the cases that passed.
+        refused: The error of each case that was refused because it needs an unsupported feature.
+        failed: The error of each case that failed.
+    """
 
     passed: list[str] = dataclasses.field(default_factory=list)
     refused: dict[str, Exception] = dataclasses.field(default_factory=dict)
@@ -37,7 +43,11 @@ class Report:
 
 
 class ConformanceError(AssertionError):
-    """Some cases failed. `report.failed` has each one's error, with its traceback."""
+    """Some cases of a conformance check failed.
+
+    Args:
+        report: The `Report`. Its `failed` has the error of each case, with its traceback.
+    """
 
     def __init__(self, report: Report) -> None:
         super().__init__(report)
@@ -46,7 +56,10 @@ class ConformanceError(AssertionError):
 
 def run_cases(cases: Iterable[Case], unsupported: Collection[str]) -> Report:
     if unknown := set(unsupported) - FEATURES:
-        raise ValueError(f"{min(unknown)!r} is no feature. They are {', '.join(sorted(FEATURES))}.")
+        raise ValueError(
+            f"`unsupported` must hold only names from {', '.join(sorted(FEATURES))}; "
+            f"got {min(unknown)!r}."
+        )
     report = Report()
     for case in cases:
         try:
@@ -63,10 +76,23 @@ def run_cases(cases: Iterable[Case], unsupported: Collection[str]) -> Report:
 
 @short_tracebacks()
 def check_context(context: Context, *, unsupported: Collection[str] = ()) -> Report:
-    """Runs every case in a blocking context, and raises `ConformanceError` if any fails.
+    """Checks that a context gives the right results for fedlab's test programs.
 
-    A case that needs an `unsupported` feature may be refused, with a `TypeError`, a `ValueError`
-    or a `NotImplementedError`. It may never give a wrong result.
+    Args:
+        context: A context whose calls return results, and not coroutines. It stays open.
+        unsupported: Names from `FEATURES`. A case that needs one of them may raise `TypeError`,
+            `ValueError` or `NotImplementedError`. It must still not give a wrong result.
+
+    Returns:
+        The report, if no case failed.
+
+    Raises:
+        ConformanceError: A case failed.
+
+    Example:
+        >>> import fedlab as fl
+        >>> with fl.contexts.local() as context:  # doctest: +SKIP
+        ...     print(fl.conformance.check_context(context))
     """
     with get_context_stack().install(context):
         return run_cases(CASES, unsupported)
@@ -76,12 +102,28 @@ def check_context(context: Context, *, unsupported: Collection[str] = ()) -> Rep
 def check_executor(
     make_executor: Callable[[], Executor], *, unsupported: Collection[str] = ()
 ) -> Report:
-    """Checks the leaves that `make_executor()` makes: alone, and then in whole stacks.
+    """Checks a leaf executor that you wrote: first alone, and then in whole stacks.
 
-    A `SequenceExecutor` runs the sequence operators for them. The rest is as for `check_context`.
+    A `SequenceExecutor` runs the sequence operators for it.
+
+    Args:
+        make_executor: A function with no parameter that returns a new executor, or the class.
+        unsupported: As for `check_context`.
+
+    Returns:
+        The report, if no case failed.
+
+    Raises:
+        ConformanceError: A case failed.
+
+    Example:
+        >>> import fedlab as fl
+        >>> print(fl.conformance.check_executor(fl.framework.EagerTFExecutor))  # doctest: +SKIP
     """
     if not callable(make_executor):
-        raise TypeError(f"Expected a function that makes a new executor, not {make_executor!r}.")
+        raise TypeError(
+            f"`make_executor` must be a function that makes an executor, got {make_executor!r}."
+        )
     thread = LoopThread("fedlab-conformance")  # The caller may be inside an event loop.
 
     def alone(check: Callable[[Executor], Any]) -> None:

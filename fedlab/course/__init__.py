@@ -1,4 +1,4 @@
-"""What the notebooks of the course call: a check for each exercise, and one for their extras."""
+"""Checks for the course's notebooks: of your answers, and of the packages that they need."""
 
 from fedlab.course.checking import check
 from fedlab.course.verdict import Verdict
@@ -10,5 +10,16 @@ __all__ = ["Verdict", "check", "require"]
 
 @short_tracebacks()
 def require(*modules: str) -> None:
-    """Raises an `ImportError` that says what to install, unless all of `modules` are installed."""
+    """Checks that the packages that a notebook needs are installed.
+
+    Args:
+        *modules: The names under which they are imported, such as `"sklearn"`.
+
+    Raises:
+        ImportError: One is missing. The message says what to install.
+
+    Example:
+        >>> import fedlab as fl
+        >>> fl.course.require("numpy", "pandas")
+    """
     extras.require_all(modules, "This notebook")

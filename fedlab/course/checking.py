@@ -2,7 +2,6 @@
 
 import inspect
 import traceback
-from typing import Any
 
 import fedlab as fl
 from fedlab.course import exercises
@@ -15,11 +14,23 @@ from fedlab.tracing import sessions
 
 
 @short_tracebacks()
-def check(exercise: str, /, *answer: Any) -> Verdict:
-    """Judges an answer to an exercise of the course, and gives a hint if it is wrong.
+def check(exercise: str, /, *answer: object) -> Verdict:
+    """Checks your answer to an exercise of the course, and gives a hint if it is wrong.
 
-    A wrong answer raises nothing, so a notebook runs on past it. The check has a context of its
-    own, and its calls are in the verdict's `.trace` and in no other.
+    A wrong answer raises no error, so the notebook keeps running. The check uses its own context,
+    and its calls are recorded only in the verdict's `trace`.
+
+    Args:
+        exercise: The name of the exercise, as the notebook gives it.
+        *answer: What the exercise asks for.
+
+    Returns:
+        The verdict, which a notebook shows.
+
+    Example:
+        >>> import fedlab as fl
+        >>> fl.course.check("backends/count_distinct", ...)
+        Not yet. Put your answer in the place of `...`.
     """
     judge = exercises.find(exercise)
     wanted = list(inspect.signature(judge).parameters)

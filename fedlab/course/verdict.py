@@ -13,14 +13,19 @@ from fedlab.views.graphics.picture import Picture
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Verdict:
-    """It shows itself in a notebook, and is true if the answer is right."""
+    """The result of `check`. A notebook shows it, and it is true if the answer is right.
+
+    Attributes:
+        exercise: The name of the exercise.
+        passed: Whether the answer is right.
+        message: A hint, or what a right answer showed.
+        trace: The calls that the check made.
+    """
 
     exercise: str
     passed: bool
     message: str
-    """A hint, or what a right answer showed."""
     trace: Trace
-    """The calls that the check made."""
     _evidence: Picture | pd.DataFrame | None = None
 
     def __bool__(self) -> bool:

@@ -7,7 +7,7 @@ import inspect
 import itertools
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fedlab.frontend import builder, conversion, parameters, symbols
 from fedlab.frontend.parameters import Parameters
@@ -17,6 +17,9 @@ from fedlab.language.context_stack import get_context_stack
 from fedlab.language.errors import short_tracebacks
 from fedlab.language.types import FunctionType, SequenceType, StructType, Type
 
+if TYPE_CHECKING:
+    from fedlab.views.graphics.picture import Picture
+
 _serials = itertools.count(1)
 _MAX_INSTANCES = 64
 
@@ -24,12 +27,23 @@ Tracer = Callable[[Callable[..., Any], str, Parameters], ir.Node]
 
 
 class Computation:
-    """A typed function. Calling it runs it in the current context."""
+    """A function with a type, as the decorators return it. A call runs in the current context.
+
+    Args:
+        node: Its IR, which must have a function type.
+        parameters: The names of its Python parameters. Only the decorators pass this.
+
+    Example:
+        >>> import fedlab as fl
+        >>> double = fl.tf_computation(lambda x: 2 * x, int)
+        >>> print(double.type_signature, double(21))
+        (int32 -> int32) 42
+    """
 
     def __init__(self, node: ir.Node, parameters: Parameters | None = None) -> None:
         signature = node.type_signature
         if not isinstance(signature, FunctionType):
-            raise TypeError(f"A computation is a function, not a value of type {signature}.")
+            raise TypeError(f"`node` must have a function type, got {signature}.")
         self._node = node
         self._signature = signature
         self._parameters = parameters or _parameters_of(node, signature)
@@ -38,21 +52,30 @@ class Computation:
 
     @property
     def type_signature(self) -> FunctionType:
+        """The type of its parameter and of its result."""
         return self._signature
 
     def to_building_block(self) -> ir.Node:
-        """Its IR."""
+        """Returns its IR: the tree of expressions that the runtime evaluates."""
         return self._node
 
     @classmethod
     def from_building_block(cls, building_block: ir.Node) -> Computation:
+        """Makes a computation from its IR.
+
+        Args:
+            building_block: A node of a function type.
+
+        Returns:
+            The computation.
+        """
         return cls(building_block)
 
     def _node_for(self, parameter: Type | None, several: bool | None = None) -> ir.Node:
         return self._node
 
-    def dataflow(self) -> Any:
-        """A picture of its steps, and of the values that flow between them."""
+    def dataflow(self) -> Picture:
+        """Returns a picture of its steps, and of the values that flow between them."""
         from fedlab.views.pictures.steps.dataflow import dataflow
 
         return dataflow(self._node)
@@ -154,7 +177,7 @@ class PolymorphicComputation:
         self.__name__ = name_of(function)
         _take_identity(self, function)
 
-    def fn_for_argument_type(self, parameter: Any) -> Computation:
+    def fn_for_argument_type(self, parameter: types.TypeSpec | None) -> Computation:
         """The computation for one parameter type."""
         return self._instance(None if parameter is None else types.to_type(parameter), None)
 
@@ -192,6 +215,10 @@ class PolymorphicComputation:
     def __repr__(self) -> str:
         names = ", ".join(inspect.signature(self._function).parameters)
         return f"<polymorphic computation {self.__name__}({names}): typed by each use>"
+
+
+# What an operator takes as a function. A `Value` is one if it has a function type.
+ComputationLike = Computation | PolymorphicComputation | symbols.Value
 
 
 def _is_struct(value: Any) -> bool:

@@ -1,5 +1,7 @@
 """`tf_computation` and `federated_computation`."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -10,24 +12,59 @@ from fedlab.frontend.settings import Settings
 from fedlab.graphs import tf, tracer
 from fedlab.language import dtypes, ir, source, types
 from fedlab.language.errors import short_tracebacks
+from fedlab.language.types import TypeSpec
 
 
-def tf_computation(*args: Any) -> Any:
+def tf_computation(*args: Callable[..., Any] | TypeSpec | None) -> Any:
     """Turns TensorFlow code into a computation that can run at the server or on a client.
 
-    Use it as `@tf_computation(tf.float32, tf.int32)`, with a type for each parameter; as
-    `tf_computation(function, *types)`; or with no types, to have it traced for each use.
-    The function runs once, on symbolic tensors. Its variables start afresh on every call.
+    The Python function runs once, on symbolic tensors, to build a graph. Variables that it
+    creates start again from their initial values in every call.
+
+    Args:
+        *args: One type for each parameter, or one struct type for all of them. The function may
+            come first, as in `tf_computation(function, tf.int32)`. With no types, a graph is
+            built for each type of argument that the computation gets.
+
+    Returns:
+        The computation if a function was given, and otherwise a decorator that makes one.
+
+    Example:
+        >>> import fedlab as fl
+        >>> import tensorflow as tf
+        >>> @fl.tf_computation(tf.float32, tf.float32)
+        ... def larger(a, b):
+        ...     return tf.maximum(a, b)
+        >>> print(larger.type_signature)
+        (<a=float32,b=float32> -> float32)
+        >>> print(larger(2.0, 3.0))
+        3.0
     """
     with short_tracebacks():
         return decorate(_trace_tensorflow, args)
 
 
-def federated_computation(*args: Any) -> Any:
+def federated_computation(*args: Callable[..., Any] | TypeSpec | None) -> Any:
     """Turns a function that uses the `federated_*` operators into a computation.
 
-    It takes types as `tf_computation` does, usually placed ones such as
-    `type_at_clients(tf.float32)`. The function runs once, on symbolic values, to record its steps.
+    The Python function runs once, on symbolic values, to record its steps.
+
+    Args:
+        *args: As for `tf_computation`. The types are usually placed, such as
+            `fl.type_at_clients(tf.float32)`.
+
+    Returns:
+        The computation if a function was given, and otherwise a decorator that makes one.
+
+    Example:
+        >>> import fedlab as fl
+        >>> @fl.federated_computation(fl.type_at_clients(float))
+        ... def average(readings):
+        ...     return fl.federated_mean(readings)
+        >>> print(average.type_signature)
+        ({float32}@CLIENTS -> float32@SERVER)
+        >>> print(average([18.0, 21.0, 24.0]))
+        21.0
     """
     with short_tracebacks():
         return decorate(_trace_federated, args)
@@ -46,7 +83,7 @@ def decorate(trace: computation.Tracer, args: tuple[Any, ...]) -> Any:
     def wrap(function: Callable[..., Any]) -> Any:
         with short_tracebacks():
             if not callable(function):
-                raise TypeError(f"Expected a function to decorate, not {function!r}.")
+                raise TypeError(f"The decorator must be applied to a function, got {function!r}.")
             _, required = parameters.python_parameters(function, computation.name_of(function))
             if parameter is None and required:
                 return computation.PolymorphicComputation(trace, function)
@@ -94,17 +131,33 @@ def _trace_federated(function: Callable[..., Any], name: str, declared: Paramete
     return ir.Lambda(parameter_name, declared.type, node, name=name, location=at)
 
 
-def check_returns_type(*args: Any) -> Any:
-    """Checks, while a function is traced, the type of what it returns.
+def check_returns_type(*args: Callable[..., Any] | TypeSpec) -> Any:
+    """Checks the type that a function returns, when it is turned into a computation.
 
-    Put `@check_returns_type(type)` below the computation's decorator, or call it as
-    `check_returns_type(function, type)`.
+    Put it below the computation's decorator. A different type raises `TypeError`.
+
+    Args:
+        *args: The expected type, or a function and then the type.
+
+    Returns:
+        The checked function if one was given, and otherwise a decorator that makes one.
+
+    Example:
+        >>> import fedlab as fl
+        >>> @fl.tf_computation(float)
+        ... @fl.check_returns_type(int)
+        ... def half(x):
+        ...     return x / 2
+        Traceback (most recent call last):
+        TypeError: ...half returns float32, but is declared to return int32...
     """
     if len(args) not in (1, 2):
-        raise TypeError("check_returns_type takes a type, or a function and a type.")
+        raise TypeError(
+            f"check_returns_type takes a type, or a function and a type; got {len(args)} arguments."
+        )
     expected = types.to_type(args[-1])
 
-    def wrap(function: Callable[..., Any]) -> Callable[..., Any]:
+    def wrap(function: Any) -> Callable[..., Any]:
         @functools.wraps(function)
         def checked(*given: Any, **named: Any) -> Any:
             result = function(*given, **named)

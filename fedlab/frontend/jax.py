@@ -1,5 +1,7 @@
 """`jax_computation`: JAX code, exported into a TensorFlow graph that runs without JAX."""
 
+from __future__ import annotations
+
 import contextlib
 import itertools
 import re
@@ -13,16 +15,32 @@ from fedlab.frontend.parameters import Parameters
 from fedlab.graphs import tf, tracer
 from fedlab.language import containers, extras, ir, source, structure, types
 from fedlab.language.errors import short_tracebacks
-from fedlab.language.types import TensorType, Type
+from fedlab.language.types import TensorType, Type, TypeSpec
 
 _WIDE = ("int64", "uint64", "float64", "complex128")
 
 
-def jax_computation(*args: Any) -> Any:
+def jax_computation(*args: Callable[..., Any] | TypeSpec | None) -> Any:
     """Turns JAX code into a computation that can run at the server or on a client.
 
-    It takes types as `tf_computation` does: tensors, and structs of them. JAX's 64-bit mode is on
-    for a function that has a 64-bit parameter. Only the process that defines it needs JAX.
+    Only the process that defines it needs JAX. If a parameter has 64 bits, JAX's 64-bit mode is
+    on for the function.
+
+    Args:
+        *args: As for `tf_computation`. Each type must be a numeric tensor of known rank, or a
+            struct of those.
+
+    Returns:
+        The computation if a function was given, and otherwise a decorator that makes one.
+
+    Example:
+        >>> import fedlab as fl
+        >>> import jax.numpy as jnp
+        >>> @fl.jax_computation((float, [None]))
+        ... def norm(x):
+        ...     return jnp.sqrt(jnp.sum(x**2))
+        >>> print(norm([3.0, 4.0]))
+        5.0
     """
     with short_tracebacks():
         extras.require("jax", "jax_computation")
@@ -79,8 +97,8 @@ def _tensor_leaves(parameter: Type | None, name: str) -> list[TensorType]:
         if not isinstance(leaf, TensorType) or leaf.dtype.kind == "U":
             raise TypeError(
                 f"{name} is a jax_computation, so it takes numeric tensors and structs of them, "
-                f"not {leaf}. Use a tf_computation for strings and datasets, and fl.federated_map "
-                "for placed values."
+                f"but got {leaf}. Use a tf_computation for strings and datasets, and "
+                "fl.federated_map for placed values."
             )
         if leaf.shape is None:
             raise TypeError(f"{name} is a jax_computation, so it needs the rank of {leaf}.")

@@ -39,7 +39,7 @@ def placed(operator: str, value: Any, wanted: Placement | None = None) -> tuple[
         remedy = (
             "Send it to the clients with fl.federated_broadcast."
             if wanted is CLIENTS
-            else "Bring it to the server with fl.federated_sum, _mean or _aggregate."
+            else "Bring it to the server with an aggregation such as fl.federated_sum."
         )
         raise TypeError(f"{operator} needs a value at {wanted}, but got {given}. {remedy}")
     if isinstance(given, StructType):
@@ -78,7 +78,7 @@ def local_function(
         ):
             raise TypeError(
                 f"{operator}: {name} uses a sequence from the computation around it, which cannot "
-                "travel with it. Pass that sequence as an argument."
+                "be sent with the function. Pass that sequence as an argument."
             )
     node = field_order.adapted(node, argument, gives)
     signature = node.type_signature
@@ -125,7 +125,7 @@ def zero_for(operator: str, zero: Any, accumulate: Any) -> ir.Node:
     """The start of a fold. A constant takes the type of the total that `accumulate` declares."""
     declared = parameter_of(accumulate)
     total = declared[0] if isinstance(declared, StructType) and len(declared) == 2 else None
-    start = symbols.to_node(zero, total, f"The zero of {operator}")
+    start = symbols.to_node(zero, total, f"`zero` of {operator}")
     if types.placements_in(start.type_signature):
-        raise TypeError(f"The zero of {operator} has no placement, but got {start.type_signature}.")
+        raise TypeError(f"`zero` of {operator} must have no placement, got {start.type_signature}.")
     return start

@@ -80,8 +80,8 @@ def _ties(found: list[tuple[str, Any]], labels: Sequence[Hashable]) -> dict[Hash
         for label, worker in zip(labels, workers, strict=True):
             if worker is not None and ties.setdefault(label, worker) != worker:
                 raise CardinalityError(
-                    f"The {name} ties {name_clients([label])} to worker {worker}, but an earlier "
-                    f"one ties it to worker {ties[label]}. A client runs on one worker."
+                    f"The {name} puts {name_clients([label])} on worker {worker}, but an earlier "
+                    f"argument puts it on worker {ties[label]}. A client can run on only one."
                 )
     return ties if tying else None
 

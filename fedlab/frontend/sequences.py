@@ -1,18 +1,40 @@
 """Operators on sequences. Given a placed sequence, each runs where that is."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from fedlab.frontend import builder, decorators, federated, operands, symbols
-from fedlab.frontend.symbols import Value
+from fedlab.frontend.computation import ComputationLike
+from fedlab.frontend.symbols import Value, ValueLike
 from fedlab.language import ir, operators, types
 from fedlab.language.errors import short_tracebacks
 from fedlab.language.types import FederatedType, SequenceType, StructType, Type
 
 
 @short_tracebacks()
-def sequence_map(fn: Any, arg: Any) -> Value:
-    """Applies a computation to each element, lazily."""
+def sequence_map(fn: ComputationLike, arg: Value) -> Value:
+    """Applies a computation to each element of a sequence, when that element is read.
+
+    Args:
+        fn: A computation that takes one element.
+        arg: A sequence, placed or not.
+
+    Returns:
+        The sequence of results, in the same place.
+
+    Example:
+        >>> import fedlab as fl
+        >>> square = fl.tf_computation(lambda x: x * x, int)
+        >>> @fl.federated_computation(fl.SequenceType(int))
+        ... def squares(numbers):
+        ...     return fl.sequence_map(square, numbers)
+        >>> [int(x) for x in squares([1, 2, 3])]
+        [1, 4, 9]
+    """
     node, element = _sequence("sequence_map", arg)
     if isinstance(node.type_signature, FederatedType):
         return _in_place("sequence_map", lambda sequence: sequence_map(fn, sequence), arg)
@@ -22,8 +44,26 @@ def sequence_map(fn: Any, arg: Any) -> Value:
 
 
 @short_tracebacks()
-def sequence_reduce(value: Any, zero: Any, op: Any) -> Value:
-    """Folds the elements, in order, with `op(total, element)`, starting from `zero`."""
+def sequence_reduce(value: Value, zero: ValueLike | ArrayLike, op: ComputationLike) -> Value:
+    """Combines the elements of a sequence into one value, in order.
+
+    Args:
+        value: A sequence, placed or not.
+        zero: The total before the first element.
+        op: A computation `(total, element) -> total`.
+
+    Returns:
+        The last total, in the same place as the sequence.
+
+    Example:
+        >>> import fedlab as fl
+        >>> times = fl.tf_computation(lambda a, b: a * b, int, int)
+        >>> @fl.federated_computation(fl.SequenceType(int))
+        ... def product(numbers):
+        ...     return fl.sequence_reduce(numbers, 1, times)
+        >>> print(product([2, 3, 4]))
+        24
+    """
     name = "sequence_reduce"
     node, element = _sequence(name, value)
     if isinstance(placed := node.type_signature, FederatedType):
@@ -44,8 +84,23 @@ def sequence_reduce(value: Any, zero: Any, op: Any) -> Value:
 
 
 @short_tracebacks()
-def sequence_sum(value: Any) -> Value:
-    """Adds up the elements."""
+def sequence_sum(value: Value) -> Value:
+    """Adds up the elements of a sequence.
+
+    Args:
+        value: A sequence of numbers of known shape, placed or not.
+
+    Returns:
+        The sum, in the same place as the sequence.
+
+    Example:
+        >>> import fedlab as fl
+        >>> @fl.federated_computation(fl.type_at_clients(fl.SequenceType(int)))
+        ... def local_totals(datasets):
+        ...     return fl.sequence_sum(datasets)
+        >>> print(*local_totals([[1, 2], [10, 20, 30]]))
+        3 60
+    """
     node, element = _sequence("sequence_sum", value)
     operands.check_addable("sequence_sum", element)
     if isinstance(node.type_signature, FederatedType):

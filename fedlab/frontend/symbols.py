@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
 from fedlab.frontend import builder, conversion, field_order
@@ -14,7 +14,19 @@ from fedlab.language.types import FederatedType, FunctionType, StructType, Tenso
 
 
 class Value:
-    """A typed placeholder. It can be passed on, returned, and selected from if it is a struct."""
+    """A symbolic value in the body of a federated computation. It has a type, but no data.
+
+    You can pass it to an operator or a computation, return it, or add it to another with `+`.
+    If it is a struct, `x.a`, `x["a"]` and `x[0]` select from it.
+
+    Example:
+        >>> import fedlab as fl
+        >>> @fl.federated_computation(fl.type_at_clients({"loss": float, "count": int}))
+        ... def examples(reports):
+        ...     print(reports.count.type_signature)
+        ...     return fl.federated_sum(reports.count)
+        {int32}@CLIENTS
+    """
 
     def __init__(self, node: ir.Node, owner: builder.Builder | None = None) -> None:
         self._node = node
@@ -22,6 +34,7 @@ class Value:
 
     @property
     def type_signature(self) -> Type:
+        """The type of the data that it stands for."""
         return self._node.type_signature
 
     def __repr__(self) -> str:
@@ -83,8 +96,8 @@ class Value:
         placed = types.placements_in(self.type_signature)
         remedy = "apply that with fl.federated_map" if placed else "call that"
         return (
-            f"Cannot {action} a symbolic value (of type {self.type_signature}): a federated "
-            "computation only says where values go, and holds no numbers. Put this code in a "
+            f"Cannot {action} a symbolic value (of type {self.type_signature}), because it has no "
+            "data while the federated computation is being defined. Put this code in a "
             f"@fl.tf_computation, and {remedy}."
         )
 
@@ -117,6 +130,10 @@ class Value:
     __pow__ = __rpow__ = __matmul__ = __rmatmul__ = _calculate
     __float__ = __int__ = __array__ = __tf_tensor__ = _to_number
     __hash__ = object.__hash__
+
+
+# What an operator takes as a value: a symbolic one, or a container of them, which may be nested.
+ValueLike = Value | Sequence[Any] | Mapping[str, Any]
 
 
 def _select(node: ir.Node, key: int | str | slice, keep_names: bool = False) -> ir.Node:
@@ -152,8 +169,8 @@ def _add(left: ir.Node, right: ir.Node) -> ir.Node:
     )
     if not addable or not (first.is_assignable_from(second) or second.is_assignable_from(first)):
         raise TypeError(
-            f"+ adds numbers of one type, shape and placement, not {first} and {second}. Put other "
-            "arithmetic in a @fl.tf_computation, and apply that with fl.federated_map."
+            f"`+` needs numbers of one type, shape and placement, got {first} and {second}. Put "
+            "other arithmetic in a @fl.tf_computation, and apply that with fl.federated_map."
         )
     add = arithmetic.DEFAULT_FACTORY.sum_of(member).merge
     assert isinstance(add, ir.CompiledComputation)

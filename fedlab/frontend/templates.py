@@ -1,4 +1,4 @@
-"""Shapes that federated algorithms share: a state, and a computation that moves it one round on."""
+"""Classes for algorithms that keep a state from round to round."""
 
 from typing import Any, NamedTuple
 
@@ -33,10 +33,25 @@ class AggregationPlacementError(TypeError):
 
 
 class IterativeProcess:
-    """`state = initialize()`, then `state = next(state, ...)` for each round.
+    """An algorithm that runs in rounds: `state = initialize()`, then `state = next(state, ...)`.
 
-    `next_fn` takes the state first, and returns it, alone or as the first of several results.
-    `next_is_multi_arg` says that a struct that it takes is several arguments, and not the state.
+    Args:
+        initialize_fn: A computation with no parameter that returns the first state.
+        next_fn: A computation whose first parameter is the state. It returns the new state,
+            alone or as the first of several results.
+        next_is_multi_arg: True if the struct that `next_fn` takes is several arguments, and False
+            if it is the state. By default the types decide.
+
+    Example:
+        >>> import fedlab as fl
+        >>> initialize = fl.federated_computation(lambda: fl.federated_value(0, fl.SERVER))
+        >>> @fl.federated_computation(fl.type_at_server(int), fl.type_at_clients(int))
+        ... def add_round(total, values):
+        ...     return total + fl.federated_sum(values)
+        >>> process = fl.templates.IterativeProcess(initialize, add_round)
+        >>> state = process.next(process.initialize(), [1, 2])
+        >>> print(process.next(state, [10, 20]))
+        33
     """
 
     def __init__(
@@ -47,11 +62,11 @@ class IterativeProcess:
     ) -> None:
         for role, fn in (("initialize_fn", initialize_fn), ("next_fn", next_fn)):
             if not isinstance(fn, Computation):
-                raise TypeError(f"{role} must be a computation with declared types, not {fn!r}.")
+                raise TypeError(f"`{role}` must be a computation with declared types, got {fn!r}.")
         first = initialize_fn.type_signature
         if first.parameter is not None:
             raise TemplateInitFnParamNotEmptyError(
-                f"initialize_fn takes nothing, not {first.parameter}."
+                f"`initialize_fn` must have no parameter, got {first.parameter}."
             )
         taken, returned = next_fn.type_signature.parameter, next_fn.type_signature.result
         options = _whole_or_first(taken)
@@ -62,26 +77,29 @@ class IterativeProcess:
         )
         if state is None:
             raise TemplateStateNotAssignableError(
-                f"initialize_fn returns {first.result}, so next_fn must take that first, but it "
-                f"takes {taken}."
+                f"`next_fn` must take the state {first.result} from `initialize_fn` as its first "
+                f"parameter, but it takes {taken}."
             )
         if not any(map(state.is_assignable_from, _whole_or_first(returned))):
             raise TemplateStateNotAssignableError(
-                f"next_fn takes the state {state}, so it must return that first, but it returns "
+                f"`next_fn` must return the state {state} as its first result, but it returns "
                 f"{returned}."
             )
         self._initialize_fn, self._next_fn, self._state_type = initialize_fn, next_fn, state
 
     @property
     def initialize(self) -> Computation:
+        """The computation that returns the first state."""
         return self._initialize_fn
 
     @property
     def next(self) -> Computation:
+        """The computation that runs one round."""
         return self._next_fn
 
     @property
     def state_type(self) -> Type:
+        """The type of the state, as `next` takes it."""
         return self._state_type
 
     def __repr__(self) -> str:
@@ -95,7 +113,13 @@ def _whole_or_first(type_spec: Type | None) -> list[Type]:
 
 
 class MeasuredProcessOutput(NamedTuple):
-    """The next state, what the round produced, and what it measured on the way."""
+    """What one round of a `MeasuredProcess` returns.
+
+    Args:
+        state: The state for the next round.
+        result: What the round produced.
+        measurements: Metrics of the round, or `()` if there are none.
+    """
 
     state: Any
     result: Any
@@ -103,7 +127,23 @@ class MeasuredProcessOutput(NamedTuple):
 
 
 class MeasuredProcess(IterativeProcess):
-    """A process whose `next` returns a `MeasuredProcessOutput`."""
+    """An `IterativeProcess` whose rounds also return a result and measurements.
+
+    Args:
+        initialize_fn: A computation with no parameter that returns the first state.
+        next_fn: A computation that takes the state first, and returns a `MeasuredProcessOutput`.
+        next_is_multi_arg: As for `IterativeProcess`.
+
+    Example:
+        >>> import fedlab as fl
+        >>> @fl.tf_computation(int)
+        ... def step(count):
+        ...     return fl.templates.MeasuredProcessOutput(count + 1, 10 * count, ())
+        >>> process = fl.templates.MeasuredProcess(fl.tf_computation(lambda: 1), step)
+        >>> output = process.next(process.initialize())
+        >>> print(output.state, output.result)
+        2 10
+    """
 
     def __init__(
         self,
@@ -117,18 +157,33 @@ class MeasuredProcess(IterativeProcess):
             isinstance(returned, StructType) and returned.python_container is MeasuredProcessOutput
         ):
             raise TemplateNotMeasuredProcessOutputError(
-                f"next_fn must return a MeasuredProcessOutput, but returns {returned}."
+                f"`next_fn` must return a MeasuredProcessOutput, but returns {returned}."
             )
         if not self.state_type.is_assignable_from(returned[0]):
             raise TemplateStateNotAssignableError(
-                f"next_fn takes the state {self.state_type}, but returns the state {returned[0]}."
+                f"`next_fn` takes the state {self.state_type}, but returns the state {returned[0]}."
             )
 
 
 class AggregationProcess(MeasuredProcess):
-    """A measured process that takes the state and a value at `CLIENTS`, and aggregates the value.
+    """A `MeasuredProcess` that combines values from the clients into a result at the server.
 
-    The state, the result and the measurements are at `SERVER`. A third argument is a weight.
+    Args:
+        initialize_fn: A computation with no parameter that returns the first state, at the server.
+        next_fn: A computation that takes the state, a value at the clients, and optionally a
+            weight. It returns a `MeasuredProcessOutput` whose three parts are at the server.
+
+    Example:
+        >>> import fedlab as fl
+        >>> initialize = fl.federated_computation(lambda: fl.federated_value((), fl.SERVER))
+        >>> @fl.federated_computation(fl.type_at_server(()), fl.type_at_clients(int))
+        ... def add_up(state, values):
+        ...     total, largest = fl.federated_sum(values), fl.federated_max(values)
+        ...     return fl.templates.MeasuredProcessOutput(state, total, largest)
+        >>> process = fl.templates.AggregationProcess(initialize, add_up)
+        >>> output = process.next(process.initialize(), [1, 2, 3])
+        >>> print(output.result, output.measurements)
+        6 3
     """
 
     def __init__(self, initialize_fn: Computation, next_fn: Computation) -> None:
@@ -137,7 +192,9 @@ class AggregationProcess(MeasuredProcess):
         returned: Any = next_fn.type_signature.result
         _check_placed("The state", initialize_fn.type_signature.result, SERVER)
         if not _takes_several(next_fn):
-            raise TemplateNextFnNumArgsError(f"next_fn takes the state and a value, not {taken}.")
+            raise TemplateNextFnNumArgsError(
+                f"`next_fn` must take the state and a value, got {taken}."
+            )
         _check_placed("The value", taken[1], CLIENTS)
         for leaf in [leaf for extra in taken[2:] for leaf in structure.flatten(extra)]:
             _check_placed("Each further argument", leaf, None)
@@ -146,6 +203,7 @@ class AggregationProcess(MeasuredProcess):
 
     @property
     def is_weighted(self) -> bool:
+        """Whether `next` takes a weight as its third argument."""
         taken: Any = self.next.type_signature.parameter
         return len(taken) == 3
 
@@ -157,6 +215,6 @@ def _takes_several(next_fn: Computation) -> bool:
 
 def _check_placed(subject: str, type_spec: Type, placement: Placement | None) -> None:
     if not isinstance(type_spec, FederatedType):
-        raise AggregationNotFederatedError(f"{subject} must be one placed value, not {type_spec}.")
+        raise AggregationNotFederatedError(f"{subject} must be one placed value, got {type_spec}.")
     if placement not in (None, type_spec.placement):
-        raise AggregationPlacementError(f"{subject} must be at {placement}, not {type_spec}.")
+        raise AggregationPlacementError(f"{subject} must be at {placement}, got {type_spec}.")

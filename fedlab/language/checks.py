@@ -11,7 +11,7 @@ from fedlab.language.types import FederatedType, SequenceType, StructType, Type
 def check_program(root: ir.Node) -> None:
     """Raises `TypeError` for an unbound or mistyped name, or an operator of an impossible type."""
     if root.free_names:
-        raise TypeError(f"nothing binds the name {min(root.free_names)!r}.")
+        raise TypeError(f"the name {min(root.free_names)!r} is not defined.")
     _check_references(root, {}, set())
     for node in ir.walk(root):
         if isinstance(node, ir.Intrinsic) and not _is_possible(node):

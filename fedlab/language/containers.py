@@ -37,7 +37,7 @@ def elements_of(value: Any) -> Elements | None:
     if isinstance(value, Mapping):
         for key in value:
             if not isinstance(key, str):
-                raise TypeError(f"A dict used as a struct needs strings as keys, not {key!r}.")
+                raise TypeError(f"A dict used as a struct must have strings as keys, got {key!r}.")
         return list(value.items())
     fields = _record_fields(container)
     return None if fields is None else [(name, getattr(value, name)) for name in fields]
@@ -90,11 +90,26 @@ def _build_record(container: type, pairs: Elements) -> Any:
 
 
 @nesting.limited(nesting.check_type_depth)
-def from_container(value: Any, recursive: bool = False) -> Struct[Any]:
-    """A Python container as a `Struct`."""
+def from_container(value: object, recursive: bool = False) -> Struct[Any]:
+    """Converts a Python container to a `Struct`.
+
+    Args:
+        value: A list, tuple, dict, named tuple, dataclass or attrs object.
+        recursive: Whether to convert the containers inside it too.
+
+    Returns:
+        A struct with the same elements and names.
+
+    Example:
+        >>> import fedlab as fl
+        >>> print(fl.structure.from_container({"a": 1, "b": (2, 3)}, recursive=True))
+        <a=1,b=<2,3>>
+    """
     elements = elements_of(value)
     if elements is None:
-        raise TypeError(f"A {type(value).__name__} is no container, so it cannot be a Struct.")
+        raise TypeError(
+            f"`value` must be a container such as a list or a dict, got {type(value).__name__}."
+        )
     if recursive:
         elements = [
             (name, item if elements_of(item) is None else from_container(item, True))

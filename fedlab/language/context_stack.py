@@ -1,27 +1,40 @@
 """Which context a call of a computation goes to."""
 
+from __future__ import annotations
+
 import abc
 import contextlib
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from fedlab.language.ambient import AmbientStack
 
+if TYPE_CHECKING:
+    from fedlab.frontend.computation import Computation
+
 
 class Context(abc.ABC):
-    """Gives a meaning to calling a computation."""
+    """The base class of contexts. The current context runs each call of a computation."""
 
     @abc.abstractmethod
-    def invoke(self, comp: Any, arg: Any) -> Any:
-        """Runs `comp` on `arg`, which is None if it has no parameter."""
+    def invoke(self, comp: Computation, arg: Any) -> Any:
+        """Runs one call.
+
+        Args:
+            comp: The computation.
+            arg: Its argument: a struct if it has several parameters, and None if it has none.
+
+        Returns:
+            The result of the call.
+        """
 
 
 C = TypeVar("C", bound=Context)
 
 
 class ContextStack:
-    """The contexts that are installed, above a default one that starts at first use."""
+    """Chooses the current context: the one installed last, or else the default one."""
 
     def __init__(self) -> None:
         self._installed: AmbientStack[Any] = AmbientStack("fedlab contexts")
@@ -32,6 +45,7 @@ class ContextStack:
 
     @property
     def current(self) -> Context:
+        """The context that runs the next call. If there is none, a local one is started."""
         installed = self._installed.items()
         if installed:
             return installed[-1]
@@ -42,7 +56,14 @@ class ContextStack:
             return self._default
 
     def install(self, context: C) -> contextlib.AbstractContextManager[C]:
-        """Makes `context` the current one inside a `with` block, and leaves it open afterwards."""
+        """Makes a context the current one inside a `with` block.
+
+        Args:
+            context: The context. It stays open after the block.
+
+        Returns:
+            A context manager that gives `context`.
+        """
         return self._installed.push(_checked(context))
 
     def _replace_default(self, context: Context | None) -> None:
@@ -55,7 +76,9 @@ class ContextStack:
 
 def _checked(context: C) -> C:
     if not isinstance(context, Context):
-        raise TypeError(f"Expected a context such as fl.contexts.local(), not {context!r}.")
+        raise TypeError(
+            f"`context` must be a context such as fl.contexts.local(), got {context!r}."
+        )
     return context
 
 
@@ -63,14 +86,27 @@ _STACK = ContextStack()
 
 
 def get_context_stack() -> ContextStack:
-    """The one context stack of this process."""
+    """Gives access to the current context.
+
+    Returns:
+        The one `ContextStack` of this process.
+
+    Example:
+        >>> import fedlab as fl
+        >>> with fl.contexts.reference() as context:
+        ...     fl.framework.get_context_stack().current is context
+        True
+    """
     return _STACK
 
 
 def set_default_context(context: Context | None) -> None:
-    """Sends calls to `context` wherever no other is installed. With None, one starts at first use.
+    """Sets the context that runs the calls outside any `with context:` block.
 
-    An earlier default stays open if it was the user's.
+    If you made the previous default context, it stays open.
+
+    Args:
+        context: The new default. With None, a local context starts at the next call.
     """
     _STACK._replace_default(None if context is None else _checked(context))
 

@@ -1,12 +1,16 @@
 """The dtypes that a tensor may have, as NumPy dtypes, without importing TensorFlow."""
 
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import ml_dtypes
 import numpy as np
 
+if TYPE_CHECKING:
+    import tensorflow as tf
+
 DType = np.dtype[Any]
+DTypeSpec: TypeAlias = "DType | type | tf.DType"
 
 STRING: DType = np.dtype(np.str_)
 BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
@@ -57,7 +61,7 @@ def to_dtype(spec: Any) -> DType:
         dtype = np.dtype(spec)
         name = "string" if dtype.kind in "USOT" else dtype.name
     else:
-        raise TypeError(f"Expected a dtype such as tf.float32 or np.int32, not {spec!r}.")
+        raise TypeError(f"`dtype` must be a dtype such as tf.float32 or np.int32, got {spec!r}.")
     if name not in _BY_NAME:
         raise TypeError(f"The dtype {name} is not supported. Use one of {', '.join(_BY_NAME)}.")
     return _BY_NAME[name]

@@ -16,7 +16,18 @@ _SHORTENED = "_fedlab_shortened"
 
 
 class CardinalityError(ValueError):
-    """The arguments of a call disagree on who the clients are, or on how many there are."""
+    """The arguments of a call disagree on who the clients are, or on how many there are.
+
+    Example:
+        >>> import fedlab as fl
+        >>> floats = fl.type_at_clients(float)
+        >>> mean = fl.federated_computation(lambda x, w: fl.federated_mean(x, w), floats, floats)
+        >>> try:
+        ...     mean([1.0, 2.0, 3.0], [1.0, 1.0])
+        ... except fl.CardinalityError as error:
+        ...     print(error)
+        The argument 'x' has 3 clients, but the argument 'w' has 2. ...
+    """
 
 
 class WorkerError(RuntimeError):
@@ -24,11 +35,27 @@ class WorkerError(RuntimeError):
 
 
 class RetryableError(RuntimeError):
-    """A worker was lost or restarted. The context answers it by running the call again."""
+    """A worker was lost or restarted. The context catches this, and runs the call again."""
 
 
 class ComputationError(RuntimeError):
-    """TensorFlow code failed while it ran, at the line `source`. `where` asked for the `step`."""
+    """A computation failed while it ran. If it failed on clients, this is a `ClientError`.
+
+    Args:
+        reason: What went wrong.
+        step: The name of the step that failed.
+        where: The line of the federated computation that called the step.
+        source: The line of TensorFlow code that failed.
+
+    Example:
+        >>> import fedlab as fl
+        >>> divide = fl.tf_computation(lambda a, b: a // b, int, int)
+        >>> try:
+        ...     divide(1, 0)
+        ... except fl.ComputationError as error:
+        ...     print(error.reason)
+        Integer division by zero...
+    """
 
     def __init__(
         self,
@@ -67,7 +94,28 @@ class ClientFailure:
 
 
 class ClientError(ComputationError):
-    """Code failed on one or more clients. `.clients` lists all their labels, in order."""
+    """A computation failed on one or more clients.
+
+    Args:
+        failures: One record for each client that failed, with its label in `.client`, the
+            `.message`, and the line that failed in `.source`.
+        step: The name of the step that failed.
+
+    Attributes:
+        clients: The labels of all the clients that failed, in order.
+
+    Example:
+        >>> import fedlab as fl
+        >>> share = fl.tf_computation(lambda n: 12 // n, int)
+        >>> @fl.federated_computation(fl.type_at_clients(int))
+        ... def shares(counts):
+        ...     return fl.federated_map(share, counts)
+        >>> try:
+        ...     shares({"ann": 3, "bo": 0})
+        ... except fl.ClientError as error:
+        ...     print(error.clients)
+        ['bo']
+    """
 
     # What the other clients returned, in the form of whatever raised this, on its way to the trace.
     _partial: Any = None
@@ -96,7 +144,24 @@ class ClientError(ComputationError):
 
 
 class NonFiniteError(ArithmeticError):
-    """A trace that was told to stop at a NaN or an Inf met one. `.finding` says where."""
+    """A step produced a NaN or an infinity, in a trace that was asked to stop there.
+
+    Args:
+        finding: Says in which step, and on which client.
+
+    Example:
+        >>> import fedlab as fl
+        >>> invert = fl.tf_computation(lambda x: 1 / x, float)
+        >>> @fl.federated_computation(fl.type_at_clients(float))
+        ... def inverses(values):
+        ...     return fl.federated_map(invert, values)
+        >>> try:
+        ...     with fl.trace(stop_at_nonfinite=True):
+        ...         inverses({"ann": 2.0, "bo": 0.0})
+        ... except fl.NonFiniteError as error:
+        ...     print(error.finding.client)
+        bo
+    """
 
     def __init__(self, finding: Any) -> None:
         super().__init__(finding)

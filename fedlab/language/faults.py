@@ -110,29 +110,44 @@ def faults(
     min_clients: int | Literal["all"] = 1,
     seed: int = 0,
 ) -> Iterator[None]:
-    """Makes clients drop out of, or be late for, the calls in the `with` block, in any context.
+    """Makes clients drop out or be late, in the calls inside a `with` block.
 
-    A call runs on the clients that are left. In a result at the clients, one that dropped out is
-    missing from a dict, and None in a list.
+    It works in every context. A call runs on the clients that are left. In a result at the
+    clients, one that dropped out is missing from a dict, and is None in a list.
 
     Args:
-        dropout: Each client's chance in each call, or the labels of those that always drop out.
-        stragglers: Likewise for being late, or a dict from label to seconds.
-        delay: By how many seconds a straggler is late. Those picked by chance are so on average.
-        deadline: The server waits for so many seconds at most, and drops whoever is later.
-        min_clients: With fewer left than this number, or than `"all"`, a `ClientError` is raised.
-        seed: With the same seed, the nth call of the block has the same faults.
+        dropout: The chance that a client drops out of a call, from 0.0 to 1.0. Or a list with
+            the labels of the clients that always drop out.
+        stragglers: The chance that a client is late, a list of labels, or a dict from label
+            to seconds.
+        delay: How many seconds late a straggler is. If they are chosen by chance, it is the mean.
+        deadline: How many seconds the server waits. A client that is later drops out.
+        min_clients: How many clients must be left, or `"all"`. With fewer, the call raises
+            `ClientError`.
+        seed: With the same seed, the nth call in the block always has the same faults.
+
+    Returns:
+        A context manager.
+
+    Example:
+        >>> import fedlab as fl
+        >>> total = fl.federated_computation(lambda x: fl.federated_sum(x), fl.type_at_clients(int))
+        >>> with fl.faults(dropout=["bo"]):
+        ...     print(total({"ann": 1, "bo": 10, "cy": 100}))
+        101
     """
-    times = list(stragglers.values()) if isinstance(stragglers, Mapping) else []
-    for seconds in (delay, *times, *([] if deadline is None else [deadline])):
+    times = {"`delay`": delay} | ({} if deadline is None else {"`deadline`": deadline})
+    if isinstance(stragglers, Mapping):
+        times |= {f"`stragglers[{label!r}]`": late for label, late in stragglers.items()}
+    for name, seconds in times.items():
         if not (_is_number(seconds) and 0 <= seconds < math.inf):
-            raise ValueError(f"A delay or a deadline is a number of seconds, not {seconds!r}.")
+            raise ValueError(f"{name} must be a number of seconds, 0 or more, got {seconds!r}.")
     if min_clients != "all" and not (
         _is_number(min_clients, numbers.Integral) and min_clients >= 0
     ):
-        raise ValueError(f"min_clients is a whole number or 'all', not {min_clients!r}.")
+        raise ValueError(f"`min_clients` must be 'all' or a whole number, got {min_clients!r}.")
     if not _is_number(seed, numbers.Integral):
-        raise TypeError(f"seed is a whole number, not {seed!r}.")
+        raise TypeError(f"`seed` must be a whole number, got {seed!r}.")
     chosen = _checked("dropout", dropout), _checked("stragglers", stragglers)
     with _in_force.push(Faults(*chosen, delay, deadline, min_clients, seed)) as plan:
         yield
@@ -154,6 +169,6 @@ def _checked(name: str, chosen: Any) -> Chosen:
     if _is_number(chosen) and 0 <= chosen <= 1 and (chosen == 0 or not isinstance(chosen, int)):
         return float(chosen)
     raise ValueError(
-        f"{name} is a chance from 0.0 to 1.0, or a list of labels such as ['bo'] or [2], not "
-        f"{chosen!r}."
+        f"`{name}` must be a chance from 0.0 to 1.0, or a list of labels such as ['bo'] or [2]; "
+        f"got {chosen!r}."
     )

@@ -9,15 +9,27 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fedlab.language import nesting, operators, structure, types
 from fedlab.language.node_methods import NodeMethods
 from fedlab.language.source import SourceLine
-from fedlab.language.types import FunctionType, StructType, TensorType, Type
+from fedlab.language.types import FunctionType, StructType, TensorType, Type, TypeSpec
 
 
 class Node(NodeMethods):
-    """An expression. Nodes are immutable, and are checked when they are made."""
+    """An expression of the IR. A node is checked when it is made, and cannot be changed.
+
+    Args:
+        type_signature: The type of its value.
+        location: The line of the user's code that made it, if known. Every subclass takes it too.
+
+    Example:
+        >>> import fedlab as fl
+        >>> total = fl.federated_computation(lambda x: fl.federated_sum(x), fl.type_at_clients(int))
+        >>> print(total.to_building_block())
+        (x -> (let v1=federated_sum(x) in v1))
+    """
 
     def __init__(self, type_signature: Type, location: SourceLine | None) -> None:
         self.type_signature = type_signature
@@ -26,6 +38,7 @@ class Node(NodeMethods):
         self.depth: int = nesting.check_program_depth(below + 1)
 
     def children(self) -> tuple[Node, ...]:
+        """Returns the nodes that are directly inside this one."""
         return ()
 
     @functools.cached_property
@@ -54,14 +67,21 @@ class Node(NodeMethods):
         printer.text(self.formatted_representation())
 
     def formatted_representation(self) -> str:
-        """The expression with each binding on a line of its own."""
+        """Returns the expression as text, with each local on its own line."""
         return str(self)
 
 
 class Reference(Node):
-    """A parameter of a `Lambda` or a local of a `Block`."""
+    """A use of a parameter of a `Lambda`, or of a local of a `Block`.
 
-    def __init__(self, name: str, type_spec: Any, *, location: SourceLine | None = None) -> None:
+    Args:
+        name: The name of the parameter or local.
+        type_spec: Its type.
+    """
+
+    def __init__(
+        self, name: str, type_spec: TypeSpec, *, location: SourceLine | None = None
+    ) -> None:
         super().__init__(types.to_type(type_spec), location)
         self.name = name
 
@@ -73,7 +93,13 @@ class Reference(Node):
 
 
 class Selection(Node):
-    """One element of a struct, by name or by index."""
+    """One element of a struct.
+
+    Args:
+        source: The struct.
+        name: The name of the element.
+        index: Its position, if `name` is None.
+    """
 
     def __init__(
         self,
@@ -85,7 +111,7 @@ class Selection(Node):
     ) -> None:
         struct = source.type_signature
         if not isinstance(struct, StructType):
-            raise TypeError(f"Only a struct has elements to select, not {struct}.")
+            raise TypeError(f"`source` must be a struct, got {struct}.")
         key = index if name is None else name
         if key is None:
             raise ValueError("A selection needs a name or an index.")
@@ -96,6 +122,7 @@ class Selection(Node):
         super().__init__(struct[self.index], location)
 
     def as_index(self) -> int:
+        """Returns the position of the element, even if it was selected by name."""
         return self.index
 
     def children(self) -> tuple[Node, ...]:
@@ -109,7 +136,12 @@ class Selection(Node):
 
 
 class Struct(Node, structure.Struct[Node]):
-    """A struct of expressions, given as nodes or as (name, node) pairs."""
+    """A struct of expressions.
+
+    Args:
+        elements: Nodes, or (name, node) pairs.
+        container_type: The Python container in which its value is returned.
+    """
 
     def __init__(
         self,
@@ -140,7 +172,12 @@ class Struct(Node, structure.Struct[Node]):
 
 
 class Call(Node):
-    """A function applied to an argument, or to none."""
+    """A call of a function.
+
+    Args:
+        function: A node of a function type.
+        argument: What it is called with, or None if it has no parameter.
+    """
 
     def __init__(
         self, function: Node, argument: Node | None = None, *, location: SourceLine | None = None
@@ -161,7 +198,7 @@ class Call(Node):
 def result_of_call(function: Type, argument: Type | None) -> Type:
     """The type that a call returns, or a `TypeError` if it cannot be made."""
     if not isinstance(function, FunctionType):
-        raise TypeError(f"A value of type {function} is no function, so it cannot be called.")
+        raise TypeError(f"A value of type {function} is not a function, so it cannot be called.")
     if not function.accepts(argument):
         given = "no argument" if argument is None else f"an argument of type {argument}"
         raise TypeError(f"A function of type {function} cannot be called with {given}.")
@@ -169,14 +206,21 @@ def result_of_call(function: Type, argument: Type | None) -> Type:
 
 
 class Lambda(Node):
-    """A function. `name` is that of the Python function that it was traced from."""
+    """A function whose body is an expression of the IR.
+
+    Args:
+        parameter_name: The name of its parameter, or None if it has none.
+        parameter_type: The type of its parameter, or None if it has none.
+        result: Its body.
+        name: The name of the Python function that it was made from.
+    """
 
     type_signature: FunctionType
 
     def __init__(
         self,
         parameter_name: str | None,
-        parameter_type: Any,
+        parameter_type: TypeSpec | None,
         result: Node,
         *,
         name: str = "lambda",
@@ -207,7 +251,12 @@ class Lambda(Node):
 
 
 class Block(Node):
-    """Locals that are evaluated in order, and a result that may use them."""
+    """Local variables, and a result that may use them.
+
+    Args:
+        local_symbols: (name, node) pairs, which are evaluated in order.
+        result: The value of the block.
+    """
 
     def __init__(
         self,
@@ -243,10 +292,15 @@ class Block(Node):
 
 
 class Intrinsic(Node):
-    """A federated operator, at the concrete type at which it is used."""
+    """A federated operator.
+
+    Args:
+        uri: Its name in the IR, such as `"federated_sum"`.
+        type_signature: Its function type in this use.
+    """
 
     def __init__(
-        self, uri: str, type_signature: Any, *, location: SourceLine | None = None
+        self, uri: str, type_signature: TypeSpec, *, location: SourceLine | None = None
     ) -> None:
         super().__init__(types.to_type(type_signature), location)
         self.operator = operators.lookup(uri)
@@ -258,14 +312,23 @@ class Intrinsic(Node):
 
 
 class Data(Node):
-    """A value that a data backend loads, where it is needed, from a URI."""
+    """A value that a data backend loads, in the place where it is needed.
 
-    def __init__(self, uri: str, type_spec: Any, *, location: SourceLine | None = None) -> None:
+    Args:
+        uri: The name under which the backend finds it.
+        type_spec: Its type: a tensor, a sequence, or a struct of those.
+    """
+
+    def __init__(
+        self, uri: str, type_spec: TypeSpec, *, location: SourceLine | None = None
+    ) -> None:
         super().__init__(types.to_type(type_spec), location)
         if not isinstance(uri, str):
-            raise TypeError(f"A URI is a string, not {uri!r}.")
+            raise TypeError(f"`uri` must be a string, got {uri!r}.")
         if types.contains(self.type_signature, types.FederatedType, FunctionType):
-            raise TypeError(f"Data is tensors, sequences or structs, not {self.type_signature}.")
+            raise TypeError(
+                f"`type_spec` must hold only tensors and sequences, got {self.type_signature}."
+            )
         self.uri = uri
 
     def _content(self) -> object:
@@ -275,20 +338,26 @@ class Data(Node):
         return f"data({self.uri!r})"
 
     def refuse(self) -> NoReturn:
+        """Raises the `TypeError` of an executor that has no data backend."""
         raise TypeError(
-            f"Nothing here can load {self}. Give the leaves a backend, as in "
+            f"No data backend can load {self}. Give the leaf executors one, as in "
             "local_executor_factory(leaf_executor_fn=lambda device: "
             "DataExecutor(EagerTFExecutor(device), backend))."
         )
 
 
 class Literal(Node):
-    """A constant tensor."""
+    """A constant tensor.
+
+    Args:
+        value: The constant, which is copied.
+        type_signature: Its type.
+    """
 
     type_signature: TensorType
 
     def __init__(
-        self, value: Any, type_signature: TensorType, *, location: SourceLine | None = None
+        self, value: ArrayLike, type_signature: TensorType, *, location: SourceLine | None = None
     ) -> None:
         super().__init__(type_signature, location)
         # A copy, so that later changes to the user's array leave the program alone.

@@ -1,7 +1,12 @@
 """The questions that TensorFlow Federated lets a program ask of any node of the IR."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fedlab.proto import computation_pb2
 
 _serialize: Callable[[Any], Any] | None = None
 
@@ -13,7 +18,11 @@ def set_serializer(serialize: Callable[[Any], Any]) -> None:
 
 
 def _is(class_name: str) -> Callable[[Any], bool]:
-    return lambda self: type(self).__name__ == class_name
+    def test(self: object) -> bool:
+        return type(self).__name__ == class_name
+
+    test.__doc__ = f"Returns whether this node is a `{class_name}`."
+    return test
 
 
 class NodeMethods:
@@ -28,10 +37,11 @@ class NodeMethods:
     is_compiled_computation = _is("CompiledComputation")
 
     @property
-    def proto(self) -> Any:
+    def proto(self) -> computation_pb2.Computation:
         """The node as a `computation_pb2.Computation`."""
         assert _serialize, "importing fedlab sets it"
         return _serialize(self)
 
     def compact_representation(self) -> str:
+        """Returns the expression on one line, as `str` does."""
         return str(self)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from fedlab.language import dtypes
+
+ShapeSpec = Iterable[int | None] | int | None
 
 
 class Shape(tuple[int | None, ...]):
@@ -44,7 +46,9 @@ def to_shape(shape: Any) -> Shape | None:
     if isinstance(shape, numbers.Integral):
         shape = [shape]
     if not isinstance(shape, Iterable) or not is_shape(sizes := list(shape)):
-        raise TypeError(f"A shape is a list of sizes, with None for an unknown one, not {shape!r}.")
+        raise TypeError(
+            f"`shape` must be a list of sizes, with None for an unknown size, got {shape!r}."
+        )
     if any(size is not None and size < 0 for size in sizes):
         raise ValueError(f"The shape {shape!r} has a negative size. Use None for an unknown one.")
     return Shape(None if size is None else int(size) for size in sizes)
@@ -65,9 +69,35 @@ def shape_fits(actual: tuple[int | None, ...] | None, declared: Shape | None) ->
     return all(want in (None, got) for got, want in zip(actual, declared, strict=True))
 
 
-def is_shape_fully_defined(shape: Any) -> bool:
+def is_shape_fully_defined(shape: Sequence[int | None] | None) -> bool:
+    """Tests whether every size of a shape is known.
+
+    Args:
+        shape: The sizes, or None for an unknown rank.
+
+    Returns:
+        True if neither the shape nor any of its sizes is None.
+
+    Example:
+        >>> import fedlab as fl
+        >>> fl.types.is_shape_fully_defined([None, 3])
+        False
+    """
     return shape is not None and None not in shape
 
 
-def num_elements_in_shape(shape: Any) -> int | None:
-    return math.prod(shape) if is_shape_fully_defined(shape) else None
+def num_elements_in_shape(shape: Sequence[int | None] | None) -> int | None:
+    """Counts the elements of a tensor of a given shape.
+
+    Args:
+        shape: The sizes, or None for an unknown rank.
+
+    Returns:
+        The product of the sizes, or None if one is unknown.
+
+    Example:
+        >>> import fedlab as fl
+        >>> fl.types.num_elements_in_shape([2, 3])
+        6
+    """
+    return math.prod(shape) if is_shape_fully_defined(shape) else None  # type: ignore[arg-type]

@@ -9,9 +9,18 @@ T = TypeVar("T")
 
 
 class Struct(Generic[T]):
-    """An immutable tuple whose elements may have names: `s[0]`, `s["a"]` and `s.a` all select.
+    """A tuple whose elements may have names. It cannot be changed after it is made.
 
-    Its helpers are functions of this module, not methods, which would hide fields of their names.
+    Its helpers are functions of `fl.structure`, because a method would hide a field with its name.
+
+    Args:
+        elements: (name, value) pairs. The name is None for an element without one.
+
+    Example:
+        >>> import fedlab as fl
+        >>> s = fl.structure.Struct([("a", 1), (None, 2)])
+        >>> s.a, s["a"], s[1]
+        (1, 1, 2)
     """
 
     __slots__ = ("_names", "_values")
@@ -25,17 +34,19 @@ class Struct(Generic[T]):
             if name is None:
                 continue
             if not isinstance(name, str) or not name:
-                raise TypeError(f"A field's name must be a non-empty string, not {name!r}.")
+                raise TypeError(f"A field's name must be a non-empty string, got {name!r}.")
             if name in seen:
                 raise ValueError(f"The field name {name!r} is used twice in one struct.")
             seen.add(name)
 
     @classmethod
     def named(cls, **elements: T) -> Struct[T]:
+        """Returns a struct of the keyword arguments, under their names."""
         return Struct(elements.items())
 
     @classmethod
     def unnamed(cls, *elements: T) -> Struct[T]:
+        """Returns a struct of the arguments, without names."""
         return unnamed(*elements)
 
     def __len__(self) -> int:
@@ -116,17 +127,53 @@ def names(struct: Struct[Any]) -> tuple[str | None, ...]:
 
 
 def name_list(struct: Struct[Any]) -> list[str]:
-    """The names of the elements that have one."""
+    """Lists the names in a struct.
+
+    Args:
+        struct: The struct.
+
+    Returns:
+        The names, in order. Elements without a name are left out.
+
+    Example:
+        >>> import fedlab as fl
+        >>> fl.structure.name_list(fl.structure.Struct([("a", 1), (None, 2)]))
+        ['a']
+    """
     return [name for name in struct._names if name is not None]
 
 
 def to_elements(struct: Struct[T]) -> list[tuple[str | None, T]]:
-    """The (name, value) pairs."""
+    """Lists the elements of a struct with their names.
+
+    Args:
+        struct: The struct.
+
+    Returns:
+        (name, value) pairs. The name is None for an element without one.
+
+    Example:
+        >>> import fedlab as fl
+        >>> fl.structure.to_elements(fl.structure.Struct.named(a=1, b=2))
+        [('a', 1), ('b', 2)]
+    """
     return list(zip(struct._names, struct._values, strict=True))
 
 
 def flatten(value: Any) -> list[Any]:
-    """The leaves of nested structs, from left to right."""
+    """Lists the values inside nested structs.
+
+    Args:
+        value: A struct. Anything else, even a list or a dict, counts as one value.
+
+    Returns:
+        The values, from left to right.
+
+    Example:
+        >>> import fedlab as fl
+        >>> fl.structure.flatten(fl.structure.from_container([1, {"a": 2}], recursive=True))
+        [1, 2]
+    """
     if not isinstance(value, Struct):
         return [value]
     leaves = []
@@ -139,13 +186,41 @@ def flatten(value: Any) -> list[Any]:
 
 
 def pack_sequence_as(template: Any, leaves: Iterable[Any]) -> Any:
-    """The inverse of `flatten`: nests `leaves` as `template` is nested."""
+    """Puts a flat list of values into nested structs. It is the inverse of `flatten`.
+
+    Args:
+        template: A struct with the wanted nesting and names.
+        leaves: One value for each of `flatten(template)`.
+
+    Returns:
+        A struct like `template`, with the new values.
+
+    Example:
+        >>> import fedlab as fl
+        >>> print(fl.structure.pack_sequence_as(fl.structure.Struct.named(a=0, b=0), [1, 2]))
+        <a=1,b=2>
+    """
     remaining = iter(leaves)
     return map_structure(lambda _: next(remaining), template)
 
 
 def map_structure(function: Callable[..., Any], first: Any, *others: Any) -> Any:
-    """Applies `function` to the matching leaves of structs that are nested as `first` is."""
+    """Applies a function to each value inside nested structs.
+
+    Args:
+        function: Gets one value of `first`, and the matching value of each of `others`.
+        first: A struct.
+        *others: More structs with the same nesting.
+
+    Returns:
+        A struct like `first`, with the results.
+
+    Example:
+        >>> import fedlab as fl
+        >>> s = fl.structure.Struct.named(a=1, b=2)
+        >>> print(fl.structure.map_structure(lambda x, y: x + y, s, s))
+        <a=2,b=4>
+    """
     if not isinstance(first, Struct):
         return function(first, *others)
     rows = zip(first._values, *others, strict=True)

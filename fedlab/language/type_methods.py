@@ -1,7 +1,12 @@
 """The questions that TensorFlow Federated lets a program ask of any type."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fedlab.language.types import Type
 
 
 class TypeNotAssignableError(TypeError):
@@ -28,6 +33,8 @@ def _kind(class_name: str) -> tuple[Callable[[Any], bool], Callable[[Any], None]
         if not test(self):
             raise UnexpectedTypeError(f"Expected a {class_name}, but got {self}.")
 
+    test.__doc__ = f"Returns whether this is a `{class_name}`."
+    check.__doc__ = f"Raises `UnexpectedTypeError` unless this is a `{class_name}`."
     return test, check
 
 
@@ -39,29 +46,34 @@ class TypeMethods:
     is_function, check_function = _kind("FunctionType")
     is_federated, check_federated = _kind("FederatedType")
 
-    def check_assignable_from(self: Any, source: Any) -> None:
+    def check_assignable_from(self: Any, source: Type) -> None:
+        """Raises `TypeNotAssignableError` unless a value of type `source` fits this type."""
         if not self.is_assignable_from(source):
             message = f"Expected a value of type {self}, but got one of type {source}."
             raise TypeNotAssignableError(message)
 
-    def is_equivalent_to(self: Any, other: Any) -> bool:
+    def is_equivalent_to(self: Any, other: Type) -> bool:
+        """Returns whether this type and `other` are each assignable from the other."""
         return self.is_assignable_from(other) and other.is_assignable_from(self)
 
-    def check_equivalent_to(self, other: Any) -> None:
+    def check_equivalent_to(self, other: Type) -> None:
+        """Raises `TypesNotEquivalentError` unless this type is equivalent to `other`."""
         if not self.is_equivalent_to(other):
             raise TypesNotEquivalentError(f"The types {self} and {other} are not equivalent.")
 
-    def is_identical_to(self: Any, other: Any) -> bool:
-        """Whether the two are equal, and have the same Python containers too."""
+    def is_identical_to(self: Any, other: Type) -> bool:
+        """Returns whether this type equals `other`, and has the same Python containers too."""
         return self == other and self._containers == other._containers
 
-    def check_identical_to(self, other: Any) -> None:
+    def check_identical_to(self, other: Type) -> None:
+        """Raises `TypesNotIdenticalError` unless this type is identical to `other`."""
         if not self.is_identical_to(other):
             raise TypesNotIdenticalError(f"The types {self!r} and {other!r} are not identical.")
 
     def compact_representation(self) -> str:
+        """Returns the type on one line, as `str` does."""
         return str(self)
 
     def formatted_representation(self: Any) -> str:
-        """The type with each element of a struct on a line of its own."""
+        """Returns the type as text, with each element of a struct on its own line."""
         return self._format(TypeMethods.formatted_representation, spread=True)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import abc
 import functools
 import textwrap
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -15,23 +15,48 @@ from fedlab.language.placements import CLIENTS, SERVER, Placement
 from fedlab.language.structure import Struct
 from fedlab.language.type_methods import TypeMethods
 
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+# What `to_type` reads. It also reads a dataclass or an attrs object whose fields are such.
+TypeSpec: TypeAlias = "Type | dtypes.DTypeSpec | tf.TypeSpec | Sequence[Any] | Mapping[str, Any]"
 _Show = Callable[[Any], str]
 
 
 class Type(TypeMethods, abc.ABC):
-    """A type. Types are immutable.
+    """The base class of all types. A type cannot be changed after it is made.
 
-    Two are equal when they print alike, unless they name different Python containers for a struct.
+    Two types are equal if they print the same, unless they name different Python containers for a
+    struct. Wherever a signature says `TypeSpec`, you may pass anything that `to_type` reads.
+
+    Example:
+        >>> import fedlab as fl
+        >>> readings = fl.type_at_clients(float)
+        >>> readings.is_federated(), readings.member.is_tensor()
+        (True, True)
     """
 
     _depth = 0
 
     @abc.abstractmethod
     def is_assignable_from(self, source: Type) -> bool:
-        """Whether a value of type `source` can stand where this type is expected."""
+        """Tests whether a value of another type can be used where this type is expected.
+
+        Args:
+            source: The type of the value.
+
+        Returns:
+            True if the value fits.
+
+        Example:
+            >>> import fedlab as fl
+            >>> any_length, three = fl.TensorType(float, [None]), fl.TensorType(float, [3])
+            >>> any_length.is_assignable_from(three), three.is_assignable_from(any_length)
+            (True, False)
+        """
 
     def children(self) -> Iterator[Type]:
-        """The types directly inside this one."""
+        """Returns the types that are directly inside this one."""
         return (part for part in self._parts() if isinstance(part, Type))
 
     def _check_depth(self) -> None:
@@ -91,9 +116,23 @@ class Type(TypeMethods, abc.ABC):
 
 
 class TensorType(Type):
-    """A tensor. In `shape`, None is an unknown size; a shape of None is an unknown rank."""
+    """The type of a tensor: a dtype and a shape.
 
-    def __init__(self, dtype: Any, shape: Any = ()) -> None:
+    Args:
+        dtype: A TensorFlow, NumPy or Python dtype, or its name. `int` and `float` have 32 bits.
+        shape: A list of sizes, with None for an unknown size. None alone is an unknown rank.
+
+    Attributes:
+        dtype: The NumPy dtype.
+        shape: A tuple of sizes, or None.
+
+    Example:
+        >>> import fedlab as fl
+        >>> print(fl.TensorType(float, [None, 3]))
+        float32[?,3]
+    """
+
+    def __init__(self, dtype: dtypes.DTypeSpec | str, shape: shapes.ShapeSpec = ()) -> None:
         self.dtype = dtypes.to_dtype(dtype)
         self.shape = shapes.to_shape(shape)
         self._known_shape = self.shape  # It says more only for a ragged tensor's values.
@@ -122,14 +161,24 @@ class TensorType(Type):
 
 
 class StructType(Type, Struct[Type]):
-    """An ordered, partly named tuple of types. Elements are types or (name, type) pairs."""
+    """The type of a struct: a tuple whose elements may have names.
+
+    Args:
+        elements: A dict or another container of types, or a list of types and (name, type) pairs.
+
+    Example:
+        >>> import fedlab as fl
+        >>> point = fl.StructType([("x", float), ("y", float), int])
+        >>> print(point, point.x, point[2])
+        <x=float32,y=float32,int32> float32 int32
+    """
 
     python_container: type | None = None
 
-    def __init__(self, elements: Any) -> None:
+    def __init__(self, elements: Iterable[Any] | TypeSpec) -> None:
         pairs = containers.elements_of(elements)
         if pairs is None:
-            pairs = [(None, element) for element in elements]
+            pairs = [(None, element) for element in elements]  # type: ignore[union-attr]
         named = [spec if name is None and _is_pair(spec) else (name, spec) for name, spec in pairs]
         Struct.__init__(self, [(name, to_type(spec)) for name, spec in named])
         self._check_depth()
@@ -169,9 +218,19 @@ def _is_pair(spec: Any) -> bool:
 
 
 class StructWithPythonType(StructType):
-    """A struct type that remembers the Python container in which its values are handed back."""
+    """A struct type whose values are returned in a given Python container.
 
-    def __init__(self, elements: Any, container_type: type) -> None:
+    Args:
+        elements: As for `StructType`.
+        container_type: The class of the container, such as `dict`, `list` or a dataclass.
+
+    Example:
+        >>> import fedlab as fl
+        >>> fl.StructWithPythonType([("count", int)], dict).python_container
+        <class 'dict'>
+    """
+
+    def __init__(self, elements: Iterable[Any] | TypeSpec, container_type: type) -> None:
         super().__init__(elements)
         self.python_container = container_type
 
@@ -181,13 +240,24 @@ class StructWithPythonType(StructType):
 
 
 class SequenceType(Type):
-    """A sequence of tensors or structs of tensors; its values are `tf.data.Dataset`s."""
+    """The type of a sequence. Its values are `tf.data.Dataset` objects.
 
-    def __init__(self, element: Any) -> None:
+    Args:
+        element: The type of each element: a tensor, or a struct of tensors.
+
+    Example:
+        >>> import fedlab as fl
+        >>> print(fl.SequenceType({"x": (float, [2]), "y": int}))
+        <x=float32[2],y=int32>*
+    """
+
+    def __init__(self, element: TypeSpec) -> None:
         self.element = to_type(element)
         self._check_depth()
         if contains(self.element, SequenceType, FunctionType, FederatedType):
-            raise ValueError(f"A sequence holds tensors or structs of them, not {self.element}.")
+            raise ValueError(
+                f"`element` must be a tensor or a struct of tensors, got {self.element}."
+            )
 
     def is_assignable_from(self, source: Type) -> bool:
         return isinstance(source, SequenceType) and self.element.is_assignable_from(source.element)
@@ -203,9 +273,19 @@ class SequenceType(Type):
 
 
 class FunctionType(Type):
-    """A function of one parameter, which may be a struct, or of none."""
+    """The type of a computation.
 
-    def __init__(self, parameter: Any, result: Any) -> None:
+    Args:
+        parameter: The type that it takes: a struct for several parameters, and None for none.
+        result: The type that it returns.
+
+    Example:
+        >>> import fedlab as fl
+        >>> print(fl.FunctionType([int, int], float))
+        (<int32,int32> -> float32)
+    """
+
+    def __init__(self, parameter: TypeSpec | None, result: TypeSpec) -> None:
         self.parameter = None if parameter is None else to_type(parameter)
         self.result = to_type(result)
         self._check_depth()
@@ -216,7 +296,7 @@ class FunctionType(Type):
         return source.accepts(self.parameter) and self.result.is_assignable_from(source.result)
 
     def accepts(self, argument: Type | None) -> bool:
-        """Whether the function can be called on a value of this type; None is no argument."""
+        """Returns whether the function can take an `argument` of this type. None is no argument."""
         if self.parameter is None or argument is None:
             return self.parameter is argument
         return self.parameter.is_assignable_from(argument)
@@ -232,20 +312,34 @@ class FunctionType(Type):
 
 
 class FederatedType(Type):
-    """A value at the server, or one at each client. `all_equal` says that they are all the same."""
+    """The type of a value that is at the server, or of one value on each client.
 
-    def __init__(self, member: Any, placement: Placement, all_equal: bool | None = None) -> None:
+    Args:
+        member: The type of the value in each place.
+        placement: `fl.SERVER` or `fl.CLIENTS`.
+        all_equal: Whether the value is the same in each place. By default it is True at the
+            server and False at the clients.
+
+    Example:
+        >>> import fedlab as fl
+        >>> print(fl.FederatedType(float, fl.CLIENTS))
+        {float32}@CLIENTS
+    """
+
+    def __init__(
+        self, member: TypeSpec, placement: Placement, all_equal: bool | None = None
+    ) -> None:
         if not isinstance(placement, Placement):
-            raise TypeError(f"A placement is fl.CLIENTS or fl.SERVER, not {placement!r}.")
+            raise TypeError(f"`placement` must be fl.CLIENTS or fl.SERVER, got {placement!r}.")
         self.member = to_type(member)
         if contains(self.member, FederatedType, FunctionType):
             raise ValueError(
-                f"Only tensors, sequences and structs of them can be placed, not {self.member}."
+                f"Only tensors, sequences and structs of them can be placed, got {self.member}."
             )
         if not isinstance(all_equal, bool | np.bool_ | None):
             raise TypeError(
-                f"all_equal is True or False, not {all_equal!r}. A shape goes with its dtype, as "
-                "in fl.type_at_clients((tf.float32, [3]))."
+                f"`all_equal` must be True or False, got {all_equal!r}. To give a shape, pair it "
+                "with the dtype, as in fl.type_at_clients((tf.float32, [3]))."
             )
         self.placement = placement
         self.all_equal = placement.default_all_equal if all_equal is None else bool(all_equal)
@@ -271,13 +365,38 @@ class FederatedType(Type):
         return f"FederatedType({self.member!r}, {placement}, {self.all_equal})"
 
 
-def type_at_clients(member: Any, all_equal: bool = False) -> FederatedType:
-    """The type of a value of which each client holds its own: `{member}@CLIENTS`."""
+def type_at_clients(member: TypeSpec, all_equal: bool = False) -> FederatedType:
+    """Makes the type of a value that each client holds.
+
+    Args:
+        member: The type of one client's value.
+        all_equal: Whether all clients hold the same value, as they do after a broadcast.
+
+    Returns:
+        The type `{member}@CLIENTS`, or `member@CLIENTS` with `all_equal`.
+
+    Example:
+        >>> import fedlab as fl
+        >>> print(fl.type_at_clients((float, [3])))
+        {float32[3]}@CLIENTS
+    """
     return FederatedType(member, CLIENTS, all_equal)
 
 
-def type_at_server(member: Any) -> FederatedType:
-    """The type of a value that the server holds: `member@SERVER`."""
+def type_at_server(member: TypeSpec) -> FederatedType:
+    """Makes the type of a value that the server holds.
+
+    Args:
+        member: The type of the value.
+
+    Returns:
+        The type `member@SERVER`.
+
+    Example:
+        >>> import fedlab as fl
+        >>> print(fl.type_at_server(int))
+        int32@SERVER
+    """
     return FederatedType(member, SERVER)
 
 
@@ -285,8 +404,21 @@ def struct_type(elements: containers.Elements, container: type | None = None) ->
     return StructType(elements) if container is None else StructWithPythonType(elements, container)
 
 
-def to_type(spec: Any) -> Type:
-    """The type for a dtype, a (dtype, shape) pair, a TensorFlow spec, or a container of those."""
+def to_type(spec: TypeSpec) -> Type:
+    """Converts a description of a type to a `Type`.
+
+    Args:
+        spec: A dtype, a (dtype, shape) pair, a TensorFlow spec or a `Type`. Or a list, tuple,
+            dict, named tuple, dataclass or attrs object of those, which gives a struct.
+
+    Returns:
+        The type.
+
+    Example:
+        >>> import fedlab as fl
+        >>> print(fl.to_type({"weights": (float, [2, None]), "count": int}))
+        <weights=float32[2,?],count=int32>
+    """
     if isinstance(spec, Type):
         return spec
     return _read_type(spec)

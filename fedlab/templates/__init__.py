@@ -1,4 +1,4 @@
-"""Shapes that federated algorithms share."""
+"""Classes for algorithms that keep a state from round to round."""
 
 from fedlab.frontend.templates import (
     AggregationProcess,

@@ -59,9 +59,9 @@ def test_misuse_is_a_clear_error(executor):
         number, function = await executor.create_value(1), await executor.create_value(scale)
         with pytest.raises(TypeError, match="cannot be called with an argument of type int32"):
             await executor.create_call(function, number)
-        with pytest.raises(TypeError, match="is no function"):
+        with pytest.raises(TypeError, match="is not a function"):
             await executor.create_call(number)
-        with pytest.raises(TypeError, match="Only a struct"):
+        with pytest.raises(TypeError, match="`source` must be a struct"):
             await executor.create_selection(number, 0)
         with pytest.raises(TypeError, match="create_value first"):
             await executor.create_struct([1])

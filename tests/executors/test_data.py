@@ -83,7 +83,7 @@ def test_what_cannot_be_loaded_is_named(with_backend, uri, kind, message):
 
 
 def test_without_a_backend_the_error_says_how_to_give_one(context_name, shared_contexts):
-    with pytest.raises(TypeError, match=r"Nothing here can load data\('one'\).*DataExecutor"):
+    with pytest.raises(TypeError, match=r"No data backend can load data\('one'\).*DataExecutor"):
         shared_contexts(context_name).invoke(total, CreateDataDescriptor(["one"] * 4, tf.int32))
     assert shared_contexts(context_name).invoke(total, DataDescriptor(None, [1, 2], INTS, 2)) == 3
 

@@ -95,11 +95,11 @@ def test_equality_sees_clashing_containers_and_a_name_that_mimics_a_type():
         (lambda: fl.to_type(3), "Cannot read 3 as a type"),
         (lambda: fl.TensorType(tf.variant), "variant is not supported"),
         (lambda: fl.TensorType(tf.int32, [-1]), "Use None"),
-        (lambda: fl.TensorType(tf.int32, "ab"), "A shape is a list of sizes"),
+        (lambda: fl.TensorType(tf.int32, "ab"), "`shape` must be a list of sizes"),
         (lambda: fl.FederatedType(tf.int32, "clients"), "fl.CLIENTS or fl.SERVER"),
         (lambda: fl.type_at_clients(fl.type_at_server(tf.int32)), "can be placed"),
         (lambda: fl.StructType([("a", tf.int32), ("a", tf.int32)]), "used twice"),
-        (lambda: fl.type_at_clients(tf.int32, [3]), "A shape goes with its dtype"),
+        (lambda: fl.type_at_clients(tf.int32, [3]), "pair it with the dtype"),
         (lambda: fl.to_type({1: tf.int32}), "strings as keys"),
     ],
 )

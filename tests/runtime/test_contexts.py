@@ -142,7 +142,7 @@ def test_printing_clients_print_once_even_if_one_fails(capfd):
         (lambda: fl.contexts.localhost(workers=1000), "at most 64"),
         (lambda: fl.contexts.localhost(timeout=0), "positive number of seconds"),
         (lambda: fl.framework.remote_executor_factory([]), "at least one worker"),
-        (lambda: get_context_stack().install("local"), "Expected a context"),
+        (lambda: get_context_stack().install("local"), "`context` must be a context"),
     ],
 )
 def test_bad_options_are_refused(make, message):

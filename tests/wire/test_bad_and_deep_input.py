@@ -109,7 +109,7 @@ def first_call(message):
         ),
         (
             lambda m: setattr(first_call(m).argument.reference, "name", "nobody"),
-            "nothing binds the name 'nobody'",
+            "the name 'nobody' is not defined",
         ),
         (lambda m: setattr(first_call(m).argument, "part_index", 9), "no part 9"),
         (lambda m: first_call(m).ClearField("argument"), "cannot be called with no argument"),

@@ -117,7 +117,7 @@ def test_bad_ties_are_refused(pool, workers, message):
 
 def test_ties_that_cannot_hold_are_refused():
     both = fl.federated_computation(lambda a, b: sums(a), *[fl.type_at_clients(ROWS)] * 2)
-    with pytest.raises(fl.CardinalityError, match="A client runs on one worker"):
+    with pytest.raises(fl.CardinalityError, match="A client can run on only one"):
         both(rows(1, [0]), rows(1, [1]))
     with fl.contexts.local(), pytest.raises(ValueError, match="this context has none"):
         sums(rows(1, [0]))
