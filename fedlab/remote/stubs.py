@@ -3,9 +3,10 @@
 import abc
 import concurrent.futures
 import contextlib
+import functools
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import grpc
@@ -27,6 +28,8 @@ MESSAGE_LIMITS = [
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
 ]
 PROXY_OPTION = "grpc.enable_http_proxy"
+# Otherwise a channel shares its connection, and its back-off, with others to the same address.
+_OWN_CONNECTION = ("grpc.use_local_subchannel_pool", 1)
 CHANNEL_OPTIONS = [
     *MESSAGE_LIMITS,
     # Otherwise `http_proxy` applies to loopback too, and that proxy can read the token.
@@ -35,8 +38,7 @@ CHANNEL_OPTIONS = [
     ("grpc.keepalive_time_ms", 360_000),
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 100),
-    # Otherwise it shares its connection, and its back-off, with other channels to that address.
-    ("grpc.use_local_subchannel_pool", 1),
+    _OWN_CONNECTION,
 ]
 SERVER_OPTIONS = [
     *MESSAGE_LIMITS,
@@ -45,8 +47,6 @@ SERVER_OPTIONS = [
     ("grpc.keepalive_timeout_ms", 120_000),
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
-    # Or gRPC holds back its answer to the padded probe for up to a second.
-    ("grpc.http.tarpit", 0),
 ]
 RPC_MODES = ("REQUEST_REPLY", "STREAMING")
 DEFAULT_HEARTBEAT_TIMEOUT = 10.0
@@ -58,6 +58,12 @@ _RECONNECT_SECONDS = 0.2  # More than the back-off above, with its jitter.
 
 def bearer(token: str) -> str:
     return f"Bearer {token}"
+
+
+def target_of(channel: Any) -> str:
+    """The target that `channel` was made with, or "" if unknown. gRPC has no public way to ask."""
+    inner = getattr(channel, "_channel", None)
+    return inner.target().decode() if inner is not None and hasattr(inner, "target") else ""
 
 
 class RemoteExecutorStub(abc.ABC):
@@ -174,16 +180,13 @@ class RemoteExecutorGrpcStub(SendingStub):
         self.name, self.rpc_mode = name, rpc_mode.upper()
         self._limit = Limit(max_value_bytes, f"the stub for {name}")
         self.max_value_bytes = max_value_bytes
-        self._service = service = executor_pb2_grpc.ExecutorGroupStub(channel)
+        self._service = executor_pb2_grpc.ExecutorGroupStub(channel)
         self._health: Any = health_pb2_grpc.HealthStub(channel)
         self._headers: Headers = () if token is None else ((TOKEN_HEADER, bearer(token)),)
         self._prompt = min(_PROMPT_SECONDS, patience / 4)
-        headers = self._headers
-
-        def probe(more: Headers) -> Any:
-            return service.Status.future(pb.StatusRequest(), metadata=headers + more)
-
-        self._heartbeat = Heartbeat(name, patience, probe)
+        request = health_pb2.HealthCheckRequest()
+        check = functools.partial(self._health.Check.future, request, metadata=self._headers)
+        self._heartbeat = Heartbeat(name, patience, check, self._channel_opener(channel))
         self._latest: list[Connection] = []  # At most one, where the finalizer finds it.
         self._connecting = threading.Lock()
         weakref.finalize(self, _close, self._latest, self._heartbeat)
@@ -243,6 +246,15 @@ class RemoteExecutorGrpcStub(SendingStub):
             if getattr(getattr(self, name), "__func__", None) is not own:
                 return None
         return next(iter(self._latest), None)
+
+    def _channel_opener(self, channel: grpc.Channel) -> Callable[[], grpc.Channel] | None:
+        """For the heartbeat, which only connects: it sends no request and no token."""
+        while not target_of(channel):  # An intercepted channel wraps the real one.
+            if not hasattr(channel, "_channel"):
+                return None
+            channel = channel._channel
+        options = [_OWN_CONNECTION, (PROXY_OPTION, 0)]
+        return functools.partial(grpc.insecure_channel, target_of(channel), options)
 
     def _open_connection(self) -> Connection | None:
         return next((connection for connection in self._latest if connection.is_open), None)

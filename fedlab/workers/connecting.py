@@ -1,8 +1,10 @@
 """A driver's connection to a worker, which never shows a token to the network."""
 
+import functools
 import os
 import socket
 import ssl
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -49,11 +51,12 @@ class AddressedStub(stubs.RemoteExecutorGrpcStub):
             *(dict(stubs.CHANNEL_OPTIONS) | {stubs.PROXY_OPTION: int(not is_local)}).items()
         ]
         target = f"dns:///{address}"  # Or a host called `unix` would be read as a scheme.
-        self._own_channel = (
-            grpc.secure_channel(target, credentials, settings)
+        self._new_channel = (
+            functools.partial(grpc.secure_channel, target, credentials, settings)
             if credentials
-            else grpc.insecure_channel(target, settings)
+            else functools.partial(grpc.insecure_channel, target, settings)
         )
+        self._own_channel = self._new_channel()
         self._was_ready, self._trouble = True, ""
         try:
             super().__init__(self._own_channel, token=token, **options)
@@ -68,6 +71,9 @@ class AddressedStub(stubs.RemoteExecutorGrpcStub):
         needs_hint = self._hint and not (self._was_ready or self._heartbeat.is_frozen())
         self._trouble = self._hint if needs_hint and not self._port_is_closed() else ""
         return self._was_ready
+
+    def _channel_opener(self, channel: grpc.Channel) -> Callable[[], grpc.Channel]:
+        return self._new_channel
 
     def _port_is_closed(self) -> bool:
         """Whether its port refuses connections. Behind a proxy, a far one may do so regardless."""
@@ -115,11 +121,11 @@ class ChannelStub(stubs.RemoteExecutorGrpcStub):
         super().__init__(channel, token=token, **options)
 
 
-def _host_of(channel: Any) -> str:
+def _host_of(channel: grpc.Channel) -> str:
     """Empty if it is not known."""
-    try:  # gRPC has no public way to ask.
-        return addresses.split(channel._channel.target().decode().removeprefix("dns:///"))[0]
-    except (AttributeError, ValueError):
+    try:
+        return addresses.split(stubs.target_of(channel).removeprefix("dns:///"))[0]
+    except ValueError:
         return ""
 
 

@@ -8,6 +8,7 @@ import sys
 import threading
 from pathlib import Path
 
+import grpc
 import psutil
 import pytest
 
@@ -18,6 +19,7 @@ from fedlab.proto import executor_pb2 as pb
 from fedlab.remote import sessions
 from fedlab.remote.clocks import ClockOffset
 from fedlab.remote.stubs import CHANNEL_OPTIONS
+from fedlab.workers.connecting import AddressedStub
 from tests.remote.hosts import Host, assert_nested, eventually, hold_the_gil, hosted, over
 from tests.support.programs import mean_root, one_round, spin, total
 
@@ -84,16 +86,49 @@ def test_a_worker_that_is_frozen_from_the_start(process, far):
     assert far.stub().status() is None
 
 
-def test_a_worker_that_holds_the_gil_is_only_busy(process, far):
-    stub = far.stub(patience=3)
+class Passing(grpc.UnaryUnaryClientInterceptor):
+    def intercept_unary_unary(self, continuation, details, request):
+        return continuation(details, request)
+
+
+@pytest.mark.parametrize("reached_by", ["channel", "intercepted channel", "address"])
+def test_a_worker_that_holds_the_gil_is_only_busy(process, far, reached_by, request):
+    """Its server has gRPC's default options, and no health service."""
+    if reached_by == "intercepted channel":
+        far.channel = grpc.intercept_channel(far.channel, Passing())
+    if reached_by == "address":
+        stub = AddressedStub(f"127.0.0.1:{far.port}", None, patience=2)
+        request.addfinalizer(stub.close)
+    else:
+        stub = far.stub(patience=2)
     executor = opened(stub)
-    process.stdin.write(b"4\n")
+    process.stdin.write(b"3\n")
     process.stdin.flush()
     process.stdout.readline()
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
         is_ready = pool.submit(lambda: stub.is_ready)
         assert asyncio.run(spun(executor, 0)) == 0
         assert is_ready.result()
+
+
+def test_a_worker_that_freezes_while_it_holds_the_gil_is_noticed(process, far):
+    before = process.worker.net_connections(), set(threading.enumerate())
+    stub = far.stub(patience=1)
+    executor = opened(stub)
+    process.stdin.write(b"2\n")
+    process.stdin.flush()
+    process.stdout.readline()
+    freezing = threading.Timer(0.6, process.worker.suspend)
+    freezing.start()
+    with pytest.raises(RetryableError, match="worker 0 is frozen"):
+        asyncio.run(spun(executor, 0))
+    freezing.join()
+    process.worker.resume()
+    eventually(lambda: stub.is_ready and stub.status())
+    stub.close()
+    # The heartbeat's connections are closed, and only the channel's own may be new.
+    eventually(lambda: len(process.worker.net_connections()) <= len(before[0]) + 1)
+    eventually(lambda: set(threading.enumerate()) <= before[1])
 
 
 def test_a_driver_that_stood_still_blames_nobody(process, far):
