@@ -25,14 +25,18 @@ _ERRORS = (
     ValueError,
     IndexError,
 )
-_ORIGIN = "_fedlab_origin"  # The kind, message and worker that an error from below arrived with.
+# How `_rebuilt` begins a message. An aggregator takes it apart again, so that its driver can write
+# "On aggregator 0/worker 1: ..." in place of "On aggregator 0: On worker 1: ...".
+_FROM_WORKER = re.compile(r"(?:On|(\w+) on) ((?:worker|aggregator) \d+.*?): (.*)", re.S)
 _NAMED_CLIENTS = re.compile(r"(?:(?<=^It was for client )|(?<=^It was for clients ))\d+(?:, \d+)*")
 
 
 def write_failure(error: BaseException, failure: Report.Failure) -> None:
     known = next((kind for kind in _ERRORS if isinstance(error, kind)), type(error))
-    origin = vars(error).get(_ORIGIN, (known.__name__, _text(error), ""))
-    failure.kind, failure.message, failure.worker = origin
+    failure.kind, failure.message = known.__name__, _text(error)
+    if relayed := _FROM_WORKER.fullmatch(failure.message):
+        kind, failure.worker, failure.message = relayed.groups()
+        failure.kind = kind or failure.kind
     failure.note.extend(map(_text, getattr(error, "__notes__", ())))
     if isinstance(error, ComputationError):
         failure.message, failure.step, failure.at_server = error.reason, error.step, error.at_server
@@ -55,7 +59,6 @@ def read_failure(
     """The error that the worker met, with its clients under their labels."""
     where = f"{worker}/{failure.worker}" if failure.worker else worker
     error = _rebuilt(failure, label, where)
-    vars(error)[_ORIGIN] = failure.kind, failure.message, where
 
     def labelled(positions: re.Match[str]) -> str:
         return ", ".join(repr(label(int(at))) for at in positions[0].split(", "))
