@@ -29,16 +29,30 @@ from fedlab.views.reprs.summary import summary
 if TYPE_CHECKING:
     import pandas as pd
 
+    from fedlab.frontend.computation import Computation
+    from fedlab.notebook.explorer import Explorer
+
 _MOST_LINES_SAVED = 12  # Each takes a second run of one client's step.
 
 
 class Trace:
-    """What the runtime did during some calls. Get one from `trace`, `last_trace` or `history`.
+    """A record of what the runtime did during some calls.
 
-    A picture or a question is about one call: the last that fits, unless `round` (the nth call of
-    a computation, counting from 1 or from a resumed checkpoint) or `computation` (its name) picks
-    another. A `step` is one of `.steps`, or the name of an argument. A `field` is a path such as
-    `"model.layers[0]"`.
+    Get one from `fl.trace`, `fl.last_trace`, `fl.history` or `fl.load_trace`.
+
+    Most methods are about the latest call. To pick another, pass `round` (the nth call of a
+    computation, counting from 1 or from a resumed checkpoint) or `computation` (a computation or
+    its name).
+
+    Example:
+        >>> import fedlab as fl
+        >>> add = fl.federated_computation(fl.federated_sum, fl.type_at_clients(float))
+        >>> with fl.trace() as trace:
+        ...     _ = add({"ann": 1.0, "bo": 2.0})
+        >>> trace.steps
+        ['federated_sum']
+        >>> trace.runs[0].round
+        1
     """
 
     def __init__(self, log: RunLog) -> None:
@@ -46,12 +60,12 @@ class Trace:
 
     @property
     def runs(self) -> list[Run]:
-        """One record for each top-level call, oldest first."""
+        """One `Run` for each top-level call, oldest first."""
         return self._log.runs
 
     @property
     def events(self) -> list[Event]:
-        """Every executor operation, call by call, in the order of their start."""
+        """One `Event` for each executor operation, call by call, in the order they started."""
         return [event for run in self.runs for event in run.events]
 
     @property
@@ -70,23 +84,23 @@ class Trace:
 
     @property
     def steps(self) -> list[str]:
-        """The names of the programs' steps, in the order in which they first ran."""
+        """The names of the steps, in the order they first ran."""
         names = (step.name for run in self.runs for step in run.steps if not step.is_boundary)
         return list(dict.fromkeys(names))
 
     @property
     def counts(self) -> collections.Counter[Op]:
-        """How often each operation ran. It stays exact when events are dropped."""
+        """How often each operation ran. The counts include dropped events."""
         return self._log.counts
 
     @property
     def dropped_events(self) -> int:
-        """How many events the caps on a trace's size have dropped."""
+        """How many events were dropped to keep the trace within `max_bytes`."""
         return self._log.dropped_events
 
     @property
     def max_bytes(self) -> int:
-        """The most memory that it holds. Set it to keep more from now on, or less."""
+        """The trace's memory limit, in bytes. You can set it; a new limit applies at once."""
         return self._log.budget.total
 
     @max_bytes.setter
@@ -95,7 +109,7 @@ class Trace:
 
     @property
     def held_bytes(self) -> int:
-        """An estimate of the memory that it holds now, with the datasets that it keeps alive."""
+        """An estimate of the trace's memory now, including the datasets that it keeps alive."""
         return self._log.held_bytes
 
     @short_tracebacks()
@@ -107,11 +121,41 @@ class Trace:
         field: str | int | None = None,
         clients: Iterable[Hashable] | None = None,
         round: int | None = None,
-        computation: str | None = None,
+        computation: str | Computation | None = None,
     ) -> dict[Hashable, Any]:
-        """`{label: value}`: what a step returned on each client, or with `inputs` what it took.
+        """Returns the value of a step on each client.
 
-        For an aggregation it is what each client sent. Clients that failed have no output.
+        For an aggregation, this is what each client sent.
+
+        Args:
+            step: A name from `steps`, or the name of an argument.
+            inputs: If True, return the step's input instead of its output.
+            field: The part of the value to use, such as `"model.layers[0]"`. Default: all of it.
+            clients: The labels of the clients to return. Default: all clients.
+            round: The round to use, counting from 1. Default: the latest.
+            computation: The computation to use, or its name. Default: the latest.
+
+        Returns:
+            A dict from client label to NumPy value. A client that failed has no output, and is
+            left out.
+
+        Raises:
+            MissingValueError: If the trace does not hold the values. The message says why.
+
+        Example:
+            >>> import fedlab as fl
+            >>> @fl.tf_computation(float)
+            ... def invert(x):
+            ...     return 1 / x
+            >>> @fl.federated_computation(fl.type_at_clients(float))
+            ... def invert_all(readings):
+            ...     return fl.federated_map(invert, readings)
+            >>> with fl.trace() as trace:
+            ...     _ = invert_all({"ann": 2.0, "bo": 4.0})
+            >>> trace.client_values("invert")
+            {'ann': np.float32(0.5), 'bo': np.float32(0.25)}
+            >>> trace.client_values("invert", inputs=True, clients=["bo"])
+            {'bo': np.float32(4.0)}
         """
         side = client_values.client_side(*self._steps(step, round, computation)[-1], inputs)
         return client_values.values_by_client(side.narrowed(field), clients)
@@ -124,9 +168,31 @@ class Trace:
         inputs: bool = False,
         field: str | int | None = None,
         round: int | None = None,
-        computation: str | None = None,
+        computation: str | Computation | None = None,
     ) -> Any:
-        """What a step returned, or took, at the server or with no placement."""
+        """Returns the value of a step at the server, or of a step with no placement.
+
+        Args:
+            step: A name from `steps`, or the name of an argument.
+            inputs: If True, return the step's input instead of its output.
+            field: The part of the value to use, such as `"model.layers[0]"`. Default: all of it.
+            round: The round to use, counting from 1. Default: the latest.
+            computation: The computation to use, or its name. Default: the latest.
+
+        Returns:
+            A NumPy value, or a container of NumPy values.
+
+        Raises:
+            MissingValueError: If the trace does not hold the value. The message says why.
+
+        Example:
+            >>> import fedlab as fl
+            >>> add = fl.federated_computation(fl.federated_sum, fl.type_at_clients(float))
+            >>> with fl.trace() as trace:
+            ...     _ = add({"ann": 1.0, "bo": 2.0})
+            >>> trace.server_value("federated_sum")
+            np.float32(3.0)
+        """
         side = client_values.side_of(*self._steps(step, round, computation)[-1], inputs)
         return client_values.value_at(side.narrowed(field), None)
 
@@ -137,21 +203,23 @@ class Trace:
         *,
         inputs: bool = False,
         field: str | int | None = None,
-        computation: str | None = None,
+        computation: str | Computation | None = None,
     ) -> pd.DataFrame:
-        """A row for each round and a column for each client, of a scalar or else of a norm.
+        """Returns one number of a step for each round and client.
 
-        A norm never mixes unlike fields, such as an update and a count. Of those it takes the one
-        named `update`, or else the largest of floats, and `.attrs["field"]` says which.
+        The number is the value itself if it is a scalar, and otherwise its Euclidean norm. A norm
+        never mixes different quantities, such as an update and a count. If the value has several,
+        the table uses the field named `update`, or else the largest float field.
 
         Args:
-            step: One of `.steps`, or the name of an argument.
-            inputs: Whether to measure what the step took, and not what it returned.
-            field: The part to measure, such as `"model.layers[0]"`.
-            computation: Whose calls to list. By default the latest that has the step.
+            step: A name from `steps`, or the name of an argument.
+            inputs: If True, measure the step's input instead of its output.
+            field: The part of the value to measure, such as `"model.layers[0]"`.
+            computation: The computation to use, or its name. Default: the latest that has the step.
 
         Returns:
-            The table. `<NA>` stands for a client that has no value in a round.
+            A table with a row for each round and a column for each client. `<NA>` means that the
+            client has no value in that round. `.attrs["field"]` names the field that was measured.
 
         Example:
             >>> import fedlab as fl
@@ -168,11 +236,37 @@ class Trace:
 
     @short_tracebacks()
     def first_nonfinite(
-        self, *, only_nan: bool = False, round: int | None = None, computation: str | None = None
+        self,
+        *,
+        only_nan: bool = False,
+        round: int | None = None,
+        computation: str | Computation | None = None,
     ) -> Finding | None:
-        """The earliest NaN or Inf of all rounds, with its client, step and line, or None.
+        """Finds the earliest NaN or Inf, with its round, client, step and source line.
 
-        `only_nan` is for programs that use Inf on purpose.
+        Args:
+            only_nan: If True, ignore Inf. Use this if the program uses Inf on purpose.
+            round: Use only this round, counting from 1. Default: all rounds.
+            computation: Use only this computation, or this name. Default: all computations.
+
+        Returns:
+            A `Finding`, or None if all values are finite.
+
+        Example:
+            >>> import fedlab as fl
+            >>> @fl.tf_computation(float)
+            ... def invert(x):
+            ...     return 1 / x
+            >>> @fl.federated_computation(fl.type_at_clients(float))
+            ... def invert_all(readings):
+            ...     return fl.federated_map(invert, readings)
+            >>> with fl.trace() as trace:
+            ...     _ = invert_all({"ann": 2.0, "bo": 0.0})
+            >>> found = trace.first_nonfinite()
+            >>> found.kind, found.round, found.client, found.step
+            ('Inf', 1, 'bo', 'invert')
+            >>> trace.first_nonfinite(only_nan=True) is None
+            True
         """
         everything = round is None and computation is None
         runs = self.runs if everything else self._log.select(round, computation)
@@ -190,18 +284,22 @@ class Trace:
         inputs: bool = False,
         field: str | int | None = None,
         round: int | None = None,
-        computation: str | None = None,
+        computation: str | Computation | None = None,
     ) -> pd.DataFrame:
-        """The clients, with those first whose values lie farthest from the median of all.
+        """Ranks the clients by the distance of their values from the median of all clients.
 
         Args:
-            step: By default it compares the updates of the latest round of training, even if an
-                evaluation followed. In other programs, what was sent to the largest aggregation.
-            inputs: As for `client_table`, and so is `field`.
-            round: With `computation`, picks another call.
+            step: A name from `steps`, or the name of an argument. Default: the updates of the
+                latest training round, even if an evaluation followed. In a program that does not
+                train, the input of the largest aggregation.
+            inputs: If True, compare the input of `step` instead of its output.
+            field: The part of the value to compare. The default is chosen as in `client_table`.
+            round: The round to use, counting from 1. Default: the latest.
+            computation: The computation to use, or its name. Default: the latest.
 
         Returns:
-            A row for each client. A `score` of 10 is ten times as far out as the typical client.
+            A table with a row for each client, farthest first, and the columns `score`, `distance`
+            and `norm`. A score of 10 means ten times the distance of a typical client.
 
         Example:
             >>> import fedlab as fl
@@ -221,7 +319,7 @@ class Trace:
         ranking = outliers.rank(side, field)
         if not ranking.by_values:
             source.warn(
-                "These values were dropped or differ in shape, so their norms are compared."
+                "These values were dropped or differ in shape, so only their norms are compared."
             )
         return outlier_table(ranking)
 
@@ -232,11 +330,34 @@ class Trace:
         client: Hashable | None = None,
         *,
         round: int | None = None,
-        computation: str | None = None,
+        computation: str | Computation | None = None,
     ) -> Any:
-        """Runs a step's Python function eagerly, on this thread, on one client's recorded input.
+        """Runs a step's Python function again, on one client's recorded input.
 
-        `print`, `breakpoint()` and `%debug` see real tensors. A server's step takes no client.
+        The function runs eagerly on this thread, so `print`, `breakpoint()` and `%debug` see real
+        tensors. A trace that was loaded from a file cannot replay.
+
+        Args:
+            step: A name from `steps`.
+            client: The client's label. Leave it out for a step that ran at the server.
+            round: The round to use, counting from 1. Default: the latest.
+            computation: The computation to use, or its name. Default: the latest.
+
+        Returns:
+            The function's result, as NumPy values.
+
+        Example:
+            >>> import fedlab as fl
+            >>> @fl.tf_computation(float)
+            ... def invert(x):
+            ...     return 1 / x
+            >>> @fl.federated_computation(fl.type_at_clients(float))
+            ... def invert_all(readings):
+            ...     return fl.federated_map(invert, readings)
+            >>> with fl.trace() as trace:
+            ...     _ = invert_all({"ann": 2.0, "bo": 4.0})
+            >>> trace.replay("invert", client="bo")
+            np.float32(0.25)
         """
         run, found = self._steps(step, round, computation)[-1]
         return _replay(
@@ -244,8 +365,28 @@ class Trace:
         )
 
     @short_tracebacks()
-    def traffic(self, *, round: int | None = None, computation: str | None = None) -> pd.DataFrame:
-        """The bytes that each client got and sent, with a row for each call and client."""
+    def traffic(
+        self, *, round: int | None = None, computation: str | Computation | None = None
+    ) -> pd.DataFrame:
+        """Returns the bytes that each client received and sent.
+
+        Args:
+            round: Use only this round, counting from 1. Default: all rounds.
+            computation: Use only this computation, or this name. Default: all computations.
+
+        Returns:
+            A table with a row for each call and client. `bytes_down`, `bytes_up` and
+            `bytes_returned` count the program's tensors. `wire_bytes_down` and `wire_bytes_up` are
+            the client's share of the messages to and from its `worker`. `.attrs` has the totals.
+
+        Example:
+            >>> import fedlab as fl
+            >>> add = fl.federated_computation(fl.federated_sum, fl.type_at_clients(float))
+            >>> with fl.trace() as trace:
+            ...     _ = add({"ann": 1.0, "bo": 2.0})
+            >>> trace.traffic().bytes_up.tolist()
+            [4, 4]
+        """
         import pandas as pd
 
         from fedlab.records.queries.table import traffic_table
@@ -260,43 +401,148 @@ class Trace:
 
     @short_tracebacks()
     def diff(self, other: Trace, *, rtol: float = 0.0, atol: float = 0.0) -> Difference | None:
-        """The first step and client at which two traces part, or None if they agree.
+        """Finds the first step and client at which two traces differ.
 
-        Floats must be equal, unless `rtol` or `atol` allow a gap, as in `numpy.isclose`.
+        Args:
+            other: The trace to compare with.
+            rtol: The relative tolerance for floats, as in `numpy.isclose`. Default: none.
+            atol: The absolute tolerance for floats. Default: none.
+
+        Returns:
+            A `Difference`, or None if the traces agree.
+
+        Example:
+            >>> import fedlab as fl
+            >>> add = fl.federated_computation(fl.federated_sum, fl.type_at_clients(float))
+            >>> with fl.trace() as trace:
+            ...     _ = add({"ann": 1.0, "bo": 2.0})
+            >>> with fl.trace() as other:
+            ...     _ = add({"ann": 1.0, "bo": 2.5})
+            >>> trace.diff(other).client
+            'bo'
+            >>> trace.diff(other, atol=1.0) is None
+            True
         """
         if not isinstance(other, Trace):
-            raise TypeError(f"diff takes another trace, not {other!r}.")
+            raise TypeError(f"`other` must be a Trace, got {other!r}.")
         difference, caveat = diff.compare(self._log, other._log, rtol, atol)
         if caveat:
             source.warn(caveat)
         _warn_of_unrecorded([*self.runs, *other.runs], "could not be compared")
         return difference
 
-    def _steps(self, name: str, round: int | None, computation: Any) -> list[tuple[Run, Step]]:
+    def _steps(self, name: str, round: int | None, computation: object) -> list[tuple[Run, Step]]:
         return lookup.select_steps(self._log.select(round, computation), name)
 
     def to_dataframe(self) -> pd.DataFrame:
-        """The events as a table, with the names of their calls, steps and executors."""
+        """Returns the executor operations as a table.
+
+        Returns:
+            A table with a row for each `Event`. It has the event's fields, the name of its
+            `computation` and `step`, its `round`, and the `kind` and `process` of its executor.
+
+        Example:
+            >>> import fedlab as fl
+            >>> add = fl.federated_computation(fl.federated_sum, fl.type_at_clients(float))
+            >>> with fl.trace() as trace:
+            ...     _ = add({"ann": 1.0, "bo": 2.0})
+            >>> "compute" in set(trace.to_dataframe().op)
+            True
+        """
         from fedlab.records.queries.table import event_table
 
         return event_table(self.runs)
 
-    def tree(self, *, round: int | None = None, computation: str | None = None) -> Picture:
-        """The executors that ran, grouped by process."""
+    def tree(
+        self, *, round: int | None = None, computation: str | Computation | None = None
+    ) -> Picture:
+        """Draws the executors that ran, grouped by process.
+
+        Args:
+            round: The round to use, counting from 1. Default: the latest.
+            computation: The computation to use, or its name. Default: the latest.
+
+        Returns:
+            A `Picture` with a box for each stack of executors, and their operation counts.
+
+        Example:
+            >>> import fedlab as fl
+            >>> add = fl.federated_computation(fl.federated_sum, fl.type_at_clients(float))
+            >>> with fl.trace() as trace:
+            ...     _ = add({"ann": 1.0, "bo": 2.0})
+            >>> "EagerTF" in trace.tree().text
+            True
+        """
         return tree(self._log.find(round, computation))
 
-    def placements(self, *, round: int | None = None, computation: str | None = None) -> Picture:
-        """SERVER and CLIENTS, and what ran at each and moved between them."""
+    def placements(
+        self, *, round: int | None = None, computation: str | Computation | None = None
+    ) -> Picture:
+        """Draws what ran at the server and at the clients, and what moved between them.
+
+        Args:
+            round: The round to use, counting from 1. Default: the latest.
+            computation: The computation to use, or its name. Default: the latest.
+
+        Returns:
+            A `Picture` in which time runs downwards.
+
+        Example:
+            >>> import fedlab as fl
+            >>> add = fl.federated_computation(fl.federated_sum, fl.type_at_clients(float))
+            >>> with fl.trace() as trace:
+            ...     _ = add({"ann": 1.0, "bo": 2.0})
+            >>> "federated_sum" in trace.placements().text
+            True
+        """
         return placements(self._log.find(round, computation))
 
     def calls(
-        self, depth: int | None = 0, *, round: int | None = None, computation: str | None = None
+        self,
+        depth: int | None = 0,
+        *,
+        round: int | None = None,
+        computation: str | Computation | None = None,
     ) -> Picture:
-        """The federated steps, and `depth` levels of executor operations below them (None: all)."""
+        """Draws the steps of a call, and the executor operations that each step needed.
+
+        Args:
+            depth: How many levels of operations to show: 0 for the steps only, None for all.
+            round: The round to use, counting from 1. Default: the latest.
+            computation: The computation to use, or its name. Default: the latest.
+
+        Returns:
+            A `Picture` with a box for each step and an arrow for each value.
+
+        Example:
+            >>> import fedlab as fl
+            >>> add = fl.federated_computation(fl.federated_sum, fl.type_at_clients(float))
+            >>> with fl.trace() as trace:
+            ...     _ = add({"ann": 1.0, "bo": 2.0})
+            >>> "create_call" in trace.calls().text, "create_call" in trace.calls(depth=1).text
+            (False, True)
+        """
         return calls(self._log.find(round, computation), depth)
 
-    def timeline(self, *, round: int | None = None, computation: str | None = None) -> Picture:
-        """Where the time went, with a lane for each thread of each process."""
+    def timeline(
+        self, *, round: int | None = None, computation: str | Computation | None = None
+    ) -> Picture:
+        """Draws where the time of a call went.
+
+        Args:
+            round: The round to use, counting from 1. Default: the latest.
+            computation: The computation to use, or its name. Default: the latest.
+
+        Returns:
+            A `Picture` with a row for the steps, and one for each thread of each process.
+
+        Example:
+            >>> import fedlab as fl
+            >>> add = fl.federated_computation(fl.federated_sum, fl.type_at_clients(float))
+            >>> with fl.trace() as trace:
+            ...     _ = add({"ann": 1.0, "bo": 2.0})
+            >>> trace.timeline().save("timeline.svg")
+        """
         from fedlab.views.pictures.timeline.view import timeline
 
         return timeline(self._log.find(round, computation))
@@ -308,30 +554,95 @@ class Trace:
         *,
         inputs: bool = False,
         field: str | int | None = None,
-        computation: str | None = None,
+        computation: str | Computation | None = None,
     ) -> Picture:
-        """`client_table` as a picture."""
+        """Draws `client_table` as a heat map.
+
+        Args:
+            step: A name from `steps`, or the name of an argument.
+            inputs: If True, measure the step's input instead of its output.
+            field: The part of the value to measure, such as `"model.layers[0]"`.
+            computation: The computation to use, or its name. Default: the latest that has the step.
+
+        Returns:
+            A `Picture` with a cell for each round and client. NaN, Inf and failures are marked.
+
+        Example:
+            >>> import fedlab as fl
+            >>> add = fl.federated_computation(fl.federated_sum, fl.type_at_clients(float))
+            >>> with fl.trace() as trace:
+            ...     _ = add({"ann": 1.0, "bo": 2.0})
+            >>> trace.heatmap("federated_sum").save("heatmap.svg")
+        """
         from fedlab.views.pictures.heatmap.view import heatmap
 
         rounds = client_values.measure_rounds(self._steps(step, None, computation), field, inputs)
         return heatmap(rounds, getattr(step, "__name__", step), rounds[-1].field, inputs)
 
-    def server_view(self, *, round: int | None = None, computation: str | None = None) -> Picture:
-        """What the server saw of the clients' values, beside what never left them."""
+    def server_view(
+        self, *, round: int | None = None, computation: str | Computation | None = None
+    ) -> Picture:
+        """Draws which of the clients' values the server saw, and which stayed on the clients.
+
+        Args:
+            round: The round to use, counting from 1. Default: the latest.
+            computation: The computation to use, or its name. Default: the latest.
+
+        Returns:
+            A `Picture` with a box for each field, and its size in bytes.
+
+        Example:
+            >>> import fedlab as fl
+            >>> add = fl.federated_computation(fl.federated_sum, fl.type_at_clients(float))
+            >>> with fl.trace() as trace:
+            ...     _ = add({"ann": 1.0, "bo": 2.0})
+            >>> "Sent up: the server saw these" in trace.server_view().text
+            True
+        """
         from fedlab.views.pictures.server_view import server_view
 
         return server_view(self._log.find(round, computation))
 
-    def explore(self, *, round: int | None = None, computation: str | None = None) -> Any:
-        """A widget in which one cursor steps through the pictures, the source and the values."""
+    def explore(
+        self, *, round: int | None = None, computation: str | Computation | None = None
+    ) -> Explorer:
+        """Opens a notebook widget that steps through the pictures, the source and the values.
+
+        Args:
+            round: The round to open, counting from 1.
+            computation: The computation to open, or its name.
+
+        Returns:
+            The widget. Without arguments it shows the latest call, and follows new calls.
+
+        Example:
+            >>> import fedlab as fl
+            >>> add = fl.federated_computation(fl.federated_sum, fl.type_at_clients(float))
+            >>> with fl.trace() as trace:
+            ...     _ = add({"ann": 1.0, "bo": 2.0})
+            >>> widget = trace.explore()
+            >>> widget.round
+            1
+            >>> widget.close()
+        """
         from fedlab.notebook.explorer import explore
 
         return explore(self._log, round, computation, _finding)
 
     def save(self, path: str | os.PathLike[str], *, values: bool = True) -> None:
-        """Writes a `.fedtrace` file, an `.html` report, or Chrome's `.json`, as the suffix says.
+        """Writes the trace to a file. If writing fails, an existing file is left unchanged.
 
-        With `values=False` the clients' and the server's values, and what was printed, stay out.
+        Args:
+            path: The file. `.html` gives a report for a browser, and `.json` a Chrome trace for
+                Perfetto. Use `.fedtrace` for a file that `fl.load_trace` opens.
+            values: If False, leave out all values, their norms, and what was printed.
+
+        Example:
+            >>> import fedlab as fl
+            >>> add = fl.federated_computation(fl.federated_sum, fl.type_at_clients(float))
+            >>> with fl.trace() as trace:
+            ...     _ = add({"ann": 1.0, "bo": 2.0})
+            >>> trace.save("run.fedtrace")
         """
         from fedlab.views.export import save
 
@@ -373,12 +684,24 @@ def _replay(run: Run, step: Step, position: int | None) -> Any:
 def trace(
     *, max_bytes: int = MAX_BYTES, stop_at_nonfinite: bool | Literal["nan"] = False
 ) -> Iterator[Trace]:
-    """Records every call that is made in the `with` block, in any context, failed ones too.
+    """Records every call made inside a `with` block, in any context, including failed calls.
 
     Args:
-        max_bytes: The most memory that the trace holds. Past it, the oldest values go first.
-        stop_at_nonfinite: Raises a `NonFiniteError` after the first step that gives a NaN or Inf.
-            With `"nan"`, an Inf passes.
+        max_bytes: The trace's memory limit, 256 MiB by default. Above it, the oldest values are
+            dropped first.
+        stop_at_nonfinite: If True, raise a `NonFiniteError` after the first step that gives a NaN
+            or an Inf. If `"nan"`, stop only at a NaN.
+
+    Yields:
+        The `Trace`. It grows during the block, and can be used after it.
+
+    Example:
+        >>> import fedlab as fl
+        >>> add = fl.federated_computation(fl.federated_sum, fl.type_at_clients(float))
+        >>> with fl.trace() as trace:
+        ...     _ = add({"ann": 1.0, "bo": 2.0})
+        >>> trace.client_values("federated_sum")
+        {'ann': np.float32(1.0), 'bo': np.float32(2.0)}
     """
     log = RunLog(max_bytes, stop_at_nonfinite)
     with sessions.recording(log):
@@ -386,14 +709,51 @@ def trace(
 
 
 def load_trace(path: str | os.PathLike[str], *, max_bytes: int = 2**31) -> Trace:
-    """Opens a `.fedtrace` file, unless it would take more memory than `max_bytes`."""
+    """Opens a file that `Trace.save` wrote. This does not import TensorFlow.
+
+    Args:
+        path: The `.fedtrace` file.
+        max_bytes: Refuse a file that would need more memory than this, 2 GiB by default.
+
+    Returns:
+        The trace. It can do everything that the original could, except `replay`.
+
+    Raises:
+        ValueError: If the file is not a trace, is damaged, has a newer format, or is too large.
+
+    Example:
+        >>> import fedlab as fl
+        >>> add = fl.federated_computation(fl.federated_sum, fl.type_at_clients(float))
+        >>> with fl.trace() as trace:
+        ...     _ = add({"ann": 1.0, "bo": 2.0})
+        >>> trace.save("run.fedtrace")
+        >>> fl.load_trace("run.fedtrace").steps
+        ['federated_sum']
+    """
     from fedlab.records.tracefile.files import read
 
     return Trace(read(path, max_bytes))
 
 
 def last_trace() -> Trace:
-    """The latest call that was recorded."""
+    """Returns a trace of the latest recorded call.
+
+    Calls are recorded after `%load_ext fedlab`, and inside `with fl.trace():`.
+
+    Returns:
+        A `Trace` of that one call.
+
+    Raises:
+        RuntimeError: If no call has been recorded.
+
+    Example:
+        >>> import fedlab as fl
+        >>> add = fl.federated_computation(fl.federated_sum, fl.type_at_clients(float))
+        >>> with fl.trace():
+        ...     _ = add({"ann": 1.0, "bo": 2.0})
+        >>> len(fl.last_trace().runs)
+        1
+    """
     run = sessions.last_run()
     if run is None:
         raise RuntimeError(
@@ -404,11 +764,22 @@ def last_trace() -> Trace:
 
 
 def history() -> Trace:
-    """Every call since `%fedlab` last chose a context. It grows as more are made."""
+    """Returns a trace of every call in this notebook since `%fedlab` last chose a context.
+
+    Returns:
+        A `Trace` that grows with each new call.
+
+    Raises:
+        RuntimeError: If `%load_ext fedlab` has not been run. In a script, use `fl.trace`.
+
+    Example:
+        >>> import fedlab as fl
+        >>> fl.history().first_nonfinite()  # doctest: +SKIP
+    """
     log = sessions.history()
     if log is None:
         raise RuntimeError(
-            "A history is kept only after `%load_ext fedlab`. In a script, record with "
+            "A history is kept only after `%load_ext fedlab`. In a script, use "
             "`with fl.trace() as trace:`."
         )
     return Trace(log)

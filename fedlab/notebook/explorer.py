@@ -42,14 +42,16 @@ def explore(
 
 
 class Explorer(anywidget.AnyWidget):
-    """Steps through the calls of a trace. These can be read and set:
+    """A widget that steps through the calls of a trace. Get one from `Trace.explore`.
+
+    You can read and set all of its attributes.
 
     Attributes:
-        by: `"step"` for the federated operators, or `"operation"` for the executors' operations.
-        cursor: An index into the call's steps or its events, as `by` says.
-        round: The round on show, as `round=` picks it, or None while there is none.
-        client: The label of the client that it is filtered by, or None.
-        follow: Whether it moves on to each new call.
+        by: `"step"` to move by federated operator, or `"operation"` to move by executor operation.
+        cursor: An index into the call's steps or events, depending on `by`.
+        round: The round that is shown, or None if the trace is empty.
+        client: The label of the client to filter by, or None.
+        follow: Whether the widget moves to each new call.
     """
 
     _esm = assets.script("widget")
@@ -84,6 +86,7 @@ class Explorer(anywidget.AnyWidget):
 
     @property
     def round(self) -> int | None:
+        """The round that is shown, or None if the trace is empty."""
         run = self._run()
         return run.round if run else None
 
@@ -97,6 +100,7 @@ class Explorer(anywidget.AnyWidget):
 
     @property
     def client(self) -> Hashable | None:
+        """The label of the client to filter by, or None."""
         run = self._run()
         labels = run.clients if run and self._client is not None else ()
         return next((label for label in labels if words.label(label, 40) == self._client), None)
@@ -173,7 +177,7 @@ class Explorer(anywidget.AnyWidget):
                 return pictures.draw(run, range(*request["unfolded"]))
             case "finding":
                 return describe_finding(self._finding(new_flaws(run)[request.get("number", 0)]))
-        raise ValueError(f"The explorer has no answer to {request['what']!r}.")
+        raise ValueError(f"The explorer got an unknown request: {request['what']!r}.")
 
     def _scene(self, run: Run) -> Json:
         scene = describe_scene(run, PUSHED_CLIENTS, PUSHED_CELLS)
@@ -193,6 +197,7 @@ class Explorer(anywidget.AnyWidget):
             self._follower.catch_up()
 
     def close(self) -> None:
+        """Closes the widget and releases its trace."""
         self._follower.stop()
         self._catalog = Catalog(RunLog())
         self._pushed = "{}"

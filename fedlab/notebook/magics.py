@@ -48,7 +48,7 @@ class _Parser(argparse.ArgumentParser):
 def _byte_count(text: str) -> int:
     found = re.fullmatch(r"(\d+(?:\.\d+)?) *(?:([KMGT])(i?)B?|B?)", text, re.IGNORECASE)
     if not found:
-        raise argparse.ArgumentTypeError(f"{text!r} is no size such as 512MiB or 2GB")
+        raise argparse.ArgumentTypeError(f"must be a size such as 512MiB or 2GB, got {text!r}")
     power = " KMGT".index((found[2] or " ").upper())
     return int(float(found[1]) * (1024 if found[3] else 1000) ** power)
 
@@ -56,18 +56,18 @@ def _byte_count(text: str) -> int:
 _COUNT: dict[str, Any] = {"type": int}
 _SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}
 _OPTIONS_WITH_VALUES: tuple[tuple[str, str, dict[str, Any], str], ...] = (
-    ("default-num-clients", "N", _COUNT, "how many clients there are when no argument says"),
+    ("default-num-clients", "N", _COUNT, "the number of clients if no argument sets it"),
     ("max-fanout", "N", _COUNT, "the most clients or groups that one aggregator takes"),
     ("clients-per-thread", "N", _COUNT, "how many clients share a leaf executor"),
     ("workers", "N", _COUNT, "remote, ray: how many to start (2)"),
     ("aggregators", "N", _COUNT, "remote: how many processes to put above the workers"),
-    ("timeout", "N", {"type": float}, "remote, ray: seconds to try again after a loss (60)"),
+    ("timeout", "N", {"type": float}, "remote, ray: seconds to wait for a lost worker (60)"),
     ("rpc-mode", "MODE", {"type": str.upper}, "remote: REQUEST_REPLY or STREAMING"),
     ("max-value-bytes", "SIZE", {"type": _byte_count}, "remote, ray: the largest value to send"),
     ("data-backend", "MODULE:OBJECT", _SEVERAL, "remote, ray: one for all workers, or one each"),
     ("address", "HOST:PORT", _SEVERAL, "remote: running workers; ray: a cluster"),
     ("token-file", "FILE", _SEVERAL, "with --address: one for all, or one each ($FEDLAB_TOKEN)"),
-    ("tls-roots", "FILE", {}, "with --address: the authority that signed the workers"),
+    ("tls-roots", "FILE", {}, "with --address: the CA certificates of the workers"),
 )
 
 
@@ -101,7 +101,7 @@ def _parser() -> _Parser:
         "--stop-at-nonfinite", action="store_true", help="raise at the first NaN or Inf"
     )
     parser.add_argument(
-        "--max-bytes", type=_byte_count, metavar="SIZE", help="the cap of the history (256MiB)"
+        "--max-bytes", type=_byte_count, metavar="SIZE", help="the history's memory limit (256MiB)"
     )
     parser.add_argument("-h", "--help", action="store_true", help="show this text")
     return parser
@@ -158,7 +158,7 @@ class FedlabMagics(Magics):
             return print(parser.format_help(), end="")
         if kind is None:
             if options:
-                parser.error("name the context that the options are for")
+                parser.error("options need a context, as in %fedlab local --max-fanout 4")
             return context_stack.get_context_stack().current
         try:
             history = RunLog(**{name: options.pop(name) for name in _OF_HISTORY if name in options})
@@ -178,9 +178,9 @@ class FedlabMagics(Magics):
     def _users_own(self, name: str, options: dict[str, Any], parser: _Parser) -> Context:
         context = self.shell.user_ns.get(name)  # type: ignore[union-attr]
         if not isinstance(context, Context):
-            parser.error(f"{name!r} is neither a kind of context nor a variable that holds one")
+            parser.error(f"{name!r} is not a kind of context, or a variable that holds a context")
         if options:
-            parser.error(f"{name} is made already, so it takes no options")
+            parser.error(f"{name} is an existing context, so it takes no options")
         if getattr(context, "_closed", False):
             parser.error(f"{name} is closed")
         return context
@@ -199,14 +199,14 @@ class FedlabMagics(Magics):
         """usage: %%fedlab_trace [name]
 
         Runs the cell, shows its result, and draws what the runtime did, also if the cell raises.
-        With a name, the trace is bound to it, for name.tree(), name.calls() and so on.
-        The cell may use `await`, as any other may.
+        With a name, the trace is stored in that variable, for name.tree() and so on.
+        The cell may use `await`.
         """
         name = line.partition("#")[0].strip()
         if name in ("-h", "--help"):
             return print(inspect.getdoc(FedlabMagics.fedlab_trace))
         if name and (not name.isidentifier() or keyword.iskeyword(name)):
-            raise UsageError(f"{name!r} is no variable name. Usage: %%fedlab_trace [name]")
+            raise UsageError(f"{name!r} is not a valid variable name. Usage: %%fedlab_trace [name]")
         if awaits(self.shell, cell):
             return self._await_traced(name, cell)  # `AwaitMagic` has put `await` before this call.
         with short_tracebacks(), self._traced(name):

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fedlab.language.errors import name_clients, short_tracebacks
 from fedlab.language.source import SourceLine
@@ -13,36 +13,61 @@ from fedlab.records.model import Run, Step
 from fedlab.records.nonfinite import Flaw
 from fedlab.records.values import AT_SERVER, Captured, Origin
 
+if TYPE_CHECKING:
+    from fedlab.traces import Trace
+
 Replayer = Callable[[Run, Step, int | None], Any]
 
 # `Trace` lies above this package, and puts here how to make one of a single call.
-hooks: dict[str, Callable[[Run], Any]] = {}
+hooks: dict[str, Callable[[Run], "Trace"]] = {}
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Finding:
-    """The earliest NaN or Inf of a trace."""
+    """The earliest NaN or Inf of a trace, as `Trace.first_nonfinite` returns it.
+
+    Print it to read where the number appeared and what made it.
+
+    Example:
+        >>> import fedlab as fl
+        >>> @fl.tf_computation(float)
+        ... def invert(x):
+        ...     return 1 / x
+        >>> @fl.federated_computation(fl.type_at_clients(float))
+        ... def invert_all(readings):
+        ...     return fl.federated_map(invert, readings)
+        >>> with fl.trace() as trace:
+        ...     _ = invert_all({"ann": 2.0, "bo": 0.0})
+        >>> found = trace.first_nonfinite()
+        >>> found.client, found.operation, found.from_input
+        ('bo', 'RealDiv', False)
+        >>> found.replay()
+        np.float32(inf)
+    """
 
     kind: str
     """`"NaN"` or `"Inf"`."""
     computation: str
-    """Passed as `computation=`, it picks this definition, though a later one has the same name."""
+    """Its name. As `computation=`, it picks this definition even if a later one has that name."""
     round: int
-    """What `round=` picks the call by. For an evaluation, see `after_round`."""
+    """The number to pass as `round=`. For an evaluation, see also `after_round`."""
     step: str
+    """The name of the step, or of the argument that had it."""
     client: Hashable | None
-    """The first client that has one after this step, or None at the server. Of one that
-    `accumulate` made, the client whose value it was adding."""
+    """The first client that has it after this step, or None at the server. If `accumulate` made
+    it, the client whose value was being added."""
     clients: tuple[Hashable, ...]
+    """All clients that have one after this step."""
     field: str
-    """Such as `model.bias`, and empty if the value is a bare tensor."""
+    """Its place in the value, such as `model.bias`. Empty if the value is a single tensor."""
     source: SourceLine | None
-    """The line of your function that made it, if there is one to be found, and else `called_at`."""
+    """The line in your function that made it, or `called_at` if that line is not known."""
     called_at: SourceLine | None
+    """The line of the step in the federated computation."""
     operation: str | None
     """The TensorFlow operation that made it."""
     from_input: bool | None
-    """Whether it came in from outside. None if that hangs on values that could not be read."""
+    """Whether an argument or a dataset already had it. None if the input could not be read."""
     _origin: Origin | None
     _flaw: Flaw = dataclasses.field(compare=False)
     _replayer: Replayer = dataclasses.field(compare=False)
@@ -50,12 +75,12 @@ class Finding:
 
     @property
     def after_round(self) -> int | None:
-        """The training round that it followed, if it is in an evaluation that `train` made."""
+        """For an evaluation that `train` made, the training round before it. Otherwise None."""
         return self._flaw.run.after_round
 
     @property
     def why_no_line(self) -> str:
-        """Why the line inside the step's function is not known. Empty if it is, or has none."""
+        """Why the line inside the step's function is not known, or else an empty string."""
         flaw, origin = self._flaw, self._origin
         runs_code = flaw.step.kind in ("map", "eval", "local") or (origin and origin.accumulated)
         if not runs_code or (origin and origin.source):
@@ -72,13 +97,17 @@ class Finding:
         return f"The line inside the function is not known: {reason}."
 
     @property
-    def trace(self) -> Any:
-        """A `Trace` of this one call, so that questions need no `round`."""
+    def trace(self) -> "Trace":
+        """A `Trace` of only this call, so that its methods need no `round`."""
         return hooks["trace"](self._flaw.run)
 
     @short_tracebacks()
     def replay(self) -> Any:
-        """Runs this step of this client again, eagerly, as `Trace.replay` does."""
+        """Runs this step again, eagerly, on this client's input. See `Trace.replay`.
+
+        Returns:
+            The result of the step's function, as NumPy values.
+        """
         return self._replayer(self._flaw.run, self._flaw.step, self._flaw.position)
 
     def __repr__(self) -> str:
@@ -102,7 +131,7 @@ class Finding:
     def _causes(self) -> list[str]:
         origin = self._origin or Origin("", None)
         if self.from_input is None:
-            lines = ["It may have come in with the input, not all of which could be read."]
+            lines = ["It may have come in with the input. Part of the input could not be read."]
         elif self.from_input:
             lines = [f"It came in with the input{f': {origin.element}' * bool(origin.element)}."]
         elif origin.accumulated:
@@ -111,13 +140,13 @@ class Finding:
             lines = ["It did not come in with the input: this step made it."]
             lines += [f"The input has one too, in {origin.element}."] * bool(origin.element)
         if origin.source and not self._is_read_by_a_library:
-            rerun = "In a second run, shuffled or drawn anew, it" if origin.may_differ else "It"
+            rerun = "In a second run, with new random numbers, it" if origin.may_differ else "It"
             verb = "read" if self.from_input else f"made by {origin.operation}"
             lines.append(f"{rerun} was first {verb} at {origin.source.quote()}")
             if origin.source.package:
                 lines.append(
-                    "That is a library's code, so look at what it was given. Numbers that grow too "
-                    "large become Inf, and then NaN."
+                    "That line is in a library, so check the values passed to it. Numbers that "
+                    "grow too large become Inf, and then NaN."
                 )
         return lines + [self.why_no_line] * bool(self.why_no_line)
 
@@ -162,14 +191,14 @@ def _notes(run: Run, kind: str, others: Sequence[Run]) -> list[str]:
         notes.append(f"To pick this call, pass round={run.round}, computation={run.name!r}.")
     if rounds.is_repeated(run, others):
         notes.append(
-            "The training was resumed and ran this round again. Ask this finding's .trace about "
-            f"the earlier call, since round={run.round} picks the later one."
+            f"The training was resumed and ran this round again. round={run.round} picks the later "
+            "call. Use this finding's .trace for the earlier one."
         )
     latest = next((other for other in reversed(others) if other.name == run.name), run)
     if latest.computation != run.computation:
         notes.append(
-            f"{run.name} has been defined again since. Ask this finding's .trace about this call, "
-            f"or first_nonfinite(computation={run.name}) about the new definition."
+            f"{run.name} has been defined again since. Use this finding's .trace for this call, "
+            f"or first_nonfinite(computation={run.name}) for the new definition."
         )
     return notes
 

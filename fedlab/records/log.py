@@ -74,7 +74,7 @@ class RunLog:
     def __init__(self, max_bytes: int = MAX_BYTES, stop_at_nonfinite: bool | str = False) -> None:
         if stop_at_nonfinite not in (False, True, "nan"):
             raise ValueError(
-                f"stop_at_nonfinite is True, False or 'nan', not {stop_at_nonfinite!r}."
+                f"`stop_at_nonfinite` must be True, False or 'nan', got {stop_at_nonfinite!r}."
             )
         self.budget = Budget(_checked(max_bytes))
         self.stop_at_nonfinite = stop_at_nonfinite
@@ -255,7 +255,7 @@ def _front(queue: collections.deque[_Entry]) -> list[_Entry]:
 
 def _checked(max_bytes: Any) -> int:
     if isinstance(max_bytes, bool) or not isinstance(max_bytes, numbers.Real):
-        raise TypeError(f"max_bytes is a number of bytes, such as 2**30, not {max_bytes!r}.")
+        raise TypeError(f"`max_bytes` must be a number such as 2**30, got {max_bytes!r}.")
     if not MIN_BYTES <= float(max_bytes) <= 2**62:
-        raise ValueError(f"max_bytes must be from 2**20 (1 MiB) to 2**62, not {max_bytes!r}.")
+        raise ValueError(f"`max_bytes` must be from 2**20 (1 MiB) to 2**62, got {max_bytes!r}.")
     return int(max_bytes)  # type: ignore[call-overload]

@@ -59,9 +59,9 @@ def select_runs(
         if hasattr(computation, "_serial"):
             runs = [run for run in runs if run.computation == computation._serial]
         if not runs:
-            raise ValueError(f"This trace has calls only of other definitions of {name!r}.")
+            raise ValueError(f"This trace has calls of {name!r}, but from another definition.")
     if round is not None and (isinstance(round, bool) or not isinstance(round, numbers.Integral)):
-        raise TypeError(f"round is a whole number, counting from 1, not {round!r}.")
+        raise TypeError(f"`round` must be an integer, counting from 1, got {round!r}.")
     if found := [run for run in runs if round is None or run.round == round]:
         return found
     first, last = (pick(run.round for run in runs) for pick in (min, max))

@@ -57,6 +57,7 @@ class Event:
 
     @property
     def duration(self) -> float:
+        """The seconds from `start` to `end`."""
         return self.end - self.start
 
 
@@ -152,6 +153,7 @@ class Step:
 
     @property
     def failed_clients(self) -> tuple[Hashable, ...]:
+        """The labels of the clients on which the step failed."""
         return tuple(failure.client for failure in self.failures)
 
     @property
@@ -225,7 +227,7 @@ class Run:
 
     @property
     def final_steps(self) -> list[Step]:
-        """Those of its last attempt, since a call that loses a worker starts again."""
+        """The steps of the last attempt. A call that loses a worker starts again."""
         attempts = [span for span in self.spans if span.name == "invoke"]
         if len(attempts) < 2:
             return self.steps
@@ -233,6 +235,7 @@ class Run:
 
     @property
     def duration(self) -> float:
+        """The seconds from `start` to `end`."""
         return self.end - self.start
 
     @property
@@ -245,4 +248,5 @@ class Run:
 
     @property
     def dropped_events(self) -> int:
+        """How many of the call's events the trace no longer holds."""
         return self.counts.total() - len(self.events)

@@ -93,7 +93,7 @@ class Unpacker:
     def series(self, packed: Json) -> Series:
         count, shared = _whole(packed["count"], MAX_ROWS), bool(packed["shared"])
         if shared and count != 1:
-            raise ValueError(f"a shared series has one row, not {count}")
+            raise ValueError(f"a shared series must have one row, got {count}")
         if "stack" in packed:
             stack = self._array(packed["stack"])
             if stack.shape[:1] != (count,):
@@ -110,7 +110,7 @@ class Unpacker:
             for name, dtype in (("norms", np.float64), ("flaws", np.int8))
         )
         if flaws is not None and not (flaws.any() and np.isin(flaws, (0, 1, 2)).all()):
-            raise ValueError("a flaw is 0, 1 or 2, and not all are 0")
+            raise ValueError("flaws must be 0, 1 or 2, and not all 0")
         missing = _absent(packed["missing"])
         return Series(count, shared, None, rows, missing, Summary(sizes, norms, flaws))
 
@@ -148,18 +148,18 @@ class Unpacker:
 def _absent(packed: Json) -> Absent:
     kind, text = packed["absent"], packed["text"]
     if kind not in get_args(AbsentKind) or not isinstance(text, str):
-        raise ValueError(f"no value is absent as {kind!r}")
+        raise ValueError(f"unknown kind of absent value: {kind!r}")
     absent = Absent(kind, text)
     return _SINGLETONS.get(absent, absent)
 
 
 def _numeric_dtype(name: Any) -> Any:
     if not isinstance(name, str):
-        raise ValueError(f"no tensor has the dtype {name!r}")
+        raise ValueError(f"unknown dtype: {name!r}")
     return dtypes.to_dtype(name)  # Looked up, since NumPy would parse any text as a layout.
 
 
 def _whole(number: Any, most: int) -> int:
     if type(number) is not int or not 0 <= number <= most:
-        raise ValueError(f"expected a whole number from 0 to {most}, not {number!r}")
+        raise ValueError(f"expected a whole number from 0 to {most}, got {number!r}")
     return number

@@ -19,8 +19,9 @@ def save(log: RunLog, path: str | os.PathLike[str], values: bool = True) -> None
     suffix = file.suffix.lower()
     if suffix in _PICTURE_SUFFIXES:
         raise ValueError(
-            f"A trace is not one picture, so it cannot be saved as {file.name!r}. Pick one, as in "
-            "trace.timeline().save('run.png'), or end the name in .fedtrace, .html or .json."
+            f"A trace is not one picture, so it cannot be saved as {file.name!r}. Save one "
+            "picture, as in trace.timeline().save('run.png'), "
+            "or end the name in .fedtrace, .html or .json."
         )
     if not values:
         log = files.without_values(log)

@@ -12,7 +12,7 @@ _UNPRINTABLE = ("Cc", "Cs", "Zl", "Zp")
 _HIDDEN = frozenset("\ufffe\uffff\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
 
 UNRECORDED = (
-    "A worker's own trace, or one of executors driven by hand, has operations but no values. "
+    "A trace of a worker, or of executors that you call directly, has operations but no values. "
     "See tree(), calls(), timeline() and events."
 )
 

@@ -74,7 +74,7 @@ def test_among_many_in_workers_and_in_chunks_whose_values_the_trace_cannot_hold(
     limit(monkeypatch, 100_000, 800_000)
     with fl.contexts.local(), fl.trace(max_bytes=2**20) as trace:
         program(readings)
-    assert "waves" in trace.tree().text
+    assert "chunks" in trace.tree().text
     assert (trace.first_nonfinite().client, trace.first_nonfinite().operation) == (57, "Sqrt")
 
 

@@ -131,7 +131,7 @@ def test_a_round_is_looked_up_among_the_calls_that_have_the_step():
         (lambda t: t.replay("scale", client="7"), "no client '7'. Did you mean 7"),
         (lambda t: t.client_values("scale", field="scald"), "Did you mean 'scaled'"),
         (lambda t: t.client_values("scale", round=5), "no round 5: it has only round 1"),
-        (lambda t: t.client_values("factor"), r"on no client. Use server_value\('factor'\)"),
+        (lambda t: t.client_values("factor"), r"not on the clients. Use server_value\('factor'\)"),
         (lambda t: t.server_value("scale"), r"on the clients. Use client_values\('scale'\)"),
     ],
 )

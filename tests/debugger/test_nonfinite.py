@@ -207,7 +207,7 @@ def test_in_shuffled_data_an_element_is_counted_unshuffled_and_a_line_comes_with
     numbers = np.where(np.arange(100) == 70, np.nan, 1).astype(np.float32)
     found = found_in(add_up, tf.data.Dataset.from_tensor_slices(numbers).shuffle(100))
     assert "came in with the input: element 70 of the dataset (unshuffled)" in repr(found)
-    assert "In a second run, shuffled or drawn anew, it was first read at" in repr(found)
+    assert "In a second run, with new random numbers, it was first read at" in repr(found)
 
 
 def test_a_finding_leads_to_its_own_call_though_the_computation_was_defined_again():

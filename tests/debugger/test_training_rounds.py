@@ -68,7 +68,7 @@ def test_a_stop_at_a_nan_has_that_round_and_the_resumed_round_replaces_it(tmp_pa
     assert stop.value.finding.round == 4 and rounds_in(trace) == [3, 4, 4, 5]
     assert list(trace.client_table("root_of_rest").index) == [3, 4, 5]
     assert np.isnan(trace.server_value("federated_mean", round=4))
-    assert "round=4 picks the later one" in repr(trace.first_nonfinite())
+    assert "round=4 picks the later call" in repr(trace.first_nonfinite())
 
 
 def test_a_second_training_counts_on_and_also_says_its_own_round(tmp_path):

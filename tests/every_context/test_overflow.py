@@ -99,4 +99,4 @@ def test_a_sum_in_chunks_warns_once(monkeypatch):
     with fl.contexts.local(clients_per_thread=2), fl.trace() as trace:
         assert len(heard(program, [MOST, 1] + [0] * 18)[1]) == 1
         assert heard(program, [MOST, 1] + [0] * 17 + [-1])[1] == []
-    assert "waves" in trace.tree().text
+    assert "chunks" in trace.tree().text

@@ -94,7 +94,7 @@ def test_a_few_bytes_cannot_claim_millions_of_clients(edited):
     ("cap", "error"), [("1G", TypeError), (0, ValueError), (np.nan, ValueError)]
 )
 def test_a_bad_cap(kept_file, cap, error):
-    with pytest.raises(error, match=r"^max_bytes"):
+    with pytest.raises(error, match=r"^`max_bytes`"):
         fl.load_trace(kept_file, max_bytes=cap)
 
 
@@ -113,7 +113,7 @@ DAMAGE = {
     "unknown step": lambda m: first(m, "events").update(step=-5),
     "an index into": lambda m: first(m, "events").update(thread=-1),
     "a row for each client": lambda m: m["records.json"]["runs"][0].update(clients={"count": 9}),
-    "no known form": lambda m: m["records.json"]["pools"]["types"].insert(
+    "has an unknown format": lambda m: m["records.json"]["pools"]["types"].insert(
         0, {"struct": [], "container": "os.system"}
     ),
 }

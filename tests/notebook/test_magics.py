@@ -165,16 +165,16 @@ def test_computations_can_be_defined_in_a_traced_cell(run):
 @pytest.mark.parametrize(
     ("code", "message"),
     [
-        ("%fedlab cloud", "'cloud' is neither a kind of context"),
+        ("%fedlab cloud", "'cloud' is not a kind of context"),
         ("%fedlab local --workers 2", "--workers is not an option of local"),
         ("%fedlab remote --workers two", "invalid int value"),
         ("%fedlab local --max-fanout 1", "max_fanout must be at least 2"),
-        ("%fedlab --max-fanout 2", "name the context"),
+        ("%fedlab --max-fanout 2", "options need a context"),
         ("%fedlab local --eager", "--eager is not an option of local"),
-        ("%fedlab local --max-bytes lots", "'lots' is no size"),
-        ("%fedlab local --max-bytes 500", "max_bytes must be from"),
+        ("%fedlab local --max-bytes lots", "must be a size such as 512MiB or 2GB, got 'lots'"),
+        ("%fedlab local --max-bytes 500", "`max_bytes` must be from"),
         ("%fedlab 'local", "No closing quotation"),
-        ("%%fedlab_trace a b\n1", "'a b' is no variable name"),
+        ("%%fedlab_trace a b\n1", "'a b' is not a valid variable name"),
     ],
 )
 def test_a_usage_error_is_one_line_and_leaves_the_context(run, code, message):

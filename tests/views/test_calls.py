@@ -51,7 +51,7 @@ def test_operations_have_a_budget(call, monkeypatch):
     monkeypatch.setattr("fedlab.views.pictures.steps.calls.MAX_OPERATIONS", 50)
     text = calls(call("deep"), None).text
     assert len(re.findall(r"\.(create_|compute)", text)) in range(30, 51)
-    assert "more operations" in text and "too many to list" in text
+    assert "more operations" in text and "not listed" in text
 
 
 def test_a_nested_computation_frames_its_steps(call):

@@ -62,7 +62,8 @@ def test_a_fresh_process_draws_in_silence_without_tensorflow_or_dot(tmp_path):
     script = """
 import os, sys
 import fedlab as fl
-from fedlab.views import context, dataflow
+from fedlab.views.pictures.steps import dataflow
+from fedlab.views.reprs import context
 trace = fl.load_trace(sys.argv[1])
 graphs = trace.tree(), trace.placements(), trace.calls()
 for picture in (*graphs, trace.timeline(), trace.server_view(), trace.heatmap("train")):

@@ -129,10 +129,10 @@ def test_the_reference_context_says_that_it_has_no_executors(call, seen):
     assert "has no executors" in seen(tree(run)).text and "has no executors" in tree(run).text
 
 
-def test_waves_are_named_and_are_no_aggregators(monkeypatch):
+def test_chunks_are_named_and_are_no_aggregators(monkeypatch):
     test_waves.limit(monkeypatch, 1000, 8000)
     _, trace = test_waves.call([3.0] * 40)
     text = trace.tree().text
     assert "aggregator" not in text
     for view in (text, trace.timeline().text):
-        assert re.search(r"The clients ran in \d+ waves", view)
+        assert re.search(r"The clients ran in \d+ chunks", view)

@@ -16,7 +16,7 @@ from fedlab.records.series import FAILED, Absent, HeldDataset, Row, Series
 from fedlab.records.values import Captured, Field
 
 RAISE_THE_CAP = (
-    "To keep more, raise the cap and run again: fl.trace(max_bytes=2**30), or in a notebook "
+    "To keep more, raise max_bytes and run again: fl.trace(max_bytes=2**30), or in a notebook "
     "fl.history().max_bytes = 2**30."
 )
 _NOTHING = object()
@@ -78,7 +78,7 @@ def side_of(run: Run, step: Step, inputs: bool) -> Side:
     if step.error and not inputs:
         ended = "was interrupted" if step.error == INTERRUPTED else "failed"
         raise MissingValueError(f"{subject} {ended}, so it has no output. Try inputs=True.")
-    raise MissingValueError(f"The trace did not get to see the values of {subject}.")
+    raise MissingValueError(f"The trace did not record the values of {subject}.")
 
 
 def client_side(run: Run, step: Step, inputs: bool) -> Side:
@@ -86,7 +86,7 @@ def client_side(run: Run, step: Step, inputs: bool) -> Side:
     side = side_of(run, step, inputs or step.kind == "aggregate")
     if not side.client_fields() and "@CLIENTS" not in str(side.value.type):
         raise ValueError(
-            f"{side.subject} is {side.value.type}, which is on no client. "
+            f"{side.subject} is {side.value.type}, which is not on the clients. "
             f"Use server_value({step.name!r}{', inputs=True' * inputs})."
         )
     return side
@@ -165,8 +165,8 @@ def explain_absence(
         )
     if absent.kind == "dataset":
         return MissingValueError(
-            f"{side.subject} has a dataset that the trace does not hold: it was too large, it "
-            f"calls Python and nothing refers to it any more, or it could not leave its worker. "
+            f"{side.subject} has a dataset that the trace does not hold: it was too large, or it "
+            "calls Python and has been freed, or its worker could not send it. "
             f"{RAISE_THE_CAP}"
         )
     if absent.kind != "dropped":

@@ -1,4 +1,4 @@
-"""Finds the first step and client at which two traces part."""
+"""Finds the first step and client at which two traces differ."""
 
 import dataclasses
 import itertools
@@ -19,23 +19,33 @@ from fedlab.records.values import Field
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Difference:
-    """Where two traces first differ. What does not apply to the `reason` is None."""
+    """The first place where two traces differ, as `Trace.diff` returns it.
+
+    Attributes:
+        computation: The name of the computation.
+        round: The number to pass as `round=`.
+        reason: What differs, in words.
+        step: The name of the step, or None if the calls differ as a whole.
+        client: The first client that differs, or None at the server.
+        clients: All clients that differ in this step.
+        field: The part of the value that differs, or None.
+        source: The line of the step, or None.
+        after_round: For an evaluation that `train` made, the training round before it.
+    """
 
     computation: str
     round: int
     reason: str
     step: str | None = None
     client: Hashable | None = None
-    """The first client that differs, or None at the server."""
     clients: tuple[Hashable, ...] = ()
     field: str | None = None
     source: SourceLine | None = None
     after_round: int | None = None
-    """The training round that it followed, if the call is an evaluation that `train` made."""
     _call: str = dataclasses.field(default="", compare=False)
 
     def __repr__(self) -> str:
-        where = f"The traces part in {self._call or f'round {self.round} of {self.computation}'}"
+        where = f"The traces differ in {self._call or f'round {self.round} of {self.computation}'}"
         where += f", at {self.step}" if self.step else ""
         where += f", on {name_clients(self.clients, 3)}" if self.clients else ""
         where += f", in field {self.field}" if self.field else ""
@@ -56,12 +66,12 @@ def compare(
     if mine.dropped.runs or theirs.dropped.runs:
         common = set.intersection(*({(run.name, run.round) for run in side} for side in runs))
         runs = [[run for run in side if (run.name, run.round) in common] for side in runs]
-        comparison.gaps.add("calls that only one trace still lists were passed over")
+        comparison.gaps.add("calls that one trace has dropped were skipped")
     if (resumed := _from_the_same_round(runs)) is not None:
         runs = resumed
-        comparison.gaps.add("the rounds before one trace's checkpoint were passed over")
+        comparison.gaps.add("the rounds before one trace's checkpoint were skipped")
     difference = comparison.of_traces(*runs)
-    caveat = f"Not all was compared: {'; '.join(sorted(comparison.gaps))}."
+    caveat = f"The comparison is incomplete: {'; '.join(sorted(comparison.gaps))}."
     return difference, caveat if comparison.gaps else ""
 
 
@@ -80,7 +90,7 @@ class _Comparison:
 
     def __init__(self, rtol: float, atol: float) -> None:
         if not (rtol >= 0 and atol >= 0):
-            raise ValueError(f"rtol and atol must be 0 or more, not {rtol!r} and {atol!r}.")
+            raise ValueError(f"`rtol` and `atol` must be 0 or more, got {rtol!r} and {atol!r}.")
         self._rtol, self._atol = rtol, atol
         self.gaps: set[str] = set()
         """What could not be compared in full."""
@@ -185,7 +195,7 @@ class _Comparison:
             if not {_kind(first), _kind(second)} <= {"dataset", "uri"}:
                 self.gaps.add("some values are missing from a trace")
             return True
-        self.gaps.add("of values that were dropped, only the norms were")
+        self.gaps.add("for dropped values, only the norms were compared")
         # Norms of one tensor differ in their last bits with how it lay in memory.
         return bool(np.isclose(*norms, max(self._rtol, 1e-6), self._atol, equal_nan=True))  # type: ignore[arg-type]
 

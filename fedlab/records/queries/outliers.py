@@ -31,7 +31,7 @@ def main_call(runs: Sequence[Run]) -> Run:
     """The latest call that aggregates, or if that evaluates a model, the latest that trained it."""
     aggregating = [run for run in reversed(runs) if _aggregations(run)]
     if not aggregating:
-        raise ValueError("No call here aggregates anything. Name the step whose values to compare.")
+        raise ValueError("These calls have no aggregation. Pass `step` to say what to compare.")
     latest, moved = aggregating[0], quantities.Moved(aggregating[0])
     if latest.training_round or (moved.models and latest.after_round is None):
         return latest

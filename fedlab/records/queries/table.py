@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from fedlab.records import lookup, traffic
-from fedlab.records.queries.client_values import Measured
 from fedlab.records.model import Run
+from fedlab.records.queries.client_values import Measured
 from fedlab.records.queries.outliers import Ranking
 from fedlab.records.rounds import axis
 

@@ -38,7 +38,7 @@ class Codec:
 
 
 def unexpected(wanted: str, found: Json) -> ValueError:
-    return ValueError(f"expected {wanted}, not {reprlib.repr(found)}")
+    return ValueError(f"expected {wanted}, got {reprlib.repr(found)}")
 
 
 def checked(found: Json, kind: type) -> Any:

@@ -32,7 +32,7 @@ _FOREIGN: dict[bytes | tuple[bytes, ...], str] = {
     b"<": "an HTML report or another page, which opens in a browser",
     (b"{", b"["): "JSON, such as a Chrome trace, which opens in Perfetto",
     b"\x1f\x8b": "a gzip archive, which has to be unpacked first",
-    b"version https://git-lfs": "a Git LFS pointer, whose file `git lfs pull` fetches",
+    b"version https://git-lfs": "a Git LFS pointer. Run `git lfs pull` to fetch the file",
 }
 # What zipfile and json raise on nonsense, beside our own checks.
 _DAMAGE = (
@@ -86,9 +86,9 @@ def _member(name: str) -> zipfile.ZipInfo:
 def read(path: str | os.PathLike[str], max_bytes: int = MAX_BYTES) -> RunLog:
     """Raises a `TraceFileError` unless the file is a sound trace that fits in `max_bytes`."""
     if isinstance(max_bytes, bool) or not isinstance(max_bytes, numbers.Real):
-        raise TypeError(f"max_bytes is a number of bytes, such as 2**32, not {max_bytes!r}.")
+        raise TypeError(f"`max_bytes` must be a number such as 2**32, got {max_bytes!r}.")
     if not max_bytes > 0:
-        raise ValueError(f"max_bytes must be more than 0, not {max_bytes!r}.")
+        raise ValueError(f"`max_bytes` must be more than 0, got {max_bytes!r}.")
     file = Path(path).expanduser()
     name = repr(str(file))
     if file.exists() and not file.is_file():

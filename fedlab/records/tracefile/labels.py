@@ -85,4 +85,4 @@ def read_label(found: Json, depth: int = 0) -> Hashable:
             value = read_label(inner, _MAX_DEPTH)
             if type(value) is _NUMPY_SCALARS[name]:
                 return value if value is math.nan else getattr(np, name)(value)
-    raise ValueError("a client's label is of no known form")
+    raise ValueError("a client's label has an unknown format")

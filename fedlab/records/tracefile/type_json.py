@@ -56,4 +56,4 @@ def read_type(found: Json) -> Type:
             return types.FunctionType(taken, read_type(result))
         case {"member": member, "placement": str(uri), "all_equal": bool(all_equal)}:
             return types.FederatedType(read_type(member), Placement(uri), all_equal)
-    raise ValueError("a type is of no known form")
+    raise ValueError("a type has an unknown format")

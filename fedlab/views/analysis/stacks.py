@@ -146,14 +146,14 @@ def is_aggregator(executor: ExecutorRecord, run: Run) -> bool:
     while parent := run.executors.get(executor.parent or ""):
         if parent.process != DRIVER:
             return True
-        if is_wave(parent, run):
+        if is_chunk(parent, run):
             return False
         is_in_group |= 0 < len(parent.positions) < len(run.clients)
         executor = parent
     return is_in_group
 
 
-def is_wave(executor: ExecutorRecord, run: Run) -> bool:
+def is_chunk(executor: ExecutorRecord, run: Run) -> bool:
     """Whether it tops a stack for some of a resolver's clients. A group is below a federator."""
     parent = run.executors.get(executor.parent or "")
     return (
@@ -164,10 +164,10 @@ def is_wave(executor: ExecutorRecord, run: Run) -> bool:
     )
 
 
-def waves_note(run: Run) -> list[str]:
-    count = sum(is_wave(executor, run) for executor in run.executors.values())
+def chunks_note(run: Run) -> list[str]:
+    count = sum(is_chunk(executor, run) for executor in run.executors.values())
     note = (
-        f"The clients ran in {count_of(count, 'wave')}, each on a stack of its own, because their "
+        f"The clients ran in {count_of(count, 'chunk')}, each on a stack of its own, because their "
         "values were too large to hold at once."
     )
     return [note] if count else []

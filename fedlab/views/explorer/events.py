@@ -19,27 +19,27 @@ def describe_events(run: Run) -> Json:
     steps: dict[int | None, int] = {step.id: index for index, step in enumerate(run.final_steps)}
     steps[None] = WHOLE_CALL
     executors = {key: index for index, key in enumerate(run.executors)}
-    actors: Numbering[tuple[str, str | None, str, str]] = Numbering()
-    deeds: Numbering[tuple[object, ...]] = Numbering()
-    deed_of = [deeds[event.op, event.label, event.type, event.error] for event in events]
-    examples = dict(zip(deed_of, events, strict=True))
-    bands, seats = _bands(run)
+    roles: Numbering[tuple[str, str | None, str, str]] = Numbering()
+    actions: Numbering[tuple[object, ...]] = Numbering()
+    action_of = [actions[event.op, event.label, event.type, event.error] for event in events]
+    examples = dict(zip(action_of, events, strict=True))
+    bands, tracks = _bands(run)
     return {
-        "actorOf": [actors[_actor(record, run)] for record in run.executors.values()],
-        "actors": [
+        "roleOf": [roles[_role(record, run)] for record in run.executors.values()],
+        "roles": [
             {"kind": words.clip(kind, 40), "placement": at, "of": of, "process": process}
-            for kind, at, of, process in actors
+            for kind, at, of, process in roles
         ],
-        "deeds": [_deed(event) for event in examples.values()],
+        "actions": [_action(event) for event in examples.values()],
         "bands": bands,
         "executor": [executors[event.executor] for event in events],
         "step": [steps.get(event.step, EARLIER_ATTEMPT) for event in events],
-        "deed": deed_of,
+        "action": action_of,
         "first": [event.positions.start for event in events],
         "served": [len(event.positions) for event in events],
         "start": [microseconds(event.start - run.start) for event in events],
         "length": [microseconds(event.end - event.start) for event in events],
-        "seat": [seats[event.id] for event in events],
+        "track": [tracks[event.id] for event in events],
         "rowsPerBand": MAX_ROWS,
         "ops": OPS,
     }
@@ -49,7 +49,7 @@ def microseconds(seconds: float) -> int:
     return int(seconds * 1e6) if seconds > 0 else 0
 
 
-def _actor(record: ExecutorRecord, run: Run) -> tuple[str, str | None, str, str]:
+def _role(record: ExecutorRecord, run: Run) -> tuple[str, str | None, str, str]:
     owner = ""
     if record.placement == "server":
         owner = "an aggregator" if is_aggregator(record, run) else "the server"
@@ -57,7 +57,7 @@ def _actor(record: ExecutorRecord, run: Run) -> tuple[str, str | None, str, str]
     return record.kind, record.placement, owner, process
 
 
-def _deed(event: Event) -> Json:
+def _action(event: Event) -> Json:
     return {"op": event.op, "text": narration.action(event), "failed": is_failure(event.error)}
 
 
@@ -67,7 +67,7 @@ def _bands(run: Run) -> tuple[list[Json], dict[int, int]]:
     A thread's lanes lie one below another, and share rows if they are too many.
     """
     bands: list[Json] = []
-    seats = {}
+    tracks = {}
     by_thread = itertools.groupby(lanes(run), lambda lane: (lane.process, lane.thread))
     for (process, thread), group in by_thread:
         members = list(group)
@@ -76,7 +76,7 @@ def _bands(run: Run) -> tuple[list[Json], dict[int, int]]:
         for lane, top in zip(members, tops, strict=False):
             for event, depth in zip(lane.events, lane.depths, strict=True):
                 row = top + depth
-                seats[event.id] = first + (row if row < MAX_ROWS else shared + row % shared)
+                tracks[event.id] = first + (row if row < MAX_ROWS else shared + row % shared)
         names = {"process": words.clip(process, 30), "thread": words.clip(thread, 40, tail=3)}
         bands.append({**names, "rows": min(tops[-1], MAX_ROWS)})
-    return bands, seats
+    return bands, tracks

@@ -10,7 +10,7 @@ from fedlab.views.graphics.labels import Row
 _POINTS_PER_INCH = 72
 
 
-class Board:
+class FixedLayout:
     """Later shapes lie on top of earlier ones, and arrows on top of all."""
 
     def __init__(self) -> None:

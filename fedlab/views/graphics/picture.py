@@ -16,16 +16,28 @@ _SUFFIXES = (".svg", ".png", ".pdf", ".dot", ".txt")
 
 
 class Picture:
-    """A graph or a chart that shows itself in a notebook, and prints as text in a terminal."""
+    """A graph or a chart. A notebook shows it as an image, and a terminal prints it as text.
+
+    Get one from a method of `Trace`, such as `placements`, or from `Computation.dataflow`.
+
+    Example:
+        >>> import fedlab as fl
+        >>> add = fl.federated_computation(fl.federated_sum, fl.type_at_clients(float))
+        >>> with fl.trace() as trace:
+        ...     _ = add({"ann": 1.0, "bo": 2.0})
+        >>> picture = trace.placements()
+        >>> "federated_sum" in picture.text, "<svg" in picture.svg
+        (True, True)
+    """
 
     def __init__(self, drawing: Drawing | Chart) -> None:
         self._drawing = drawing
 
     @functools.cached_property
     def dot(self) -> str:
-        """The source, in Graphviz's language. Only a graph has it."""
+        """The Graphviz source. Only a graph has it; a chart raises an `AttributeError`."""
         if isinstance(self._drawing, Chart):
-            raise AttributeError("This picture is no graph, so it has no .dot. Use its .svg.")
+            raise AttributeError("This picture is a chart, and only a graph has .dot. Use .svg.")
         return self._drawing.dot()
 
     @functools.cached_property
@@ -37,11 +49,26 @@ class Picture:
 
     @property
     def text(self) -> str:
-        """The same facts, for a terminal."""
+        """The picture as plain text, for a terminal."""
         return self._drawing.text()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a `.svg`, `.png`, `.pdf`, `.txt` or (of a graph) `.dot` file, by its suffix."""
+        """Writes the picture to a file.
+
+        Args:
+            path: The file. Its suffix sets the format: `.svg`, `.png`, `.pdf`, `.txt`, or for a
+                graph `.dot`.
+
+        Raises:
+            ValueError: If the suffix is none of these.
+
+        Example:
+            >>> import fedlab as fl
+            >>> add = fl.federated_computation(fl.federated_sum, fl.type_at_clients(float))
+            >>> with fl.trace() as trace:
+            ...     _ = add({"ann": 1.0, "bo": 2.0})
+            >>> trace.placements().save("round.png")
+        """
         file = Path(path).expanduser()
         chart = self._drawing if isinstance(self._drawing, Chart) else None
         match file.suffix.lower():
@@ -59,7 +86,7 @@ class Picture:
                 suffixes = [suffix for suffix in _SUFFIXES if not (chart and suffix == ".dot")]
                 raise ValueError(
                     f"Cannot save this picture as {file.name!r}. "
-                    f"End the name in one of {', '.join(suffixes)}."
+                    f"The name must end in one of {', '.join(suffixes)}."
                 )
         with atomic.replacing(file) as stream:
             stream.write(content)

@@ -11,10 +11,10 @@ from fedlab.language.types import SequenceType
 from fedlab.records import traffic
 from fedlab.records.model import Run
 from fedlab.views import theme, words
-from fedlab.views.graphics.chart import MARGIN, Chart, fit
 from fedlab.views.analysis.disclosure import Fate, Item, items_of
-from fedlab.views.graphics.picture import Picture
 from fedlab.views.analysis.special_steps import is_select, weighted_types
+from fedlab.views.graphics.chart import MARGIN, Chart, fit
+from fedlab.views.graphics.picture import Picture
 
 WIDTH, SIDE = 860, 300
 CARD, PITCH = 38, 44
@@ -44,7 +44,7 @@ def server_view(run: Run) -> Picture:
         return Picture(chart)
     if not items:
         is_placed = any("@CLIENTS" in step.result_type for step in run.final_steps)
-        unseen = "The trace did not get to see the clients' values in this call."
+        unseen = "The trace did not record the clients' values in this call."
         is_placed = is_placed or bool(run.error and run.clients)
         chart.note(unseen if is_placed else "This call placed nothing at the clients.", 13)
         return Picture(chart)

@@ -15,7 +15,11 @@ NO_PASSES = "No passes ran."
 
 
 class Snapshot:
-    """A computation at one moment of its compilation."""
+    """A computation before or after a compiler pass.
+
+    Attributes:
+        building_block: The computation's IR.
+    """
 
     def __init__(self, node: ir.Node) -> None:
         self.building_block = node
@@ -34,11 +38,20 @@ class Snapshot:
 
     @property
     def graph(self) -> Picture:
+        """A picture of its steps, and of the values that flow between them."""
         return dataflow(self.building_block)
 
 
 class Stage:
-    """One pass, with the computation `before` and `after` it."""
+    """One compiler pass and its effect.
+
+    Attributes:
+        name: The name of the pass.
+        summary: What the pass does, in one line.
+        before: The computation before the pass.
+        after: The computation after the pass.
+        changed: Whether the pass changed the computation.
+    """
 
     def __init__(self, name: str, summary: str, before: ir.Node, after: ir.Node) -> None:
         self.name, self.summary = name, summary
@@ -47,7 +60,7 @@ class Stage:
 
     @property
     def text(self) -> str:
-        """The whole program, with - before each line that went, and + before each that came."""
+        """The whole program as a diff: `-` marks a removed line, and `+` an added line."""
         heading = words.printable(f"{self.name}: {self.summary}" if self.summary else self.name)
         if not self.changed:
             return f"{heading}\n  It changed nothing."
@@ -66,7 +79,10 @@ class Stage:
 
 
 class Compilation(Sequence[Stage]):
-    """The passes that ran on a computation, in order."""
+    """The passes that ran on a computation: a sequence with one `Stage` for each, in order.
+
+    `fl.framework.explain_compilation` returns it. A notebook shows each pass as text and graphs.
+    """
 
     def __init__(self, stages: Sequence[Stage]) -> None:
         self._stages = tuple(stages)
@@ -83,6 +99,7 @@ class Compilation(Sequence[Stage]):
 
     @property
     def text(self) -> str:
+        """The diffs of all passes, for a terminal."""
         return "\n\n".join(stage.text for stage in self) or NO_PASSES
 
     def __repr__(self) -> str:

@@ -83,12 +83,12 @@ export class Call {
     return `${this.label(start)} … ${this.label(stop - 1)} (${count(stop - start)})`;
   }
 
-  actor(index) {
-    return this.events.actors[this.events.actorOf[this.events.executor[index]]];
+  role(index) {
+    return this.events.roles[this.events.roleOf[this.events.executor[index]]];
   }
 
-  deed(index) {
-    return this.events.deeds[this.events.deed[index]];
+  action(index) {
+    return this.events.actions[this.events.action[index]];
   }
 
   served(index) {
@@ -96,7 +96,7 @@ export class Call {
   }
 
   who(index) {
-    const { kind, placement, of, process } = this.actor(index);
+    const { kind, placement, of, process } = this.role(index);
     const [start, stop] = this.served(index);
     const clients = `client${stop - start === 1 ? "" : "s"} ${this.name([start, stop])}`;
     const owner = placement === "clients" && stop > start ? clients : of;
@@ -104,13 +104,13 @@ export class Call {
   }
 
   tellEvent(index) {
-    const { step, seat, bands, rowsPerBand, length } = this.events;
+    const { step, track, bands, rowsPerBand, length } = this.events;
     const apart = step[index] === EARLIER_ATTEMPT ? "In an earlier attempt" : "For the whole call";
     const purpose = this.steps[step[index]]?.purpose ?? apart;
-    const { thread } = bands[Math.floor(seat[index] / rowsPerBand)];
+    const { thread } = bands[Math.floor(track[index] / rowsPerBand)];
     return {
-      sentence: `${purpose}: ${this.who(index)} ${this.deed(index).text}`,
-      detail: `${this.deed(index).op} · on ${thread} · ${duration(length[index])}`,
+      sentence: `${purpose}: ${this.who(index)} ${this.action(index).text}`,
+      detail: `${this.action(index).op} · on ${thread} · ${duration(length[index])}`,
     };
   }
 

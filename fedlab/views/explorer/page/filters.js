@@ -46,7 +46,7 @@ export function filterGroup(session) {
   function executorChoices() {
     const { call, event } = session;
     const facet = (name, label) =>
-      [...new Set(call?.events?.actors.map((actor) => actor[name]))].map((value) => [
+      [...new Set(call?.events?.roles.map((role) => role[name]))].map((value) => [
         JSON.stringify([name, value]),
         label(value),
       ]);

@@ -172,7 +172,7 @@ class Paper {
       return (part) =>
         isInFocus(part) && ({ clients: onClients, server: onServer }[part.placement] ?? false);
     }
-    const busy = new Uint8Array(call.events.actorOf.length);
+    const busy = new Uint8Array(call.events.roleOf.length);
     call.events.step.forEach(
       (each, index) => each === step && (busy[call.events.executor[index]] = 1),
     );

@@ -70,7 +70,7 @@ export class Session extends Rounds {
 
   // The clients that the cursor is about, as [start, stop], or null for no particular ones.
   get focus() {
-    if (this.event !== null && this.call.actor(this.event).placement === "clients") {
+    if (this.event !== null && this.call.role(this.event).placement === "clients") {
       const [start, stop] = this.call.served(this.event);
       if (!(start <= this.position && this.position < stop) || this.position === null)
         return [start, stop];
@@ -101,11 +101,11 @@ export class Session extends Rounds {
     const op = this.by === "operation" && this.op;
     const [facet, wanted] = this.executor ? JSON.parse(this.executor) : [];
     const facetOf = (index) =>
-      facet === "one" ? call.events.executor[index] : call.actor(index)[facet];
+      facet === "one" ? call.events.executor[index] : call.role(index)[facet];
     return (index) => {
       const offset = position - call.events.first[index];
       if (position !== null && (offset < 0 || offset >= call.events.served[index])) return false;
-      return (!op || call.deed(index).op === op) && (!facet || facetOf(index) === wanted);
+      return (!op || call.action(index).op === op) && (!facet || facetOf(index) === wanted);
     };
   }
 
@@ -199,7 +199,7 @@ export class Session extends Rounds {
       else if (call.events)
         this.moveTo(
           "operation",
-          call.events.deed.findLastIndex((_, at) => call.deed(at).failed),
+          call.events.action.findLastIndex((_, at) => call.action(at).failed),
         );
       this.choose(place?.client ?? null);
       this.cursor = Math.max(0, this.cursor);

@@ -101,8 +101,8 @@ export class Timeline {
   // Scrolls to the thread on which the chosen client computed.
   revealClient() {
     const passes = this.session.eventFilter();
-    const own = (this.events?.seat ?? []).filter(
-      (_, at) => passes(at) && this.call.actor(at).placement === "clients",
+    const own = (this.events?.track ?? []).filter(
+      (_, at) => passes(at) && this.call.role(at).placement === "clients",
     );
     if (!own.length) return;
     const [top] = this.down(own.reduce((a, b) => Math.max(a, b)));
@@ -133,23 +133,23 @@ export class Timeline {
     return [left, Math.max(right, left + 1)];
   }
 
-  down(seat) {
-    const { top, pitch } = this.bands[Math.floor(seat / this.events.rowsPerBand)];
-    return [top + 1 + (seat % this.events.rowsPerBand) * pitch, pitch];
+  down(track) {
+    const { top, pitch } = this.bands[Math.floor(track / this.events.rowsPerBand)];
+    return [top + 1 + (track % this.events.rowsPerBand) * pitch, pitch];
   }
 
   // Bars that touch are one, so that a path has no more pieces than the rows have pixels.
   outline(isWanted) {
-    const { start = [], length, seat } = this.events ?? {};
+    const { start = [], length, track } = this.events ?? {};
     const open = new Map();
     const bars = [];
     for (let index = 0; index < start.length; index++) {
       const ends = isWanted(index) && this.across(start[index], length[index]);
       if (!ends) continue;
-      const last = open.get(seat[index]);
+      const last = open.get(track[index]);
       if (last && ends[0] >= last[0] && ends[0] <= last[1] + 0.3)
         last[1] = Math.max(last[1], ends[1]);
-      else open.set(seat[index], bars[bars.push([...ends, ...this.down(seat[index])]) - 1]);
+      else open.set(track[index], bars[bars.push([...ends, ...this.down(track[index])]) - 1]);
     }
     const piece = ([left, right, top, height]) =>
       `M${left.toFixed(1)} ${top.toFixed(1)}H${right.toFixed(1)}v${(height - 0.5).toFixed(1)}H${left.toFixed(1)}z`;
@@ -191,7 +191,7 @@ export class Timeline {
     const passes = this.session.eventFilter();
     const toneOf = (index) => {
       if (!passes(index)) return "faded";
-      return call.deed(index).failed ? "failed" : (call.actor(index).placement ?? "unplaced");
+      return call.action(index).failed ? "failed" : (call.role(index).placement ?? "unplaced");
     };
     const tones = this.events?.step.map((_, index) => toneOf(index));
     const paths = ["faded", "unplaced", "server", "clients", "failed"].map((tone) =>
@@ -216,7 +216,7 @@ export class Timeline {
     place(this.veil, ofStep, 3);
     place(this.eventMark, event === null ? null : this.across(...this.current()), 5);
     if (event === null) return;
-    const [top, pitch] = this.down(this.events.seat[event]);
+    const [top, pitch] = this.down(this.events.track[event]);
     this.eventMark.setAttribute("y", top + pitch / 2 - Math.max(pitch, 7) / 2);
     this.eventMark.setAttribute("height", Math.max(pitch, 7));
     if (isMoved) reveal(this.scroller, this.eventMark);
@@ -236,7 +236,7 @@ export class Timeline {
       ? call.steps.map((step) => away(step.start, step.length))
       : (this.events?.start ?? []).map(
           (start, index) =>
-            away(start, this.events.length[index]) + gap(y, ...this.down(this.events.seat[index])),
+            away(start, this.events.length[index]) + gap(y, ...this.down(this.events.track[index])),
         );
     const least = distances.reduce((a, b) => Math.min(a, b), Infinity);
     if (least < 12) this.session.moveTo(isOnSteps ? "step" : "operation", distances.indexOf(least));

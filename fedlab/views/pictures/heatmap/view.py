@@ -237,7 +237,7 @@ class _Heatmap:
             count = f"{worst.count:,} in all" if worst.count > 1 else "the only one"
             chart.note(f"{_first(state)}: {where} ({count}).", ink=theme.FAILED.ink)
         if grid.absent:
-            chart.note(f"No value for {grid.absent:,} of the pairs of a round and a client.")
+            chart.note(f"No value for {count_of(grid.absent, '(round, client) pair')}.")
         if grid.rounds_per_row * grid.clients_per_column > 1:
             chart.paragraph(
                 f"A cell stands for {count_of(grid.rounds_per_row, self._row_noun)} of "

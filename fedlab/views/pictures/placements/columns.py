@@ -11,11 +11,11 @@ from fedlab.views import words
 FIGURE_LEFT, FIGURE_WIDTH = 88, 380
 MIDDLE = FIGURE_LEFT + FIGURE_WIDTH / 2
 WIDEST = 170
-MAX_SEATS = 4
+MAX_CLIENT_COLUMNS = 4
 
 
 @dataclasses.dataclass
-class Seat:
+class Column:
     """A column of a band: the server, one client, or all the clients that have no column."""
 
     name: str
@@ -29,15 +29,15 @@ class Seat:
         return self.left + self.width / 2
 
 
-def lone_seat(name: str) -> Seat:
-    return Seat(name, MIDDLE - WIDEST / 2, WIDEST)
+def single_column(name: str) -> Column:
+    return Column(name, MIDDLE - WIDEST / 2, WIDEST)
 
 
-def client_seats(run: Run, unfolded: range = NO_CLIENTS) -> list[Seat]:
+def client_columns(run: Run, unfolded: range = NO_CLIENTS) -> list[Column]:
     """Of many, the first has a column, and two that are unfolded, at fault, second or last."""
     positions = range(len(run.clients))
     groups = [[position] for position in positions] or [[]]
-    if len(positions) > MAX_SEATS:
+    if len(positions) > MAX_CLIENT_COLUMNS:
         failed = {client for step in run.steps for client in step.failed_clients}
         if flaw := nonfinite.first_flaw([run]):
             failed |= {run.clients[position] for position in flaw.positions[:1]}
@@ -52,8 +52,8 @@ def client_seats(run: Run, unfolded: range = NO_CLIENTS) -> list[Seat]:
     pitch = min(FIGURE_WIDTH / len(groups), WIDEST)
     left = MIDDLE - pitch * len(groups) / 2
     return [
-        Seat(
-            _seat_name([run.clients[at] for at in group], int(pitch / 8.5)),
+        Column(
+            _column_name([run.clients[at] for at in group], int(pitch / 8.5)),
             left + pitch * index + 3,
             pitch - 6,
             frozenset(run.clients[at] for at in group),
@@ -63,7 +63,7 @@ def client_seats(run: Run, unfolded: range = NO_CLIENTS) -> list[Seat]:
     ]
 
 
-def _seat_name(clients: list[Hashable], width: int) -> str:
+def _column_name(clients: list[Hashable], width: int) -> str:
     if len(clients) != 1:
         return f"{len(clients):,} more" if clients else count_of(0, "client")
     name = f"client {clients[0]}" if isinstance(clients[0], int) else clients[0]

@@ -1,4 +1,4 @@
-"""A round as on a blackboard: the server, a row of clients, and what passes between them."""
+"""A round as a diagram: the server, a row of clients, and what passes between them."""
 
 import collections
 from collections.abc import Iterator
@@ -8,17 +8,17 @@ from fedlab.views import theme, words
 from fedlab.views.analysis.folding import Gap, folding_note, key_of, last_attempt
 from fedlab.views.analysis.special_steps import is_stand_in
 from fedlab.views.graphics.drawing import Drawing, card
-from fedlab.views.graphics.fixed_layout import Board
+from fedlab.views.graphics.fixed_layout import FixedLayout
 from fedlab.views.graphics.labels import Row, Text
 from fedlab.views.graphics.picture import Picture
 from fedlab.views.pictures.placements.captions import captions_of, pill_name
 from fedlab.views.pictures.placements.columns import (
     FIGURE_LEFT,
-    MAX_SEATS,
+    MAX_CLIENT_COLUMNS,
     MIDDLE,
-    Seat,
-    client_seats,
-    lone_seat,
+    Column,
+    client_columns,
+    single_column,
 )
 from fedlab.views.pictures.placements.phases import Phase, phases_of
 from fedlab.views.type_text import short_type
@@ -42,14 +42,14 @@ def draw_placements(run: Run, unfolded: range = NO_CLIENTS) -> Drawing:
 class _Placements:
     def __init__(self, run: Run, unfolded: range) -> None:
         self.run = run
-        self.board = Board()
+        self.layout = FixedLayout()
         explanation = "Time runs downwards. Arrows are communication."
-        self.drawing = Drawing.of_run("Placements", run, explanation, self.board.graph)
+        self.drawing = Drawing.of_run("Placements", run, explanation, self.layout.graph)
         self.keys: dict[int | None, list[str]] = collections.defaultdict(list)
-        self.owners: dict[str, Seat] = {}
+        self.owners: dict[str, Column] = {}
         self.drawing.keys_of = self._keys_of
         self.drawing.keys_of_step = lambda step: self.keys.get(step.id, ())
-        self.seats = client_seats(run, unfolded)
+        self.columns = client_columns(run, unfolded)
         self.top = 0.0
 
         steps, self.drawing.notes = last_attempt(run)
@@ -59,8 +59,8 @@ class _Placements:
             self.drawing.say("This call recorded no steps.")
             return
         self.drawing.subtitle = words.call_facts(run, origin=True)
-        if len(run.clients) > MAX_SEATS:
-            folded = len(run.clients) - MAX_SEATS + 1
+        if len(run.clients) > MAX_CLIENT_COLUMNS:
+            folded = len(run.clients) - MAX_CLIENT_COLUMNS + 1
             self.drawing.notes.append(f"Folded: {folded:,} clients share one column.")
         self.drawing.notes += folding_note([item for item in story if isinstance(item, Gap)])
         self.drawing.notes += [SIMULATED] * any(map(is_stand_in, steps))
@@ -86,19 +86,19 @@ class _Placements:
         texts = [text for caption in captions for text in (caption.title, caption.types(COLUMNS))]
         return min(COLUMNS - 2, max([FEWEST_COLUMNS, *map(words.columns, texts)]))
 
-    def _key(self, step: Step, seat: Seat | None = None) -> str:
+    def _key(self, step: Step, column: Column | None = None) -> str:
         keys = self.keys[step.id]
         keys.append(f"{key_of(step)}-{len(keys)}")
-        if seat and seat.clients:
-            self.owners[keys[-1]] = seat
-            self.drawing.columns[keys[-1]] = seat.positions
+        if column and column.clients:
+            self.owners[keys[-1]] = column
+            self.drawing.columns[keys[-1]] = column.positions
         return keys[-1]
 
     def _keys_of(self, event: Event) -> Iterator[str]:
         """The step's parts, less those of the clients that the event is not for."""
         for key in self.keys.get(event.step, ()):
-            seat = self.owners.get(key)
-            if not (seat and event.clients and seat.clients.isdisjoint(event.clients)):
+            column = self.owners.get(key)
+            if not (column and event.clients and column.clients.isdisjoint(event.clients)):
                 yield key
 
     def _lend_keys(self) -> None:
@@ -109,70 +109,70 @@ class _Placements:
                     self.keys[source] = self.keys[step.id]
 
     def _band(self, phase: Phase) -> None:
-        tone, board = theme.tone_of(phase.where), self.board
+        tone, layout = theme.tone_of(phase.where), self.layout
         inner = HEADER + ROW * len(phase.steps) + (0 if phase.steps else 6)
         height = inner + 2 * PADDING
-        board.box(0, self.top, self.width, height, style="rounded,filled", fillcolor=tone.wash)
+        layout.box(0, self.top, self.width, height, style="rounded,filled", fillcolor=tone.wash)
         name = phase.where.upper()
         count = {"server": "×1", "clients": f"×{len(self.run.clients):,}"}.get(phase.where, "")
         rows = [Row(Text(name, 13 if count else 11, tone.ink, bold=True))]
         rows += [Row(Text(count, 13, tone.ink))] if count else []
-        board.box(4, self.top, FIGURE_LEFT - 6, height, rows)
+        layout.box(4, self.top, FIGURE_LEFT - 6, height, rows)
 
-        seats = self.seats
+        columns = self.columns
         if phase.where == "clients":
             everyone = words.held(self.run.clients, range(len(self.run.clients)), 60)
             self.drawing.lines.append(f"{name} {count}: {everyone}")
         else:
             holder = "server" if phase.where == "server" else "no placement"
-            seats = [lone_seat(holder)]
+            columns = [single_column(holder)]
             self.drawing.lines.append(f"{name} {count}")
         top = self.top + PADDING
-        for seat in seats:
+        for column in columns:
             style = card(tone)
-            if len(seat.clients) != 1 and phase.where == "clients":
+            if len(column.clients) != 1 and phase.where == "clients":
                 style["style"] += ",dashed"
-            board.box(seat.left, top, seat.width, inner, [], **style)
-            title = Row(Text(seat.name, 13, tone.ink, bold=True), align="CENTER")
-            key = f"seat{seat.left:.0f}-{top:.0f}"
-            board.box(seat.left, top + 3, seat.width, HEADER, [title], id=key)
-            if seat.positions:
-                self.drawing.columns[key] = seat.positions
+            layout.box(column.left, top, column.width, inner, [], **style)
+            title = Row(Text(column.name, 13, tone.ink, bold=True), align="CENTER")
+            key = f"column{column.left:.0f}-{top:.0f}"
+            layout.box(column.left, top + 3, column.width, HEADER, [title], id=key)
+            if column.positions:
+                self.drawing.columns[key] = column.positions
         for index, step in enumerate(phase.steps):
-            for seat in seats:
-                self._pill(step, seat, top + HEADER + ROW * index, tone)
+            for column in columns:
+                self._pill(step, column, top + HEADER + ROW * index, tone)
             self._caption(step, top + HEADER + ROW * index, "  ")
         if phase.idle:
             text = "no step ran here"
             if self.run.error:
                 text = f"the call {words.ended(self.run.error)} before any step here"
             row = Row(Text(text, 13, theme.MUTED))
-            board.box(CAPTION_LEFT, self.top, self.caption_width, height, [row])
+            layout.box(CAPTION_LEFT, self.top, self.caption_width, height, [row])
             self.drawing.lines.append(f"  {text}")
         self.top += height
 
-    def _pill(self, step: Step, seat: Seat, top: float, tone: theme.Tone) -> None:
+    def _pill(self, step: Step, column: Column, top: float, tone: theme.Tone) -> None:
         """Code is a box with an outline; data that was handed in is one without."""
         name = pill_name(step)
         style = {"style": "filled", "fillcolor": tone.wash}
         ink = theme.MUTED
         if not step.is_boundary:
             style, ink = card(tone, theme.PAPER), theme.INK
-        anyone = not (step.failed_clients and seat.clients)
-        blamed = anyone or not seat.clients.isdisjoint(step.failed_clients)
+        anyone = not (step.failed_clients and column.clients)
+        blamed = anyone or not column.clients.isdisjoint(step.failed_clients)
         if step.error and blamed:
             style = card(theme.FAILED, failed=True)
             name, ink = f"{theme.CROSS} {name}", theme.FAILED.ink
-        size = 13 if words.columns(name) * 7 < seat.width - 14 else 10.5
-        text = Text(words.clip(name, int((seat.width - 12) / (size * 0.53))), size, ink)
+        size = 13 if words.columns(name) * 7 < column.width - 14 else 10.5
+        text = Text(words.clip(name, int((column.width - 12) / (size * 0.53))), size, ink)
         row = Row(text, align="CENTER", tooltip=step.name)
-        self.board.box(
-            seat.left + 5,
+        self.layout.box(
+            column.left + 5,
             top + 4,
-            seat.width - 10,
+            column.width - 10,
             ROW - 11,
             [row],
-            id=self._key(step, seat),
+            id=self._key(step, column),
             **style,
         )
 
@@ -188,7 +188,7 @@ class _Placements:
             rows += [Row(title, padding=0), Row(types, tooltip="\n".join(tooltip), padding=0)]
             self.drawing.lines.append(f"{bullet}{caption.title}: {caption.types(80)}")
         height = self._height(step) - 2
-        self.board.box(CAPTION_LEFT, top, self.caption_width, height, rows, id=self._key(step))
+        self.layout.box(CAPTION_LEFT, top, self.caption_width, height, rows, id=self._key(step))
 
     def _height(self, step: Step) -> int:
         return ROW * len(captions_of(step, self.steps))
@@ -200,20 +200,20 @@ class _Placements:
         tone = theme.SERVER if down else theme.CLIENTS
         tone = theme.FAILED if any(step.error for step in phase.steps) else tone
         top, bottom = self.top - PADDING, self.top + height + PADDING - 1
-        for seat in self.seats:
-            hub = MIDDLE + (seat.middle - MIDDLE) * 0.25
-            start, end = (hub, seat.middle) if down else (seat.middle, hub)
-            key = self._key(phase.steps[0], seat)
+        for column in self.columns:
+            hub = MIDDLE + (column.middle - MIDDLE) * 0.25
+            start, end = (hub, column.middle) if down else (column.middle, hub)
+            key = self._key(phase.steps[0], column)
             for step in phase.steps[1:]:
                 self.keys[step.id].append(key)
-            self.board.arrow(
+            self.layout.arrow(
                 (start, top),
                 (end, bottom),
                 id=key,
                 color=tone.line,
                 penwidth="2.2",
                 arrowsize="0.9",
-                style="solid" if len(seat.clients) == 1 else "dashed",
+                style="solid" if len(column.clients) == 1 else "dashed",
             )
         top = self.top + (height - captions) / 2
         for step in phase.steps:
@@ -225,7 +225,7 @@ class _Placements:
         text = f"{gap.title}: {gap.contents}"
         row = Row(Text(words.clip(text, 100), 12, theme.MUTED), align="CENTER")
         style = card(theme.UNPLACED, theme.PAPER) | {"style": "rounded,dashed,filled"}
-        self.board.box(0, self.top + 8, self.width, 28, [row], id=key_of(gap), **style)
+        self.layout.box(0, self.top + 8, self.width, 28, [row], id=key_of(gap), **style)
         self.keys.update({step.id: [key_of(gap)] for step in gap.steps})
         self.drawing.lines.append(text)
         self.top += 44
@@ -233,10 +233,10 @@ class _Placements:
     def _result(self, step: Step) -> None:
         ink = theme.FAILED.ink if step.error else theme.MUTED
         name = Text(f"{theme.CROSS} result" if step.error else "returns", 12, ink, bold=True)
-        self.board.box(4, self.top + 4, FIGURE_LEFT - 6, 24, [Row(name)])
+        self.layout.box(4, self.top + 4, FIGURE_LEFT - 6, 24, [Row(name)])
         text = short_type(step.result_type, int((self.width - FIGURE_LEFT) / PER_COLUMN) - 1)
         row = Row(Text(text, 12, ink, mono=True), tooltip=step.result_type)
-        self.board.box(
+        self.layout.box(
             FIGURE_LEFT, self.top + 4, self.width - FIGURE_LEFT, 24, [row], id=self._key(step)
         )
         self.drawing.lines.append(f"{name.text} {text}")

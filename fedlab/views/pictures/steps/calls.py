@@ -24,11 +24,11 @@ def calls(run: Run, depth: int | None = 0) -> Picture:
 
 def draw_calls(run: Run, depth: int | None = 0) -> Drawing:
     if depth is not None:
-        advice = "Use 0 for the steps alone, 1 or more for executor operations, or None for all."
+        advice = "Use 0 for the steps only, 1 or more for executor operations, or None for all."
         if isinstance(depth, bool) or not isinstance(depth, numbers.Integral):
-            raise TypeError(f"depth is a whole number or None, not {depth!r}. {advice}")
+            raise TypeError(f"`depth` must be an integer or None, got {depth!r}. {advice}")
         if depth < 0:
-            raise ValueError(f"depth cannot be negative, and is {depth}. {advice}")
+            raise ValueError(f"`depth` must be at least 0, got {depth}. {advice}")
     return _Calls(run, depth).drawing
 
 
@@ -64,13 +64,13 @@ class _Calls:
         if depth != 0:
             drawing.subtitle += f" · depth {'unlimited' if depth is None else depth}"
             if run.steps and not run.executors:
-                drawing.notes.append("This context has no executors, and so no operations.")
+                drawing.notes.append("This context has no executors, so there are no operations.")
             if any(operation.count > 1 for operation in self.listed):
-                drawing.notes.append("Folded: like operations are one line, and × counts them.")
-            if self.left_out:
                 drawing.notes.append(
-                    f"Folded: {count_of(self.left_out, 'operation')} too many to list."
+                    "Folded: similar operations share one line, and × counts them."
                 )
+            if self.left_out:
+                drawing.notes.append(f"Folded: {count_of(self.left_out, 'operation')} not listed.")
             if run.dropped_events:
                 dropped = count_of(run.dropped_events, "operation")
                 drawing.notes.append(f"The trace dropped {dropped} of this call to save memory.")

@@ -26,7 +26,7 @@ def read_steps(function: ir.Node) -> tuple[list[Step], dict[int, list[str]]]:
     """The steps, and by step id the names of the code and data that an operator uses."""
     signature = function.type_signature
     if not isinstance(signature, types.FunctionType):
-        raise TypeError(f"Only a function has a dataflow, not a value of type {signature}.")
+        raise TypeError(f"Only a function has a dataflow, got a value of type {signature}.")
     reader = _Reader()
     argument = reader.arguments(getattr(function, "parameter_name", None), signature.parameter)
     body = reader.read(function, ChainMap(), None)

@@ -5,11 +5,11 @@ import graphviz
 from fedlab.language.errors import name_clients
 from fedlab.records.model import Step
 from fedlab.views import theme, words
+from fedlab.views.analysis.folding import is_plumbing, key_of
+from fedlab.views.analysis.special_steps import is_select, is_stand_in, weighted_types
 from fedlab.views.graphics import labels
 from fedlab.views.graphics.drawing import card
-from fedlab.views.analysis.folding import is_plumbing, key_of
 from fedlab.views.graphics.labels import Row, Text
-from fedlab.views.analysis.special_steps import is_select, is_stand_in, weighted_types
 from fedlab.views.type_text import short_type
 
 COLUMNS = 44

@@ -10,7 +10,7 @@ from fedlab.language.errors import count_of
 from fedlab.records.model import Event, Run, Step
 from fedlab.views import theme, words
 from fedlab.views.analysis.lanes import span_names
-from fedlab.views.analysis.stacks import last_stack, waves_note
+from fedlab.views.analysis.stacks import chunks_note, last_stack
 from fedlab.views.graphics.chart import MARGIN, Chart, fit, round_numbers, width_of
 from fedlab.views.graphics.picture import Picture
 from fedlab.views.pictures.timeline import activity
@@ -125,7 +125,7 @@ class _Timeline:
             chart.write(x + 23, chart.y + 6, name, 11, theme.MUTED)
             x += 38 + width_of(name, 11)
         chart.rule((x, chart.y + 6), (x + 18, chart.y + 6), theme.UNPLACED.line, 1.5)
-        waiting = "waiting for an operation that it asked for"
+        waiting = "waiting for another operation"
         chart.write(x + 23, chart.y + 6, waiting, 11, theme.MUTED)
         if failed:
             x += 38 + width_of(waiting, 11)
@@ -263,7 +263,7 @@ class _Timeline:
             if span.error:
                 text = f"{theme.CROSS} {name} failed, and the call began again: {span.error}"
                 chart.note(words.gist(text, 240), ink=theme.FAILED.ink)
-        for note in waves_note(last_stack(run)[0]):
+        for note in chunks_note(last_stack(run)[0]):
             chart.note(note)
         if run.dropped_events > 0:
             chart.note(
@@ -273,6 +273,8 @@ class _Timeline:
         elif not rows:
             chart.note("No executor ran during this call, so there are no lanes.")
         if any(row.is_folded for row in rows):
-            chart.note("Some threads share a lane. trace.save('run.json') has each, for Perfetto.")
+            chart.note(
+                "Some threads share a lane. trace.save('run.json') has them all, for Perfetto."
+            )
         if len({row.process for row in rows}) > 1:
-            chart.note("A worker has its own clock: its work is centred in the request for it.")
+            chart.note("A worker has its own clock, so its bars are centred in their request.")

@@ -5,10 +5,10 @@ import collections
 from fedlab.language.errors import count_of
 from fedlab.records.model import Run
 from fedlab.views import theme, words
+from fedlab.views.analysis.stacks import Stack, counts_of, is_aggregator, process_of
 from fedlab.views.graphics import labels
 from fedlab.views.graphics.drawing import Drawing, card, new_graph, process_frame
 from fedlab.views.graphics.labels import Row, Text
-from fedlab.views.analysis.stacks import Stack, counts_of, is_aggregator, process_of
 
 # In points. Clients that would not fit abreast are listed downwards instead.
 PAGE_WIDTH, PER_CHARACTER, PER_BOX = 880, 6.7, 18

@@ -9,15 +9,15 @@ from fedlab.views import theme, words
 from fedlab.views.analysis.stacks import (
     Chain,
     Stack,
+    chunks_note,
     counts_of,
     is_aggregator,
-    is_wave,
+    is_chunk,
     last_stack,
     levels_of,
     process_of,
     small_hierarchy,
     stacks_of,
-    waves_note,
 )
 from fedlab.views.graphics import labels
 from fedlab.views.graphics.drawing import Drawing, card, new_graph, process_frame
@@ -43,10 +43,10 @@ def tree(run: Run) -> Picture:
 def draw_tree(run: Run, unfolded: range = NO_CLIENTS) -> Drawing:
     """The first stacks that hold `unfolded` clients have rows of their own in a folded box."""
     run, notes = last_stack(run)
-    waves = waves_note(run)
-    roots = [] if waves else small_hierarchy(run)
+    chunks = chunks_note(run)
+    roots = [] if chunks else small_hierarchy(run)
     drawing = draw_branching(run, roots) if roots else _Tree(run, unfolded).drawing
-    drawing.notes[:0] = notes + waves
+    drawing.notes[:0] = notes + chunks
     if run.executors:
         drawing.subtitle += f" · {count_of(len(run.executors), 'executor')}"
         drawing.subtitle += f" · {count_of(run.counts.total(), 'operation')}"
@@ -81,7 +81,7 @@ class _Tree:
         if folded:
             chains = sum(len(stack.chains) for stack in folded)
             self.drawing.notes.append(
-                f"Folded: {chains:,} stacks of like executors share a box with their siblings, "
+                f"Folded: {chains:,} stacks of similar executors share a box with their siblings, "
                 "which sums their operations."
             )
         self._draw(stacks, wide)
@@ -161,14 +161,14 @@ class _Tree:
         if count > 1 and top.placement == "clients":
             cohorts = f" in {count:,} cohorts" if clients > count else ""
             return f"{clients:,} CLIENTS{cohorts}"
-        in_waves = all(is_wave(chain[0], self.run) for chain in stack.chains)
+        in_chunks = all(is_chunk(chain[0], self.run) for chain in stack.chains)
         if count > 1:
-            return f"{count:,} {'waves' if in_waves else 'groups'}, for {clients:,} clients"
+            return f"{count:,} {'chunks' if in_chunks else 'groups'}, for {clients:,} clients"
         held = words.held(self.run.clients, top.positions, COLUMNS - 10)
         if top.placement == "clients":
             return f"CLIENT{'S' * (clients > 1)} {held}"
         if top.parent:
-            return "wave " * in_waves + f"for client{'s' * (clients > 1)} {held}"
+            return "chunk " * in_chunks + f"for client{'s' * (clients > 1)} {held}"
         return f"top level, for {count_of(clients, 'client')}"
 
     def _members(self, stack: Stack) -> list[list[Chain]]:
