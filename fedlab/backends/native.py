@@ -1,4 +1,4 @@
-"""Contexts that run local code with TensorFlow. Each `create_` function has a `set_` twin."""
+"""Contexts that run local code with TensorFlow."""
 
 from __future__ import annotations
 

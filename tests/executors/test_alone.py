@@ -61,7 +61,7 @@ def test_misuse_is_a_clear_error(executor):
             await executor.create_call(function, number)
         with pytest.raises(TypeError, match="is not a function"):
             await executor.create_call(number)
-        with pytest.raises(TypeError, match="`source` must be a struct"):
+        with pytest.raises(TypeError, match="Only a struct"):
             await executor.create_selection(number, 0)
         with pytest.raises(TypeError, match="create_value first"):
             await executor.create_struct([1])
