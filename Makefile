@@ -8,12 +8,12 @@ GRPCIO_TOOLS := grpcio-tools==1.76.0
 PROTOC_VENV := $(VENV)/protoc
 PROTOC := $(PROTOC_VENV)/bin/python -m grpc_tools.protoc --proto_path=fedlab/proto=protos
 
-.PHONY: lab test test-code test-notebooks lint install stubs check-stubs check-wheel
+.PHONY: lab test test-code test-notebooks lint docs install stubs check-stubs check-wheel
 
 lab:
 	$(PYTHON) run.py lab --venv "$(VENV)" $(LAB_FLAGS)
 
-test test-code test-notebooks lint install:
+test test-code test-notebooks lint docs install:
 	$(PYTHON) run.py $@ --venv "$(VENV)"
 
 stubs: $(PROTOC_VENV)/installed

@@ -1,4 +1,4 @@
-"""Installs fedlab into a virtual environment, and runs JupyterLab, the tests or the linters there.
+"""Installs fedlab into a virtual environment, and runs JupyterLab or the project's tools there.
 
 It needs only Python, and is the same on Linux, macOS and Windows.
 """
@@ -30,6 +30,7 @@ COMMANDS: dict[str, list[list[str]]] = {
     "test-code": [TEST_CODE],
     "test-notebooks": [TEST_NOTEBOOKS],
     "lint": [["ruff", "check"], ["ruff", "format", "--check"], *MYPY, ["lint-imports"]],
+    "docs": [["sphinx-build", "--quiet", "--fresh-env", "docs", "build/docs"]],
     "install": [],
 }
 HELP = """\
@@ -39,7 +40,8 @@ commands:
   test-code       run the tests
   test-notebooks  run the notebooks, and try right and wrong answers on their exercises
   lint            run ruff, mypy for the three systems, and import-linter
-  install         only install what the tests and linters need
+  docs            build the manual and the API reference into build/docs
+  install         only install what the other commands need
 """
 
 
@@ -107,7 +109,7 @@ def main() -> None:
     parser.add_argument("command", choices=["lab", *COMMANDS], metavar="COMMAND")
     parser.add_argument("--venv", type=Path, default=ROOT / ".venv", help="its folder (.venv)")
     arguments, options = parser.parse_known_args()
-    if options and arguments.command in ("lint", "install"):
+    if options and arguments.command in ("lint", "docs", "install"):
         parser.error(f"{arguments.command} takes no other options, got {' '.join(options)}")
 
     environment = Environment(arguments.venv.resolve())

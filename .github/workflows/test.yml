@@ -42,4 +42,4 @@ jobs:
           python-version: "3.11"
           cache: pip
           cache-dependency-path: pyproject.toml
-      - run: make lint check-stubs check-wheel
+      - run: make lint docs check-stubs check-wheel
