@@ -46,17 +46,12 @@ def public_names(module: ModuleType) -> Iterator[tuple[str, str, object]]:
             yield from public_names(value)
 
 
-def is_own_name(entry: tuple[str, str, object]) -> bool:
-    return entry[1] == getattr(entry[2], "__name__", None)
-
-
 PUBLIC = list(public_names(fedlab))
-# A class is described once. One that is public only under another name is described under its own.
-CLASSES = {
-    cls: f"{module if name == cls.__name__ else cls.__module__}.{cls.__name__}"
-    for module, name, cls in sorted(PUBLIC[::-1], key=is_own_name)
-    if inspect.isclass(cls)
-}
+# A class is described once: where its own name is first public, or else where it is defined.
+CLASSES = {c: f"{c.__module__}.{c.__name__}" for _, _, c in PUBLIC if inspect.isclass(c)}
+for module, name, value in reversed(PUBLIC):
+    if inspect.isclass(value) and name == value.__name__:
+        CLASSES[value] = f"{module}.{name}"
 
 
 def entries_for(module: str, name: str, value: object) -> Iterator[tuple[str, str, str]]:

@@ -42,7 +42,7 @@ def test_a_refusal_passes_only_if_it_is_declared(few_cases):
     assert "\n  refused strings_keep_every_byte: " in str(report)
     with (
         fl.contexts.reference() as context,
-        pytest.raises(ValueError, match="`unsupported` must .* got 'string'"),
+        pytest.raises(ValueError, match=r"`unsupported` must .* got 'string'"),
     ):
         fl.conformance.check_context(context, unsupported=["string"])
 

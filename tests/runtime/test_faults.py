@@ -101,7 +101,10 @@ def test_a_label_that_no_call_had_is_reported():
     ids=str,
 )
 def test_bad_options_are_refused(options):
-    with pytest.raises((TypeError, ValueError), match="^`.*` must be .* got "), fl.faults(**options):
+    with (
+        pytest.raises((TypeError, ValueError), match=r"^`.*` must be .* got "),
+        fl.faults(**options),
+    ):
         pass
 
 
