@@ -1,11 +1,15 @@
-"""Where computations run. `with context:` installs one, and closes it at the end."""
+"""Contexts, which decide where and how computations run.
+
+`with context:` makes the calls in the block use that context, and closes it at the end.
+"""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fedlab.compiler.native_form import transform_to_native_form
 from fedlab.executors.iree import IreeExecutor
 from fedlab.executors.xla import XlaExecutor
+from fedlab.graphs.iree import BackendInfo
 from fedlab.language import extras
 from fedlab.remote.stubs import DEFAULT_MAX_VALUE_BYTES
 from fedlab.runtime import local_stacks, presets, sizing_stacks
@@ -17,6 +21,9 @@ from fedlab.workers.connecting import TlsRoots
 from fedlab.workers.context import Backends, Transport, Worker, WorkerContext
 from fedlab.workers.localhost import LocalWorker, start_workers
 from fedlab.workers.remote import Target, Tokens, connect
+
+if TYPE_CHECKING:
+    from fedlab.workers.ray.context import RayWorker
 
 __all__ = [
     "iree",
@@ -39,15 +46,26 @@ def local(
     clients_per_thread: int | None = None,
     caching: bool = False,
 ) -> ExecutionContext:
-    """Runs clients side by side in this process, on a small pool of threads.
+    """Creates a context that runs clients in parallel, on a few threads of this process.
 
     Args:
-        default_num_clients: How many clients there are when no argument says.
-        max_fanout: The most clients, or groups of them, that one aggregator takes. Beyond it the
-            stack gains levels. By default an aggregator takes up to 100 cohorts of any size.
-        clients_per_thread: The size of a cohort: the clients that one leaf runs as one batch. By
-            default up to 16 clients get a leaf each, and more share a few.
-        caching: Puts a `CachingExecutor` above each leaf. Such leaves do not batch.
+        default_num_clients: The number of clients in a call whose arguments do not give one.
+        max_fanout: The most clients, or groups of clients, under one aggregator. More clients add
+            levels of aggregators. By default an aggregator takes up to 100 cohorts of any size.
+        clients_per_thread: The size of a cohort: the clients that one leaf executor runs as one
+            batch. By default up to 16 clients get a leaf each, and more clients share a few.
+        caching: Whether to put a `CachingExecutor` above each leaf, so that an identical call is
+            not repeated. This turns batching off.
+
+    Returns:
+        The context. Use it in a `with` block, which closes it at the end.
+
+    Example:
+        >>> import fedlab as fl
+        >>> total = fl.federated_computation(lambda x: fl.federated_sum(x), fl.type_at_clients(int))
+        >>> with fl.contexts.local():
+        ...     print(total([1, 2, 3]))
+        6
     """
     layout = Layout(default_num_clients, max_fanout, clients_per_thread)
     return presets.local(ExecutionContext, **vars(layout), caching=caching)
@@ -60,10 +78,24 @@ def thread_debug(
     clients_per_thread: int | None = None,
     eager: bool = False,
 ) -> ExecutionContext:
-    """Runs everything on one thread, client after client, with no batching.
+    """Creates a context that runs one client after another, on one thread, with no batching.
 
-    With `eager` it runs your Python functions themselves, on the calling thread, so that `print`,
-    `breakpoint()` and `%debug` see real tensors. The other options are those of `local`.
+    Args:
+        default_num_clients: The number of clients in a call whose arguments do not give one.
+        max_fanout: The most clients, or groups, under one aggregator. See `local`.
+        clients_per_thread: How many clients share one leaf executor. See `local`.
+        eager: Whether to run your Python functions themselves, on the calling thread, in place of
+            their graphs. Then `print`, `breakpoint()` and `%debug` see real tensors.
+
+    Returns:
+        The context. Use it in a `with` block, which closes it at the end.
+
+    Example:
+        >>> import fedlab as fl
+        >>> total = fl.federated_computation(lambda x: fl.federated_sum(x), fl.type_at_clients(int))
+        >>> with fl.contexts.thread_debug(eager=True):
+        ...     print(total([1, 2, 3]))
+        6
     """
     options = vars(Layout(default_num_clients, max_fanout, clients_per_thread))
     factory = local_stacks.thread_debugging_executor_factory(**options, eager=eager)
@@ -84,21 +116,37 @@ def localhost(
     max_fanout: int | None = None,
     clients_per_thread: int | None = None,
 ) -> WorkerContext[LocalWorker]:
-    """Starts worker processes on 127.0.0.1, and spreads the clients evenly over them.
+    """Starts worker processes on 127.0.0.1, and creates a context that runs clients in them.
 
-    The workers end when the context is closed, or when this process ends.
+    The clients are spread evenly over the workers. The workers end when the context is closed, or
+    when this process ends.
 
     Args:
-        workers: How many processes to start. Each imports TensorFlow, which takes about 600 MB.
+        workers: How many processes to start, from 1 to 64. Each takes about 600 MB.
         aggregators: How many more to start, each between this process and some of the workers.
-        data_backend: `"module:object"`, the `DataBackend` that the workers import to load URIs,
-            or a list with one for each worker.
-        rpc_mode: `"REQUEST_REPLY"`, a call for each operation, or `"STREAMING"`, one stream.
-        timeout: For how many seconds a call is tried again after workers were lost. A worker that
-            is silent for half of that, or for 10 s, counts as frozen.
-        max_value_bytes: The size of the largest value that may travel.
+        data_backend: The `DataBackend` that the workers import to load URIs, as `"module:object"`.
+            Or a list with one such name for each worker.
+        rpc_mode: `"REQUEST_REPLY"` makes one gRPC call for each operation. `"STREAMING"` sends
+            them all on one stream.
+        timeout: For how many seconds a call is retried after a worker is lost. A worker counts as
+            frozen when it is silent for half of this time, or for 10 s if that is shorter.
+        max_value_bytes: The size of the largest value that can be sent to or from a worker.
+        default_num_clients: The number of clients in a call whose arguments do not give one.
+        max_fanout: The most clients, or groups, under one aggregator. See `local`.
+        clients_per_thread: How many clients share one leaf executor. See `local`.
 
-    The other options are those of `local`.
+    Returns:
+        The context, with all workers ready. Its `workers` can be killed, paused and restarted.
+
+    Raises:
+        WorkerError: If a worker fails to start.
+
+    Example:
+        >>> import fedlab as fl
+        >>> total = fl.federated_computation(lambda x: fl.federated_sum(x), fl.type_at_clients(int))
+        >>> with fl.contexts.localhost(workers=2):  # doctest: +SKIP
+        ...     print(total([1, 2, 3]))
+        6
     """
     layout = Layout(default_num_clients, max_fanout, clients_per_thread)
     transport = Transport(timeout, max_value_bytes, rpc_mode)
@@ -119,16 +167,36 @@ def remote(
     default_num_clients: int = 0,
     max_fanout: int | None = None,
 ) -> WorkerContext[Worker]:
-    """Spreads the clients over workers that are running already, as from `fedlab worker`.
+    """Creates a context that runs clients in workers that are already running.
+
+    Start each worker with the command `fedlab worker`.
 
     Args:
-        addresses: Each worker's `"HOST:PORT"`, or a `grpc.Channel` to it, which stays yours.
-        token: One for all, or a list with one for each. By default it is in `FEDLAB_TOKEN`.
-        tls_roots: Turns TLS on: the PEM file, or bytes, of the authority that signed the workers'
-            certificates, or True for the public ones. Without it a token goes only to loopback.
-        same_data: Whether a URI means the same on every worker, so that its client may move.
+        addresses: Each worker's `"HOST:PORT"`, or a `grpc.Channel` to it, which is left open.
+        token: One token for all workers, or a list with one for each. The default is the
+            environment variable `FEDLAB_TOKEN`.
+        tls_roots: Turns TLS on. The PEM file, or its bytes, of the authority that signed the
+            workers' certificates, or True for the public authorities. Without TLS, a token is sent
+            only to a loopback address.
+        same_data: Whether a URI names the same data on every worker, so that a client can move to
+            another worker.
+        rpc_mode: `"REQUEST_REPLY"` makes one gRPC call for each operation. `"STREAMING"` sends
+            them all on one stream.
+        timeout: For how many seconds a call is retried after a worker is lost. A worker counts as
+            frozen when it is silent for half of this time, or for 10 s if that is shorter.
+        max_value_bytes: The size of the largest value that can be sent to or from a worker.
+        default_num_clients: The number of clients in a call whose arguments do not give one.
+        max_fanout: The most clients, or groups, under one aggregator. See `local`.
 
-    The other options are those of `localhost`.
+    Returns:
+        The context. Use it in a `with` block, which closes it at the end.
+
+    Example:
+        >>> import fedlab as fl
+        >>> total = fl.federated_computation(lambda x: fl.federated_sum(x), fl.type_at_clients(int))
+        >>> with fl.contexts.remote(["127.0.0.1:8000"], token="secret"):  # doctest: +SKIP
+        ...     print(total([1, 2, 3]))
+        6
     """
     layout = Layout(default_num_clients, max_fanout)
     transport = Transport(timeout, max_value_bytes, rpc_mode)
@@ -148,15 +216,34 @@ def ray(
     default_num_clients: int = 0,
     max_fanout: int | None = None,
     clients_per_thread: int | None = None,
-) -> WorkerContext[Any]:
-    """Hosts the workers as Ray actors. Ray places them, and restarts one that dies.
+) -> "WorkerContext[RayWorker]":
+    """Starts workers as Ray actors, and creates a context that runs clients in them.
+
+    Ray chooses a node for each worker, and restarts one that dies. This needs the extra `ray`.
 
     Args:
-        address: That of a cluster, as `ray.init` takes it. Without one it uses the Ray that this
-            process is connected to, or else starts one on loopback for as long as it is open.
+        workers: How many actors to start.
+        address: The address of a Ray cluster, as for `ray.init`. By default, the Ray that this
+            process is connected to. If there is none, the context starts one on loopback.
         actor_options: Ray's options for each actor, such as `{"num_cpus": 4}`.
+        data_backend: The `DataBackend` that the workers import to load URIs, as `"module:object"`.
+            Or a list with one such name for each worker.
+        timeout: For how many seconds a call is retried after a worker is lost. A worker counts as
+            frozen when it is silent for half of this time, or for 10 s if that is shorter.
+        max_value_bytes: The size of the largest value that can be sent to or from a worker.
+        default_num_clients: The number of clients in a call whose arguments do not give one.
+        max_fanout: The most clients, or groups, under one aggregator. See `local`.
+        clients_per_thread: How many clients share one leaf executor. See `local`.
 
-    The other options are those of `localhost`.
+    Returns:
+        The context, with all workers ready. Its `workers` can be killed and restarted.
+
+    Example:
+        >>> import fedlab as fl
+        >>> total = fl.federated_computation(lambda x: fl.federated_sum(x), fl.type_at_clients(int))
+        >>> with fl.contexts.ray(workers=2):  # doctest: +SKIP
+        ...     print(total([1, 2, 3]))
+        6
     """
     extras.require("ray", "The Ray context")
     from fedlab.workers.ray.context import start_actors
@@ -174,7 +261,25 @@ def sizing(
     max_fanout: int | None = None,
     clients_per_thread: int | None = None,
 ) -> ExecutionContext:
-    """A local context whose `executor_factory.get_size_info()` counts the clients' tensors."""
+    """Creates a local context that counts the tensors that clients receive and send.
+
+    Args:
+        default_num_clients: The number of clients in a call whose arguments do not give one.
+        max_fanout: The most clients, or groups, under one aggregator. See `local`.
+        clients_per_thread: How many clients share one leaf executor. See `local`.
+
+    Returns:
+        The context. Its `executor_factory.get_size_info()` gives the counts.
+
+    Example:
+        >>> import fedlab as fl
+        >>> total = fl.federated_computation(lambda x: fl.federated_sum(x), fl.type_at_clients(int))
+        >>> with fl.contexts.sizing() as context:
+        ...     print(total([1, 2, 3]))
+        6
+        >>> context.executor_factory.get_size_info().aggregate_bits  # Three int32 values.
+        [96]
+    """
     options = vars(Layout(default_num_clients, max_fanout, clients_per_thread))
     factory = sizing_stacks.sizing_executor_factory(**options)
     context = ExecutionContext(factory, transform_to_native_form)
@@ -189,7 +294,25 @@ def test(
     max_fanout: int | None = None,
     clients_per_thread: int | None = None,
 ) -> ExecutionContext:
-    """A local context that runs the secure operators, with plain arithmetic that hides nothing."""
+    """Creates a local context that simulates the secure operators. Nothing is encrypted.
+
+    Args:
+        default_num_clients: The number of clients in a call whose arguments do not give one.
+        max_fanout: The most clients, or groups, under one aggregator. See `local`.
+        clients_per_thread: How many clients share one leaf executor. See `local`.
+
+    Returns:
+        The context. Use it in a `with` block, which closes it at the end.
+
+    Example:
+        >>> import fedlab as fl
+        >>> @fl.federated_computation(fl.type_at_clients(int))
+        ... def secure_total(x):
+        ...     return fl.federated_secure_sum(x, max_input=10)
+        >>> with fl.contexts.test():
+        ...     print(secure_total([1, 2, 3]))
+        6
+    """
     return presets.test(
         ExecutionContext, Layout(default_num_clients, max_fanout, clients_per_thread)
     )
@@ -199,7 +322,23 @@ test.__test__ = False  # type: ignore[attr-defined]  # pytest would collect it b
 
 
 def reference(*, default_num_clients: int = 0) -> ReferenceContext:
-    """Interprets the program directly, with no executors."""
+    """Creates a context that interprets the program directly, with no executors.
+
+    It defines the right result of every program. Its traces have steps, but no executor events.
+
+    Args:
+        default_num_clients: The number of clients in a call whose arguments do not give one.
+
+    Returns:
+        The context. Use it in a `with` block, which closes it at the end.
+
+    Example:
+        >>> import fedlab as fl
+        >>> total = fl.federated_computation(lambda x: fl.federated_sum(x), fl.type_at_clients(int))
+        >>> with fl.contexts.reference():
+        ...     print(total([1, 2, 3]))
+        6
+    """
     summary = "on a direct interpreter, with no executors"
     context = ReferenceContext(default_num_clients)
     return context._named("reference", summary, default_num_clients=default_num_clients)
@@ -211,7 +350,23 @@ def xla(
     max_fanout: int | None = None,
     clients_per_thread: int | None = None,
 ) -> ExecutionContext:
-    """A local context whose leaves compile each function with XLA."""
+    """Creates a local context that compiles each TensorFlow function with XLA.
+
+    Args:
+        default_num_clients: The number of clients in a call whose arguments do not give one.
+        max_fanout: The most clients, or groups, under one aggregator. See `local`.
+        clients_per_thread: How many clients share one leaf executor. See `local`.
+
+    Returns:
+        The context. Use it in a `with` block, which closes it at the end.
+
+    Example:
+        >>> import fedlab as fl
+        >>> total = fl.federated_computation(lambda x: fl.federated_sum(x), fl.type_at_clients(int))
+        >>> with fl.contexts.xla():
+        ...     print(total([1, 2, 3]))
+        6
+    """
     layout = Layout(default_num_clients, max_fanout, clients_per_thread)
     return presets.compiling("xla", XlaExecutor, layout)
 
@@ -221,9 +376,28 @@ def iree(
     default_num_clients: int = 0,
     max_fanout: int | None = None,
     clients_per_thread: int | None = None,
-    backend_info: Any = None,
+    backend_info: BackendInfo | None = None,
 ) -> ExecutionContext:
-    """A local context whose leaves compile with IREE, for the CPU unless `backend_info` says."""
+    """Creates a local context that compiles each TensorFlow function with IREE.
+
+    This needs the extra `iree`.
+
+    Args:
+        default_num_clients: The number of clients in a call whose arguments do not give one.
+        max_fanout: The most clients, or groups, under one aggregator. See `local`.
+        clients_per_thread: How many clients share one leaf executor. See `local`.
+        backend_info: What to compile for. The default is the CPU.
+
+    Returns:
+        The context. Use it in a `with` block, which closes it at the end.
+
+    Example:
+        >>> import fedlab as fl
+        >>> total = fl.federated_computation(lambda x: fl.federated_sum(x), fl.type_at_clients(int))
+        >>> with fl.contexts.iree():  # doctest: +SKIP
+        ...     print(total([1, 2, 3]))
+        6
+    """
     IreeExecutor(backend_info)  # So that a missing extra is reported now, not at the first call.
     layout = Layout(default_num_clients, max_fanout, clients_per_thread)
     return presets.compiling("iree", lambda _: IreeExecutor(backend_info), layout)

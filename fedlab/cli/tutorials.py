@@ -16,14 +16,14 @@ SOLUTION_TAG = "solution"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", metavar="DIR", type=Path, help="it is made if need be")
+    parser.add_argument("folder", metavar="DIR", type=Path, help="the folder, created if needed")
     parser.add_argument("--student", action="store_true", help="leave the solutions out")
 
 
 def run(arguments: argparse.Namespace) -> None:
     folder = arguments.folder.expanduser()
     if folder.exists() and not folder.is_dir():
-        raise ValueError(f"{str(folder)!r} is a file. Name a folder.")
+        raise ValueError(f"{str(folder)!r} is a file, but DIR must be a folder.")
     notebooks = originals()
     folder.mkdir(parents=True, exist_ok=True)
     kept = []
@@ -35,11 +35,11 @@ def run(arguments: argparse.Namespace) -> None:
         if not is_new:
             kept.append(copy)
     if kept:
-        print(f"Kept {count_of(len(kept), 'file')} that the folder had. Move one away to renew it.")
+        print(f"Kept {count_of(len(kept), 'existing file')}. To get a new copy, move the old one.")
     if arguments.student and (solved := [copy.name for copy in kept if _has_solutions(copy)]):
         raise ValueError(
             f"The folder is not ready for students: {count_of(len(solved), 'notebook')} in it "
-            f"had solutions already, such as {solved[0]}. Name an empty folder."
+            f"had solutions already, such as {solved[0]}. Use an empty folder."
         )
     print(f"Start JupyterLab in that folder, and open {notebooks[0].name}.")
 

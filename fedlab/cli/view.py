@@ -59,14 +59,14 @@ def _beside(source: Path) -> Path:
 def _check_output(output: Path, source: Path, force: bool) -> None:
     name = repr(str(output))
     if output.suffix.lower() not in (*export.PAGE_SUFFIXES, export.CHROME_SUFFIX):
-        raise ValueError(f"End {name} in .html for a report, or in .json for Perfetto.")
+        raise ValueError(f"OUT must end in .html (a report) or .json (Perfetto), got {name}.")
     if not output.is_file():
         return
     if output.samefile(source):
-        raise ValueError(f"{name} is the trace itself. Name another file with -o.")
+        raise ValueError(f"{name} is the trace itself. Choose another file with -o.")
     if not force and output.stat().st_size and not export.is_export(output):
         raise ValueError(
-            f"{name} exists and is not a fedlab report. Name another file with -o, or replace it "
+            f"{name} exists and is not a fedlab report. Choose another file with -o, or replace it "
             "with --force."
         )
 

@@ -14,28 +14,38 @@ from fedlab.views import export
 from fedlab.workers import addresses, hosting
 
 NAME = "worker"
-HELP = "Run clients for drivers that connect over gRPC. Whoever may connect can run any code."
+HELP = "Run clients for drivers that connect over gRPC. Anyone who can connect can run any code."
 
 _DRAIN_SECONDS = 1.0
 
 
 def _port(text: str) -> int:
     if not text.isdecimal() or int(text) >= 2**16:
-        raise argparse.ArgumentTypeError(f"{text!r} is no port from 0 to 65535")
+        raise argparse.ArgumentTypeError(f"must be a port from 0 to 65535, got {text!r}")
     return int(text)
 
 
 def _size(text: str) -> int:
     if not text.isdecimal() or not int(text):
-        raise argparse.ArgumentTypeError(f"{text!r} is no positive number of bytes")
+        raise argparse.ArgumentTypeError(f"must be a positive number of bytes, got {text!r}")
     return int(text)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.allow_abbrev = False  # Or `--token SECRET` would be read as `--token-file`.
     add = parser.add_argument
-    add("--port", metavar="N", type=_port, required=True, help="0 takes a free one")
-    add("--host", default="127.0.0.1", help="any but loopback needs a token and TLS (%(default)s)")
+    add(
+        "--port",
+        metavar="N",
+        type=_port,
+        required=True,
+        help="the port to listen on; 0 picks a free one",
+    )
+    add(
+        "--host",
+        default="127.0.0.1",
+        help="where to listen (default: %(default)s); all but loopback need a token and TLS",
+    )
     guard = parser.add_mutually_exclusive_group()
     guard.add_argument(
         "--token-file",
@@ -43,15 +53,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"holds the token (default: ${addresses.TOKEN_VARIABLE}, or a new one, printed)",
     )
     guard.add_argument(
-        "--no-token", action="store_true", help="let in every user of this machine; loopback only"
+        "--no-token", action="store_true", help="allow every user of this machine (loopback only)"
     )
     add("--tls-cert", metavar="FILE", type=Path, help="this worker's certificate chain, in PEM")
     add("--tls-key", metavar="FILE", type=Path, help="its private key, in PEM")
     add("--data-backend", metavar="MODULE:OBJECT", help="the DataBackend that loads URIs here")
     add("--share-values", action="store_true", help="let a driver's trace hold clients' values")
-    add("--save-trace", metavar="FILE", type=Path, help="write its own trace there when it stops")
-    add("--max-value-bytes", metavar="N", type=_size, help="the largest value that it takes")
-    add("--name", help="what its errors call it, besides the driver's name for it")
+    add("--save-trace", metavar="FILE", type=Path, help="where to save its own trace when it stops")
+    add(
+        "--max-value-bytes", metavar="N", type=_size, help="the size of the largest value to accept"
+    )
+    add("--name", help="a name for this worker in its error messages")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -117,7 +129,7 @@ def _check_guards(arguments: argparse.Namespace, host: str) -> None:
     if not arguments.tls_cert:
         raise ValueError(
             f"Listening on {host!r} needs --tls-cert and --tls-key, or the token and the data "
-            "would travel in clear."
+            "would travel unencrypted."
         )
 
 
@@ -130,7 +142,7 @@ def _read_certificate(key: Path | None, chain: Path | None) -> tuple[bytes, byte
         ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(chain, key, password="")
     except ssl.SSLError:
         raise ValueError(
-            f"{str(chain)!r} and {str(key)!r} are not a PEM certificate and its plain key."
+            f"{str(chain)!r} and {str(key)!r} are not a PEM certificate and its unencrypted key."
         ) from None
     return contents
 
@@ -139,8 +151,8 @@ def _writable(file: Path) -> Path:
     """Now, since the trace would be lost if this were found out at the end."""
     if file.suffix.lower() not in (".fedtrace", ".html", ".json"):
         raise ValueError(
-            f"--save-trace needs a file name that ends in .fedtrace, .html or .json, "
-            f"not {str(file)!r}."
+            f"--save-trace needs a file name that ends in .fedtrace, .html or .json; "
+            f"got {str(file)!r}."
         )
     if file.is_dir() or not file.parent.is_dir() or not os.access(file.parent, os.W_OK):
         raise ValueError(f"Cannot write a trace to {str(file)!r}.")

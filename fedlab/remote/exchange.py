@@ -24,17 +24,17 @@ INTERRUPTED = Status.UNAVAILABLE, "The request was interrupted."
 class Exchange:
     """Reads requests in order on a thread of its own, and answers each when it is done.
 
-    `prompt` has the methods that are answered at once, and `start` begins any other.
+    `immediate` has the methods that are answered at once, and `start` begins any other.
     """
 
     def __init__(
         self,
         held: Sessions,
         limit: Limit,
-        prompt: Mapping[str, Callable[[Any], Any]],
+        immediate: Mapping[str, Callable[[Any], Any]],
         start: Callable[[str, Any, Any], concurrent.futures.Future[Answer]],
     ) -> None:
-        self._sessions, self._limit, self._prompt, self._start = held, limit, prompt, start
+        self._sessions, self._limit, self._immediate, self._start = held, limit, immediate, start
         self._outbox = Outbox()
         self._driver: Driver | None = None
         self._refusal: StatusError | None = None
@@ -74,7 +74,7 @@ class Exchange:
     def _take(self, parcels: list[Parcel]) -> None:
         for parcel in parcels:
             if (parcel.method == "Hello") != (self._driver is None):
-                raise ValueError("A stream has one Hello, which comes first.")
+                raise ValueError("A stream must begin with a Hello request, and have only one.")
             try:
                 response = self._dispatch(parcel)
             except StatusError as refusal:
@@ -88,8 +88,8 @@ class Exchange:
         method, driver = parcel.method, self._driver
         if driver is None:
             return self._hello(_request_in(parcel))
-        if method in self._prompt:
-            return self._prompt[method](_request_in(parcel))
+        if method in self._immediate:
+            return self._immediate[method](_request_in(parcel))
         if method in OPERANDS:
             future = self._start(method, _request_in(parcel), parcel.blocks)
             driver.running[parcel.number] = future.cancel
@@ -99,7 +99,7 @@ class Exchange:
         elif method == "Forget":
             driver.cache.forget(_request_in(parcel).kept)
         else:
-            raise StatusError(Status.UNIMPLEMENTED, f"A stream takes no {method!r} request.")
+            raise StatusError(Status.UNIMPLEMENTED, f"{method!r} cannot be sent on a stream.")
         return None
 
     def _hello(self, hello: pb.HelloRequest) -> pb.HelloResponse:
@@ -121,7 +121,7 @@ def _request_in(parcel: Parcel) -> Any:
     try:
         return getattr(pb, f"{parcel.method}Request").FromString(parcel.body)
     except DecodeError:
-        message = f"These bytes are no {parcel.method}Request."
+        message = f"The message is not a valid {parcel.method}Request."
         raise StatusError(Status.INVALID_ARGUMENT, message) from None
 
 

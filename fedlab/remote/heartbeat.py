@@ -101,7 +101,7 @@ class Heartbeat:
 
     def frozen_error(self) -> LostError:
         return LostError(
-            f"{self._name} is frozen or cut off: it gave no sign of life for {self._timeout:g} s."
+            f"{self._name} is frozen or unreachable: it did not answer for {self._timeout:g} s."
         )
 
     def close(self) -> None:

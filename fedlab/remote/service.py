@@ -56,16 +56,17 @@ def _own_thread(handler: F) -> F:
 
 
 class ExecutorService(executor_pb2_grpc.ExecutorGroupServicer):
-    """The `ExecutorGroup` protocol over the stacks of `factory`.
+    """The gRPC service of a worker. It runs drivers' requests on the executors of `factory`.
 
-    It runs whatever graph it is sent, so whoever can reach it can act as its process can.
+    It runs any graph that it is sent, so anyone who can reach it can act as its process can.
 
     Args:
-        share_values: Whether a driver's trace gets the clients' values, and what they print.
-            Without it the trace gets their sizes.
-        share_datasets: Whether those values include datasets.
-        max_value_bytes: The largest value that it takes or sends.
-        log: Where it records what it does, for all its drivers.
+        factory: Makes an executor for each number of clients that a driver asks for.
+        share_values: Whether a driver's trace gets the clients' values and what they print.
+            Otherwise the trace gets only the sizes of the values.
+        share_datasets: Whether the shared values include datasets.
+        max_value_bytes: The size of the largest value that it accepts or sends.
+        log: Where it records its own work, for all its drivers.
     """
 
     def __init__(
@@ -84,7 +85,11 @@ class ExecutorService(executor_pb2_grpc.ExecutorGroupServicer):
         self._thread = LoopThread("fedlab-service")
 
     def add_to_server(self, server: grpc.Server) -> None:
-        """Serves it under fedlab's name and under TFF's."""
+        """Registers the service under fedlab's service name and under TFF's.
+
+        Args:
+            server: A gRPC server that has not been started yet.
+        """
         executor_pb2_grpc.add_ExecutorGroupServicer_to_server(self, server)
         handlers: dict[str, Any] = {
             method.name: grpc.unary_unary_rpc_method_handler(
@@ -105,7 +110,9 @@ class ExecutorService(executor_pb2_grpc.ExecutorGroupServicer):
         self._thread.close()
 
     @_own_thread
-    def GetExecutor(self, request: pb.GetExecutorRequest, context: _Context) -> Any:
+    def GetExecutor(
+        self, request: pb.GetExecutorRequest, context: _Context
+    ) -> pb.GetExecutorResponse:
         with _as_status(context):
             driver, _ = self._driver_of(context)
             lease = contextlib.ExitStack()
@@ -115,46 +122,56 @@ class ExecutorService(executor_pb2_grpc.ExecutorGroupServicer):
         return pb.GetExecutorResponse(executor=pb.ExecutorId(id=session_id))
 
     @_own_thread
-    def CreateValue(self, request: pb.CreateValueRequest, context: _Context) -> Any:
+    def CreateValue(
+        self, request: pb.CreateValueRequest, context: _Context
+    ) -> pb.CreateValueResponse:
         return self._operate("CreateValue", request, context)
 
     @_own_thread
-    def CreateCall(self, request: pb.CreateCallRequest, context: _Context) -> Any:
+    def CreateCall(self, request: pb.CreateCallRequest, context: _Context) -> pb.CreateCallResponse:
         return self._operate("CreateCall", request, context)
 
     @_own_thread
-    def CreateStruct(self, request: pb.CreateStructRequest, context: _Context) -> Any:
+    def CreateStruct(
+        self, request: pb.CreateStructRequest, context: _Context
+    ) -> pb.CreateStructResponse:
         return self._operate("CreateStruct", request, context)
 
     @_own_thread
-    def CreateSelection(self, request: pb.CreateSelectionRequest, context: _Context) -> Any:
+    def CreateSelection(
+        self, request: pb.CreateSelectionRequest, context: _Context
+    ) -> pb.CreateSelectionResponse:
         return self._operate("CreateSelection", request, context)
 
     @_own_thread
-    def Compute(self, request: pb.ComputeRequest, context: _Context) -> Any:
+    def Compute(self, request: pb.ComputeRequest, context: _Context) -> pb.ComputeResponse:
         return self._operate("Compute", request, context)
 
     @_own_thread
-    def Dispose(self, request: pb.DisposeRequest, context: _Context) -> Any:
+    def Dispose(self, request: pb.DisposeRequest, context: _Context) -> pb.DisposeResponse:
         with _as_status(context):
             return self._dispose(request)
 
     @_own_thread
-    def DisposeExecutor(self, request: pb.DisposeExecutorRequest, context: _Context) -> Any:
+    def DisposeExecutor(
+        self, request: pb.DisposeExecutorRequest, context: _Context
+    ) -> pb.DisposeExecutorResponse:
         return self._dispose_executor(request)
 
     @_own_thread
-    def Status(self, request: pb.StatusRequest, context: _Context) -> Any:
+    def Status(self, request: pb.StatusRequest, context: _Context) -> pb.StatusResponse:
         return self._status(request)
 
     @_own_thread
-    def Exchange(self, request_iterator: Iterator[pb.Frame], context: _Context) -> Any:
-        prompt: dict[str, Callable[[Any], Any]] = {
+    def Exchange(
+        self, request_iterator: Iterator[pb.Frame], context: _Context
+    ) -> Iterator[pb.Frame]:
+        immediate: dict[str, Callable[[Any], Any]] = {
             "Dispose": self._dispose,
             "DisposeExecutor": self._dispose_executor,
             "Status": self._status,
         }
-        stream = exchange.Exchange(self._sessions, self._policy.limit, prompt, self._start)
+        stream = exchange.Exchange(self._sessions, self._policy.limit, immediate, self._start)
         return stream.serve(request_iterator, context)
 
     def _dispose(self, request: pb.DisposeRequest) -> pb.DisposeResponse:
@@ -187,9 +204,11 @@ class ExecutorService(executor_pb2_grpc.ExecutorGroupServicer):
         driver_id, _, number = str(header).partition("/")
         driver = self._sessions.driver(driver_id)
         if driver is None:
-            raise StatusError(grpc.StatusCode.FAILED_PRECONDITION, "This driver has no stream.")
+            raise StatusError(
+                grpc.StatusCode.FAILED_PRECONDITION, "This driver has no open stream."
+            )
         if int(number) not in range(1, 2**63):
-            raise ValueError(f"No request has the number {number}.")
+            raise ValueError(f"A request number must be from 1 to 2**63 - 1, got {number}.")
         return driver, int(number)
 
     def _operate(self, method: str, request: Any, context: _Context) -> Any:
@@ -222,9 +241,12 @@ def _cardinalities(request: pb.GetExecutorRequest) -> Cardinalities:
     for entry in request.cardinalities:
         placement, count = deserialize_placement(entry.placement), entry.cardinality
         if placement in found or count < 0 or (placement is SERVER and count != 1):
-            raise ValueError(f"An executor cannot have {count} as its count of {placement}.")
+            raise ValueError(
+                f"Invalid cardinality {count} for {placement}. Give each placement once, with 1 "
+                "for the server and at least 0 for the clients."
+            )
         if count > MAX_CLIENTS:
-            raise TooLargeError(f"A worker takes {MAX_CLIENTS:,} clients at once, not {count:,}.")
+            raise TooLargeError(f"A worker can run at most {MAX_CLIENTS:,} clients, got {count:,}.")
         found[placement] = count
     return found
 

@@ -1,4 +1,4 @@
-"""What a worker holds for its drivers, and when it lets go of it."""
+"""What a worker holds for its drivers, and when it frees that."""
 
 import concurrent.futures
 import contextlib
@@ -98,7 +98,7 @@ class Sessions:
             if session.driver and session.driver.id not in self._drivers:
                 refusal = StatusError(Status.UNAVAILABLE, "This driver's stream has ended.")
             elif len(self._sessions) >= MAX_SESSIONS:
-                message = f"This worker has {MAX_SESSIONS:,} executors, and takes no more."
+                message = f"This worker has reached its limit of {MAX_SESSIONS:,} executors."
                 refusal = StatusError(Status.RESOURCE_EXHAUSTED, message)
             else:
                 self._sessions[session_id] = session
@@ -122,7 +122,7 @@ class Sessions:
     def attach(self, driver: Driver) -> None:
         with self._lock:
             if not driver.id or self._drivers.setdefault(driver.id, driver) is not driver:
-                raise ValueError("A Hello needs an id that no other driver has.")
+                raise ValueError("A Hello request must have a driver id that is not in use.")
             self._start_sweeping()
 
     def detach(self, driver: Driver) -> None:
@@ -168,7 +168,7 @@ class Sessions:
         for driver in drivers:
             driver.silence += seconds
             if driver.silence > LEASE_SECONDS:
-                reason = f"it heard nothing from it for {LEASE_SECONDS:g} s."
+                reason = f"the driver was silent for {LEASE_SECONDS:g} s."
                 self._evict(driver, StatusError(Status.ABORTED, reason))
         for session_id, session in sessions.items():
             session.silence = 0.0 if session.running else session.silence + seconds

@@ -16,7 +16,7 @@ def check_size(value: Any, type_spec: Type, limit: Limit) -> None:
     limit.check(sizes.payload(value) + sum(held), _subject(value, type_spec))
     if max(held, default=0) > MAX_MESSAGE_BYTES:
         raise TooLargeError(
-            f"This dataset holds {max(held):,} bytes, and TensorFlow can write one of at most "
+            f"This dataset holds {max(held):,} bytes, but TensorFlow can serialize at most "
             f"{MAX_MESSAGE_BYTES:,}. Load it in the worker with a DataBackend."
         )
 

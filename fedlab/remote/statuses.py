@@ -40,7 +40,7 @@ class LostError(StatusError, RetryableError):
 class TokenError(StatusError, WorkerError):
     def __init__(self, worker: str, has_token: bool) -> None:
         problem = "refused the token that it was sent" if has_token else "needs a token"
-        advice = "Pass the one that it was started with as token=."
+        advice = "Pass the worker's token as `token`."
         super().__init__(Status.UNAUTHENTICATED, f"{worker} {problem}. {advice}")
 
 

@@ -7,7 +7,7 @@ import functools
 import threading
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
@@ -52,8 +52,13 @@ RPC_MODES = ("REQUEST_REPLY", "STREAMING")
 DEFAULT_HEARTBEAT_TIMEOUT = 10.0
 TOKEN_HEADER = "authorization"
 
-_PROMPT_SECONDS = 1.0
+_CHECK_SECONDS = 1.0
 _RECONNECT_SECONDS = 0.2  # More than the back-off above, with its jitter.
+
+
+def check_rpc_mode(rpc_mode: object) -> None:
+    if not isinstance(rpc_mode, str) or rpc_mode.upper() not in RPC_MODES:
+        raise ValueError(f"`rpc_mode` must be 'REQUEST_REPLY' or 'STREAMING', got {rpc_mode!r}.")
 
 
 def bearer(token: str) -> str:
@@ -67,7 +72,11 @@ def target_of(channel: Any) -> str:
 
 
 class RemoteExecutorStub(abc.ABC):
-    """A transport. Each method waits for the response to its request, or raises an `RpcError`."""
+    """The base class of transports, which carry a `RemoteExecutor`'s requests to a worker.
+
+    Each request method takes a protobuf request, waits, and returns the worker's response. It
+    raises a `grpc.RpcError` if the request fails.
+    """
 
     name = "worker"
     """What traces and errors call the worker."""
@@ -80,39 +89,43 @@ class RemoteExecutorStub(abc.ABC):
         """Whether the worker can be reached now."""
 
     def status(self) -> pb.StatusResponse | None:
-        """The worker's `live_values`, `executors` and `pid`, if it answers promptly."""
+        """Returns the worker's `live_values`, `executors` and `pid`, or None if it is silent."""
         return None
 
     def close(self) -> None:  # noqa: B027
-        """Ends its threads and calls. A channel stays open: it belongs to whoever made it."""
+        """Ends the stub's threads and calls. A channel that you passed stays open."""
 
     @abc.abstractmethod
-    def get_executor(self, request: pb.GetExecutorRequest) -> pb.GetExecutorResponse: ...
+    def get_executor(self, request: pb.GetExecutorRequest) -> pb.GetExecutorResponse:
+        """Asks for an executor for a number of clients, and returns its id."""
 
     @abc.abstractmethod
-    def create_value(self, request: pb.CreateValueRequest) -> pb.CreateValueResponse: ...
+    def create_value(self, request: pb.CreateValueRequest) -> pb.CreateValueResponse:
+        """Sends a value, and returns a reference to it."""
 
     @abc.abstractmethod
-    def create_call(self, request: pb.CreateCallRequest) -> pb.CreateCallResponse: ...
+    def create_call(self, request: pb.CreateCallRequest) -> pb.CreateCallResponse:
+        """Calls a function in the worker, and returns a reference to the result."""
 
     @abc.abstractmethod
-    def create_struct(self, request: pb.CreateStructRequest) -> pb.CreateStructResponse: ...
+    def create_struct(self, request: pb.CreateStructRequest) -> pb.CreateStructResponse:
+        """Joins values in the worker into a structure, and returns a reference to it."""
 
     @abc.abstractmethod
-    def create_selection(
-        self, request: pb.CreateSelectionRequest
-    ) -> pb.CreateSelectionResponse: ...
+    def create_selection(self, request: pb.CreateSelectionRequest) -> pb.CreateSelectionResponse:
+        """Selects an element of a structure in the worker, and returns a reference to it."""
 
     @abc.abstractmethod
-    def compute(self, request: pb.ComputeRequest) -> pb.ComputeResponse: ...
+    def compute(self, request: pb.ComputeRequest) -> pb.ComputeResponse:
+        """Fetches the value that a reference stands for."""
 
     @abc.abstractmethod
-    def dispose(self, request: pb.DisposeRequest) -> pb.DisposeResponse: ...
+    def dispose(self, request: pb.DisposeRequest) -> pb.DisposeResponse:
+        """Frees values in the worker."""
 
     @abc.abstractmethod
-    def dispose_executor(
-        self, request: pb.DisposeExecutorRequest
-    ) -> pb.DisposeExecutorResponse: ...
+    def dispose_executor(self, request: pb.DisposeExecutorRequest) -> pb.DisposeExecutorResponse:
+        """Frees an executor in the worker, and all its values."""
 
     def _direct(self) -> Connection | None:
         """A connection that may be used in place of the methods above."""
@@ -152,15 +165,17 @@ class SendingStub(RemoteExecutorStub):
 
 
 class RemoteExecutorGrpcStub(SendingStub):
-    """Reaches a worker over `channel`.
+    """The transport that reaches a worker over a gRPC channel.
 
     Args:
-        token: What the worker wants to see, if it wants one.
+        channel: A channel to the worker, best made with `fl.framework.CHANNEL_OPTIONS`.
+        token: The worker's token, if it needs one. It is sent even if the channel has no TLS.
         name: What traces and errors call the worker.
-        rpc_mode: `REQUEST_REPLY` makes a call for each operation. `STREAMING` sends them on one
-            stream, and waits only for calls and results.
-        patience: After so many seconds with no sign of life, the worker counts as frozen.
-        max_value_bytes: The largest value that is sent or fetched.
+        rpc_mode: `"REQUEST_REPLY"` makes one gRPC call for each operation. `"STREAMING"` sends
+            them all on one stream.
+        patience: The heartbeat timeout: the seconds of silence after which the worker counts as
+            frozen.
+        max_value_bytes: The size of the largest value that can be sent or fetched.
     """
 
     def __init__(
@@ -173,17 +188,16 @@ class RemoteExecutorGrpcStub(SendingStub):
         patience: float = DEFAULT_HEARTBEAT_TIMEOUT,
         max_value_bytes: int = DEFAULT_MAX_VALUE_BYTES,
     ) -> None:
-        if not isinstance(rpc_mode, str) or rpc_mode.upper() not in RPC_MODES:
-            raise ValueError(f"rpc_mode must be 'REQUEST_REPLY' or 'STREAMING', not {rpc_mode!r}.")
+        check_rpc_mode(rpc_mode)
         if not isinstance(patience, int | float) or not patience > 0:
-            raise ValueError(f"patience must be a positive number of seconds, not {patience!r}.")
+            raise ValueError(f"`patience` must be a positive number of seconds, got {patience!r}.")
         self.name, self.rpc_mode = name, rpc_mode.upper()
         self._limit = Limit(max_value_bytes, f"the stub for {name}")
         self.max_value_bytes = max_value_bytes
         self._service = executor_pb2_grpc.ExecutorGroupStub(channel)
-        self._health: Any = health_pb2_grpc.HealthStub(channel)
+        self._health = cast(Any, health_pb2_grpc.HealthStub(channel))  # Its stubs lack `Check`.
         self._headers: Headers = () if token is None else ((TOKEN_HEADER, bearer(token)),)
-        self._prompt = min(_PROMPT_SECONDS, patience / 4)
+        self._check_seconds = min(_CHECK_SECONDS, patience / 4)
         request = health_pb2.HealthCheckRequest()
         check = functools.partial(self._health.Check.future, request, metadata=self._headers)
         self._heartbeat = Heartbeat(name, patience, check, self._channel_opener(channel))
@@ -198,7 +212,7 @@ class RemoteExecutorGrpcStub(SendingStub):
         request, check = health_pb2.HealthCheckRequest(), self._health.Check
         try:
             try:
-                answer = check(request, self._prompt, self._headers)
+                answer = check(request, self._check_seconds, self._headers)
             except grpc.RpcError as error:
                 if error.code() != Status.UNAVAILABLE:
                     raise
@@ -215,18 +229,18 @@ class RemoteExecutorGrpcStub(SendingStub):
         request, check = health_pb2.HealthCheckRequest(), self._health.Check
         with contextlib.suppress(grpc.RpcError):
             return check(request, _RECONNECT_SECONDS, self._headers, wait_for_ready=True)
-        return check(request, self._prompt, self._headers)
+        return check(request, self._check_seconds, self._headers)
 
     def status(self) -> pb.StatusResponse | None:
         if connection := self._open_connection():  # On the stream, it follows all disposals.
             asked = connection.request("Status", pb.StatusRequest(), on_stream=True)
             with contextlib.suppress(grpc.RpcError, TimeoutError):
-                return asked.result(_PROMPT_SECONDS).response
+                return asked.result(_CHECK_SECONDS).response
             # The stream may only be busy with a large value.
             asked.cancel()
         try:
             with self._token_explained():
-                return self._service.Status(pb.StatusRequest(), _PROMPT_SECONDS, self._headers)
+                return self._service.Status(pb.StatusRequest(), _CHECK_SECONDS, self._headers)
         except statuses.TokenError:
             raise
         except grpc.RpcError:
@@ -240,7 +254,7 @@ class RemoteExecutorGrpcStub(SendingStub):
         return super().get_executor(request)
 
     def _direct(self) -> Connection | None:
-        """Not if a subclass has its own way with a request, since it expects to see them all."""
+        """None if a subclass overrides a request method, since it expects to see every request."""
         for name in RemoteExecutorStub.__abstractmethods__ - {"is_ready", "get_executor"}:
             own = getattr(RemoteExecutorGrpcStub, name)
             if getattr(getattr(self, name), "__func__", None) is not own:
@@ -274,7 +288,7 @@ class RemoteExecutorGrpcStub(SendingStub):
                 connection.accept(_waited_for(connection.hello()))
             except BaseException as error:
                 connection.close()
-                # A server that knows no greeting takes unary calls.
+                # A server without the stream, such as TFF's, takes unary calls.
                 if statuses.code_of(error) != Status.UNIMPLEMENTED:
                     raise
             else:

@@ -44,17 +44,17 @@ class CacheIndex:
     """What one worker keeps: the most recently used that fit in `room` bytes."""
 
     def __init__(self, room: int, forget: Callable[[list[int]], None]) -> None:
-        self._room, self._forget = room, forget
+        self._free_bytes, self._forget = room, forget
         self._entries: collections.OrderedDict[Hashable, _Entry] = collections.OrderedDict()
         self._numbers = itertools.count(1)
-        self._orphans: collections.deque[Hashable] = collections.deque()
+        self._collected: collections.deque[Hashable] = collections.deque()
         self._lock = threading.Lock()
 
     def use(self, key: Hashable) -> _Entry | None:
         """The entry, which stays until it is released. None if the worker may not have it."""
         with self._lock:
-            while self._orphans:  # First, because a new dataset may have a dead one's id.
-                self._remove(self._entries.get(self._orphans.popleft()))
+            while self._collected:  # First, because a new dataset may have a dead one's id.
+                self._remove(self._entries.get(self._collected.popleft()))
             entry = self._entries.get(key)
             if entry is None or not entry.is_confirmed:
                 return None
@@ -68,15 +68,15 @@ class CacheIndex:
         with self._lock:
             if key in self._entries or size > MAX_CACHE_BYTES:
                 return None
-            while size > self._room:
+            while size > self._free_bytes:
                 oldest = next(iter(self._entries.values()), None)
                 if oldest is None or oldest.users:
                     return None
                 self._remove(oldest)
-            orphaned = functools.partial(_note, self._orphans, key)
-            reference = None if owner is None else weakref.ref(owner, orphaned)
+            on_collect = functools.partial(_note, self._collected, key)
+            reference = None if owner is None else weakref.ref(owner, on_collect)
             self._entries[key] = entry = _Entry(key, next(self._numbers), size, reference)
-            self._room -= size
+            self._free_bytes -= size
             return entry
 
     def release(self, entries: Sequence[_Entry], succeeded: bool) -> None:
@@ -94,12 +94,12 @@ class CacheIndex:
             if entry.users:  # Its dataset has died on the way, but the request still needs it.
                 self._entries[entry.number], entry.key = entry, entry.number
             else:
-                self._room += entry.size
+                self._free_bytes += entry.size
                 self._forget([entry.number])
 
 
-def _note(orphans: collections.deque[Hashable], key: Hashable, _: object) -> None:
-    orphans.append(key)
+def _note(collected: collections.deque[Hashable], key: Hashable, _: object) -> None:
+    collected.append(key)
 
 
 class CachingWriter(CompactWriter):
@@ -159,21 +159,23 @@ class ValueCache:
 
     def __init__(self) -> None:
         self._values: dict[int, tuple[Any, Type, int]] = {}
-        self._room = 2 * MAX_CACHE_BYTES  # A request may overtake the Forget that made its room.
+        self._free_bytes = (
+            2 * MAX_CACHE_BYTES
+        )  # A request may overtake the Forget that made its room.
         self._lock = threading.Lock()
 
     def get(self, number: int) -> tuple[Any, Type]:
         found = self._values.get(number)
         if found is None:
-            raise RetryableError("A computation or dataset that was kept for this driver is gone.")
+            raise RetryableError("The worker no longer has a cached computation or dataset.")
         return found[:2]
 
     def put(self, number: int, value: Any, type_spec: Type, size: int) -> None:
         with self._lock:
             self._remove(number)
             self._values[number] = value, type_spec, size + _ENTRY_BYTES
-            self._room -= size + _ENTRY_BYTES
-            while self._room < 0:
+            self._free_bytes -= size + _ENTRY_BYTES
+            while self._free_bytes < 0:
                 self._remove(next(iter(self._values)))
 
     def forget(self, numbers: Sequence[int]) -> None:
@@ -183,7 +185,7 @@ class ValueCache:
 
     def _remove(self, number: int) -> None:
         if number in self._values:
-            self._room += self._values.pop(number)[2]
+            self._free_bytes += self._values.pop(number)[2]
 
 
 class CachingReader(CompactReader):

@@ -26,7 +26,7 @@ class Topology:
         return [*dict.fromkeys(self.above.values()), *self.workers]
 
     def spread(self, clients: int, ready: Collection[Stub]) -> Shares:
-        """Evenly. The driver stands in for an aggregator that is lost."""
+        """Evenly. If an aggregator is lost, the driver talks to its workers directly."""
         used = self._available(ready)[:clients]
         via = [self.above[w] if self.above.get(w) in ready else w for w in used]
         return _joined(zip(via, split_evenly(clients, len(used)), strict=True))
@@ -49,10 +49,10 @@ class Topology:
                     f"context has {count_of(len(self.workers), 'worker')}, counted from 0."
                 )
         homes = {label: self.workers[ties[label]] for label in labels if label in ties}
-        if stranded := {label: home for label, home in homes.items() if home not in ready}:
+        if lost := {label: home for label, home in homes.items() if home not in ready}:
             raise RetryableError(
-                f"Cannot reach {_troubles(dict.fromkeys(stranded.values()))}, and no other worker "
-                f"is known to hold the data of {name_clients(list(stranded))}."
+                f"Cannot reach {_troubles(dict.fromkeys(lost.values()))}, and no other worker "
+                f"is known to hold the data of {name_clients(list(lost))}."
             )
         available, free = self._available(ready), [label for label in labels if label not in homes]
         homes |= {label: available[i * len(available) // len(free)] for i, label in enumerate(free)}

@@ -16,9 +16,7 @@ from fedlab.remote.stubs import RemoteExecutorGrpcStub, RemoteExecutorStub
 from fedlab.runtime import layout
 from fedlab.runtime.client_assignment import Topology
 from fedlab.runtime.composing import ComposingExecutorFactory
-from fedlab.runtime.factories import (
-    ResourceManagingExecutorFactory,
-)
+from fedlab.runtime.factories import ResourceManagingExecutorFactory
 from fedlab.runtime.leaves import UnplacedExecutorFactory
 from fedlab.runtime.remote_factory import RemoteExecutorFactory
 
@@ -31,7 +29,21 @@ def remote_executor_factory(
     max_fanout: int | None = None,
     default_num_clients: int = 0,
 ) -> ExecutorFactory:
-    """`remote_executor_factory_from_stubs`, for a gRPC channel to each worker."""
+    """Creates an executor factory that runs clients in workers, given a gRPC channel to each.
+
+    Args:
+        channels: One channel for each worker. Closing the factory leaves them open.
+        rpc_mode: `"REQUEST_REPLY"` makes one gRPC call for each operation. `"STREAMING"` sends
+            them all on one stream.
+        thread_pool_executor: The threads on which a stub of your own waits for its replies. By
+            default the factory makes a pool.
+        dispose_batch_size: How many dropped values a worker is told to free at once.
+        max_fanout: The most workers under one aggregator in this process. The default is 100.
+        default_num_clients: The number of clients in a call whose arguments do not give one.
+
+    Returns:
+        A factory for an `ExecutionContext`.
+    """
     stubs = [
         RemoteExecutorGrpcStub(channel, name=f"worker {index}", rpc_mode=rpc_mode)
         for index, channel in enumerate(channels)
@@ -52,9 +64,21 @@ def remote_executor_factory_from_stubs(
     max_fanout: int | None = None,
     default_num_clients: int = 0,
 ) -> ExecutorFactory:
-    """Stacks with the server in this process, and the clients spread over the ready workers.
+    """Creates an executor factory that runs clients in workers, given a stub for each.
 
-    A worker that would get no client is left out.
+    The server runs in this process. The clients are spread evenly over the workers that are ready,
+    and a worker that would get no client is left out.
+
+    Args:
+        stubs: One stub for each worker.
+        thread_pool_executor: The threads on which a stub of your own waits for its replies. By
+            default the factory makes a pool.
+        dispose_batch_size: How many dropped values a worker is told to free at once.
+        max_fanout: The most workers under one aggregator in this process. The default is 100.
+        default_num_clients: The number of clients in a call whose arguments do not give one.
+
+    Returns:
+        A factory for an `ExecutionContext`.
     """
     options = layout.Layout(default_num_clients, max_fanout)
     return RemoteExecutorFactory(
@@ -65,13 +89,21 @@ def remote_executor_factory_from_stubs(
 def worker_pool_executor_factory(
     executors: Sequence[Executor], max_fanout: int | None = None
 ) -> ExecutorFactory:
-    """Stacks over executors that you made.
+    """Creates an executor factory that runs clients on executors that you made.
 
-    A `RemoteExecutor` with no cardinalities gets an even share of the clients that the others, each
-    of which holds a fixed number, leave over. It serves one count of clients at a time.
+    The factory serves one number of clients at a time.
+
+    Args:
+        executors: Each holds a fixed number of clients, except a `RemoteExecutor` on which
+            `set_cardinalities` was not called. Those share the remaining clients evenly. Closing
+            the factory closes them all.
+        max_fanout: The most executors under one aggregator. The default is 100.
+
+    Returns:
+        A factory for an `ExecutionContext`.
     """
     if not executors:
-        raise ValueError("A worker pool needs at least one executor, but got none.")
+        raise ValueError("`executors` must hold at least one executor, got none.")
     free = [e for e in executors if isinstance(e, RemoteExecutor) and e.num_clients is None]
     fixed = [PoolMember(executor) for executor in executors if executor not in free]
 

@@ -17,7 +17,7 @@ _LEAST_SECONDS = 0.02
 
 
 def heartbeat_timeout(timeout: float) -> float:
-    """The silence that means frozen. It leaves time to try again before `timeout` ends a call."""
+    """The silence after which a worker counts as frozen. It leaves time for a retry."""
     return min(DEFAULT_HEARTBEAT_TIMEOUT, timeout / 2)
 
 
@@ -62,13 +62,15 @@ class _Probe:
 
 
 class WorkerHealth:
+    """Checks which workers are ready, and remembers which were silent last time."""
+
     def __init__(self, stubs: Sequence[RemoteExecutorStub]) -> None:
         self.stubs = stubs
         self._probes: dict[RemoteExecutorStub, _Probe] = {}
         self._lock = threading.Lock()
 
     def check(self, quick: bool = False) -> frozenset[RemoteExecutorStub]:
-        """Those that are ready. `quick` is for when one is known to be lost, but not which."""
+        """Returns the ready workers. `quick` waits less, for when one is known to be lost."""
         with self._lock:
             for stub in self.stubs:
                 last = self._probes.get(stub)

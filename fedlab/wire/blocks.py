@@ -30,5 +30,5 @@ def read_bytes(message: Bytes, blocks: Sequence[Block]) -> Block:
     if not message.HasField("block"):
         return message.inline
     if message.block not in range(len(blocks)):
-        raise ValueError(f"This message has no block {message.block} attached.")
+        raise ValueError(f"The message refers to block {message.block}, which is missing.")
     return blocks[message.block]

@@ -60,6 +60,6 @@ def read_series(message: Captured, type_spec: Type, blocks: Sequence[Block]) -> 
 
 def _read_dataset(leaf: Type, graph: bytes, size: int) -> HeldDataset:
     if not isinstance(leaf, SequenceType):
-        raise ValueError(f"a dataset cannot stand for {leaf}")
+        raise ValueError(f"expected a value of type {leaf}, got a dataset")
     build = functools.partial(dataset_bytes.from_bytes, graph, leaf.element)
     return HeldDataset(build, size, {id(graph): len(graph)}, is_here=False)

@@ -105,14 +105,14 @@ class CompactReader(Reader):
 
     def _array(self, proto: Value.Array) -> tuple[Any, TensorType]:
         if len(proto.type.dims) > _MOST_DIMENSIONS:
-            raise ValueError(f"No array has {len(proto.type.dims):,} dimensions.")
+            raise ValueError(f"An array has too many dimensions: {len(proto.type.dims):,}.")
         leaf, size = _read_type(proto.type.SerializeToString())
         if proto.is_zero and size is not None:
             self._claim(size)
             return np.frombuffer(buffers.allocate(size), leaf.dtype).reshape(leaf.shape), leaf
         raw = read_bytes(proto.data, self._blocks)
         if size != len(raw):
-            raise ValueError(f"These {len(raw):,} bytes are no array of type {leaf}.")
+            raise ValueError(f"An array of type {leaf} cannot have {len(raw):,} bytes.")
         self._claim(len(raw))
         array = np.frombuffer(raw, leaf.dtype).reshape(leaf.shape)
         return array if array.flags.writeable else array.copy(), leaf
@@ -128,7 +128,7 @@ class CompactReader(Reader):
         stacks = [self._array(column)[0] for column in proto.column]
         count = len(stacks[0]) if stacks[0].ndim else -1
         if count > MAX_CLIENTS or any(stack.shape[:1] != (count,) for stack in stacks):
-            raise ValueError("These columns do not have one row for each client.")
+            raise ValueError("Each column must have one row for each client.")
         columns = []
         for leaf, stack in zip(structure.flatten(member_type), stacks, strict=True):
             leaf.check_assignable_from(TensorType(stack.dtype, stack.shape[1:]))

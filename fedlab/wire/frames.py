@@ -109,7 +109,7 @@ class Assembler:
             self._fill(chunk)
         for envelope in frame.envelope:
             if self._parcel:
-                raise ValueError("A message began before the last chunk of the one before it.")
+                raise ValueError("A new message began before the previous one was complete.")
             parcel = Parcel(
                 envelope.number, envelope.method, envelope.body, (), envelope.code, envelope.details
             )
@@ -124,7 +124,7 @@ class Assembler:
 
     def _expect(self, parcel: Parcel, envelope: Envelope) -> None:
         if min(envelope.size) < 0:
-            raise ValueError(f"No block has {min(envelope.size)} bytes.")
+            raise ValueError(f"A block's size must be at least 0, got {min(envelope.size)}.")
         self._limit.check_message(sum(envelope.size))
         parts = [buffers.allocate(size) for size in envelope.size]
         parcel.body, parcel.blocks = parts[0], parts[1:]
@@ -132,7 +132,7 @@ class Assembler:
 
     def _fill(self, chunk: bytes) -> None:
         if not self._unfilled or len(chunk) > len(self._unfilled[-1]):
-            raise ValueError(f"A chunk of {len(chunk):,} bytes is more than was announced.")
+            raise ValueError(f"A chunk of {len(chunk):,} bytes does not fit in its block.")
         part = self._unfilled.pop()
         part[: len(chunk)] = chunk
         if len(chunk) < len(part):

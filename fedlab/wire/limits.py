@@ -11,7 +11,7 @@ _ROOM_FOR_REPORT = 2**28
 
 
 class TooLargeError(ValueError):
-    """A value is past a limit."""
+    """A value is too large to send between a driver and a worker."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,9 +24,9 @@ class Limit:
     def __post_init__(self) -> None:
         most: Any = self.most
         if isinstance(most, bool) or not hasattr(most, "__index__"):
-            raise TypeError(f"max_value_bytes must be a whole number, not {most!r}.")
+            raise TypeError(f"`max_value_bytes` must be a whole number, got {most!r}.")
         if not 0 < most <= 2**62:
-            raise ValueError(f"max_value_bytes must be from 1 to 2**62, not {most!r}.")
+            raise ValueError(f"`max_value_bytes` must be from 1 to 2**62, got {most!r}.")
 
     def check(self, size: int, subject: str = "This value") -> None:
         if size > self.most:

@@ -90,7 +90,7 @@ class _Writer:
                 return {"literal": pb.Literal(tensor=tensor)}
             case ir.CompiledComputation():
                 return {"tensorflow": _serialize_graph(node)}
-        raise TypeError(f"Expected a node of the IR, not {node!r}.")
+        raise TypeError(f"Expected a node of the IR, got {node!r}.")
 
 
 def _serialize_graph(node: ir.CompiledComputation) -> pb.TensorFlow:
@@ -214,4 +214,4 @@ def _bound_names(binding: pb.TensorFlow.Binding, type_spec: Type) -> Iterator[st
     elif binding.tensor.tensor_name:
         yield binding.tensor.tensor_name
         return
-    raise ValueError(f"The graph does not say which of its tensors stand for {type_spec}.")
+    raise ValueError(f"The graph's tensor bindings do not match the type {type_spec}.")

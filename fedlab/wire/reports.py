@@ -49,7 +49,7 @@ def _read(message: Any, names: tuple[str, ...]) -> dict[str, Any]:
     }
     start, stop = message.positions.start, message.positions.stop
     if not 0 <= start <= stop <= start + MAX_CLIENTS:
-        raise ValueError(f"No executor holds the clients from {start} to {stop}.")
+        raise ValueError(f"Invalid range of clients: from {start} to {stop}.")
     return values | {"positions": range(start, stop)}
 
 

@@ -56,7 +56,7 @@ def serialize_type(type_spec: Type) -> pb.Type:
                 member=serialize_type(type_spec.member),
             )
             return pb.Type(federated=federated)
-    raise TypeError(f"Expected a fedlab type, not {type_spec!r}.")
+    raise TypeError(f"Expected a fedlab type, got {type_spec!r}.")
 
 
 @nesting.limited(nesting.check_type_depth)
@@ -80,14 +80,14 @@ def deserialize_type(proto: pb.Type) -> Type:
             placement = deserialize_placement(proto.federated.placement.value)
             member = deserialize_type(proto.federated.member)
             return FederatedType(member, placement, proto.federated.all_equal)
-    raise ValueError(f"No value can have a type of the kind {kind or 'that this message lacks'}.")
+    raise ValueError(f"Unsupported kind of type: {kind or 'none is set'}.")
 
 
 def deserialize_placement(proto: pb.Placement) -> Placement:
     try:
         return Placement(proto.uri)
     except ValueError:
-        raise ValueError(f"A placement is 'clients' or 'server', not {proto.uri!r}.") from None
+        raise ValueError(f"A placement must be 'clients' or 'server', got {proto.uri!r}.") from None
 
 
 def _dtype(number: int) -> object:

@@ -53,7 +53,7 @@ class Writer:
             message.federated.type.CopyFrom(serialize_type(actual).federated)
             self._members([value] if shared else value, type_spec.member, message.federated)
         else:
-            raise TypeError(f"Expected a computation of type {type_spec}, not {value!r}.")
+            raise TypeError(f"Expected a computation of type {type_spec}, got {value!r}.")
 
     def _node(self, node: ir.Node, message: Value) -> None:
         message.computation.CopyFrom(programs.serialize_node(node))
@@ -116,7 +116,7 @@ class Reader:
         assert isinstance(placed, FederatedType)
         members = self._members(proto, placed.member)
         if placed.all_equal and len(members) != 1:
-            raise ValueError(f"A value of type {placed} is sent once, not {len(members)} times.")
+            raise ValueError(f"A value of type {placed} must have 1 member, got {len(members)}.")
         return members[0] if placed.all_equal else members, placed
 
     def _members(self, proto: Value.Federated, member_type: Type) -> list[Any]:

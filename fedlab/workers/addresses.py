@@ -21,7 +21,7 @@ def is_loopback(host: str) -> bool:
 def split(address: str) -> tuple[str, int]:
     found = re.fullmatch(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+):([0-9]{1,5})", address)
     if not found or not 0 < int(found[2]) < 2**16:
-        raise ValueError(f"An address is HOST:PORT, such as '127.0.0.1:8000', not {address!r}.")
+        raise ValueError(f"An address must be HOST:PORT, like '127.0.0.1:8000'; got {address!r}.")
     return found[1].strip("[]"), int(found[2])
 
 

@@ -1,6 +1,6 @@
 """The program of a localhost worker. It lives for as long as its driver.
 
-Its config, with the tokens, come as one line of JSON on standard input, where other users of the
+Its settings, with the tokens, come as one line of JSON on standard input, where other users of the
 machine cannot read them.
 """
 

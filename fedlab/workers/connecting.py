@@ -43,8 +43,8 @@ class AddressedStub(stubs.RemoteExecutorGrpcStub):
         self._is_loopback = is_local = addresses.is_loopback(self._endpoint[0])
         if token and not credentials and not is_local:
             raise ValueError(
-                f"The token would travel to {address} in clear. Pass tls_roots, the certificate "
-                "of the authority that signed the worker's, or reach it through an SSH tunnel."
+                f"The token would travel to {address} unencrypted. Pass `tls_roots` (the "
+                "certificate of the authority that signed the worker's), or use an SSH tunnel."
             )
         # A far worker may be reachable only through a proxy. TLS hides the token from that.
         settings = [
@@ -103,8 +103,8 @@ class ChannelStub(stubs.RemoteExecutorGrpcStub):
         is_direct = not proxy or proxies.is_turned_off(channel)
         if token and not is_local:
             raise ValueError(
-                "A token goes on a channel of your own only if that leads to loopback. Pass the "
-                "address and tls_roots, or give the channel "
+                "`token` works with your own channel only for a loopback address. Pass the "
+                "worker's address and `tls_roots`, or give the channel "
                 "grpc.access_token_call_credentials(token)."
             )
         if token and not is_direct:
@@ -137,5 +137,5 @@ def channel_credentials(roots: TlsRoots) -> grpc.ChannelCredentials | None:
         checker = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         checker.load_verify_locations(cadata=pem.decode("ascii", "ignore"))
     except (ssl.SSLError, ValueError):
-        raise ValueError("tls_roots holds no certificate in PEM form.") from None
+        raise ValueError("`tls_roots` holds no certificate in PEM format.") from None
     return grpc.ssl_channel_credentials(pem)

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import numbers
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
 from fedlab.compiler.native_form import transform_to_native_form
 from fedlab.remote import stubs
@@ -16,6 +16,9 @@ from fedlab.runtime.factories import check_count
 from fedlab.runtime.layout import Layout
 from fedlab.runtime.remote_factory import RemoteExecutorFactory
 from fedlab.workers import hosting
+
+if TYPE_CHECKING:
+    from fedlab.notebook.monitor import Monitor
 
 Backends = str | Sequence[str] | None
 
@@ -30,11 +33,10 @@ class Transport:
 
     def __post_init__(self) -> None:
         if not isinstance(self.timeout, numbers.Real) or not float(self.timeout) > 0:
-            raise ValueError(f"timeout must be a positive number of seconds, not {self.timeout!r}.")
-        if not isinstance(self.rpc_mode, str) or self.rpc_mode.upper() not in stubs.RPC_MODES:
             raise ValueError(
-                f"rpc_mode must be 'REQUEST_REPLY' or 'STREAMING', not {self.rpc_mode!r}."
+                f"`timeout` must be a positive number of seconds, got {self.timeout!r}."
             )
+        stubs.check_rpc_mode(self.rpc_mode)
         check_count("max_value_bytes", self.max_value_bytes, 1)
 
     @property
@@ -60,7 +62,8 @@ def settings_of_each(
     each: Sequence[Any] = backends if isinstance(backends, list | tuple) else [backends] * workers
     if len(each) != workers:
         raise ValueError(
-            f"data_backend must be one name, or one for each of {workers} workers, not {len(each)}."
+            f"`data_backend` must be one name, or one for each of {workers} workers; got "
+            f"{len(each)} names."
         )
     for name in each if backends is not None else ():
         hosting.check_backend_name(name)
@@ -73,10 +76,15 @@ def have_same_data(settings: Sequence[hosting.Settings]) -> bool:
 
 
 class Worker:
-    """A worker that runs somewhere, and that this driver can only talk to."""
+    """A handle on one worker of a context.
+
+    Attributes:
+        name: What traces and errors call it.
+        address: Its `"HOST:PORT"`, or None if it is reached in another way.
+    """
 
     _actions: tuple[str, ...] = ()
-    """The methods that break or mend it."""
+    """The methods that stop or start it."""
 
     def __init__(self, stub: stubs.RemoteExecutorStub, address: str | None) -> None:
         self.name, self.address = stub.name, address
@@ -85,7 +93,7 @@ class Worker:
 
     @property
     def pid(self) -> int | None:
-        """None if it does not answer."""
+        """The id of its process, or None if it does not answer."""
         status = self._stub.status()
         return status.pid if status else None
 
@@ -95,15 +103,19 @@ class Worker:
         return self._glance()[2]
 
     def kill(self) -> None:
+        """Ends the worker's process. Only for `localhost` and `ray` workers."""
         self._refuse("kill")
 
     def restart(self) -> None:
+        """Replaces the worker's process. Only for `localhost` and `ray` workers."""
         self._refuse("restart")
 
     def pause(self) -> None:
+        """Freezes the worker's process. Only for `localhost` workers."""
         self._refuse("pause")
 
     def resume(self) -> None:
+        """Lets a paused worker run again. Only for `localhost` workers."""
         self._refuse("resume")
 
     def _refuse(self, action: str) -> NoReturn:
@@ -129,7 +141,12 @@ W = TypeVar("W", bound=Worker)
 
 
 class WorkerContext(ExecutionContext, Generic[W]):
-    """Runs the clients in `workers`, which may answer to `aggregators`."""
+    """A context that runs clients in workers. `fl.contexts` has the functions that create one.
+
+    Attributes:
+        workers: A handle on each worker.
+        aggregators: A handle on each process between the driver and the workers.
+    """
 
     def __init__(
         self,
@@ -157,8 +174,12 @@ class WorkerContext(ExecutionContext, Generic[W]):
         for member in self._members():
             member._welcome = factory._welcome
 
-    def monitor(self) -> Any:
-        """A widget with each worker's state and live values, and buttons to break and mend it."""
+    def monitor(self) -> "Monitor":
+        """Shows the workers in a notebook.
+
+        Returns:
+            A widget with each worker's state and live values, and buttons to stop and start it.
+        """
         from fedlab.notebook.monitor import Monitor
 
         self._check_open()

@@ -43,10 +43,10 @@ def import_tensorflow_alone() -> None:
 def check_backend_name(name: object) -> None:
     if not isinstance(name, str):
         raise TypeError(
-            f"A worker imports its data backend, so name it as 'module:object', not as {name!r}."
+            f"A data backend must be a name, 'module:object', for workers to import; got {name!r}."
         )
     if not re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", name):
-        raise ValueError(f"A data backend is named as module:object, not as {name!r}.")
+        raise ValueError(f"A data backend must be named as module:object, got {name!r}.")
     if name.startswith("__main__:"):
         raise ValueError(
             f"A worker cannot import {name!r} from your script or notebook. Put the backend in an "

@@ -132,13 +132,12 @@ def start_workers(
     check_count("aggregators", aggregators, 0)
     if workers > MAX_WORKERS:
         raise ValueError(
-            f"workers must be at most {MAX_WORKERS}, not {workers}. Each is a process with its "
+            f"`workers` must be at most {MAX_WORKERS}, got {workers}. Each is a process with its "
             "own TensorFlow, and each can serve thousands of clients."
         )
     if aggregators > workers:
         raise ValueError(
-            f"Each aggregator needs a worker below it, so aggregators must be at most {workers}, "
-            f"not {aggregators}."
+            f"`aggregators` must be at most {workers}, the number of workers; got {aggregators}."
         )
     settings = context.settings_of_each(workers, backends, layout, transport)
     with contextlib.ExitStack() as resources:

@@ -25,7 +25,8 @@ def connect(
     tokens = list(token) if isinstance(token, list | tuple) else [token] * len(listed)
     if len(tokens) != len(listed):
         raise ValueError(
-            f"token must be one token, or one for each of {len(listed)} workers, not {len(tokens)}."
+            f"`token` must be one token, or one for each of {len(listed)} workers; got "
+            f"{len(tokens)} tokens."
         )
     credentials = connecting.channel_credentials(tls_roots)
     workers = []
@@ -43,6 +44,8 @@ def connect(
                 options = {"name": f"worker {index}", **transport.of_stub()}
                 workers.append(Worker(connecting.ChannelStub(target, own, **options), None))
             else:
-                raise TypeError(f"Expected 'HOST:PORT' or a grpc.Channel, not {target!r}.")
+                raise TypeError(
+                    f"An address must be 'HOST:PORT' or a grpc.Channel, got {target!r}."
+                )
             resources.callback(workers[-1]._stub.close)
         return WorkerContext(workers, layout, transport, resources, same_data=same_data)

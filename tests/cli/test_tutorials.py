@@ -35,7 +35,7 @@ def test_it_keeps_what_is_there_and_fills_the_gaps(tmp_path, capsys):
     assert main(["tutorials", str(tmp_path)]) == 0
     assert (tmp_path / NAMES[0]).read_text() == "my answers"
     assert list(contents(tmp_path)) == NAMES
-    assert "Kept 1 file that the folder had" in capsys.readouterr().out
+    assert "Kept 1 existing file" in capsys.readouterr().out
 
 
 @needs_symlinks

@@ -118,7 +118,7 @@ def first_call(message):
             "but is used as",
         ),
         (lambda m: first_call(m).function.placement.SetInParent(), "of the kind placement"),
-        (lambda m: m.ClearField("type"), "No value can have a type"),
+        (lambda m: m.ClearField("type"), "Unsupported kind of type"),
     ],
 )
 def test_a_malformed_program_is_refused(spoil, error):

@@ -59,7 +59,7 @@ def test_field_numbers_are_those_of_tff():
 @pytest.mark.parametrize(
     ("read", "message", "error"),
     [
-        (deserialize_type, computation_pb2.Type(), "No value can have a type"),
+        (deserialize_type, computation_pb2.Type(), "Unsupported kind of type"),
         (deserialize_type, computation_pb2.Type(tensor={"dtype": 999}), "no dtype with the number"),
         (deserialize_type, computation_pb2.Type(federated={}), "'clients' or 'server'"),
         (deserialize_node, computation_pb2.Computation(), "cannot run a computation"),

@@ -80,11 +80,11 @@ def test_a_worker_leaves_out_what_tensorflow_does_not_need(localhost):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"aggregators": 3}, "aggregators must be at most 2"),
+        ({"aggregators": 3}, "`aggregators` must be at most 2"),
         ({"rpc_mode": "POST"}, "'REQUEST_REPLY' or 'STREAMING'"),
-        ({"data_backend": ["a:b"]}, "one for each of 2 workers, not 1"),
+        ({"data_backend": ["a:b"]}, "one for each of 2 workers; got 1"),
         ({"data_backend": "a.py"}, "named as module:object"),
-        ({"data_backend": fl.framework.DataBackendExample({})}, "name it as 'module:object'"),
+        ({"data_backend": fl.framework.DataBackendExample({})}, "must be a name, 'module:object'"),
     ],
 )
 def test_bad_options_are_refused_before_anything_starts(options, message, monkeypatch):

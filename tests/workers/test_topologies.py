@@ -128,10 +128,10 @@ class FarChannel(grpc.Channel):
 @pytest.mark.parametrize(
     ("targets", "options", "message"),
     [
-        (["far.invalid:1"], {"token": "secret"}, "would travel to far.invalid:1 in clear"),
-        (["127.0.0.1.invalid:1"], {"token": "secret"}, "in clear"),
-        ([FarChannel()], {"token": "secret"}, "only if that leads to loopback"),
-        (["127.0.0.1"], {}, "An address is HOST:PORT"),
+        (["far.invalid:1"], {"token": "secret"}, "would travel to far.invalid:1 unencrypted"),
+        (["127.0.0.1.invalid:1"], {"token": "secret"}, "unencrypted"),
+        ([FarChannel()], {"token": "secret"}, "only for a loopback address"),
+        (["127.0.0.1"], {}, "An address must be HOST:PORT"),
         ([], {}, "at least one worker"),
         ([8000], {}, "'HOST:PORT' or a grpc.Channel"),
         (["127.0.0.1:1"], {"token": ["a", "b"]}, "one for each of 1 workers"),

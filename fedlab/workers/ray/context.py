@@ -26,6 +26,8 @@ _FIXED_OPTIONS = {"max_task_retries": 0, "max_concurrency": 16}
 
 
 class RayWorker(Worker):
+    """A worker that is a Ray actor."""
+
     _actions = ("kill", "restart")
     _stub: RayStub
 
@@ -75,7 +77,7 @@ def _wait_until_ready(workers: Sequence[RayWorker]) -> None:
             if time.monotonic() > deadline:
                 raise WorkerError(
                     f"Could not start {worker.name}: it was not ready after {START_SECONDS:g} s. "
-                    "Ray may have no node with what actor_options asks for."
+                    "Check that a Ray node has the resources that `actor_options` asks for."
                 )
             time.sleep(0.1)
 
@@ -104,7 +106,7 @@ def start_actors(
 ) -> WorkerContext[RayWorker]:
     check_count("workers", workers, 1)
     if address is not None and not isinstance(address, str):
-        raise TypeError(f"address is that of one Ray cluster, such as 'auto', not {address!r}.")
+        raise TypeError(f"`address` must be a string such as 'auto', got {address!r}.")
     settings = context.settings_of_each(workers, backends, layout, transport)
     with contextlib.ExitStack() as resources:
         resources.enter_context(connection.shared(None if address == "local" else address))

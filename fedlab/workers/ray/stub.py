@@ -91,7 +91,7 @@ class RayStub(SendingStub):
                 ping = None
             elif time.monotonic() - heard > self._timeout:
                 raise RetryableError(
-                    f"{self.name} is frozen or cut off: it gave no sign of life for "
+                    f"{self.name} is frozen or unreachable: it did not answer for "
                     f"{self._timeout:g} s."
                 )
         return reply
