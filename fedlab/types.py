@@ -1,4 +1,4 @@
-"""The types, and what can be asked of them, under the names that TensorFlow Federated uses."""
+"""Types, and functions that inspect and convert them, under TensorFlow Federated's names."""
 
 from fedlab.graphs.data.specs import type_to_tf_tensor_specs
 from fedlab.language.python_values import infer_type as infer_unplaced_type

@@ -8,19 +8,24 @@ import pandas as pd
 from fedlab.language import console
 from fedlab.traces import Trace
 from fedlab.views import pages, words
-from fedlab.views.picture import Picture
+from fedlab.views.graphics.picture import Picture
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Verdict:
-    """It shows itself in a notebook, and is true if the answer is right."""
+    """The result of `check`. A notebook shows it, and it is true if the answer is right.
+
+    Attributes:
+        exercise: The name of the exercise.
+        passed: Whether the answer is right.
+        message: A hint, or what a right answer showed.
+        trace: The calls that the check made.
+    """
 
     exercise: str
     passed: bool
     message: str
-    """A hint, or what a right answer showed."""
     trace: Trace
-    """The calls that the check made."""
     _evidence: Picture | pd.DataFrame | None = None
 
     def __bool__(self) -> bool:

@@ -25,4 +25,4 @@ class CardinalityCarrying(abc.ABC):
     @property
     @abc.abstractmethod
     def cardinality(self) -> dict[Placement, int]:
-        """`{CLIENTS: n}`, or empty."""
+        """The number of clients under the key `CLIENTS`, or an empty dict."""

@@ -10,7 +10,7 @@ import grpc
 from google.protobuf.message import DecodeError
 
 from fedlab.proto import executor_pb2 as pb
-from fedlab.remote import keeping, sessions, statuses
+from fedlab.remote import sessions, statuses, value_cache
 from fedlab.remote.operations import OPERANDS, Answer
 from fedlab.remote.sessions import Driver, Sessions
 from fedlab.remote.statuses import Status, StatusError
@@ -24,17 +24,17 @@ INTERRUPTED = Status.UNAVAILABLE, "The request was interrupted."
 class Exchange:
     """Reads requests in order on a thread of its own, and answers each when it is done.
 
-    `prompt` has the methods that are answered at once, and `start` begins any other.
+    `immediate` has the methods that are answered at once, and `start` begins any other.
     """
 
     def __init__(
         self,
         held: Sessions,
         limit: Limit,
-        prompt: Mapping[str, Callable[[Any], Any]],
+        immediate: Mapping[str, Callable[[Any], Any]],
         start: Callable[[str, Any, Any], concurrent.futures.Future[Answer]],
     ) -> None:
-        self._sessions, self._limit, self._prompt, self._start = held, limit, prompt, start
+        self._sessions, self._limit, self._immediate, self._start = held, limit, immediate, start
         self._outbox = Outbox()
         self._driver: Driver | None = None
         self._refusal: StatusError | None = None
@@ -74,7 +74,7 @@ class Exchange:
     def _take(self, parcels: list[Parcel]) -> None:
         for parcel in parcels:
             if (parcel.method == "Hello") != (self._driver is None):
-                raise ValueError("A stream has one Hello, which comes first.")
+                raise ValueError("A stream must begin with a Hello request, and have only one.")
             try:
                 response = self._dispatch(parcel)
             except StatusError as refusal:
@@ -87,9 +87,9 @@ class Exchange:
         """The response, if it is there at once."""
         method, driver = parcel.method, self._driver
         if driver is None:
-            return self._greet(_request_in(parcel))
-        if method in self._prompt:
-            return self._prompt[method](_request_in(parcel))
+            return self._hello(_request_in(parcel))
+        if method in self._immediate:
+            return self._immediate[method](_request_in(parcel))
         if method in OPERANDS:
             future = self._start(method, _request_in(parcel), parcel.blocks)
             driver.running[parcel.number] = future.cancel
@@ -97,12 +97,12 @@ class Exchange:
         elif method == "Cancel":
             driver.running.get(parcel.number, lambda: None)()
         elif method == "Forget":
-            driver.shelf.forget(_request_in(parcel).kept)
+            driver.cache.forget(_request_in(parcel).kept)
         else:
-            raise StatusError(Status.UNIMPLEMENTED, f"A stream takes no {method!r} request.")
+            raise StatusError(Status.UNIMPLEMENTED, f"{method!r} cannot be sent on a stream.")
         return None
 
-    def _greet(self, hello: pb.HelloRequest) -> pb.HelloResponse:
+    def _hello(self, hello: pb.HelloRequest) -> pb.HelloResponse:
         limit = self._limit
         if 0 < hello.max_value_bytes < limit.most:
             limit = Limit(hello.max_value_bytes, "the driver's stub")
@@ -111,7 +111,7 @@ class Exchange:
         self._driver = driver
         return pb.HelloResponse(
             max_value_bytes=self._limit.most,
-            max_kept_bytes=keeping.MAX_KEPT_BYTES,
+            max_kept_bytes=value_cache.MAX_CACHE_BYTES,
             lease_seconds=sessions.LEASE_SECONDS,
             now=now(),
         )
@@ -121,7 +121,7 @@ def _request_in(parcel: Parcel) -> Any:
     try:
         return getattr(pb, f"{parcel.method}Request").FromString(parcel.body)
     except DecodeError:
-        message = f"These bytes are no {parcel.method}Request."
+        message = f"The message is not a valid {parcel.method}Request."
         raise StatusError(Status.INVALID_ARGUMENT, message) from None
 
 

@@ -1,8 +1,10 @@
 """A driver's connection to a worker, which never shows a token to the network."""
 
+import functools
 import os
 import socket
 import ssl
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,7 @@ from fedlab.workers import addresses, proxies
 
 TlsRoots = str | os.PathLike[str] | bytes | bool | None
 
-_KNOCK_SECONDS = 0.2
+_CONNECT_SECONDS = 0.2
 
 
 class AddressedStub(stubs.RemoteExecutorGrpcStub):
@@ -38,20 +40,23 @@ class AddressedStub(stubs.RemoteExecutorGrpcStub):
             )
         elif is_foreign:
             self._hint = " (if it is running with TLS, pass tls_roots)"
-        self._is_near = is_near = addresses.is_loopback(self._endpoint[0])
-        if token and not credentials and not is_near:
+        self._is_loopback = is_local = addresses.is_loopback(self._endpoint[0])
+        if token and not credentials and not is_local:
             raise ValueError(
-                f"The token would travel to {address} in clear. Pass tls_roots, the certificate "
-                "of the authority that signed the worker's, or reach it through an SSH tunnel."
+                f"The token would travel to {address} unencrypted. Pass `tls_roots` (the "
+                "certificate of the authority that signed the worker's), or use an SSH tunnel."
             )
         # A far worker may be reachable only through a proxy. TLS hides the token from that.
-        settings = [*(dict(stubs.CHANNEL_OPTIONS) | {stubs.PROXY_OPTION: int(not is_near)}).items()]
+        settings = [
+            *(dict(stubs.CHANNEL_OPTIONS) | {stubs.PROXY_OPTION: int(not is_local)}).items()
+        ]
         target = f"dns:///{address}"  # Or a host called `unix` would be read as a scheme.
-        self._own_channel = (
-            grpc.secure_channel(target, credentials, settings)
+        self._new_channel = (
+            functools.partial(grpc.secure_channel, target, credentials, settings)
             if credentials
-            else grpc.insecure_channel(target, settings)
+            else functools.partial(grpc.insecure_channel, target, settings)
         )
+        self._own_channel = self._new_channel()
         self._was_ready, self._trouble = True, ""
         try:
             super().__init__(self._own_channel, token=token, **options)
@@ -62,16 +67,19 @@ class AddressedStub(stubs.RemoteExecutorGrpcStub):
     @property
     def is_ready(self) -> bool:
         # gRPC waits a moment for a dead worker to come back, which every call would pay for.
-        self._was_ready = (self._was_ready or not self._is_shut()) and super().is_ready
-        is_puzzling = self._hint and not (self._was_ready or self._watch.is_frozen())
-        self._trouble = self._hint if is_puzzling and not self._is_shut() else ""
+        self._was_ready = (self._was_ready or not self._port_is_closed()) and super().is_ready
+        needs_hint = self._hint and not (self._was_ready or self._heartbeat.is_frozen())
+        self._trouble = self._hint if needs_hint and not self._port_is_closed() else ""
         return self._was_ready
 
-    def _is_shut(self) -> bool:
+    def _channel_opener(self, channel: grpc.Channel) -> Callable[[], grpc.Channel]:
+        return self._new_channel
+
+    def _port_is_closed(self) -> bool:
         """Whether its port refuses connections. Behind a proxy, a far one may do so regardless."""
         try:
-            if self._is_near:
-                socket.create_connection(self._endpoint, _KNOCK_SECONDS).close()
+            if self._is_loopback:
+                socket.create_connection(self._endpoint, _CONNECT_SECONDS).close()
         except OSError as error:
             # Windows tries for 2 s before it reports a refusal. An open port answers at once.
             return isinstance(error, ConnectionRefusedError | TimeoutError)
@@ -91,12 +99,12 @@ class ChannelStub(stubs.RemoteExecutorGrpcStub):
 
     def __init__(self, channel: grpc.Channel, token: str | None, **options: Any) -> None:
         host = _host_of(channel)
-        is_near, proxy = addresses.is_loopback(host), host and proxies.variable_for(host)
+        is_local, proxy = addresses.is_loopback(host), host and proxies.variable_for(host)
         is_direct = not proxy or proxies.is_turned_off(channel)
-        if token and not is_near:
+        if token and not is_local:
             raise ValueError(
-                "A token goes on a channel of your own only if that leads to loopback. Pass the "
-                "address and tls_roots, or give the channel "
+                "`token` works with your own channel only for a loopback address. Pass the "
+                "worker's address and `tls_roots`, or give the channel "
                 "grpc.access_token_call_credentials(token)."
             )
         if token and not is_direct:
@@ -106,18 +114,18 @@ class ChannelStub(stubs.RemoteExecutorGrpcStub):
                 "pass the worker's address in place of the channel."
             )
         self._trouble = ""
-        if proxy and is_direct and not is_near:
+        if proxy and is_direct and not is_local:
             self._trouble = f" (its channel ignores {proxy}; to use that proxy, pass the address)"
-        elif is_near and not is_direct:
+        elif is_local and not is_direct:
             self._trouble = f" (its channel goes through {proxy}; pass the address instead)"
         super().__init__(channel, token=token, **options)
 
 
-def _host_of(channel: Any) -> str:
+def _host_of(channel: grpc.Channel) -> str:
     """Empty if it is not known."""
-    try:  # gRPC has no public way to ask.
-        return addresses.split(channel._channel.target().decode().removeprefix("dns:///"))[0]
-    except (AttributeError, ValueError):
+    try:
+        return addresses.split(stubs.target_of(channel).removeprefix("dns:///"))[0]
+    except ValueError:
         return ""
 
 
@@ -129,5 +137,5 @@ def channel_credentials(roots: TlsRoots) -> grpc.ChannelCredentials | None:
         checker = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         checker.load_verify_locations(cadata=pem.decode("ascii", "ignore"))
     except (ssl.SSLError, ValueError):
-        raise ValueError("tls_roots holds no certificate in PEM form.") from None
+        raise ValueError("`tls_roots` holds no certificate in PEM format.") from None
     return grpc.ssl_channel_credentials(pem)

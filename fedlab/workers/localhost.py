@@ -36,7 +36,7 @@ class LocalWorker(Worker):
         self._contact |= transport.of_stub()
         super().__init__(AddressedStub(**self._contact), address)  # type: ignore[arg-type]
         resources.callback(self._stub.close)
-        self._orders = {
+        self._config = {
             "settings": vars(settings),
             "address": address,
             "token": self._token,
@@ -44,7 +44,7 @@ class LocalWorker(Worker):
             "below": [worker._contact for worker in below],
         }
         self._lock, self._is_closed = threading.RLock(), False
-        self._process = process.Process(self.name, self._orders)
+        self._process = process.Process(self.name, self._config)
         resources.callback(self._close)
 
     @property
@@ -75,7 +75,7 @@ class LocalWorker(Worker):
             if self._is_closed:
                 raise RuntimeError(f"Cannot restart {self.name}: its context is closed.")
             self._process.kill()
-            started = self._process = process.Process(self.name, self._orders)
+            started = self._process = process.Process(self.name, self._config)
         try:
             process.wait_until_ready([started], START_SECONDS)
         except BaseException:
@@ -132,13 +132,12 @@ def start_workers(
     check_count("aggregators", aggregators, 0)
     if workers > MAX_WORKERS:
         raise ValueError(
-            f"workers must be at most {MAX_WORKERS}, not {workers}. Each is a process with its "
+            f"`workers` must be at most {MAX_WORKERS}, got {workers}. Each is a process with its "
             "own TensorFlow, and each can serve thousands of clients."
         )
     if aggregators > workers:
         raise ValueError(
-            f"Each aggregator needs a worker below it, so aggregators must be at most {workers}, "
-            f"not {aggregators}."
+            f"`aggregators` must be at most {workers}, the number of workers; got {aggregators}."
         )
     settings = context.settings_of_each(workers, backends, layout, transport)
     with contextlib.ExitStack() as resources:

@@ -9,9 +9,10 @@ import pytest
 
 import fedlab as fl
 from fedlab.records.log import RunLog
-from fedlab.views import chrome, render
-from fedlab.views.placements import placements
-from fedlab.views.tree import tree
+from fedlab.views import chrome
+from fedlab.views.graphics import render
+from fedlab.views.pictures.placements.view import placements
+from fedlab.views.pictures.tree.view import tree
 from tests.support.systems import bare_environment
 
 
@@ -61,7 +62,8 @@ def test_a_fresh_process_draws_in_silence_without_tensorflow_or_dot(tmp_path):
     script = """
 import os, sys
 import fedlab as fl
-from fedlab.views import context, dataflow
+from fedlab.views.pictures.steps import dataflow
+from fedlab.views.reprs import context
 trace = fl.load_trace(sys.argv[1])
 graphs = trace.tree(), trace.placements(), trace.calls()
 for picture in (*graphs, trace.timeline(), trace.server_view(), trace.heatmap("train")):
