@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from fedlab.compiler.native_form import transform_to_native_form
 from fedlab.executors.iree import IreeExecutor
 from fedlab.executors.xla import XlaExecutor
-from fedlab.graphs.iree import BackendInfo
+from fedlab.graphs.compiling.iree import BackendInfo
 from fedlab.language import extras
 from fedlab.remote.stubs import DEFAULT_MAX_VALUE_BYTES
 from fedlab.runtime import local_stacks, presets, sizing_stacks
