@@ -78,9 +78,11 @@ async def _contents(value: RemoteValue, look: Look) -> list[Any]:
 class RemoteExecutor(Executor):
     """Forwards each operation to a worker. Call `set_cardinalities` before the first.
 
-    A stub of your own blocks on the threads of `thread_pool_executor`, or on those of the running
-    loop. The worker is told of dropped values `dispose_batch_size` at a time, and when the last
-    one goes.
+    Args:
+        stub: The transport to the worker.
+        thread_pool_executor: The threads on which a stub of your own blocks. By default, those of
+            the running event loop.
+        dispose_batch_size: How many dropped values the worker is told of at a time.
     """
 
     def __init__(

@@ -24,7 +24,7 @@ from fedlab.runtime.leaves import UnplacedExecutorFactory
 from fedlab.runtime.worker_health import WorkerHealth, in_background
 
 _CLOSING_SECONDS = 2.0
-_NO_BACKEND = re.compile(r"(On .+: Nothing here can load .+\.) Give the leaves a backend")
+_NO_BACKEND = re.compile(r"(On .+: No data backend can load .+\.) Give the leaf executors one")
 
 
 class RemoteExecutorFactory(ResourceManagingExecutorFactory):
