@@ -101,7 +101,7 @@ def thread_debug(
     factory = local_stacks.thread_debugging_executor_factory(**options, eager=eager)
     context = ExecutionContext(factory, transform_to_native_form)
     summary = "on one thread, client after client" + ", as plain Python" * bool(eager)
-    return context._named("thread_debug", summary, **options, eager=eager)
+    return context.with_description("thread_debug", summary, **options, eager=eager)
 
 
 def localhost(
@@ -152,7 +152,7 @@ def localhost(
     transport = Transport(timeout, max_value_bytes, rpc_mode)
     context = start_workers(workers, aggregators, data_backend, layout, transport)
     options = {"workers": workers, "aggregators": aggregators, **vars(layout), **transport.chosen()}
-    return context._named("localhost", "in worker processes, over gRPC", **options)
+    return context.with_description("localhost", "in worker processes, over gRPC", **options)
 
 
 def remote(
@@ -202,7 +202,7 @@ def remote(
     transport = Transport(timeout, max_value_bytes, rpc_mode)
     context = connect(addresses, token, tls_roots, layout, transport, same_data)
     options = {"workers": len(context.workers), **vars(layout), **transport.chosen()}
-    return context._named("remote", "in workers, over gRPC", **options)
+    return context.with_description("remote", "in workers, over gRPC", **options)
 
 
 def ray(
@@ -252,7 +252,7 @@ def ray(
     transport = Transport(timeout, max_value_bytes)
     context = start_actors(workers, address, data_backend, actor_options or {}, layout, transport)
     options = {"workers": workers, "address": address, **vars(layout), **transport.chosen()}
-    return context._named("ray", "in Ray actors", **options)
+    return context.with_description("ray", "in Ray actors", **options)
 
 
 def sizing(
@@ -283,7 +283,7 @@ def sizing(
     options = vars(Layout(default_num_clients, max_fanout, clients_per_thread))
     factory = sizing_stacks.sizing_executor_factory(**options)
     context = ExecutionContext(factory, transform_to_native_form)
-    return context._named(
+    return context.with_description(
         "sizing", "in this process, counting what clients get and give", **options
     )
 
@@ -341,7 +341,7 @@ def reference(*, default_num_clients: int = 0) -> ReferenceContext:
     """
     summary = "on a direct interpreter, with no executors"
     context = ReferenceContext(default_num_clients)
-    return context._named("reference", summary, default_num_clients=default_num_clients)
+    return context.with_description("reference", summary, default_num_clients=default_num_clients)
 
 
 def xla(

@@ -667,7 +667,9 @@ def _warn_of_unrecorded(runs: Sequence[Run], outcome: str) -> None:
 
 
 def _finding(flaw: Flaw, among: Sequence[Run] = ()) -> Finding:
-    if flaw.run._values[flaw.step.id].function is not None:  # Only a live trace needs TensorFlow.
+    if (
+        flaw.run.step_values[flaw.step.id].function is not None
+    ):  # Only a live trace needs TensorFlow.
         from fedlab.runtime.origins import trace_back
 
         trace_back(flaw)

@@ -11,7 +11,8 @@ PACKAGE = Path(__file__).parents[1] / "fedlab"
 
 
 def is_private(name):
-    return name.startswith("_") and not name.endswith("_")
+    is_a_library_s = name in ("_fields", "_replace", "_path")  # Of named tuples, and of Keras.
+    return name.startswith("_") and not name.endswith("_") and not is_a_library_s
 
 
 def defined(node):

@@ -140,7 +140,7 @@ def create_remote_execution_context(
         default_num_clients,
     )
     context = ExecutionContext(factory, transform_to_native_form)
-    return context._named("remote", "in workers, over gRPC", workers=len(channels))
+    return context.with_description("remote", "in workers, over gRPC", workers=len(channels))
 
 
 set_local_execution_context = setter(create_local_execution_context)

@@ -30,7 +30,7 @@ def compiler_pass(rewrite: Callable[[ir.Node], ir.Node]) -> GenericPass:
             )
         node = rewrite(comp.to_building_block())
         parameter = getattr(node.type_signature, "parameter", None)
-        return Computation(node, Parameters(comp._parameters.names, parameter))
+        return Computation(node, Parameters(comp.declared_parameters.names, parameter))
 
     del run.__wrapped__  # Or `help` would show the parameter of `rewrite`.
     return cast(GenericPass, short_tracebacks()(run))

@@ -26,7 +26,7 @@ def replace_secure_operators(root: ir.Node) -> ir.Node:
         if node.operator is operators.SECURE_SELECT:
             body = _plain_select(node, parameter)
         else:
-            body = _plain_sum(node.operator, parameter, parameter._containers)
+            body = _plain_sum(node.operator, parameter, parameter.python_containers)
 
         def at_the_users_line(part: ir.Node) -> ir.Node:
             moved = copy.copy(part)

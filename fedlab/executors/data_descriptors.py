@@ -28,17 +28,17 @@ class CardinalityFreeDataDescriptor(Ingestable):
             raise TypeError(
                 f"comp must be a computation with declared types, or None, got {comp!r}."
             )
-        self._comp = comp
-        self._arg_type = None if arg_type is None else types.to_type(arg_type)
+        self.computation = comp
+        self.argument_type = None if arg_type is None else types.to_type(arg_type)
         if comp is not None:
-            self._type = ir.result_of_call(comp.type_signature, self._arg_type)
-        elif self._arg_type is not None:
-            self._type = self._arg_type
+            self._type = ir.result_of_call(comp.type_signature, self.argument_type)
+        elif self.argument_type is not None:
+            self._type = self.argument_type
         else:
             raise TypeError("A data descriptor needs a computation, or an argument with its type.")
-        self._arg = None
-        if self._arg_type is not None:
-            self._arg = conversion.convert(arg, self._arg_type, "The descriptor's argument")
+        self.argument = None
+        if self.argument_type is not None:
+            self.argument = conversion.convert(arg, self.argument_type, "The descriptor's argument")
 
     @property
     def type_signature(self) -> Type:
@@ -47,12 +47,12 @@ class CardinalityFreeDataDescriptor(Ingestable):
     async def ingest(self, executor: Executor) -> ExecutorValue:
         given = (
             []
-            if self._arg_type is None
-            else [await executor.create_value(self._arg, self._arg_type)]
+            if self.argument_type is None
+            else [await executor.create_value(self.argument, self.argument_type)]
         )
-        if self._comp is None:
+        if self.computation is None:
             return given[0]
-        return await executor.create_call(await executor.create_value(self._comp), *given)
+        return await executor.create_call(await executor.create_value(self.computation), *given)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self._type}>"
@@ -64,9 +64,9 @@ class DataDescriptor(CardinalityFreeDataDescriptor, CardinalityCarrying):
     `workers` ties each client to the worker at that index, or with None leaves it free to move.
     """
 
-    _labels: tuple[Hashable, ...] | None = None
+    roster_labels: tuple[Hashable, ...] | None = None
     """Its clients, if they have more of a name than their positions."""
-    _among: tuple[Hashable, ...] | None = None
+    roster_population: tuple[Hashable, ...] | None = None
     """If they are a cohort, all that it was drawn from. Those decide who has which worker."""
 
     def __init__(
@@ -83,16 +83,18 @@ class DataDescriptor(CardinalityFreeDataDescriptor, CardinalityCarrying):
             cardinality = cardinality.get(CLIENTS)
         if cardinality is None and CLIENTS in types.placements_in(self._type):
             raise ValueError(f"A descriptor of {self._type} needs its cardinality.")
-        self._count = cardinality
-        is_per_client = isinstance(self._arg_type, FederatedType) and not self._arg_type.all_equal
+        self.client_count = cardinality
+        is_per_client = (
+            isinstance(self.argument_type, FederatedType) and not self.argument_type.all_equal
+        )
         if is_per_client and isinstance(arg, Mapping) and len(arg) == cardinality:
-            self._labels = tuple(arg)
-        self._workers = None if workers is None else _checked(workers, cardinality)
+            self.roster_labels = tuple(arg)
+        self.roster_workers = None if workers is None else _checked(workers, cardinality)
 
     @property
     def cardinality(self) -> dict[Placement, int]:
-        at_clients = self._count is not None and CLIENTS in types.placements_in(self._type)
-        return {CLIENTS: self._count} if at_clients and self._count is not None else {}
+        at_clients = self.client_count is not None and CLIENTS in types.placements_in(self._type)
+        return {CLIENTS: self.client_count} if at_clients and self.client_count is not None else {}
 
 
 def CreateDataDescriptor(
@@ -148,7 +150,7 @@ def names_data(program: Computation, arguments: Sequence[Argument]) -> bool:
 
 def _names_data(value: Any) -> bool:
     if isinstance(value, CardinalityFreeDataDescriptor):
-        return _names_data(value._comp) or _names_data(value._arg)
+        return _names_data(value.computation) or _names_data(value.argument)
     if isinstance(value, Computation):
         return _names_data(value.to_building_block())
     if isinstance(value, ir.Node):

@@ -49,8 +49,8 @@ class Computation:
             raise TypeError(f"`node` must have a function type, got {signature}.")
         self._node = node
         self._signature = signature
-        self._parameters = parameters or _parameters_of(node, signature)
-        self._serial = next(_serials)
+        self.declared_parameters = parameters or _parameters_of(node, signature)
+        self.serial_number = next(_serials)
         self.__name__ = steps.function_name(node)
 
     @property
@@ -86,7 +86,7 @@ class Computation:
     @short_tracebacks()
     @tf.autograph.experimental.do_not_convert
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._call(self._parameters.pack(self.__name__, args, kwargs))
+        return self._call(self.declared_parameters.pack(self.__name__, args, kwargs))
 
     def _call(self, argument: Any) -> Any:
         if builder.current():
@@ -124,7 +124,7 @@ def _call_in_graph(computation: Computation, argument: Any) -> Any:
     if source.is_below(f"{os.sep}jax{os.sep}"):
         raise TypeError(f"JAX code cannot call the computation {name}. Share a plain function.")
     tensors = []
-    for given in computation._parameters.arguments(argument):
+    for given in computation.declared_parameters.arguments(argument):
         subject = f"The argument {given.name!r} of {name}"
         tensors += _graph_inputs(given.value, given.type, subject)
     python = node.graph.python if eager.is_on() else None
@@ -187,9 +187,7 @@ class PolymorphicComputation:
     def _instance(self, parameter: Type | None, several: bool | None) -> Computation:
         # Equal types may differ in their containers and known shapes, and the function can tell.
         parts = () if parameter is None else types.walk(parameter)
-        hidden = tuple(
-            vars(p).get("python_container") or vars(p).get("_known_shape") for p in parts
-        )
+        hidden = tuple(vars(p).get("python_container") or vars(p).get("known_shape") for p in parts)
         key = parameter, several, hidden
         if key not in self._instances:
             if len(self._instances) >= _MAX_INSTANCES:

@@ -89,7 +89,10 @@ def _ties(found: list[tuple[str, Any]], labels: Sequence[Hashable]) -> dict[Hash
 def _client_values(value: Any, type_spec: Type, path: str) -> Iterator[tuple[str, Any]]:
     if isinstance(value, Ingestable):
         if isinstance(value, CardinalityCarrying) and CLIENTS in value.cardinality:
-            told = (getattr(value, name, None) for name in ("_workers", "_labels", "_among"))
+            told = (
+                getattr(value, name, None)
+                for name in ("roster_workers", "roster_labels", "roster_population")
+            )
             yield path, _Counted(value.cardinality[CLIENTS], *told)
     elif isinstance(type_spec, FederatedType):
         if type_spec.placement is CLIENTS and not type_spec.all_equal:

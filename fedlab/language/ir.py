@@ -118,7 +118,7 @@ class Selection(Node):
         self.source = source
         self.index = structure.index_of(struct, key)
         self.name = structure.names(struct)[self.index]
-        self._by_name = name is not None
+        self.by_name = name is not None
         super().__init__(struct[self.index], location)
 
     def as_index(self) -> int:
@@ -132,7 +132,7 @@ class Selection(Node):
         return self.index
 
     def __str__(self) -> str:
-        return f"{self.source}.{self.name}" if self._by_name else f"{self.source}[{self.index}]"
+        return f"{self.source}.{self.name}" if self.by_name else f"{self.source}[{self.index}]"
 
 
 class Struct(Node, structure.Struct[Node]):
@@ -452,7 +452,7 @@ def map_children(node: Node, function: Callable[[Node], Node]) -> Node:
     match node:
         case Selection():
             source = function(node.source)
-            named = node._by_name and node.name in structure.name_list(source.type_signature)  # type: ignore[arg-type]
+            named = node.by_name and node.name in structure.name_list(source.type_signature)  # type: ignore[arg-type]
             return Selection(source, node.name if named else None, node.index, location=at)
         case Struct():
             pairs = [(name, function(item)) for name, item in structure.to_elements(node.elements)]

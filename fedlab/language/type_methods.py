@@ -63,7 +63,7 @@ class TypeMethods:
 
     def is_identical_to(self: Any, other: Type) -> bool:
         """Returns whether this type equals `other`, and has the same Python containers too."""
-        return self == other and self._containers == other._containers
+        return self == other and self.python_containers == other.python_containers
 
     def check_identical_to(self, other: Type) -> None:
         """Raises `TypesNotIdenticalError` unless this type is identical to `other`."""

@@ -82,7 +82,7 @@ class Type(TypeMethods, abc.ABC):
         )
 
     @functools.cached_property
-    def _containers(self) -> tuple[type | None, ...]:
+    def python_containers(self) -> tuple[type | None, ...]:
         return tuple(part.python_container for part in walk(self) if isinstance(part, StructType))
 
     @abc.abstractmethod
@@ -135,7 +135,7 @@ class TensorType(Type):
     def __init__(self, dtype: dtypes.DTypeSpec | str, shape: shapes.ShapeSpec = ()) -> None:
         self.dtype = dtypes.to_dtype(dtype)
         self.shape = shapes.to_shape(shape)
-        self._known_shape = self.shape  # It says more only for a ragged tensor's values.
+        self.known_shape = self.shape  # It says more only for a ragged tensor's values.
 
     def is_assignable_from(self, source: Type) -> bool:
         return self is source or (
@@ -439,7 +439,7 @@ def _read_type(spec: Any) -> Type:
         # TFF leaves their rank out of the type, but most ragged operations cannot do without it.
         flat_values = TensorType(spec.dtype, None)
         if spec.shape.rank is not None:
-            flat_values._known_shape = shapes.to_shape([None, *spec.shape[spec.ragged_rank + 1 :]])
+            flat_values.known_shape = shapes.to_shape([None, *spec.shape[spec.ragged_rank + 1 :]])
         fields = zip(containers.RAGGED_FIELDS, (flat_values, splits), strict=True)
         return StructWithPythonType(fields, spec.value_type)
     if dtypes.is_tensorflow(spec, "SparseTensorSpec"):

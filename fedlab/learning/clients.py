@@ -15,16 +15,18 @@ class Described(Mapping[Hashable, str]):
     """Each client's URI. The data is never read here."""
 
     def __init__(self, name: str, descriptor: DataDescriptor) -> None:
-        blocks: Any = descriptor._arg
+        blocks: Any = descriptor.argument
         if not _is_plain(descriptor):
             raise TypeError(
                 f"A descriptor of `{name}` must have one URI for each client and no computation, "
                 "as from fl.framework.CreateDataDescriptor or ClientDataBackend.descriptor."
             )
-        self._labels = labels = descriptor._labels or tuple(range(len(blocks)))
+        self._labels = labels = descriptor.roster_labels or tuple(range(len(blocks)))
         self.type: Any = descriptor.type_signature.member  # type: ignore[attr-defined]
         self._uris = {label: block.uri for label, block in zip(labels, blocks, strict=True)}
-        self._workers = descriptor._workers and dict(zip(labels, descriptor._workers, strict=True))
+        self._workers = descriptor.roster_workers and dict(
+            zip(labels, descriptor.roster_workers, strict=True)
+        )
 
     def __getitem__(self, label: Hashable) -> str:
         return self._uris[label]
@@ -39,7 +41,7 @@ class Described(Mapping[Hashable, str]):
         uris = {label: self[label] for label in labels}
         workers = [self._workers[label] for label in labels] if self._workers else None
         cohort = CreateDataDescriptor(uris, self.type, workers=workers)
-        cohort._among = self._labels
+        cohort.roster_population = self._labels
         return cohort
 
     def stand_in(self) -> Any:
@@ -72,8 +74,8 @@ def by_label(name: str, data: Any) -> Mapping[Hashable, Any]:
 
 
 def _is_plain(descriptor: DataDescriptor) -> bool:
-    blocks: Any = descriptor._arg
-    is_list = descriptor._comp is None and isinstance(blocks, list)
+    blocks: Any = descriptor.argument
+    is_list = descriptor.computation is None and isinstance(blocks, list)
     return is_list and all(isinstance(block, ir.Data) for block in blocks)
 
 

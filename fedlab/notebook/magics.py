@@ -181,7 +181,7 @@ class FedlabMagics(Magics):
             parser.error(f"{name!r} is not a kind of context, or a variable that holds a context")
         if options:
             parser.error(f"{name} is an existing context, so it takes no options")
-        if getattr(context, "_closed", False):
+        if getattr(context, "is_closed", False):
             parser.error(f"{name} is closed")
         return context
 

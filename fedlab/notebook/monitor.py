@@ -40,7 +40,7 @@ class Monitor(anywidget.AnyWidget):
     _ticker: CellTicker | None = None
 
     def __init__(self, context: WorkerContext[Any]) -> None:
-        super().__init__(_title=context._title())
+        super().__init__(_title=context.description())
         self._context = context
         self._glances: dict[Worker, concurrent.futures.Future[Any]] = {}
         self._actions: dict[Worker, concurrent.futures.Future[None]] = {}
@@ -68,9 +68,9 @@ class Monitor(anywidget.AnyWidget):
 
     def refresh(self) -> None:
         """Asks the workers for their state, and updates `rows`."""
-        members = self._context._members()
+        members = self._context.all_workers()
         with self._lock:
-            if self._context._closed:
+            if self._context.is_closed:
                 self._seen, self._actions = dict.fromkeys(members, ("closed", None, None)), {}
             else:
                 self._look_at(members)
@@ -84,7 +84,7 @@ class Monitor(anywidget.AnyWidget):
                 self._glances.pop(member, None)
         for member in members:
             if member not in self._glances:
-                self._glances[member] = in_background(member._glance)
+                self._glances[member] = in_background(member.status)
         concurrent.futures.wait(self._glances.values(), _ANSWER_SECONDS)
         for member, glance in list(self._glances.items()):
             if glance.done():
@@ -99,18 +99,18 @@ class Monitor(anywidget.AnyWidget):
             state, values = "starting", None
         return {
             "name": member.name,
-            "is_below": member in self._context._above,
+            "is_below": member in self._context.aggregator_of,
             "state": state,
             "pid": pid,
             "values": values,
-            "actions": {name: name in _OFFERED.get(state, ()) for name in member._actions},
+            "actions": {name: name in _OFFERED.get(state, ()) for name in member.supported_actions},
         }
 
     def _hear(self, _: Any, message: dict[str, Any], buffers: Any) -> None:
         with self._lock:
-            for member in self._context._members():
+            for member in self._context.all_workers():
                 is_for_it = member.name == message.get("name") and member not in self._actions
-                if is_for_it and message.get("action") in member._actions:
+                if is_for_it and message.get("action") in member.supported_actions:
                     self._actions[member] = in_background(getattr(member, message["action"]))
             self.refresh()
         if self._ticker:

@@ -12,10 +12,10 @@ MAX_CULPRITS = 16
 
 
 def without_values(run: Run) -> Run:
-    values = map_series(run._values, lambda series: series.reduced())
+    values = map_series(run.step_values, lambda series: series.reduced())
     for step in values.values():
         step.function, step.function_keeps = None, {}
-    return dataclasses.replace(run, _values=values)
+    return dataclasses.replace(run, step_values=values)
 
 
 def culprits(run: Run) -> list[tuple[Step, tuple[int, ...]]]:
@@ -60,23 +60,25 @@ def with_evidence(run: Run, room: int) -> Run:
             for key in wanted:
                 kept.setdefault(key, set()).add(position)
 
-    found = [(run._values[step.id], at) for step, at in culprits(run) if step.id in run._values]
+    found = [
+        (run.step_values[step.id], at) for step, at in culprits(run) if step.id in run.step_values
+    ]
     for with_output in (False, True):
         for step, positions in found:
             for position in positions or (0,):
                 keep(step, with_output, position)
     for position in dict.fromkeys(at for _, positions in found for at in positions):
-        for step in run._values.values():
+        for step in run.step_values.values():
             keep(step, True, position)
-    values = map_series(run._values, lambda series: series.reduced(kept.get(id(series), ())))
+    values = map_series(run.step_values, lambda series: series.reduced(kept.get(id(series), ())))
     for step in values.values():
         if not held.keys() >= step.function_keeps.keys():
             step.function, step.function_keeps = None, {}
-    return dataclasses.replace(run, _values=values)
+    return dataclasses.replace(run, step_values=values)
 
 
 def has_dropped_values(run: Run) -> bool:
     return any(
         not series.is_complete and series.missing.kind == "dropped"
-        for series in all_series(run._values)
+        for series in all_series(run.step_values)
     )

@@ -69,19 +69,19 @@ class Finding:
     from_input: bool | None
     """Whether an argument or a dataset already had it. None if the input could not be read."""
     _origin: Origin | None
-    _flaw: Flaw = dataclasses.field(compare=False)
+    flaw: Flaw = dataclasses.field(compare=False)
     _replayer: Replayer = dataclasses.field(compare=False)
     _notes: tuple[str, ...] = dataclasses.field(default=(), compare=False)
 
     @property
     def after_round(self) -> int | None:
         """For an evaluation that `train` made, the training round before it. Otherwise None."""
-        return self._flaw.run.after_round
+        return self.flaw.run.after_round
 
     @property
     def why_no_line(self) -> str:
         """Why the line inside the step's function is not known, or else an empty string."""
-        flaw, origin = self._flaw, self._origin
+        flaw, origin = self.flaw, self._origin
         runs_code = flaw.step.kind in ("map", "eval", "local") or (origin and origin.accumulated)
         if not runs_code or (origin and origin.source):
             return ""
@@ -90,7 +90,7 @@ class Finding:
             reason = "the step calls Python or writes files, or a second run of it showed no line"
         elif evidence.has_dropped_values(flaw.run):
             reason = "the trace dropped this call's values to stay within max_bytes"
-        elif position in flaw.run._values[flaw.step.id].origins or flaw.step.function is None:
+        elif position in flaw.run.step_values[flaw.step.id].origins or flaw.step.function is None:
             reason = "the step cannot be run again on the same input"
         else:
             reason = f"call first_nonfinite(round={self.round}) before you save, to look for it"
@@ -99,7 +99,7 @@ class Finding:
     @property
     def trace(self) -> "Trace":
         """A `Trace` of only this call, so that its methods need no `round`."""
-        return hooks["trace"](self._flaw.run)
+        return hooks["trace"](self.flaw.run)
 
     @short_tracebacks()
     def replay(self) -> Any:
@@ -108,15 +108,15 @@ class Finding:
         Returns:
             The result of the step's function, as NumPy values.
         """
-        return self._replayer(self._flaw.run, self._flaw.step, self._flaw.position)
+        return self._replayer(self.flaw.run, self.flaw.step, self.flaw.position)
 
     def __repr__(self) -> str:
-        is_argument = self._flaw.step.kind == "argument"
-        where = ", at the server" if self._flaw.field.placement == "server" else ""
+        is_argument = self.flaw.step.kind == "argument"
+        where = ", at the server" if self.flaw.field.placement == "server" else ""
         where = f", on {name_clients(self.clients, 3)}" if self.clients else where
         what = f"the argument {self.step}" if is_argument else f"the output of {self.step}"
         what = f"field {self.field} of {what}" if self.field else what
-        lines = [f"{self.kind} in {rounds.which_call(self._flaw.run)}{where}: in {what}."]
+        lines = [f"{self.kind} in {rounds.which_call(self.flaw.run)}{where}: in {what}."]
         lines += self._causes()
         if self.called_at:
             lines.append(f"The {'call' if is_argument else 'step'} is at {self.called_at.quote()}")
@@ -154,7 +154,7 @@ class Finding:
 def describe_flaw(flaw: Flaw, replayer: Replayer, others: Sequence[Run] = ()) -> Finding:
     """`others` are the calls among which it is the first."""
     run, step, kind = flaw.run, flaw.step, flaw.kind
-    values, position = run._values[step.id], flaw.position
+    values, position = run.step_values[step.id], flaw.position
     origin = values.origins.get(AT_SERVER if position is None else position)
     from_input: bool | None = step.kind in ("argument", "place")
     if origin:
@@ -175,7 +175,7 @@ def describe_flaw(flaw: Flaw, replayer: Replayer, others: Sequence[Run] = ()) ->
         operation=origin.operation if origin and inner and not from_input else None,
         from_input=from_input,
         _origin=origin,
-        _flaw=flaw,
+        flaw=flaw,
         _replayer=replayer,
         _notes=tuple(_notes(run, kind, others)),
     )

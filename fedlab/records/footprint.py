@@ -31,7 +31,7 @@ def of_summaries(run: Run) -> int:
         total += _STEP_BYTES + len(step.error or "")
         total += sum(_TEXT_BYTES + len(failure.message) for failure in step.failures)
         total += sum(_TEXT_BYTES + len(line.text) for line in step.printed)
-    return total + sum(map(_of_summary, all_series(run._values)))
+    return total + sum(map(_of_summary, all_series(run.step_values)))
 
 
 def _of_summary(series: Series) -> int:

@@ -147,7 +147,7 @@ class RunLog:
 
     def _put(self, entry: _Entry, run: Run) -> None:
         """Changes what is held of a call, and the accounts with it."""
-        values, holders = footprint.of_values(run._values), self._holders
+        values, holders = footprint.of_values(run.step_values), self._holders
         for key, size in entry.values.items():
             holders[key] -= 1
             if not holders[key]:

@@ -20,12 +20,12 @@ _MOST_COMPARED = 20_000
 class _NameOfOne(str):
     """The name of a computation, which also tells it from others of that name."""
 
-    _serial: int
+    serial_number: int
 
 
 def name_of(run: Run) -> str:
     name = _NameOfOne(run.name)
-    name._serial = run.computation
+    name.serial_number = run.computation
     return name
 
 
@@ -56,8 +56,8 @@ def select_runs(
         runs = [run for run in runs if run.name == name]
         if not runs:
             raise ValueError(f"This trace has no call of {name!r}, only of {names}.")
-        if hasattr(computation, "_serial"):
-            runs = [run for run in runs if run.computation == computation._serial]
+        if hasattr(computation, "serial_number"):
+            runs = [run for run in runs if run.computation == computation.serial_number]
         if not runs:
             raise ValueError(f"This trace has calls of {name!r}, but from another definition.")
     if round is not None and (isinstance(round, bool) or not isinstance(round, numbers.Integral)):

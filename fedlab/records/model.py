@@ -126,7 +126,7 @@ class Step:
     printed: tuple[Printed, ...] = ()
 
     @classmethod
-    def _begun(
+    def begun(
         cls,
         id: int,
         name: str,
@@ -199,7 +199,7 @@ class Run:
     executors: dict[str, ExecutorRecord] = dataclasses.field(default_factory=dict)
     """Parents come before their children."""
     events: list[Event] = dataclasses.field(default_factory=list)
-    _values: dict[int, StepValues] = dataclasses.field(default_factory=dict, repr=False)
+    step_values: dict[int, StepValues] = dataclasses.field(default_factory=dict, repr=False)
     """By the id of their step."""
     training_round: int | None = None
     """If `train` made the call as a round, that round's number in the training's history."""

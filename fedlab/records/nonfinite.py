@@ -48,7 +48,7 @@ def _being_added(values: StepValues, kind: str) -> tuple[int, ...]:
 
 
 def flaw_in(run: Run, step: Step, only_nan: bool = False) -> Flaw | None:
-    values = run._values.get(step.id)
+    values = run.step_values.get(step.id)
     if values is None or values.output is None or step.kind in _MOVING:
         return None
     if all(series.summary.flaws is None for series in values.output.series):
@@ -94,7 +94,7 @@ def distinct_flaws(runs: Iterable[Run]) -> list[Flaw]:
 def unexamined(runs: Iterable[Run]) -> Absent | None:
     """Why some client's numbers were never seen, if there is such a client."""
     for run in runs:
-        for values in run._values.values():
+        for values in run.step_values.values():
             for series in values.output.series if values.output else ():
                 for row in (series.missing, *series.rows.values()):
                     if isinstance(row, Absent) and row.kind == "withheld":

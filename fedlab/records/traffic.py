@@ -31,12 +31,12 @@ class Transfer:
 
 def is_unrecorded(run: Run) -> bool:
     """Whether executors ran and no value was recorded, as in a worker or when driven by hand."""
-    return bool(run.executors) and not run._values
+    return bool(run.executors) and not run.step_values
 
 
 def transfers(run: Run) -> Iterator[Transfer]:
     for step in run.final_steps:
-        values = run._values.get(step.id)
+        values = run.step_values.get(step.id)
         if values is None:
             continue
         moved: list[tuple[Direction, Captured | None]] = []

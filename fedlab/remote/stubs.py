@@ -200,14 +200,14 @@ class RemoteExecutorGrpcStub(SendingStub):
         self._check_seconds = min(_CHECK_SECONDS, patience / 4)
         request = health_pb2.HealthCheckRequest()
         check = functools.partial(self._health.Check.future, request, metadata=self._headers)
-        self._heartbeat = Heartbeat(name, patience, check, self._channel_opener(channel))
+        self.heartbeat = Heartbeat(name, patience, check, self._channel_opener(channel))
         self._latest: list[Connection] = []  # At most one, where the finalizer finds it.
         self._connecting = threading.Lock()
-        weakref.finalize(self, _close, self._latest, self._heartbeat)
+        weakref.finalize(self, _close, self._latest, self.heartbeat)
 
     @property
     def is_ready(self) -> bool:
-        if self._heartbeat.is_frozen():
+        if self.heartbeat.is_frozen():
             return False
         request, check = health_pb2.HealthCheckRequest(), self._health.Check
         try:
@@ -220,7 +220,7 @@ class RemoteExecutorGrpcStub(SendingStub):
                 answer = self._health_after_reconnect()
         except grpc.RpcError as error:
             if error.code() == Status.DEADLINE_EXCEEDED:
-                return self._heartbeat.is_alive()
+                return self.heartbeat.is_alive()
             # Any other status comes from a server, and the first real request will report it.
             return not statuses.is_loss(error)
         return answer.status == health_pb2.HealthCheckResponse.SERVING
@@ -247,7 +247,7 @@ class RemoteExecutorGrpcStub(SendingStub):
             return None
 
     def close(self) -> None:
-        _close(self._latest, self._heartbeat)
+        _close(self._latest, self.heartbeat)
 
     def get_executor(self, request: pb.GetExecutorRequest) -> pb.GetExecutorResponse:
         self._connect()
@@ -277,11 +277,11 @@ class RemoteExecutorGrpcStub(SendingStub):
         with self._connecting, self._token_explained():
             if self._open_connection():
                 return
-            if self._heartbeat.is_frozen():
-                raise self._heartbeat.frozen_error()
+            if self.heartbeat.is_frozen():
+                raise self.heartbeat.frozen_error()
             is_streaming = self.rpc_mode == "STREAMING"
             connection = Connection(
-                self._service, self._headers, self.name, self._heartbeat, self._limit, is_streaming
+                self._service, self._headers, self.name, self.heartbeat, self._limit, is_streaming
             )
             self._latest.clear()
             try:
@@ -298,16 +298,16 @@ class RemoteExecutorGrpcStub(SendingStub):
         with self._token_explained():
             if connection := self._open_connection():
                 return _waited_for(connection.request(method, request)).response
-            if self._heartbeat.is_frozen():
-                raise self._heartbeat.frozen_error()
+            if self.heartbeat.is_frozen():
+                raise self.heartbeat.frozen_error()
             call = getattr(self._service, method).future(request, metadata=self._headers)
-            self._heartbeat.add(call, call.cancel)
+            self.heartbeat.add(call, call.cancel)
             try:
                 return _waited_for(call)
             except grpc.FutureCancelledError:
-                raise self._heartbeat.frozen_error() from None
+                raise self.heartbeat.frozen_error() from None
             finally:
-                self._heartbeat.remove(call)
+                self.heartbeat.remove(call)
 
     @contextlib.contextmanager
     def _token_explained(self) -> Iterator[None]:

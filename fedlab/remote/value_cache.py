@@ -131,7 +131,7 @@ class CachingWriter(CompactWriter):
         key, passes = (id(dataset), str(element)), shuffles.count_pass(dataset)
         if not self._refer(key, message):
             graph, stays_true = shuffles.snapshot(dataset, element, passes)
-            self._sequence(graph, element, message)
+            self.write_sequence(graph, element, message)
             if stays_true:
                 self._offer(key, len(graph), message, dataset)
 

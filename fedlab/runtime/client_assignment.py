@@ -76,4 +76,4 @@ def names(stubs: Iterable[Stub]) -> str:
 
 def _troubles(stubs: Iterable[Stub]) -> str:
     """Their names, with whatever a stub has found out about the cause."""
-    return ", ".join(stub.name + getattr(stub, "_trouble", "") for stub in stubs)
+    return ", ".join(stub.name + getattr(stub, "connection_hint", "") for stub in stubs)

@@ -22,23 +22,23 @@ class ClosableContext(Context):
     """A context that a `with` block installs and then closes, and that can describe itself."""
 
     def __init__(self) -> None:
-        self._closed = False
+        self.is_closed = False
         self._installations: list[contextlib.AbstractContextManager[Any]] = []
         self._name = type(self).__name__
         self._summary = "on the stacks of its executor factory"
         self._options: dict[str, Any] = {}
 
-    def _named(self, name: str, summary: str, **options: Any) -> Self:
+    def with_description(self, name: str, summary: str, **options: Any) -> Self:
         self._name, self._summary = name, summary
         self._options = {option: value for option, value in options.items() if value}
         return self
 
     def close(self) -> None:
         """Cancels its calls, and releases its threads, sockets and processes."""
-        self._closed = True
+        self.is_closed = True
 
-    def _check_open(self) -> None:
-        if self._closed:
+    def check_open(self) -> None:
+        if self.is_closed:
             raise RuntimeError(
                 "This context is closed. Make a new one, as with fl.contexts.local()."
             )
@@ -52,20 +52,20 @@ class ClosableContext(Context):
         if not self._installations:
             self.close()
 
-    def _title(self) -> str:
+    def description(self) -> str:
         options = ", ".join(f"{name}={value!r}" for name, value in self._options.items())
         return f"{self._name}({options})"
 
-    def _rows(self) -> list[tuple[str, str]]:
-        return [("state", "closed" if self._closed else "open"), ("runs", self._summary)]
+    def description_rows(self) -> list[tuple[str, str]]:
+        return [("state", "closed" if self.is_closed else "open"), ("runs", self._summary)]
 
     def __repr__(self) -> str:
-        return f"<fedlab context {self._title()}{', closed' if self._closed else ''}>"
+        return f"<fedlab context {self.description()}{', closed' if self.is_closed else ''}>"
 
     def _repr_html_(self) -> str:
         from fedlab.views.reprs.context import context_html
 
-        return context_html(self._title(), self._rows())
+        return context_html(self.description(), self.description_rows())
 
 
 class _EngineContext(ClosableContext):
@@ -77,12 +77,12 @@ class _EngineContext(ClosableContext):
         cardinality_inference_fn: CardinalityInferenceFn | None = None,
     ) -> None:
         super().__init__()
-        self._engine = Engine(executor_fn, compiler_fn, cardinality_inference_fn)
-        self._close = weakref.finalize(self, self._engine.close)
+        self.engine = Engine(executor_fn, compiler_fn, cardinality_inference_fn)
+        self._close = weakref.finalize(self, self.engine.close)
 
     @property
     def executor_factory(self) -> ExecutorFactory:
-        return self._engine.factory
+        return self.engine.factory
 
     def close(self) -> None:
         super().close()
@@ -100,19 +100,19 @@ class ExecutionContext(_EngineContext):
     """
 
     def invoke(self, comp: Computation, arg: Any) -> Any:
-        self._check_open()
-        invocation = Invocation(comp, self._title())
-        self._engine.check_free_to_wait(comp.__name__)
+        self.check_open()
+        invocation = Invocation(comp, self.description())
+        self.engine.check_free_to_wait(comp.__name__)
         with invocation.recorded():
-            if self._engine.runs_inline(comp, arg):
-                return self._engine.run_inline(invocation, arg)
+            if self.engine.runs_inline(comp, arg):
+                return self.engine.run_inline(invocation, arg)
             waiting = caller_thread.CallerThreadQueue()
-            future = self._engine.start(invocation, arg, waiting)
+            future = self.engine.start(invocation, arg, waiting)
             try:
                 waiting.serve_until(future, invocation.transcript.show)
             except BaseException:  # An interrupt, or the end of a debugger.
-                self._engine.cancel(invocation, future)
-                self._engine.wait_until_unwound(invocation)
+                self.engine.cancel(invocation, future)
+                self.engine.wait_until_unwound(invocation)
                 raise
             try:
                 return future.result()
@@ -133,18 +133,18 @@ class AsyncExecutionContext(_EngineContext):
     """
 
     def invoke(self, comp: Computation, arg: Any) -> Coroutine[Any, Any, Any]:
-        return self._invoke(Invocation(comp, self._title()), arg)
+        return self._invoke(Invocation(comp, self.description()), arg)
 
     async def _invoke(self, invocation: Invocation, arg: Any) -> Any:
         with short_tracebacks():
             arg = await _awaited(arg)
-            self._check_open()
+            self.check_open()
             with invocation.recorded():
-                future = self._engine.start(invocation, arg)
+                future = self.engine.start(invocation, arg)
                 try:
                     return await asyncio.wrap_future(future)
                 except asyncio.CancelledError:
-                    self._engine.cancel(invocation, future)
+                    self.engine.cancel(invocation, future)
                     raise
 
 

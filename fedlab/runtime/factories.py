@@ -25,13 +25,13 @@ class ResourceManagingExecutorFactory(ExecutorFactory):
         self._stacks: collections.OrderedDict[Hashable, Executor] = collections.OrderedDict()
         self._leases: collections.Counter[int] = collections.Counter()
         self._lock = threading.RLock()
-        self._resources = contextlib.ExitStack()  # What the stacks share, such as threads.
+        self.shared_resources = contextlib.ExitStack()  # What the stacks share, such as threads.
 
     @classmethod
     def _over(cls, maker: ExecutorFactory) -> Self:
         """Keeps the stacks of another factory, and closes that with itself."""
         factory = cls(maker.create_executor)
-        factory._resources.callback(maker.close)
+        factory.shared_resources.callback(maker.close)
         return factory
 
     def create_executor(self, cardinalities: Cardinalities) -> Executor:
@@ -63,7 +63,7 @@ class ResourceManagingExecutorFactory(ExecutorFactory):
 
     def close(self) -> None:
         self._clean_up_all()
-        self._resources.close()
+        self.shared_resources.close()
 
     @contextlib.contextmanager
     def lease(self, cardinalities: Cardinalities) -> Iterator[Executor]:
@@ -110,7 +110,7 @@ class ReconstructOnChangeExecutorFactory(ResourceManagingExecutorFactory):
         )
         super().__init__(self._rebuild if self._underlying else underlying_stack)  # type: ignore[arg-type]
         if self._underlying:
-            self._resources.callback(self._underlying.close)
+            self.shared_resources.callback(self._underlying.close)
         self._query = change_query
         self._answer: object = None
 

@@ -47,7 +47,7 @@ class Invocation:
         self.run = Run(
             name=comp.__name__,
             signature=str(comp.type_signature),
-            computation=comp._serial,
+            computation=comp.serial_number,
             context=context_name,
             source=self.at,
         )
@@ -100,7 +100,7 @@ class Invocation:
         self, arg: Any, infer: CardinalityInferenceFn | None = None
     ) -> tuple[list[Argument], Roster | None]:
         """The arguments in the runtime's form, and the clients if the arguments tell."""
-        given = self.comp._parameters.arguments(arg)
+        given = self.comp.declared_parameters.arguments(arg)
         roster, parameter = infer_roster(given), self.comp.type_signature.parameter
         count = infer(arg, parameter).get(CLIENTS) if infer and parameter is not None else None
         if count is not None:

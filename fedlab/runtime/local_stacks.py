@@ -126,7 +126,7 @@ def local_executor_factory(
         )
 
     factory = ResourceManagingExecutorFactory(with_chunks)
-    factory._resources.callback(maker.close)
+    factory.shared_resources.callback(maker.close)
     factory.inline_leaf = EagerTFExecutor(server_tf_device)
     return factory
 

@@ -17,7 +17,7 @@ from fedlab.runtime.replay import recorded_argument
 
 def trace_back(flaw: Flaw) -> None:
     """Notes the origin among the step's values, once."""
-    values = flaw.run._values[flaw.step.id]
+    values = flaw.run.step_values[flaw.step.id]
     key = AT_SERVER if flaw.position is None else flaw.position
     if values.function is not None and key not in values.origins:
         try:
@@ -28,7 +28,7 @@ def trace_back(flaw: Flaw) -> None:
 
 class _Inquiry:
     def __init__(self, flaw: Flaw) -> None:
-        values = flaw.run._values[flaw.step.id]
+        values = flaw.run.step_values[flaw.step.id]
         self._flaw, self._node = flaw, fusion.fuse(values.function)
         self._is_random = loader.load(self._node.graph).is_random
         # An Inf that was there already is not what is being looked for.

@@ -27,7 +27,9 @@ def local(kind: type[C], *, caching: bool = False, **options: Any) -> C:
     )
     options.pop("reference_resolving_clients", None)
     name = "local" if kind is ExecutionContext else "local_async"
-    return context._named(name, "in this process, clients side by side", **options, caching=caching)
+    return context.with_description(
+        name, "in this process, clients side by side", **options, caching=caching
+    )
 
 
 def test(kind: type[C], layout: Layout) -> C:
@@ -35,7 +37,7 @@ def test(kind: type[C], layout: Layout) -> C:
         local_executor_factory(**vars(layout)),
         lambda comp: transform_to_native_form(replace_secure_operators(comp)),
     )
-    return context._named(
+    return context.with_description(
         "test", "in this process, simulating the secure operators", **vars(layout)
     )
 
@@ -48,4 +50,6 @@ def compiling(name: str, leaf: LeafFn, layout: Layout) -> ExecutionContext:
         local_computation_factory=XlaComputationFactory(),
     )
     context = ExecutionContext(factory, transform_to_native_form)
-    return context._named(name, f"in this process, compiled by {name.upper()}", **vars(layout))
+    return context.with_description(
+        name, f"in this process, compiled by {name.upper()}", **vars(layout)
+    )

@@ -28,8 +28,8 @@ class ReferenceContext(ClosableContext):
         self._default_num_clients = default_num_clients
 
     def invoke(self, comp: Computation, arg: Any) -> Any:
-        self._check_open()
-        invocation = Invocation(comp, self._title())
+        self.check_open()
+        invocation = Invocation(comp, self.description())
         node, signature = remove_unused(comp.to_building_block()), comp.type_signature
         with invocation.recorded(), scopes.span("invoke"), print_capture.printing_as(None):
             arguments, roster = invocation.read_arguments(arg)
@@ -66,11 +66,11 @@ def _ingest(value: Any, interpreter: Interpreter) -> Any:
     if isinstance(value, Struct):
         return structure.with_values(value, [_ingest(element, interpreter) for element in value])
     if isinstance(value, CardinalityFreeDataDescriptor):
-        given = [] if value._arg is None else [_ingest(value._arg, interpreter)]
+        given = [] if value.argument is None else [_ingest(value.argument, interpreter)]
         return (
             given[0]
-            if value._comp is None
-            else _ingest(value._comp.to_building_block(), interpreter)(*given)
+            if value.computation is None
+            else _ingest(value.computation.to_building_block(), interpreter)(*given)
         )
     if isinstance(value, Ingestable):
         raise TypeError(f"{value!r} needs an executor, and the reference context has none.")

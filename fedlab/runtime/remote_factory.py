@@ -50,12 +50,14 @@ class RemoteExecutorFactory(ResourceManagingExecutorFactory):
         self._ready = self._announced = frozenset(topology.everyone)
         self._has_lost_one = False
         self._closing: set[concurrent.futures.Future[None]] = set()
-        self._leaves = self._resources.enter_context(contextlib.closing(UnplacedExecutorFactory()))
+        self._leaves = self.shared_resources.enter_context(
+            contextlib.closing(UnplacedExecutorFactory())
+        )
         self._pool = pool or concurrent.futures.ThreadPoolExecutor(
             max(4, 2 * len(topology.workers)), thread_name_prefix="fedlab-requests"
         )
         if pool is None:
-            self._resources.callback(self._pool.shutdown, cancel_futures=True)
+            self.shared_resources.callback(self._pool.shutdown, cancel_futures=True)
 
     def create_executor(self, cardinalities: Cardinalities) -> Executor:
         with self._kept(self._assign(cardinalities)) as stack:
@@ -68,7 +70,7 @@ class RemoteExecutorFactory(ResourceManagingExecutorFactory):
     def close(self) -> None:
         self._clean_up_all()
         concurrent.futures.wait(list(self._closing), _CLOSING_SECONDS)
-        self._resources.close()
+        self.shared_resources.close()
 
     @contextlib.contextmanager
     def lease(self, cardinalities: Cardinalities) -> Iterator[Executor]:
@@ -104,7 +106,7 @@ class RemoteExecutorFactory(ResourceManagingExecutorFactory):
         finally:
             pending.add_done_callback(lambda _: lease.close())
 
-    def _welcome(self, stub: RemoteExecutorStub) -> None:
+    def expect_worker(self, stub: RemoteExecutorStub) -> None:
         """For a worker that was resumed or restarted on purpose: the next call waits for it."""
         self._health.reset(stub)
         self._clean_up_all()

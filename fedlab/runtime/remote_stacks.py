@@ -53,7 +53,7 @@ def remote_executor_factory(
         Topology(stubs), options, thread_pool_executor, dispose_batch_size
     )
     for stub in stubs:
-        factory._resources.callback(stub.close)
+        factory.shared_resources.callback(stub.close)
     return factory
 
 
@@ -124,7 +124,7 @@ def worker_pool_executor_factory(
     )
     factory = ResourceManagingExecutorFactory._over(composing)
     for executor in executors:
-        factory._resources.callback(executor.close)
+        factory.shared_resources.callback(executor.close)
     return factory
 
 

@@ -44,7 +44,7 @@ def replay(run: Run, step: Step, position: int | None) -> Any:
 
 
 def _function_of(run: Run, step: Step) -> Any:
-    values = run._values.get(step.id)
+    values = run.step_values.get(step.id)
     if values and values.function is not None:
         return values.function
     if step.kind not in ("map", "eval", "local") or (step.operator or "").startswith("sequence"):
@@ -65,7 +65,7 @@ def _function_of(run: Run, step: Step) -> Any:
 def recorded_argument(
     run: Run, step: Step, position: int | None, copy: Callable[[Any, Type], Any]
 ) -> Any:
-    parameter = run._values[step.id].function.type_signature.parameter
+    parameter = run.step_values[step.id].function.type_signature.parameter
     if parameter is None:
         return None
     side, leaves = client_values.side_of(run, step, inputs=True), []
@@ -89,7 +89,7 @@ def _copy_or_itself(dataset: Any, sequence: Any) -> Any:
 
 
 def _compare(run: Run, step: Step, position: int | None, function: ir.Node, result: Any) -> None:
-    output = run._values[step.id].output
+    output = run.step_values[step.id].output
     for field, leaf in zip(
         output.fields() if output else (), structure.flatten(result), strict=False
     ):

@@ -36,7 +36,7 @@ class SizingExecutorFactory(ResourceManagingExecutorFactory):
         self._tallies: dict[_Key, tuple[Tally, Tally]] = {}
         stacks = local_stacks(options, leaves, wrap_cohort=self._counted)
         super().__init__(stacks.create_executor)
-        self._resources.callback(stacks.close)
+        self.shared_resources.callback(stacks.close)
 
     def create_executor(self, cardinalities: Cardinalities) -> Executor:
         self._tallies_for(cardinalities)

@@ -17,10 +17,10 @@ def only(value: Any, type_spec: Type, kept: Sequence[int]) -> Any:
         return value
     if isinstance(value, CardinalityFreeDataDescriptor):
         thinned = copy.copy(value)
-        if value._arg_type is not None:
-            thinned._arg = only(value._arg, value._arg_type, kept)
+        if value.argument_type is not None:
+            thinned.argument = only(value.argument, value.argument_type, kept)
         if isinstance(thinned, DataDescriptor):
-            thinned._count = len(kept)
+            thinned.client_count = len(kept)
         return thinned
     if isinstance(value, Ingestable):
         raise TypeError(

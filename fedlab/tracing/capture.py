@@ -45,7 +45,7 @@ class _Watch:
     def __init__(self, recorder: Recorder, step: Step, function: Any, argument: Any) -> None:
         self._recorder, self._step = recorder, step
         self._function, self._argument = function, argument
-        self._values = recorder.run._values[step.id] = StepValues()
+        self._values = recorder.run.step_values[step.id] = StepValues()
         self._node: ir.Node | None = None
 
     async def over(self, work: Callable[[], Awaitable[T]]) -> T:
@@ -143,7 +143,9 @@ class _Watch:
             better = {
                 id(old): old.with_rows_of(new) for old, new in zip(first, second, strict=True)
             }
-            recorder.run._values = map_series(recorder.run._values, lambda s: better.get(id(s), s))
+            recorder.run.step_values = map_series(
+                recorder.run.step_values, lambda s: better.get(id(s), s)
+            )
             for value, one in zip(values, captured, strict=True):  # A later look adds to this one.
                 note(value).captured = Captured(one.type, tuple(better[id(s)] for s in one.series))
 

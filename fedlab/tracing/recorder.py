@@ -64,7 +64,7 @@ class Recorder:
 
     def begin_attempt(self) -> None:
         """The steps of a call that is tried again keep their names, and have the room again."""
-        self._namer, self.run._values = Namer(), {}
+        self._namer, self.run.step_values = Namer(), {}
         self._held: dict[int, int] = {}
         self.room = self.budget.values - self.budget.evidence
         self.room_for_evidence = self.budget.evidence
@@ -143,7 +143,7 @@ class Recorder:
             if summary.kind not in ("argument", "result"):
                 is_lambda = name == "lambda"
                 name = self._namer.numbered("lambda_") if is_lambda else self._namer.unique(name)
-            step = Step._begun(next(_ids), name, summary, source, parent, start)
+            step = Step.begun(next(_ids), name, summary, source, parent, start)
             self.run.steps.append(step)
         return step
 
@@ -222,7 +222,7 @@ class Recorder:
                 self.run,
                 end=now(),
                 steps=list(self.run.steps),
-                _values=dict(self.run._values),
+                step_values=dict(self.run.step_values),
                 events=sorted(self.run.events, key=lambda event: event.start),
                 executors={
                     key: dataclasses.replace(record, counts=record.counts.copy())

@@ -42,9 +42,9 @@ class CompactWriter(Writer):
             self.attachments.write(raw.data, message.data)
 
     def _dataset(self, dataset: Any, element: Type, message: Value) -> None:
-        self._sequence(dataset_bytes.to_bytes(dataset, element), element, message)
+        self.write_sequence(dataset_bytes.to_bytes(dataset, element), element, message)
 
-    def _sequence(self, graph: bytes, element: Type, message: Value) -> None:
+    def write_sequence(self, graph: bytes, element: Type, message: Value) -> None:
         message.sequence.element_type.CopyFrom(serialize_type(element))
         self.attachments.write(graph, message.sequence.graph)
 

@@ -43,7 +43,7 @@ class _Writer:
         proto = pb.Computation(type=serialize_type(node.type_signature), **self._arm(node, depth))
         if isinstance(node, ir.Lambda | ir.CompiledComputation):
             proto.name = node.name
-        elif isinstance(node, ir.Selection) and node._by_name:
+        elif isinstance(node, ir.Selection) and node.by_name:
             proto.name = str(node.name)
         if node.location:
             proto.location.CopyFrom(write_line(node.location))

@@ -57,7 +57,7 @@ class AddressedStub(stubs.RemoteExecutorGrpcStub):
             else functools.partial(grpc.insecure_channel, target, settings)
         )
         self._own_channel = self._new_channel()
-        self._was_ready, self._trouble = True, ""
+        self._was_ready, self.connection_hint = True, ""
         try:
             super().__init__(self._own_channel, token=token, **options)
         except BaseException:
@@ -68,8 +68,8 @@ class AddressedStub(stubs.RemoteExecutorGrpcStub):
     def is_ready(self) -> bool:
         # gRPC waits a moment for a dead worker to come back, which every call would pay for.
         self._was_ready = (self._was_ready or not self._port_is_closed()) and super().is_ready
-        needs_hint = self._hint and not (self._was_ready or self._heartbeat.is_frozen())
-        self._trouble = self._hint if needs_hint and not self._port_is_closed() else ""
+        needs_hint = self._hint and not (self._was_ready or self.heartbeat.is_frozen())
+        self.connection_hint = self._hint if needs_hint and not self._port_is_closed() else ""
         return self._was_ready
 
     def _channel_opener(self, channel: grpc.Channel) -> Callable[[], grpc.Channel]:
@@ -113,11 +113,13 @@ class ChannelStub(stubs.RemoteExecutorGrpcStub):
                 "to that proxy. Make the channel with options=fl.framework.CHANNEL_OPTIONS, or "
                 "pass the worker's address in place of the channel."
             )
-        self._trouble = ""
+        self.connection_hint = ""
         if proxy and is_direct and not is_local:
-            self._trouble = f" (its channel ignores {proxy}; to use that proxy, pass the address)"
+            self.connection_hint = (
+                f" (its channel ignores {proxy}; to use that proxy, pass the address)"
+            )
         elif is_local and not is_direct:
-            self._trouble = f" (its channel goes through {proxy}; pass the address instead)"
+            self.connection_hint = f" (its channel goes through {proxy}; pass the address instead)"
         super().__init__(channel, token=token, **options)
 
 

@@ -83,7 +83,7 @@ class Worker:
         address: Its `"HOST:PORT"`, or None if it is reached in another way.
     """
 
-    _actions: tuple[str, ...] = ()
+    supported_actions: tuple[str, ...] = ()
     """The methods that stop or start it."""
 
     def __init__(self, stub: stubs.RemoteExecutorStub, address: str | None) -> None:
@@ -100,7 +100,7 @@ class Worker:
     @property
     def live_values(self) -> int | None:
         """How many values it holds for all its drivers, or None if it does not answer."""
-        return self._glance()[2]
+        return self.status()[2]
 
     def kill(self) -> None:
         """Ends the worker's process. Only for `localhost` and `ray` workers."""
@@ -119,13 +119,13 @@ class Worker:
         self._refuse("resume")
 
     def _refuse(self, action: str) -> NoReturn:
-        offered = " and ".join(f"{name}()" for name in self._actions)
+        offered = " and ".join(f"{name}()" for name in self.supported_actions)
         reason = f"it has only {offered}" if offered else "this context did not start it"
         raise NotImplementedError(
             f"Cannot {action} {self.name}: {reason}. Use a worker of fl.contexts.localhost()."
         )
 
-    def _glance(self) -> tuple[str, int | None, int | None]:
+    def status(self) -> tuple[str, int | None, int | None]:
         """Its state in a word, its pid, and its live values."""
         status = self._stub.status()
         return ("running", status.pid, status.live_values) if status else ("silent", None, None)
@@ -161,18 +161,18 @@ class WorkerContext(ExecutionContext, Generic[W]):
         """It takes over `resources`. `above` is empty, or has the aggregator of each worker."""
         self.workers: tuple[W, ...] = tuple(workers)
         self.aggregators: tuple[W, ...] = tuple(dict.fromkeys(above))
-        self._above = dict(zip(workers, above, strict=False))
+        self.aggregator_of = dict(zip(workers, above, strict=False))
         topology = Topology(
             [worker._stub for worker in workers],
-            {worker._stub: aggregator._stub for worker, aggregator in self._above.items()},
+            {worker._stub: aggregator._stub for worker, aggregator in self.aggregator_of.items()},
             same_data,
         )
         factory = RemoteExecutorFactory(topology, layout)
-        factory._resources.push(resources.pop_all())
+        factory.shared_resources.push(resources.pop_all())
         super().__init__(factory, transform_to_native_form)
-        self._engine.timeout = transport.timeout
-        for member in self._members():
-            member._welcome = factory._welcome
+        self.engine.timeout = transport.timeout
+        for member in self.all_workers():
+            member._welcome = factory.expect_worker
 
     def monitor(self) -> "Monitor":
         """Shows the workers in a notebook.
@@ -182,13 +182,16 @@ class WorkerContext(ExecutionContext, Generic[W]):
         """
         from fedlab.notebook.monitor import Monitor
 
-        self._check_open()
+        self.check_open()
         return Monitor(self)
 
-    def _members(self) -> list[W]:
+    def all_workers(self) -> list[W]:
         """Each aggregator comes before its workers."""
-        pairs = ((self._above.get(worker, worker), worker) for worker in self.workers)
+        pairs = ((self.aggregator_of.get(worker, worker), worker) for worker in self.workers)
         return list(dict.fromkeys(member for pair in pairs for member in pair))
 
-    def _rows(self) -> list[tuple[str, str]]:
-        return [*super()._rows(), *((member.name, member._summary()) for member in self._members())]
+    def description_rows(self) -> list[tuple[str, str]]:
+        return [
+            *super().description_rows(),
+            *((member.name, member._summary()) for member in self.all_workers()),
+        ]

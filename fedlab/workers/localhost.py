@@ -22,7 +22,7 @@ START_SECONDS = 90.0
 class LocalWorker(Worker):
     """A process on this machine. It keeps its address and its token when it is restarted."""
 
-    _actions = ("kill", "pause", "resume", "restart")
+    supported_actions = ("kill", "pause", "resume", "restart")
 
     def __init__(
         self,
@@ -103,8 +103,8 @@ class LocalWorker(Worker):
             return "paused"
         return "running" if self._process.is_listening else "starting"
 
-    def _glance(self) -> tuple[str, int | None, int | None]:
-        state, _, values = super()._glance() if self._state() == "running" else ("", 0, None)
+    def status(self) -> tuple[str, int | None, int | None]:
+        state, _, values = super().status() if self._state() == "running" else ("", 0, None)
         state = state if self._state() == "running" and state else self._state()
         return state, None if state == "dead" else self.pid, values
 

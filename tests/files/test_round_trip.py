@@ -34,7 +34,7 @@ def holding(member, stack, labels=None):
     stacks = stack if isinstance(stack, list) else [stack]
     value = Captured(spec, tuple(Series(len(one), stack=one) for one in stacks))
     clients = labels or range(len(stacks[0]))
-    run = Run("f", clients=clients, steps=[step], _values={1: StepValues(output=value)})
+    run = Run("f", clients=clients, steps=[step], step_values={1: StepValues(output=value)})
     return fl.Trace(RunLog.of([run]))
 
 
@@ -53,8 +53,10 @@ def test_a_loaded_trace_answers_as_the_live_one(name, shared_contexts, story, re
         live = story()
     loaded = reopened(live)
     for mine, theirs in zip(live.runs, loaded.runs, strict=True):
-        assert dataclasses.replace(mine, _values={}) == dataclasses.replace(theirs, _values={})
-        assert len(all_series(mine._values)) == len(all_series(theirs._values))
+        assert dataclasses.replace(mine, step_values={}) == dataclasses.replace(
+            theirs, step_values={}
+        )
+        assert len(all_series(mine.step_values)) == len(all_series(theirs.step_values))
     np.testing.assert_equal(loaded.client_values("train"), live.client_values("train"))
     assert repr(loaded.first_nonfinite()) == repr(live.first_nonfinite())
     assert loaded.diff(live) is None and live.diff(loaded) is None
@@ -97,7 +99,7 @@ def test_every_dtype_keeps_its_bits(reopened, shape):
     stacks = [np.frombuffer(noise, dtype, count).reshape(2, *shape) for dtype in dtypes]
     stacks.append(np.resize(np.array([b"", b"\x00\xff\x00"], object), (2, *shape)))
     member = [(dtype, shape) for dtype in (*dtypes, str)]
-    loaded = all_series(reopened(holding(member, stacks)).runs[0]._values)
+    loaded = all_series(reopened(holding(member, stacks)).runs[0].step_values)
     for series, stack in zip(loaded, stacks, strict=True):
         assert (series.stack.dtype, series.stack.shape) == (stack.dtype, stack.shape)
         exact = np.ndarray.tolist if stack.dtype == object else np.ndarray.tobytes

@@ -80,7 +80,7 @@ def test_a_call_that_reaches_no_worker_still_has_its_clients(given):
             stubs = [Host(gone.port, resources).stub()]
         factory = fl.framework.remote_executor_factory_from_stubs(stubs, default_num_clients=4)
         context = fl.framework.ExecutionContext(factory)
-        context._engine.timeout = 0.01
+        context.engine.timeout = 0.01
         ones = fl.federated_computation(lambda: fl.federated_value(1, fl.CLIENTS))
         with context, fl.trace() as trace, pytest.warns(), pytest.raises(fl.WorkerError):
             total([1, 2, 3, 4]) if given else ones()

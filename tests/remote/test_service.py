@@ -108,7 +108,7 @@ def test_values_and_prints_stay_in_a_worker_that_does_not_share_them(capsys):
         told({"ann": 1.0, "bo": 2.0})
     (run,) = trace.runs
     (step,) = [step for step in run.steps if step.name == "tell"]
-    (series,) = run._values[step.id].output.series
+    (series,) = run.step_values[step.id].output.series
     assert series.row(0) == Absent("withheld", "worker 0 was started without --share-values.")
     summary = series.summary
     assert (summary.sizes.tolist(), summary.norms, summary.flaws) == ([4, 4], None, None)
@@ -125,7 +125,7 @@ def test_datasets_stay_in_a_worker_that_shares_only_tensors():
         assert program([3]) == [3]
     (run,) = trace.runs
     step, _ = [step for step in run.steps if step.operator == "federated_map"]
-    assert run._values[step.id].output.series[0].row(0) == Absent("dataset")
+    assert run.step_values[step.id].output.series[0].row(0) == Absent("dataset")
 
 
 def test_a_worker_keeps_a_trace_of_its_own(mode, tmp_path):

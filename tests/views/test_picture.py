@@ -110,7 +110,7 @@ def test_a_chart_has_every_form_but_dot(call, tmp_path):
 def test_users_text_stays_text_in_charts(call, seen, tmp_path, text, shown):
     replace, run = dataclasses.replace, call("failed")
     named = fl.type_at_clients({text: float})
-    argument = run._values[run.steps[1].id]
+    argument = run.step_values[run.steps[1].id]
     run = replace(
         run,
         **dict.fromkeys(["name", "context", "error"], text),
@@ -119,7 +119,9 @@ def test_users_text_stays_text_in_charts(call, seen, tmp_path, text, shown):
         steps=[replace(step, name=text, error=step.error and text) for step in run.steps[1:2] * 2],
         events=[replace(e, label=text, thread=text, error=e.error and text) for e in run.events],
         executors={key: replace(e, kind=text, process=text) for key, e in run.executors.items()},
-        _values={run.steps[1].id: replace(argument, output=replace(argument.output, type=named))},
+        step_values={
+            run.steps[1].id: replace(argument, output=replace(argument.output, type=named))
+        },
     )
     for picture in charts(run):
         assert seen(picture).tags <= {"svg", "path", "text", "title"}

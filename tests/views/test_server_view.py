@@ -111,4 +111,4 @@ def test_the_picture_folds_and_the_text_lists(call, seen):
 
 def test_it_says_why_there_is_nothing_to_draw(call):
     assert "placed nothing" in server_view(call("plain")).text
-    assert "did not record" in server_view(dataclasses.replace(call("three"), _values={})).text
+    assert "did not record" in server_view(dataclasses.replace(call("three"), step_values={})).text

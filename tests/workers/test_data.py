@@ -66,7 +66,7 @@ def test_a_lost_workers_data_is_not_swapped_for_anothers(pool):
     pool.workers[1].pause()
     with view(pool.workers[:2], timeout=2) as context:
         assert sums(rows(2, [0, 0])) == [3, 3]
-        context._engine.timeout = 0.1
+        context.engine.timeout = 0.1
         for program, data in [(sums, rows(2)), (sums, rows(2, [0, 1])), (in_program, [0, 0])]:
             with pytest.raises(fl.WorkerError, match=r"reach worker 1.*the data of client 1"):
                 program(data)

@@ -84,7 +84,7 @@ def test_live_values_return_to_zero_after_each_round_without_streaming_too(local
 
 def test_live_values_return_to_zero_below_aggregators(pool):
     assert there_and_back(np.ones(2**18, np.float32), [0] * 3).mean() == 1
-    assert eventually(lambda: not any(one.live_values for one in pool._members()), 10)
+    assert eventually(lambda: not any(one.live_values for one in pool.all_workers()), 10)
 
 
 def test_several_drivers_share_a_worker(localhost):

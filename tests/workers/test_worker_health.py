@@ -56,4 +56,4 @@ def test_waiting_for_workers_blocks_neither_an_interrupt_nor_the_loop(thaw):
         async def answer():
             return "free"
 
-        assert context._engine._thread.submit(answer()).result(30) == "free"
+        assert context.engine._thread.submit(answer()).result(30) == "free"

@@ -40,7 +40,7 @@ class ChunkRecord:
         """`whole` is what a step gave over all the chunks."""
         if self._recorder and name in self._steps:
             step = self._steps[name]
-            values = self._recorder.run._values.get(step.id)
+            values = self._recorder.run.step_values.get(step.id)
             note(whole).origins, note(whole).captured = (
                 (step.id,),
                 values.output if values else None,
@@ -62,7 +62,7 @@ class ChunkRecord:
         finally:
             recorder.room += held_back
             for step in self._steps.values():
-                if values := recorder.run._values.pop(step.id, None):
+                if values := recorder.run.step_values.pop(step.id, None):
                     self._values.setdefault(step.id, []).append(values)
 
     @contextlib.contextmanager
@@ -104,7 +104,7 @@ class ChunkRecord:
 
         for key, chunks in self._values.items():
             assert self._recorder
-            self._recorder.run._values[key] = dataclasses.replace(
+            self._recorder.run.step_values[key] = dataclasses.replace(
                 chunks[0],
                 input=side([w.input for w in chunks]),
                 output=side([w.output for w in chunks]),

@@ -139,7 +139,7 @@ def _tensor(value: Any, wanted: TensorType) -> Any:
     if isinstance(value, tf.Tensor | tf.Variable):
         if tf.is_symbolic_tensor(value):
             raise Mismatch("this tensor belongs to a graph that is being traced; it has no value.")
-        fits = shapes.shape_fits(tuple(value.shape), wanted._known_shape)
+        fits = shapes.shape_fits(tuple(value.shape), wanted.known_shape)
         if fits and dtypes.to_dtype(value.dtype) == wanted.dtype:
             return tf.convert_to_tensor(value)
         value = value.numpy()
@@ -160,8 +160,8 @@ def _tensor(value: Any, wanted: TensorType) -> Any:
             raise Mismatch(f"expected {wanted}, but got lists of uneven length.") from None
         if array.dtype != wanted.dtype:
             array = _cast(array, value, wanted)
-    if not shapes.shape_fits(array.shape, wanted._known_shape):
-        expected = TensorType(wanted.dtype, wanted._known_shape)
+    if not shapes.shape_fits(array.shape, wanted.known_shape):
+        expected = TensorType(wanted.dtype, wanted.known_shape)
         raise Mismatch(f"expected {expected}, but got a value of shape {list(array.shape)}.")
     return array
 
@@ -224,7 +224,7 @@ def _sequence(value: Any, wanted: SequenceType) -> Any:
     if isinstance(value, tf.data.Dataset):
         # Each executor asks again, and a worker knows a dataset that it has kept by its identity.
         checked = vars(value).setdefault("_fedlab_checked", {})
-        key = str(wanted), wanted._containers
+        key = str(wanted), wanted.python_containers
         canonical = checked[key]() if key in checked else None
         if canonical is None:
             check_dataset(value, wanted)

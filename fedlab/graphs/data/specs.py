@@ -21,7 +21,7 @@ def tf_dtype(dtype: dtypes.DType) -> Any:
 def leaf_spec(leaf: Type) -> Any:
     """How a tensor or a sequence crosses into a graph. A dataset does so as a scalar variant."""
     if isinstance(leaf, TensorType):
-        return tf.TensorSpec(leaf._known_shape, tf_dtype(leaf.dtype))
+        return tf.TensorSpec(leaf.known_shape, tf_dtype(leaf.dtype))
     return tf.TensorSpec([], tf.variant)
 
 

@@ -96,7 +96,7 @@ def unpack(tensors: Any, type_spec: Type) -> Any:
             dataset = datasets.from_variant(tensor, leaf_type.element)
             return datasets.for_user(dataset, leaf_type.element)
         assert isinstance(leaf_type, TensorType)
-        tensor.set_shape(leaf_type._known_shape)
+        tensor.set_shape(leaf_type.known_shape)
         return tensor
 
     return types.to_containers(structure.pack_sequence_as(type_spec, tensors), type_spec, leaf)

@@ -70,7 +70,7 @@ class Side:
 
 
 def side_of(run: Run, step: Step, inputs: bool) -> Side:
-    values = run._values.get(step.id)
+    values = run.step_values.get(step.id)
     inputs = (inputs and step.kind != "argument") or step.kind == "result"
     value = (values.input if inputs else values.output) if values else None
     if value is not None:

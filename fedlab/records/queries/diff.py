@@ -149,7 +149,7 @@ class _Comparison:
             return difference(_only_one_fails(*(message, None)[:: 1 if here else -1]), at)
         if bool(step.error) != bool(other.error):
             return difference(_only_one_fails(step.error, other.error))
-        outputs = [r._values.get(s.id) for r, s in ((run, step), (other_run, other))]
+        outputs = [r.step_values.get(s.id) for r, s in ((run, step), (other_run, other))]
         mine, theirs = (values and values.output for values in outputs)
         if not mine or not theirs:
             return None

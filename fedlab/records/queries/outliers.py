@@ -62,15 +62,15 @@ def _aggregations(run: Run) -> list[Side]:
     return [
         Side(run, step, True, value)
         for step in run.final_steps
-        if step.kind == "aggregate" and step.id in run._values
-        if (value := run._values[step.id].input)
+        if step.kind == "aggregate" and step.id in run.step_values
+        if (value := run.step_values[step.id].input)
     ]
 
 
 def _update_step(run: Run) -> Step | None:
     """The first to return an `update` at the clients. An aggregator may clip or encode it later."""
     for step in run.final_steps:
-        output = run._values[step.id].output if step.id in run._values else None
+        output = run.step_values[step.id].output if step.id in run.step_values else None
         if output and step.kind == "map" and step.result_placement == "clients":
             member = getattr(output.type, "member", None)
             if isinstance(member, StructType) and quantities.UPDATE in structure.names(member):

@@ -45,7 +45,7 @@ class Moved:
         self.down: set[Layout] = set()
         self.up: set[Layout] = set()
         for step in run.final_steps:
-            values = run._values.get(step.id)
+            values = run.step_values.get(step.id)
             if values and values.input and step.kind in ("broadcast", "aggregate"):
                 side = self.down if step.kind == "broadcast" else self.up
                 side.update(layouts_in(values.input.type))

@@ -25,7 +25,7 @@ def check(run: Run) -> None:
         # Ids count up, so this also rules out a cycle.
         has_parent = event.parent is None or (event.parent in events and event.parent < event.id)
         _require(has_parent, "an event names a parent that is not an earlier event")
-    for step, values in run._values.items():
+    for step, values in run.step_values.items():
         _require(step in steps, "some values belong to an unknown step")
         is_known = all(AT_SERVER <= at < len(run.clients) for at in values.origins)
         _require(is_known, "the origin of a NaN names an unknown client")

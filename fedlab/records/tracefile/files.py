@@ -49,11 +49,11 @@ def without_values(log: RunLog) -> RunLog:
     """A copy with no value, norm or printed line. Sizes, errors and the places of NaNs stay."""
 
     def bare(run: Run) -> Run:
-        values = map_series(run._values, Series.bare)
+        values = map_series(run.step_values, Series.bare)
         for step in values.values():
             step.function, step.function_keeps = None, {}
         steps = [dataclasses.replace(step, printed=()) for step in run.steps]
-        return dataclasses.replace(run, steps=steps, _values=values)
+        return dataclasses.replace(run, steps=steps, step_values=values)
 
     return RunLog.of(map(bare, log.runs), log.dropped)
 

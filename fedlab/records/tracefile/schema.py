@@ -168,7 +168,7 @@ RUN = _record(
     steps=many(STEP),
     executors=pairs(TEXT, EXECUTOR),
     events=many(EVENT),
-    _values=pairs(ID, STEP_VALUES),
+    step_values=pairs(ID, STEP_VALUES),
 )
 DROPPED = _record(
     Dropped, runs=COUNT, counts=OP_COUNTS, payloads=pairs(TEXT, COUNT, collections.Counter)

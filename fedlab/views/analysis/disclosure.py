@@ -80,7 +80,7 @@ def items_of(run: Run) -> list[Item]:
 
 def _outputs(run: Run) -> Iterator[tuple[Step, Field]]:
     for step in run.final_steps:
-        values = run._values.get(step.id)
+        values = run.step_values.get(step.id)
         # A step that failed on some clients has an output on the others.
         for field in values.output.fields() if values and values.output else ():
             yield step, field
@@ -89,7 +89,7 @@ def _outputs(run: Run) -> Iterator[tuple[Step, Field]]:
 def _secure_checks(run: Run, steps: dict[int, Step]) -> Iterator[tuple[Series, Series]]:
     """A simulated secure sum first checks each value on its client: what came out, and went in."""
     for step in steps.values():
-        values = run._values.get(step.id)
+        values = run.step_values.get(step.id)
         is_check = step.kind == "map" and stand_in_around(step, steps)
         if is_check and values and values.input and values.output:
             yield from zip(values.output.series, values.input.series, strict=False)

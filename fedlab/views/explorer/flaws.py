@@ -52,7 +52,7 @@ def _new_on_clients(run: Run, step: Step) -> list[int]:
 
 
 def _fields(run: Run, step: Step) -> list[list[Field]]:
-    values = run._values[step.id]
+    values = run.step_values[step.id]
     return [side.fields() if side else [] for side in (values.input, values.output)]
 
 
@@ -79,9 +79,9 @@ def describe_flaws(run: Run) -> list[Json]:
 
 
 def describe_finding(finding: Finding) -> Json:
-    flaw = finding._flaw
+    flaw = finding.flaw
     where, cause, *_ = repr(finding).split("\n")
-    values = flaw.run._values[flaw.step.id]
+    values = flaw.run.step_values[flaw.step.id]
     was_searched = (AT_SERVER if flaw.position is None else flaw.position) in values.origins
     line = _line(finding)
     return {

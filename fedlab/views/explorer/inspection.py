@@ -29,13 +29,13 @@ class Inspection:
     def __init__(self, run: Run) -> None:
         self._run = run
         self.steps = run.final_steps
-        self._series = all_series(run._values)
+        self._series = all_series(run.step_values)
         self._numbers = {id(series): number for number, series in enumerate(self._series)}
         self.outlines = [self._outline(step) for step in self.steps]
 
     def _outline(self, step: Step) -> Json:
         """The step's fields, and the clients on which something is amiss."""
-        values = self._run._values.get(step.id)
+        values = self._run.step_values.get(step.id)
         taken, given = (values.input, values.output) if values else (None, None)
         if step.kind == "result":
             taken, given = None, taken or given

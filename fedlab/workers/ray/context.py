@@ -28,7 +28,7 @@ _FIXED_OPTIONS = {"max_task_retries": 0, "max_concurrency": 16}
 class RayWorker(Worker):
     """A worker that is a Ray actor."""
 
-    _actions = ("kill", "restart")
+    supported_actions = ("kill", "restart")
     _stub: RayStub
 
     def __init__(

@@ -53,7 +53,7 @@ class _Reader:
         source: SourceLine | None = None,
         parent: int | None = None,
     ) -> int:
-        step = Step._begun(len(self.steps), name, summary, source, parent, 0.0)
+        step = Step.begun(len(self.steps), name, summary, source, parent, 0.0)
         step.inputs = tuple(sorted(_makers(inputs)))
         self.steps.append(step)
         return step.id
