@@ -61,7 +61,7 @@ class FederatingStrategy:
         self, shares: Sequence[Share], aggregation: Aggregation
     ) -> ExecutorValue | None:
         """The result, at the server. A strategy that waits for more clients returns None."""
-        return await self.report(await self.add_up(shares, aggregation))
+        return await self.report_total(await self.add_up(shares, aggregation))
 
     async def add_up(
         self, shares: Sequence[Share], aggregation: Aggregation, start: Contribution | None = None
@@ -96,7 +96,7 @@ class FederatingStrategy:
         parts = await self.each(lambda child, share: child.contribute(share, aggregation), shares)
         return [item for part in parts for item in part]
 
-    async def report(self, total: Total) -> ExecutorValue:
+    async def report_total(self, total: Total) -> ExecutorValue:
         server, aggregation = self.server, total.aggregation
         if total.overflow:
             call_state.current().observer.warn(total.overflow.warnings("federated_sum"))

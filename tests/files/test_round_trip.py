@@ -19,7 +19,7 @@ import fedlab as fl
 from fedlab.records.log import RunLog
 from fedlab.records.model import Run, Step
 from fedlab.records.series import Series
-from fedlab.records.tracefile import schema
+from fedlab.records.tracefile import codecs, schema
 from fedlab.records.values import Captured, StepValues, all_series
 
 
@@ -213,4 +213,4 @@ def test_the_manual_lists_every_field():
     page = (Path(__file__).parents[2] / "docs/files.md").read_text()
     for kind, carried in schema.FIELDS.items():
         [row] = [line for line in page.splitlines() if line.startswith(f"| {kind.__name__} |")]
-        assert [name for name in carried if f"`{name.lstrip('_')}`" not in row] == []
+        assert [name for name in carried if f"`{codecs.KEYS.get(name, name)}`" not in row] == []

@@ -3,9 +3,11 @@
 `python -m tests.released.surface` adds what is new to `surface.json`, and changes nothing else.
 """
 
+import contextlib
 import importlib
 import inspect
 import json
+import pkgutil
 import re
 from pathlib import Path
 
@@ -57,7 +59,9 @@ def _names_in(module, prefix):
 
 
 def _python():
-    manual = " ".join(page.read_text() for page in DOCS.glob("*.md"))
+    # The architecture page names internals.
+    pages = [page for page in DOCS.glob("*.md") if page.stem != "architecture"]
+    manual = " ".join(page.read_text() for page in pages)
     documented = set(re.findall(r"\w+", " ".join(re.findall(r"`[^`\n]+`", manual))))
     seen = set()
     names = _names_in(importlib.import_module("fedlab"), "fedlab")
@@ -92,6 +96,15 @@ def _others():
 
 def current():
     return dict(_python()) | dict.fromkeys(_others())
+
+
+def inherited(names):
+    """Those of the recorded members that their class now has from a base."""
+    found = {}
+    for name in names:
+        with contextlib.suppress(AttributeError, ImportError, ValueError):
+            found[name] = parameters_of(pkgutil.resolve_name(name))
+    return found
 
 
 def recorded():

@@ -9,7 +9,7 @@ import fedlab as fl
 from fedlab.executors.eager_tf import EagerTFExecutor
 from fedlab.views.analysis.stacks import MAX_STACKS, stacks_of
 from fedlab.views.pictures.tree.view import draw_tree, tree
-from tests.runtime import test_waves
+from tests.runtime import test_chunks
 
 
 def test_three_clients_have_a_box_each_with_threads_and_counts(call, seen):
@@ -130,8 +130,8 @@ def test_the_reference_context_says_that_it_has_no_executors(call, seen):
 
 
 def test_chunks_are_named_and_are_no_aggregators(monkeypatch):
-    test_waves.limit(monkeypatch, 1000, 8000)
-    _, trace = test_waves.call([3.0] * 40)
+    test_chunks.limit(monkeypatch, 1000, 8000)
+    _, trace = test_chunks.call([3.0] * 40)
     text = trace.tree().text
     assert "aggregator" not in text
     for view in (text, trace.timeline().text):

@@ -104,8 +104,8 @@ def test_rows_reach_neither_the_drivers_traffic_nor_its_trace(pool, uri, member,
 @pytest.mark.parametrize(
     ("workers", "message"),
     [
-        ([0], "an entry for each of 2 clients, not 1"),
-        ([0, -1], "a whole number from 0"),
+        ([0], "an entry for each of 2 clients, got 1"),
+        ([0, -1], "must be 0 or more"),
         ("01", "a list with a worker's index"),
         ([0, 3], "ties client 1 to worker 3, but this context has 3 workers"),
     ],

@@ -52,7 +52,7 @@ class _OneChunk(FederatingStrategy):
         given, left = self._totals.given, self._totals.left
         total = await self.add_up(shares, aggregation, given.pop(0) if given else None)
         if left is None:
-            return await self.report(total)
+            return await self.report_total(total)
         estimates = total.overflow.estimates if total.overflow else None
         so_far = await self.server.compute(total.value)
         left.append(Contribution(so_far, total.value.type_signature, 1, estimates))

@@ -124,12 +124,12 @@ def pooled(name: str, codec: Codec, merge_equal: bool = True) -> Codec:
     return Codec(write, read)
 
 
-_KEYS = {"step_values": "values"}  # Where a file's key is not the name of the field.
+KEYS = {"step_values": "values"}  # Where a file's key is not the name of the field.
 
 
 def record(kind: type, fields: Mapping[str, Codec]) -> Codec:
     """A dataclass as an object. An absent field takes its default; an unknown one is skipped."""
-    table = [(name, _KEYS.get(name, name), codec) for name, codec in fields.items()]
+    table = [(name, KEYS.get(name, name), codec) for name, codec in fields.items()]
 
     def write(value: Any, writer: Writer) -> Json:
         return {key: codec.write(getattr(value, name), writer) for name, key, codec in table}
