@@ -73,17 +73,34 @@ def update(**fields: Any) -> None:
     _current.set(current()._replace(**fields))
 
 
-class changed:
-    """A `with` block in which the state has other values. It is a class because that is faster."""
+class _Entered:
+    """A `with` block in which this is the state. It is a class because that is faster."""
 
-    def __init__(self, **fields: Any) -> None:
-        self._fields = fields
+    def __init__(self, state: CallState) -> None:
+        self._state = state
 
     def __enter__(self) -> None:
-        self._token = _current.set(current()._replace(**self._fields))
+        self._token = _current.set(self._state)
 
     def __exit__(self, *error: object) -> None:
         _current.reset(self._token)
+
+
+def changed(**fields: Any) -> _Entered:
+    """A `with` block in which the state has other values."""
+    return _Entered(current()._replace(**fields))
+
+
+# Each operation changes one of these two, and `changed` would take twice as long.
+
+
+def at_site(site: Site) -> _Entered:
+    return _Entered(tuple.__new__(CallState, (site, *current()[1:])))
+
+
+def in_scope(scope: Any) -> _Entered:
+    state = current()
+    return _Entered(tuple.__new__(CallState, (state.site, scope, *state[2:])))
 
 
 def set_default_observer(observer: Observer) -> None:

@@ -38,7 +38,7 @@ class PlacedExecutor:
 
     async def embed(self, value: Any, type_spec: Type | None = None) -> ExecutorValue:
         """Without a type, `value` is an IR function."""
-        with call_state.changed(site=self.site()):
+        with call_state.at_site(self.site()):
             wanted = value.type_signature if type_spec is None else type_spec
             return await self.executor.create_value(value, wanted)
 
@@ -46,7 +46,7 @@ class PlacedExecutor:
         """Several arguments are passed as one struct."""
         if len(arguments) > 1:
             arguments = (await self.struct(structure.unnamed(*arguments)),)
-        with call_state.changed(site=self.site()):
+        with call_state.at_site(self.site()):
             return await self.executor.create_call(function, *arguments)
 
     async def struct(self, elements: Any) -> ExecutorValue:
@@ -54,13 +54,13 @@ class PlacedExecutor:
         if not isinstance(elements, Struct):
             return elements
         items = [await self.struct(element) for element in elements]
-        with call_state.changed(site=self.site()):
+        with call_state.at_site(self.site()):
             return await self.executor.create_struct(structure.with_values(elements, items))
 
     async def select(self, source: ExecutorValue, index: int) -> ExecutorValue:
-        with call_state.changed(site=self.site()):
+        with call_state.at_site(self.site()):
             return await self.executor.create_selection(source, index)
 
     async def compute(self, value: ExecutorValue) -> Any:
-        with call_state.changed(site=self.site()):
+        with call_state.at_site(self.site()):
             return await value.compute()

@@ -40,7 +40,7 @@ class _Tracing(Observer):
         event = recorder.begin_event(op, executor, call_state.current_site(), parent, step)
         event.label = _label(op, operands)
         try:
-            with call_state.changed(scope=Scope(recorder, event, step, body_of)):
+            with call_state.in_scope(Scope(recorder, event, step, body_of)):
                 result = await work()
         except BaseException as error:
             recorder.fail_event(event, error)
