@@ -141,8 +141,8 @@ def _is_pure(function: ir.Node) -> bool:
 def _size(type_spec: types.Type) -> int:
     """A tensor whose size the type leaves open is charged an eighth of the cache."""
     total = 0
-    for leaf in types.walk(type_spec) if not isinstance(type_spec, types.FunctionType) else ():
-        if isinstance(leaf, types.TensorType):
-            count = shapes.num_elements_in_shape(leaf.shape)
-            total += MAX_BYTES // 8 if count is None else count * (leaf.dtype.itemsize or 64)
+    for component in types.walk(type_spec) if not isinstance(type_spec, types.FunctionType) else ():
+        if isinstance(component, types.TensorType):
+            count = shapes.num_elements_in_shape(component.shape)
+            total += MAX_BYTES // 8 if count is None else count * (component.dtype.itemsize or 64)
     return total

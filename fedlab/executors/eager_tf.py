@@ -59,15 +59,15 @@ class EagerTFExecutor(LeafExecutor):
     def _on_device(self) -> contextlib.AbstractContextManager[Any]:
         return tf.device(self._device) if self._device else contextlib.nullcontext()
 
-    def _embed(self, leaf: Any, leaf_type: Type) -> Any:
-        if isinstance(leaf, ir.Data):
-            leaf.refuse()
-        if isinstance(leaf, ir.Node) and not isinstance(leaf, ir.Intrinsic):
-            leaf = fusion.fuse(leaf)
-            loader.load_for(leaf)
-        elif isinstance(leaf_type, TensorType) and not isinstance(leaf, values.Column):
-            return values.to_tensor(leaf, leaf_type)
-        return leaf
+    def _embed(self, component: Any, type_spec: Type) -> Any:
+        if isinstance(component, ir.Data):
+            component.refuse()
+        if isinstance(component, ir.Node) and not isinstance(component, ir.Intrinsic):
+            component = fusion.fuse(component)
+            loader.load_for(component)
+        elif isinstance(type_spec, TensorType) and not isinstance(component, values.Column):
+            return values.to_tensor(component, type_spec)
+        return component
 
     def _call(self, node: ir.CompiledComputation, argument: Any) -> Any:
         """A leaf that compiles its graphs overrides this."""

@@ -7,7 +7,7 @@ from fedlab.kernel import base
 from fedlab.kernel.base import Executor, ExecutorValue, HeldValue
 from fedlab.language import structure
 from fedlab.tracing import snapshot
-from fedlab.tracing.snapshot import Look
+from fedlab.tracing.snapshot import Quota
 
 
 class ForwardedValue(HeldValue):
@@ -25,10 +25,10 @@ class ForwardedValue(HeldValue):
 
 
 @snapshot.contents.register
-async def _contents(value: ForwardedValue, look: Look) -> list[Any]:
+async def _contents(value: ForwardedValue, quota: Quota) -> list[Any]:
     if value._given is not None:
         return snapshot.entries_of(value._given, value.type_signature)
-    return await snapshot.peek(value.internal_representation, look)
+    return await snapshot.read(value.internal_representation, quota)
 
 
 class ForwardingExecutor(Executor):

@@ -13,7 +13,7 @@ from fedlab.language.structure import Struct
 from fedlab.language.types import FunctionType, SequenceType, Type
 from fedlab.records.series import Absent
 from fedlab.tracing import print_capture, snapshot
-from fedlab.tracing.snapshot import Look
+from fedlab.tracing.snapshot import Quota
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,11 +42,11 @@ class SequenceValue(HeldValue):
 
 
 @snapshot.contents.register
-async def _contents(value: SequenceValue, look: Look) -> list[Any]:
+async def _contents(value: SequenceValue, quota: Quota) -> list[Any]:
     held = value.internal_representation
     if isinstance(held, _Lazy):
         return [Absent("dataset", "not made yet") if held.functions else held.dataset]
-    return [held] if isinstance(held, ir.Intrinsic) else await snapshot.of_wrapped(value, look)
+    return [held] if isinstance(held, ir.Intrinsic) else await snapshot.of_wrapped(value, quota)
 
 
 class SequenceExecutor(Executor):

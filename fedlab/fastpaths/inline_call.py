@@ -1,4 +1,4 @@
-"""Runs a brief piece of TensorFlow code on the calling thread, on a leaf with no stack above it.
+"""Runs a small piece of TensorFlow code on the calling thread, on a leaf with no stack above it.
 
 The stack and its threads are there to place values, to wait and to be interrupted. Such code needs
 none of that, and the way down would take several times as long as the work.
@@ -21,8 +21,8 @@ from fedlab.language.source import SourceLine
 def suits(program: ir.Node, argument: Any) -> bool:
     return (
         isinstance(program, ir.CompiledComputation)
-        and loader.load_for(program).is_brief
-        and not any(isinstance(leaf, Ingestable) for leaf in structure.flatten(argument))
+        and loader.load_for(program).is_small
+        and not any(isinstance(item, Ingestable) for item in structure.flatten(argument))
         and tf.executing_eagerly()
     )
 

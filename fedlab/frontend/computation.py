@@ -13,7 +13,7 @@ from fedlab.frontend import builder, parameters, symbols
 from fedlab.frontend.parameters import Parameters
 from fedlab.graphs import tf
 from fedlab.graphs.data import conversion
-from fedlab.graphs.defining import tracer
+from fedlab.graphs.defining import staging
 from fedlab.graphs.running import eager, loader
 from fedlab.language import containers, ir, python_values, source, steps, structure, types
 from fedlab.language.context_stack import get_context_stack
@@ -129,7 +129,7 @@ def _call_in_graph(computation: Computation, argument: Any) -> Any:
         tensors += _graph_inputs(given.value, given.type, subject)
     python = node.graph.python if eager.is_on() else None
     outputs = python(tensors) if python else loader.call_in_graph(node.graph, tensors)
-    return tracer.unpack(outputs, node.type_signature.result)
+    return staging.unpack(outputs, node.type_signature.result)
 
 
 def _graph_inputs(value: Any, wanted: Type, subject: str) -> list[Any]:
@@ -145,7 +145,7 @@ def _graph_inputs(value: Any, wanted: Type, subject: str) -> list[Any]:
                 raise TypeError(f"{subject}: expected {wanted}, but got {given}.")
         else:
             value = conversion.convert(value, wanted, subject)
-    return tracer.pack(value, wanted)
+    return staging.pack(value, wanted)
 
 
 def define(

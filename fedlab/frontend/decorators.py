@@ -10,7 +10,7 @@ from fedlab.frontend import builder, computation, parameters, symbols
 from fedlab.frontend.parameters import Parameters
 from fedlab.frontend.settings import Settings
 from fedlab.graphs import tf
-from fedlab.graphs.defining import tracer
+from fedlab.graphs.defining import staging
 from fedlab.language import dtypes, ir, source, types
 from fedlab.language.errors import short_tracebacks
 from fedlab.language.types import TypeSpec
@@ -101,7 +101,7 @@ def _trace_tensorflow(function: Callable[..., Any], name: str, declared: Paramet
         return declared.spread_over(function, values)
 
     def body(*packed: Any) -> Any:
-        return tracer.call_with_autograph(function, *spread(packed))
+        return staging.call_with_autograph(function, *spread(packed))
 
     def eagerly(*packed: Any) -> Any:
         settings.warn_if_changed()
@@ -110,7 +110,7 @@ def _trace_tensorflow(function: Callable[..., Any], name: str, declared: Paramet
 
     with builder.building(None):
         at = source.definition_of(function)
-        return tracer.trace(body, declared.type, name=name, location=at, eagerly=eagerly)
+        return staging.stage(body, declared.type, name=name, location=at, eagerly=eagerly)
 
 
 def _trace_federated(function: Callable[..., Any], name: str, declared: Parameters) -> ir.Node:

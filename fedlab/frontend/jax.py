@@ -13,7 +13,7 @@ import numpy as np
 from fedlab.frontend import builder, decorators
 from fedlab.frontend.parameters import Parameters
 from fedlab.graphs import tf
-from fedlab.graphs.defining import tracer
+from fedlab.graphs.defining import staging
 from fedlab.language import containers, extras, ir, source, structure, types
 from fedlab.language.errors import short_tracebacks
 from fedlab.language.types import TensorType, Type, TypeSpec
@@ -57,7 +57,7 @@ def _trace_jax(function: Callable[..., Any], name: str, declared: Parameters) ->
         shapes = _shapes(leaves, same_rows)
 
         def body(*packed: Any) -> Any:
-            tensors = tracer.pack(packed[0], declared.type) if declared.type is not None else []
+            tensors = staging.pack(packed[0], declared.type) if declared.type is not None else []
             with tf.control_dependencies(_size_checks(tensors, same_rows)):
                 tensors = list(map(tf.identity, tensors))
             return _call_from_tensorflow(function, name, declared, tensors, shapes)
@@ -75,7 +75,7 @@ def _trace_jax(function: Callable[..., Any], name: str, declared: Parameters) ->
 
         with builder.building(None), precision():
             at = source.definition_of(function)
-            node = tracer.trace(body, declared.type, name=name, location=at, eagerly=eagerly)
+            node = staging.stage(body, declared.type, name=name, location=at, eagerly=eagerly)
         if kernel := re.search(rb"lapack_[a-z0-9_]+", node.graph.graph_def):
             raise TypeError(
                 f"{name} calls {kernel[0].decode()}, a kernel that only JAX's own runtime has. "

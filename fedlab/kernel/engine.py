@@ -41,7 +41,7 @@ async def evaluate(
 async def _ingest(executor: Executor, value: Any, type_spec: Type) -> ExecutorValue:
     if isinstance(value, Ingestable):
         return await value.ingest(executor)
-    if not any(isinstance(leaf, Ingestable) for leaf in structure.flatten(value)):
+    if not any(isinstance(component, Ingestable) for component in structure.flatten(value)):
         return await executor.create_value(value, type_spec)
     pairs = zip(value, type_spec.children(), strict=True)
     elements = [await _ingest(executor, *pair) for pair in pairs]

@@ -49,7 +49,7 @@ class NumpyComputations(ComputationFactory):
 
     def extreme_of(self, member: Type, lowest: bool) -> Aggregation:
         pick = _elementwise(np.minimum if lowest else np.maximum, member)
-        start = map_structure(lambda leaf: constants.limit(leaf, highest=lowest), member)
+        start = map_structure(lambda component: constants.limit(component, highest=lowest), member)
         return Aggregation("extreme", member, start, member, pick, pick)
 
     def mean_of(self, member: Type, weight: Type | None) -> Aggregation:
@@ -61,7 +61,9 @@ class NumpyComputations(ComputationFactory):
             return unnamed(map_structure(lambda s, v: s + share * v, sums, value), weights + share)
 
         def divide(pair: Any) -> Any:
-            return map_structure(lambda s, leaf: (s / pair[1]).astype(leaf.dtype), pair[0], member)
+            return map_structure(
+                lambda s, component: (s / pair[1]).astype(component.dtype), pair[0], member
+            )
 
         client = member if weight is None else StructType([weight, member])
         return Aggregation(
@@ -86,12 +88,12 @@ def _elementwise(op: np.ufunc, operand: Type) -> NumpyFunction:
 def run(program: ir.Lambda, argument: Any, num_clients: int) -> Any:
     """Calls a program of one parameter. A value at the clients is a list."""
 
-    def leaf() -> ReferenceResolvingExecutor:
+    def component() -> ReferenceResolvingExecutor:
         return ReferenceResolvingExecutor(LeafExecutor())
 
-    clients = [OneByOne(leaf(), range(at, at + 1)) for at in range(num_clients)]
-    strategy = FederatingStrategy(leaf(), clients, NumpyComputations(), in_order=True)
-    stack = ReferenceResolvingExecutor(FederatingExecutor(lambda _: strategy, leaf()))
+    clients = [OneByOne(component(), range(at, at + 1)) for at in range(num_clients)]
+    strategy = FederatingStrategy(component(), clients, NumpyComputations(), in_order=True)
+    stack = ReferenceResolvingExecutor(FederatingExecutor(lambda _: strategy, component()))
     assert program.parameter_name and program.parameter_type is not None
     given = Argument(program.parameter_name, argument, program.parameter_type)
     with call_state.changed(site=Site(holds=range(num_clients))):

@@ -373,10 +373,10 @@ class Literal(Node):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TensorFlowGraph:
-    """A serialised GraphDef, with the tensor that stands for each leaf of its two types.
+    """A serialised GraphDef, with the tensor that stands for each component of its two types.
 
     `effects` names an operation that waits for the asserts, prints and assignments.
-    `python_callbacks` says that the graph calls Python, so it runs only where it was traced,
+    `python_callbacks` says that the graph calls Python, so it runs only where it was staged,
     and only while `owner` lives. `lines` has the user's line for each tag in a node's name.
     `python` does what the graph does, by calling the user's function on eager tensors.
     """
@@ -392,7 +392,7 @@ class TensorFlowGraph:
 
     @functools.cached_property
     def released(self) -> TensorFlowGraph:
-        """A copy that does not keep TensorFlow's traced function alive, unless it needs that."""
+        """A copy that does not keep TensorFlow's staged function alive, unless it needs that."""
         return dataclasses.replace(self, owner=self.owner if self.python_callbacks else None)
 
     @functools.cached_property

@@ -24,7 +24,7 @@ from fedlab.remote.sizes import check_size
 from fedlab.remote.stubs import RemoteExecutorStub
 from fedlab.remote.value_cache import CachingWriter
 from fedlab.tracing import scopes, snapshot
-from fedlab.tracing.snapshot import Look, Parts
+from fedlab.tracing.snapshot import Parts, Quota
 from fedlab.wire import captures, shuffles
 from fedlab.wire.blocks import Block
 from fedlab.wire.compact import CompactReader
@@ -64,9 +64,9 @@ class RemoteValue(HeldValue):
 
 
 @snapshot.contents.register
-async def _contents(value: RemoteValue, look: Look) -> list[Any]:
-    asked = pb.Look(room=max(0, look.room), wanted=look.wanted, worker=value._link.name)
-    message = pb.ComputeRequest(value_ref=value.internal_representation, look=asked)
+async def _contents(value: RemoteValue, quota: Quota) -> list[Any]:
+    asked = pb.Look(room=max(0, quota.room), wanted=quota.wanted, worker=value._link.name)
+    message = pb.ComputeRequest(value_ref=value.internal_representation, quota=asked)
     with call_state.changed(scope=scopes.Scope(None)):  # It is no part of the work that is traced.
         reply, error = await Request(value._link, "Compute", message).take()
     if error:

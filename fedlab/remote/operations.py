@@ -25,7 +25,7 @@ from fedlab.remote.statuses import Status, StatusError
 from fedlab.remote.value_cache import CachingReader, ValueCache
 from fedlab.tracing import print_capture, scopes, snapshot
 from fedlab.tracing.recorder import Recorder, describe_error, now
-from fedlab.tracing.snapshot import Look
+from fedlab.tracing.snapshot import Quota
 from fedlab.wire import captures, failures, reports
 from fedlab.wire.blocks import Attachments, Block
 from fedlab.wire.compact import CompactWriter
@@ -92,7 +92,7 @@ class Operation:
         caller, journal, heard = (
             self._request.caller,
             self._session.log,
-            print_capture.Transcript(),
+            print_capture.PrintBuffer(),
         )
         is_fedlab, report = self._request.HasField("caller"), self._response.report
         first = caller.first_client
@@ -180,8 +180,8 @@ class Operation:
 
     async def _look(self, value: ExecutorValue, limit: Limit, compact: bool) -> list[Block]:
         asked, policy = self._request.look, self._policy
-        look = Look(min(asked.room, limit.most), tuple(asked.wanted))
-        series, _ = await snapshot.series_of(value, look if policy.share_values else Look(0))
+        quota = Quota(min(asked.room, limit.most), tuple(asked.wanted))
+        series, _ = await snapshot.series_of(value, quota if policy.share_values else Quota(0))
         if not policy.share_values:
             series = [captures.withheld(one, asked.worker) for one in series]
         attachments = Attachments() if compact else None

@@ -12,7 +12,7 @@ from fedlab.language.types import FederatedType, FunctionType, SequenceType, Typ
 def to_python(value: Any, type_spec: Type, roster: Roster) -> Any:
     """NumPy arrays and datasets, in the user's containers and under the user's labels."""
 
-    def leaf(item: Any, item_type: Type) -> Any:
+    def component(item: Any, item_type: Type) -> Any:
         if isinstance(item_type, SequenceType):
             return datasets.for_user(item, item_type.element)
         if isinstance(item_type, FunctionType):
@@ -20,10 +20,10 @@ def to_python(value: Any, type_spec: Type, roster: Roster) -> Any:
         if not isinstance(item_type, FederatedType):
             return values.to_numpy(item)
         if item_type.all_equal:
-            return types.to_containers(item, item_type.member, leaf)
+            return types.to_containers(item, item_type.member, component)
         # A value that all clients share may stand where each was declared to have its own.
         members = item if isinstance(item, list) else [item] * len(roster.labels)
-        converted = [types.to_containers(member, item_type.member, leaf) for member in members]
+        converted = [types.to_containers(member, item_type.member, component) for member in members]
         if isinstance(roster.labels, range):
             return converted
         by_label = dict(zip(roster.labels, converted, strict=True))
@@ -31,4 +31,4 @@ def to_python(value: Any, type_spec: Type, roster: Roster) -> Any:
             return [by_label.get(position) for position in roster.invited]
         return by_label
 
-    return types.to_containers(value, type_spec, leaf)
+    return types.to_containers(value, type_spec, component)

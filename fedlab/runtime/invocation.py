@@ -39,7 +39,7 @@ class Invocation:
         self.at = source.caller()
         self.interrupt = Interrupt()
         self.unwound: concurrent.futures.Future[None] = concurrent.futures.Future()
-        self.transcript = print_capture.Transcript(keeps_notices=True)
+        self.prints = print_capture.PrintBuffer(keeps_notices=True)
         self._logs = sessions.listeners()
         self.faults = faults.current() if faults.current() and _uses_clients(comp) else None
         self._draw: faults.Draw | None = None
@@ -62,7 +62,7 @@ class Invocation:
         self.run.start = now()
         stopped, scope = None, scopes.Scope(recorder)
         try:
-            with call_state.changed(scope=scope, prints=self.transcript, delays=self._waits):
+            with call_state.changed(scope=scope, prints=self.prints, delays=self._waits):
                 yield
         except BaseException as error:
             self.run.error = describe_error(error)
@@ -70,13 +70,13 @@ class Invocation:
             partial_results.take(error)
             raise
         finally:
-            self.transcript.show(ended=True)
+            self.prints.show(ended=True)
             if recorder:
                 run = recorder.finish()
                 if stopped:
                     self._complete(stopped, run)
                 sessions.publish(run, self._logs)
-            for message in self.transcript.take_warnings():
+            for message in self.prints.take_warnings():
                 self.warn(message)
 
     def _stopping(self) -> RunLog:
@@ -132,7 +132,7 @@ class Invocation:
                     "%fedlab local --default-num-clients 4."
                 )
         self.run.clients, self.run.clients_from = roster.labels, roster.origin
-        self.transcript.labels = roster.labels
+        self.prints.labels = roster.labels
         return roster
 
     def without_dropouts(

@@ -1,4 +1,4 @@
-"""The shape of a stack: how clients fall into cohorts, and cohorts into groups."""
+"""The shape of a stack: how clients fall into ranges that share a leaf, and those into groups."""
 
 import dataclasses
 import itertools
@@ -44,19 +44,19 @@ class Layout:
     def fanout(self) -> int:
         return self.max_fanout or DEFAULT_MAX_FANOUT
 
-    def cohort_size(self, all_clients: int) -> int:
+    def range_size(self, all_clients: int) -> int:
         if self.clients_per_thread:
             return self.clients_per_thread
         if all_clients <= MOST_CLIENTS_WITH_OWN_LEAF:
             return 1
         return math.ceil(all_clients / CLIENT_THREADS)
 
-    def group_size(self, cohort_size: int) -> int:
+    def group_size(self, range_size: int) -> int:
         """The most clients that one aggregator takes directly."""
-        return self.max_fanout or DEFAULT_MAX_FANOUT * cohort_size
+        return self.max_fanout or DEFAULT_MAX_FANOUT * range_size
 
-    def cohorts(self, clients: int, cohort_size: int) -> list[int]:
+    def range_sizes(self, clients: int, range_size: int) -> list[int]:
         if not self.clients_per_thread:
-            return split_evenly(clients, math.ceil(clients / cohort_size))
-        starts = [*range(0, clients, cohort_size), clients]
+            return split_evenly(clients, math.ceil(clients / range_size))
+        starts = [*range(0, clients, range_size), clients]
         return [stop - start for start, stop in itertools.pairwise(starts)]

@@ -62,7 +62,7 @@ class UnplacedExecutorFactory(ExecutorFactory):
         self._threaded = threaded
         self._server_thread = LoopThread("fedlab-server")
         self._client_threads = [LoopThread(f"fedlab-clients-{i}") for i in range(CLIENT_THREADS)]
-        self._cohorts = itertools.count()
+        self._ranges = itertools.count()
 
     def create_executor(
         self, cardinalities: Cardinalities | None = None, placement: Placement | None = None
@@ -70,10 +70,10 @@ class UnplacedExecutorFactory(ExecutorFactory):
         if cardinalities:
             raise ValueError(f"An unplaced executor takes no cardinalities, got {cardinalities}.")
         if placement is CLIENTS:
-            return self._for_cohort(next(self._cohorts))
+            return self._for_range(next(self._ranges))
         return self._make(self._server_device, self._server_thread, resolving=True)
 
-    def _for_cohort(self, index: int) -> Executor:
+    def _for_range(self, index: int) -> Executor:
         device = self._client_devices[index % len(self._client_devices)]
         thread = self._client_threads[index % len(self._client_threads)]
         return self._make(device, thread, self._can_resolve_references)

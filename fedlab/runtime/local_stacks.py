@@ -27,19 +27,19 @@ def local_stacks(
     options: Layout,
     leaves: UnplacedExecutorFactory,
     computations: TensorFlowComputationFactory = DEFAULT_FACTORY,
-    wrap_cohort: Callable[[Executor, Cardinalities], Executor] = lambda leaf, _: leaf,
+    wrap_leaf: Callable[[Executor, Cardinalities], Executor] = lambda leaf, _: leaf,
     wrap_strategy: Callable[[FederatingStrategy], FederatingStrategy] = lambda usual: usual,
 ) -> ComposingExecutorFactory:
     def groups(cardinalities: Cardinalities) -> list[Executor]:
         num_clients = cardinalities.get(CLIENTS, options.default_num_clients)
-        cohort_size = options.cohort_size(num_clients)
-        cohort_numbers = itertools.count()
+        range_size = options.range_size(num_clients)
+        range_numbers = itertools.count()
 
         def group(clients: int) -> Executor:
             per_client: list[Executor] = []
-            for size in options.cohorts(clients, cohort_size):
-                leaf = leaves._for_cohort(next(cohort_numbers))
-                per_client += [wrap_cohort(leaf, cardinalities)] * size
+            for size in options.range_sizes(clients, range_size):
+                leaf = leaves._for_range(next(range_numbers))
+                per_client += [wrap_leaf(leaf, cardinalities)] * size
             strategy = FederatedResolvingStrategy.factory(
                 {SERVER: leaves.create_executor(placement=SERVER), CLIENTS: per_client},
                 computations,
@@ -49,7 +49,7 @@ def local_stacks(
                 lambda it: wrap_strategy(strategy(it)), leaves.create_executor()
             )
 
-        count = max(1, -(-num_clients // options.group_size(cohort_size)))
+        count = max(1, -(-num_clients // options.group_size(range_size)))
         return [group(clients) for clients in layout.split_evenly(num_clients, count)]
 
     return ComposingExecutorFactory(
@@ -78,7 +78,7 @@ def local_executor_factory(
         max_fanout: The most children that one executor has. More clients get aggregators.
         clients_per_thread: How many clients share one leaf executor.
         server_tf_device: The logical device of the server and the aggregators.
-        client_tf_devices: The logical devices that the cohorts take in turn.
+        client_tf_devices: The logical devices that the clients' leaves take in turn.
         reference_resolving_clients: Whether a client's leaf has a `ReferenceResolvingExecutor`
             above it. Without one, fedlab's own leaf fuses each lambda into a graph.
         support_sequence_ops: Puts a `SequenceExecutor` above each leaf. fedlab's own needs none.
@@ -118,7 +118,7 @@ def local_executor_factory(
     def with_chunks(cardinalities: Cardinalities) -> Executor:
         clients = cardinalities.get(CLIENTS, default_num_clients)
         # Chunks would regroup the clients of a tree of aggregators, and so change its results.
-        if clients > options.group_size(options.cohort_size(clients)):
+        if clients > options.group_size(options.range_size(clients)):
             return maker.create_executor(cardinalities)
         start = functools.partial(chunked_aggregation.evaluate_large_sections, stack_for_chunk)
         return ReferenceResolvingExecutor.with_block_starter(

@@ -62,13 +62,13 @@ class _Inquiry:
         if parameter is None:
             return ""
         was_random, self._is_random = self._is_random, False
-        leaves = structure.flatten(self._argument(shuffled=False))
+        components = structure.flatten(self._argument(shuffled=False))
         order, self._is_random = " (unshuffled)" * self._is_random, was_random
-        for (path, _, leaf), value in zip(leaves_of(parameter), leaves, strict=True):
-            if isinstance(leaf, SequenceType):
-                found = numerics.first_element(value, leaf.element, self._only_nan)
+        for (path, _, component), value in zip(leaves_of(parameter), components, strict=True):
+            if isinstance(component, SequenceType):
+                found = numerics.first_element(value, component.element, self._only_nan)
                 if found:
-                    field = [name for name, _, _ in leaves_of(leaf.element)][found[1]]
+                    field = [name for name, _, _ in leaves_of(component.element)][found[1]]
                     element = f"element {found[0]} of {path or 'the dataset'}{order}"
                     return f"field {field} of {element}" if field else element
         return ""

@@ -19,10 +19,10 @@ from fedlab.language import constants, ir, operators, steps, structure
 from fedlab.language.errors import ClientError, ClientFailure, ComputationError
 from fedlab.language.structure import Struct
 from fedlab.records.series import FAILED
-from fedlab.runtime.reference_values import Function, Held, as_ir, made_here, watched
+from fedlab.runtime.reference_values import Function, Held, as_ir, made_here, run_step
 from fedlab.tracing import accumulation, print_capture, scopes, stragglers
 
-_each_leaf = structure.map_structure
+_each = structure.map_structure
 
 
 class Interpreter:
@@ -31,7 +31,7 @@ class Interpreter:
     def __init__(
         self,
         labels: Sequence[Any],
-        run: Callable[[ir.CompiledComputation, Any], Any] = loader.call_as_traced,
+        run: Callable[[ir.CompiledComputation, Any], Any] = loader.call_as_staged,
     ) -> None:
         self._labels = labels
         self._run = run
@@ -65,7 +65,7 @@ class Interpreter:
             stragglers.wait_on_this_thread()
         with scopes.step(summary, call.location):
             try:
-                return watched(
+                return run_step(
                     functools.partial(function.value.call, argument),
                     call.type_signature,
                     (function, call.function.type_signature),
@@ -83,7 +83,7 @@ class Interpreter:
             return self.evaluate(function.result, scope | bound)
         given = None if argument is None else argument.plain()
         if isinstance(function, ir.CompiledComputation):
-            return made_here(_each_leaf(values.to_numpy, self._run(function, given)))
+            return made_here(_each(values.to_numpy, self._run(function, given)))
         assert isinstance(function, ir.Intrinsic)
         return made_here(self._operate(function.operator, given, function.type_signature))
 
@@ -110,8 +110,8 @@ class Interpreter:
             case operators.MIN | operators.MAX:
                 lowest = operator is operators.MIN
                 if not self._labels:
-                    return _each_leaf(lambda t: constants.limit(t, lowest, True), result.member)
-                pick = functools.partial(_each_leaf, np.minimum if lowest else np.maximum)
+                    return _each(lambda t: constants.limit(t, lowest, True), result.member)
+                pick = functools.partial(_each, np.minimum if lowest else np.maximum)
                 return functools.reduce(pick, self._clients(arg))
             case operators.MEAN:
                 return _mean(self._clients(arg), self._clients(1), result.member)
@@ -166,23 +166,23 @@ class Interpreter:
 
 
 def _accumulated(accumulate: Function, members: list[Any], total: Any) -> Any:
-    watch = None
+    monitor = None
     if scopes.current().recorder:
         with contextlib.suppress(TypeError):  # It uses a placed value, so it cannot stand alone.
-            watch = accumulation.Watch(as_ir(accumulate), total, 0)
+            monitor = accumulation.TotalMonitor(as_ir(accumulate), total, 0)
     for member in members:
         total = accumulate(total, member)
-        if watch:
-            watch.after(structure.flatten(total), member)
+        if monitor:
+            monitor.after(structure.flatten(total), member)
     return total
 
 
 def _sum(operator: operators.Operator, members: Any, member_type: Any) -> Any:
-    total = _each_leaf(lambda leaf: np.zeros(leaf.shape, leaf.dtype), member_type)
+    total = _each(lambda component: np.zeros(component.shape, component.dtype), member_type)
     tally = overflow.Tally(member_type)
     with np.errstate(all="ignore"):
         for member in members:
-            total = _each_leaf(np.add, total, member)
+            total = _each(np.add, total, member)
             tally.add(member)
     print_capture.warn(tally.warnings(operator.name))
     return total
@@ -195,11 +195,11 @@ def _mean(members: list[Any], weights: list[Any], member_type: Any) -> Any:
     if shares.sum() == 0:
         raise ComputationError("the weights add up to 0, so the mean is undefined.")
 
-    def leaf_mean(leaf_type: Any, *leaves: Any) -> Any:
-        if len({np.shape(leaf) for leaf in leaves}) > 1:
+    def tensor_mean(kind: Any, *components: Any) -> Any:
+        if len({np.shape(component) for component in components}) > 1:
             raise ComputationError("the clients' values differ in shape.")
-        wide = np.array(leaves).astype(np.complex128 if leaf_type.dtype.kind == "c" else np.float64)
+        wide = np.array(components).astype(np.complex128 if kind.dtype.kind == "c" else np.float64)
         with np.errstate(all="ignore"):
-            return np.asarray(np.average(wide, axis=0, weights=shares)).astype(leaf_type.dtype)
+            return np.asarray(np.average(wide, axis=0, weights=shares)).astype(kind.dtype)
 
-    return _each_leaf(leaf_mean, member_type, *members)
+    return _each(tensor_mean, member_type, *members)

@@ -15,7 +15,7 @@ from fedlab.runtime.contexts import ClosableContext
 from fedlab.runtime.factories import check_count
 from fedlab.runtime.invocation import Invocation
 from fedlab.runtime.reference import Interpreter
-from fedlab.runtime.reference_values import Held, as_ir, made_here, watched
+from fedlab.runtime.reference_values import Held, as_ir, made_here, run_step
 from fedlab.tracing import print_capture, scopes, stragglers
 
 
@@ -40,7 +40,7 @@ class ReferenceContext(ClosableContext):
             for argument in arguments:
                 with engine.argument_step(argument, invocation.at):
                     value = made_here(_ingest(argument.value, interpreter))
-                    held.append(watched(functools.partial(_itself, value), argument.type))
+                    held.append(run_step(functools.partial(_itself, value), argument.type))
             given = (
                 Held.struct(structure.unnamed(*held)) if len(held) > 1 else next(iter(held), None)
             )
@@ -48,10 +48,10 @@ class ReferenceContext(ClosableContext):
                 function = interpreter.evaluate(node, {})
                 run = functools.partial(function.value.call, given)
                 operands = (function, signature), (given, signature.parameter)
-                result = watched(run, signature.result, *operands)
+                result = run_step(run, signature.result, *operands)
             stragglers.wait_on_this_thread()
             with engine.result_step(signature.result, invocation.at):
-                watched(lambda: result, signature.result, (None, None), (result, signature.result))
+                run_step(lambda: result, signature.result, (None, None), (result, signature.result))
                 value = structure.map_structure(as_ir, result.plain())
         return call.to_python(value, signature.result, roster)
 

@@ -16,7 +16,7 @@ from fedlab.language.types import StructType, Type
 from fedlab.records.series import Absent
 from fedlab.tracing import scopes, snapshot
 from fedlab.tracing.notes import Note, note
-from fedlab.tracing.snapshot import Look
+from fedlab.tracing.snapshot import Quota
 
 
 @dataclasses.dataclass
@@ -40,7 +40,8 @@ class Held:
 
     def plain(self) -> Any:
         return structure.map_structure(
-            lambda leaf: leaf.plain() if isinstance(leaf, Held) else leaf, self.value
+            lambda component: component.plain() if isinstance(component, Held) else component,
+            self.value,
         )
 
 
@@ -64,19 +65,19 @@ def made_here(value: Any) -> Held:
     return Held(value, Note((step.id,) if step else ()))
 
 
-def as_ir(leaf: Any) -> Any:
+def as_ir(component: Any) -> Any:
     """A function leaves the interpreter as a node that stands alone."""
-    if not isinstance(leaf, Function):
-        return leaf
-    if not isinstance(leaf.node, ir.Lambda):
-        return leaf.node
-    references = (node for node in ir.walk(leaf.node) if isinstance(node, ir.Reference))
+    if not isinstance(component, Function):
+        return component
+    if not isinstance(component.node, ir.Lambda):
+        return component.node
+    references = (node for node in ir.walk(component.node) if isinstance(node, ir.Reference))
     types = {node.name: node.type_signature for node in references}
     captured = {
         name: (structure.map_structure(as_ir, held.plain()), types[name])
-        for name, held in leaf.captured.items()
+        for name, held in component.captured.items()
     }
-    return closures.closed(leaf.node, captured)
+    return closures.closed(component.node, captured)
 
 
 @dataclasses.dataclass
@@ -100,10 +101,10 @@ class _Typed:
 
 
 @snapshot.contents.register
-async def _contents(value: _Typed, look: Look) -> list[Any]:
+async def _contents(value: _Typed, quota: Quota) -> list[Any]:
     held = value.internal_representation
     if isinstance(value.type_signature, StructType):
-        return [entry for item in held for entry in await snapshot.peek(item, look)]
+        return [entry for item in held for entry in await snapshot.read(item, quota)]
     if isinstance(held, Function):
         try:
             return [as_ir(held)]
@@ -112,7 +113,7 @@ async def _contents(value: _Typed, look: Look) -> list[Any]:
     return snapshot.entries_of(held, value.type_signature)
 
 
-def watched(
+def run_step(
     work: Callable[[], Held], result: Type, *operands: tuple[Held | None, Type | None]
 ) -> Held:
     """The observer's `step_work`, for a function and an argument with their types."""

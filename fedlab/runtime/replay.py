@@ -31,14 +31,14 @@ def replay(run: Run, step: Step, position: int | None) -> Any:
     if position is not None and not on_clients:
         raise ValueError(f"{step.name} ran on no client, so leave out client=.")
     argument = recorded_argument(run, step, position, _copy_or_itself)
-    heard = print_capture.Transcript()
-    heard.labels, heard.is_live = run.clients, True
-    with call_state.changed(prints=heard, caller=None), print_capture.printing_as(position):
+    prints = print_capture.PrintBuffer()
+    prints.labels, prints.is_live = run.clients, True
+    with call_state.changed(prints=prints, caller=None), print_capture.printing_as(position):
         try:
             runnable = Interpreter((), eager.call).evaluate(function, {}).value
             result = runnable() if argument is None else runnable(argument)
         finally:
-            heard.end_step(None)
+            prints.end_step(None)
     _compare(run, step, position, function, result)
     return call.to_python(result, function.type_signature.result, Roster((), ""))
 
@@ -68,7 +68,7 @@ def recorded_argument(
     parameter = run.step_values[step.id].function.type_signature.parameter
     if parameter is None:
         return None
-    side, leaves = client_values.side_of(run, step, inputs=True), []
+    side, components = client_values.side_of(run, step, inputs=True), []
     for field in side.value.fields():
         row = field.series.row(position)
         if isinstance(row, HeldDataset):
@@ -76,8 +76,8 @@ def recorded_argument(
             row = Absent("dataset") if dataset is None else copy(dataset, field.type)
         if isinstance(row, Absent):
             raise client_values.explain_absence(row, field.series, side, position)
-        leaves.append(row.copy() if isinstance(row, np.ndarray) else row)
-    return structure.pack_sequence_as(parameter, leaves)
+        components.append(row.copy() if isinstance(row, np.ndarray) else row)
+    return structure.pack_sequence_as(parameter, components)
 
 
 def _copy_or_itself(dataset: Any, sequence: Any) -> Any:
@@ -90,12 +90,12 @@ def _copy_or_itself(dataset: Any, sequence: Any) -> Any:
 
 def _compare(run: Run, step: Step, position: int | None, function: ir.Node, result: Any) -> None:
     output = run.step_values[step.id].output
-    for field, leaf in zip(
+    for field, component in zip(
         output.fields() if output else (), structure.flatten(result), strict=False
     ):
         recorded = field.series.row(position)
         if isinstance(recorded, np.ndarray) and not _agree(
-            np.asarray(leaf, recorded.dtype), recorded
+            np.asarray(component, recorded.dtype), recorded
         ):
             graphs = [n.graph for n in ir.walk(function) if isinstance(n, ir.CompiledComputation)]
             cause = (

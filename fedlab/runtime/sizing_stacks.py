@@ -34,7 +34,7 @@ class SizingExecutorFactory(ResourceManagingExecutorFactory):
 
     def __init__(self, options: Layout, leaves: UnplacedExecutorFactory) -> None:
         self._tallies: dict[_Key, tuple[Tally, Tally]] = {}
-        stacks = local_stacks(options, leaves, wrap_cohort=self._counted)
+        stacks = local_stacks(options, leaves, wrap_leaf=self._counted)
         super().__init__(stacks.create_executor)
         self.shared_resources.callback(stacks.close)
 

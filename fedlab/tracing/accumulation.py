@@ -1,6 +1,6 @@
 """Finds the client whose value `accumulate` was adding when it made a NaN or an Inf.
 
-It watches the totals where they are made, in a worker or in one chunk of the clients, since a
+It follows the totals where they are made, in a worker or in one chunk of the clients, since a
 trace has neither those totals nor, always, the clients' values.
 """
 
@@ -22,7 +22,7 @@ from fedlab.records.measures import FLAW_NAMES, INFINITE, NAN
 from fedlab.records.model import Printed
 from fedlab.records.values import Origin
 from fedlab.tracing import snapshot
-from fedlab.tracing.snapshot import Look
+from fedlab.tracing.snapshot import Quota
 
 
 def can_repeat(accumulate: ir.CompiledComputation) -> bool:
@@ -35,7 +35,7 @@ def _can_search(node: ir.CompiledComputation) -> bool:
     return not has_dataset and numerics.can_run_again(node.graph)
 
 
-class Watch:
+class TotalMonitor:
     """Follows one aggregator's total from `start`. Its first client is at `position`."""
 
     def __init__(self, accumulate: ir.Node, start: Any, position: int) -> None:
@@ -45,17 +45,17 @@ class Watch:
         self._told = 0
 
     async def added(self, total: Any, value: Any, count: int) -> None:
-        self.after(await snapshot.peek(total, Look(0)), value, count)
+        self.after(await snapshot.read(total, Quota(0)), value, count)
 
     def after(self, total: Sequence[Any], value: Any, count: int = 1) -> None:
-        """`total` has the leaves after `value` was added, which may be a cohort's of `count`."""
+        """`total` has the tensors after `value` was added, which may be a batch's of `count`."""
         flaws = self._flaws if self._told == NAN else list(map(_flaw, total))
-        with contextlib.suppress(Exception):  # Watching must never be what fails.
+        with contextlib.suppress(Exception):  # Recording must never be what fails.
             if made := self._made(flaws, value):
                 if count == 1:
                     self._tell(made, value)
                 else:
-                    self._go_through(values.from_cohort(value, count))
+                    self._go_through(values.from_batch(value, count))
                     return
         self._total, self._flaws = list(total), flaws
         self._position += count
@@ -65,7 +65,9 @@ class Watch:
         new = max(
             (now for was, now in zip(self._flaws, flaws, strict=True) if now > was), default=0
         )
-        is_made = new > self._told and all(new > _flaw(leaf) for leaf in structure.flatten(value))
+        is_made = new > self._told and all(
+            new > _flaw(component) for component in structure.flatten(value)
+        )
         return new if is_made else 0
 
     def _go_through(self, members: Sequence[Any]) -> None:
@@ -78,8 +80,8 @@ class Watch:
         return fusion.fuse(self._accumulate)
 
     def _argument(self, member: Any) -> Any:
-        leaves = [*self._total, *structure.flatten(member)]
-        return structure.pack_sequence_as(self._node().type_signature.parameter, leaves)
+        components = [*self._total, *structure.flatten(member)]
+        return structure.pack_sequence_as(self._node().type_signature.parameter, components)
 
     def _tell(self, flaw: int, member: Any) -> None:
         self._told, found, is_random = flaw, None, False
@@ -91,8 +93,8 @@ class Watch:
         operation, line = found or ("", None)
         place = line and [line.file, line.line, line.text]
         facts = json.dumps([flaw, operation, place, is_random])
-        if heard := call_state.current().prints:
-            heard.add([Printed(self._position, f"{notices.ORIGIN}{facts}\n")])
+        if prints := call_state.current().prints:
+            prints.add([Printed(self._position, f"{notices.ORIGIN}{facts}\n")])
 
 
 @contextlib.contextmanager
@@ -104,23 +106,23 @@ def _unheard() -> Iterator[None]:
         printing.listener.reset(token)
 
 
-def _flaw(leaf: Any) -> int:
-    if isinstance(leaf, values.Column):
-        has_stack = "stack" in vars(leaf) and leaf.stack is not None
-        return _flaw(leaf.stack) if has_stack else max(map(_flaw, leaf.rows))
-    is_tensor = isinstance(leaf, tf.Tensor) and leaf.dtype != tf.variant
-    if not (is_tensor or isinstance(leaf, np.ndarray | np.generic)):
+def _flaw(component: Any) -> int:
+    if isinstance(component, values.Column):
+        has_stack = "stack" in vars(component) and component.stack is not None
+        return _flaw(component.stack) if has_stack else max(map(_flaw, component.rows))
+    is_tensor = isinstance(component, tf.Tensor) and component.dtype != tf.variant
+    if not (is_tensor or isinstance(component, np.ndarray | np.generic)):
         return 0
-    array = values.view(leaf)
+    array = values.view(component)
     if array.dtype.kind in "biuOSU" or np.isfinite(array).all():
         return 0
     return NAN if np.isnan(array).any() else INFINITE
 
 
 def take_origins(clients: int) -> dict[int, Origin]:
-    """What the watches of this call, in any process, have told since it was last asked."""
-    heard, origins = call_state.current().prints, {}
-    for position, facts in heard.take_notices(notices.ORIGIN) if heard else ():
+    """What the monitors of this call, in any process, have told since it was last asked."""
+    prints, origins = call_state.current().prints, {}
+    for position, facts in prints.take_notices(notices.ORIGIN) if prints else ():
         with contextlib.suppress(ValueError, TypeError, LookupError):  # A worker wrote it.
             flaw, operation, place, is_random = json.loads(facts)
             line = place and SourceLine(str(place[0]), int(place[1]), str(place[2]))

@@ -17,7 +17,7 @@ from fedlab.records.values import Captured, StepValues, count_leaves, map_series
 from fedlab.tracing import accumulation, scopes, snapshot
 from fedlab.tracing.notes import note
 from fedlab.tracing.recorder import Recorder, describe_error
-from fedlab.tracing.snapshot import Look
+from fedlab.tracing.snapshot import Quota
 
 T = TypeVar("T")
 
@@ -27,7 +27,7 @@ _kept_forms: weakref.WeakKeyDictionary[ir.Node, tuple[ir.Node, dict[int, int]]] 
 )
 
 
-async def watched(
+async def run_step(
     work: Callable[[], Awaitable[T]], function: Any = None, argument: Any = None
 ) -> T:
     """Does the work of the current step, which calls one of the root's values on another."""
@@ -35,13 +35,13 @@ async def watched(
     try:
         if recorder is None or step is None or not recorder.captures:
             return await work()
-        return await _Watch(recorder, step, function, argument).over(work)
+        return await _StepCapture(recorder, step, function, argument).over(work)
     finally:
-        if heard := call_state.current().prints:
-            heard.end_step(step)
+        if prints := call_state.current().prints:
+            prints.end_step(step)
 
 
-class _Watch:
+class _StepCapture:
     def __init__(self, recorder: Recorder, step: Step, function: Any, argument: Any) -> None:
         self._recorder, self._step = recorder, step
         self._function, self._argument = function, argument
@@ -51,7 +51,7 @@ class _Watch:
     async def over(self, work: Callable[[], Awaitable[T]]) -> T:
         if self._argument is not None:
             await self._capture(self._argument)
-        with contextlib.suppress(Exception):  # Watching must never be what fails.
+        with contextlib.suppress(Exception):  # Recording must never be what fails.
             await self._note_input()
         try:
             result = await work()
@@ -120,14 +120,14 @@ class _Watch:
         own = note(value)
         if own.captured is None:
             recorder = self._recorder
-            series, whole = await _series_of(value, Look(recorder.room))
+            series, whole = await _series_of(value, Quota(recorder.room))
             recorder.is_short_of_room |= not whole
             recorder.hold(footprint.merged(one.holdings() for one in series))
             own.captured = Captured(value.type_signature, tuple(series))
         return own.captured
 
     async def _keep_evidence(self, positions: list[int], result: Any) -> None:
-        """Takes a second look, for the clients at fault, at values that had no room."""
+        """Reads again, for the clients at fault, the values that had no room."""
         recorder = self._recorder
         values = [value for value in (self._argument, result) if value is not None]
         if not recorder.is_short_of_room or not values:
@@ -136,7 +136,7 @@ class _Watch:
         first = [series for one in captured for series in one.series]
         wanted = evidence.affordable(first, positions, recorder.room_for_evidence)
         if wanted:
-            second = [s for value in values for s in (await _series_of(value, Look(0, wanted)))[0]]
+            second = [s for value in values for s in (await _series_of(value, Quota(0, wanted)))[0]]
             recorder.room_for_evidence -= sum(
                 footprint.merged(s.holdings() for s in second).values()
             )
@@ -146,13 +146,13 @@ class _Watch:
             recorder.run.step_values = map_series(
                 recorder.run.step_values, lambda s: better.get(id(s), s)
             )
-            for value, one in zip(values, captured, strict=True):  # A later look adds to this one.
+            for value, one in zip(values, captured, strict=True):  # A later read adds to this one.
                 note(value).captured = Captured(one.type, tuple(better[id(s)] for s in one.series))
 
 
-async def _series_of(value: Any, look: Look) -> tuple[list[Series], bool]:
+async def _series_of(value: Any, quota: Quota) -> tuple[list[Series], bool]:
     try:
-        return await snapshot.series_of(value, look)
+        return await snapshot.series_of(value, quota)
     except Exception as error:  # Such as a lost worker, which the next operation will meet.
         absent = Absent("withheld", f"reading it failed with {describe_error(error)}")
         return [Series.of_one(absent)] * count_leaves(value.type_signature), True
@@ -166,7 +166,7 @@ async def _function_in(value: Any) -> ir.Node | None:
         if isinstance(held, structure.Struct) and hasattr(held[0], "observer_note")
         else value
     )
-    entry = (await snapshot.contents(first, Look(0)))[0]
+    entry = (await snapshot.contents(first, Quota(0)))[0]
     return entry if isinstance(entry, ir.Node) else None
 
 

@@ -64,7 +64,7 @@ class _Tracing(Observer):
         self, work: Callable[[], Awaitable[T]], function: Any = None, argument: Any = None
     ) -> T:
         scopes.step_takes(argument)
-        return await capture.watched(work, function, argument)
+        return await capture.run_step(work, function, argument)
 
     async def clients_needed(self) -> None:
         await stragglers.wait()
@@ -72,7 +72,7 @@ class _Tracing(Observer):
     def total_started(self, accumulate: ir.Node, start: Any) -> TotalObserver | None:
         if not scopes.current().recorder:
             return None
-        return accumulation.Watch(accumulate, start, call_state.current_site().holds.start)
+        return accumulation.TotalMonitor(accumulate, start, call_state.current_site().holds.start)
 
     def warn(self, messages: Iterable[str]) -> None:
         print_capture.warn(messages)

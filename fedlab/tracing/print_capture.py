@@ -17,10 +17,10 @@ MAX_RECORDED_LENGTH = 2_000
 MAX_WAITING = 100_000
 
 
-class Transcript:
+class PrintBuffer:
     """Prints wait here until their step ends, or a second has passed.
 
-    The transcript of the user's call `keeps_notices` apart. Any other treats them as prints.
+    The buffer of the user's call `keeps_notices` apart. Any other treats them as prints.
     """
 
     def __init__(self, keeps_notices: bool = False) -> None:
@@ -134,14 +134,14 @@ def _for_record(line: Printed) -> Printed:
 @contextlib.contextmanager
 def printing_as(position: int | None) -> Iterator[None]:
     """The graphs that run in the block print as this client. Outside a call they print as such."""
-    transcript = call_state.current().prints
+    buffer = call_state.current().prints
 
     def hear(text: str, to_stdout: bool) -> None:
-        assert transcript
+        assert buffer
         # `tf.print` ends a line with `os.linesep`, and Python's streams add their own "\r".
-        transcript.add([Printed(position, text.replace("\r\n", "\n"), to_stdout)])
+        buffer.add([Printed(position, text.replace("\r\n", "\n"), to_stdout)])
 
-    token = printing.listener.set(hear if transcript else None)
+    token = printing.listener.set(hear if buffer else None)
     try:
         yield
     finally:
@@ -154,8 +154,8 @@ def warn(messages: Iterable[str]) -> None:
         line = f"{notices.WARNING}{message}\n"
         if hear := printing.listener.get():
             hear(line, False)
-        elif transcript := call_state.current().prints:
-            transcript.add([Printed(current_client(), line)])
+        elif buffer := call_state.current().prints:
+            buffer.add([Printed(current_client(), line)])
         else:  # An executor that is driven by hand.
             source.warn(message)
 

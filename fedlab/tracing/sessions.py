@@ -1,4 +1,4 @@
-"""Who is listening: the open `fl.trace()` blocks, and the history that a notebook keeps."""
+"""Where calls are recorded: the open `fl.trace()` blocks, and the history that a notebook keeps."""
 
 import contextlib
 import functools
@@ -32,7 +32,7 @@ _last: Run | None = None
 
 @contextlib.contextmanager
 def recording(log: RunLog, alone: bool = False) -> Iterator[None]:
-    """With `alone`, the history and the blocks around this one hear nothing of its calls."""
+    """With `alone`, the history and the blocks around this one record none of its calls."""
     global _last
     last = _last
     with _blocks.push(Block(log, alone)) as block:
@@ -45,12 +45,14 @@ def recording(log: RunLog, alone: bool = False) -> Iterator[None]:
                 # No argument named the clients, so they are those that its executors hold.
                 held = (record.positions.stop for record in run.executors.values())
                 run.clients = tuple(range(max(held, default=0)))
-                publish(run, [log, *(outer.log for outer in _in_earshot() if outer is not block)])
+                publish(
+                    run, [log, *(outer.log for outer in _active_blocks() if outer is not block)]
+                )
             if alone:
                 _last = last
 
 
-def _in_earshot() -> Sequence[Block]:
+def _active_blocks() -> Sequence[Block]:
     blocks = _blocks.items()
     return blocks[max((at for at, block in enumerate(blocks) if block.alone), default=0) :]
 
@@ -62,7 +64,7 @@ def innermost_block() -> Block | None:
 
 def listeners() -> list[RunLog]:
     """The logs that a call made here and now belongs in. With none, it is not recorded."""
-    blocks = _in_earshot()
+    blocks = _active_blocks()
     logs = [block.log for block in blocks]
     return logs if _history is None or (blocks and blocks[0].alone) else [_history, *logs]
 
@@ -73,7 +75,7 @@ def publish(run: Run, logs: Sequence[RunLog]) -> None:
 
 
 def last_run() -> Run | None:
-    """The latest recorded call, with its round in the outermost log that heard it."""
+    """The latest recorded call, with its round in the outermost log that has it."""
     return _last
 
 

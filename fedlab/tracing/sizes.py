@@ -16,14 +16,14 @@ from fedlab.language.types import TensorType
 def payload(value: Any) -> int:
     """Datasets count as nothing, because measuring one could mean running it."""
     if isinstance(value, Column):
-        leaf = value.leaf
-        if not isinstance(leaf, TensorType):
+        component = value.type
+        if not isinstance(component, TensorType):
             return 0
-        count = num_elements_in_shape(leaf.shape) if leaf.dtype.itemsize else None
+        count = num_elements_in_shape(component.shape) if component.dtype.itemsize else None
         return (
             sum(map(payload, value.rows))
             if count is None
-            else len(value) * count * leaf.dtype.itemsize
+            else len(value) * count * component.dtype.itemsize
         )
     if isinstance(value, np.ndarray | np.generic):
         return sum(map(payload, value.flat)) if value.dtype == object else value.nbytes

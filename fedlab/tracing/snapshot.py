@@ -1,7 +1,7 @@
 """Reads what an executor's value holds, without asking any executor for an operation.
 
-A value has `contents`: one entry for each leaf of its type. An entry is what the runtime holds
-for one client or the server, a cohort's `Column`, the `Parts` of several children, or a `Series`
+A value has `contents`: one entry for each component of its type. An entry is what the runtime holds
+for one client or the server, a batch's `Column`, the `Parts` of several children, or a `Series`
 that has been captured already.
 """
 
@@ -29,16 +29,16 @@ from fedlab.tracing.notes import note
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
-class Look:
+class Quota:
     """Values are kept if they fit in `room` bytes, and else only those of the `wanted` clients."""
 
     room: int
     wanted: tuple[int, ...] = ()
 
-    def share(self, clients: range, of: int) -> Look:
+    def share(self, clients: range, of: int) -> Quota:
         """For the child that holds some of the clients, and counts them from 0."""
         wanted = tuple(at - clients.start for at in self.wanted if at in clients)
-        return Look(self.room * len(clients) // of, wanted)
+        return Quota(self.room * len(clients) // of, wanted)
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -48,20 +48,20 @@ class Parts:
     entries: Sequence[tuple[int, Any]]
 
 
-async def peek(value: Any, look: Look) -> list[Any]:
-    if (captured := note(value).captured) is not None and not look.wanted:
+async def read(value: Any, quota: Quota) -> list[Any]:
+    if (captured := note(value).captured) is not None and not quota.wanted:
         return list(captured.series)
-    return await contents(value, look)
+    return await contents(value, quota)
 
 
-async def of_wrapped(value: Any, look: Look) -> list[Any]:
+async def of_wrapped(value: Any, quota: Quota) -> list[Any]:
     """A value that wraps others is read through them."""
     wanted = value.type_signature
     for held in vars(value).values():
         if isinstance(held, ExecutorValue) and wanted.is_assignable_from(held.type_signature):
-            return await peek(held, look)
+            return await read(held, quota)
         if type(held) is Struct and all(isinstance(item, ExecutorValue) for item in held):
-            return [entry for item in held for entry in await peek(item, look)]
+            return [entry for item in held for entry in await read(item, quota)]
     reason = f"a {type(value).__name__} does not show what it holds."
     return [Absent("withheld", reason)] * count_leaves(wanted)
 
@@ -70,10 +70,12 @@ contents = functools.singledispatch(of_wrapped)
 """A class of values that holds more than other values registers how it is read."""
 
 
-def by_leaf(rows: Sequence[tuple[int, list[Any]]], member: Type) -> list[Any]:
-    """The entries of several children, or turns, as one entry for each leaf."""
-    leaves = range(count_leaves(member))
-    return [Parts([(count, entries[leaf]) for count, entries in rows]) for leaf in leaves]
+def by_component(rows: Sequence[tuple[int, list[Any]]], member: Type) -> list[Any]:
+    """The entries of several children, or turns, as one entry for each component."""
+    components = range(count_leaves(member))
+    return [
+        Parts([(count, entries[component]) for count, entries in rows]) for component in components
+    ]
 
 
 def entries_of(value: Any, type_spec: Type) -> list[Any]:
@@ -84,8 +86,10 @@ def entries_of(value: Any, type_spec: Type) -> list[Any]:
         if not isinstance(type_spec.member, StructType):
             return [Column(type_spec.member, rows=value)]
         rows = [entries_of(member, type_spec.member) for member in value]
-        leaves = enumerate(structure.flatten(type_spec.member))
-        return [Column(leaf, rows=[row[index] for row in rows]) for index, leaf in leaves]
+        components = enumerate(structure.flatten(type_spec.member))
+        return [
+            Column(component, rows=[row[index] for row in rows]) for index, component in components
+        ]
     if not isinstance(type_spec, StructType):
         return [value]
     if isinstance(value, ir.Data | Absent):
@@ -93,34 +97,34 @@ def entries_of(value: Any, type_spec: Type) -> list[Any]:
     return [entry for pair in zip(value, type_spec, strict=True) for entry in entries_of(*pair)]
 
 
-async def series_of(value: Any, look: Look) -> tuple[list[Series], bool]:
+async def series_of(value: Any, quota: Quota) -> tuple[list[Series], bool]:
     """A copy of a value, and whether all of it had room."""
-    entries = await peek(value, look)
-    if (whole := _whole_stacks(entries, look.room)) is not None:
+    entries = await read(value, quota)
+    if (whole := _whole_stacks(entries, quota.room)) is not None:
         return whole, True
     views = [None if isinstance(entry, Series) else _views(entry, None) for entry in entries]
     parts = [part for some in views for part in some or ()]
-    fits = sum(footprint.merged(part.holdings() for part in parts).values()) <= look.room
+    fits = sum(footprint.merged(part.holdings() for part in parts).values()) <= quota.room
     series = [
-        entry if some is None else join(some if fits else _squeezed(some, look.wanted))
+        entry if some is None else join(some if fits else _squeezed(some, quota.wanted))
         for entry, some in zip(entries, views, strict=True)
     ]
     return series, fits and all(part.is_complete for part in parts)
 
 
 def _whole_stacks(entries: Sequence[Any], room: int) -> list[Series] | None:
-    """The usual case, quickly: tensors of numbers, at the server or stacked by cohort, that fit."""
-    leaves = []
+    """The usual case, quickly: tensors of numbers, at the server or stacked by batch, that fit."""
+    components = []
     for entry in entries:
         is_shared = isinstance(entry, np.ndarray | tf.Tensor)
         blocks = [values.view(entry)[None]] if is_shared else _stacks_in(entry)
         if not blocks or blocks[0].dtype == object or len({b.shape[1:] for b in blocks}) > 1:
             return None
         room -= sum(block.nbytes for block in blocks if block.ndim > 1)
-        leaves.append((is_shared, blocks))
+        components.append((is_shared, blocks))
     if room < 0:
         return None
-    stacks = ((is_shared, np.concatenate(blocks)) for is_shared, blocks in leaves)
+    stacks = ((is_shared, np.concatenate(blocks)) for is_shared, blocks in components)
     return [Series(len(stack), is_shared, stack) for is_shared, stack in stacks]
 
 
@@ -175,22 +179,22 @@ def _column(column: Column) -> Series:
     rows = column.rows
     if len(set(map(type, rows))) == 1 and isinstance(rows[0], np.number | np.bool_):
         return Series(len(rows), stack=np.array(rows))
-    return Series(len(rows), rows={at: _row(leaf) for at, leaf in enumerate(rows)})
+    return Series(len(rows), rows={at: _row(component) for at, component in enumerate(rows)})
 
 
-def _row(leaf: Any) -> Row:
-    if isinstance(leaf, Absent):
-        return leaf
-    if isinstance(leaf, ir.Data):
-        return Absent("uri", leaf.uri)
-    if isinstance(leaf, ir.Node):
-        return Absent("function", steps.function_name(leaf))
-    if not isinstance(leaf, tf.data.Dataset):
-        return values.view(leaf)
-    estimate = dataset_sizes.estimate(leaf)
+def _row(component: Any) -> Row:
+    if isinstance(component, Absent):
+        return component
+    if isinstance(component, ir.Data):
+        return Absent("uri", component.uri)
+    if isinstance(component, ir.Node):
+        return Absent("function", steps.function_name(component))
+    if not isinstance(component, tf.data.Dataset):
+        return values.view(component)
+    estimate = dataset_sizes.estimate(component)
     if estimate is None:
-        return HeldDataset(weakref.ref(leaf), -1, {})
-    keep = functools.partial(_itself, leaf)
+        return HeldDataset(weakref.ref(component), -1, {})
+    keep = functools.partial(_itself, component)
     return HeldDataset(keep, estimate.size, estimate.data | estimate.overhead)
 
 

@@ -52,9 +52,9 @@ class CompactWriter(Writer):
         if not _can_stack(members, member_type):
             super()._members(members, member_type, message)
             return
-        for column in structure.flatten(values.to_cohort(members, member_type)):
+        for column in structure.flatten(values.to_batch(members, member_type)):
             self._array(
-                np.array(list(map(values.view, column.rows)), column.leaf.dtype),
+                np.array(list(map(values.view, column.rows)), column.type.dtype),
                 message.column.add(),
             )
 
@@ -133,4 +133,4 @@ class CompactReader(Reader):
         for leaf, stack in zip(structure.flatten(member_type), stacks, strict=True):
             leaf.check_assignable_from(TensorType(stack.dtype, stack.shape[1:]))
             columns.append(values.Column(leaf, rows=stack))
-        return values.from_cohort(structure.pack_sequence_as(member_type, columns), count)
+        return values.from_batch(structure.pack_sequence_as(member_type, columns), count)

@@ -100,7 +100,7 @@ def test_sums_and_means_add_in_client_order(shared_contexts, shape, dtype):
 
 
 @pytest.mark.parametrize(
-    ("function", "is_brief"),
+    ("function", "is_small"),
     [
         (lambda n: n + 1, True),
         (lambda n: tf.reduce_sum(tf.range(n)), False),
@@ -109,12 +109,12 @@ def test_sums_and_means_add_in_client_order(shared_contexts, shape, dtype):
         (lambda n: tf.data.Dataset.from_tensors(n).reduce(0, tf.add), False),
     ],
 )
-def test_only_code_that_cannot_take_long_runs_on_the_calling_thread(function, is_brief):
+def test_only_code_that_cannot_take_long_runs_on_the_calling_thread(function, is_small):
     comp = fl.tf_computation(tf.autograph.experimental.do_not_convert(function), tf.int32)
     with fl.contexts.local(), fl.trace() as trace:
         result = comp(3)
-    assert ({event.thread for event in trace.events} == {"MainThread"}) == is_brief
-    assert (len(trace.executors) == 1) == is_brief
+    assert ({event.thread for event in trace.events} == {"MainThread"}) == is_small
+    assert (len(trace.executors) == 1) == is_small
     assert trace.server_value(trace.steps[0]) == result
 
 

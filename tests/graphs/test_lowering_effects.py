@@ -51,7 +51,7 @@ def test_effects_keep_their_order():
         return 0
 
     node, logs = traced(noisy), []
-    for call in loader.call_as_traced, loader.call:
+    for call in loader.call_as_staged, loader.call:
         call(node, Dataset.from_generator(generate, output_signature=tf.TensorSpec([], tf.int64)))
         logs.append(log.copy())
         log.clear()

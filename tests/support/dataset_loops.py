@@ -4,7 +4,7 @@ import numpy as np
 
 import fedlab as fl
 from fedlab.graphs import tf
-from fedlab.graphs.defining import tracer
+from fedlab.graphs.defining import staging
 from fedlab.graphs.loops import lowering
 from fedlab.graphs.protos import graph_defs
 from fedlab.graphs.running import loader
@@ -18,9 +18,9 @@ ZERO = np.int64(0)
 
 def traced(function):
     def body(dataset):
-        return tracer.call_with_autograph(function, [dataset], {})
+        return staging.call_with_autograph(function, [dataset], {})
 
-    return tracer.trace(body, NUMBERS, name=function.__name__)
+    return staging.stage(body, NUMBERS, name=function.__name__)
 
 
 def graph_of(node):
@@ -44,7 +44,7 @@ def outcomes(call, node, dataset, times=2):
 
 
 def assert_same(node, make_dataset):
-    expected = outcomes(loader.call_as_traced, node, make_dataset())
+    expected = outcomes(loader.call_as_staged, node, make_dataset())
     found = outcomes(loader.call, node, make_dataset())
     for ours, theirs in zip(found, expected, strict=True):
         assert type(ours) is type(theirs), (ours, theirs)

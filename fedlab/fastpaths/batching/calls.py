@@ -21,21 +21,21 @@ def call(node: ir.CompiledComputation, argument: Any, site: Site) -> Any:
     size, result_type = len(site.serves), node.type_signature.result
     batch_error = None
     try:
-        columns = graphs.map_at_once(node, values.leaves(argument), size)
+        columns = graphs.map_at_once(node, values.components(argument), size)
         if columns is not None:
             return structure.pack_sequence_as(result_type, columns)
     except ComputationError as error:
         batch_error = error  # It doesn't say who failed: one call for each client does.
 
     results, errors = [], {}
-    for position, member in zip(site.serves, values.from_cohort(argument, size), strict=True):
+    for position, member in zip(site.serves, values.from_batch(argument, size), strict=True):
         try:
             with print_capture.printing_as(position):
                 results.append(loader.call(node, member))
         except ComputationError as error:
             errors[position] = error.reason, error.source
             results.append(structure.map_structure(lambda _: FAILED, result_type))
-    batch = values.to_cohort(results, result_type)
+    batch = values.to_batch(results, result_type)
     if errors:
         raise partial_results.attach(_client_error(errors, site), LeafValue(batch, result_type))
     if batch_error and loader.load(node.graph).is_random:
@@ -53,9 +53,9 @@ def fold(function: Fold, argument: Any, may_use_numpy: bool) -> Any:
     (total, batch), node = argument, function.function
     if function.in_numpy and may_use_numpy:
         return function.in_numpy(total, batch, function.size)
-    leaves = graphs.fold_at_once(node, values.leaves(argument), function.size)
-    if leaves is not None:
-        return structure.pack_sequence_as(node.type_signature.result, leaves)
-    for member in values.from_cohort(batch, function.size):
+    components = graphs.fold_at_once(node, values.components(argument), function.size)
+    if components is not None:
+        return structure.pack_sequence_as(node.type_signature.result, components)
+    for member in values.from_batch(batch, function.size):
         total = loader.call(node, structure.unnamed(total, member))
     return total

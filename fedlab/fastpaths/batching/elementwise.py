@@ -1,4 +1,4 @@
-"""Runs a graph of elementwise arithmetic on a whole cohort's tensors, with no loop over clients."""
+"""Runs a graph of elementwise arithmetic on a whole batch's tensors, with no loop over clients."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -46,7 +46,7 @@ def _is_safe_operand(op: Any, tensor: Any) -> bool:
 
 
 def apply(function: Any, count: Any, inputs: Sequence[Any], stacked: Sequence[bool]) -> list[Any]:
-    """Copies it into the graph that is being traced. A stacked tensor has the clients in front."""
+    """Copies it into the graph that is being staged. A stacked tensor has the clients in front."""
     made = dict(zip((t.name for t in function.inputs), inputs, strict=True))
     has_clients = {
         t.name for t, is_stacked in zip(function.inputs, stacked, strict=True) if is_stacked

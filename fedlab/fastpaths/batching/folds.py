@@ -1,4 +1,4 @@
-"""Sums and means of a cohort in NumPy, where a graph's loop would take longer than the arithmetic.
+"""Sums and means of a batch in NumPy, where a graph's loop would take longer than the arithmetic.
 
 Each adds client after client, as the graphs do, so the bits do not depend on which of them ran.
 """
@@ -26,28 +26,28 @@ def for_aggregation(aggregation: Aggregation) -> Callable[[Any, Any, int], Any] 
 def _suit(member: Type) -> bool:
     """NumPy's other dtypes round in ways of their own."""
     return types.has_fixed_shape(member) and all(
-        leaf.dtype.kind in "iu" or leaf.dtype in (np.float32, np.float64)
-        for leaf in structure.flatten(member)
+        component.dtype.kind in "iu" or component.dtype in (np.float32, np.float64)
+        for component in structure.flatten(member)
     )
 
 
-def add(total: Any, cohort: Any, size: int, weights: Any = None) -> Any:
+def add(total: Any, batch: Any, size: int, weights: Any = None) -> Any:
     with np.errstate(all="ignore"):
-        return structure.map_structure(functools.partial(_add, size, weights), total, cohort)
+        return structure.map_structure(functools.partial(_add, size, weights), total, batch)
 
 
-def mean(total: Any, cohort: Any, size: int) -> Any:
-    return structure.with_values(total, [add(total[0], cohort, size), values.view(total[1]) + size])
+def mean(total: Any, batch: Any, size: int) -> Any:
+    return structure.with_values(total, [add(total[0], batch, size), values.view(total[1]) + size])
 
 
-def weighted_mean(total: Any, cohort: Any, size: int) -> Any:
-    weights = np.asarray(values.rows_of(cohort[0], size), np.float64)
-    sums = add(total[0], cohort[1], size, weights), add(total[1], cohort[0], size)
+def weighted_mean(total: Any, batch: Any, size: int) -> Any:
+    weights = np.asarray(values.rows_of(batch[0], size), np.float64)
+    sums = add(total[0], batch[1], size, weights), add(total[1], batch[0], size)
     return structure.with_values(total, sums)
 
 
-def _add(size: int, weights: Any, leaf_total: Any, leaf: Any) -> Any:
-    total, rows = values.view(leaf_total), values.rows_of(leaf, size)
+def _add(size: int, weights: Any, so_far: Any, component: Any) -> Any:
+    total, rows = values.view(so_far), values.rows_of(component, size)
     if total.size <= _FEW_NUMBERS:
         terms = np.empty((size + 1, *total.shape), total.dtype)
         terms[0], terms[1:] = total, rows

@@ -1,4 +1,4 @@
-"""Runs a graph for every client of a cohort in one TensorFlow call.
+"""Runs a graph for every client of a batch in one TensorFlow call.
 
 The clients still run one after another, inside a `tf.while_loop`, so each has its own variables
 and random draws, and the results are those of one call each. What is saved is Python's time.
@@ -21,7 +21,9 @@ from fedlab.language.types import StructType, Type
 _lock = threading.Lock()
 
 
-def map_at_once(node: ir.CompiledComputation, leaves: Sequence[Any], size: int) -> list[Any] | None:
+def map_at_once(
+    node: ir.CompiledComputation, components: Sequence[Any], size: int
+) -> list[Any] | None:
     """The columns that `node` returns on `size` clients, or None if it cannot be batched."""
     parameter, result = node.type_signature.parameter, node.type_signature.result
     results = structure.flatten(result)
@@ -32,29 +34,31 @@ def map_at_once(node: ir.CompiledComputation, leaves: Sequence[Any], size: int) 
         return tf.map_fn(
             lambda index: list(function(*row(index))[: len(results)]),
             tf.range(count),
-            fn_output_signature=[specs.leaf_spec(leaf) for leaf in results],
+            fn_output_signature=[specs.component_spec(component) for component in results],
             parallel_iterations=1,
         )
 
-    stacks = _run(node, "map", loop, leaves, parameter, size)
+    stacks = _run(node, "map", loop, components, parameter, size)
     if stacks is None:
         return None
-    return [Column(leaf, stack=stack) for leaf, stack in zip(results, stacks, strict=True)]
+    return [
+        Column(component, stack=stack) for component, stack in zip(results, stacks, strict=True)
+    ]
 
 
 def fold_at_once(
-    node: ir.CompiledComputation, leaves: Sequence[Any], size: int
+    node: ir.CompiledComputation, components: Sequence[Any], size: int
 ) -> list[Any] | None:
     """Folds `size` clients into a total with `node`, or returns None if it cannot be batched.
 
-    `leaves` are those of the total so far, followed by the cohort's.
+    `components` are those of the total so far, followed by the batch's.
     """
     parameter = node.type_signature.parameter
     assert isinstance(parameter, StructType)
     totals = structure.flatten(parameter[0])
     if not totals or types.contains(parameter[0], types.SequenceType):
         return None
-    shapes = [specs.leaf_spec(leaf).shape for leaf in totals]
+    shapes = [specs.component_spec(component).shape for component in totals]
 
     def loop(function: Any, count: Any, row: Callable[[Any], list[Any]]) -> Any:
         def step(index: Any, total: list[Any]) -> tuple[Any, list[Any]]:
@@ -69,14 +73,14 @@ def fold_at_once(
             parallel_iterations=1,
         )[1]
 
-    return _run(node, "fold", loop, leaves, parameter, size)
+    return _run(node, "fold", loop, components, parameter, size)
 
 
 def _run(
     node: ir.CompiledComputation,
     kind: str,
     loop: Callable[..., Any],
-    leaves: Sequence[Any],
+    components: Sequence[Any],
     parameter: Type | None,
     size: int,
 ) -> list[Any] | None:
@@ -90,19 +94,19 @@ def _run(
     checks_a_draw = graph.is_random and not graph.ops.isdisjoint({"Assert", "CheckNumerics"})
     if node.graph.python_callbacks or "PrintV2" in graph.ops or checks_a_draw:
         return None
-    leaf_types = values.leaves(parameter)
-    for leaf, leaf_type in zip(leaves, leaf_types, strict=True):
+    declared = values.components(parameter)
+    for component, spec in zip(components, declared, strict=True):
         given = (
-            leaf.rows
-            if isinstance(leaf, Column) and isinstance(leaf_type, types.SequenceType)
-            else [leaf]
+            component.rows
+            if isinstance(component, Column) and isinstance(spec, types.SequenceType)
+            else [component]
         )
         if not all(dataset_sizes.is_repeatable(d) for d in given if isinstance(d, tf.data.Dataset)):
             return None  # The second time it would read other data.
-    stacked = tuple(isinstance(leaf, Column) for leaf in leaves)
+    stacked = tuple(isinstance(component, Column) for component in components)
     tensors = [
-        leaf.stack if is_stacked else values.to_tensor(leaf, leaf_type)
-        for leaf, leaf_type, is_stacked in zip(leaves, leaf_types, stacked, strict=True)
+        component.stack if is_stacked else values.to_tensor(component, spec)
+        for component, spec, is_stacked in zip(components, declared, stacked, strict=True)
     ]
     if any(tensor is None for tensor in tensors):
         return None
@@ -110,14 +114,14 @@ def _run(
         key = kind, stacked, node.type_signature
         if key not in graph.derived:
             flat = kind == "map" and elementwise.suits(graph.function)
-            graph.derived[key] = _build(graph.function, None if flat else loop, leaf_types, stacked)
+            graph.derived[key] = _build(graph.function, None if flat else loop, declared, stacked)
     return loader.run(graph.derived[key], [tf.constant(size), *tensors], node.graph.lines)
 
 
 def _build(
     function: Any,
     loop: Callable[..., Any] | None,
-    leaf_types: list[Type],
+    declared: list[Type],
     stacked: tuple[bool, ...],
 ) -> Any:
     def body(count: Any, *inputs: Any) -> Any:
@@ -128,7 +132,7 @@ def _build(
 
     signature = [
         tf.TensorSpec([None] + spec.shape, spec.dtype) if is_stacked else spec  # noqa: RUF005
-        for spec, is_stacked in zip(map(specs.leaf_spec, leaf_types), stacked, strict=True)
+        for spec, is_stacked in zip(map(specs.component_spec, declared), stacked, strict=True)
     ]
     with quiet.without_warnings():
         count = tf.TensorSpec([], tf.int32)

@@ -28,7 +28,7 @@ class Batched(OneByOne):
     async def scatter(self, members: Sequence[Any], member_type: Type) -> Share:
         for block in python_values.data_blocks(members):  # A leaf that batches has no backend.
             block.refuse()
-        return await super().scatter([values.to_cohort(members, member_type)], member_type)
+        return await super().scatter([values.to_batch(members, member_type)], member_type)
 
     async def apply(self, function: ir.Node, share: Share | None) -> Share:
         # A sequence operator's function may close over a value that differs by client.
@@ -37,7 +37,7 @@ class Batched(OneByOne):
         return await super().apply(fusion.fuse(function) if is_fused else function, share)
 
     async def fetch(self, share: Share) -> list[Any]:
-        return values.from_cohort(await self.whole.compute(share[0]), len(self.clients))
+        return values.from_batch(await self.whole.compute(share[0]), len(self.clients))
 
     async def fetch_first(self, share: Share) -> Any:
         return (await self.fetch(share))[0]
@@ -76,5 +76,5 @@ class _Batch(Contribution):
             adder = await total.server.embed(fold, function.type_signature)
             await total.add_with(adder, self.value, self.type, self.count)
             return
-        for member in values.from_cohort(self.value, self.count):
+        for member in values.from_batch(self.value, self.count):
             await total.add(member, self.type)

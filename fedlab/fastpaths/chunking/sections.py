@@ -147,6 +147,6 @@ def _client_bytes(placed: Type) -> int:
     """Tensors whose size the type leaves open count as nothing."""
     if not isinstance(placed, FederatedType) or placed.placement is not CLIENTS:
         return 0
-    leaves = structure.flatten(placed.member)
-    tensors = [leaf for leaf in leaves if isinstance(leaf, TensorType)]
+    components = structure.flatten(placed.member)
+    tensors = [component for component in components if isinstance(component, TensorType)]
     return sum((shapes.num_elements_in_shape(t.shape) or 0) * t.dtype.itemsize for t in tensors)

@@ -121,7 +121,7 @@ class _Library:
     def __init__(self, graph_def: graph_defs.GraphDef) -> None:
         self._functions = graph_def.library.function
         self._by_name = {function.signature.name: function for function in self._functions}
-        self._traced: dict[Any, str] = {}
+        self._staged: dict[Any, str] = {}
         self.has_checks = functools.cache(self._has_checks)
 
     def _has_checks(self, name: str) -> bool:
@@ -139,12 +139,12 @@ class _Library:
         dtypes = [tf.as_dtype(node.attr[n].type if n in node.attr else n) for n in names.split()]
         masks = sorted((name, value.i) for name, value in node.attr.items() if "mask" in name)
         key = node.op, *dtypes, *masks
-        if key not in self._traced:
+        if key not in self._staged:
             function = tf.function(lambda *xs: tf.reduce_all(check(node, *xs)), autograph=False)
             concrete = function.get_concrete_function(*(tf.TensorSpec(None, d) for d in dtypes))
             self._functions.append(concrete.function_def)
-            self._traced[key] = concrete.function_def.signature.name
-        return self._traced[key], dtypes
+            self._staged[key] = concrete.function_def.signature.name
+        return self._staged[key], dtypes
 
     def checked(self, name: str, role: str = "call") -> str:
         """A copy with one more result. In a loop, the verdict so far is also a last argument."""

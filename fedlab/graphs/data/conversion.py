@@ -138,7 +138,7 @@ def _clients(value: Any, type_spec: FederatedType, labels: Sequence[Hashable] | 
 def _tensor(value: Any, wanted: TensorType) -> Any:
     if isinstance(value, tf.Tensor | tf.Variable):
         if tf.is_symbolic_tensor(value):
-            raise Mismatch("this tensor belongs to a graph that is being traced; it has no value.")
+            raise Mismatch("this tensor belongs to a graph that is being staged; it has no value.")
         fits = shapes.shape_fits(tuple(value.shape), wanted.known_shape)
         if fits and dtypes.to_dtype(value.dtype) == wanted.dtype:
             return tf.convert_to_tensor(value)

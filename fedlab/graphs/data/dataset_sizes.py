@@ -11,7 +11,7 @@ from fedlab.graphs.data.datasets import Dataset
 from fedlab.graphs.protos import graph_defs
 
 _STAGE_BYTES = 4096
-_FUNCTION_BYTES = 128 * 1024  # Of a traced function's Python objects, apart from its graph.
+_FUNCTION_BYTES = 128 * 1024  # Of a staged function's Python objects, apart from its graph.
 _MOST_SERIALIZED = 64 * 2**20
 _UNREAD = "a graph that was too large to look into"
 _UNREPEATABLE = frozenset({"PrintV2", "AssignVariableOp", "AssignAddVariableOp", _UNREAD})

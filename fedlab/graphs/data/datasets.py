@@ -84,7 +84,7 @@ def from_variant(variant: Any, element: Type) -> Dataset:
 
 
 def _spec(element: Type) -> Any:
-    return _nest(structure.map_structure(specs.leaf_spec, element), element)
+    return _nest(structure.map_structure(specs.component_spec, element), element)
 
 
 def for_user(dataset: Dataset, element: Type) -> Dataset:
@@ -100,8 +100,8 @@ def from_elements(elements: Sequence[Any], element: Type) -> Dataset:
     if not elements:
         return from_elements([structure.map_structure(_placeholder, element)], element).take(0)
     rows = [structure.flatten(item) for item in elements]
-    shapes = [np.shape(leaf) for leaf in rows[0]]
-    if all([np.shape(leaf) for leaf in row] == shapes for row in rows):
+    shapes = [np.shape(component) for component in rows[0]]
+    if all([np.shape(component) for component in row] == shapes for row in rows):
         stacked = structure.pack_sequence_as(element, map(np.stack, zip(*rows, strict=True)))
         return tf.data.Dataset.from_tensor_slices(_nest(stacked, element))
     middle = len(elements) // 2  # Halving keeps the chain of concatenations shallow.
@@ -130,8 +130,8 @@ def reduce_elements(
     dataset: Dataset, zero: Any, function: Callable[[Any, Any], Any], element: Type
 ) -> Any:
     @tf.autograph.experimental.do_not_convert
-    def step(leaves: Any, item: Any) -> Any:
-        total = function(structure.pack_sequence_as(zero, leaves), _as_structs(item, element))
+    def step(components: Any, item: Any) -> Any:
+        total = function(structure.pack_sequence_as(zero, components), _as_structs(item, element))
         return tuple(structure.flatten(total))
 
     return structure.pack_sequence_as(zero, dataset.reduce(tuple(structure.flatten(zero)), step))
@@ -157,6 +157,6 @@ def is_endless(dataset: Dataset) -> bool:
     return bool(dataset.cardinality() == tf.data.INFINITE_CARDINALITY)
 
 
-def _placeholder(leaf: TensorType) -> Any:
-    shape = [size or 0 for size in leaf.shape or ()]
-    return tf.zeros(shape, specs.tf_dtype(leaf.dtype)).numpy()
+def _placeholder(component: TensorType) -> Any:
+    shape = [size or 0 for size in component.shape or ()]
+    return tf.zeros(shape, specs.tf_dtype(component.dtype)).numpy()

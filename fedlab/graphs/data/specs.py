@@ -18,19 +18,19 @@ def tf_dtype(dtype: dtypes.DType) -> Any:
     return tf.as_dtype(dtypes.name_of(dtype))
 
 
-def leaf_spec(leaf: Type) -> Any:
+def component_spec(component: Type) -> Any:
     """How a tensor or a sequence crosses into a graph. A dataset does so as a scalar variant."""
-    if isinstance(leaf, TensorType):
-        return tf.TensorSpec(leaf.known_shape, tf_dtype(leaf.dtype))
+    if isinstance(component, TensorType):
+        return tf.TensorSpec(component.known_shape, tf_dtype(component.dtype))
     return tf.TensorSpec([], tf.variant)
 
 
-def with_shape(tensor: Any, leaf: Type) -> Any:
+def with_shape(tensor: Any, component: Type) -> Any:
     """Tells the graph a tensor's shape. `tf.ensure_shape` itself trips over an unknown rank."""
-    shape = leaf_spec(leaf).shape
+    shape = component_spec(component).shape
     return tensor if shape.rank is None else tf.ensure_shape(tensor, shape)
 
 
 def type_to_tf_tensor_specs(type_spec: Type) -> Any:
     """A `tf.TensorSpec` for each tensor, in the type's Python containers."""
-    return type_tools.structure_from_tensor_type_tree(leaf_spec, types.to_type(type_spec))
+    return type_tools.structure_from_tensor_type_tree(component_spec, types.to_type(type_spec))

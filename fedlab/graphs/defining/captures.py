@@ -1,4 +1,4 @@
-"""Makes a traced graph stand alone, by writing into it what it took from outside."""
+"""Makes a staged graph stand alone, by writing into it what it took from outside."""
 
 import re
 from typing import Any

@@ -1,4 +1,4 @@
-"""Makes the variables of a traced function start afresh on every call."""
+"""Makes the variables of a staged function start afresh on every call."""
 
 from collections.abc import Callable
 from types import FrameType

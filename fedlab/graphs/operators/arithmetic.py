@@ -8,7 +8,7 @@ import numpy as np
 
 from fedlab.graphs import tf
 from fedlab.graphs.data import conversion, specs
-from fedlab.graphs.defining import tracer
+from fedlab.graphs.defining import staging
 from fedlab.graphs.operators import overflow
 from fedlab.kernel.aggregation import Aggregation, ComputationFactory
 from fedlab.language import constants, ir, structure, types
@@ -26,7 +26,7 @@ def _bare(type_spec: Type) -> Type:
     return types.struct_type(fields, Struct)
 
 
-def _add_leaf(total: Any, value: Any) -> Any:
+def _add_tensor(total: Any, value: Any) -> Any:
     if total.shape.rank is not None:
         return total + value
     # The shape is not known until the first client's value gives it, and `+` would broadcast.
@@ -44,7 +44,7 @@ def _same(sizes: Any, others: Any) -> Any:
 
 
 def _add(total: Any, value: Any) -> Any:
-    return structure.map_structure(_add_leaf, total, value)
+    return structure.map_structure(_add_tensor, total, value)
 
 
 class TensorFlowComputationFactory(ComputationFactory):
@@ -73,7 +73,9 @@ class TensorFlowComputationFactory(ComputationFactory):
     def extreme_of(self, member: Type, lowest: bool) -> Aggregation:
         """The elementwise minimum or maximum."""
         pick = self._built(self._pick, member, lowest)
-        start = structure.map_structure(lambda leaf: constants.limit(leaf, highest=lowest), member)
+        start = structure.map_structure(
+            lambda component: constants.limit(component, highest=lowest), member
+        )
         return Aggregation("extreme", member, start, member, pick, pick)
 
     def mean_of(self, member: Type, weight: Type | None) -> Aggregation:
@@ -87,8 +89,8 @@ class TensorFlowComputationFactory(ComputationFactory):
         self, name: str, function: Callable[..., Any], *parameters: Type
     ) -> ir.CompiledComputation:
         if len(parameters) == 1:
-            return tracer.trace(function, _bare(parameters[0]), name=name)
-        return tracer.trace(lambda pair: function(*pair), _bare(StructType(parameters)), name=name)
+            return staging.stage(function, _bare(parameters[0]), name=name)
+        return staging.stage(lambda pair: function(*pair), _bare(StructType(parameters)), name=name)
 
     def _plus(self, operand: Type) -> ir.CompiledComputation:
         return self._compile("add", _add, operand, operand)
@@ -122,20 +124,20 @@ class TensorFlowComputationFactory(ComputationFactory):
         def accumulate(total: Any, client: Any) -> Any:
             share, value = (1, client) if weight is None else client
 
-            def add(leaf_sum: Any, leaf: Any) -> Any:
-                wide = tf.cast(leaf, leaf_sum.dtype)
+            def add(running: Any, component: Any) -> Any:
+                wide = tf.cast(component, running.dtype)
                 weighted = wide if weight is None else wide * tf.cast(share, wide.dtype)
-                return _add_leaf(leaf_sum, weighted)
+                return _add_tensor(running, weighted)
 
             sums = structure.map_structure(add, total[0], value)
             return sums, total[1] + tf.cast(share, tf.float64)
 
         def divide(total: Any) -> Any:
-            def leaf_mean(leaf_sum: Any, leaf: TensorType) -> Any:
-                mean = leaf_sum / tf.cast(total[1], leaf_sum.dtype)
-                return specs.with_shape(tf.cast(mean, specs.tf_dtype(leaf.dtype)), leaf)
+            def tensor_mean(running: Any, component: TensorType) -> Any:
+                mean = running / tf.cast(total[1], running.dtype)
+                return specs.with_shape(tf.cast(mean, specs.tf_dtype(component.dtype)), component)
 
-            return structure.map_structure(leaf_mean, total[0], member)
+            return structure.map_structure(tensor_mean, total[0], member)
 
         client_type = member if weight is None else StructType([weight, member])
         return Aggregation(
@@ -149,10 +151,10 @@ class TensorFlowComputationFactory(ComputationFactory):
         )
 
 
-def _running_sum_type(leaf: TensorType) -> TensorType:
+def _running_sum_type(component: TensorType) -> TensorType:
     # In 32 bits a mean of many clients drifts, and depends on how they were grouped.
-    dtype = np.complex128 if leaf.dtype.kind == "c" else np.float64
-    return TensorType(dtype, leaf.shape if types.has_fixed_shape(leaf) else None)
+    dtype = np.complex128 if component.dtype.kind == "c" else np.float64
+    return TensorType(dtype, component.shape if types.has_fixed_shape(component) else None)
 
 
 DEFAULT_FACTORY = TensorFlowComputationFactory()

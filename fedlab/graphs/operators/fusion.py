@@ -9,7 +9,7 @@ from typing import Any
 
 from fedlab.graphs import tf
 from fedlab.graphs.data import datasets, specs, values
-from fedlab.graphs.defining import tracer
+from fedlab.graphs.defining import staging
 from fedlab.graphs.operators import overflow
 from fedlab.graphs.running import loader
 from fedlab.language import ir, operators, structure, types
@@ -56,7 +56,7 @@ def fuse(function: ir.Node) -> ir.CompiledComputation:
                     f"{name} is not TensorFlow code alone, so a leaf cannot run it. Put a "
                     "ReferenceResolvingExecutor above the leaf."
                 )
-            _fused[function.fingerprint] = tracer.trace_flat(body, signature.parameter)
+            _fused[function.fingerprint] = staging.stage_flat(body, signature.parameter)
             if len(_fused) > MAX_FUSED:
                 _fused.popitem(last=False)
         graph = _fused[function.fingerprint]
@@ -96,7 +96,7 @@ def _emit(node: ir.Node, scope: dict[str, Any]) -> Any:
 
 
 def _call(node: ir.CompiledComputation, argument: Any) -> Any:
-    outputs = loader.call_in_graph(node.graph, values.leaves(argument))
+    outputs = loader.call_in_graph(node.graph, values.components(argument))
     return structure.pack_sequence_as(node.type_signature.result, outputs)
 
 

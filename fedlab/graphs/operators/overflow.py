@@ -22,20 +22,20 @@ from fedlab.records.values import leaves_of
 
 
 def integers(value: Any, member: Type) -> list[Any]:
-    """The leaves of a value, or of the type itself, that are integers."""
+    """The tensors of a value, or of the type itself, that are integers."""
     pairs = zip(structure.flatten(value), structure.flatten(member), strict=True)
-    return [leaf for leaf, leaf_type in pairs if dtypes.is_integer(leaf_type.dtype)]
+    return [component for component, kind in pairs if dtypes.is_integer(kind.dtype)]
 
 
 def zero_estimates(member: Type) -> list[Any]:
-    return [np.zeros(leaf.shape, np.float64) for leaf in integers(member, member)]
+    return [np.zeros(component.shape, np.float64) for component in integers(member, member)]
 
 
 def _checks(operator: str, member: Type) -> list[tuple[float, str]]:
-    """For each integer leaf, the gap from its estimate that shows an overflow, and the warning."""
+    """For each integer tensor: the gap from its estimate that is an overflow, and the warning."""
     checks = []
-    for path, _, leaf in leaves_of(member):
-        dtype = leaf.dtype  # type: ignore[attr-defined]
+    for path, _, component in leaves_of(member):
+        dtype = component.dtype  # type: ignore[attr-defined]
         if dtypes.is_integer(dtype):
             wider = "float64" if dtype.itemsize == 8 else "int64"
             warning = (
@@ -51,7 +51,9 @@ class Tally:
 
     def __init__(self, member: Type) -> None:
         self._member = member
-        self._sums = [np.zeros(leaf.shape, leaf.dtype) for leaf in integers(member, member)]
+        self._sums = [
+            np.zeros(component.shape, component.dtype) for component in integers(member, member)
+        ]
         self.estimates = zero_estimates(member)
 
     @classmethod
@@ -60,10 +62,10 @@ class Tally:
         return cls(member) if integers(member, member) else None
 
     def add(self, value: Any, count: int = 1, estimates: Sequence[Any] | None = None) -> None:
-        """Adds a cohort of `count` clients, or a subtotal that has `estimates` of its own."""
-        for index, leaf in enumerate(integers(value, self._member)):
+        """Adds a batch of `count` clients, or a subtotal that has `estimates` of its own."""
+        for index, component in enumerate(integers(value, self._member)):
             total, estimate = self._sums[index], self.estimates[index]
-            rows = values.rows_of(leaf, count)
+            rows = values.rows_of(component, count)
             near: Any = [values.view(estimates[index])] if estimates else rows
             for running, terms in ((total, rows), (estimate, near)):
                 is_stack = isinstance(terms, np.ndarray) and count > 1
@@ -71,20 +73,20 @@ class Tally:
                     running += term
 
     def warnings(self, operator: str) -> list[str]:
-        leaves = zip(self._sums, self.estimates, _checks(operator, self._member), strict=True)
-        return [text for total, near, (gap, text) in leaves if (abs(near - total) > gap).any()]
+        components = zip(self._sums, self.estimates, _checks(operator, self._member), strict=True)
+        return [text for total, near, (gap, text) in components if (abs(near - total) > gap).any()]
 
 
 def add_to_estimates(estimates: Any, value: Any, member: Type) -> list[Any]:
     """In a graph."""
     pairs = zip(estimates, integers(value, member), strict=True)
-    return [estimate + tf.cast(leaf, tf.float64) for estimate, leaf in pairs]
+    return [estimate + tf.cast(component, tf.float64) for estimate, component in pairs]
 
 
 def warn_in_graph(operator: str, total: Any, estimates: Any, member: Type) -> None:
-    leaves = zip(integers(total, member), estimates, _checks(operator, member), strict=True)
-    for leaf, estimate, (gap, warning) in leaves:
-        has_wrapped = tf.reduce_any(tf.abs(estimate - tf.cast(leaf, tf.float64)) > gap)
+    components = zip(integers(total, member), estimates, _checks(operator, member), strict=True)
+    for component, estimate, (gap, warning) in components:
+        has_wrapped = tf.reduce_any(tf.abs(estimate - tf.cast(component, tf.float64)) > gap)
         tf.cond(has_wrapped, functools.partial(_print, notices.WARNING + warning), lambda: False)
 
 

@@ -1,4 +1,4 @@
-"""Writes FunctionDef messages directly, which takes far less time than tracing them."""
+"""Writes FunctionDef messages directly, which takes far less time than staging them."""
 
 import hashlib
 from collections.abc import Iterable, Sequence

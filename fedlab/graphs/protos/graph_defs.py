@@ -15,7 +15,7 @@ from fedlab.language.source import SourceLine
 GraphDef = Any
 
 _PYTHON_OPS = frozenset({"PyFunc", "PyFuncStateless", "EagerPyFunc"})
-# These name Python objects of the process that traced the graph, and differ with each tracing.
+# These name Python objects of the process that staged the graph, and differ with each staging.
 _LOCAL_ATTRIBUTES = ("_gradient_op_type", "forward_function_name", "backward_function_name")
 
 

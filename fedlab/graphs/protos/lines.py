@@ -17,7 +17,7 @@ from fedlab.language import source
 from fedlab.language.source import SourceLine
 
 _TAG = re.compile(node_names.LINE_TAG + "([0-9a-f]{8})")
-_TRACER = os.path.join(source.PACKAGE, "graphs", "defining", "tracer.py")
+_STAGING = os.path.join(source.PACKAGE, "graphs", "defining", "staging.py")
 _CANNOT_FAIL = frozenset({"Const", "Placeholder", "Identity", "IdentityN", "NoOp"})
 
 Frame = tuple[str, int, str]  # A file, a line and a function.
@@ -46,9 +46,9 @@ def tag_nodes(graph: Any, graph_def: Any) -> dict[str, SourceLine]:
 
     stacks = {op.name: functools.partial(_frames_of, op) for op in graph.get_operations()}
     node_names.rename(graph_def.node, new_names(graph_def.node, stacks))
-    traced = {os.fsdecode(name): function for name, function in graph._functions.items()}
+    staged = {os.fsdecode(name): function for name, function in graph._functions.items()}
     for function in sorted(graph_def.library.function, key=_age):
-        info = traced[function.signature.name].graph_debug_info
+        info = staged[function.signature.name].graph_debug_info
         stacks = {
             name: functools.partial(_frames_in, info, trace)
             for name, trace in info.name_to_trace_id.items()
@@ -77,7 +77,7 @@ def _users_frame(inside_out: Iterable[Frame]) -> Frame | None:
     """The innermost of the user's own, or else the outermost of an installed package's."""
     installed = None
     for frame in inside_out:
-        if frame[0] == _TRACER:  # What lies beyond is the code that defined the computation.
+        if frame[0] == _STAGING:  # What lies beyond is the code that defined the computation.
             break
         if not source.is_library(frame[0]):
             if not source.is_installed(frame[0]):

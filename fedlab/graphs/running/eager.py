@@ -1,4 +1,4 @@
-"""Runs the Python function that a graph was traced from, on real tensors."""
+"""Runs the Python function that a graph was staged from, on real tensors."""
 
 import contextlib
 import contextvars
@@ -20,7 +20,7 @@ _lock = threading.RLock()  # The switch for `tf.function` holds for the whole pr
 
 
 def is_on() -> bool:
-    """Whether this is code that `call` is running, and not a function that tf.data is tracing."""
+    """Whether this is code that `call` is running, and not a function that tf.data is staging."""
     return _is_on.get() and tf.executing_eagerly()
 
 

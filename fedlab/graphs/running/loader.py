@@ -26,8 +26,8 @@ from fedlab.language.types import SequenceType
 MAX_LOADED_GRAPHS = 256
 # Of the graphs that no computation has any more, so many are kept for a cell that runs again.
 MAX_UNUSED_GRAPHS, MAX_UNUSED_BYTES = 8, 16 * 2**20
-_BRIEF_NUMBERS = 200_000
-_BRIEF_OPERATION = 1_000  # An operation takes about as long as so many numbers.
+_SMALL_NUMBERS = 200_000
+_SMALL_OPERATION = 1_000  # An operation takes about as long as so many numbers.
 
 # These reach outside the graph, though TensorFlow does not count them as stateful.
 _OUTSIDE_OPS = {"ReadFile", "MatchingFiles", "ImmutableConst", "Restore", "PyFuncStateless"}
@@ -58,7 +58,7 @@ class LoadedGraph:
         graph = node.graph
         hear = printing.listener.get() if "PrintV2" in self.ops else None
         if hear is None:
-            return run(self.function if lower else self.as_traced(graph), tensors, graph.lines)
+            return run(self.function if lower else self.as_staged(graph), tensors, graph.lines)
         with printing.channel_to(hear) as channel:
             if (key := (channel, lower)) not in self.derived:
                 graph_def = tf.compat.v1.GraphDef.FromString(graph.graph_def)
@@ -67,7 +67,7 @@ class LoadedGraph:
                 self.derived[key] = _import(rewritten, graph)
             return run(self.derived[key], tensors, graph.lines)
 
-    def as_traced(self, graph: ir.TensorFlowGraph) -> Any:
+    def as_staged(self, graph: ir.TensorFlowGraph) -> Any:
         """Its function with no loop lowered."""
         if "as traced" not in self.derived:
             graph_def = tf.compat.v1.GraphDef.FromString(graph.graph_def)
@@ -81,7 +81,7 @@ class LoadedGraph:
         return not stateful and self.ops.isdisjoint(_OUTSIDE_OPS)
 
     @functools.cached_property
-    def is_brief(self) -> bool:
+    def is_small(self) -> bool:
         """Whether it is a few operations on small tensors, with no loop, dataset or effect."""
         operations = self.function.graph.get_operations()
         sizes = [tensor.shape.num_elements() for op in operations for tensor in op.outputs]
@@ -90,7 +90,7 @@ class LoadedGraph:
             and not self._has_functions
             and not any(tensor.dtype == tf.variant for op in operations for tensor in op.outputs)
             and None not in sizes
-            and sum(sizes) + _BRIEF_OPERATION * len(sizes) <= _BRIEF_NUMBERS
+            and sum(sizes) + _SMALL_OPERATION * len(sizes) <= _SMALL_NUMBERS
         )
 
     @functools.cached_property
@@ -126,13 +126,13 @@ def load_for(node: ir.CompiledComputation) -> LoadedGraph:
     """Its graph, which must have the tensors that its type declares, as a message need not."""
     loaded, signature = load(node.graph), node.type_signature
     if str(signature) not in loaded.derived:
-        declared = [*values.leaves(signature.parameter), *structure.flatten(signature.result)]
+        declared = [*values.components(signature.parameter), *structure.flatten(signature.result)]
         tensors = [*loaded.function.inputs, *loaded.function.outputs]
-        for leaf, tensor in zip(declared, tensors, strict=False):
-            if not specs.leaf_spec(leaf).is_compatible_with(tensor):
+        for component, tensor in zip(declared, tensors, strict=False):
+            if not specs.component_spec(component).is_compatible_with(tensor):
                 raise ValueError(
                     f"{node.name} is declared as {signature}, but its graph has a "
-                    f"{tensor.dtype.name} of shape {tensor.shape} in place of {leaf}."
+                    f"{tensor.dtype.name} of shape {tensor.shape} in place of {component}."
                 )
         loaded.derived[str(signature)] = True
     return loaded
@@ -143,7 +143,7 @@ def call(node: ir.CompiledComputation, argument: Any) -> Any:
     return call_through(functools.partial(load_for(node), node=node), node, argument)
 
 
-def call_as_traced(node: ir.CompiledComputation, argument: Any) -> Any:
+def call_as_staged(node: ir.CompiledComputation, argument: Any) -> Any:
     """Like `call`, but tf.data runs the loops over datasets: slow, and a check on `lowering`."""
     return call_through(functools.partial(load_for(node), node=node, lower=False), node, argument)
 
@@ -152,20 +152,20 @@ def call_through(
     flat: Callable[[Sequence[Any]], list[Any]], node: ir.CompiledComputation, argument: Any
 ) -> Any:
     """`flat` does what the computation's graph does."""
-    signature, given = node.type_signature, values.leaves(argument)
+    signature, given = node.type_signature, values.components(argument)
     tensors = values.to_tensors(argument, signature.parameter)
     outputs = zip(flat(tensors), structure.flatten(signature.result), strict=True)
-    sources = node, [leaf for leaf in given if isinstance(leaf, tf.data.Dataset)]
-    leaves = [values.from_tensor(*output, sources) for output in outputs]
-    return structure.pack_sequence_as(signature.result, leaves)
+    sources = node, [component for component in given if isinstance(component, tf.data.Dataset)]
+    components = [values.from_tensor(*output, sources) for output in outputs]
+    return structure.pack_sequence_as(signature.result, components)
 
 
 def call_in_graph(graph: ir.TensorFlowGraph, tensors: Sequence[Any]) -> list[Any]:
-    """Calls a graph from one that is being traced."""
-    # The function as it was traced keeps its gradients, but its tables are not yet anonymous.
+    """Calls a graph from one that is being staged."""
+    # The function as it was staged keeps its gradients, but its tables are not yet anonymous.
     function: Any = graph.owner
     if function is None or any(t.dtype == tf.resource for t in function.captured_inputs):
-        function = load(graph).as_traced(graph)
+        function = load(graph).as_staged(graph)
     return list(function(*tensors)[: len(graph.outputs)])
 
 

@@ -144,11 +144,13 @@ class _Check:
 
 
 def first_element(dataset: Dataset, element: Type, only_nan: bool) -> tuple[int, int] | None:
-    """The first element that is not finite, among the first million, and which of its leaves."""
+    """The first element that is not finite, among the first million, and which of its tensors."""
 
     @tf.autograph.experimental.do_not_convert
     def flaws(item: Any) -> Any:
-        return tf.stack([_has_flaw(leaf, only_nan) for leaf in structure.flatten(item)] or [False])
+        return tf.stack(
+            [_has_flaw(component, only_nan) for component in structure.flatten(item)] or [False]
+        )
 
     flags = datasets.map_elements(dataset.take(MAX_ELEMENTS), flaws, element, None)
     flawed = flags.enumerate().filter(

@@ -1,4 +1,4 @@
-"""Traces a Python function into a TensorFlow graph that stands alone."""
+"""Stages a Python function: turns it into a TensorFlow graph that stands alone."""
 
 import dataclasses
 import functools
@@ -16,7 +16,7 @@ from fedlab.language import containers, ir, python_values, source, structure, ty
 from fedlab.language.types import FunctionType, SequenceType, StructType, TensorType, Type
 
 
-def trace(
+def stage(
     function: Callable[..., Any],
     parameter: Type | None,
     *,
@@ -46,19 +46,19 @@ def trace(
         result = eagerly() if parameter is None else eagerly(unpack(tensors, parameter))
         return pack(result, result_types[-1])
 
-    graph = dataclasses.replace(trace_flat(body, parameter), python=python if eagerly else None)
+    graph = dataclasses.replace(stage_flat(body, parameter), python=python if eagerly else None)
     signature = FunctionType(parameter, result_types[-1])
     return ir.CompiledComputation(graph, signature, name=name, location=location)
 
 
-def trace_flat(
+def stage_flat(
     body: Callable[[Sequence[Any]], list[Any]], parameter: Type | None
 ) -> ir.TensorFlowGraph:
-    """`body` takes a tensor for each leaf of `parameter`, and returns a list of tensors."""
-    leaves = values.leaves(parameter)
+    """`body` takes a tensor for each component of `parameter`, and returns a list of tensors."""
+    components = values.components(parameter)
     graphs: list[Any] = []
 
-    def traced(*tensors: Any) -> list[Any]:
+    def staged(*tensors: Any) -> list[Any]:
         graphs.append(tf.compat.v1.get_default_graph())
         with tf.variable_creator_scope(variables.fresh_on_each_call):
             return body(tensors)
@@ -71,9 +71,9 @@ def trace_flat(
             return variables.fresh_on_each_call(next_creator, **kwargs)
 
     with quiet.without_warnings(), tables.noted(), tf.variable_creator_scope(back_into_graph):
-        function = tf.function(traced, autograph=False)
-        concrete = function.get_concrete_function(*map(specs.leaf_spec, leaves))
-    return _serialize(concrete, len(leaves), len(concrete.structured_outputs))
+        function = tf.function(staged, autograph=False)
+        concrete = function.get_concrete_function(*map(specs.component_spec, components))
+    return _serialize(concrete, len(components), len(concrete.structured_outputs))
 
 
 def _result_type(result: Any, name: str) -> Type:
@@ -91,22 +91,24 @@ def _result_type(result: Any, name: str) -> Type:
 def unpack(tensors: Any, type_spec: Type) -> Any:
     """A graph's flat tensors as the value that Python code expects."""
 
-    def leaf(tensor: Any, leaf_type: Type) -> Any:
-        if isinstance(leaf_type, SequenceType):
-            dataset = datasets.from_variant(tensor, leaf_type.element)
-            return datasets.for_user(dataset, leaf_type.element)
-        assert isinstance(leaf_type, TensorType)
-        tensor.set_shape(leaf_type.known_shape)
+    def component(tensor: Any, type_spec: Type) -> Any:
+        if isinstance(type_spec, SequenceType):
+            dataset = datasets.from_variant(tensor, type_spec.element)
+            return datasets.for_user(dataset, type_spec.element)
+        assert isinstance(type_spec, TensorType)
+        tensor.set_shape(type_spec.known_shape)
         return tensor
 
-    return types.to_containers(structure.pack_sequence_as(type_spec, tensors), type_spec, leaf)
+    return types.to_containers(structure.pack_sequence_as(type_spec, tensors), type_spec, component)
 
 
 def pack(value: Any, type_spec: Type) -> list[Any]:
     """The inverse of `unpack`, for a value that is known to fit the type."""
     if isinstance(type_spec, StructType):
         items = containers.match(containers.from_container(value), type_spec)
-        return [leaf for pair in zip(items, type_spec, strict=True) for leaf in pack(*pair)]
+        return [
+            component for pair in zip(items, type_spec, strict=True) for component in pack(*pair)
+        ]
     if isinstance(type_spec, SequenceType):
         return [datasets.to_variant(datasets.to_canonical(value, type_spec.element))]
     assert isinstance(type_spec, TensorType)
