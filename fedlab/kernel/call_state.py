@@ -50,6 +50,8 @@ class CallState(NamedTuple):
     """The `CallerThreadQueue` of the thread that waits for the call."""
     prints: Any = None
     """Where the clients' prints and warnings go."""
+    deferred: list[Any] | None = None
+    """The requests to workers whose replies nobody has waited for yet."""
     delays: list[tuple[str, float]] | None = None
     """The wait for late clients that is still to come: its name, and its seconds."""
     engines: tuple[object, ...] = ()

@@ -66,7 +66,7 @@ class RemoteValue(HeldValue):
 @snapshot.contents.register
 async def _contents(value: RemoteValue, quota: Quota) -> list[Any]:
     asked = pb.Look(room=max(0, quota.room), wanted=quota.wanted, worker=value._link.name)
-    message = pb.ComputeRequest(value_ref=value.internal_representation, quota=asked)
+    message = pb.ComputeRequest(value_ref=value.internal_representation, look=asked)
     with call_state.changed(scope=scopes.Scope(None)):  # It is no part of the work that is traced.
         reply, error = await Request(value._link, "Compute", message).take()
     if error:

@@ -2,11 +2,11 @@
 
 import concurrent.futures
 import contextlib
-import contextvars
 import dataclasses
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
+from fedlab.kernel import call_state
 from fedlab.language.errors import RetryableError
 
 
@@ -18,11 +18,6 @@ class Deferred:
     """Waits for the reply, adds it to the trace, and raises its error."""
 
 
-_deferred: contextvars.ContextVar[list[Deferred] | None] = contextvars.ContextVar(
-    "fedlab deferred replies", default=None
-)
-
-
 @contextlib.asynccontextmanager
 async def settled() -> AsyncIterator[None]:
     """Goes around the evaluation of a call, and ends when all its operations have been answered.
@@ -31,36 +26,35 @@ async def settled() -> AsyncIterator[None]:
     Outside such a block, an operation that is being traced waits for its own reply.
     """
     deferred: list[Deferred] = []
-    token = _deferred.set(deferred)
-    try:
-        yield
-        await settle()
-    except RetryableError:
-        raise
-    except Exception:
-        while deferred:  # The trace of a call that failed is complete too.
-            with contextlib.suppress(Exception):
-                await settle()
-        raise
-    finally:
-        _deferred.reset(token)
-        for unanswered in deferred:
-            unanswered.reply.cancel()
+    with call_state.changed(deferred=deferred):
+        try:
+            yield
+            await settle()
+        except RetryableError:
+            raise
+        except Exception:
+            while deferred:  # The trace of a call that failed is complete too.
+                with contextlib.suppress(Exception):
+                    await settle()
+            raise
+        finally:
+            for unanswered in deferred:
+                unanswered.reply.cancel()
 
 
 def can_defer() -> bool:
-    return _deferred.get() is not None
+    return call_state.current().deferred is not None
 
 
 def defer(operation: Deferred) -> None:
     """Outside a `settled` block, its error shows only in the operations that use its value."""
-    if (deferred := _deferred.get()) is not None:
+    if (deferred := call_state.current().deferred) is not None:
         deferred.append(operation)
 
 
 async def settle(owner: object = None) -> None:
     """Takes the replies that `owner`, or anyone, is owed in this call, oldest first."""
-    deferred = _deferred.get() or []
+    deferred = call_state.current().deferred or []
     for operation in [each for each in deferred if owner in (None, each.owner)]:
         if operation in deferred:  # Another task may have taken it meanwhile.
             deferred.remove(operation)

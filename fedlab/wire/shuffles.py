@@ -5,6 +5,7 @@ So a copy that follows earlier ones gets other seeds.
 """
 
 import itertools
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,7 +22,7 @@ _SHUFFLES = {
     "RandomDatasetV2": ("rerandomize_each_iteration", 0),
 }
 _SIGNS_OF_STATE = (b"VarHandleOp", b"ReadVariableOp", b"ResourceGather", b"LookupTable")
-_NOTE = "_fedlab_passes"
+_passes: weakref.WeakKeyDictionary[Dataset, Iterator[int]] = weakref.WeakKeyDictionary()
 
 
 def count_pass(dataset: Dataset) -> int:
@@ -29,7 +30,7 @@ def count_pass(dataset: Dataset) -> int:
     stages = list(_stages(dataset))
     # There is no telling whether a dataset that came out of a graph shuffles.
     counted = _of_kind(stages, "ShuffleDataset", "RandomDataset") or _of_kind(stages, "Variant")
-    return max((next(s.__dict__.setdefault(_NOTE, itertools.count())) for s in counted), default=0)
+    return max((next(_passes.setdefault(s, itertools.count())) for s in counted), default=0)
 
 
 def snapshot(dataset: Dataset, element: Type, passes: int) -> tuple[bytes, bool]:
