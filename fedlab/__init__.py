@@ -98,6 +98,7 @@ _SUBMODULES = (
 )
 # Where each name that is imported above for type checkers really comes from, the lightest first.
 _LAZY = (
+    "views.trace",
     "traces",
     "frontend.computation",
     "frontend.decorators",

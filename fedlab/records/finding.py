@@ -1,25 +1,20 @@
 """The earliest NaN or Inf, as a user is told of it."""
 
 import dataclasses
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from fedlab.language.errors import name_clients, short_tracebacks
 from fedlab.language.source import SourceLine
 from fedlab.language.types import SequenceType
-from fedlab.records import evidence, nonfinite, rounds
+from fedlab.records import evidence, nonfinite, replaying, rounds
 from fedlab.records.lookup import name_of
-from fedlab.records.model import Run, Step
+from fedlab.records.model import Run
 from fedlab.records.nonfinite import Flaw
 from fedlab.records.values import AT_SERVER, Captured, Origin
 
 if TYPE_CHECKING:
-    from fedlab.traces import Trace
-
-Replayer = Callable[[Run, Step, int | None], Any]
-
-# `Trace` lies above this package, and puts here how to make one of a single call.
-hooks: dict[str, Callable[[Run], "Trace"]] = {}
+    from fedlab.views.trace import Trace
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -70,7 +65,7 @@ class Finding:
     """Whether an argument or a dataset already had it. None if the input could not be read."""
     _origin: Origin | None
     flaw: Flaw = dataclasses.field(compare=False)
-    _replayer: Replayer = dataclasses.field(compare=False)
+    _trace: "Trace | None" = dataclasses.field(compare=False)
     _notes: tuple[str, ...] = dataclasses.field(default=(), compare=False)
 
     @property
@@ -99,7 +94,8 @@ class Finding:
     @property
     def trace(self) -> "Trace":
         """A `Trace` of only this call, so that its methods need no `round`."""
-        return hooks["trace"](self.flaw.run)
+        assert self._trace is not None  # The explorer, which only prints a finding, gives none.
+        return self._trace
 
     @short_tracebacks()
     def replay(self) -> Any:
@@ -108,7 +104,7 @@ class Finding:
         Returns:
             The result of the step's function, as NumPy values.
         """
-        return self._replayer(self.flaw.run, self.flaw.step, self.flaw.position)
+        return replaying.replay(self.flaw.run, self.flaw.step, self.flaw.position)
 
     def __repr__(self) -> str:
         is_argument = self.flaw.step.kind == "argument"
@@ -151,7 +147,7 @@ class Finding:
         return lines + [self.why_no_line] * bool(self.why_no_line)
 
 
-def describe_flaw(flaw: Flaw, replayer: Replayer, others: Sequence[Run] = ()) -> Finding:
+def describe_flaw(flaw: Flaw, others: Sequence[Run] = (), trace: "Trace | None" = None) -> Finding:
     """`others` are the calls among which it is the first."""
     run, step, kind = flaw.run, flaw.step, flaw.kind
     values, position = run.step_values[step.id], flaw.position
@@ -176,7 +172,7 @@ def describe_flaw(flaw: Flaw, replayer: Replayer, others: Sequence[Run] = ()) ->
         from_input=from_input,
         _origin=origin,
         flaw=flaw,
-        _replayer=replayer,
+        _trace=trace,
         _notes=tuple(_notes(run, kind, others)),
     )
 

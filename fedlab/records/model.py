@@ -2,13 +2,13 @@
 
 import collections
 import dataclasses
-from collections.abc import Hashable, Sequence
-from typing import Literal, Self
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Literal, Self
 
 from fedlab.language.errors import ClientFailure
 from fedlab.language.source import SourceLine
 from fedlab.language.steps import StepKind, StepSummary, placement_of
-from fedlab.records.values import StepValues
+from fedlab.records.values import Origin, StepValues
 
 Op = Literal["create_value", "create_call", "create_struct", "create_selection", "compute"]
 OPS: tuple[Op, ...] = (
@@ -172,6 +172,14 @@ class Span:
     error: str | None = None
 
 
+@dataclasses.dataclass(frozen=True, slots=True)
+class Replayer:
+    """The runtime's means to run a step again, for a client's position or None at the server."""
+
+    replay: Callable[["Run", Step, int | None], Any]
+    find_origin: Callable[["Run", Step, int | None], Origin | None]
+
+
 @dataclasses.dataclass(slots=True)
 class Run:
     """One top-level call of a computation. Steps and events are in the order of their start."""
@@ -205,6 +213,8 @@ class Run:
     """If `train` made the call as a round, that round's number in the training's history."""
     after_round: int | None = None
     """If `train` made the call as an evaluation, the round that it followed."""
+    replayer: Replayer | None = dataclasses.field(default=None, repr=False, compare=False)
+    """Runs its steps again. A call that was loaded from a file has none."""
 
     @property
     def round_text(self) -> str:

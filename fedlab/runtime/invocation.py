@@ -17,14 +17,14 @@ from fedlab.language.errors import CardinalityError, NonFiniteError, name_client
 from fedlab.language.placements import CLIENTS
 from fedlab.language.python_values import Argument
 from fedlab.records import nonfinite
-from fedlab.records.finding import describe_flaw
 from fedlab.records.log import RunLog
-from fedlab.records.model import Run
+from fedlab.records.model import Replayer, Run
 from fedlab.runtime import subsets
-from fedlab.runtime.origins import trace_back
+from fedlab.runtime.origins import find_origin
 from fedlab.runtime.replay import replay
 from fedlab.tracing import print_capture, scopes, sessions, training
 from fedlab.tracing.recorder import Recorder, describe_error, now
+from fedlab.views.trace import finding_of
 
 CardinalityInferenceFn = Callable[[Any, types.Type], Cardinalities]
 
@@ -50,6 +50,7 @@ class Invocation:
             computation=comp.serial_number,
             context=context_name,
             source=self.at,
+            replayer=Replayer(replay, find_origin),
         )
         self.run.training_round, self.run.after_round = training.rounds_of(comp)
 
@@ -89,8 +90,7 @@ class Invocation:
         numbered = dataclasses.replace(run, round=log.next_round(run))
         flaw = nonfinite.first_flaw([numbered], only_nan=log.stop_at_nonfinite == "nan")
         if flaw:
-            trace_back(flaw)
-            error.finding = describe_flaw(flaw, replay)
+            error.finding = finding_of(flaw)
             error.args = (error.finding,)
 
     def warn(self, message: str) -> None:

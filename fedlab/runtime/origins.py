@@ -10,26 +10,22 @@ from fedlab.graphs.running.numerics import Search
 from fedlab.language import structure
 from fedlab.language.errors import ComputationError, MissingValueError
 from fedlab.language.types import SequenceType
-from fedlab.records.nonfinite import Flaw
-from fedlab.records.values import AT_SERVER, Origin, leaves_of
+from fedlab.records.model import Run, Step
+from fedlab.records.values import Origin, leaves_of
 from fedlab.runtime.replay import recorded_argument
 
 
-def trace_back(flaw: Flaw) -> None:
-    """Notes the origin among the step's values, once."""
-    values = flaw.run.step_values[flaw.step.id]
-    key = AT_SERVER if flaw.position is None else flaw.position
-    if values.function is not None and key not in values.origins:
-        try:
-            values.origins[key] = _Inquiry(flaw).origin()
-        except (TypeError, ValueError, MissingValueError, ComputationError):
-            values.origins[key] = None  # The finding stands without its line.
+def find_origin(run: Run, step: Step, position: int | None) -> Origin | None:
+    try:
+        return _Inquiry(run, step, position).origin()
+    except (TypeError, ValueError, MissingValueError, ComputationError):
+        return None  # The finding stands without its line.
 
 
 class _Inquiry:
-    def __init__(self, flaw: Flaw) -> None:
-        values = flaw.run.step_values[flaw.step.id]
-        self._flaw, self._node = flaw, fusion.fuse(values.function)
+    def __init__(self, run: Run, step: Step, position: int | None) -> None:
+        values = run.step_values[step.id]
+        self._where, self._node = (run, step, position), fusion.fuse(values.function)
         self._is_random = loader.load(self._node.graph).is_random
         # An Inf that was there already is not what is being looked for.
         given = values.input.series if values.input else ()
@@ -45,7 +41,7 @@ class _Inquiry:
 
     def _argument(self, shuffled: bool) -> Any:
         copy = functools.partial(self._copy, shuffled)
-        return recorded_argument(self._flaw.run, self._flaw.step, self._flaw.position, copy)
+        return recorded_argument(*self._where, copy)
 
     def _copy(self, shuffled: bool, dataset: Any, sequence: Any) -> Any:
         copy, is_random = dataset_bytes.independent_copy(dataset, sequence.element, shuffled)

@@ -10,7 +10,7 @@ from fedlab.graphs.data import dataset_bytes
 from fedlab.graphs.running import eager, loader
 from fedlab.kernel import call_state
 from fedlab.language import ir, source, structure
-from fedlab.language.errors import MissingValueError, short_tracebacks
+from fedlab.language.errors import short_tracebacks
 from fedlab.language.types import Type
 from fedlab.records import rounds
 from fedlab.records.model import Run, Step
@@ -23,7 +23,7 @@ from fedlab.tracing import print_capture
 
 @short_tracebacks()
 def replay(run: Run, step: Step, position: int | None) -> Any:
-    function = _function_of(run, step)
+    function = run.step_values[step.id].function
     on_clients = step.result_placement == "clients"
     if on_clients and position is None:
         example = f", as in client={run.clients[0]!r}" if run.clients else ""
@@ -41,25 +41,6 @@ def replay(run: Run, step: Step, position: int | None) -> Any:
             prints.end_step(None)
     _compare(run, step, position, function, result)
     return call.to_python(result, function.type_signature.result, Roster((), ""))
-
-
-def _function_of(run: Run, step: Step) -> Any:
-    values = run.step_values.get(step.id)
-    if values and values.function is not None:
-        return values.function
-    if step.kind not in ("map", "eval", "local") or (step.operator or "").startswith("sequence"):
-        names = [s.name for s in run.final_steps if s.kind in ("map", "eval", "local")]
-        others = f" These steps do: {', '.join(names[:8])}." if names else ""
-        raise ValueError(f"{step.name} runs no function on one value, so it has no replay.{others}")
-    if not (values and values.had_function):
-        raise MissingValueError(
-            f"This trace does not hold the function of {step.name}: only a live trace can. "
-            f"client_values({step.name!r}, inputs=True) gives the input, to call yours with."
-        )
-    raise MissingValueError(
-        f"The input of {step.name} {rounds.when(run)} was dropped to keep the trace within "
-        f"max_bytes. {client_values.RAISE_THE_CAP}"
-    )
 
 
 def recorded_argument(

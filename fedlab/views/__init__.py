@@ -2,6 +2,7 @@
 
 Each folder uses only those below it in this list:
 
+    trace.py    `Trace`, which users hold.
     explorer/   The page that steps through a call, as a widget or a report.
     reprs/      What a trace, a compilation or a context shows as a cell's result.
     pictures/   One folder or file for each picture.

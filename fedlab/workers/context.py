@@ -18,7 +18,7 @@ from fedlab.runtime.remote_factory import RemoteExecutorFactory
 from fedlab.workers import hosting
 
 if TYPE_CHECKING:
-    from fedlab.notebook.monitor import Monitor
+    from fedlab.workers.monitor import Monitor
 
 Backends = str | Sequence[str] | None
 
@@ -180,7 +180,7 @@ class WorkerContext(ExecutionContext, Generic[W]):
         Returns:
             A widget with each worker's state and live values, and buttons to stop and start it.
         """
-        from fedlab.notebook.monitor import Monitor
+        from fedlab.workers.monitor import Monitor
 
         self.check_open()
         return Monitor(self)

@@ -13,9 +13,9 @@ import pytest
 import tensorflow as tf
 
 import fedlab as fl
-from fedlab.notebook import explorer
 from fedlab.records.log import RunLog
 from fedlab.records.model import Span
+from fedlab.views.explorer import widget as explorer
 
 
 @fl.tf_computation(tf.float32)

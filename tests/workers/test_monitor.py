@@ -3,7 +3,7 @@ import types
 
 from IPython.core.events import EventManager, available_events
 
-from fedlab.notebook import ticker
+from fedlab.workers import ticker
 from tests.workers.support import eventually, view
 
 

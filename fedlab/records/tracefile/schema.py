@@ -21,7 +21,7 @@ from fedlab.records.tracefile.type_json import read_type, write_type
 from fedlab.records.values import Captured, Origin, StepValues
 
 FIELDS: dict[type, dict[str, Codec]] = {}
-LIVE_ONLY = {StepValues: {"function", "function_keeps", "had_function"}}
+LIVE_ONLY = {StepValues: {"function", "function_keeps", "had_function"}, Run: {"replayer"}}
 """What no file holds, on purpose."""
 
 

@@ -75,11 +75,11 @@ def describe_step_flaws(run: Run, step: Step) -> Json:
 
 
 def describe_flaws(run: Run) -> list[Json]:
-    return [describe_finding(describe_flaw(flaw, _no_replay)) for flaw in new_flaws(run)]
+    return [describe_finding(flaw) for flaw in new_flaws(run)]
 
 
-def describe_finding(finding: Finding) -> Json:
-    flaw = finding.flaw
+def describe_finding(flaw: Flaw) -> Json:
+    finding = describe_flaw(flaw)
     where, cause, *_ = repr(finding).split("\n")
     values = flaw.run.step_values[flaw.step.id]
     was_searched = (AT_SERVER if flaw.position is None else flaw.position) in values.origins
@@ -119,7 +119,3 @@ def _why_no_line(finding: Finding, flaw: Flaw, was_searched: bool) -> str:
 
 def _place(flaw: Flaw) -> tuple[int, int | None]:
     return flaw.step.id, flaw.position
-
-
-def _no_replay(run: Run, step: Step, position: int | None) -> None:
-    """A scene tells of a finding, and never runs it."""

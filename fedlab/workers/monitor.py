@@ -1,18 +1,22 @@
 """The widget that shows a context's workers. Between cells, its page asks for news."""
 
+from __future__ import annotations
+
 import concurrent.futures
 import threading
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import anywidget
 import traitlets
 from IPython.core.getipython import get_ipython
 
-from fedlab.notebook.ticker import CellTicker
 from fedlab.runtime.worker_health import in_background
 from fedlab.views.explorer import assets
-from fedlab.workers.context import Worker, WorkerContext
+from fedlab.workers.ticker import CellTicker
+
+if TYPE_CHECKING:
+    from fedlab.workers.context import Worker, WorkerContext
 
 _ANSWER_SECONDS = 0.2  # The kernel waits no longer for a worker that may be frozen.
 _OFFERED = {

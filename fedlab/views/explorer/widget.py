@@ -9,11 +9,9 @@ from typing import Any
 import anywidget
 import traitlets
 
-from fedlab.records import lookup
-from fedlab.records.finding import Finding
+from fedlab.records import lookup, replaying
 from fedlab.records.log import RunLog
 from fedlab.records.model import Run
-from fedlab.records.nonfinite import Flaw
 from fedlab.views import words
 from fedlab.views.explorer import assets, pictures
 from fedlab.views.explorer.catalog import Catalog
@@ -31,14 +29,6 @@ PUSHED_EVENTS = 5_000
 SHORTEST_PAUSE = 0.25
 LONGEST_PAUSE = 5.0
 PAUSE_PER_WORK = 30
-
-
-def explore(
-    log: RunLog, round: int | None, computation: Any, finding: Callable[[Flaw], Finding]
-) -> "Explorer":
-    """Opens on the call that is asked for, or else on the latest, and then follows new ones."""
-    follow = round is None and computation is None
-    return Explorer(log, None if follow else log.find(round, computation), finding)
 
 
 class Explorer(anywidget.AnyWidget):
@@ -64,9 +54,8 @@ class Explorer(anywidget.AnyWidget):
     _client = traitlets.Unicode(None, allow_none=True).tag(sync=True)
     _pushed = traitlets.Unicode("{}").tag(sync=True)
 
-    def __init__(self, log: RunLog, run: Run | None, finding: Callable[[Flaw], Finding]) -> None:
+    def __init__(self, log: RunLog, run: Run | None) -> None:
         self._catalog = Catalog(log)
-        self._finding = finding
         self._drawn: dict[str, tuple[Hashable, Json]] = {}
         self._troubled_pushed: set[int] = set()
         self._lock = threading.RLock()  # Pushes and answers come from different threads.
@@ -176,7 +165,9 @@ class Explorer(anywidget.AnyWidget):
             case "pictures":
                 return pictures.draw(run, range(*request["unfolded"]))
             case "finding":
-                return describe_finding(self._finding(new_flaws(run)[request.get("number", 0)]))
+                flaw = new_flaws(run)[request.get("number", 0)]
+                replaying.trace_back(flaw)
+                return describe_finding(flaw)
         raise ValueError(f"The explorer got an unknown request: {request['what']!r}.")
 
     def _scene(self, run: Run) -> Json:
