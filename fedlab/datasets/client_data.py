@@ -12,6 +12,7 @@ from fedlab.datasets import blanks, labels, naming, preview, row_ids
 from fedlab.datasets import features as inputs
 from fedlab.datasets.columns import Array, Columns, one_per_row
 from fedlab.language import types
+from fedlab.language.arguments import check_whole
 from fedlab.language.errors import count_of, name_clients, short_tracebacks
 from fedlab.views.graphics.picture import Picture
 
@@ -192,7 +193,7 @@ class ClientData(Mapping[str, "tensorflow.data.Dataset"]):
             >>> [part.numpy().tolist() for part in next(iter(batches["a"]))]
             [[[61.0, 1.0, 0.0]], [1]]
         """
-        naming.check_count(size, "size")
+        check_whole("size", size)
         if self._steps:
             raise ValueError("Call `batches` only once, and before preprocess(...).")
         name = self._label_or(label)
@@ -261,7 +262,7 @@ class ClientData(Mapping[str, "tensorflow.data.Dataset"]):
             >>> len(data.sample(1, seed=(0, 7)))
             1
         """
-        naming.check_count(n, "n")
+        check_whole("n", n)
         if n > len(self):
             raise ValueError(f"Cannot sample {n:,} of {count_of(len(self), 'client')}.")
         return self._only(np.random.default_rng(seed).choice(len(self), n, replace=False))

@@ -78,11 +78,6 @@ def as_list(names: str | Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
-def check_count(value: Any, name: str) -> None:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < 1:
-        raise ValueError(f"`{name}` must be a whole number from 1 up, got {value!r}.")
-
-
 def find_label(name: str | None, among: Sequence[str]) -> str:
     """The column of labels, which is `y` unless one is named."""
     if name is None and "y" not in map(key, among):

@@ -10,8 +10,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fedlab.datasets import naming
 from fedlab.datasets.columns import Array
+from fedlab.language.arguments import check_whole
 
 Partition = Callable[[Array, int, np.random.Generator], Array]
 
@@ -97,7 +97,7 @@ def shards(per_client: int = 2) -> Partition:
         >>> sorted(data.label_counts().to_numpy().tolist())
         [[0, 50], [50, 0]]
     """
-    naming.check_count(per_client, "per_client")
+    check_whole("per_client", per_client)
 
     def assign(labels: Array, num_clients: int, rng: np.random.Generator) -> Array:
         count = num_clients * per_client
@@ -118,7 +118,7 @@ def shards(per_client: int = 2) -> Partition:
 
 def owners_of(labels: Array, num_clients: int, partition: Partition, seed: int) -> Array:
     """The id of each row's client."""
-    naming.check_count(num_clients, "num_clients")
+    check_whole("num_clients", num_clients)
     if num_clients > len(labels):
         raise ValueError(
             f"`num_clients` must be at most the number of rows, {len(labels):,}, got "

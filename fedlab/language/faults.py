@@ -9,7 +9,7 @@ import random
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
-from fedlab.language import source
+from fedlab.language import arguments, source
 from fedlab.language.ambient import AmbientStack
 from fedlab.language.errors import (
     CardinalityError,
@@ -144,13 +144,11 @@ def faults(
     if isinstance(stragglers, Mapping):
         times |= {f"`stragglers[{label!r}]`": late for label, late in stragglers.items()}
     for name, seconds in times.items():
-        if not (_is_number(seconds) and 0 <= seconds < math.inf):
+        if not (arguments.is_number(seconds) and 0 <= seconds < math.inf):
             raise ValueError(f"{name} must be a number of seconds, 0 or more, got {seconds!r}.")
-    if min_clients != "all" and not (
-        _is_number(min_clients, numbers.Integral) and min_clients >= 0
-    ):
+    if min_clients != "all" and not (arguments.is_whole(min_clients) and min_clients >= 0):
         raise ValueError(f"`min_clients` must be 'all' or a whole number, got {min_clients!r}.")
-    if not _is_number(seed, numbers.Integral):
+    if not arguments.is_whole(seed):
         raise TypeError(f"`seed` must be a whole number, got {seed!r}.")
     chosen = _checked("dropout", dropout), _checked("stragglers", stragglers)
     with _in_force.push(Faults(*chosen, delay, deadline, min_clients, seed)) as plan:
@@ -160,17 +158,17 @@ def faults(
         source.warn(f"fl.faults names {unseen}, but no call in its block had that label.")
 
 
-def _is_number(value: Any, kind: type = numbers.Real) -> bool:
-    return isinstance(value, kind) and not isinstance(value, bool)
-
-
 def _checked(name: str, chosen: Any) -> Chosen:
     if isinstance(chosen, Mapping) and name == "stragglers":
         return dict(chosen)
     if isinstance(chosen, Collection) and not isinstance(chosen, str | bytes | Mapping):
         return frozenset(chosen)
     # A whole number could be meant as a count or as a label.
-    if _is_number(chosen) and 0 <= chosen <= 1 and (chosen == 0 or not isinstance(chosen, int)):
+    if (
+        arguments.is_number(chosen)
+        and 0 <= chosen <= 1
+        and (chosen == 0 or not isinstance(chosen, int))
+    ):
         return float(chosen)
     raise ValueError(
         f"`{name}` must be a chance from 0.0 to 1.0, or a list of labels such as ['bo'] or [2]; "

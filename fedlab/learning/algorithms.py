@@ -7,11 +7,10 @@ import keras
 
 import fedlab as fl
 from fedlab.graphs import tf
-from fedlab.language import source
+from fedlab.language import arguments, source
 from fedlab.language.errors import short_tracebacks
 from fedlab.learning import (
     aggregators,
-    arguments,
     batches,
     labels,
     models,

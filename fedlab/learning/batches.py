@@ -7,8 +7,8 @@ from typing import Any
 import fedlab as fl
 from fedlab.graphs import tf
 from fedlab.graphs.data import conversion, datasets
-from fedlab.language import types
-from fedlab.learning import arguments, clients
+from fedlab.language import arguments, types
+from fedlab.learning import clients
 
 Batch = tuple[Any, ...]
 """`(x, y)` or `(x, y, sample_weight)`."""

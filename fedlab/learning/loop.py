@@ -10,9 +10,9 @@ import pandas as pd
 
 import fedlab as fl
 from fedlab.executors.data_descriptors import DataDescriptor
-from fedlab.language import source
+from fedlab.language import arguments, source
 from fedlab.language.errors import short_tracebacks
-from fedlab.learning import accounting, arguments, clients, curves, fingerprints, processes
+from fedlab.learning import accounting, clients, curves, fingerprints, processes
 from fedlab.learning.algorithm_rounds import AlgorithmRounds
 from fedlab.learning.algorithms import Algorithm
 from fedlab.learning.checkpoints import Checkpoint, Progress

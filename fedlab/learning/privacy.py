@@ -8,8 +8,8 @@ from typing import Any
 import fedlab as fl
 from fedlab.frontend import builder, symbols
 from fedlab.graphs import tf
-from fedlab.language import ir, source
-from fedlab.learning import aggregators, arguments
+from fedlab.language import arguments, ir, source
+from fedlab.learning import aggregators
 from fedlab.learning.seeds import SEED
 
 # The graph of each `add_noise` step, and the aggregator that made it.

@@ -3,7 +3,8 @@
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from fedlab.learning import arguments, seeds
+from fedlab.language import arguments
+from fedlab.learning import seeds
 
 
 class Schedule:

@@ -9,9 +9,9 @@ from fedlab.graphs.operators.arithmetic import DEFAULT_FACTORY, TensorFlowComput
 from fedlab.kernel.base import Executor
 from fedlab.kernel.federating import FederatingExecutor
 from fedlab.kernel.resolving import ReferenceResolvingExecutor
+from fedlab.language.arguments import check_whole
 from fedlab.language.placements import SERVER
 from fedlab.runtime import layout
-from fedlab.runtime.factories import check_count
 from fedlab.runtime.leaves import UnplacedExecutorFactory
 
 
@@ -33,7 +33,7 @@ class ComposingExecutorFactory(ExecutorFactory):
         flat_stack_fn: Callable[[Cardinalities], Sequence[Executor]],
         local_computation_factory: TensorFlowComputationFactory = DEFAULT_FACTORY,
     ) -> None:
-        check_count("max_fanout", max_fanout, 2)
+        check_whole("max_fanout", max_fanout, 2)
         self._fanout = max_fanout
         self._leaves = unplaced_ex_factory
         self._flat_stack_fn = flat_stack_fn

@@ -8,6 +8,7 @@ from typing import Self
 
 from fedlab.executors.factory import Cardinalities, ExecutorFactory
 from fedlab.kernel.base import Executor
+from fedlab.language.arguments import check_whole
 from fedlab.language.placements import CLIENTS
 
 MAX_CACHED_STACKS = 8
@@ -37,7 +38,7 @@ class ResourceManagingExecutorFactory(ExecutorFactory):
     def create_executor(self, cardinalities: Cardinalities) -> Executor:
         key = cardinalities.get(CLIENTS)
         if key is not None:
-            check_count("The number of clients", key, 0)
+            check_whole("cardinalities[CLIENTS]", key, 0)
         with self._lock:
             if key not in self._stacks:
                 self._keep(key, self._make(cardinalities))
@@ -126,10 +127,3 @@ class ReconstructOnChangeExecutorFactory(ResourceManagingExecutorFactory):
                 self._answer = answer
                 self._clean_up_all()
             return super().create_executor(cardinalities)
-
-
-def check_count(name: str, value: object, least: int) -> None:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be a whole number, got {value!r}.")
-    if value.__index__() < least:
-        raise ValueError(f"{name} must be at least {least}, got {value!r}.")

@@ -5,7 +5,7 @@ import itertools
 import math
 import os
 
-from fedlab.runtime.factories import check_count
+from fedlab.language.arguments import check_whole
 
 DEFAULT_MAX_FANOUT = 100
 MOST_CLIENTS_WITH_OWN_LEAF = 16
@@ -34,11 +34,11 @@ class Layout:
     clients_per_thread: int | None = None
 
     def __post_init__(self) -> None:
-        check_count("default_num_clients", self.default_num_clients, 0)
+        check_whole("default_num_clients", self.default_num_clients, 0)
         if self.max_fanout is not None:
-            check_count("max_fanout", self.max_fanout, 2)
+            check_whole("max_fanout", self.max_fanout, 2)
         if self.clients_per_thread is not None:
-            check_count("clients_per_thread", self.clients_per_thread, 1)
+            check_whole("clients_per_thread", self.clients_per_thread, 1)
 
     @property
     def fanout(self) -> int:

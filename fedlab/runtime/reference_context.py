@@ -8,11 +8,11 @@ from fedlab.executors.data_descriptors import CardinalityFreeDataDescriptor
 from fedlab.frontend.computation import Computation
 from fedlab.kernel import engine
 from fedlab.language import ir, structure
+from fedlab.language.arguments import check_whole
 from fedlab.language.ingestable import Ingestable
 from fedlab.language.structure import Struct
 from fedlab.runtime import call
 from fedlab.runtime.contexts import ClosableContext
-from fedlab.runtime.factories import check_count
 from fedlab.runtime.invocation import Invocation
 from fedlab.runtime.reference import Interpreter
 from fedlab.runtime.reference_values import Held, as_ir, made_here, run_step
@@ -24,7 +24,7 @@ class ReferenceContext(ClosableContext):
 
     def __init__(self, default_num_clients: int = 0) -> None:
         super().__init__()
-        check_count("default_num_clients", default_num_clients, 0)
+        check_whole("default_num_clients", default_num_clients, 0)
         self._default_num_clients = default_num_clients
 
     def invoke(self, comp: Computation, arg: Any) -> Any:

@@ -12,13 +12,14 @@ from fedlab.frontend.roster import Roster
 from fedlab.kernel import caller_thread
 from fedlab.kernel.base import Executor
 from fedlab.language import source
+from fedlab.language.arguments import check_whole
 from fedlab.language.errors import RetryableError
 from fedlab.language.placements import CLIENTS
 from fedlab.remote.executor import RemoteExecutor
 from fedlab.remote.stubs import RemoteExecutorStub
 from fedlab.runtime.client_assignment import Shares, Topology, names
 from fedlab.runtime.composing import ComposingExecutorFactory
-from fedlab.runtime.factories import ResourceManagingExecutorFactory, check_count
+from fedlab.runtime.factories import ResourceManagingExecutorFactory
 from fedlab.runtime.layout import Layout
 from fedlab.runtime.leaves import UnplacedExecutorFactory
 from fedlab.runtime.worker_health import WorkerHealth, in_background
@@ -43,7 +44,7 @@ class RemoteExecutorFactory(ResourceManagingExecutorFactory):
         super().__init__(self.create_executor)
         if not topology.workers:
             raise ValueError("A remote context needs at least one worker, but got none.")
-        check_count("dispose_batch_size", dispose_batch_size, 1)
+        check_whole("dispose_batch_size", dispose_batch_size, 1)
         self._topology, self._options, self._batch = topology, options, dispose_batch_size
         self.clients_if_unreachable = options.default_num_clients
         self._health = WorkerHealth(topology.everyone)
@@ -119,7 +120,7 @@ class RemoteExecutorFactory(ResourceManagingExecutorFactory):
         reads_data: Callable[[], bool] = lambda: False,
     ) -> Shares:
         clients = cardinalities.get(CLIENTS, self._options.default_num_clients)
-        check_count("The number of clients", clients, 0)
+        check_whole("cardinalities[CLIENTS]", clients, 0)
         roster = roster or Roster(range(clients), "")
         ties = roster.ties
         if ties is None and not self._topology.same_data and reads_data():

@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
 from fedlab.compiler.native_form import transform_to_native_form
+from fedlab.language.arguments import check_whole
 from fedlab.remote import stubs
 from fedlab.runtime import worker_health
 from fedlab.runtime.client_assignment import Topology
 from fedlab.runtime.contexts import ExecutionContext
 from fedlab.runtime.engine import DEFAULT_TIMEOUT
-from fedlab.runtime.factories import check_count
 from fedlab.runtime.layout import Layout
 from fedlab.runtime.remote_factory import RemoteExecutorFactory
 from fedlab.workers import hosting
@@ -37,7 +37,7 @@ class Transport:
                 f"`timeout` must be a positive number of seconds, got {self.timeout!r}."
             )
         stubs.check_rpc_mode(self.rpc_mode)
-        check_count("max_value_bytes", self.max_value_bytes, 1)
+        check_whole("max_value_bytes", self.max_value_bytes, 1)
 
     @property
     def heartbeat_timeout(self) -> float:

@@ -8,8 +8,8 @@ import sys
 import threading
 from collections.abc import Sequence
 
+from fedlab.language.arguments import check_whole
 from fedlab.language.errors import WorkerError, short_tracebacks
-from fedlab.runtime.factories import check_count
 from fedlab.runtime.layout import Layout, split_evenly
 from fedlab.workers import addresses, context, hosting, process
 from fedlab.workers.connecting import AddressedStub
@@ -128,8 +128,8 @@ def _reserve_address(resources: contextlib.ExitStack) -> str:
 def start_workers(
     workers: int, aggregators: int, backends: context.Backends, layout: Layout, transport: Transport
 ) -> WorkerContext[LocalWorker]:
-    check_count("workers", workers, 1)
-    check_count("aggregators", aggregators, 0)
+    check_whole("workers", workers, 1)
+    check_whole("aggregators", aggregators, 0)
     if workers > MAX_WORKERS:
         raise ValueError(
             f"`workers` must be at most {MAX_WORKERS}, got {workers}. Each is a process with its "

@@ -152,7 +152,7 @@ def test_a_seed_shuffles_the_batches_and_keeps_the_pairs(data):
         (lambda d: d.batches(2, label="ill", classes=["n"]), "'y', which is not in classes"),
         (lambda d: d.preprocess(lambda rows: rows).batches(2), "before preprocess"),
         (lambda d: d.batches(2, label="age", features=["bp", "AGE"]), "has the label 'age'"),
-        (lambda d: d.batches(0), "whole number from 1"),
+        (lambda d: d.batches(0), "`size` must be at least 1"),
         (lambda d: d.sample(3), "Cannot sample 3 of 2 clients"),
         (lambda d: d.split_rows(20), "between 0 and 1"),
         (lambda d: d.sample(1).split_clients(), "no second client"),

@@ -205,7 +205,7 @@ def test_clients_that_drop_out_do_not_count(network, data):
         ({"model": "dense"}, "Keras 3 model"),
         ({"metrics": "mae"}, "must be a list"),
         ({"metrics": ["mae", "mae"]}, "is taken"),
-        ({"epochs": 0}, "`epochs` must be a whole number of at least 1, got 0"),
+        ({"epochs": 0}, "`epochs` must be at least 1, got 0"),
         ({"client_optimizer": 0.1}, r"SGD\(0.1\)"),
         ({"aggregator": learning.Median}, r"Median\(\)"),
     ],

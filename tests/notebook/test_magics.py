@@ -168,7 +168,7 @@ def test_computations_can_be_defined_in_a_traced_cell(run):
         ("%fedlab cloud", "'cloud' is not a kind of context"),
         ("%fedlab local --workers 2", "--workers is not an option of local"),
         ("%fedlab remote --workers two", "invalid int value"),
-        ("%fedlab local --max-fanout 1", "max_fanout must be at least 2"),
+        ("%fedlab local --max-fanout 1", "`max_fanout` must be at least 2"),
         ("%fedlab --max-fanout 2", "options need a context"),
         ("%fedlab local --eager", "--eager is not an option of local"),
         ("%fedlab local --max-bytes lots", "must be a size such as 512MiB or 2GB, got 'lots'"),

@@ -135,10 +135,10 @@ def test_printing_clients_print_once_even_if_one_fails(capfd):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: fl.contexts.local(max_fanout=1), "max_fanout must be at least 2"),
+        (lambda: fl.contexts.local(max_fanout=1), "`max_fanout` must be at least 2"),
         (lambda: fl.contexts.local(default_num_clients="3"), "must be a whole number"),
         (lambda: fl.contexts.thread_debug(clients_per_thread=0), "must be at least 1"),
-        (lambda: fl.contexts.localhost(workers=0), "workers must be at least 1"),
+        (lambda: fl.contexts.localhost(workers=0), "`workers` must be at least 1"),
         (lambda: fl.contexts.localhost(workers=1000), "at most 64"),
         (lambda: fl.contexts.localhost(timeout=0), "positive number of seconds"),
         (lambda: fl.framework.remote_executor_factory([]), "at least one worker"),

@@ -8,8 +8,8 @@ from typing import Any
 import ray
 from ray.exceptions import GetTimeoutError, RayActorError
 
+from fedlab.language.arguments import check_whole
 from fedlab.language.errors import WorkerError, short_tracebacks
-from fedlab.runtime.factories import check_count
 from fedlab.runtime.layout import Layout
 from fedlab.workers import context, hosting
 from fedlab.workers.context import Transport, Worker, WorkerContext
@@ -104,7 +104,7 @@ def start_actors(
     layout: Layout,
     transport: Transport,
 ) -> WorkerContext[RayWorker]:
-    check_count("workers", workers, 1)
+    check_whole("workers", workers, 1)
     if address is not None and not isinstance(address, str):
         raise TypeError(f"`address` must be a string such as 'auto', got {address!r}.")
     settings = context.settings_of_each(workers, backends, layout, transport)
