@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import importlib
 import logging
 import os
@@ -18,8 +19,12 @@ from fedlab.language.stderr import silenced_stderr
 def import_tensorflow() -> Any:
     level = os.environ.get("TF_CPP_MIN_LOG_LEVEL", "")
     imported_before = "tensorflow" in sys.modules
-    # Some of its start-up messages come before it reads the level.
-    with silenced_stderr() if level == "3" and not imported_before else contextlib.nullcontext():
+    with contextlib.ExitStack() as during:
+        if level == "3" and not imported_before:  # Some messages come before it reads the level.
+            during.enter_context(silenced_stderr())
+        if gc.isenabled():  # Collections would take a fifth of the import's time.
+            gc.disable()
+            during.callback(gc.enable)
         tf = importlib.import_module("tensorflow")
     if imported_before and level.isdigit():
         _set_native_log_level(Path(str(tf.__file__)).parent, int(level))
