@@ -53,22 +53,32 @@ class Faults:
         call = next(self._counter)
         self.calls = call + 1
         self.unseen.difference_update(labels if self.unseen else ())
-        return self.draw_of(call, labels)
+        fates = list(enumerate(self._fates(call, labels)))
+        absent = {at: why for at, (why, _) in fates if why}
+        return Draw(absent, {at: late for at, (_, late) in fates if late is not None})
 
-    def draw_of(self, call: int, labels: Sequence[Hashable]) -> Draw:
-        """Each client takes three numbers, so changing one rate leaves the other's choice alone."""
+    def would_answer(self, labels: Sequence[Hashable]) -> Iterator[Hashable]:
+        """The clients that stay in the next call. Each is drawn only when it is asked for."""
+        fates = zip(labels, self._fates(self.calls, labels), strict=True)
+        return (label for label, (why, _) in fates if not why)
+
+    def _fates(
+        self, call: int, labels: Sequence[Hashable]
+    ) -> Iterator[tuple[str | None, float | None]]:
+        """For each client: why it is out, if it is, and how long the server waits for it."""
         chance = random.Random(f"{self.seed} {call}").random
-        absent, delays = {}, {}
-        for position, label in enumerate(labels):
+        deadline = math.inf if self.deadline is None else self.deadline
+        for label in labels:
+            # Always three numbers, so that changing one rate leaves the other's choice alone.
             drops, straggles, lateness = chance(), chance(), chance()
             if _is_chosen(self.dropout, label, drops):
-                absent[position] = "dropped out"
-            elif _is_chosen(self.stragglers, label, straggles):
-                delays[position] = self._delay_of(label, lateness)
-                if self.deadline is not None and delays[position] > self.deadline:
-                    absent[position] = f"missed the deadline of {self.deadline:g} s"
-                    delays[position] = self.deadline
-        return Draw(absent, delays)
+                yield "dropped out", None
+            elif not _is_chosen(self.stragglers, label, straggles):
+                yield None, None
+            elif (late := self._delay_of(label, lateness)) > deadline:
+                yield f"missed the deadline of {deadline:g} s", deadline
+            else:
+                yield None, late
 
     def _delay_of(self, label: Hashable, lateness: float) -> float:
         if isinstance(self.stragglers, Mapping):

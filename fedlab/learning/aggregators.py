@@ -14,6 +14,7 @@ from fedlab.language import arguments
 Aggregator = Callable[[fl.Value, fl.Value, fl.Value, fl.Value], fl.Value]
 """`(updates, examples, client_seeds, server_seed)` to one update, in the federated language."""
 
+NO_EXAMPLES = "None of these clients has an example."
 _SECURE_LEVELS = 2**24
 _SECURE_BITS = 48  # Leaves room in an int64 for the sum of 2**15 clients at the very limit.
 
@@ -26,6 +27,10 @@ def check(aggregator: Any) -> None:
             "`aggregator` must be an aggregator such as fl.learning.Median(), or a function of "
             f"(updates, examples, client_seeds, server_seed); got {aggregator!r}."
         ) from None
+
+
+def member_type(placed: fl.Value) -> Any:
+    return placed.type_signature.member  # type: ignore[attr-defined]
 
 
 def counts(examples: fl.Value | None) -> fl.Value:
@@ -44,7 +49,9 @@ def describe(aggregator: Any) -> dict[str, Any]:
 class WeightedMean:
     """The mean of the updates, weighted by each client's number of examples. It is the default."""
 
-    def __call__(self, updates: Any, examples: Any, client_seeds: Any, server_seed: Any) -> Any:
+    def __call__(
+        self, updates: fl.Value, examples: fl.Value, client_seeds: fl.Value, server_seed: fl.Value
+    ) -> fl.Value:
         return fl.federated_mean(updates, examples)
 
 
@@ -55,13 +62,15 @@ class Median:
     Each client that has examples counts once. A NaN counts as the largest number.
     """
 
-    def __call__(self, updates: Any, examples: Any, client_seeds: Any, server_seed: Any) -> Any:
-        update_type = updates.type_signature.member
+    def __call__(
+        self, updates: fl.Value, examples: fl.Value, client_seeds: fl.Value, server_seed: fl.Value
+    ) -> fl.Value:
+        update_type = member_type(updates)
         stacks_type = [fl.TensorType(part.dtype, [None, *part.shape]) for part in update_type]
 
         sent = fl.federated_zip({"update": updates, "examples": counts(examples)})
 
-        @fl.tf_computation(stacks_type, sent.type_signature.member)  # type: ignore[attr-defined]
+        @fl.tf_computation(stacks_type, member_type(sent))
         def collect(stacks: list[Any], client: dict[str, Any]) -> list[Any]:
             votes = tf.cast(client["examples"] > 0, tf.int32)
             pairs = zip(stacks, client["update"], strict=True)
@@ -73,7 +82,7 @@ class Median:
 
         @fl.tf_computation(fl.to_type(stacks_type))
         def median(stacks: list[Any]) -> list[Any]:
-            tf.Assert(tf.shape(stacks[0])[0] > 0, ["None of these clients has an example."])
+            tf.Assert(tf.shape(stacks[0])[0] > 0, [NO_EXAMPLES])
             return [_middle(stack) for stack in stacks]
 
         nobody = [np.zeros([0, *part.shape], part.dtype) for part in update_type]
@@ -101,8 +110,10 @@ class SimulatedSecureMean:
     def __post_init__(self) -> None:
         arguments.check_positive("bound", self.bound)
 
-    def __call__(self, updates: Any, examples: Any, client_seeds: Any, server_seed: Any) -> Any:
-        update_type, bound = updates.type_signature.member, float(self.bound)
+    def __call__(
+        self, updates: fl.Value, examples: fl.Value, client_seeds: fl.Value, server_seed: fl.Value
+    ) -> fl.Value:
+        update_type, bound = member_type(updates), float(self.bound)
         step = 2 * bound / _SECURE_LEVELS
         advice = f"The update is not within bound={bound:g} of 0. Raise the bound. It reaches"
 
@@ -120,7 +131,7 @@ class SimulatedSecureMean:
 
         @fl.tf_computation(to_integers.type_signature.result)
         def from_integers(total: dict[str, Any]) -> list[Any]:
-            tf.Assert(total["examples"] > 0, ["None of these clients has an example."])
+            tf.Assert(total["examples"] > 0, [NO_EXAMPLES])
             means = [part / total["examples"] * step - bound for part in total["update"]]
             return [tf.cast(mean, update_type[at].dtype) for at, mean in enumerate(means)]
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fedlab.language import source
-from fedlab.learning import accounting, clients, processes
+from fedlab.learning import accounting, clients, labels, processes, server
 from fedlab.learning.algorithms import Algorithm
 from fedlab.learning.checkpoints import Progress
 from fedlab.learning.schedule import Schedule
@@ -22,17 +22,27 @@ class AlgorithmRounds(processes.Rounds):
         self,
         algorithm: Algorithm,
         data: Mapping[Hashable, Any],
-        test_data: Mapping[Hashable, Any] | None,
         seed: int,
         client_state: Any,
+        test_data: Mapping[Hashable, Any],
+        test_every: int,
     ) -> None:
-        algorithm._check(data, test_data, client_state)
+        task = algorithm._task
+        classes = {"data": labels.classes_in(data), "test_data": labels.classes_in(test_data)}
+        labels.warn_of_class_numbers(classes)
+        task.check_types("data", task.batches.first_misfit("data", data), task.batches)
+        if client_state is not None:
+            raise TypeError(
+                f"The clients of {algorithm.next.__name__} keep nothing between rounds. "
+                "`client_state` is for your own fl.templates.IterativeProcess, whose next takes "
+                "client_states."
+            )
         super().__init__(algorithm, data, seed, client_state)
         self.settings = algorithm._settings
-        self._algorithm, self._test_data = algorithm, test_data or {}
+        self._algorithm, self._test_data, self._test_every = algorithm, test_data, test_every
         self._evaluate = test_data and algorithm.evaluate.for_data("test_data", test_data)
         self._empty = clients.EmptyClients(data)
-        self._empty_in_test = clients.EmptyClients(self._test_data)
+        self._empty_in_test = clients.EmptyClients(test_data)
 
     def begin(self, resumed: Progress | None) -> Progress:
         algorithm = self._algorithm
@@ -41,7 +51,9 @@ class AlgorithmRounds(processes.Rounds):
             self._empty.ask_workers()
         if resumed:
             return resumed
-        state, program = algorithm._start(self._seed), algorithm.next.to_building_block()
+        with algorithm._snapshot.restored():
+            state = server.initial_state(algorithm._task, algorithm._server_optimizer, self._seed)
+        program = algorithm.next.to_building_block()
         salt = accounting.start(state.weights, program) if algorithm._privacy else None
         return Progress(state, noise_salt=salt)
 
@@ -58,11 +70,13 @@ class AlgorithmRounds(processes.Rounds):
             accounting.check_first_round(noise, progress.state.weights)
         return row
 
-    def test(self, weights: list[Any], after_round: int) -> dict[str, Any]:
+    def test(self, state: Any, after_round: int) -> dict[str, Any]:
+        if not self._test_data or after_round % self._test_every:
+            return {}
         if self._empty_in_test.skip_call(list(self._test_data), "evaluate"):
             source.warn(f"Round {after_round} is not tested, because no test client has examples.")
             return {}
-        return processes.test_scores(self._evaluate, weights, self._test_data, after_round)
+        return processes.test_scores(self._evaluate, state.weights, self._test_data, after_round)
 
     def finish(self, done: Progress, schedule: Schedule) -> accounting.Account | None:
         _warn_of_nonfinite(done)

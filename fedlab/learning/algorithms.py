@@ -1,6 +1,6 @@
 """FedAvg and its relatives. They share one round, and differ in what a client does."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -12,7 +12,6 @@ from fedlab.language.errors import short_tracebacks
 from fedlab.learning import (
     aggregators,
     batches,
-    labels,
     models,
     optimizers,
     privacy,
@@ -296,28 +295,6 @@ class Algorithm(fl.templates.IterativeProcess):
     def evaluate(self) -> Evaluation:
         """`evaluate(state.weights, data)` scores the weights, as with `fed_eval`."""
         return self._evaluation
-
-    def _start(self, seed: int) -> Any:
-        with self._snapshot.restored():
-            return server.initial_state(self._task, self._server_optimizer, seed)
-
-    def _check(
-        self,
-        data: Mapping[Hashable, Any],
-        test_data: Mapping[Hashable, Any] | None,
-        client_state: Any,
-    ) -> None:
-        """What `train` was given, before any round is spent."""
-        named = {"data": data, "test_data": test_data or {}}
-        labels.warn_of_class_numbers(
-            [c for pair in named.items() for c in labels.classes_in(*pair)]
-        )
-        self._task.check_types("data", data, self._task.batches)
-        if client_state is not None:
-            raise TypeError(
-                f"The clients of {self.next.__name__} keep nothing between rounds. `client_state` "
-                "is for your own fl.templates.IterativeProcess, whose next takes client_states."
-            )
 
     def _warn_of_changes(self, is_resumed: bool) -> None:
         name, task = self.next.__name__, self._task

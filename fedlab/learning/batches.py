@@ -1,5 +1,6 @@
 """How a client goes through its dataset."""
 
+import functools
 import re
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
@@ -44,9 +45,19 @@ class Batches:
             element = types.map_leaves(_of_any_length, element)  # Test data keeps its remainder.
         self.type = fl.SequenceType(element)
         self.size = int(size or default_size)
-        label, self.first = self._first(name, data)
-        self.owner = f"client {label!r} of {name}"
-        self._features = _feature_names(data)
+        self._name, self._data, self._features = name, data, _feature_names(data)
+
+    def of_other(self, name: str, data: Mapping[Hashable, Any]) -> "Batches":
+        return Batches(name, data, None, default_size=self.size)
+
+    @functools.cached_property
+    def first(self) -> Batch:
+        """Reading it sets `owner`, which says whose it is, and lets go of the data."""
+        for label, dataset in self._data.items():
+            for batch in dataset if self._are_made else dataset.batch(2):
+                self.owner, self._data = f"client {label!r} of {self._name}", {}
+                return _as_batch(batch)
+        raise ValueError(f"In {self._name}, every client's dataset is empty.")
 
     def first_misfit(self, name: str, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         """The first client of other data that has another type, if one has."""
@@ -89,12 +100,6 @@ class Batches:
                 f"The features of {name} are {features}, but the algorithm was made for "
                 f"{self._features}. Make it with batches(..., features={self._features})."
             )
-
-    def _first(self, name: str, data: Mapping[Hashable, Any]) -> tuple[Hashable, Batch]:
-        for label, dataset in data.items():
-            for batch in dataset if self._are_made else dataset.batch(2):
-                return label, _as_batch(batch)
-        raise ValueError(f"In {name}, every client's dataset is empty.")
 
     def in_order(self, dataset: Any, visit: Callable[[Batch], None]) -> None:
         """Calls `visit` for each batch."""

@@ -7,8 +7,9 @@ import fedlab as fl
 from fedlab.executors.data_descriptors import CreateDataDescriptor, DataDescriptor
 from fedlab.graphs import tf
 from fedlab.language import faults, ir
+from fedlab.language.aliases import Label
 
-Data = Mapping[Any, tf.data.Dataset] | DataDescriptor
+Data = Mapping[Label, tf.data.Dataset] | DataDescriptor
 
 
 class Described(Mapping[Hashable, str]):
@@ -113,9 +114,8 @@ class EmptyClients:
     def skip_call(self, labels: list[Hashable], computation: str) -> bool:
         """Whether only empty clients would answer. If so, `fl.faults` counts the call as made."""
         plan = faults.current()
-        absent = plan.draw_of(plan.calls, labels).absent if plan else {}
-        present = [label for at, label in enumerate(labels) if at not in absent]
-        if not (present and all(label in self for label in present)):
+        are_empty = (label in self for label in (plan.would_answer(labels) if plan else labels))
+        if not (next(are_empty, False) and all(are_empty)):
             return False
         if plan:
             plan.check_enough(plan.draw(labels), labels, computation)

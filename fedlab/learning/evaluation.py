@@ -9,6 +9,7 @@ import keras
 import fedlab as fl
 from fedlab.executors.data_descriptors import DataDescriptor
 from fedlab.graphs import tf
+from fedlab.language.aliases import PythonValue
 from fedlab.language.errors import short_tracebacks
 from fedlab.learning import clients, labels
 from fedlab.learning.batches import Batch, Batches
@@ -73,7 +74,7 @@ class Evaluation(fl.Computation):
 
     @short_tracebacks()
     @tf.autograph.experimental.do_not_convert
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> PythonValue:
         given = dict(zip(("weights", "data"), args, strict=False)) | kwargs
         weights, data = given.get("weights"), given.get("data")
         if isinstance(getattr(weights, "state", weights), keras.Layer | ServerState):
@@ -89,19 +90,24 @@ class Evaluation(fl.Computation):
             return self._usual(*args, **kwargs)
         data = clients.by_label("data", data)
         self._snapshot.warn_of_changes()
-        labels.warn_of_class_numbers(self._task.classes + labels.classes_in("data", data))
+        classes = {"the first data": self._task.classes, "data": labels.classes_in(data)}
+        labels.warn_of_class_numbers(classes)
         return self.for_data("data", data)(*args, **kwargs)
 
     def for_data(self, name: str, data: Mapping[Hashable, Any]) -> fl.Computation:
         """The computation for the type of this data. `name` is that of the argument, for errors."""
         task = self._task
-        if next(iter(data)) not in task.batches.first_misfit(name, data):
-            task.check_types(name, data, task.batches)
+        misfit = task.batches.first_misfit(name, data)
+        if next(iter(data)) not in misfit:
+            task.check_types(name, misfit, task.batches)
             return self._usual
+        other = task.batches.of_other(name, data)
+        is_new = other.type not in self._others
         with self._snapshot.restored():
-            other = task.try_data(name, data)
-            task.check_types(name, data, other)
-            if other.type not in self._others:
+            if is_new:
+                task.try_data(name, data, other)
+            task.check_types(name, other.first_misfit(name, data), other)
+            if is_new:
                 self._others[other.type] = _trace(task, other)
         return self._others[other.type]
 

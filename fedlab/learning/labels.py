@@ -101,22 +101,21 @@ def check_binary(loss: Any, y: Any) -> None:
         raise ValueError(f"{problem} {y[is_stray][0].numpy()}. {advice}")
 
 
-Classes = tuple[tuple[str, ...], str, Hashable]
-"""The names of a client's classes in their order, the name of its data, and its label."""
+Classes = dict[Hashable, tuple[str, ...]]
+"""For each client that has them, the names of its classes in their order."""
 
 
-def classes_in(name: str, data: Mapping[Hashable, Any]) -> list[Classes]:
-    found = (
-        (_class_names(dataset), name, label) for label, dataset in clients.given_datasets(data)
-    )
-    return [entry for entry in found if entry[0]]
+def classes_in(data: Mapping[Hashable, Any]) -> Classes:
+    found = ((label, _class_names(dataset)) for label, dataset in clients.given_datasets(data))
+    return {label: names for label, names in found if names}
 
 
-def warn_of_class_numbers(found: list[Classes]) -> None:
+def warn_of_class_numbers(by_argument: Mapping[str, Classes]) -> None:
     """Keras's `*_dataset_from_directory` numbers only the folders that one client has."""
     holders: dict[tuple[str, ...], dict[str, list[Hashable]]] = {}
-    for classes, name, label in found:
-        holders.setdefault(classes, {}).setdefault(name, []).append(label)
+    for name, found in by_argument.items():
+        for label, classes in found.items():
+            holders.setdefault(classes, {}).setdefault(name, []).append(label)
     longest = max(holders, key=len, default=())
     if all(classes == longest[: len(classes)] for classes in holders):
         return

@@ -11,6 +11,7 @@ import pandas as pd
 import fedlab as fl
 from fedlab.executors.data_descriptors import DataDescriptor
 from fedlab.language import arguments, source
+from fedlab.language.aliases import Label, PythonValue
 from fedlab.language.errors import short_tracebacks
 from fedlab.learning import accounting, clients, curves, fingerprints, processes
 from fedlab.learning.algorithm_rounds import AlgorithmRounds
@@ -35,10 +36,10 @@ class Training:
         client_states: The state of each client that has finished a round, by label.
     """
 
-    state: Any
+    state: PythonValue
     history: pd.DataFrame
     cohorts: list[tuple[Hashable, ...]]
-    client_states: dict[Hashable, Any]
+    client_states: dict[Hashable, PythonValue]
     _account: accounting.Account | None
 
     def epsilon(self, delta: float) -> float:
@@ -71,16 +72,16 @@ class Training:
 @short_tracebacks()
 def train(
     process: fl.templates.IterativeProcess,
-    data: Mapping[Any, Any] | DataDescriptor,
+    data: Mapping[Label, object] | DataDescriptor,
     *,
     rounds: int | None = None,
     clients_per_round: int | None = None,
     cohorts: Sequence[Sequence[Hashable]] | None = None,
     seed: int = 0,
-    client_state: Any = None,
+    client_state: object = None,
     test_data: clients.Data | None = None,
     test_every: int = 1,
-    stop_when: Callable[[dict[str, Any]], bool] | None = None,
+    stop_when: Callable[[dict[str, PythonValue]], bool] | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     progress: bool = True,
     plot: bool = False,
@@ -120,17 +121,18 @@ def train(
         >>> model.set_weights(training.state.weights)
     """
     data = clients.by_label("data", data)
-    test_data = None if test_data is None else clients.by_label("test_data", test_data)
+    test_data = {} if test_data is None else clients.by_label("test_data", test_data)
     arguments.check_whole("seed", seed, least=0)
     arguments.check_whole("test_every", test_every)
     if not (stop_when is None or callable(stop_when)):
         raise TypeError(f"`stop_when` must be a function of a round's metrics, got {stop_when!r}.")
-    algorithm = None
+    runner: processes.Rounds
     if isinstance(process, Algorithm):
-        algorithm = AlgorithmRounds(process, data, test_data, seed, client_state)
-    elif test_data is not None:
+        runner = AlgorithmRounds(process, data, seed, client_state, test_data, test_every)
+    elif test_data:
         raise TypeError("`test_data` needs an Algorithm, because your own process has no evaluate.")
-    runner = algorithm or processes.Rounds(process, data, seed, client_state)
+    else:
+        runner = processes.Rounds(process, data, seed, client_state)
     labels = runner.labels
     schedule = Schedule(labels, rounds, clients_per_round, cohorts, seed)
     rounds = schedule.rounds
@@ -145,11 +147,11 @@ def train(
             "seed": seed,
             "clients_per_round": "as listed" if cohorts else schedule.size,
             "client_state": fingerprints.of(client_state),
-            **(algorithm.settings if algorithm else {}),
+            **runner.settings,
         }
         file = Checkpoint(Path(checkpoint), data, settings, runner.state_type, runner.client_type)
     resumed = _resume(file, schedule) if file and file.path.exists() else None
-    done = algorithm.begin(resumed) if algorithm else resumed or Progress(process.initialize())
+    done = runner.begin(resumed)
     if stop_when:
         done.rounds_allowed = max(done.rounds_allowed, rounds)
 
@@ -165,9 +167,7 @@ def train(
         while len(done.history) < rounds and not has_stopped():
             round = len(done.history) + 1
             cohort = schedule.cohort(round)
-            row = runner.run(done, cohort)
-            if algorithm and test_data and round % test_every == 0:
-                row |= algorithm.test(done.state.weights, round)
+            row = runner.run(done, cohort) | runner.test(done.state, round)
             done.cohorts.append(cohort)
             done.history.append(row)
             if file:
@@ -184,7 +184,7 @@ def train(
         _table(done),
         [tuple(labels[at] for at in cohort) for cohort in done.cohorts],
         {labels[at]: state for at, state in sorted(done.client_states.items())},
-        algorithm.finish(done, schedule) if algorithm else None,
+        runner.finish(done, schedule) if isinstance(runner, AlgorithmRounds) else None,
     )
 
 

@@ -40,8 +40,8 @@ class Task:
     ) -> None:
         _check_backend()
         data = clients.by_label("data", data)
-        labels.warn_of_class_numbers(labels.classes_in("data", data))
-        self.classes = labels.classes_in("the first data", data)
+        self.classes = labels.classes_in(data)
+        labels.warn_of_class_numbers({"data": self.classes})
         self.batches = Batches("data", data, batch_size)
         self._make = None if isinstance(model, keras.Layer) else model
         self.model: Any = self._made(seed=0) if callable(self._make) else model
@@ -75,21 +75,20 @@ class Task:
             return [self.first_values[id(weight)].copy() for weight in self.weights]
         return self._made(seed).get_weights()
 
-    def check_types(self, name: str, data: Mapping[Hashable, Any], batches: Batches) -> None:
-        """That every client has the type of `batches`. `name` is that of the argument."""
-        if odd := batches.first_misfit(name, data):
-            self.try_data(name, odd)  # It may know a better cause.
-            raise batches.mismatch(name, odd)
+    def check_types(self, name: str, misfit: Mapping[Hashable, Any], batches: Batches) -> None:
+        """Raises for the client that `batches.first_misfit` found, if it found one."""
+        if misfit:
+            self.try_data(name, misfit, self.batches.of_other(name, misfit))  # A better cause?
+            raise batches.mismatch(name, misfit)
 
-    def try_data(self, name: str, data: Mapping[Hashable, Any]) -> Batches:
+    def try_data(self, name: str, data: Mapping[Hashable, Any], other: Batches) -> None:
         """Scores the first batch of data that has another type than the task's."""
-        other = Batches(name, data, None, default_size=self.batches.size)
+        _ = other.first  # An error in reading it is no mismatch.
         try:
             predicted = predict(self.model, other)
         except (ValueError, tf.errors.InvalidArgumentError):
             raise self.batches.mismatch(name, data) from None
         self.scoring.check(other, predicted)
-        return other
 
     def keras_objects(self) -> dict[str, Any]:
         """What the user may change later, by the name that a message gives it."""

@@ -39,8 +39,10 @@ class PrivateMean:
         arguments.check_positive("clip_norm", self.clip_norm)
         arguments.check_positive("noise_multiplier", self.noise_multiplier, or_zero=True)
 
-    def __call__(self, updates: Any, examples: Any, client_seeds: Any, server_seed: Any) -> Any:
-        update_type, clip_norm = updates.type_signature.member, float(self.clip_norm)
+    def __call__(
+        self, updates: fl.Value, examples: fl.Value, client_seeds: fl.Value, server_seed: fl.Value
+    ) -> fl.Value:
+        update_type, clip_norm = aggregators.member_type(updates), float(self.clip_norm)
         deviation = float(self.noise_multiplier) * clip_norm
 
         @fl.tf_computation
@@ -50,14 +52,13 @@ class PrivateMean:
         @fl.tf_computation(update_type, tf.int32)
         def clip(update: list[Any], votes: Any) -> list[Any]:
             clipped, norm = tf.clip_by_global_norm(update, clip_norm)
-            is_counted = tf.math.is_finite(norm) & (
-                votes > 0
-            )  # A NaN would show through any noise.
+            # A NaN would show through any noise.
+            is_counted = tf.math.is_finite(norm) & (votes > 0)
             return [tf.where(is_counted, part, tf.zeros_like(part)) for part in clipped]
 
         @fl.tf_computation(update_type, tf.int32, SEED)
         def add_noise(total: list[Any], clients: Any, seed: Any) -> list[Any]:
-            tf.Assert(clients > 0, ["None of these clients has an example."])
+            tf.Assert(clients > 0, [aggregators.NO_EXAMPLES])
             means = []
             for part, key in zip(total, tf.unstack(tf.random.split(seed, len(total))), strict=True):
                 noise = tf.random.stateless_normal(part.shape, key, 0, deviation, part.dtype)

@@ -22,10 +22,12 @@ class Rounds:
     ) -> None:
         if not isinstance(process, fl.templates.IterativeProcess):
             raise TypeError(
-                "train takes what fl.learning.fed_avg and its relatives return, or a "
-                f"fl.templates.IterativeProcess, got {process!r}."
+                "`process` must be an algorithm, as from fl.learning.fed_avg, or a "
+                f"fl.templates.IterativeProcess; got {process!r}."
             )
         self.labels = list(data)
+        self.settings: dict[str, Any] = {}  # What a checkpoint compares.
+        self._process = process
         self._next, self._data, self._seed, self._first = process.next, data, seed, client_state
         taken: Any = process.next.type_signature.parameter
         returned: Any = process.next.type_signature.result
@@ -33,25 +35,32 @@ class Rounds:
         self._wanted = names[2:]
         if len(names) < 2 or not set(self._wanted) <= set(_OFFERED):
             raise TypeError(
-                f"next takes the state, the data, and then any of {', '.join(_OFFERED)}. This "
-                f"one takes {taken}."
+                f"`next` must take the state, the data, and then any of {', '.join(_OFFERED)}; "
+                f"it takes {taken}."
             )
         self._is_bare = process.state_type.is_assignable_from(returned)
         self._given = [] if self._is_bare else _names(returned)
         if not self._is_bare and self._given[0] != "state":
             raise TypeError(
-                "next returns the state alone, or a dict of 'state' and any of 'metrics' and "
-                f"'client_states'. This one returns {returned}."
+                "`next` must return the state alone, or a dict of 'state' and any of 'metrics' and "
+                f"'client_states'; it returns {returned}."
             )
         self.has_metrics = not {"metrics", "measurements"}.isdisjoint(self._given)
         keeps = {"client_states" in self._wanted, "client_states" in self._given}
         if keeps != {client_state is not None}:
             raise TypeError(
-                "For clients to keep a state, next takes client_states and returns "
-                "'client_states', and train gets client_state=, which every client starts with."
+                "A state on the clients needs three things: `next` takes client_states, `next` "
+                "returns 'client_states', and train gets the first state as client_state=."
             )
         self.state_type = _unplaced(returned if self._is_bare else returned["state"])
         self.client_type = _unplaced(returned["client_states"] if all(keeps) else fl.StructType([]))
+
+    def begin(self, resumed: Progress | None) -> Progress:
+        return resumed or Progress(self._process.initialize())
+
+    def test(self, state: Any, after_round: int) -> dict[str, Any]:
+        """Only an `Algorithm` can evaluate."""
+        return {}
 
     def run(self, progress: Progress, cohort: list[int]) -> dict[str, Any]:
         """Moves the states in `progress` one round on, and returns the metrics."""

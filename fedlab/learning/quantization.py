@@ -8,6 +8,7 @@ import numpy as np
 
 import fedlab as fl
 from fedlab.graphs import tf
+from fedlab.learning import aggregators
 from fedlab.learning.seeds import SEED
 
 
@@ -28,8 +29,10 @@ class QuantizedMean:
         if self.bits not in (1, 2, 4, 8, 16):
             raise ValueError(f"`bits` must be 1, 2, 4, 8 or 16, got {self.bits!r}.")
 
-    def __call__(self, updates: Any, examples: Any, client_seeds: Any, server_seed: Any) -> Any:
-        update_type, bits = updates.type_signature.member, int(self.bits)
+    def __call__(
+        self, updates: fl.Value, examples: fl.Value, client_seeds: fl.Value, server_seed: fl.Value
+    ) -> fl.Value:
+        update_type, bits = aggregators.member_type(updates), int(self.bits)
         zero = [np.zeros(part.shape) for part in update_type], np.float64(0)
         total_type = fl.types.type_from_tensors(zero)
 
@@ -51,7 +54,7 @@ class QuantizedMean:
 
         @fl.tf_computation(total_type)
         def divide(sums: list[Any], weight: Any) -> list[Any]:
-            tf.Assert(weight > 0, ["None of these clients has an example."])
+            tf.Assert(weight > 0, [aggregators.NO_EXAMPLES])
             return [tf.cast(s / weight, update_type[at].dtype) for at, s in enumerate(sums)]
 
         sent = fl.federated_map(quantize, (updates, examples, client_seeds))

@@ -9,12 +9,12 @@ import keras
 
 import fedlab as fl
 from fedlab.graphs import tf
-from fedlab.learning import batches, labels
+from fedlab.learning import aggregators, batches, labels
 from fedlab.learning.batches import Batch, Batches
 from fedlab.learning.outputs import Outputs
 
-_OneLoss: TypeAlias = str | keras.Loss | Callable[[Any, Any], Any]
-_OneMetric: TypeAlias = str | keras.Metric | Callable[[Any, Any], Any]
+_OneLoss: TypeAlias = str | keras.Loss | Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
+_OneMetric: TypeAlias = str | keras.Metric | Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 Loss = _OneLoss | Sequence[_OneLoss | None] | Mapping[str, _OneLoss | None]
 LossWeights = float | Sequence[float] | Mapping[str, float] | None
 Metrics = Sequence[_OneMetric | Sequence[_OneMetric]] | Mapping[str, Sequence[_OneMetric]]
@@ -152,10 +152,10 @@ class Scoring:
     def pool(self, totals: fl.Value, epochs: int = 1) -> fl.Value:
         """The metrics of all the clients' examples, as if they had been in one place."""
 
-        @fl.tf_computation(totals.type_signature.member)  # type: ignore[attr-defined]
+        @fl.tf_computation(aggregators.member_type(totals))
         def finish_metrics(summed: dict[str, Any]) -> dict[str, Any]:
             examples, results = summed["examples"], {}
-            tf.Assert(examples > 0, ["None of these clients has an example."])
+            tf.Assert(examples > 0, [aggregators.NO_EXAMPLES])
             for name, total in summed.items():
                 if name in self.metrics:
                     results[name] = self.metrics[name].stateless_result(total)

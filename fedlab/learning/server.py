@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 import fedlab as fl
 from fedlab.graphs import tf
 from fedlab.learning.models import Task
@@ -16,8 +18,8 @@ class ServerState(NamedTuple):
         optimizer: The variables of the server's optimizer, such as its momentum.
     """
 
-    weights: list[Any]
-    optimizer: list[Any]
+    weights: list[np.ndarray]
+    optimizer: list[np.ndarray]
 
 
 def initial_state(task: Task, spec: OptimizerSpec, seed: int) -> ServerState:

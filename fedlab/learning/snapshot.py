@@ -110,13 +110,9 @@ def _settings(part: Any) -> dict[str, Any]:
 
 
 def _copy(value: Any) -> Any:
-    return (
-        list(value)
-        if isinstance(value, list)
-        else dict(value)
-        if isinstance(value, dict)
-        else value
-    )
+    if isinstance(value, list):
+        return list(value)
+    return dict(value) if isinstance(value, dict) else value
 
 
 def _frozen(value: Any) -> Any:

@@ -105,3 +105,16 @@ def test_using_the_model_and_the_optimizer_elsewhere_is_no_change(made):
     made.model.predict(X, verbose=0)
     made.model.set_weights(weights)
     assert np.isfinite(train(made).history.test_loss[1])
+
+
+def test_data_of_another_type_is_tried_on_the_model_only_once():
+    class Counting(keras.Layer):
+        calls = 0
+
+        def call(self, x):
+            Counting.calls += 1
+            return x[:, 0]
+
+    evaluate, single = learning.fed_eval(Counting(), DATA, loss="mse"), [DATA["ann"].unbatch()]
+    first, calls = evaluate([], single), Counting.calls
+    assert evaluate([], single) == first and Counting.calls == calls

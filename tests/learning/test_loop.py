@@ -217,7 +217,7 @@ def test_a_missing_matplotlib_is_named_before_the_first_round(monkeypatch):
         ({"cohorts": [["c1"]]}, "not both"),
         ({"cohorts": [["zoe"]], "clients_per_round": None}, "'zoe'"),
         ({"cohorts": ["c1"], "clients_per_round": None}, "a list of different labels"),
-        ({"client_state": 0}, "next takes client_states"),
+        ({"client_state": 0}, "`next` takes client_states"),
         ({"test_data": TEN}, "no evaluate"),
         ({"stop_when": 0.9}, "`stop_when` must be a function"),
         ({"data": TEN | {"c9": "nine"}, "cohorts": [["c1"], ["c9"]], **LISTED}, "was round 2"),
