@@ -1,13 +1,14 @@
 """Arguments that describe the clients' data, so that it is loaded where the clients run."""
 
+import copy
 import numbers
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 from fedlab.frontend.computation import Computation
 from fedlab.graphs.data import conversion
 from fedlab.kernel.base import Executor, ExecutorValue
-from fedlab.language import ir, structure, types
+from fedlab.language import ir, structure, subsets, types
 from fedlab.language.ingestable import CardinalityCarrying, Ingestable
 from fedlab.language.placements import CLIENTS, Placement
 from fedlab.language.python_values import Argument
@@ -53,6 +54,14 @@ class CardinalityFreeDataDescriptor(Ingestable):
         if self.computation is None:
             return given[0]
         return await executor.create_call(await executor.create_value(self.computation), *given)
+
+    def _only(self, kept: Sequence[int]) -> Self:
+        thinned = copy.copy(self)
+        if self.argument_type is not None:
+            thinned.argument = subsets.only(self.argument, self.argument_type, kept)
+        if isinstance(thinned, DataDescriptor):
+            thinned.client_count = len(kept)
+        return thinned
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self._type}>"

@@ -5,6 +5,7 @@ from typing import Any
 
 from fedlab.fastpaths.batching import calls
 from fedlab.fastpaths.batching.mapper import Batched, Fold
+from fedlab.fastpaths.loops import lowering
 from fedlab.graphs import tf
 from fedlab.graphs.data import conversion, values
 from fedlab.graphs.operators import fusion
@@ -14,8 +15,6 @@ from fedlab.kernel.leaf import LeafExecutor, LeafValue
 from fedlab.language import ir, structure
 from fedlab.language.types import TensorType, Type
 from fedlab.tracing import print_capture
-
-local_function.call.register(ir.CompiledComputation, loader.call)
 
 
 class EagerValue(LeafValue):
@@ -52,9 +51,12 @@ class EagerTFExecutor(LeafExecutor):
         with self._on_device(), print_capture.printing_as(print_capture.current_client()):
             if isinstance(function, Fold):
                 return calls.fold(function, argument, may_use_numpy=self._device is None)
+            is_graph = isinstance(function, ir.CompiledComputation)
             if site.batched:
-                return calls.call(function, argument, site)
-            return self._call(function, argument)
+                return calls.call(
+                    lowering.lowered(function) if is_graph else function, argument, site
+                )
+            return (self._call if is_graph else local_function.call)(function, argument)
 
     def _on_device(self) -> contextlib.AbstractContextManager[Any]:
         return tf.device(self._device) if self._device else contextlib.nullcontext()
@@ -62,16 +64,18 @@ class EagerTFExecutor(LeafExecutor):
     def _embed(self, component: Any, type_spec: Type) -> Any:
         if isinstance(component, ir.Data):
             component.refuse()
-        if isinstance(component, ir.Node) and not isinstance(component, ir.Intrinsic):
-            component = fusion.fuse(component)
-            loader.load_for(component)
+        if isinstance(component, ir.Node):
+            if not isinstance(component, ir.Intrinsic | ir.LocalFunction):
+                component = fusion.fuse(component)
+            if isinstance(component, ir.CompiledComputation):
+                loader.load_for(lowering.lowered(component))
         elif isinstance(type_spec, TensorType) and not isinstance(component, values.Column):
             return values.to_tensor(component, type_spec)
         return component
 
     def _call(self, node: ir.CompiledComputation, argument: Any) -> Any:
         """A leaf that compiles its graphs overrides this."""
-        return local_function.call(node, argument)
+        return local_function.call(lowering.lowered(node), argument)
 
 
 def _sequence_operator(operator: ir.Intrinsic, argument: Any) -> tuple[ir.CompiledComputation, Any]:

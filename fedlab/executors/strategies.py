@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Mapping, Sequence
 
+from fedlab.fastpaths import switches
 from fedlab.graphs.operators.arithmetic import DEFAULT_FACTORY, TensorFlowComputationFactory
 from fedlab.kernel.base import Executor
 from fedlab.kernel.children import Child, Group, OneByOne
@@ -40,7 +41,8 @@ class FederatedResolvingStrategy(FederatingStrategy):
         for _, run in itertools.groupby(leaves, key=id):
             first = children[-1].clients.stop if children else 0
             leaf, clients = leaves[first], range(first, first + len(list(run)))
-            mapper = leaf.client_mapper if len(clients) > 1 and not in_order else None
+            may_batch = len(clients) > 1 and not in_order and switches.is_on("batching")
+            mapper = leaf.client_mapper if may_batch else None
             children.append((mapper or OneByOne)(leaf, clients))
         return lambda _: cls(servers[0], children, local_computation_factory, in_order)
 

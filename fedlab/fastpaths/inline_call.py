@@ -7,6 +7,7 @@ none of that, and the way down would take several times as long as the work.
 from collections.abc import Sequence
 from typing import Any
 
+from fedlab.fastpaths import switches
 from fedlab.graphs import tf
 from fedlab.graphs.running import loader
 from fedlab.kernel import engine
@@ -21,7 +22,8 @@ from fedlab.language.source import SourceLine
 def suits(program: ir.Node, argument: Any) -> bool:
     return (
         isinstance(program, ir.CompiledComputation)
-        and loader.load_for(program).is_small
+        and switches.is_on("inline_call")
+        and loader.load(program.graph).is_small
         and not any(isinstance(item, Ingestable) for item in structure.flatten(argument))
         and tf.executing_eagerly()
     )

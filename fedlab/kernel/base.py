@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self, TypeVar
 
 from fedlab.kernel import call_state
-from fedlab.kernel.observer import Op
 from fedlab.language import containers, ir, python_values, structure, types
+from fedlab.language.steps import Op
 from fedlab.language.structure import Struct
 from fedlab.language.types import StructType, Type
 

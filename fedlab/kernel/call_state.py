@@ -6,12 +6,11 @@ The state is a context variable, so it follows the work into tasks and onto othe
 from __future__ import annotations
 
 import contextvars
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from fedlab.kernel.observer import Observer
-
-NO_CLIENTS = range(0)
+from fedlab.language.placements import NO_CLIENTS
 
 
 class Site(NamedTuple):
@@ -52,6 +51,10 @@ class CallState(NamedTuple):
     """Where the clients' prints and warnings go."""
     deferred: list[Any] | None = None
     """The requests to workers whose replies nobody has waited for yet."""
+    on_print: Callable[[str, bool], None] | None = None
+    """Gets what the running function prints, and whether that was for standard output."""
+    round: tuple[object, int | None, int | None] = None, None, None
+    """The computation that a training loop is about to call, and its round."""
     delays: list[tuple[str, float]] | None = None
     """The wait for late clients that is still to come: its name, and its seconds."""
     engines: tuple[object, ...] = ()

@@ -2,14 +2,13 @@
 
 import contextlib
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from fedlab.language import ir, source
 from fedlab.language.source import SourceLine
-from fedlab.language.steps import StepSummary
+from fedlab.language.steps import Op, StepSummary
 
 T = TypeVar("T")
-Op = Literal["create_value", "create_call", "create_struct", "create_selection", "compute"]
 
 
 class TotalObserver(Protocol):

@@ -5,9 +5,9 @@ from typing import Any
 
 from fedlab.kernel import call_state
 from fedlab.kernel.base import Executor, ExecutorValue
-from fedlab.kernel.call_state import NO_CLIENTS, Site
+from fedlab.kernel.call_state import Site
 from fedlab.language import structure
-from fedlab.language.placements import Placement
+from fedlab.language.placements import NO_CLIENTS, Placement
 from fedlab.language.structure import Struct
 from fedlab.language.types import Type
 

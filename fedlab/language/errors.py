@@ -12,7 +12,6 @@ from fedlab.language import source
 from fedlab.language.source import SourceLine
 
 FULL_TRACEBACKS = "FEDLAB_FULL_TRACEBACKS"
-_SHORTENED = "_fedlab_shortened"
 
 
 class CardinalityError(ValueError):
@@ -191,8 +190,19 @@ class short_tracebacks(contextlib.ContextDecorator):
         if wanted and not source.is_below("autograph"):  # AutoGraph has yet to read the frames.
             for link in _chain(error):
                 if not _is_our_bug(link):
-                    link.__traceback__ = _user_frames(link.__traceback__)
-                    vars(link)[_SHORTENED] = True
+                    link.__traceback__ = _user_frames(link.__traceback__) or (
+                        _raising_frame(traceback) if link is error else None
+                    )
+
+
+def _raising_frame(traceback: TracebackType) -> TracebackType | None:
+    """Kept if fedlab is the caller, so that an outer boundary sees that the error was meant."""
+    caller = traceback.tb_frame.f_back
+    if not (caller and caller.f_code.co_filename.startswith(source.PACKAGE)):
+        return None
+    while traceback.tb_next:
+        traceback = traceback.tb_next
+    return traceback
 
 
 def _is_our_bug(error: BaseException) -> bool:
@@ -200,7 +210,7 @@ def _is_our_bug(error: BaseException) -> bool:
     last = error.__traceback__
     while last and last.tb_next:
         last = last.tb_next
-    if last is None or not isinstance(error, Exception) or _SHORTENED in vars(error):
+    if last is None or not isinstance(error, Exception):
         return False
     code = last.tb_frame.f_code
     deliberate = dis.opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS"

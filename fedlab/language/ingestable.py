@@ -1,7 +1,8 @@
 """Arguments that put themselves into an executor."""
 
 import abc
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Self
 
 from fedlab.language.placements import Placement
 from fedlab.language.types import Type
@@ -17,6 +18,13 @@ class Ingestable(abc.ABC):
     @abc.abstractmethod
     async def ingest(self, executor: Any) -> Any:
         """An `ExecutorValue` of `executor`, of this type."""
+
+    def _only(self, kept: Sequence[int]) -> Self:
+        """A copy for the clients at these positions."""
+        raise TypeError(
+            f"fl.faults cannot remove a client from {self!r}, because fedlab cannot split that "
+            "argument by client. Use a DataDescriptor."
+        )
 
 
 class CardinalityCarrying(abc.ABC):

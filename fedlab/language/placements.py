@@ -27,3 +27,5 @@ class Placement(enum.Enum):
 
 CLIENTS = Placement.CLIENTS
 SERVER = Placement.SERVER
+NO_CLIENTS = range(0)
+"""The positions of the clients that a server holds."""

@@ -6,6 +6,8 @@ from typing import Literal
 from fedlab.language import ir, operators, types
 from fedlab.language.types import FunctionType, StructType, Type
 
+Op = Literal["create_value", "create_call", "create_struct", "create_selection", "compute"]
+"""An operation of an executor. One step takes many."""
 StepKind = operators.Kind | Literal["select", "call", "argument", "result"]
 """An operator's kind, or: `select`, a field picked from a placed struct; `call`, a federated
 computation called by another; `argument` and `result`, what goes into and comes out of a top-level

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from fedlab.language.steps import Op
 from fedlab.records import evidence, footprint, lookup, nonfinite, traffic
-from fedlab.records.model import INTERRUPTED, Op, Run
+from fedlab.records.model import INTERRUPTED, Run
 from fedlab.records.rounds import RoundCounter
 
 MAX_BYTES = 256 * 2**20

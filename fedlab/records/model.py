@@ -3,24 +3,15 @@
 import collections
 import dataclasses
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Self, get_args
 
 from fedlab.language.errors import ClientFailure
 from fedlab.language.source import SourceLine
-from fedlab.language.steps import StepKind, StepSummary, placement_of
+from fedlab.language.steps import Op, StepKind, StepSummary, placement_of
 from fedlab.records.values import Origin, StepValues
 
-Op = Literal["create_value", "create_call", "create_struct", "create_selection", "compute"]
-OPS: tuple[Op, ...] = (
-    "create_value",
-    "create_call",
-    "create_struct",
-    "create_selection",
-    "compute",
-)
-
+OPS: tuple[Op, ...] = get_args(Op)
 DRIVER = "driver"
-NO_CLIENTS = range(0)
 INTERRUPTED = "Interrupted"
 """The `error` of a call, step or event that was stopped from outside, and did not fail."""
 

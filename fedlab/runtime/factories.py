@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterator
 from typing import Self
 
 from fedlab.executors.factory import Cardinalities, ExecutorFactory
+from fedlab.fastpaths import switches
 from fedlab.kernel.base import Executor
 from fedlab.language.arguments import check_whole
 from fedlab.language.placements import CLIENTS
@@ -26,6 +27,7 @@ class ResourceManagingExecutorFactory(ExecutorFactory):
         self._stacks: collections.OrderedDict[Hashable, Executor] = collections.OrderedDict()
         self._leases: collections.Counter[int] = collections.Counter()
         self._lock = threading.RLock()
+        self._switched_off = switches.switched_off()
         self.shared_resources = contextlib.ExitStack()  # What the stacks share, such as threads.
 
     @classmethod
@@ -40,6 +42,9 @@ class ResourceManagingExecutorFactory(ExecutorFactory):
         if key is not None:
             check_whole("cardinalities[CLIENTS]", key, 0)
         with self._lock:
+            if (off := switches.switched_off()) != self._switched_off:  # It shapes a stack.
+                self._switched_off = off
+                self._clean_up_all()
             if key not in self._stacks:
                 self._keep(key, self._make(cardinalities))
             self._stacks.move_to_end(key)

@@ -12,14 +12,13 @@ from fedlab.frontend.roster import Roster, infer_roster
 from fedlab.graphs.data import conversion
 from fedlab.kernel import call_state, partial_results
 from fedlab.kernel.interrupts import Interrupt
-from fedlab.language import faults, ir, source, types
+from fedlab.language import faults, ir, source, subsets, types
 from fedlab.language.errors import CardinalityError, NonFiniteError, name_clients
 from fedlab.language.placements import CLIENTS
 from fedlab.language.python_values import Argument
 from fedlab.records import nonfinite
 from fedlab.records.log import RunLog
 from fedlab.records.model import Replayer, Run
-from fedlab.runtime import subsets
 from fedlab.runtime.origins import find_origin
 from fedlab.runtime.replay import replay
 from fedlab.tracing import print_capture, scopes, sessions, training

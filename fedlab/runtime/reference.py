@@ -13,8 +13,7 @@ import numpy as np
 
 from fedlab.graphs.data import datasets, values
 from fedlab.graphs.operators import overflow
-from fedlab.graphs.running import loader
-from fedlab.kernel import partial_results
+from fedlab.kernel import local_function, partial_results
 from fedlab.language import constants, ir, operators, steps, structure
 from fedlab.language.errors import ClientError, ClientFailure, ComputationError
 from fedlab.language.structure import Struct
@@ -26,12 +25,12 @@ _each = structure.map_structure
 
 
 class Interpreter:
-    """`run` runs a piece of TensorFlow code on one value."""
+    """`run` runs a local function on one value."""
 
     def __init__(
         self,
         labels: Sequence[Any],
-        run: Callable[[ir.CompiledComputation, Any], Any] = loader.call_as_staged,
+        run: Callable[[ir.LocalFunction, Any], Any] = local_function.call,
     ) -> None:
         self._labels = labels
         self._run = run
@@ -82,7 +81,7 @@ class Interpreter:
             bound = {} if argument is None else {str(function.parameter_name): argument}
             return self.evaluate(function.result, scope | bound)
         given = None if argument is None else argument.plain()
-        if isinstance(function, ir.CompiledComputation):
+        if isinstance(function, ir.LocalFunction):
             return made_here(_each(values.to_numpy, self._run(function, given)))
         assert isinstance(function, ir.Intrinsic)
         return made_here(self._operate(function.operator, given, function.type_signature))

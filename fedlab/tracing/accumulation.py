@@ -6,7 +6,7 @@ trace has neither those totals nor, always, the clients' values.
 
 import contextlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ import numpy as np
 from fedlab.graphs import tf
 from fedlab.graphs.data import values
 from fedlab.graphs.operators import fusion
-from fedlab.graphs.running import loader, numerics, printing
+from fedlab.graphs.running import loader, numerics
 from fedlab.kernel import call_state
 from fedlab.language import ir, notices, structure, types
 from fedlab.language.source import SourceLine
@@ -72,7 +72,7 @@ class TotalMonitor:
 
     def _go_through(self, members: Sequence[Any]) -> None:
         node = self._node()
-        with _unheard():
+        with call_state.changed(on_print=lambda text, to_stdout: None):
             for member in members:
                 self.after(structure.flatten(loader.call(node, self._argument(member))), member)
 
@@ -95,15 +95,6 @@ class TotalMonitor:
         facts = json.dumps([flaw, operation, place, is_random])
         if prints := call_state.current().prints:
             prints.add([Printed(self._position, f"{notices.ORIGIN}{facts}\n")])
-
-
-@contextlib.contextmanager
-def _unheard() -> Iterator[None]:
-    token = printing.listener.set(lambda text, to_stdout: None)
-    try:
-        yield
-    finally:
-        printing.listener.reset(token)
 
 
 def _flaw(component: Any) -> int:

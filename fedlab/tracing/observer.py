@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 
 from fedlab.kernel import call_state
 from fedlab.kernel.base import ExecutorValue
-from fedlab.kernel.observer import Observer, Op, TotalObserver
+from fedlab.kernel.observer import Observer, TotalObserver
 from fedlab.language import containers, ir, steps, structure
 from fedlab.language.source import SourceLine
-from fedlab.language.steps import StepSummary
+from fedlab.language.steps import Op, StepSummary
 from fedlab.language.types import FunctionType
 from fedlab.records.model import Event, Step
 from fedlab.tracing import (

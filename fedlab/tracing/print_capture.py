@@ -3,9 +3,8 @@
 import contextlib
 import sys
 import threading
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
-from fedlab.graphs.running import printing
 from fedlab.kernel import call_state, caller_thread
 from fedlab.kernel.call_state import current_site
 from fedlab.language import console, notices, source
@@ -131,8 +130,7 @@ def _for_record(line: Printed) -> Printed:
     return Printed(line.position, text[:MAX_RECORDED_LENGTH] + cut, line.to_stdout)
 
 
-@contextlib.contextmanager
-def printing_as(position: int | None) -> Iterator[None]:
+def printing_as(position: int | None) -> contextlib.AbstractContextManager[None]:
     """The graphs that run in the block print as this client. Outside a call they print as such."""
     buffer = call_state.current().prints
 
@@ -141,18 +139,14 @@ def printing_as(position: int | None) -> Iterator[None]:
         # `tf.print` ends a line with `os.linesep`, and Python's streams add their own "\r".
         buffer.add([Printed(position, text.replace("\r\n", "\n"), to_stdout)])
 
-    token = printing.listener.set(hear if buffer else None)
-    try:
-        yield
-    finally:
-        printing.listener.reset(token)
+    return call_state.changed(on_print=hear if buffer else None)
 
 
 def warn(messages: Iterable[str]) -> None:
     """Has the call warn at the user's line when it ends, from any thread and from a worker."""
     for message in messages:
         line = f"{notices.WARNING}{message}\n"
-        if hear := printing.listener.get():
+        if hear := call_state.current().on_print:
             hear(line, False)
         elif buffer := call_state.current().prints:
             buffer.add([Printed(current_client(), line)])

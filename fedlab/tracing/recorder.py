@@ -17,9 +17,9 @@ from fedlab.kernel.call_state import Site
 from fedlab.language.errors import ClientError, ComputationError, count_of
 from fedlab.language.naming import Namer
 from fedlab.language.source import SourceLine
-from fedlab.language.steps import StepSummary, base_name
+from fedlab.language.steps import Op, StepSummary, base_name
 from fedlab.records.log import Budget
-from fedlab.records.model import DRIVER, INTERRUPTED, Event, ExecutorRecord, Op, Run, Step
+from fedlab.records.model import DRIVER, INTERRUPTED, Event, ExecutorRecord, Run, Step
 
 _EPOCH = time.time() - time.perf_counter()
 _ids = itertools.count(1)  # Shared by all calls, so that ids are unique in any trace.

@@ -1,27 +1,18 @@
 """Tells a trace which round of a training a call belongs to."""
 
 import contextlib
-import contextvars
-from collections.abc import Iterator
 
-_current: contextvars.ContextVar[tuple[object, int | None, int | None]] = contextvars.ContextVar(
-    "fedlab training round", default=(None, None, None)
-)
+from fedlab.kernel import call_state
 
 
-@contextlib.contextmanager
 def marked(
     computation: object, *, training_round: int | None = None, after_round: int | None = None
-) -> Iterator[None]:
+) -> contextlib.AbstractContextManager[None]:
     """In the block, a call of `computation` is that round, or the evaluation after that round."""
-    token = _current.set((computation, training_round, after_round))
-    try:
-        yield
-    finally:
-        _current.reset(token)
+    return call_state.changed(round=(computation, training_round, after_round))
 
 
 def rounds_of(computation: object) -> tuple[int | None, int | None]:
     """The `training_round` and the `after_round` of a call that is made now."""
-    wanted, training_round, after_round = _current.get()
+    wanted, training_round, after_round = call_state.current().round
     return (training_round, after_round) if computation is wanted else (None, None)

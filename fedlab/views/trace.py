@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from fedlab.language import source
 from fedlab.language.errors import count_of, short_tracebacks
+from fedlab.language.steps import Op
 from fedlab.records import lookup, nonfinite, replaying, traffic
 from fedlab.records.finding import Finding, describe_flaw
 from fedlab.records.log import RunLog
-from fedlab.records.model import Event, ExecutorRecord, Op, Run, Step
+from fedlab.records.model import Event, ExecutorRecord, Run, Step
 from fedlab.records.nonfinite import Flaw
 from fedlab.records.queries import client_values, diff, outliers
 from fedlab.records.queries.diff import Difference

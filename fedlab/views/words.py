@@ -5,7 +5,8 @@ import unicodedata
 from collections.abc import Hashable, Iterable, Sequence
 
 from fedlab.language.errors import count_of
-from fedlab.records.model import INTERRUPTED, OPS, Op, Run
+from fedlab.language.steps import Op
+from fedlab.records.model import INTERRUPTED, OPS, Run
 
 # XML forbids some of these, terminals obey others, and the rest reorder the text around them.
 _UNPRINTABLE = ("Cc", "Cs", "Zl", "Zp")

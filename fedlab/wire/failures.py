@@ -12,7 +12,7 @@ from fedlab.language.errors import (
     WorkerError,
 )
 from fedlab.proto.executor_pb2 import Report
-from fedlab.wire.programs import read_line, write_line
+from fedlab.wire.graphs import read_line, write_line
 
 # Most specific first.
 _ERRORS = (

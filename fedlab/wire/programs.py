@@ -2,28 +2,20 @@
 
 import collections
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from fedlab.graphs.protos import foreign
-from fedlab.language import checks, ir, nesting, python_values, structure, type_tools
-from fedlab.language.source import SourceLine
-from fedlab.language.types import FunctionType, SequenceType, StructType, Type
+from fedlab.language import checks, ir, nesting, python_values, structure
+from fedlab.language.types import FunctionType, Type
 from fedlab.proto import computation_pb2 as pb
-from fedlab.wire import tensors
+from fedlab.wire import graphs, tensors
+from fedlab.wire.graphs import read_line, write_line
 from fedlab.wire.types import deserialize_type, malformed, serialize_type
 
-_Binding = pb.TensorFlow.Binding
+# For each kind of local function: its field in a `Computation`, its writer and its reader.
+_LOCAL_FUNCTIONS = {ir.CompiledComputation: ("tensorflow", graphs.write, graphs.read)}
 # Of the 100 levels that protobuf reads, this leaves enough for the deepest type.
 _MAX_INLINE_DEPTH = 6
-
-
-def write_line(line: SourceLine) -> pb.SourceLine:
-    return pb.SourceLine(file=line.file, line=line.line, text=line.text)
-
-
-def read_line(proto: pb.SourceLine) -> SourceLine:
-    return SourceLine(proto.file, proto.line, proto.text)
 
 
 def serialize_node(node: ir.Node) -> pb.Computation:
@@ -41,7 +33,7 @@ class _Writer:
 
     def write(self, node: ir.Node, depth: int) -> pb.Computation:
         proto = pb.Computation(type=serialize_type(node.type_signature), **self._arm(node, depth))
-        if isinstance(node, ir.Lambda | ir.CompiledComputation):
+        if isinstance(node, ir.Lambda | ir.LocalFunction):
             proto.name = node.name
         elif isinstance(node, ir.Selection) and node.by_name:
             proto.name = str(node.name)
@@ -87,34 +79,15 @@ class _Writer:
             case ir.Literal():
                 tensor = tensors.serialize_tensor(node.value, node.type_signature)
                 return {"literal": pb.Literal(tensor=tensor)}
-            case ir.CompiledComputation():
-                return {"tensorflow": _serialize_graph(node)}
+            case ir.LocalFunction():
+                for kind, (field, writer, _) in _LOCAL_FUNCTIONS.items():
+                    if isinstance(node, kind):
+                        return {field: writer(node)}
+                raise TypeError(
+                    f"{node.name} is a {type(node).__name__}, which cannot leave its process. "
+                    "Use a local context."
+                )
         raise TypeError(f"Expected a node of the IR, got {node!r}.")
-
-
-def _serialize_graph(node: ir.CompiledComputation) -> pb.TensorFlow:
-    graph, parameter = node.graph, node.type_signature.parameter
-    if graph.python_callbacks:
-        raise TypeError(
-            f"{node.name} cannot leave its process, because it calls Python (tf.py_function, "
-            "tf.numpy_function or a generator). Use TensorFlow operations, or a local context."
-        )
-    return pb.TensorFlow(
-        graph_def=tensors.pack("GraphDef", graph.graph_def),
-        parameter=None if parameter is None else _bind(parameter, iter(graph.inputs)),
-        result=_bind(node.type_signature.result, iter(graph.outputs)),
-        effects_op=graph.effects,
-        lines={tag: write_line(line) for tag, line in graph.lines.items()},
-    )
-
-
-def _bind(type_spec: Type, names: Iterator[str]) -> pb.TensorFlow.Binding:
-    if isinstance(type_spec, StructType):
-        elements = [_bind(element, names) for element in type_spec]
-        return _Binding(struct=pb.TensorFlow.StructBinding(element=elements))
-    if isinstance(type_spec, SequenceType):
-        return _Binding(sequence=pb.TensorFlow.SequenceBinding(variant_tensor_name=next(names)))
-    return _Binding(tensor=pb.TensorFlow.TensorBinding(tensor_name=next(names)))
 
 
 def deserialize_node(proto: pb.Computation, type_spec: Type | None = None) -> ir.Node:
@@ -168,10 +141,9 @@ def _read(proto: pb.Computation, parts: Sequence[ir.Node]) -> ir.Node:
             return parts[proto.part_index]
         case "literal":
             return ir.Literal(*tensors.deserialize_tensor(proto.literal.tensor), location=at)
-        case "tensorflow":
-            signature = _function_type(proto)
-            graph = _deserialize_graph(proto.tensorflow, signature, is_ours=bool(proto.name))
-            return ir.CompiledComputation(graph, signature, name=name, location=at)
+    for field, _, reader in _LOCAL_FUNCTIONS.values():
+        if kind == field:
+            return reader(proto, _function_type(proto), at)
     raise ValueError(f"fedlab cannot run a computation of the kind {kind or 'that is unknown'}.")
 
 
@@ -180,37 +152,3 @@ def _function_type(proto: pb.Computation) -> FunctionType:
     if not isinstance(signature, FunctionType):
         raise ValueError(f"A function cannot have the type {signature}.")
     return signature
-
-
-def _deserialize_graph(
-    proto: pb.TensorFlow, signature: FunctionType, is_ours: bool
-) -> ir.TensorFlowGraph:
-    if not all(map(type_tools.is_tensorflow_compatible_type, signature.children())):
-        raise ValueError(f"A TensorFlow graph cannot have the type {signature}.")
-    parameter = signature.parameter
-    graph_def = tensors.unpack("GraphDef", proto.graph_def)
-    if not is_ours or proto.initialize_op:
-        graph_def = foreign.adapted(graph_def, proto.initialize_op, proto.session_token_tensor_name)
-    return ir.TensorFlowGraph(
-        graph_def,
-        inputs=() if parameter is None else tuple(_bound_names(proto.parameter, parameter)),
-        outputs=tuple(_bound_names(proto.result, signature.result)),
-        effects=proto.effects_op,
-        lines={tag: read_line(line) for tag, line in proto.lines.items()},
-    )
-
-
-def _bound_names(binding: pb.TensorFlow.Binding, type_spec: Type) -> Iterator[str]:
-    if isinstance(type_spec, StructType):
-        if len(binding.struct.element) == len(type_spec):
-            for element, element_type in zip(binding.struct.element, type_spec, strict=True):
-                yield from _bound_names(element, element_type)
-            return
-    elif isinstance(type_spec, SequenceType):
-        if binding.sequence.variant_tensor_name:
-            yield binding.sequence.variant_tensor_name
-            return
-    elif binding.tensor.tensor_name:
-        yield binding.tensor.tensor_name
-        return
-    raise ValueError(f"The graph's tensor bindings do not match the type {type_spec}.")

@@ -7,9 +7,9 @@ import pytest
 import tensorflow as tf
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from tests.runtime.test_chunks import limit
 
 import fedlab as fl
-from tests.runtime.test_chunks import limit
 
 DTYPES = [np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)]
 EVERY = {dtype.name: dtype for dtype in DTYPES}

@@ -1,6 +1,7 @@
 """Every local stack agrees with the reference interpreter, whatever the compiler did."""
 
 import contextlib
+import itertools
 import warnings
 
 import numpy as np
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 
 import fedlab as fl
 from fedlab import framework
+from fedlab.fastpaths import switches
 from fedlab.fastpaths.chunking import chunked_aggregation, sections
 from fedlab.language.checks import check_program
 from tests.support.random_programs import programs
@@ -103,22 +105,24 @@ def test_every_stack_agrees_with_the_reference(contexts, drawn, data):
             assert_same_values(trace, reference)
 
 
-def test_clients_in_chunks_agree_with_the_reference(monkeypatch):
-    monkeypatch.setattr(sections, "MAX_HELD_BYTES", 0)
+def test_each_speed_up_agrees_with_the_reference_whether_it_is_on_or_off(monkeypatch):
     monkeypatch.setattr(chunked_aggregation, "CHUNK_BYTES", 12)
-    stacks = []
+    stacks, turns = [], itertools.cycle([*switches.NAMES, "1"])
 
-    @settings(max_examples=25, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
-    @given(programs(ends_in_a_sum=True))
-    def check(drawn):
+    @settings(max_examples=20, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
+    @given(programs(ends_in_a_sum=True), st.sampled_from([0, 3, 12, 40]))
+    def check(drawn, held):
+        monkeypatch.setattr(sections, "MAX_HELD_BYTES", held)
         program, arguments = framework.transform_to_native_form(drawn[0]), drawn[1]
         with fl.contexts.reference(), fl.trace() as reference:
             expected = program(arguments)
-        with fl.contexts.local(), fl.trace() as trace:
-            assert_same(program(arguments), expected)
-        # Not `diff`: steps that a chunk needs run earlier, so unnamed ones get other numbers.
-        assert trace.traffic().bytes_up.tolist() == reference.traffic().bytes_up.tolist()
-        stacks.append(sum(e.kind == "FederatingExecutor" for e in trace.runs[0].executors.values()))
+        for off in ("0", next(turns)):
+            monkeypatch.setenv(switches.VARIABLE, off)
+            with fl.contexts.local(clients_per_thread=2), fl.trace() as trace:
+                assert_same(program(arguments), expected)
+            # Not `diff`: steps that a chunk needs run earlier, so unnamed ones get other numbers.
+            assert trace.traffic().bytes_up.tolist() == reference.traffic().bytes_up.tolist()
+            stacks.append(sum(e.kind == "FederatingExecutor" for e in trace.executors.values()))
 
     check()
     assert max(stacks) > 2, "No program ran in chunks."

@@ -3,9 +3,9 @@
 import numpy as np
 
 import fedlab as fl
+from fedlab.fastpaths.loops import lowering
 from fedlab.graphs import tf
 from fedlab.graphs.defining import staging
-from fedlab.graphs.loops import lowering
 from fedlab.graphs.protos import graph_defs
 from fedlab.graphs.running import loader
 from fedlab.language import structure
@@ -32,6 +32,10 @@ def loops_left(node):
     return sum(each.op == "ReduceDataset" for each in nodes)
 
 
+def call_lowered(node, dataset):
+    return loader.call(lowering.lowered(node), dataset)
+
+
 def outcomes(call, node, dataset, times=2):
     """Of several calls on one dataset, which a shuffle remembers."""
     found = []
@@ -44,8 +48,8 @@ def outcomes(call, node, dataset, times=2):
 
 
 def assert_same(node, make_dataset):
-    expected = outcomes(loader.call_as_staged, node, make_dataset())
-    found = outcomes(loader.call, node, make_dataset())
+    expected = outcomes(loader.call, node, make_dataset())
+    found = outcomes(call_lowered, node, make_dataset())
     for ours, theirs in zip(found, expected, strict=True):
         assert type(ours) is type(theirs), (ours, theirs)
         for leaf, expected_leaf in zip(ours, theirs, strict=True):

@@ -7,7 +7,7 @@ from fedlab.fastpaths.batching import graphs
 from fedlab.fastpaths.batching.mapper import Fold
 from fedlab.graphs.data import values
 from fedlab.graphs.running import loader
-from fedlab.kernel import partial_results
+from fedlab.kernel import local_function, partial_results
 from fedlab.kernel.call_state import Site
 from fedlab.kernel.leaf import LeafValue
 from fedlab.language import ir, structure
@@ -17,12 +17,11 @@ from fedlab.records.series import FAILED
 from fedlab.tracing import print_capture
 
 
-def call(node: ir.CompiledComputation, argument: Any, site: Site) -> Any:
+def call(node: ir.LocalFunction, argument: Any, site: Site) -> Any:
     size, result_type = len(site.serves), node.type_signature.result
-    batch_error = None
+    graph, batch_error = node if isinstance(node, ir.CompiledComputation) else None, None
     try:
-        columns = graphs.map_at_once(node, values.components(argument), size)
-        if columns is not None:
+        if graph and (columns := graphs.map_at_once(graph, values.components(argument), size)):
             return structure.pack_sequence_as(result_type, columns)
     except ComputationError as error:
         batch_error = error  # It doesn't say who failed: one call for each client does.
@@ -31,14 +30,14 @@ def call(node: ir.CompiledComputation, argument: Any, site: Site) -> Any:
     for position, member in zip(site.serves, values.from_batch(argument, size), strict=True):
         try:
             with print_capture.printing_as(position):
-                results.append(loader.call(node, member))
+                results.append(local_function.call(node, member))
         except ComputationError as error:
             errors[position] = error.reason, error.source
             results.append(structure.map_structure(lambda _: FAILED, result_type))
     batch = values.to_batch(results, result_type)
     if errors:
         raise partial_results.attach(_client_error(errors, site), LeafValue(batch, result_type))
-    if batch_error and loader.load(node.graph).is_random:
+    if batch_error and graph and loader.load(graph.graph).is_random:
         unknown = "(on one of these clients, by a random draw that a second run did not repeat)"
         blame = f"{batch_error.reason} {unknown}", batch_error.source
         raise _client_error(dict.fromkeys(site.serves, blame), site)

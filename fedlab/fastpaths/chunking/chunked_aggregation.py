@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from fedlab.fastpaths import switches
 from fedlab.fastpaths.chunking.recording import ChunkRecord
 from fedlab.fastpaths.chunking.sections import Section, plan
 from fedlab.kernel import call_state
@@ -18,9 +19,8 @@ from fedlab.kernel.call_state import current_site
 from fedlab.kernel.children import Share
 from fedlab.kernel.resolving import ReferenceResolvingExecutor, Scope
 from fedlab.kernel.strategy import FederatingStrategy
-from fedlab.language import ir, structure
+from fedlab.language import ir, subsets
 from fedlab.language.errors import ClientError, ComputationError, NonFiniteError
-from fedlab.language.types import FederatedType, StructType, Type
 
 CHUNK_BYTES = 64 * 2**20
 
@@ -63,6 +63,8 @@ async def evaluate_large_sections(
     make_stack: StackMaker, root: ReferenceResolvingExecutor, block: ir.Block, scope: Scope
 ) -> ir.Block:
     """Adds to `scope` all up to the end of the last such section, and returns what is left."""
+    if not switches.is_on("chunking"):
+        return block
     clients = len(current_site().holds)
     if _plans.get(block, (None,))[0] != clients:  # The next round need not look again.
         _plans[block] = clients, *plan(block, clients)
@@ -72,14 +74,6 @@ async def evaluate_large_sections(
             scope[name] = await root.evaluate_node(node, scope)
         await _Chunks(make_stack, section, scope).run(root)
     return rest or block
-
-
-def _share(value: Any, type_spec: Type, chunk: range) -> Any:
-    if isinstance(type_spec, StructType):
-        pairs = zip(value, type_spec, strict=True)
-        return structure.with_values(value, [_share(*pair, chunk) for pair in pairs])
-    differs_by_client = isinstance(type_spec, FederatedType) and not type_spec.all_equal
-    return value[chunk.start : chunk.stop] if differs_by_client else value
 
 
 class _Chunks:
@@ -126,7 +120,7 @@ class _Chunks:
                 scope: Scope = {}
                 for name, value in inputs.items():
                     kind = self._scope[name].type_signature
-                    scope[name] = await stack.create_value(_share(value, kind, chunk), kind)
+                    scope[name] = await stack.create_value(subsets.only(value, kind, chunk), kind)
                     self._record.hand_down(self._scope[name], scope[name], chunk)
                 await self._run_steps(stack, scope)
                 for name in () if self._errors else self._section.outputs:

@@ -139,7 +139,7 @@ def _made_bytes(node: ir.Node) -> int:
     if _operator(node) not in _MAKING:
         return 0
     operands = ir.walk(node.argument)  # type: ignore[attr-defined]
-    computes = any(isinstance(operand, ir.CompiledComputation) for operand in operands)
+    computes = any(isinstance(operand, ir.LocalFunction) for operand in operands)
     return _client_bytes(node.type_signature) if computes else 0
 
 

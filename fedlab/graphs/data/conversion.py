@@ -220,10 +220,13 @@ def _refuse_any(array: Any, too_large: Any, dtype: dtypes.DType) -> None:
         raise Mismatch(f"{shown} does not fit in {dtypes.name_of(dtype)}.", ValueError)
 
 
+_canonical: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDictionary()
+
+
 def _sequence(value: Any, wanted: SequenceType) -> Any:
     if isinstance(value, tf.data.Dataset):
         # Each executor asks again, and a worker knows a dataset that it has kept by its identity.
-        checked = vars(value).setdefault("_fedlab_checked", {})
+        checked = _canonical.setdefault(value, {})
         key = str(wanted), wanted.python_containers
         canonical = checked[key]() if key in checked else None
         if canonical is None:

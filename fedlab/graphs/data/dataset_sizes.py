@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,7 +16,9 @@ _FUNCTION_BYTES = 128 * 1024  # Of a staged function's Python objects, apart fro
 _MOST_SERIALIZED = 64 * 2**20
 _UNREAD = "a graph that was too large to look into"
 _UNREPEATABLE = frozenset({"PrintV2", "AssignVariableOp", "AssignAddVariableOp", _UNREAD})
-_NOTE = "_fedlab_estimate"
+
+# What has been worked out of a dataset or a function, for as long as that lives.
+_known: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,12 +39,12 @@ class _Unknown(Exception):
 
 def estimate(dataset: Dataset) -> Estimate | None:
     """None if there is no telling, as of a generator, which may hold on to anything."""
-    if _NOTE not in vars(dataset):
+    if dataset not in _known:
         try:
-            setattr(dataset, _NOTE, _estimate(dataset))
+            _known[dataset] = _estimate(dataset)
         except _Unknown:
-            setattr(dataset, _NOTE, None)
-    return vars(dataset)[_NOTE]
+            _known[dataset] = None
+    return _known[dataset]
 
 
 def is_repeatable(dataset: Dataset) -> bool:
@@ -67,7 +70,7 @@ def _stages(dataset: Dataset) -> Iterator[Dataset]:
         stage = pending.pop()
         if id(stage) not in found:
             found[id(stage)] = stage
-            pending += [*stage._inputs(), *_datasets_in(vars(stage).get("_fedlab_sources"))]
+            pending += [*stage._inputs(), *_datasets_in(datasets.sources_of(stage))]
     return reversed(found.values())
 
 
@@ -118,13 +121,13 @@ def _add_tensor(tensor: Any, found: Estimate) -> None:
 
 
 def _add_function(function: Any, found: Estimate) -> None:
-    if _NOTE not in vars(function):
+    if function not in _known:
         graph_def = function.graph.as_graph_def()
         calls_python = graph_defs.calls_python(graph_def)
-        vars(function)[_NOTE] = None if calls_python else (graph_def.ByteSize(), _ops_of(graph_def))
-    if vars(function)[_NOTE] is None:
+        _known[function] = None if calls_python else (graph_def.ByteSize(), _ops_of(graph_def))
+    if _known[function] is None:
         raise _Unknown
-    size, ops = vars(function)[_NOTE]
+    size, ops = _known[function]
     found.overhead[id(function)] = _FUNCTION_BYTES + 3 * size
     found.ops.update(ops)
     for tensor in function.captured_inputs:

@@ -6,6 +6,7 @@ position otherwise. Python containers don't cross the wire, so inside the runtim
 """
 
 import collections
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -19,6 +20,8 @@ from fedlab.language import containers, structure, types
 from fedlab.language.types import StructType, TensorType, Type
 
 Dataset = Any
+
+_sources: weakref.WeakKeyDictionary[Dataset, tuple[object, ...]] = weakref.WeakKeyDictionary()
 
 
 def _nest(value: Any, element: Type | None, keep_records: bool = False) -> Any:
@@ -115,8 +118,12 @@ def _with_declared_spec(dataset: Dataset, element: Type) -> Dataset:
 
 def depending_on(dataset: Dataset, *sources: object) -> Dataset:
     """A variant does not keep alive the Python generators and callbacks that it calls."""
-    dataset._fedlab_sources = sources
+    _sources[dataset] = sources
     return dataset
+
+
+def sources_of(dataset: Dataset) -> tuple[object, ...]:
+    return _sources.get(dataset, ())
 
 
 def map_elements(

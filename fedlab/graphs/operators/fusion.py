@@ -28,11 +28,14 @@ def can_fuse(function: ir.Node) -> bool:
         isinstance(signature, FunctionType)
         and not function.free_names
         and not any(types.contains(part, FunctionType) for part in signature.children())
-        and not any(
-            isinstance(node, ir.Data) or types.contains(node.type_signature, FederatedType)
-            for node in ir.walk(function)
-        )
+        and all(map(_fits_a_graph, ir.walk(function)))
     )
+
+
+def _fits_a_graph(node: ir.Node) -> bool:
+    if isinstance(node, ir.LocalFunction | ir.Data):
+        return isinstance(node, ir.CompiledComputation)
+    return not types.contains(node.type_signature, FederatedType)
 
 
 def fuse(function: ir.Node) -> ir.CompiledComputation:
@@ -60,8 +63,9 @@ def fuse(function: ir.Node) -> ir.CompiledComputation:
             if len(_fused) > MAX_FUSED:
                 _fused.popitem(last=False)
         graph = _fused[function.fingerprint]
-    if any(graph.lines.get(tag) != line for tag, line in lines.items()):  # The code has moved.
-        graph = dataclasses.replace(graph, lines={**graph.lines, **lines})
+        if any(graph.lines.get(tag) != line for tag, line in lines.items()):  # The code has moved.
+            graph = dataclasses.replace(graph, lines={**graph.lines, **lines})
+            _fused[function.fingerprint] = graph
     return ir.CompiledComputation(graph, signature, name=name, location=function.location)
 
 

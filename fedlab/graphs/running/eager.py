@@ -1,7 +1,6 @@
 """Runs the Python function that a graph was staged from, on real tensors."""
 
 import contextlib
-import contextvars
 import sys
 import threading
 import warnings
@@ -12,37 +11,39 @@ from typing import Any
 from tensorflow.python.ops import gen_logging_ops
 
 from fedlab.graphs import tf
-from fedlab.graphs.running import loader, printing
+from fedlab.graphs.running import loader
+from fedlab.kernel import call_state, local_function
 from fedlab.language import ir
 
-_is_on = contextvars.ContextVar("fedlab eager", default=False)
 _lock = threading.RLock()  # The switch for `tf.function` holds for the whole process.
+_thread: int | None = None  # The one that holds the lock.
 
 
 def is_on() -> bool:
     """Whether this is code that `call` is running, and not a function that tf.data is staging."""
-    return _is_on.get() and tf.executing_eagerly()
+    return _thread == threading.get_ident() and tf.executing_eagerly()
 
 
-def call(node: ir.CompiledComputation, argument: Any) -> Any:
-    """As `loader.call`, which it falls back on if the function is not here. Errors pass as such."""
-    if node.graph.python is None:
-        return loader.call(node, argument)
+def call(node: ir.LocalFunction, argument: Any) -> Any:
+    """Runs the graph if the Python function is not here. The user's errors pass unchanged."""
+    if not isinstance(node, ir.CompiledComputation) or node.graph.python is None:
+        return local_function.call(node, argument)
     with _eagerly():
         return loader.call_through(node.graph.python, node, argument)
 
 
 @contextlib.contextmanager
 def _eagerly() -> Iterator[None]:
+    global _thread
     with _lock, warnings.catch_warnings(), _prints_heard(), _breakpoints_heeded():
         warnings.filterwarnings("ignore", "Even though the `tf.config.experimental_run_functions")
-        before, token = tf.config.functions_run_eagerly(), _is_on.set(True)
+        before, outer, _thread = tf.config.functions_run_eagerly(), _thread, threading.get_ident()
         tf.config.run_functions_eagerly(True)
         try:
             yield
         finally:
             tf.config.run_functions_eagerly(before)
-            _is_on.reset(token)
+            _thread = outer
 
 
 @contextlib.contextmanager
@@ -52,7 +53,7 @@ def _prints_heard() -> Iterator[None]:
     def print_v2(
         text: Any, output_stream: str = "stderr", end: str = "\n", name: Any = None
     ) -> Any:
-        hear = printing.listener.get()
+        hear = call_state.current().on_print
         if not (hear and is_on()) or output_stream.startswith("file://"):
             return original(text, output_stream, end, name)
         said = tf.convert_to_tensor(text).numpy().decode(errors="replace")

@@ -1,11 +1,13 @@
 """Turns a serialised graph back into a function that runs."""
 
 import collections
+import contextlib
+import dataclasses
 import functools
 import itertools
 import threading
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -15,10 +17,9 @@ from tensorflow.python.eager import cancellation
 
 from fedlab.graphs import quiet, tf
 from fedlab.graphs.data import specs, values
-from fedlab.graphs.loops import lowering
 from fedlab.graphs.protos import graph_defs
 from fedlab.graphs.running import printing
-from fedlab.kernel import interrupts
+from fedlab.kernel import call_state, interrupts, local_function
 from fedlab.language import ir, structure, types
 from fedlab.language.source import SourceLine
 from fedlab.language.types import SequenceType
@@ -37,42 +38,38 @@ class LoadedGraph:
     """A graph as a function from flat tensors to flat tensors."""
 
     def __init__(self, graph: ir.TensorFlowGraph) -> None:
-        try:
-            graph_def = tf.compat.v1.GraphDef.FromString(graph.graph_def)
-            lowered = lowering.lower(graph_def)
-            self.function = _import(lowered, graph)
-        except (DecodeError, KeyError, ValueError, tf.errors.OpError) as error:
-            raise ValueError(f"This TensorFlow graph cannot be loaded: {error}") from None
+        self._graph = dataclasses.replace(graph, owner=None, python=None)  # No user of itself.
+        graph_def = self.graph_def()
         self.size = len(graph.graph_def)
         self.users: weakref.WeakSet[ir.TensorFlowGraph] = weakref.WeakSet([graph])
         self.ops = frozenset(node.op for node in graph_defs.all_nodes(graph_def))
         self._has_functions = bool(graph_def.library.function) or "Enter" in self.ops
         self.derived: dict[Any, Any] = {}  # Such as its batched forms, which go when it goes.
-        if lowered is graph_def:
-            self.derived["as traced"] = self.function
+        self._function: Any = None
 
-    def __call__(
-        self, tensors: Sequence[Any], node: ir.CompiledComputation, lower: bool = True
-    ) -> list[Any]:
+    def graph_def(self) -> graph_defs.GraphDef:
+        with _refusing():
+            return tf.compat.v1.GraphDef.FromString(self._graph.graph_def)
+
+    @property
+    def function(self) -> Any:
+        """It is made at first use, since a speed-up may run a rewritten graph in its place."""
+        if self._function is None:
+            with _lock:
+                self._function = self._function or _import(self.graph_def(), self._graph)
+        return self._function
+
+    def __call__(self, tensors: Sequence[Any], node: ir.CompiledComputation) -> list[Any]:
         """Equal graphs are loaded once, so it is `node` that knows the lines."""
-        graph = node.graph
-        hear = printing.listener.get() if "PrintV2" in self.ops else None
+        hear = call_state.current().on_print if "PrintV2" in self.ops else None
         if hear is None:
-            return run(self.function if lower else self.as_staged(graph), tensors, graph.lines)
+            return run(self.function, tensors, node.graph.lines)
         with printing.channel_to(hear) as channel:
-            if (key := (channel, lower)) not in self.derived:
-                graph_def = tf.compat.v1.GraphDef.FromString(graph.graph_def)
+            if channel not in self.derived:
+                graph_def = self.graph_def()
                 channel.rewrite(graph_def, types.contains(node.type_signature.result, SequenceType))
-                rewritten = lowering.lower(graph_def) if lower else graph_def
-                self.derived[key] = _import(rewritten, graph)
-            return run(self.derived[key], tensors, graph.lines)
-
-    def as_staged(self, graph: ir.TensorFlowGraph) -> Any:
-        """Its function with no loop lowered."""
-        if "as traced" not in self.derived:
-            graph_def = tf.compat.v1.GraphDef.FromString(graph.graph_def)
-            self.derived["as traced"] = _import(graph_def, graph)
-        return self.derived["as traced"]
+                self.derived[channel] = _import(graph_def, self._graph)
+            return run(self.derived[channel], tensors, node.graph.lines)
 
     @functools.cached_property
     def is_pure(self) -> bool:
@@ -83,12 +80,12 @@ class LoadedGraph:
     @functools.cached_property
     def is_small(self) -> bool:
         """Whether it is a few operations on small tensors, with no loop, dataset or effect."""
+        if self._has_functions or not self.is_pure:
+            return False
         operations = self.function.graph.get_operations()
         sizes = [tensor.shape.num_elements() for op in operations for tensor in op.outputs]
         return (
-            self.is_pure
-            and not self._has_functions
-            and not any(tensor.dtype == tf.variant for op in operations for tensor in op.outputs)
+            not any(tensor.dtype == tf.variant for op in operations for tensor in op.outputs)
             and None not in sizes
             and sum(sizes) + _SMALL_OPERATION * len(sizes) <= _SMALL_NUMBERS
         )
@@ -98,8 +95,16 @@ class LoadedGraph:
         return graph_defs.is_random(self.ops)
 
 
+@contextlib.contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except (DecodeError, KeyError, ValueError, tf.errors.OpError) as error:
+        raise ValueError(f"This TensorFlow graph cannot be loaded: {error}") from None
+
+
 def _import(graph_def: graph_defs.GraphDef, graph: ir.TensorFlowGraph) -> Any:
-    with tf.init_scope(), quiet.without_warnings():
+    with _refusing(), tf.init_scope(), quiet.without_warnings():
         whole = tf.compat.v1.wrap_function(lambda: tf.import_graph_def(graph_def, name=""), [])
         find = whole.graph.as_graph_element
         outputs = [find(name) for name in graph.outputs]
@@ -107,19 +112,22 @@ def _import(graph_def: graph_defs.GraphDef, graph: ir.TensorFlowGraph) -> Any:
         return whole.prune([find(name) for name in graph.inputs], outputs + effects)
 
 
+_captured: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
+
+
 def run(
     function: Any, tensors: Sequence[Any], lines: Mapping[str, SourceLine] | None = None
 ) -> list[Any]:
     """Runs a concrete function whose inputs have been checked already. An interrupt stops it."""
-    if "_fedlab_captured" not in vars(function):  # Asking costs as much as a small graph's run.
-        function._fedlab_captured = function.captured_inputs
+    if (captured := _captured.get(function)) is None:  # Asking costs as much as a small run.
+        captured = _captured[function] = function.captured_inputs
     manager = cancellation.CancellationManager()
     with (
         interrupts.on_interrupt(manager.start_cancel),
         cancellation.CancellationManagerContext(manager),
         graph_defs.failures_explained(lines),
     ):
-        return list(function.inference_fn.call_flat(*tensors, *function._fedlab_captured) or ())
+        return list(function.inference_fn.call_flat(*tensors, *captured) or ())
 
 
 def load_for(node: ir.CompiledComputation) -> LoadedGraph:
@@ -138,14 +146,10 @@ def load_for(node: ir.CompiledComputation) -> LoadedGraph:
     return loaded
 
 
+@local_function.call.register
 def call(node: ir.CompiledComputation, argument: Any) -> Any:
     """Runs a computation on one client's value, or on None."""
     return call_through(functools.partial(load_for(node), node=node), node, argument)
-
-
-def call_as_staged(node: ir.CompiledComputation, argument: Any) -> Any:
-    """Like `call`, but tf.data runs the loops over datasets: slow, and a check on `lowering`."""
-    return call_through(functools.partial(load_for(node), node=node, lower=False), node, argument)
 
 
 def call_through(
@@ -165,12 +169,12 @@ def call_in_graph(graph: ir.TensorFlowGraph, tensors: Sequence[Any]) -> list[Any
     # The function as it was staged keeps its gradients, but its tables are not yet anonymous.
     function: Any = graph.owner
     if function is None or any(t.dtype == tf.resource for t in function.captured_inputs):
-        function = load(graph).as_staged(graph)
+        function = load(graph).function
     return list(function(*tensors)[: len(graph.outputs)])
 
 
 _cache: collections.OrderedDict[str, LoadedGraph] = collections.OrderedDict()
-_lock = threading.Lock()
+_lock = threading.RLock()
 
 
 def load(graph: ir.TensorFlowGraph) -> LoadedGraph:

@@ -5,7 +5,6 @@ that is running takes a *channel*: a callback of its own, with a copy of the gra
 """
 
 import contextlib
-import contextvars
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -14,10 +13,6 @@ from fedlab.graphs import tf
 from fedlab.graphs.protos import graph_defs
 
 Listener = Callable[[str, bool], None]  # The text, and whether it was meant for standard output.
-
-listener: contextvars.ContextVar[Listener | None] = contextvars.ContextVar(
-    "fedlab print listener", default=None
-)
 
 
 class Channel:

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from fedlab.language.errors import count_of
-from fedlab.records.model import DRIVER, ExecutorRecord, Op, Run
+from fedlab.language.steps import Op
+from fedlab.records.model import DRIVER, ExecutorRecord, Run
 from fedlab.views import words
 
 Chain = list[ExecutorRecord]

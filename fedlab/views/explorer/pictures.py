@@ -4,8 +4,9 @@ import collections
 import dataclasses
 from collections.abc import Callable, Hashable
 
+from fedlab.language.placements import NO_CLIENTS
 from fedlab.records import nonfinite
-from fedlab.records.model import NO_CLIENTS, Event, ExecutorRecord, Run, Step
+from fedlab.records.model import Event, ExecutorRecord, Run, Step
 from fedlab.views.explorer.packing import Json, merged, spans_of
 from fedlab.views.graphics import render
 from fedlab.views.graphics.drawing import Drawing

@@ -4,8 +4,9 @@ import dataclasses
 from collections.abc import Hashable, Sequence
 
 from fedlab.language.errors import count_of
+from fedlab.language.placements import NO_CLIENTS
 from fedlab.records import nonfinite
-from fedlab.records.model import NO_CLIENTS, Run
+from fedlab.records.model import Run
 from fedlab.views import words
 
 FIGURE_LEFT, FIGURE_WIDTH = 88, 380

@@ -3,7 +3,8 @@
 import collections
 from collections.abc import Iterator
 
-from fedlab.records.model import NO_CLIENTS, Event, Run, Step
+from fedlab.language.placements import NO_CLIENTS
+from fedlab.records.model import Event, Run, Step
 from fedlab.views import theme, words
 from fedlab.views.analysis.folding import Gap, folding_note, key_of, last_attempt
 from fedlab.views.analysis.special_steps import is_stand_in

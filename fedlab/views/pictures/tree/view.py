@@ -4,7 +4,8 @@ import collections
 from collections.abc import Sequence
 
 from fedlab.language.errors import count_of
-from fedlab.records.model import NO_CLIENTS, ExecutorRecord, Run
+from fedlab.language.placements import NO_CLIENTS
+from fedlab.records.model import ExecutorRecord, Run
 from fedlab.views import theme, words
 from fedlab.views.analysis.stacks import (
     Chain,

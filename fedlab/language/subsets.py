@@ -1,10 +1,8 @@
 """Values for only some of the clients: those that did not drop out, or those of a chunk."""
 
-import copy
 from collections.abc import Sequence
 from typing import Any
 
-from fedlab.executors.data_descriptors import CardinalityFreeDataDescriptor, DataDescriptor
 from fedlab.language import structure, types
 from fedlab.language.ingestable import Ingestable
 from fedlab.language.placements import CLIENTS
@@ -15,18 +13,8 @@ def only(value: Any, type_spec: Type, kept: Sequence[int]) -> Any:
     """A value in the runtime's form, for the clients at these positions."""
     if CLIENTS not in types.placements_in(type_spec):
         return value
-    if isinstance(value, CardinalityFreeDataDescriptor):
-        thinned = copy.copy(value)
-        if value.argument_type is not None:
-            thinned.argument = only(value.argument, value.argument_type, kept)
-        if isinstance(thinned, DataDescriptor):
-            thinned.client_count = len(kept)
-        return thinned
     if isinstance(value, Ingestable):
-        raise TypeError(
-            f"fl.faults cannot remove a client from {value!r}, because fedlab cannot split that "
-            "argument by client. Use a DataDescriptor."
-        )
+        return value._only(kept)
     if isinstance(type_spec, StructType):
         pairs = zip(value, type_spec, strict=True)
         return structure.with_values(value, [only(*pair, kept) for pair in pairs])

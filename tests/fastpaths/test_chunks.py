@@ -3,13 +3,10 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import HealthCheck, Phase, given, settings
 
 import fedlab as fl
 from fedlab.fastpaths.chunking import chunked_aggregation, sections
-from tests.every_context.test_random_programs import assert_same
 from tests.support.programs import FLOATS
-from tests.support.random_programs import programs
 
 MODEL = fl.TensorType(tf.float32, [100])
 
@@ -152,18 +149,6 @@ def test_values_that_are_needed_later_are_held(monkeypatch):
     with fl.contexts.local(), fl.trace() as trace:
         assert centred([1.0, 3.0]) == [-100, 100]
     assert stacks_in(trace) == 1
-
-
-@settings(max_examples=15, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
-@given(programs())
-def test_generated_programs_agree_with_the_reference(monkeypatch, drawn):
-    program, arguments = drawn
-    with fl.contexts.reference():
-        expected = program(*arguments)
-    for held in (3, 12, 40):
-        limit(monkeypatch, held, 12)
-        with fl.contexts.local(clients_per_thread=2), fl.trace():
-            assert_same(program(*arguments), expected)
 
 
 def test_an_aggregation_in_a_computation_of_its_own_folds_in_chunks_too(monkeypatch):

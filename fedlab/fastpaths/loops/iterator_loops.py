@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from fedlab.graphs.loops import iterators
+from fedlab.fastpaths.loops import iterators
 from fedlab.graphs.protos.function_defs import (
     BOOL,
     RESOURCE,

@@ -5,14 +5,19 @@ body, a TakeWhileDataset if it can break, and a ReduceDataset. Each time they ru
 their functions anew, which takes far longer than a short loop does. A While is compiled once.
 """
 
+import dataclasses
+import weakref
 from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
+from fedlab.fastpaths import switches
+from fedlab.fastpaths.loops import iterators
+from fedlab.fastpaths.loops.iterator_loops import LoopWriter, Stage
 from fedlab.graphs import tf
-from fedlab.graphs.loops import iterators
-from fedlab.graphs.loops.iterator_loops import LoopWriter, Stage
 from fedlab.graphs.protos import graph_defs
 from fedlab.graphs.protos.function_defs import Library, type_list
+from fedlab.graphs.running import loader
+from fedlab.language import ir, types
 
 # The ops whose function can move into a loop's body: the kind of stage, and the attribute.
 _STAGES: dict[str, Any] = {
@@ -22,6 +27,26 @@ _STAGES: dict[str, Any] = {
     "TakeWhileDataset": ("take_while", "predicate"),
 }
 _REDUCE = "transform", "f"
+
+
+_graphs: weakref.WeakKeyDictionary[ir.TensorFlowGraph, ir.TensorFlowGraph] = (
+    weakref.WeakKeyDictionary()
+)
+
+
+def lowered(node: ir.CompiledComputation) -> ir.CompiledComputation:
+    """The computation for a leaf to run in place of `node`."""
+    loaded, signature = loader.load(node.graph), node.type_signature
+    if "ReduceDataset" not in loaded.ops or not switches.is_on("loops"):
+        return node
+    if "PrintV2" in loaded.ops and types.contains(signature.result, types.SequenceType):
+        return node  # A loop's prints go to this call, and a returned dataset may share them.
+    if (graph := _graphs.get(node.graph)) is None:
+        if "lowered" not in loaded.derived:
+            loaded.derived["lowered"] = lower(loaded.graph_def()).SerializeToString()
+        graph = dataclasses.replace(node.graph, graph_def=loaded.derived["lowered"])
+        _graphs[node.graph] = graph
+    return ir.CompiledComputation(graph, signature, name=node.name, location=node.location)
 
 
 def lower(graph_def: graph_defs.GraphDef) -> graph_defs.GraphDef:

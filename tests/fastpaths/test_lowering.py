@@ -7,7 +7,6 @@ import pytest
 from hypothesis import strategies as st
 
 from fedlab.graphs import tf
-from fedlab.graphs.running import loader
 from fedlab.language.errors import ComputationError
 from tests.support.dataset_loops import (
     ZERO,
@@ -15,6 +14,7 @@ from tests.support.dataset_loops import (
     assert_same,
     asserts,
     breaks,
+    call_lowered,
     loops_left,
     mix,
     plain,
@@ -255,4 +255,4 @@ def test_generated_pipelines(steps, outside, loop, size):
 
 def test_a_result_of_the_wrong_shape_is_still_an_error():
     with pytest.raises(ComputationError, match="shape"):
-        loader.call(traced(lambda ds: ds.reduce(ZERO, tf.add)), Dataset.range(4).batch(2))
+        call_lowered(traced(lambda ds: ds.reduce(ZERO, tf.add)), Dataset.range(4).batch(2))

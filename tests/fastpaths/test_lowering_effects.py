@@ -9,9 +9,9 @@ from asyncio import CancelledError
 import pytest
 
 import fedlab as fl
+from fedlab.fastpaths.loops import lowering
 from fedlab.graphs import tf
 from fedlab.graphs.data import dataset_bytes
-from fedlab.graphs.loops import lowering
 from fedlab.graphs.protos import graph_defs
 from fedlab.graphs.running import loader
 from fedlab.kernel import interrupts
@@ -21,6 +21,7 @@ from tests.support.dataset_loops import (
     Dataset,
     asserts,
     breaks,
+    call_lowered,
     graph_of,
     loops_left,
     outcomes,
@@ -51,7 +52,7 @@ def test_effects_keep_their_order():
         return 0
 
     node, logs = traced(noisy), []
-    for call in loader.call_as_staged, loader.call:
+    for call in loader.call, call_lowered:
         call(node, Dataset.from_generator(generate, output_signature=tf.TensorSpec([], tf.int64)))
         logs.append(log.copy())
         log.clear()
@@ -82,7 +83,7 @@ def test_a_returned_dataset_can_be_serialised():
         scaled = ds.map(lambda x: Dataset.range(x).reduce(ZERO, tf.add))
         return scaled, plain(scaled)
 
-    dataset, _ = loader.call(traced(sums), Dataset.range(5))
+    dataset, _ = call_lowered(traced(sums), Dataset.range(5))
     serialized = dataset_bytes.variant_to_bytes(tf.data.experimental.to_variant(dataset))
     copy = dataset_bytes.from_bytes(serialized, NUMBERS.element)
     assert list(copy.as_numpy_iterator()) == [0, 0, 1, 3, 6]
@@ -127,7 +128,7 @@ def test_an_interrupt_stops_an_endless_loop():
 
     def run():
         interrupt.install()
-        loader.call(traced(endless), Dataset.range(3))
+        call_lowered(traced(endless), Dataset.range(3))
 
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
         running = pool.submit(contextvars.Context().run, run)
@@ -148,6 +149,6 @@ def test_the_iterator_is_freed(function):
             running.pop()
 
     dataset = Dataset.from_generator(generate, output_signature=tf.TensorSpec([], tf.int64))
-    outcomes(loader.call, traced(function), dataset.prefetch(1))
+    outcomes(call_lowered, traced(function), dataset.prefetch(1))
     gc.collect()
     assert not running
