@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fedlab.compiler.native_form import transform_to_native_form
 from fedlab.executors.iree import IreeExecutor
@@ -209,7 +209,7 @@ def ray(
     workers: int = 2,
     *,
     address: str | None = None,
-    actor_options: Mapping[str, Any] | None = None,
+    actor_options: Mapping[str, object] | None = None,
     data_backend: Backends = None,
     timeout: float = DEFAULT_TIMEOUT,
     max_value_bytes: int = DEFAULT_MAX_VALUE_BYTES,

@@ -33,6 +33,7 @@ from fedlab.graphs.data.specs import type_to_tf_tensor_specs
 from fedlab.graphs.operators.arithmetic import TensorFlowComputationFactory
 from fedlab.kernel.base import Executor, ExecutorValue
 from fedlab.kernel.federating import FederatingExecutor
+from fedlab.kernel.ingestable import CardinalityCarrying, Ingestable
 from fedlab.kernel.resolving import ReferenceResolvingExecutor
 from fedlab.language.context_stack import (
     Context,
@@ -41,7 +42,6 @@ from fedlab.language.context_stack import (
     set_default_context,
 )
 from fedlab.language.errors import CardinalityError, RetryableError
-from fedlab.language.ingestable import CardinalityCarrying, Ingestable
 from fedlab.language.ir import (
     Block,
     Call,

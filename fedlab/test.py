@@ -18,9 +18,9 @@ __all__ = [
 ]
 
 _ContextFn = Callable[[], Context] | Context
-_EnvironmentFn = Callable[[], Iterable[contextlib.AbstractContextManager[Any]] | None]
+_EnvironmentFn = Callable[[], Iterable[contextlib.AbstractContextManager[object]] | None]
 _NamedContext = tuple[str | None, _ContextFn] | tuple[str | None, _ContextFn, _EnvironmentFn | None]
-_Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+_Decorator = Callable[[Callable[..., object]], Callable[..., object]]
 
 
 def with_context(

@@ -66,7 +66,7 @@ class _Flattener:
             return self._done[id(node)]
         namer = Namer() if closed else self._namer
         scope, parameter = scope.new_child(), node.parameter_name
-        if parameter is not None:
+        if parameter is not None and node.parameter_type is not None:
             renamed = namer.unique(parameter)
             scope[parameter] = ir.Reference(renamed, node.parameter_type, location=node.location)
             parameter = renamed

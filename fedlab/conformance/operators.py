@@ -158,8 +158,9 @@ def a_sequence_operator_closes_over_the_clients_value() -> None:
     def shifted(offset: Any, numbers: Any) -> Any:
         return fl.sequence_map(fl.federated_computation(lambda x: add(x, offset)), numbers)
 
+    taken: Any = shifted.type_signature.parameter
     program = fl.federated_computation(
-        lambda v: fl.federated_map(shifted, v), fl.type_at_clients(shifted.type_signature.parameter)
+        lambda v: fl.federated_map(shifted, v), fl.type_at_clients(taken)
     )
     results = program([(10, [1, 2]), (20, [3])])
     expect([list(result.as_numpy_iterator()) for result in results], [[11, 12], [23]])

@@ -14,9 +14,10 @@ from fedlab.graphs import tf
 from fedlab.graphs.data import conversion, values
 from fedlab.graphs.running import loader
 from fedlab.kernel import base
-from fedlab.kernel.base import Executor
+from fedlab.kernel.base import Elements, Executor, ExecutorValue
 from fedlab.language import ir, shapes, structure, types
 from fedlab.language.structure import Struct
+from fedlab.language.types import TypeSpec
 
 MAX_BYTES = 32 * 2**20
 
@@ -39,7 +40,9 @@ class CachingExecutor(ForwardingExecutor):
         self._bytes = 0
         self._making: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
 
-    async def create_value(self, value: Any, type_spec: Any = None) -> ForwardedValue:
+    async def create_value(
+        self, value: object, type_spec: TypeSpec | None = None
+    ) -> ForwardedValue:
         value, type_spec = base.typed(value, type_spec)
         value = _snapshot(conversion.convert(value, type_spec))
         key = _digest("value", str(type_spec), _identify(value))
@@ -47,17 +50,19 @@ class CachingExecutor(ForwardingExecutor):
         made._is_pure = isinstance(value, ir.Node) and _is_pure(value)
         return made
 
-    async def create_call(self, fn: Any, arg: Any = None) -> ForwardedValue:
+    async def create_call(
+        self, fn: ExecutorValue, arg: ExecutorValue | None = None
+    ) -> ForwardedValue:
         given = [base.own(value, ForwardedValue) for value in (fn, arg) if value is not None]
         key = _digest("call", *map(_key, given)) if getattr(fn, "_is_pure", False) else None
         return await self._once(key, base.result_type(fn, arg), super().create_call, *given)
 
-    async def create_struct(self, elements: Any) -> ForwardedValue:
+    async def create_struct(self, elements: Elements) -> ForwardedValue:
         struct, struct_type = base.own_elements(elements, ForwardedValue)
         key = _digest("struct", str(struct_type), *map(_key, struct))
         return await self._once(key, struct_type, super().create_struct, struct)
 
-    async def create_selection(self, source: Any, index: int) -> ForwardedValue:
+    async def create_selection(self, source: ExecutorValue, index: int) -> ForwardedValue:
         position, element_type = base.selected(base.own(source, ForwardedValue), index)
         key = _digest("selection", _key(source), str(position))
         return await self._once(key, element_type, super().create_selection, source, position)

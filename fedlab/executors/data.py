@@ -10,7 +10,7 @@ from fedlab.kernel import base
 from fedlab.kernel.base import Executor
 from fedlab.language import ir, python_values, structure
 from fedlab.language.structure import Struct
-from fedlab.language.types import StructType, Type
+from fedlab.language.types import StructType, Type, TypeSpec
 from fedlab.proto import computation_pb2
 
 
@@ -18,7 +18,7 @@ class DataBackend(abc.ABC):
     """Loads the data that a URI names. Subclass it, and write `materialize`."""
 
     @abc.abstractmethod
-    async def materialize(self, data: computation_pb2.Data, type_spec: Type) -> Any:
+    async def materialize(self, data: computation_pb2.Data, type_spec: Type) -> object:
         """Loads one piece of data.
 
         Args:
@@ -37,10 +37,10 @@ class DataBackendExample(DataBackend):
         values: The value for each URI.
     """
 
-    def __init__(self, values: Mapping[str, Any]) -> None:
+    def __init__(self, values: Mapping[str, object]) -> None:
         self._values = dict(values)
 
-    async def materialize(self, data: computation_pb2.Data, type_spec: Type) -> Any:
+    async def materialize(self, data: computation_pb2.Data, type_spec: Type) -> object:
         if not data.uri:
             raise ValueError("This Data block has no URI, so DataBackendExample cannot load it.")
         if data.uri not in self._values:
@@ -67,7 +67,9 @@ class DataExecutor(ForwardingExecutor):
     def describe(self) -> str:
         return type(self._backend).__name__
 
-    async def create_value(self, value: Any, type_spec: Any = None) -> ForwardedValue:
+    async def create_value(
+        self, value: object, type_spec: TypeSpec | None = None
+    ) -> ForwardedValue:
         value, type_spec = base.typed(value, type_spec)
         given = conversion.convert(value, type_spec)
         made = await super().create_value(await self._load(given, type_spec), type_spec)

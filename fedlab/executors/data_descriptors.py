@@ -7,12 +7,14 @@ from typing import Any, Self
 
 from fedlab.frontend.computation import Computation
 from fedlab.graphs.data import conversion
+from fedlab.kernel import subsets
 from fedlab.kernel.base import Executor, ExecutorValue
-from fedlab.language import ir, structure, subsets, types
-from fedlab.language.ingestable import CardinalityCarrying, Ingestable
+from fedlab.kernel.ingestable import CardinalityCarrying, Ingestable
+from fedlab.language import ir, structure, types
+from fedlab.language.aliases import Label
 from fedlab.language.placements import CLIENTS, Placement
 from fedlab.language.python_values import Argument
-from fedlab.language.types import FederatedType, Type
+from fedlab.language.types import FederatedType, Type, TypeSpec
 
 
 class CardinalityFreeDataDescriptor(Ingestable):
@@ -24,7 +26,7 @@ class CardinalityFreeDataDescriptor(Ingestable):
         arg_type: The type of `arg`.
     """
 
-    def __init__(self, comp: Computation | None, arg: Any, arg_type: Any) -> None:
+    def __init__(self, comp: Computation | None, arg: object, arg_type: TypeSpec | None) -> None:
         if comp is not None and not isinstance(comp, Computation):
             raise TypeError(
                 f"comp must be a computation with declared types, or None, got {comp!r}."
@@ -81,8 +83,8 @@ class DataDescriptor(CardinalityFreeDataDescriptor, CardinalityCarrying):
     def __init__(
         self,
         comp: Computation | None,
-        arg: Any,
-        arg_type: Any,
+        arg: object,
+        arg_type: TypeSpec | None,
         cardinality: int | None = None,
         *,
         workers: Sequence[int | None] | None = None,
@@ -107,8 +109,8 @@ class DataDescriptor(CardinalityFreeDataDescriptor, CardinalityCarrying):
 
 
 def CreateDataDescriptor(
-    arg_uris: Sequence[str] | Mapping[Any, str],
-    arg_type: Any,
+    arg_uris: Sequence[str] | Mapping[Label, str],
+    arg_type: TypeSpec,
     *,
     workers: Sequence[int | None] | None = None,
 ) -> DataDescriptor:

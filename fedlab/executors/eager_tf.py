@@ -13,6 +13,7 @@ from fedlab.graphs.running import loader
 from fedlab.kernel import call_state, local_function
 from fedlab.kernel.leaf import LeafExecutor, LeafValue
 from fedlab.language import ir, structure
+from fedlab.language.aliases import PythonValue
 from fedlab.language.types import TensorType, Type
 from fedlab.tracing import print_capture
 
@@ -29,34 +30,36 @@ class EagerTFExecutor(LeafExecutor):
     """
 
     value_class = EagerValue
-    client_mapper: Any = Batched
+    client_mapper: type | None = Batched
 
-    def __init__(self, device: Any = None) -> None:
+    def __init__(self, device: tf.config.LogicalDevice | str | None = None) -> None:
         self._device: str | None = getattr(device, "name", device)
 
     def describe(self) -> str:
         return self._device or ""
 
-    def prepare_value(self, value: Any, type_spec: Type) -> Any:
+    def prepare_value(self, value: object, type_spec: Type) -> PythonValue:
         if isinstance(value, Fold):
             return value
         converted = conversion.convert(value, type_spec)
         with self._on_device():
             return structure.map_structure(self._embed, converted, type_spec)
 
-    def run_function(self, function: Any, argument: Any) -> Any:
+    def run_function(self, function: object, argument: object) -> PythonValue:
         if isinstance(function, ir.Intrinsic):
             function, argument = _sequence_operator(function, argument)
         site = call_state.current_site()
         with self._on_device(), print_capture.printing_as(print_capture.current_client()):
             if isinstance(function, Fold):
                 return calls.fold(function, argument, may_use_numpy=self._device is None)
-            is_graph = isinstance(function, ir.CompiledComputation)
+            assert isinstance(function, ir.LocalFunction)
+            if isinstance(function, ir.CompiledComputation):
+                if not site.batched:
+                    return self._call(function, argument)
+                function = lowering.lowered(function)
             if site.batched:
-                return calls.call(
-                    lowering.lowered(function) if is_graph else function, argument, site
-                )
-            return (self._call if is_graph else local_function.call)(function, argument)
+                return calls.call(function, argument, site)
+            return local_function.call(function, argument)
 
     def _on_device(self) -> contextlib.AbstractContextManager[Any]:
         return tf.device(self._device) if self._device else contextlib.nullcontext()

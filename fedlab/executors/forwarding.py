@@ -4,8 +4,10 @@ from collections.abc import Coroutine
 from typing import Any
 
 from fedlab.kernel import base
-from fedlab.kernel.base import Executor, ExecutorValue, HeldValue
+from fedlab.kernel.base import Elements, Executor, ExecutorValue, HeldValue
 from fedlab.language import structure
+from fedlab.language.aliases import PythonValue
+from fedlab.language.types import TypeSpec
 from fedlab.tracing import snapshot
 from fedlab.tracing.snapshot import Quota
 
@@ -20,7 +22,7 @@ class ForwardedValue(HeldValue):
         super().__init__(target_value, target_value.type_signature)
         self._executor = executor
 
-    async def compute(self) -> Any:
+    async def compute(self) -> PythonValue:
         return await self._executor._compute(self)
 
 
@@ -37,19 +39,23 @@ class ForwardingExecutor(Executor):
     def __init__(self, target: Executor) -> None:
         self._target = base.checked_target(target)
 
-    async def create_value(self, value: Any, type_spec: Any = None) -> ForwardedValue:
+    async def create_value(
+        self, value: object, type_spec: TypeSpec | None = None
+    ) -> ForwardedValue:
         return await self._forward(self._target.create_value(value, type_spec))
 
-    async def create_call(self, fn: Any, arg: Any = None) -> ForwardedValue:
+    async def create_call(
+        self, fn: ExecutorValue, arg: ExecutorValue | None = None
+    ) -> ForwardedValue:
         argument = None if arg is None else _unwrap(arg)
         return await self._forward(self._target.create_call(_unwrap(fn), argument))
 
-    async def create_struct(self, elements: Any) -> ForwardedValue:
+    async def create_struct(self, elements: Elements) -> ForwardedValue:
         struct, _ = base.own_elements(elements, ForwardedValue)
         unwrapped = structure.with_values(struct, map(_unwrap, struct))
         return await self._forward(self._target.create_struct(unwrapped))
 
-    async def create_selection(self, source: Any, index: int) -> ForwardedValue:
+    async def create_selection(self, source: ExecutorValue, index: int) -> ForwardedValue:
         return await self._forward(self._target.create_selection(_unwrap(source), index))
 
     async def _compute(self, value: ForwardedValue) -> Any:

@@ -7,10 +7,11 @@ from typing import Any
 from fedlab.graphs.data import conversion, datasets
 from fedlab.graphs.operators import arithmetic, fusion, overflow
 from fedlab.kernel import base
-from fedlab.kernel.base import Executor, ExecutorValue, HeldValue
+from fedlab.kernel.base import Elements, Executor, ExecutorValue, HeldValue
 from fedlab.language import ir, operators, structure, types
+from fedlab.language.aliases import PythonValue
 from fedlab.language.structure import Struct
-from fedlab.language.types import FunctionType, SequenceType, Type
+from fedlab.language.types import FunctionType, SequenceType, Type, TypeSpec
 from fedlab.records.series import Absent
 from fedlab.tracing import print_capture, snapshot
 from fedlab.tracing.snapshot import Quota
@@ -32,7 +33,7 @@ class SequenceValue(HeldValue):
         super().__init__(held, type_spec)
         self._executor = executor
 
-    async def compute(self) -> Any:
+    async def compute(self) -> PythonValue:
         held = self.internal_representation
         if isinstance(held, _Lazy):
             return await self._executor._dataset(self)
@@ -61,7 +62,7 @@ class SequenceExecutor(Executor):
     def __init__(self, target_executor: Executor) -> None:
         self._target = base.checked_target(target_executor)
 
-    async def create_value(self, value: Any, type_spec: Any = None) -> SequenceValue:
+    async def create_value(self, value: object, type_spec: TypeSpec | None = None) -> SequenceValue:
         value, type_spec = base.typed(value, type_spec)
         held = conversion.convert(value, type_spec)
         if isinstance(held, Struct) and types.contains(type_spec, SequenceType, FunctionType):
@@ -76,11 +77,14 @@ class SequenceExecutor(Executor):
             held = await self._target.create_value(runnable, type_spec)
         return SequenceValue(held, type_spec, self)
 
-    async def create_call(self, fn: Any, arg: Any = None) -> SequenceValue:
+    async def create_call(
+        self, fn: ExecutorValue, arg: ExecutorValue | None = None
+    ) -> SequenceValue:
         function = base.own(fn, SequenceValue).internal_representation
-        result_type = base.result_type(fn, None if arg is None else base.own(arg, SequenceValue))
+        arg = None if arg is None else base.own(arg, SequenceValue)
+        result_type = base.result_type(fn, arg)
         result: Any
-        if not isinstance(function, ir.Intrinsic):
+        if arg is None or not isinstance(function, ir.Intrinsic):
             argument = None if arg is None else await self._in_target(arg)
             result = await self._target.create_call(function, argument)
         elif await self._is_for_the_target(function, arg):
@@ -106,11 +110,12 @@ class SequenceExecutor(Executor):
             print_capture.warn(tally.warnings("sequence_sum") if tally else ())
         return SequenceValue(result, result_type, self)
 
-    async def create_struct(self, elements: Any) -> SequenceValue:
+    async def create_struct(self, elements: Elements) -> SequenceValue:
         return SequenceValue(*base.own_elements(elements, SequenceValue), self)
 
-    async def create_selection(self, source: Any, index: int) -> SequenceValue:
-        position, element_type = base.selected(base.own(source, SequenceValue), index)
+    async def create_selection(self, source: ExecutorValue, index: int) -> SequenceValue:
+        source = base.own(source, SequenceValue)
+        position, element_type = base.selected(source, index)
         held = source.internal_representation
         if isinstance(held, Struct):
             return held[position]

@@ -14,7 +14,7 @@ from fedlab.graphs.data import conversion, specs
 from fedlab.kernel.base import Executor
 from fedlab.kernel.call_state import current_site
 from fedlab.language import ir, shapes
-from fedlab.language.types import StructType, TensorType, Type
+from fedlab.language.types import StructType, TensorType, Type, TypeSpec
 from fedlab.tracing import sizes
 
 MAX_ENTRIES = 1_000_000
@@ -71,14 +71,16 @@ class SizingExecutor(ForwardingExecutor):
         self._sent, self._fetched = _tallies or (Tally(), Tally())
 
     @property
-    def broadcast_history(self) -> list[list[Any]]:
+    def broadcast_history(self) -> list[list[int | tf.DType]]:
         return self._sent.history()
 
     @property
-    def aggregate_history(self) -> list[list[Any]]:
+    def aggregate_history(self) -> list[list[int | tf.DType]]:
         return self._fetched.history()
 
-    async def create_value(self, value: Any, type_spec: Any = None) -> ForwardedValue:
+    async def create_value(
+        self, value: object, type_spec: TypeSpec | None = None
+    ) -> ForwardedValue:
         made = await super().create_value(value, type_spec)
         self._sent.add(conversion.convert(value, made.type_signature), made.type_signature)
         return made

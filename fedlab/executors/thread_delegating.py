@@ -28,7 +28,7 @@ class ThreadDelegatingExecutor(ForwardingExecutor):
         return f"to {self._thread.name}"
 
     @property
-    def client_mapper(self) -> Any:
+    def client_mapper(self) -> type | None:  # type: ignore[override]
         return self._target.client_mapper
 
     async def _run(self, operation: Coroutine[Any, Any, Any]) -> Any:

@@ -5,10 +5,15 @@ from typing import Any
 
 from fedlab.executors.forwarding import ForwardedValue, ForwardingExecutor
 from fedlab.kernel import base
-from fedlab.kernel.base import Executor
+from fedlab.kernel.base import Elements, Executor, ExecutorValue
 from fedlab.language import structure
+from fedlab.language.types import TypeSpec
 
 MAX_ENTRIES = 100_000
+
+
+def _indices(*values: Any) -> list[int]:
+    return [value.index for value in values if value is not None]
 
 
 class TracingExecutor(ForwardingExecutor):
@@ -26,22 +31,26 @@ class TracingExecutor(ForwardingExecutor):
         self.dropped = 0
         self._numbers = itertools.count(1)
 
-    async def create_value(self, value: Any, type_spec: Any = None) -> ForwardedValue:
+    async def create_value(
+        self, value: object, type_spec: TypeSpec | None = None
+    ) -> ForwardedValue:
         made = await super().create_value(value, type_spec)
         return self._made(made, "create_value", value, *([] if type_spec is None else [type_spec]))
 
-    async def create_call(self, fn: Any, arg: Any = None) -> ForwardedValue:
+    async def create_call(
+        self, fn: ExecutorValue, arg: ExecutorValue | None = None
+    ) -> ForwardedValue:
         made = await super().create_call(fn, arg)
-        return self._made(made, "create_call", fn.index, *([] if arg is None else [arg.index]))
+        return self._made(made, "create_call", *_indices(fn, arg))
 
-    async def create_struct(self, elements: Any) -> ForwardedValue:
-        struct: Any = base.own_elements(elements, ForwardedValue)[0]
-        numbers = structure.with_values(struct, [element.index for element in struct])
+    async def create_struct(self, elements: Elements) -> ForwardedValue:
+        struct = base.own_elements(elements, ForwardedValue)[0]
+        numbers = structure.with_values(struct, _indices(*struct))
         return self._made(await super().create_struct(struct), "create_struct", numbers)
 
-    async def create_selection(self, source: Any, index: int) -> ForwardedValue:
+    async def create_selection(self, source: ExecutorValue, index: int) -> ForwardedValue:
         made = await super().create_selection(source, index)
-        return self._made(made, "create_selection", source.index, index)
+        return self._made(made, "create_selection", *_indices(source), index)
 
     async def _compute(self, value: Any) -> Any:
         result = await super()._compute(value)

@@ -12,9 +12,9 @@ from fedlab.graphs import tf
 from fedlab.graphs.running import loader
 from fedlab.kernel import engine
 from fedlab.kernel.base import Executor
+from fedlab.kernel.ingestable import Ingestable
 from fedlab.language import ir, structure
 from fedlab.language.coroutines import at_once
-from fedlab.language.ingestable import Ingestable
 from fedlab.language.python_values import Argument
 from fedlab.language.source import SourceLine
 

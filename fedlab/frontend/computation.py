@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import itertools
 import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -15,21 +14,22 @@ from fedlab.graphs import tf
 from fedlab.graphs.data import conversion
 from fedlab.graphs.defining import staging
 from fedlab.graphs.running import eager, loader
-from fedlab.language import containers, ir, python_values, source, steps, structure, types
+from fedlab.language import containers, ir, python_values, source, structure, types
+from fedlab.language.aliases import PythonValue
+from fedlab.language.base_computation import BaseComputation
 from fedlab.language.context_stack import get_context_stack
 from fedlab.language.errors import short_tracebacks
-from fedlab.language.types import FunctionType, SequenceType, StructType, Type
+from fedlab.language.types import SequenceType, StructType, Type
 
 if TYPE_CHECKING:
     from fedlab.views.graphics.picture import Picture
 
-_serials = itertools.count(1)
 _MAX_INSTANCES = 64
 
 Tracer = Callable[[Callable[..., Any], str, Parameters], ir.Node]
 
 
-class Computation:
+class Computation(BaseComputation):
     """A function with a type, as the decorators return it. A call runs in the current context.
 
     Args:
@@ -44,23 +44,10 @@ class Computation:
     """
 
     def __init__(self, node: ir.Node, parameters: Parameters | None = None) -> None:
-        signature = node.type_signature
-        if not isinstance(signature, FunctionType):
-            raise TypeError(f"`node` must have a function type, got {signature}.")
-        self._node = node
-        self._signature = signature
-        self.declared_parameters = parameters or _parameters_of(node, signature)
-        self.serial_number = next(_serials)
-        self.__name__ = steps.function_name(node)
-
-    @property
-    def type_signature(self) -> FunctionType:
-        """The type of its parameter and of its result."""
-        return self._signature
-
-    def to_building_block(self) -> ir.Node:
-        """Returns its IR: the tree of expressions that the runtime evaluates."""
-        return self._node
+        super().__init__(node)
+        taken = self.type_signature.parameter
+        names = () if taken is None else (getattr(node, "parameter_name", "arg"),)
+        self.declared_parameters = parameters or Parameters(names, taken)
 
     @classmethod
     def from_building_block(cls, building_block: ir.Node) -> Computation:
@@ -85,7 +72,7 @@ class Computation:
 
     @short_tracebacks()
     @tf.autograph.experimental.do_not_convert
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> PythonValue:
         return self._call(self.declared_parameters.pack(self.__name__, args, kwargs))
 
     def _call(self, argument: Any) -> Any:
@@ -103,18 +90,12 @@ class Computation:
     def __repr__(self) -> str:
         kind = "tf" if isinstance(self._node, ir.CompiledComputation) else "federated"
         kind = getattr(self._node, "_written_in", kind)
-        return f"<{kind}_computation {self.__name__}: {self._signature}>"
+        return f"<{kind}_computation {self.__name__}: {self.type_signature}>"
 
     def _repr_html_(self) -> str:
         from fedlab.views.pictures.steps.dataflow import computation_html
 
         return computation_html(self._node)
-
-
-def _parameters_of(node: ir.Node, signature: FunctionType) -> Parameters:
-    if signature.parameter is None:
-        return Parameters((), None)
-    return Parameters((getattr(node, "parameter_name", "arg"),), signature.parameter)
 
 
 def _call_in_graph(computation: Computation, argument: Any) -> Any:
@@ -200,7 +181,7 @@ class PolymorphicComputation:
 
     @short_tracebacks()
     @tf.autograph.experimental.do_not_convert
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> PythonValue:
         every, required = parameters.python_parameters(self._function, self.__name__)
         if len(args) == 1 and not kwargs and len(required) > 1 and _is_struct(args[0]):
             given = {"all": args[0]}

@@ -4,19 +4,47 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Concatenate, Protocol, cast, overload
 
 from fedlab.frontend import builder, computation, parameters, symbols
+from fedlab.frontend.computation import Computation, PolymorphicComputation
 from fedlab.frontend.parameters import Parameters
 from fedlab.frontend.settings import Settings
 from fedlab.graphs import tf
 from fedlab.graphs.defining import staging
 from fedlab.language import dtypes, ir, source, types
+from fedlab.language.aliases import PythonValue
 from fedlab.language.errors import short_tracebacks
 from fedlab.language.types import TypeSpec
 
+Function = Callable[..., object]
+Decorated = Computation | PolymorphicComputation
+Decorator = Callable[[Function], Decorated]
 
-def tf_computation(*args: Callable[..., Any] | TypeSpec | None) -> Any:
+
+class _Overloads(Protocol):
+    """What a decorator returns for each way of calling it."""
+
+    @overload
+    def __call__(  # type: ignore[overload-overlap]  # `int` is a type, and can be called.
+        self, spec: TypeSpec, /, *more: TypeSpec
+    ) -> Callable[[Function], Computation]: ...
+    @overload
+    def __call__(self, function: Function, spec: TypeSpec, /, *more: TypeSpec) -> Computation: ...
+    @overload
+    def __call__(self, function: Callable[Concatenate[Any, ...], object], /) -> Decorated: ...
+    @overload
+    def __call__(self, function: Function, spec: None = None, /) -> Computation: ...
+    @overload
+    def __call__(self, spec: None = None, /) -> Decorator: ...
+
+
+def with_overloads(decorator: Callable[..., Decorated | Decorator]) -> _Overloads:
+    return cast(_Overloads, decorator)
+
+
+@with_overloads
+def tf_computation(*args: Function | TypeSpec | None) -> Decorated | Decorator:
     """Turns TensorFlow code into a computation that can run at the server or on a client.
 
     The Python function runs once, on symbolic tensors, to build a graph. Variables that it
@@ -45,7 +73,8 @@ def tf_computation(*args: Callable[..., Any] | TypeSpec | None) -> Any:
         return decorate(_trace_tensorflow, args)
 
 
-def federated_computation(*args: Callable[..., Any] | TypeSpec | None) -> Any:
+@with_overloads
+def federated_computation(*args: Function | TypeSpec | None) -> Decorated | Decorator:
     """Turns a function that uses the `federated_*` operators into a computation.
 
     The Python function runs once, on symbolic values, to record its steps.
@@ -87,7 +116,7 @@ def decorate(trace: computation.Tracer, args: tuple[Any, ...]) -> Any:
                 raise TypeError(f"The decorator must be applied to a function, got {function!r}.")
             _, required = parameters.python_parameters(function, computation.name_of(function))
             if parameter is None and required:
-                return computation.PolymorphicComputation(trace, function)
+                return PolymorphicComputation(trace, function)
             return computation.define(trace, function, parameter, several or None)
 
     return wrap(args[0]) if has_function else wrap
@@ -132,7 +161,7 @@ def _trace_federated(function: Callable[..., Any], name: str, declared: Paramete
     return ir.Lambda(parameter_name, declared.type, node, name=name, location=at)
 
 
-def check_returns_type(*args: Callable[..., Any] | TypeSpec) -> Any:
+def check_returns_type(*args: Function | TypeSpec) -> Callable[..., PythonValue]:
     """Checks the type that a function returns, when it is turned into a computation.
 
     Put it below the computation's decorator. A different type raises `TypeError`.
@@ -156,7 +185,7 @@ def check_returns_type(*args: Callable[..., Any] | TypeSpec) -> Any:
         raise TypeError(
             f"check_returns_type takes a type, or a function and a type; got {len(args)} arguments."
         )
-    expected = types.to_type(args[-1])
+    expected = types.to_type(cast(TypeSpec, args[-1]))
 
     def wrap(function: Any) -> Callable[..., Any]:
         @functools.wraps(function)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from fedlab.frontend import builder, decorators
+from fedlab.frontend.decorators import Decorated, Decorator, Function
 from fedlab.frontend.parameters import Parameters
 from fedlab.graphs import tf
 from fedlab.graphs.defining import staging
@@ -21,7 +22,8 @@ from fedlab.language.types import TensorType, Type, TypeSpec
 _WIDE = ("int64", "uint64", "float64", "complex128")
 
 
-def jax_computation(*args: Callable[..., Any] | TypeSpec | None) -> Any:
+@decorators.with_overloads
+def jax_computation(*args: Function | TypeSpec | None) -> Decorated | Decorator:
     """Turns JAX code into a computation that can run at the server or on a client.
 
     Only the process that defines it needs JAX. If a parameter has 64 bits, JAX's 64-bit mode is

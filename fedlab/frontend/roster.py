@@ -5,9 +5,9 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 from fedlab.graphs.data import conversion
+from fedlab.kernel.ingestable import CardinalityCarrying, Ingestable
 from fedlab.language import python_values, types
 from fedlab.language.errors import CardinalityError, count_of, name_clients
-from fedlab.language.ingestable import CardinalityCarrying, Ingestable
 from fedlab.language.placements import CLIENTS
 from fedlab.language.python_values import Argument
 from fedlab.language.types import FederatedType, StructType, Type

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from typing import Any, NoReturn
+
+from numpy.typing import ArrayLike
 
 from fedlab.frontend import builder, field_order
 from fedlab.graphs import tf
@@ -96,7 +98,7 @@ class Value:
         struct = self._struct_type()
         return ["type_signature", *([] if struct is None else structure.name_list(struct))]
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Value:
+    def __call__(self, *args: object, **kwargs: object) -> Value:
         if not isinstance(self.type_signature, FunctionType):
             self._refuse("call")
         if len(args) == 1 and not kwargs:
@@ -125,7 +127,7 @@ class Value:
     def _calculate(self, *others: object) -> Any:
         self._refuse("do arithmetic on")
 
-    def __add__(self, other: Any) -> Value:
+    def __add__(self, other: ValueLike | ArrayLike) -> Value:
         """Adds two values of one type, where they are."""
         left = to_node(self)
         placed = types.placements_in(left.type_signature)
@@ -145,7 +147,7 @@ class Value:
 
 
 # What an operator takes as a value: a symbolic one, or a container of them, which may be nested.
-ValueLike = Value | Sequence[Any] | Mapping[str, Any]
+ValueLike = Value | containers.Container
 
 
 def _select(node: ir.Node, key: int | str | slice, keep_names: bool = False) -> ir.Node:

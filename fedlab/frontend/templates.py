@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from fedlab.frontend.computation import Computation
 from fedlab.language import structure
+from fedlab.language.aliases import PythonValue
 from fedlab.language.placements import CLIENTS, SERVER, Placement
 from fedlab.language.types import FederatedType, StructType, Type
 
@@ -121,9 +122,9 @@ class MeasuredProcessOutput(NamedTuple):
         measurements: Metrics of the round, or `()` if there are none.
     """
 
-    state: Any
-    result: Any
-    measurements: Any
+    state: PythonValue
+    result: PythonValue
+    measurements: PythonValue
 
 
 class MeasuredProcess(IterativeProcess):

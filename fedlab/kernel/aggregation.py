@@ -10,6 +10,7 @@ from fedlab.kernel.base import ExecutorValue
 from fedlab.kernel.observer import TotalObserver
 from fedlab.kernel.placed_executor import PlacedExecutor
 from fedlab.language import ir
+from fedlab.language.aliases import PythonValue
 from fedlab.language.types import StructType, Type
 
 
@@ -20,7 +21,7 @@ class Aggregation:
     kind: Literal["sum", "mean", "weighted mean", "extreme", "custom"]
     member: Type
     """The type of one client's value, without its weight."""
-    zero: Any
+    zero: PythonValue
     zero_type: Type
     accumulate: ir.Node
     merge: ir.Node
@@ -41,7 +42,7 @@ class ComputationFactory(abc.ABC):
     """Builds the values and the arithmetic that operators need, in a form that the leaves run."""
 
     @abc.abstractmethod
-    def convert(self, value: Any, type_spec: Type) -> Any:
+    def convert(self, value: object, type_spec: Type) -> PythonValue:
         """A Python value as nested `Struct`s of tensors, with a list for the clients."""
 
     @abc.abstractmethod

@@ -5,14 +5,15 @@ from __future__ import annotations
 import abc
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self, TypeVar
 
 from fedlab.kernel import call_state
 from fedlab.language import containers, ir, python_values, structure, types
+from fedlab.language.aliases import PythonValue
 from fedlab.language.steps import Op
 from fedlab.language.structure import Struct
-from fedlab.language.types import StructType, Type
+from fedlab.language.types import StructType, Type, TypeSpec
 
 _OPERATIONS: tuple[Op, ...] = ("create_value", "create_call", "create_struct", "create_selection")
 _serials = itertools.count(1)
@@ -54,7 +55,7 @@ class ExecutorValue(abc.ABC):
 
     made_by: Executor | None = None
     """The executor that first returned it."""
-    observer_note: Any = None
+    observer_note: PythonValue = None
     """What the observer knows of it."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -66,8 +67,11 @@ class ExecutorValue(abc.ABC):
     def type_signature(self) -> Type: ...
 
     @abc.abstractmethod
-    async def compute(self) -> Any:
+    async def compute(self) -> PythonValue:
         """The value itself: tensors and datasets, in `Struct`s; a list for the clients."""
+
+
+Elements = Struct[ExecutorValue] | Sequence[ExecutorValue] | Mapping[str, ExecutorValue]
 
 
 class Executor(abc.ABC):
@@ -87,7 +91,7 @@ class Executor(abc.ABC):
     """
 
     trace_id: str
-    client_mapper: Any = None
+    client_mapper: type | None = None
     """The kind of `Child` that runs this executor's clients, if not one by one."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -104,7 +108,7 @@ class Executor(abc.ABC):
         return executor
 
     @abc.abstractmethod
-    async def create_value(self, value: Any, type_spec: Any = None) -> ExecutorValue:
+    async def create_value(self, value: object, type_spec: TypeSpec | None = None) -> ExecutorValue:
         """Puts a value or a computation into this executor.
 
         Args:
@@ -116,7 +120,9 @@ class Executor(abc.ABC):
         """
 
     @abc.abstractmethod
-    async def create_call(self, fn: Any, arg: Any = None) -> ExecutorValue:
+    async def create_call(
+        self, fn: ExecutorValue, arg: ExecutorValue | None = None
+    ) -> ExecutorValue:
         """Calls a function that this executor holds.
 
         Args:
@@ -128,7 +134,7 @@ class Executor(abc.ABC):
         """
 
     @abc.abstractmethod
-    async def create_struct(self, elements: Any) -> ExecutorValue:
+    async def create_struct(self, elements: Elements) -> ExecutorValue:
         """Joins values of this executor into a struct.
 
         Args:
@@ -139,7 +145,7 @@ class Executor(abc.ABC):
         """
 
     @abc.abstractmethod
-    async def create_selection(self, source: Any, index: int) -> ExecutorValue:
+    async def create_selection(self, source: ExecutorValue, index: int) -> ExecutorValue:
         """Picks one element of a struct.
 
         Args:
@@ -177,8 +183,8 @@ class Executor(abc.ABC):
 class HeldValue(ExecutorValue):
     """An executor's value that is a type and whatever the executor keeps for it."""
 
-    def __init__(self, held: Any, type_spec: Any) -> None:
-        self.internal_representation = held
+    def __init__(self, held: object, type_spec: TypeSpec) -> None:
+        self.internal_representation: Any = held
         self._type = types.to_type(type_spec)
 
     @property

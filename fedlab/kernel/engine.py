@@ -7,9 +7,9 @@ from typing import Any
 
 from fedlab.kernel import call_state
 from fedlab.kernel.base import Executor, ExecutorValue
+from fedlab.kernel.ingestable import Ingestable
 from fedlab.language import ir, structure
 from fedlab.language.errors import ComputationError
-from fedlab.language.ingestable import Ingestable
 from fedlab.language.python_values import Argument
 from fedlab.language.source import SourceLine
 from fedlab.language.steps import StepSummary

@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from fedlab.kernel import base, rules
-from fedlab.kernel.base import Executor, ExecutorValue
+from fedlab.kernel.base import Elements, Executor, ExecutorValue
 from fedlab.kernel.federating_value import FederatingValue, Given, InOneExecutor
 from fedlab.kernel.placed_executor import PlacedExecutor
 from fedlab.kernel.strategy import FederatingStrategy
 from fedlab.language import ir, operators, python_values, structure, types
 from fedlab.language.errors import ClientError, ComputationError
 from fedlab.language.structure import Struct
-from fedlab.language.types import FederatedType, StructType, Type
+from fedlab.language.types import FederatedType, StructType, Type, TypeSpec
 
 StrategyFactory = Callable[[Executor], FederatingStrategy]
 
@@ -41,7 +41,9 @@ class FederatingExecutor(Executor):
     def num_clients(self) -> int:
         return self._strategy.num_clients
 
-    async def create_value(self, value: Any, type_spec: Any = None) -> FederatingValue:
+    async def create_value(
+        self, value: object, type_spec: TypeSpec | None = None
+    ) -> FederatingValue:
         value, type_spec = base.typed(value, type_spec)
         return FederatingValue(await self._take(value, type_spec), type_spec, self._strategy)
 
@@ -55,12 +57,14 @@ class FederatingExecutor(Executor):
             return InOneExecutor(self._unplaced, await self._unplaced.embed(value, type_spec))
         return Given(value)
 
-    async def create_call(self, fn: Any, arg: Any = None) -> FederatingValue:
+    async def create_call(
+        self, fn: ExecutorValue, arg: ExecutorValue | None = None
+    ) -> FederatingValue:
         operands = [
             base.own(v, FederatingValue, self) for v in ([fn] if arg is None else [fn, arg])
         ]
         result_type = base.result_type(fn, arg)
-        function = await fn.materialize()
+        function = await operands[0].materialize()
         if isinstance(function, ir.Intrinsic) and function.operator.kind != "local":
             if function.operator in operators.SECURE:
                 operators.refuse_secure(function.operator)
@@ -79,11 +83,12 @@ class FederatingExecutor(Executor):
             held = InOneExecutor(self._unplaced, await self._unplaced.call(*unplaced))
         return FederatingValue(held, result_type, self._strategy)
 
-    async def create_struct(self, elements: Any) -> FederatingValue:
+    async def create_struct(self, elements: Elements) -> FederatingValue:
         return FederatingValue(*base.own_elements(elements, FederatingValue, self), self._strategy)
 
-    async def create_selection(self, source: Any, index: int) -> FederatingValue:
-        position, element_type = base.selected(base.own(source, FederatingValue, self), index)
+    async def create_selection(self, source: ExecutorValue, index: int) -> FederatingValue:
+        source = base.own(source, FederatingValue, self)
+        position, element_type = base.selected(source, index)
         held = source.internal_representation
         if isinstance(held, Struct):
             return held[position]

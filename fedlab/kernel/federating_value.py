@@ -9,6 +9,7 @@ from fedlab.kernel.children import Share
 from fedlab.kernel.placed_executor import PlacedExecutor
 from fedlab.kernel.strategy import FederatingStrategy
 from fedlab.language import structure
+from fedlab.language.aliases import PythonValue
 from fedlab.language.errors import ComputationError
 from fedlab.language.structure import Struct
 from fedlab.language.types import FederatedType, Type
@@ -48,7 +49,7 @@ class FederatingValue(HeldValue):
         super().__init__(held, type_spec)
         self.strategy = strategy
 
-    async def compute(self) -> Any:
+    async def compute(self) -> PythonValue:
         return await self.materialize()
 
     async def materialize(self) -> Any:

@@ -1,18 +1,17 @@
 """The executor at the bottom of a stack, which holds real values and runs local functions."""
 
-from typing import Any
-
 from fedlab.kernel import base, local_function
-from fedlab.kernel.base import Executor, HeldValue
-from fedlab.language import structure, types
+from fedlab.kernel.base import Elements, Executor, ExecutorValue, HeldValue
+from fedlab.language import ir, structure, types
+from fedlab.language.aliases import PythonValue
 from fedlab.language.errors import ComputationError
-from fedlab.language.types import FederatedType, Type
+from fedlab.language.types import FederatedType, Type, TypeSpec
 
 
 class LeafValue(HeldValue):
     """Tensors in nested `Struct`s, or a function."""
 
-    async def compute(self) -> Any:
+    async def compute(self) -> PythonValue:
         return self.internal_representation
 
 
@@ -21,14 +20,15 @@ class LeafExecutor(Executor):
 
     value_class: type[LeafValue] = LeafValue
 
-    def prepare_value(self, value: Any, type_spec: Type) -> Any:
+    def prepare_value(self, value: object, type_spec: Type) -> PythonValue:
         """A value in the form in which this leaf holds it."""
         return value
 
-    def run_function(self, function: Any, argument: Any) -> Any:
+    def run_function(self, function: object, argument: object) -> PythonValue:
+        assert isinstance(function, ir.Node)
         return local_function.call(function, argument)
 
-    async def create_value(self, value: Any, type_spec: Any = None) -> LeafValue:
+    async def create_value(self, value: object, type_spec: TypeSpec | None = None) -> LeafValue:
         value, type_spec = base.typed(value, type_spec)
         if types.contains(type_spec, FederatedType):
             raise TypeError(
@@ -37,7 +37,7 @@ class LeafExecutor(Executor):
             )
         return self.value_class(self.prepare_value(value, type_spec), type_spec)
 
-    async def create_call(self, fn: Any, arg: Any = None) -> LeafValue:
+    async def create_call(self, fn: ExecutorValue, arg: ExecutorValue | None = None) -> LeafValue:
         function = base.own(fn, self.value_class).internal_representation
         argument = None if arg is None else base.own(arg, self.value_class).internal_representation
         result_type = base.result_type(fn, arg)
@@ -47,11 +47,12 @@ class LeafExecutor(Executor):
             error.step = function.name
             raise
 
-    async def create_struct(self, elements: Any) -> LeafValue:
+    async def create_struct(self, elements: Elements) -> LeafValue:
         struct, struct_type = base.own_elements(elements, self.value_class)
         held = [element.internal_representation for element in struct]
         return self.value_class(structure.with_values(struct, held), struct_type)
 
-    async def create_selection(self, source: Any, index: int) -> LeafValue:
-        position, element_type = base.selected(base.own(source, self.value_class), index)
+    async def create_selection(self, source: ExecutorValue, index: int) -> LeafValue:
+        source = base.own(source, self.value_class)
+        position, element_type = base.selected(source, index)
         return self.value_class(source.internal_representation[position], element_type)

@@ -4,9 +4,10 @@ import dataclasses
 from typing import Any
 
 from fedlab.kernel import call_state
-from fedlab.kernel.base import Executor, ExecutorValue
+from fedlab.kernel.base import Elements, Executor, ExecutorValue
 from fedlab.kernel.call_state import Site
 from fedlab.language import structure
+from fedlab.language.aliases import PythonValue
 from fedlab.language.placements import NO_CLIENTS, Placement
 from fedlab.language.structure import Struct
 from fedlab.language.types import Type
@@ -49,7 +50,7 @@ class PlacedExecutor:
         with call_state.at_site(self.site()):
             return await self.executor.create_call(function, *arguments)
 
-    async def struct(self, elements: Any) -> ExecutorValue:
+    async def struct(self, elements: Elements) -> ExecutorValue:
         """Nested `Struct`s of the executor's values as one value."""
         if not isinstance(elements, Struct):
             return elements
@@ -61,6 +62,6 @@ class PlacedExecutor:
         with call_state.at_site(self.site()):
             return await self.executor.create_selection(source, index)
 
-    async def compute(self, value: ExecutorValue) -> Any:
+    async def compute(self, value: ExecutorValue) -> PythonValue:
         with call_state.at_site(self.site()):
             return await value.compute()

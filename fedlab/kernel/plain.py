@@ -15,6 +15,7 @@ from fedlab.kernel.leaf import LeafExecutor
 from fedlab.kernel.resolving import ReferenceResolvingExecutor
 from fedlab.kernel.strategy import FederatingStrategy
 from fedlab.language import constants, ir, structure
+from fedlab.language.aliases import PythonValue
 from fedlab.language.errors import ComputationError
 from fedlab.language.python_values import Argument
 from fedlab.language.structure import map_structure, unnamed
@@ -40,7 +41,7 @@ def _call(function: NumpyFunction, argument: Any) -> Any:
 class NumpyComputations(ComputationFactory):
     """For tensors of known shapes."""
 
-    def convert(self, value: Any, type_spec: Type) -> Any:
+    def convert(self, value: object, type_spec: Type) -> PythonValue:
         return value
 
     def sum_of(self, member: Type) -> Aggregation:

@@ -2,20 +2,21 @@
 
 import dataclasses
 from collections.abc import Awaitable, Callable
-from typing import Any, Self
+from typing import Self
 
 from fedlab.kernel import base, call_state, interrupts
-from fedlab.kernel.base import Executor, ExecutorValue, HeldValue
+from fedlab.kernel.base import Elements, Executor, ExecutorValue, HeldValue
 from fedlab.language import closures, ir, steps, structure, types
+from fedlab.language.aliases import PythonValue
 from fedlab.language.errors import ComputationError
 from fedlab.language.structure import Struct
-from fedlab.language.types import FunctionType, StructType
+from fedlab.language.types import FunctionType, StructType, TypeSpec
 
 
 class ResolvedValue(HeldValue):
     """A value of the target, a `Struct` of resolved values, or a closure."""
 
-    async def compute(self) -> Any:
+    async def compute(self) -> PythonValue:
         held = self.internal_representation
         if isinstance(held, Closure):
             return await held.close_over()
@@ -63,10 +64,10 @@ class ReferenceResolvingExecutor(Executor):
         return root
 
     @property
-    def client_mapper(self) -> Any:
+    def client_mapper(self) -> type | None:  # type: ignore[override]
         return self._target.client_mapper
 
-    async def create_value(self, value: Any, type_spec: Any = None) -> ResolvedValue:
+    async def create_value(self, value: object, type_spec: TypeSpec | None = None) -> ResolvedValue:
         if isinstance(value, Closure):
             return ResolvedValue(value, value.function.type_signature)
         value, type_spec = base.typed(value, type_spec)
@@ -83,22 +84,26 @@ class ReferenceResolvingExecutor(Executor):
             return ResolvedValue(await base.create_fields(self, value, type_spec), type_spec)
         return ResolvedValue(await self._target.create_value(value, type_spec), type_spec)
 
-    async def create_call(self, fn: Any, arg: Any = None) -> ResolvedValue:
+    async def create_call(
+        self, fn: ExecutorValue, arg: ExecutorValue | None = None
+    ) -> ResolvedValue:
         function = base.own(fn, ResolvedValue).internal_representation
-        result_type = base.result_type(fn, None if arg is None else base.own(arg, ResolvedValue))
+        arg = None if arg is None else base.own(arg, ResolvedValue)
+        result_type = base.result_type(fn, arg)
         if isinstance(function, Closure):
             scope = dict(function.captured)
-            if function.function.parameter_name is not None:
+            if arg is not None and function.function.parameter_name is not None:
                 scope[function.function.parameter_name] = arg
             return await self.evaluate_node(function.function.result, scope)
         argument = None if arg is None else await self._in_target(arg)
         return ResolvedValue(await self._target.create_call(function, argument), result_type)
 
-    async def create_struct(self, elements: Any) -> ResolvedValue:
+    async def create_struct(self, elements: Elements) -> ResolvedValue:
         return ResolvedValue(*base.own_elements(elements, ResolvedValue))
 
-    async def create_selection(self, source: Any, index: int) -> ResolvedValue:
-        position, element_type = base.selected(base.own(source, ResolvedValue), index)
+    async def create_selection(self, source: ExecutorValue, index: int) -> ResolvedValue:
+        source = base.own(source, ResolvedValue)
+        position, element_type = base.selected(source, index)
         held = source.internal_representation
         if isinstance(held, Struct):
             return held[position]

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from fedlab.kernel import call_state, interrupts, partial_results
 from fedlab.kernel.aggregation import Aggregation, ComputationFactory, Contribution, Total
 from fedlab.kernel.base import Executor, ExecutorValue
-from fedlab.kernel.children import Child, Group, Share
+from fedlab.kernel.children import Child, Group
 from fedlab.kernel.placed_executor import PlacedExecutor
 from fedlab.language.errors import ClientError, ComputationError, RetryableError, WorkerError
 from fedlab.language.placements import SERVER
@@ -35,7 +35,9 @@ class FederatingStrategy:
         self.has_groups = bool(children) and isinstance(children[0], Group)
         self._in_order = in_order
 
-    async def each(self, work: Callable[..., Awaitable[T]], *per_child: Iterable[Any]) -> list[T]:
+    async def each(
+        self, work: Callable[..., Awaitable[T]], *per_child: Iterable[object]
+    ) -> list[T]:
         """`work(child, ...)` for every child. All finish, so an error names all who failed.
 
         Only the loss of a worker ends them early, since nothing that the others make will be used.
@@ -58,13 +60,13 @@ class FederatingStrategy:
         return outcomes  # type: ignore[return-value]
 
     async def aggregate(
-        self, shares: Sequence[Share], aggregation: Aggregation
+        self, shares: Sequence[object], aggregation: Aggregation
     ) -> ExecutorValue | None:
         """The result, at the server. A strategy that waits for more clients returns None."""
         return await self.report_total(await self.add_up(shares, aggregation))
 
     async def add_up(
-        self, shares: Sequence[Share], aggregation: Aggregation, start: Contribution | None = None
+        self, shares: Sequence[object], aggregation: Aggregation, start: Contribution | None = None
     ) -> Total:
         """Folds the clients in order, so that the same stack gives the same bits."""
         member, computations = aggregation.member, self.computations
@@ -91,7 +93,7 @@ class FederatingStrategy:
         return total
 
     async def _contributions(
-        self, shares: Sequence[Share], aggregation: Aggregation
+        self, shares: Sequence[object], aggregation: Aggregation
     ) -> list[Contribution]:
         parts = await self.each(lambda child, share: child.contribute(share, aggregation), shares)
         return [item for part in parts for item in part]

@@ -3,11 +3,23 @@
 import collections
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar, Protocol
 
 from fedlab.language import dtypes, nesting, structure
+from fedlab.language.aliases import PythonValue
 from fedlab.language.structure import Struct
 
+
+class Dataclass(Protocol):
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+
+class AttrsObject(Protocol):
+    __attrs_attrs__: ClassVar[Any]
+
+
+# What can stand for a struct.
+Container = Sequence[object] | Mapping[str, object] | Struct[object] | Dataclass | AttrsObject
 Elements = list[tuple[str | None, Any]]
 
 RAGGED_FIELDS = ("flat_values", "nested_row_splits")
@@ -90,7 +102,7 @@ def _build_record(container: type, pairs: Elements) -> Any:
 
 
 @nesting.limited(nesting.check_type_depth)
-def from_container(value: object, recursive: bool = False) -> Struct[Any]:
+def from_container(value: object, recursive: bool = False) -> Struct[PythonValue]:
     """Converts a Python container to a `Struct`.
 
     Args:

@@ -1,24 +1,21 @@
 """Which context a call of a computation goes to."""
 
-from __future__ import annotations
-
 import abc
 import contextlib
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
+from fedlab.language.aliases import PythonValue
 from fedlab.language.ambient import AmbientStack
-
-if TYPE_CHECKING:
-    from fedlab.frontend.computation import Computation
+from fedlab.language.base_computation import BaseComputation
 
 
 class Context(abc.ABC):
     """The base class of contexts. The current context runs each call of a computation."""
 
     @abc.abstractmethod
-    def invoke(self, comp: Computation, arg: Any) -> Any:
+    def invoke(self, comp: BaseComputation, arg: object) -> PythonValue:
         """Runs one call.
 
         Args:

@@ -1,16 +1,21 @@
 """The dtypes that a tensor may have, as NumPy dtypes, without importing TensorFlow."""
 
 import sys
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, Protocol
 
 import ml_dtypes
 import numpy as np
 
-if TYPE_CHECKING:
-    import tensorflow as tf
+
+class TensorFlowDType(Protocol):
+    """A `tf.DType`, such as `tf.float32`."""
+
+    @property
+    def as_numpy_dtype(self) -> type: ...
+
 
 DType = np.dtype[Any]
-DTypeSpec: TypeAlias = "DType | type | tf.DType"
+DTypeSpec = DType | type | TensorFlowDType
 
 STRING: DType = np.dtype(np.str_)
 BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)

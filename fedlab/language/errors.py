@@ -159,9 +159,9 @@ class NonFiniteError(ArithmeticError):
         bo
     """
 
-    def __init__(self, finding: Any) -> None:
+    def __init__(self, finding: object) -> None:
         super().__init__(finding)
-        self.finding = finding
+        self.finding: Any = finding
 
 
 class MissingValueError(LookupError):

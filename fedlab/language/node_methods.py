@@ -1,12 +1,14 @@
 """The questions that TensorFlow Federated lets a program ask of any node of the IR."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-if TYPE_CHECKING:
-    from fedlab.proto import computation_pb2
+
+class Message(Protocol):
+    """A protobuf message. Naming its class would make the language depend on protobuf."""
+
+    def SerializeToString(self) -> bytes: ...
+
 
 _serialize: Callable[[Any], Any] | None = None
 
@@ -37,7 +39,7 @@ class NodeMethods:
     is_compiled_computation = _is("CompiledComputation")
 
     @property
-    def proto(self) -> computation_pb2.Computation:
+    def proto(self) -> Message:
         """The node as a `computation_pb2.Computation`."""
         assert _serialize, "importing fedlab sets it"
         return _serialize(self)

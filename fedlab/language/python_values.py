@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from fedlab.language import containers, dtypes, ir, nesting, structure, types
+from fedlab.language.base_computation import BaseComputation
 from fedlab.language.structure import Struct
 from fedlab.language.types import StructType, TensorType, Type
 
@@ -54,7 +55,7 @@ def explained(subject: str) -> Iterator[None]:
 
 
 @nesting.limited(nesting.check_type_depth)
-def infer_type(value: Any) -> Type:
+def infer_type(value: object) -> Type:
     """Gives the fedlab type of a value.
 
     Args:
@@ -74,8 +75,8 @@ def infer_type(value: Any) -> Type:
         return TensorType(np.int32 if -(2**31) <= value < 2**31 else np.int64)
     if dtypes.is_dtype(type(value)):
         return TensorType(type(value))
-    if isinstance(getattr(value, "type_signature", None), Type):
-        return value.type_signature
+    if isinstance(declared := getattr(value, "type_signature", None), Type):
+        return declared
     elements = containers.elements_of(value)
     if elements is not None:
         element_types = [(name, infer_type(element)) for name, element in elements]
@@ -146,7 +147,7 @@ def as_node(value: Any, type_spec: Type | None = None) -> ir.Node | None:
         return value
     if type(value) in NODE_READERS:
         return NODE_READERS[type(value)](value, type_spec)
-    return value.to_building_block() if hasattr(type(value), "to_building_block") else None
+    return value.to_building_block() if isinstance(value, BaseComputation) else None
 
 
 def data_blocks(members: Sequence[Any]) -> list[ir.Data]:

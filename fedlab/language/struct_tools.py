@@ -2,13 +2,13 @@
 
 import collections
 from collections.abc import Iterator
-from typing import Any
 
 from fedlab.language import containers, structure
+from fedlab.language.aliases import PythonValue
 from fedlab.language.structure import Struct, T
 
 
-def iter_elements(struct: Struct[Any]) -> Iterator[tuple[str | None, Any]]:
+def iter_elements(struct: Struct[T]) -> Iterator[tuple[str | None, T]]:
     """Iterates over the elements of a struct with their names.
 
     Args:
@@ -25,7 +25,7 @@ def iter_elements(struct: Struct[Any]) -> Iterator[tuple[str | None, Any]]:
     return iter(structure.to_elements(struct))
 
 
-def name_list_with_nones(struct: Struct[Any]) -> list[str | None]:
+def name_list_with_nones(struct: Struct[object]) -> list[str | None]:
     """Lists the name of every element of a struct.
 
     Args:
@@ -42,7 +42,7 @@ def name_list_with_nones(struct: Struct[Any]) -> list[str | None]:
     return list(structure.names(struct))
 
 
-def name_to_index_map(struct: Struct[Any]) -> dict[str, int]:
+def name_to_index_map(struct: Struct[object]) -> dict[str, int]:
     """Finds the position of each named element of a struct.
 
     Args:
@@ -59,7 +59,7 @@ def name_to_index_map(struct: Struct[Any]) -> dict[str, int]:
     return {name: index for index, name in enumerate(structure.names(struct)) if name}
 
 
-def has_field(struct: Struct[Any], field: str) -> bool:
+def has_field(struct: Struct[object], field: str) -> bool:
     """Tests whether a struct has an element with a given name.
 
     Args:
@@ -99,7 +99,9 @@ def is_same_structure(first: object, second: object) -> bool:
     return same_names and all(map(is_same_structure, first, second))
 
 
-def to_odict(struct: Struct[Any], recursive: bool = False) -> collections.OrderedDict[str, Any]:
+def to_odict(
+    struct: Struct[object], recursive: bool = False
+) -> collections.OrderedDict[str, PythonValue]:
     """Converts a struct to an `OrderedDict`.
 
     Args:
@@ -121,8 +123,8 @@ def to_odict(struct: Struct[Any], recursive: bool = False) -> collections.Ordere
 
 
 def to_odict_or_tuple(
-    struct: Struct[Any], recursive: bool = True
-) -> collections.OrderedDict[str, Any] | tuple[Any, ...]:
+    struct: Struct[object], recursive: bool = True
+) -> collections.OrderedDict[str, PythonValue] | tuple[PythonValue, ...]:
     """Converts a struct to an `OrderedDict` if it has names, and to a tuple if it has none.
 
     Args:

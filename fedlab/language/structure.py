@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, TypeVar, overload
 
+from fedlab.language.aliases import PythonValue
+
 T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
 
 
-class Struct(Generic[T]):
+class Struct(Generic[T_co]):
     """A tuple whose elements may have names. It cannot be changed after it is made.
 
     Its helpers are functions of `fl.structure`, because a method would hide a field with its name.
@@ -25,10 +28,10 @@ class Struct(Generic[T]):
 
     __slots__ = ("_names", "_values")
 
-    def __init__(self, elements: Iterable[tuple[str | None, T]]) -> None:
+    def __init__(self, elements: Iterable[tuple[str | None, T_co]]) -> None:
         pairs = tuple(elements)
         self._names: tuple[str | None, ...] = tuple([name for name, _ in pairs])
-        self._values: tuple[T, ...] = tuple([value for _, value in pairs])
+        self._values: tuple[T_co, ...] = tuple([value for _, value in pairs])
         seen = set()
         for name in self._names:
             if name is None:
@@ -52,19 +55,19 @@ class Struct(Generic[T]):
     def __len__(self) -> int:
         return len(self._values)
 
-    def __iter__(self) -> Iterator[T]:
+    def __iter__(self) -> Iterator[T_co]:
         return iter(self._values)
 
     @overload
-    def __getitem__(self, key: int | str) -> T: ...
+    def __getitem__(self, key: int | str) -> T_co: ...
     @overload
-    def __getitem__(self, key: slice) -> tuple[T, ...]: ...
-    def __getitem__(self, key: int | str | slice) -> T | tuple[T, ...]:
+    def __getitem__(self, key: slice) -> tuple[T_co, ...]: ...
+    def __getitem__(self, key: int | str | slice) -> T_co | tuple[T_co, ...]:
         if isinstance(key, slice):
             return self._values[key]
         return self._values[index_of(self, key)]
 
-    def __getattr__(self, name: str) -> T:
+    def __getattr__(self, name: str) -> T_co:
         # Copying asks for the slots before they are set.
         if name in Struct.__slots__:
             raise AttributeError(name)
@@ -126,7 +129,7 @@ def names(struct: Struct[Any]) -> tuple[str | None, ...]:
     return struct._names
 
 
-def name_list(struct: Struct[Any]) -> list[str]:
+def name_list(struct: Struct[object]) -> list[str]:
     """Lists the names in a struct.
 
     Args:
@@ -160,7 +163,7 @@ def to_elements(struct: Struct[T]) -> list[tuple[str | None, T]]:
     return list(zip(struct._names, struct._values, strict=True))
 
 
-def flatten(value: Any) -> list[Any]:
+def flatten(value: object) -> list[PythonValue]:
     """Lists the values inside nested structs.
 
     Args:
@@ -185,7 +188,7 @@ def flatten(value: Any) -> list[Any]:
     return leaves
 
 
-def pack_sequence_as(template: Any, leaves: Iterable[Any]) -> Any:
+def pack_sequence_as(template: object, leaves: Iterable[object]) -> PythonValue:
     """Puts a flat list of values into nested structs. It is the inverse of `flatten`.
 
     Args:
@@ -204,7 +207,7 @@ def pack_sequence_as(template: Any, leaves: Iterable[Any]) -> Any:
     return map_structure(lambda _: next(remaining), template)
 
 
-def map_structure(function: Callable[..., Any], first: Any, *others: Any) -> Any:
+def map_structure(function: Callable[..., object], first: object, *others: object) -> PythonValue:
     """Applies a function to each value inside nested structs.
 
     Args:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from fedlab.language import dtypes, structure, types
+from fedlab.language.aliases import PythonValue
 from fedlab.language.types import FederatedType, FunctionType, TensorType, Type
 
 _Predicate = Callable[[Type], bool]
@@ -142,7 +143,9 @@ def is_tensorflow_compatible_type(type_spec: Type | None) -> bool:
     return type_spec is None or not types.contains(type_spec, FederatedType, FunctionType)
 
 
-def structure_from_tensor_type_tree(fn: Callable[[TensorType], Any], type_spec: Type) -> Any:
+def structure_from_tensor_type_tree(
+    fn: Callable[[TensorType], object], type_spec: Type
+) -> PythonValue:
     """Makes a value with the structure of a type, by calling a function for each tensor.
 
     Args:
@@ -164,7 +167,7 @@ def structure_from_tensor_type_tree(fn: Callable[[TensorType], Any], type_spec: 
     return types.to_containers(type_spec, type_spec, lambda leaf, _: fn(leaf))
 
 
-def type_to_py_container(value: Any, type_spec: Type) -> Any:
+def type_to_py_container(value: object, type_spec: Type) -> PythonValue:
     """Converts nested `Struct` objects to the Python containers that a type names.
 
     Args:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import abc
 import functools
 import textwrap
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -15,11 +15,6 @@ from fedlab.language.placements import CLIENTS, SERVER, Placement
 from fedlab.language.structure import Struct
 from fedlab.language.type_methods import TypeMethods
 
-if TYPE_CHECKING:
-    import tensorflow as tf
-
-# What `to_type` reads. It also reads a dataclass or an attrs object whose fields are such.
-TypeSpec: TypeAlias = "Type | dtypes.DTypeSpec | tf.TypeSpec | Sequence[Any] | Mapping[str, Any]"
 _Show = Callable[[Any], str]
 
 
@@ -115,6 +110,17 @@ class Type(TypeMethods, abc.ABC):
         printer.text(self._text)
 
 
+class TensorFlowSpec(Protocol):
+    """A `tf.TypeSpec`, such as a `tf.TensorSpec` or a dataset's spec."""
+
+    @property
+    def value_type(self) -> type: ...
+
+
+# What `to_type` reads.
+TypeSpec = Type | dtypes.DTypeSpec | TensorFlowSpec | containers.Container
+
+
 class TensorType(Type):
     """The type of a tensor: a dtype and a shape.
 
@@ -175,7 +181,7 @@ class StructType(Type, Struct[Type]):
 
     python_container: type | None = None
 
-    def __init__(self, elements: Iterable[Any] | TypeSpec) -> None:
+    def __init__(self, elements: Iterable[object] | TypeSpec) -> None:
         pairs = containers.elements_of(elements)
         if pairs is None:
             pairs = [(None, element) for element in elements]  # type: ignore[union-attr]
@@ -230,7 +236,7 @@ class StructWithPythonType(StructType):
         <class 'dict'>
     """
 
-    def __init__(self, elements: Iterable[Any] | TypeSpec, container_type: type) -> None:
+    def __init__(self, elements: Iterable[object] | TypeSpec, container_type: type) -> None:
         super().__init__(elements)
         self.python_container = container_type
 

@@ -12,11 +12,12 @@ from typing import Any
 
 from fedlab.graphs.data import conversion
 from fedlab.kernel import base, call_state, partial_results
-from fedlab.kernel.base import Executor, HeldValue
+from fedlab.kernel.base import Elements, Executor, ExecutorValue, HeldValue
 from fedlab.language import structure
+from fedlab.language.aliases import PythonValue
 from fedlab.language.errors import ClientError, WorkerError
 from fedlab.language.placements import CLIENTS, Placement
-from fedlab.language.types import FederatedType, StructType, Type
+from fedlab.language.types import FederatedType, StructType, Type, TypeSpec
 from fedlab.proto import executor_pb2 as pb
 from fedlab.remote.link import Link
 from fedlab.remote.requests import Request
@@ -46,7 +47,7 @@ class RemoteValue(HeldValue):
         self._link = _link or executor._open_link()
         self._link.hold(self)
 
-    async def compute(self) -> Any:
+    async def compute(self) -> PythonValue:
         message = pb.ComputeRequest(value_ref=self.internal_representation)
         reply, error = await Request(self._link, "Compute", message).take_in_turn()
         if error:
@@ -116,7 +117,7 @@ class RemoteExecutor(Executor):
         if link:
             link.close()
 
-    async def create_value(self, value: Any, type_spec: Any = None) -> RemoteValue:
+    async def create_value(self, value: object, type_spec: TypeSpec | None = None) -> RemoteValue:
         value, type_spec = base.typed(value, type_spec)
         value = conversion.convert(value, type_spec)
         link, message = await self._fresh_link(), pb.CreateValueRequest()
@@ -138,20 +139,20 @@ class RemoteExecutor(Executor):
             link, "CreateValue", message, type_spec, waits, blocks, writer.release
         )
 
-    async def create_call(self, fn: Any, arg: Any = None) -> RemoteValue:
+    async def create_call(self, fn: ExecutorValue, arg: ExecutorValue | None = None) -> RemoteValue:
         argument = None if arg is None else self._reference(arg)
         message = pb.CreateCallRequest(function_ref=self._reference(fn), argument_ref=argument)
         result_type = base.result_type(fn, arg)
         return await self._create(self._open_link(), "CreateCall", message, result_type, waits=True)
 
-    async def create_struct(self, elements: Any) -> RemoteValue:
+    async def create_struct(self, elements: Elements) -> RemoteValue:
         struct, struct_type = base.own_elements(elements, RemoteValue)
         message = pb.CreateStructRequest()
         for name, element in structure.to_elements(struct):
             message.element.add(name=name, value_ref=self._reference(element))
         return await self._create(await self._fresh_link(), "CreateStruct", message, struct_type)
 
-    async def create_selection(self, source: Any, index: int) -> RemoteValue:
+    async def create_selection(self, source: ExecutorValue, index: int) -> RemoteValue:
         position, element_type = base.selected(base.own(source, RemoteValue, self), index)
         message = pb.CreateSelectionRequest(source_ref=self._reference(source), index=position)
         return await self._create(self._open_link(), "CreateSelection", message, element_type)

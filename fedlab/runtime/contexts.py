@@ -9,9 +9,10 @@ from collections.abc import Coroutine
 from typing import Any, Self
 
 from fedlab.executors.factory import ExecutorFactory
-from fedlab.frontend.computation import Computation
 from fedlab.kernel import caller_thread
 from fedlab.language import containers, structure
+from fedlab.language.aliases import PythonValue
+from fedlab.language.base_computation import BaseComputation
 from fedlab.language.context_stack import Context, get_context_stack
 from fedlab.language.errors import ComputationError, short_tracebacks
 from fedlab.runtime.engine import CompilerFn, Engine
@@ -28,7 +29,7 @@ class ClosableContext(Context):
         self._summary = "on the stacks of its executor factory"
         self._options: dict[str, Any] = {}
 
-    def with_description(self, name: str, summary: str, **options: Any) -> Self:
+    def with_description(self, name: str, summary: str, **options: object) -> Self:
         self._name, self._summary = name, summary
         self._options = {option: value for option, value in options.items() if value}
         return self
@@ -99,12 +100,12 @@ class ExecutionContext(_EngineContext):
             and its type.
     """
 
-    def invoke(self, comp: Computation, arg: Any) -> Any:
+    def invoke(self, comp: BaseComputation, arg: object) -> PythonValue:
         self.check_open()
         invocation = Invocation(comp, self.description())
         self.engine.check_free_to_wait(comp.__name__)
         with invocation.recorded():
-            if self.engine.runs_inline(comp, arg):
+            if self.engine.runs_inline(invocation.comp, arg):
                 return self.engine.run_inline(invocation, arg)
             waiting = caller_thread.CallerThreadQueue()
             future = self.engine.start(invocation, arg, waiting)
@@ -132,7 +133,7 @@ class AsyncExecutionContext(_EngineContext):
             and its type.
     """
 
-    def invoke(self, comp: Computation, arg: Any) -> Coroutine[Any, Any, Any]:
+    def invoke(self, comp: BaseComputation, arg: object) -> Coroutine[None, None, PythonValue]:
         return self._invoke(Invocation(comp, self.description()), arg)
 
     async def _invoke(self, invocation: Invocation, arg: Any) -> Any:

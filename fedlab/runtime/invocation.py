@@ -10,9 +10,11 @@ from fedlab.executors.factory import Cardinalities
 from fedlab.frontend.computation import Computation
 from fedlab.frontend.roster import Roster, infer_roster
 from fedlab.graphs.data import conversion
-from fedlab.kernel import call_state, partial_results
+from fedlab.kernel import call_state, partial_results, subsets
 from fedlab.kernel.interrupts import Interrupt
-from fedlab.language import faults, ir, source, subsets, types
+from fedlab.language import faults, ir, source, types
+from fedlab.language.aliases import PythonValue
+from fedlab.language.base_computation import BaseComputation
 from fedlab.language.errors import CardinalityError, NonFiniteError, name_clients
 from fedlab.language.placements import CLIENTS
 from fedlab.language.python_values import Argument
@@ -25,13 +27,13 @@ from fedlab.tracing import print_capture, scopes, sessions, training
 from fedlab.tracing.recorder import Recorder, describe_error, now
 from fedlab.views.trace import finding_of
 
-CardinalityInferenceFn = Callable[[Any, types.Type], Cardinalities]
+CardinalityInferenceFn = Callable[[PythonValue, types.Type], Cardinalities]
 
 
 class Invocation:
     """One call. It is made where the user calls, so it knows the line and who is recording."""
 
-    def __init__(self, comp: Computation, context_name: str) -> None:
+    def __init__(self, comp: BaseComputation, context_name: str) -> None:
         if not isinstance(comp, Computation):
             raise TypeError(f"Expected a computation with a type signature, got {comp!r}.")
         self.comp = comp

@@ -10,6 +10,7 @@ from fedlab.executors.factory import Cardinalities, ExecutorFactory
 from fedlab.executors.loop_thread import LoopThread
 from fedlab.executors.sequence import SequenceExecutor
 from fedlab.executors.thread_delegating import ThreadDelegatingExecutor
+from fedlab.graphs import tf
 from fedlab.graphs.running import devices
 from fedlab.kernel.base import Executor
 from fedlab.kernel.resolving import ReferenceResolvingExecutor
@@ -49,8 +50,8 @@ class UnplacedExecutorFactory(ExecutorFactory):
         *,
         support_sequence_ops: bool = False,
         can_resolve_references: bool = True,
-        server_device: Any = None,
-        client_devices: Sequence[Any] | None = (),
+        server_device: tf.config.LogicalDevice | str | None = None,
+        client_devices: Sequence[tf.config.LogicalDevice | str] | None = (),
         leaf_executor_fn: LeafFn = EagerTFExecutor,
         threaded: bool = True,
     ) -> None:

@@ -10,6 +10,7 @@ from fedlab.executors.eager_tf import EagerTFExecutor
 from fedlab.executors.factory import Cardinalities, ExecutorFactory
 from fedlab.executors.strategies import FederatedResolvingStrategy
 from fedlab.fastpaths.chunking import chunked_aggregation
+from fedlab.graphs import tf
 from fedlab.graphs.operators.arithmetic import DEFAULT_FACTORY, TensorFlowComputationFactory
 from fedlab.kernel.base import Executor
 from fedlab.kernel.federating import FederatingExecutor
@@ -64,8 +65,8 @@ def local_executor_factory(
     default_num_clients: int = 0,
     max_fanout: int | None = None,
     clients_per_thread: int | None = None,
-    server_tf_device: Any = None,
-    client_tf_devices: Sequence[Any] | None = (),
+    server_tf_device: tf.config.LogicalDevice | str | None = None,
+    client_tf_devices: Sequence[tf.config.LogicalDevice | str] | None = (),
     reference_resolving_clients: bool = True,
     support_sequence_ops: bool = False,
     leaf_executor_fn: LeafFn = EagerTFExecutor,

@@ -5,11 +5,12 @@ from typing import Any
 
 from fedlab.compiler.remove_unused import remove_unused
 from fedlab.executors.data_descriptors import CardinalityFreeDataDescriptor
-from fedlab.frontend.computation import Computation
 from fedlab.kernel import engine
+from fedlab.kernel.ingestable import Ingestable
 from fedlab.language import ir, structure
+from fedlab.language.aliases import PythonValue
 from fedlab.language.arguments import check_whole
-from fedlab.language.ingestable import Ingestable
+from fedlab.language.base_computation import BaseComputation
 from fedlab.language.structure import Struct
 from fedlab.runtime import call
 from fedlab.runtime.contexts import ClosableContext
@@ -27,13 +28,13 @@ class ReferenceContext(ClosableContext):
         check_whole("default_num_clients", default_num_clients, 0)
         self._default_num_clients = default_num_clients
 
-    def invoke(self, comp: Computation, arg: Any) -> Any:
+    def invoke(self, comp: BaseComputation, arg: object) -> PythonValue:
         self.check_open()
         invocation = Invocation(comp, self.description())
         node, signature = remove_unused(comp.to_building_block()), comp.type_signature
         with invocation.recorded(), scopes.span("invoke"), print_capture.printing_as(None):
             arguments, roster = invocation.read_arguments(arg)
-            roster = invocation.settle_roster(roster, self._default_num_clients, comp)
+            roster = invocation.settle_roster(roster, self._default_num_clients, invocation.comp)
             arguments, roster = invocation.without_dropouts(arguments, roster)
             interpreter = Interpreter(roster.labels)
             held = []

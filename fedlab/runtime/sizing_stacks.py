@@ -1,11 +1,11 @@
 """Local stacks that count what goes to the clients and comes back."""
 
 import dataclasses
-from typing import Any
 
 from fedlab.executors.eager_tf import EagerTFExecutor
 from fedlab.executors.factory import Cardinalities
 from fedlab.executors.sizing import SizingExecutor, Tally
+from fedlab.graphs import tf
 from fedlab.kernel.base import Executor
 from fedlab.runtime.factories import ResourceManagingExecutorFactory
 from fedlab.runtime.layout import Layout
@@ -23,8 +23,8 @@ class SizeInfo:
     that clients were given, their own arguments too.
     """
 
-    broadcast_history: dict[_Key, list[list[Any]]]
-    aggregate_history: dict[_Key, list[list[Any]]]
+    broadcast_history: dict[_Key, list[list[int | tf.DType]]]
+    aggregate_history: dict[_Key, list[list[int | tf.DType]]]
     broadcast_bits: list[int]
     aggregate_bits: list[int]
 

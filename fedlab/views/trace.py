@@ -6,19 +6,21 @@ import collections
 import dataclasses
 import os
 from collections.abc import Hashable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fedlab.language import source
+from fedlab.language.aliases import PythonValue
+from fedlab.language.base_computation import BaseComputation
 from fedlab.language.errors import count_of, short_tracebacks
 from fedlab.language.steps import Op
 from fedlab.records import lookup, nonfinite, replaying, traffic
-from fedlab.records.finding import Finding, describe_flaw
 from fedlab.records.log import RunLog
 from fedlab.records.model import Event, ExecutorRecord, Run, Step
 from fedlab.records.nonfinite import Flaw
 from fedlab.records.queries import client_values, diff, outliers
 from fedlab.records.queries.diff import Difference
 from fedlab.views import words
+from fedlab.views.finding import Finding, describe_flaw
 from fedlab.views.graphics.picture import Picture
 from fedlab.views.pictures.placements.view import placements
 from fedlab.views.pictures.steps.calls import calls
@@ -28,7 +30,6 @@ from fedlab.views.reprs.summary import summary
 if TYPE_CHECKING:
     import pandas as pd
 
-    from fedlab.frontend.computation import Computation
     from fedlab.views.explorer.widget import Explorer
 
 _MOST_LINES_SAVED = 12  # Each takes a second run of one client's step.
@@ -120,8 +121,8 @@ class Trace:
         field: str | int | None = None,
         clients: Iterable[Hashable] | None = None,
         round: int | None = None,
-        computation: str | Computation | None = None,
-    ) -> dict[Hashable, Any]:
+        computation: str | BaseComputation | None = None,
+    ) -> dict[Hashable, PythonValue]:
         """Returns the value of a step on each client.
 
         For an aggregation, this is what each client sent.
@@ -167,8 +168,8 @@ class Trace:
         inputs: bool = False,
         field: str | int | None = None,
         round: int | None = None,
-        computation: str | Computation | None = None,
-    ) -> Any:
+        computation: str | BaseComputation | None = None,
+    ) -> PythonValue:
         """Returns the value of a step at the server, or of a step with no placement.
 
         Args:
@@ -202,7 +203,7 @@ class Trace:
         *,
         inputs: bool = False,
         field: str | int | None = None,
-        computation: str | Computation | None = None,
+        computation: str | BaseComputation | None = None,
     ) -> pd.DataFrame:
         """Returns one number of a step for each round and client.
 
@@ -239,7 +240,7 @@ class Trace:
         *,
         only_nan: bool = False,
         round: int | None = None,
-        computation: str | Computation | None = None,
+        computation: str | BaseComputation | None = None,
     ) -> Finding | None:
         """Finds the earliest NaN or Inf, with its round, client, step and source line.
 
@@ -283,7 +284,7 @@ class Trace:
         inputs: bool = False,
         field: str | int | None = None,
         round: int | None = None,
-        computation: str | Computation | None = None,
+        computation: str | BaseComputation | None = None,
     ) -> pd.DataFrame:
         """Ranks the clients by the distance of their values from the median of all clients.
 
@@ -329,8 +330,8 @@ class Trace:
         client: Hashable | None = None,
         *,
         round: int | None = None,
-        computation: str | Computation | None = None,
-    ) -> Any:
+        computation: str | BaseComputation | None = None,
+    ) -> PythonValue:
         """Runs a step's Python function again, on one client's recorded input.
 
         The function runs eagerly on this thread, so `print`, `breakpoint()` and `%debug` see real
@@ -364,7 +365,7 @@ class Trace:
 
     @short_tracebacks()
     def traffic(
-        self, *, round: int | None = None, computation: str | Computation | None = None
+        self, *, round: int | None = None, computation: str | BaseComputation | None = None
     ) -> pd.DataFrame:
         """Returns the bytes that each client received and sent.
 
@@ -452,7 +453,7 @@ class Trace:
         return event_table(self.runs)
 
     def tree(
-        self, *, round: int | None = None, computation: str | Computation | None = None
+        self, *, round: int | None = None, computation: str | BaseComputation | None = None
     ) -> Picture:
         """Draws the executors that ran, grouped by process.
 
@@ -474,7 +475,7 @@ class Trace:
         return tree(self._log.find(round, computation))
 
     def placements(
-        self, *, round: int | None = None, computation: str | Computation | None = None
+        self, *, round: int | None = None, computation: str | BaseComputation | None = None
     ) -> Picture:
         """Draws what ran at the server and at the clients, and what moved between them.
 
@@ -500,7 +501,7 @@ class Trace:
         depth: int | None = 0,
         *,
         round: int | None = None,
-        computation: str | Computation | None = None,
+        computation: str | BaseComputation | None = None,
     ) -> Picture:
         """Draws the steps of a call, and the executor operations that each step needed.
 
@@ -523,7 +524,7 @@ class Trace:
         return calls(self._log.find(round, computation), depth)
 
     def timeline(
-        self, *, round: int | None = None, computation: str | Computation | None = None
+        self, *, round: int | None = None, computation: str | BaseComputation | None = None
     ) -> Picture:
         """Draws where the time of a call went.
 
@@ -552,7 +553,7 @@ class Trace:
         *,
         inputs: bool = False,
         field: str | int | None = None,
-        computation: str | Computation | None = None,
+        computation: str | BaseComputation | None = None,
     ) -> Picture:
         """Draws `client_table` as a heat map.
 
@@ -578,7 +579,7 @@ class Trace:
         return heatmap(rounds, getattr(step, "__name__", step), rounds[-1].field, inputs)
 
     def server_view(
-        self, *, round: int | None = None, computation: str | Computation | None = None
+        self, *, round: int | None = None, computation: str | BaseComputation | None = None
     ) -> Picture:
         """Draws which of the clients' values the server saw, and which stayed on the clients.
 
@@ -602,7 +603,7 @@ class Trace:
         return server_view(self._log.find(round, computation))
 
     def explore(
-        self, *, round: int | None = None, computation: str | Computation | None = None
+        self, *, round: int | None = None, computation: str | BaseComputation | None = None
     ) -> Explorer:
         """Opens a notebook widget that steps through the pictures, the source and the values.
 

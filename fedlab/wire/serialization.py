@@ -5,6 +5,7 @@ from typing import Any
 from fedlab.frontend.computation import Computation
 from fedlab.graphs.data import conversion
 from fedlab.language import python_values, types
+from fedlab.language.aliases import PythonValue
 from fedlab.language.errors import short_tracebacks
 from fedlab.language.types import Type, TypeSpec
 from fedlab.proto import computation_pb2, executor_pb2
@@ -121,7 +122,7 @@ def serialize_value(
 @short_tracebacks()
 def deserialize_value(
     value_proto: executor_pb2.Value, type_hint: "TypeSpec | None" = None
-) -> tuple[Any, Type]:
+) -> tuple[PythonValue, Type]:
     """Reads a value from a protobuf message.
 
     Args:

@@ -91,7 +91,7 @@ def deserialize_placement(proto: pb.Placement) -> Placement:
         raise ValueError(f"A placement must be 'clients' or 'server', got {proto.uri!r}.") from None
 
 
-def _dtype(number: int) -> object:
+def _dtype(number: int) -> tf.DType:
     try:
         return tf.as_dtype(number)
     except TypeError:

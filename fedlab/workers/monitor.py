@@ -37,7 +37,7 @@ class Monitor(anywidget.AnyWidget):
     _esm = assets.script("connection") + Path(__file__).with_suffix(".js").read_text("utf-8")
     _css = Path(__file__).with_suffix(".css").read_text("utf-8")
 
-    rows: Any = traitlets.List().tag(sync=True)
+    rows: traitlets.List[dict[str, object]] = traitlets.List().tag(sync=True)
     _title = traitlets.Unicode().tag(sync=True)
     _problem = traitlets.Unicode().tag(sync=True)
 

@@ -19,7 +19,7 @@ from fedlab.notebook import magics
 RECORD = Path(__file__).with_suffix(".json")
 DOCS = Path(__file__).parents[2] / "docs"
 # Classes that fedlab hands out, or that are only subclassed.
-_NOT_CONSTRUCTED = {
+NOT_CONSTRUCTED = {
     *("Algorithm", "ClientData", "Report", "Trace", "Training", "Value", "Verdict"),
     *("EagerValue", "Executor", "PlacementLiteral", "RemoteValue", "SizingExecutorFactory"),
     *("FederatedComposingStrategy", "FederatedResolvingStrategy"),
@@ -45,35 +45,39 @@ def _plain(default):
     return default if is_plain or default is inspect.Parameter.empty else ...
 
 
-def _is_ours(thing):
+def is_ours(thing):
     return (getattr(thing, "__module__", None) or "").startswith("fedlab.")
 
 
-def _names_in(module, prefix):
+def names_in(module, prefix):
     for name in module.__all__:
         thing = getattr(module, name)
         if not inspect.ismodule(thing):
             yield f"{prefix}.{name}", thing
         elif prefix != "fedlab.proto" and hasattr(thing, "__all__"):
-            yield from _names_in(thing, f"{prefix}.{name}")
+            yield from names_in(thing, f"{prefix}.{name}")
 
 
-def _python():
+def documented():
+    """The words that the manual has in backticks."""
     # The architecture page names internals.
     pages = [page for page in DOCS.glob("*.md") if page.stem != "architecture"]
     manual = " ".join(page.read_text() for page in pages)
-    documented = set(re.findall(r"\w+", " ".join(re.findall(r"`[^`\n]+`", manual))))
-    seen = set()
-    names = _names_in(importlib.import_module("fedlab"), "fedlab")
+    return set(re.findall(r"\w+", " ".join(re.findall(r"`[^`\n]+`", manual))))
+
+
+def _python():
+    named, seen = documented(), set()
+    names = names_in(importlib.import_module("fedlab"), "fedlab")
     # Bases come first, so that a member is recorded under the class that defines it.
     for name, thing in sorted(names, key=lambda pair: len(getattr(pair[1], "__mro__", ()))):
-        is_called = _is_ours(thing) and getattr(thing, "__name__", "") not in _NOT_CONSTRUCTED
+        is_called = is_ours(thing) and getattr(thing, "__name__", "") not in NOT_CONSTRUCTED
         yield name, parameters_of(thing) if is_called else None
-        for owner in filter(_is_ours, thing.__mro__ if inspect.isclass(thing) else ()):
+        for owner in filter(is_ours, thing.__mro__ if inspect.isclass(thing) else ()):
             if owner not in seen:
                 seen.add(owner)
                 members = {*vars(owner), *inspect.get_annotations(owner)}
-                for member in sorted(documented & {m for m in members if m[0] != "_"}):
+                for member in sorted(named & {m for m in members if m[0] != "_"}):
                     yield f"{name}.{member}", parameters_of(getattr(thing, member, None))
 
 

@@ -140,7 +140,7 @@ def _expect_fed_prox(got: Any, start: Any, batches: Batches, plan: dict[str, Any
 
 @exercise
 def momentum_round(answer: Any) -> str:
-    at_server = map(fl.type_at_server, (_STATE, _PLAN))
+    at_server = fl.type_at_server(_STATE), fl.type_at_server(_PLAN)
     _expect_parameters(answer, *at_server, fl.type_at_clients(_BATCHES))
     expect_computation(answer, gives=fl.type_at_server(_STATE))
     weights, before, clients = _weights(3), _weights(4), _clients()

@@ -57,7 +57,8 @@ def _types_in_the_puzzle() -> dict[str, str]:
         e = fl.federated_map(subtract, (d, limit))
         return a, b, c, d, e, (fl.federated_sum(b["days"]), a)
 
-    return dict(zip("abcdef", map(str, puzzle.type_signature.result), strict=True))
+    result: Any = puzzle.type_signature.result
+    return dict(zip("abcdef", map(str, result), strict=True))
 
 
 @exercise

@@ -12,14 +12,14 @@ from typing import Any
 from fedlab.fastpaths import switches
 from fedlab.fastpaths.chunking.recording import ChunkRecord
 from fedlab.fastpaths.chunking.sections import Section, plan
-from fedlab.kernel import call_state
+from fedlab.kernel import call_state, subsets
 from fedlab.kernel.aggregation import Aggregation, Contribution
 from fedlab.kernel.base import ExecutorValue
 from fedlab.kernel.call_state import current_site
 from fedlab.kernel.children import Share
 from fedlab.kernel.resolving import ReferenceResolvingExecutor, Scope
 from fedlab.kernel.strategy import FederatingStrategy
-from fedlab.language import ir, subsets
+from fedlab.language import ir
 from fedlab.language.errors import ClientError, ComputationError, NonFiniteError
 
 CHUNK_BYTES = 64 * 2**20

@@ -11,8 +11,8 @@ from google.protobuf.message import Message
 from fedlab.graphs import tf
 from fedlab.graphs.data import datasets
 from fedlab.graphs.data.values import Column
+from fedlab.kernel.ingestable import Ingestable
 from fedlab.language import containers, dtypes, ir, python_values, shapes, structure, types
-from fedlab.language.ingestable import Ingestable
 from fedlab.language.python_values import Mismatch, as_node, field_name, fields
 from fedlab.language.types import (
     FederatedType,

@@ -4,7 +4,8 @@ from typing import Any
 
 from fedlab.graphs import tf
 from fedlab.language import dtypes, python_values, type_tools, types
-from fedlab.language.types import SequenceType, TensorType, Type
+from fedlab.language.aliases import PythonValue
+from fedlab.language.types import SequenceType, TensorType, Type, TypeSpec
 
 python_values.type_of_tensor.register(tf.Tensor, lambda t: TensorType(t.dtype, t.shape))
 python_values.type_of_tensor.register(tf.Variable, lambda t: TensorType(t.dtype, t.shape))
@@ -31,6 +32,6 @@ def with_shape(tensor: Any, component: Type) -> Any:
     return tensor if shape.rank is None else tf.ensure_shape(tensor, shape)
 
 
-def type_to_tf_tensor_specs(type_spec: Type) -> Any:
+def type_to_tf_tensor_specs(type_spec: TypeSpec) -> PythonValue:
     """A `tf.TensorSpec` for each tensor, in the type's Python containers."""
     return type_tools.structure_from_tensor_type_tree(component_spec, types.to_type(type_spec))

@@ -12,6 +12,7 @@ from fedlab.graphs.defining import staging
 from fedlab.graphs.operators import overflow
 from fedlab.kernel.aggregation import Aggregation, ComputationFactory
 from fedlab.language import constants, ir, structure, types
+from fedlab.language.aliases import PythonValue
 from fedlab.language.structure import Struct
 from fedlab.language.types import StructType, TensorType, Type
 
@@ -55,7 +56,7 @@ class TensorFlowComputationFactory(ComputationFactory):
             lambda build, *args: build(*args)
         )
 
-    def convert(self, value: Any, type_spec: Type) -> Any:
+    def convert(self, value: object, type_spec: Type) -> PythonValue:
         return conversion.convert(value, type_spec)
 
     def overflow_check(self, member: Type) -> overflow.Tally | None:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from fedlab.records import nonfinite
-from fedlab.records.finding import Finding, describe_flaw
 from fedlab.records.measures import Array
 from fedlab.records.model import Run, Step
 from fedlab.records.nonfinite import Flaw
@@ -14,6 +13,7 @@ from fedlab.records.values import AT_SERVER, Field
 from fedlab.views import words
 from fedlab.views.explorer.listing import quote
 from fedlab.views.explorer.packing import Json, spans_of
+from fedlab.views.finding import Finding, describe_flaw
 
 MAX_CLIENTS_OF_A_STEP = 5
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from fedlab.kernel.ingestable import Ingestable
 from fedlab.language import structure, types
-from fedlab.language.ingestable import Ingestable
 from fedlab.language.placements import CLIENTS
 from fedlab.language.types import FederatedType, StructType, Type
 

@@ -2,8 +2,9 @@
 
 import abc
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
+from fedlab.kernel.base import Executor, ExecutorValue
 from fedlab.language.placements import Placement
 from fedlab.language.types import Type
 
@@ -16,8 +17,8 @@ class Ingestable(abc.ABC):
     def type_signature(self) -> Type: ...
 
     @abc.abstractmethod
-    async def ingest(self, executor: Any) -> Any:
-        """An `ExecutorValue` of `executor`, of this type."""
+    async def ingest(self, executor: Executor) -> ExecutorValue:
+        """Puts the argument into `executor`, and returns the handle on it."""
 
     def _only(self, kept: Sequence[int]) -> Self:
         """A copy for the clients at these positions."""

@@ -2,8 +2,9 @@
 
 import dataclasses
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from fedlab.language.aliases import PythonValue
 from fedlab.language.errors import name_clients, short_tracebacks
 from fedlab.language.source import SourceLine
 from fedlab.language.types import SequenceType
@@ -98,7 +99,7 @@ class Finding:
         return self._trace
 
     @short_tracebacks()
-    def replay(self) -> Any:
+    def replay(self) -> PythonValue:
         """Runs this step again, eagerly, on this client's input. See `Trace.replay`.
 
         Returns:
