@@ -1,16 +1,21 @@
 """The picture of a `ClientData`: a bar for each client, as long as its rows and split by label."""
 
+import functools
 import statistics
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from fedlab.language.errors import count_of
 from fedlab.views import theme, words
-from fedlab.views.graphics.chart import MARGIN, Chart, fit, width_of
+from fedlab.views.graphics.chart import Chart, fits
 
-_WIDTH, _PITCH, _TYPE = 720, 22, 14
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_WIDTH, _PITCH = 560, 22  # In points.
 _MOST_CLIENTS = 16
 # After Paul Tol's muted scheme. Neighbours differ in lightness, for colour-blind readers.
 _DARK = ("#332288", "#117733", "#882255", "#aa4499")
@@ -27,16 +32,11 @@ def some_columns(described: Iterable[str]) -> str:
 
 
 def chart(sizes: dict[str, int], columns: str, counts: pd.DataFrame | None) -> Chart:
-    title = f"{count_of(len(sizes), 'client')}, {count_of(sum(sizes.values()), 'row')}"
-    drawn = Chart(_WIDTH, title, columns)
     shown = _representatives(sizes)
     if counts is None:
-        parts = {client: [("", theme.CLIENTS.line, sizes[client])] for client in shown}
+        column, parts = "", {client: [("", theme.CLIENTS.line, sizes[client])] for client in shown}
     else:
-        parts = _mixes(counts, shown)
-        _legend(drawn, str(counts.columns.name), parts[shown[0]])
-    _bars(drawn, parts)
-    drawn.y += 8
+        column, parts = f"{words.clip(str(counts.columns.name), 24)}:", _mixes(counts, shown)
     least, most = min(sizes.values()), max(sizes.values())
     median = f"{statistics.median(sizes.values()):,.1f}".removesuffix(".0")
     spread = f"A client has {least:,} to {most:,} rows; the median is {median}."
@@ -45,8 +45,20 @@ def chart(sizes: dict[str, int], columns: str, counts: pd.DataFrame | None) -> C
     if len(shown) < len(sizes):
         order = "" if least == most else ", evenly spaced from the largest to the smallest"
         spread += f" These are {len(shown)} of the {len(sizes):,}{order}."
-    drawn.note(spread, 13)
-    return drawn
+    names = [words.label(client, 28) for client in shown]
+    lines = [
+        f"{name:<{max(map(len, names))}}  {sizes[client]:>7,}  "
+        + ", ".join(f"{label} ×{rows:,}" for label, _, rows in parts[client] if label and rows)
+        for client, name in zip(shown, names, strict=True)
+    ]
+    return Chart(
+        title=f"{count_of(len(sizes), 'client')}, {count_of(sum(sizes.values()), 'row')}",
+        subtitle=columns,
+        lines=lines,
+        notes=[spread],
+        size=(_WIDTH, _PITCH * len(shown)),
+        plot=functools.partial(_plot, column, names, list(parts.values())),
+    )
 
 
 def _representatives(sizes: dict[str, int]) -> list[str]:
@@ -73,39 +85,28 @@ def _mixes(counts: pd.DataFrame, shown: list[str]) -> dict[str, list[_Part]]:
     return mixes
 
 
-def _legend(drawn: Chart, column: str, parts: list[_Part]) -> None:
-    heading = f"{words.clip(column, 24)}:"
-    drawn.write(MARGIN, drawn.y + 7, heading, _TYPE, bold=True)
-    x = left = MARGIN + width_of(heading, _TYPE, bold=True) + 12
-    for name, fill, _ in parts:
-        room = 19 + width_of(name, _TYPE)
-        if x + room > _WIDTH - MARGIN:
-            x, drawn.y = left, drawn.y + _PITCH
-        drawn.box(x, drawn.y, 14, 14, fill)
-        drawn.write(x + 19, drawn.y + 7, name, _TYPE)
-        x += room + 16
-    drawn.y += _PITCH + 6
+def _plot(column: str, names: list[str], parts: list[list[_Part]], axes: "Axes") -> None:
+    from matplotlib.patches import Patch
 
-
-def _bars(drawn: Chart, parts: dict[str, list[_Part]]) -> None:
-    names = {client: fit(client, 170, _TYPE, tail=4) for client in parts}
-    totals = {client: sum(rows for *_, rows in own) for client, own in parts.items()}
-    most = max(*totals.values(), 1)
-    left = MARGIN + max(width_of(name, _TYPE) for name in names.values()) + 8
-    scale = (_WIDTH - MARGIN - left - width_of(f"{most:,}", _TYPE) - 8) / most
-    indent = max(map(len, names.values()))
-    for client, own in parts.items():
-        x, middle = left, drawn.y + _PITCH / 2
-        drawn.write(left - 8, middle, names[client], _TYPE, align=1)
-        present = [part for part in own if part[2]]
-        for name, fill, rows in present:
-            width = rows * scale
-            drawn.box(x, drawn.y + 2, width, _PITCH - 4, fill)
-            if width_of(name, 12) + 4 <= width:  # So that colour is not the only clue.
+    totals = [sum(rows for *_, rows in own) for own in parts]
+    most = max(*totals, 1)
+    for y, (own, total) in enumerate(zip(parts, totals, strict=True)):
+        left = 0
+        for label, fill, rows in (part for part in own if part[2]):
+            axes.broken_barh([(left, rows)], (y - 0.4, 0.8), facecolor=fill)
+            if fits(label, rows / most * _WIDTH):  # So that colour is not the only clue.
                 ink = theme.PAPER if fill in _DARK else theme.INK
-                drawn.write(x + width / 2, middle, name, 12, ink, align=0)
-            x += width
-        drawn.write(x + 6, middle, f"{totals[client]:,}", _TYPE, theme.MUTED)
-        drawn.y += _PITCH
-        mix = ", ".join(f"{name} ×{rows:,}" for name, _, rows in present if name)
-        drawn.lines.append(f"{names[client]:<{indent}}  {totals[client]:>7,}  {mix}")
+                axes.text(left + rows / 2, y, label, color=ink, ha="center", va="center")
+            left += rows
+        axes.text(total + most / 90, y, f"{total:,}", color=theme.MUTED, size=12, va="center")
+    axes.set_yticks(range(len(names)), names, color=theme.INK, size=12)
+    axes.set(xticks=[], xlim=(0, most), ylim=(len(names) - 0.5, -0.5), frame_on=False)
+    axes.tick_params(length=0)
+    if column:
+        keys = [Patch(facecolor=fill) for _, fill, _ in parts[0]]
+        labels = [label for label, *_ in parts[0]]
+        widths = [6 * words.columns(label) + 32 for label in labels]
+        abreast = len(labels) if sum(widths) < _WIDTH else _WIDTH // max(widths)
+        place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0}
+        style = {"alignment": "left", "handlelength": 1, "columnspacing": 1, **place}
+        axes.legend(keys, labels, title=column, ncols=abreast, **style)

@@ -9,7 +9,6 @@ _PROVIDERS = {
     "dp_accounting": ("lab", "dp-accounting"),
     "iree": ("iree", "iree-base-compiler iree-base-runtime"),
     "jax": ("jax", '"jax>=0.10,<0.11"'),
-    "matplotlib": ("lab", "matplotlib"),
     "ray": ("ray", "ray"),
     "sklearn": ("lab", "scikit-learn"),
 }

@@ -11,8 +11,6 @@ import numpy as np
 import pandas as pd
 from IPython import display, get_ipython
 
-from fedlab.language import extras
-
 _COLUMNS = 3
 _COLOURS = {"training": "#0072b2", "test": "#d55e00"}
 
@@ -56,7 +54,6 @@ class LivePlot:
     """One output of a notebook cell, drawn again and again. Outside IPython it does nothing."""
 
     def __init__(self, rounds: int) -> None:
-        _figure_class()  # If Matplotlib is missing, say so before the first round.
         self._rounds, self._due = rounds, 0.0
         self._output: Any = None
 
@@ -91,9 +88,9 @@ def _is_count(name: Any) -> bool:
 
 @functools.cache
 def _figure_class() -> Any:
-    plain = extras.require("matplotlib.figure", "A plot").Figure
+    from matplotlib.figure import Figure  # Slow to import, and training needs no plot.
 
-    class Curves(plain):  # type: ignore[misc, valid-type]
+    class Curves(Figure):
         """Shows itself in a notebook, which a figure does only once pyplot has been used."""
 
         def _repr_png_(self) -> bytes:

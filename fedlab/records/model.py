@@ -208,6 +208,11 @@ class Run:
     """Runs its steps again. A call that was loaded from a file has none."""
 
     @property
+    def attempts(self) -> list[Span]:
+        """The spans in which the call ran. There are several if it was retried."""
+        return [span for span in self.spans if span.name == "invoke"]
+
+    @property
     def round_text(self) -> str:
         """Its round as every view and message gives it, also after a name and a comma.
 
@@ -229,8 +234,7 @@ class Run:
     @property
     def final_steps(self) -> list[Step]:
         """The steps of the last attempt. A call that loses a worker starts again."""
-        attempts = [span for span in self.spans if span.name == "invoke"]
-        if len(attempts) < 2:
+        if len(attempts := self.attempts) < 2:
             return self.steps
         return [step for step in self.steps if step.start >= attempts[-1].start]
 

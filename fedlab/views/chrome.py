@@ -8,7 +8,8 @@ from typing import Any, BinaryIO
 from fedlab.language.errors import name_clients
 from fedlab.records.model import DRIVER, Event, Run, Step
 from fedlab.views import theme, words
-from fedlab.views.analysis.lanes import lanes, span_names
+from fedlab.views.analysis.activity import span_names, threads
+from fedlab.views.analysis.lanes import lanes
 
 MARK = b'{"otherData":{"generator":"fedlab"},'
 """How the file starts."""
@@ -136,10 +137,10 @@ def _step_facts(step: Step) -> dict[str, str | None]:
 def _operations(run: Run, tracks: _Tracks) -> Iterator[Entry]:
     step_names: dict[int | None, str] = {step.id: step.name for step in run.steps}
     placed: dict[int | None, tuple[Event, Entry]] = {}
-    for lane in lanes(run):
-        last = max(event.end for event in lane.events)
-        track = tracks.take(lane.process, lane.thread, lane.events[0].start, last)
-        for event in lane.events:
+    packed = ((key, lane) for key, events in threads(run).items() for lane in lanes(events))
+    for (process, thread), lane in packed:
+        track = tracks.take(process, thread, lane[0].start, max(event.end for event in lane))
+        for event in lane:
             placed[event.id] = event, track
             executor = run.executors[event.executor]
             name = f"{executor.kind}.{event.op}" + (f"({event.label})" if event.label else "")

@@ -29,11 +29,6 @@ INK = "#1b1f24"
 MUTED = "#545d68"
 GRID = "#d5d9df"
 
-# Nine even steps along viridis, which gets lighter throughout, to every kind of eye.
-SCALE = (
-    *("#440154", "#472d7b", "#3b528b", "#2c728e", "#21918c"),
-    *("#28ae80", "#5ec962", "#addc30", "#fde725"),
-)
 NAN = "#e3211c"
 INFINITE = "#f9a8d4"
 

@@ -542,7 +542,7 @@ class Trace:
             ...     _ = add({"ann": 1.0, "bo": 2.0})
             >>> trace.timeline().save("timeline.svg")
         """
-        from fedlab.views.pictures.timeline.view import timeline
+        from fedlab.views.pictures.timeline import timeline
 
         return timeline(self._log.find(round, computation))
 

@@ -126,7 +126,7 @@ def call_name(run: Run) -> str:
 
 def call_facts(run: Run, origin: bool = False) -> str:
     """The context, the clients, the attempts and the time of a call."""
-    attempts = sum(span.name == "invoke" for span in run.spans)
+    attempts = len(run.attempts)
     clients = count_of(len(run.clients), "client") if run.clients else "no clients"
     if run.dropped_out:
         clients = f"{len(run.clients):,} of {len(run.clients) + len(run.dropped_out):,} clients"

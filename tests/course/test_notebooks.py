@@ -54,7 +54,6 @@ def test_it_requires_each_extra_before_importing_it(path):
     first, *rest = code_of(lessons.read(path))
     required = {name.partition(".")[0] for name in re.findall(r'"([\w.]+)"', first)}
     signs = {
-        "matplotlib": r"matplotlib|\.plot\(|plot=True",
         "sklearn": r"sklearn|datasets\.digits",
         "dp_accounting": r"dp_accounting|\.epsilon\(",
         "jax": r"\bjax",

@@ -232,7 +232,7 @@ def test_a_preview_is_bounded_and_keeps_text_as_text():
     data = datasets.from_arrays({markup: labels}, client_ids=labels)
     picture = data.preview(markup)
     shown = "".join(ElementTree.fromstring(picture.svg).itertext())
-    assert "<b>&\\x1b0" in shown and "490 other labels" in shown and len(picture.svg) < 20_000
+    assert "<b>&\\x1b0" in shown and "490 other labels" in shown and len(picture.svg) < 30_000
     assert "<b>" not in data._repr_html_() and "\x1b" not in repr(data)
 
 

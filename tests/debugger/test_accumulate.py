@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from tests.runtime.test_chunks import limit
 
 import fedlab as fl
+from tests.fastpaths.test_chunks import limit
 from tests.support.programs import FLOATS
 
 READINGS = {"a": 4.0, "b": 9.0, "c": 1.0, "d": 4.0, "e": -1.0, "f": 4.0, "g": -4.0}

@@ -67,9 +67,9 @@ def test_a_loaded_trace_answers_as_the_live_one(name, shared_contexts, story, re
         fl.Trace.to_dataframe,
     ):
         pd.testing.assert_frame_equal(ask(loaded), ask(live), check_exact=True)
-    for view in ("tree", "placements", "calls"):
+    for view in ("tree", "placements", "calls", "server_view"):
         assert getattr(loaded, view)().dot == getattr(live, view)().dot
-    for draw in (fl.Trace.timeline, fl.Trace.server_view, lambda trace: trace.heatmap("train")):
+    for draw in (fl.Trace.timeline, lambda trace: trace.heatmap("train")):
         assert draw(loaded).svg == draw(live).svg
     loaded.save(tmp_path / "again")
     assert (tmp_path / "again").read_bytes() == (tmp_path / "saved.fedtrace").read_bytes()

@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 import zipfile
 
 import numpy as np
@@ -179,7 +178,6 @@ def test_an_interrupted_save_leaves_the_last_checkpoint(saved, monkeypatch):
 
 
 def test_the_bar_and_the_live_plot_show_the_metrics(capsys, monkeypatch):
-    pytest.importorskip("matplotlib")
     shown = []
     monkeypatch.setattr(curves, "get_ipython", object)
     monkeypatch.setattr(curves.display, "display", lambda image, **_: shown.append(image))
@@ -191,21 +189,12 @@ def test_the_bar_and_the_live_plot_show_the_metrics(capsys, monkeypatch):
 
 
 def test_the_plot_marks_a_nan_but_not_a_round_that_was_lost_or_not_tested():
-    pytest.importorskip("matplotlib")
     tested = {"loss": 1.0, "examples": 2, "test_loss": 1.0, "test_examples": 2}
     rows = [{"loss": 2.0, "examples": 2}, {}, tested, tested | {"test_loss": np.nan}]
     history = pd.DataFrame(rows, index=[1, 2, 3, 4])
     for rounds, marks in ((3, []), (4, ["NaN or inf in round 4"])):
         lines = curves.figure(history[:rounds], 4).axes[0].lines
         assert [line.get_label() for line in lines] == ["training", "test", *marks]
-
-
-def test_a_missing_matplotlib_is_named_before_the_first_round(monkeypatch):
-    monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
-    monkeypatch.setattr(curves, "_figure_class", curves._figure_class.__wrapped__)
-    with fl.trace() as trace, pytest.raises(ImportError, match=r"pip install matplotlib.*\[lab\]"):
-        run_counting(plot=True)
-    assert not trace.runs
 
 
 @pytest.mark.parametrize(

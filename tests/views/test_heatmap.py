@@ -1,5 +1,11 @@
+import base64
+import io
+import re
+
 import numpy as np
 import pytest
+from matplotlib.colors import to_hex
+from matplotlib.image import imread
 
 import fedlab as fl
 from fedlab.records.log import RunLog
@@ -28,7 +34,9 @@ def test_one_nan_is_drawn_and_named(rounds, clients, seen):
     table[39] = np.where(np.arange(clients) == 137, np.nan, table[39])
     picture = heatmap(measured(table), "train")
     assert "First NaN: round 40, client 137" in seen(picture).texts
-    assert picture.svg.count(theme.NAN) == 2  # The cell, and its key in the legend.
+    states = re.findall(r'base64,([^"]+)', picture.svg)[1]
+    pixels = imread(io.BytesIO(base64.b64decode(states))).reshape(-1, 4)
+    assert [to_hex(pixel) for pixel in pixels[pixels[:, 3] > 0]] == [theme.NAN]
     assert len(picture.svg) < 1_000_000 and "(the only one)" in picture.text
 
 
@@ -43,9 +51,9 @@ def test_a_shared_cell_keeps_the_worst():
 def test_a_small_table_spells_out_each_cell(seen):
     rounds = measured([[1.5, np.inf], [np.nan, 2.5]], [("ann", "bo"), ("cy", "ann")])
     texts = seen(heatmap(rounds, "train", "loss")).texts
-    start = texts.index("no value") + 1
+    start = texts.index("Inf") - 1
     assert texts[start : start + 6] == ["1.5", "Inf", "no value", "2.5", "no value", "NaN"]
-    assert texts[0] == "The field loss in the output of train"
+    assert "The field loss in the output of train" in texts
 
 
 def test_a_client_that_failed_is_no_nan(call):
@@ -66,4 +74,4 @@ def test_a_blow_up_gets_a_log_scale(seen):
 )
 def test_extreme_numbers_are_drawn(row, seen):
     picture = heatmap(measured([row]), "train")
-    assert seen(picture).height < 300 and "nan" not in picture.svg
+    assert seen(picture).height < 300 and not re.search(r"\b(nan|inf)\b", picture.svg)

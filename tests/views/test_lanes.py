@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedlab.records.model import Event, ExecutorRecord, Run
+from fedlab.views.analysis.activity import threads
 from fedlab.views.analysis.lanes import lanes
 
 
@@ -22,23 +23,24 @@ def run_of(spans, processes=("driver",)):
     return Run("made_up", executors=executors, events=events)
 
 
+def lanes_of(run):
+    return [lane for events in threads(run).values() for lane in lanes(events)]
+
+
 def check_nesting(run):
-    packed = lanes(run)
-    assert sorted(id(e) for lane in packed for e in lane.events) == sorted(map(id, run.events))
+    packed = lanes_of(run)
+    assert sorted(id(e) for lane in packed for e in lane) == sorted(map(id, run.events))
     for lane in packed:
         around = []
-        for event, depth in zip(lane.events, lane.depths, strict=True):
-            assert all(earlier.end <= event.start for earlier in around[depth:])
-            around[depth:] = [event]
-            assert len(around) == depth + 1
-            if depth:
-                outer = around[-2]
+        for event in lane:
+            while around and around[-1].end <= event.start and around[-1].id != event.parent:
+                around.pop()
+            if around and around[-1].end > event.start:
+                outer = around[-1]
                 assert outer.id == event.parent
                 assert outer.start <= event.start and event.end <= outer.end
-            assert (lane.process, lane.thread) == (
-                run.executors[event.executor].process,
-                event.thread,
-            )
+            around.append(event)
+        assert len({(run.executors[e.executor].process, e.thread) for e in lane}) == 1
 
 
 @pytest.mark.parametrize("name", ["three", "workers", "failed", "reference"])
@@ -52,16 +54,15 @@ def test_any_spans_nest(spans):
 
 
 def test_only_overlapping_siblings_take_another_lane():
-    packed = lanes(run_of([(0, 10, None), (1, 5, 0), (2, 6, 0), (7, 8, 0), (10, 11, None)]))
-    assert [[event.id for event in lane.events] for lane in packed] == [[0, 1, 3, 4], [2]]
-    assert [(lane.index, lane.depths) for lane in packed] == [(0, [0, 1, 1, 0]), (1, [0])]
+    packed = lanes_of(run_of([(0, 10, None), (1, 5, 0), (2, 6, 0), (7, 8, 0), (10, 11, None)]))
+    assert [[event.id for event in lane] for lane in packed] == [[0, 1, 3, 4], [2]]
 
 
 def test_the_driver_comes_first_and_workers_count_up():
-    packed = lanes(run_of([(0, 1, None)], ["worker 10", "worker 2", "driver", "aggregator 0"]))
-    assert [lane.process for lane in packed] == ["driver", "aggregator 0", "worker 2", "worker 10"]
+    found = threads(run_of([(0, 1, None)], ["worker 10", "worker 2", "driver", "aggregator 0"]))
+    assert [process for process, _ in found] == ["driver", "aggregator 0", "worker 2", "worker 10"]
 
 
 def test_lanes_are_used_again():
     spans = [(at, at + 1000, None) for at in range(20_000)]
-    assert len(lanes(run_of(spans))) == 1000
+    assert len(lanes_of(run_of(spans))) == 1000

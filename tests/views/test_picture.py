@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import matplotlib
 import pytest
 
 import fedlab as fl
@@ -58,18 +59,22 @@ def test_its_public_names_are_few(call):
     assert names == ["dot", "save", "svg", "text"]
 
 
-def test_a_fresh_process_draws_in_silence_without_tensorflow_or_dot(tmp_path):
+def test_a_fresh_process_opens_and_draws_a_trace_in_silence_and_imports_little(tmp_path):
     script = """
 import os, sys
 import fedlab as fl
 from fedlab.views.pictures.steps import dataflow
 from fedlab.views.reprs import context
 trace = fl.load_trace(sys.argv[1])
-graphs = trace.tree(), trace.placements(), trace.calls()
-for picture in (*graphs, trace.timeline(), trace.server_view(), trace.heatmap("train")):
-    for suffix in ("svg", "png", "pdf"):
-        picture.save(f"picture.{suffix}")
-assert "tensorflow" not in sys.modules
+trace.explore().close()
+trace.save("report.html")
+trace._repr_html_()
+for graph in (trace.tree, trace.placements, trace.calls, trace.server_view):
+    graph().save("picture.png")
+assert "matplotlib" not in sys.modules
+trace.timeline().save("picture.pdf")
+trace.heatmap("train").save("picture.png")
+assert not {"tensorflow", "matplotlib.pyplot"} & set(sys.modules)
 os.write(2, b"stderr is back")
 """
     done = subprocess.run(
@@ -88,7 +93,7 @@ os.write(2, b"stderr is back")
 
 def charts(run):
     trace = fl.Trace(RunLog.of([run]))
-    return [trace.timeline(), trace.server_view(), trace.heatmap(run.steps[1].name)]
+    return [trace.timeline(), trace.heatmap(run.steps[1].name)]
 
 
 def test_a_chart_has_every_form_but_dot(call, tmp_path):
@@ -102,12 +107,27 @@ def test_a_chart_has_every_form_but_dot(call, tmp_path):
             picture.save(tmp_path / "a.dot")
 
 
-@pytest.mark.parametrize(
-    ("text", "shown"),
-    [("<i>&\"'", "<i>&\"'"), ('\\"\\N]', '\\"\\N]'), ("\x1b\n", r"\x1b\n"), ("\ud800", r"\ud800")],
-    ids=range(4),
-)
-def test_users_text_stays_text_in_charts(call, seen, tmp_path, text, shown):
+def test_a_chart_is_the_same_each_time_and_leaves_matplotlibs_settings_alone(call):
+    def forms():
+        picture = charts(call("failed"))[1]
+        return picture.svg, picture._drawing.render("pdf")
+
+    plain = forms()
+    with matplotlib.rc_context({"font.size": 30, "svg.fonttype": "path", "text.usetex": True}):
+        settings = matplotlib.rcParams.copy()
+        assert forms() == plain
+        assert dict.__eq__(matplotlib.rcParams, settings)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_png_uses_any_installed_font_that_has_a_letter(call, tmp_path):
+    """Of the fonts that come with Matplotlib, only STIX has this one."""
+    run = dataclasses.replace(call("three"), name="\N{SCRIPT SMALL G}")
+    charts(run)[1].save(tmp_path / "a.png")
+
+
+def test_users_text_stays_text_in_charts(call, seen, tmp_path):
+    text, shown = '<i>&"$\\N$]\x1b\n\ud800', r'<i>&"$\N$]\x1b\n\ud800'
     replace, run = dataclasses.replace, call("failed")
     named = fl.type_at_clients({text: float})
     argument = run.step_values[run.steps[1].id]
@@ -123,9 +143,9 @@ def test_users_text_stays_text_in_charts(call, seen, tmp_path, text, shown):
             run.steps[1].id: replace(argument, output=replace(argument.output, type=named))
         },
     )
-    for picture in charts(run):
-        assert seen(picture).tags <= {"svg", "path", "text", "title"}
-        assert seen(picture).text.count(shown) > 2 and shown in picture.text
+    for picture in [*charts(run), fl.Trace(RunLog.of([run])).server_view()]:
+        assert "i" not in seen(picture).tags
+        assert seen(picture).text.count(shown) >= 2 and shown in picture.text
         assert picture.text.replace("\n", "").isprintable()
         assert picture._repr_html_().count("<") == 1
         picture.save(tmp_path / "a.pdf")

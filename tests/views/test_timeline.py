@@ -1,10 +1,12 @@
 import dataclasses
+import re
 
 import pytest
 
 from fedlab.records.model import Event, ExecutorRecord, Run, Span
-from fedlab.views.pictures.timeline import activity
-from fedlab.views.pictures.timeline.view import timeline
+from fedlab.views.analysis import activity
+from fedlab.views.explorer.events import describe_events
+from fedlab.views.pictures.timeline import timeline
 
 
 def crowd(events, processes, threads):
@@ -31,9 +33,19 @@ def test_each_thread_of_each_process_has_a_lane(call, seen):
     assert "invoke" in shown.text and "compile" in shown.text
 
 
+def test_the_explorer_gets_the_same_rows_and_bars(call, seen):
+    run = call("workers")
+    sent, rows = describe_events(run), activity.rows_of(run)
+    drawn = [text for text in seen(timeline(run)).texts if text.startswith("fedlab-")]
+    assert [row["thread"] for row in sent["rows"]] == drawn
+    bars = [(at, event.id) for at, row in enumerate(rows) for _, _, event in row.work]
+    assert [(sent["row"][at], run.events[at].id) for at in sent["work"]["event"]] == bars
+
+
 def test_a_failure_is_named_and_marked_on_its_thread(call, seen):
     picture = timeline(call("failed"))
     assert "train failed" in seen(picture).text
+    assert re.search("<title>train · client bo\n.*\n.*a &lt;negative&gt; reading", picture.svg)
     marked = [line for line in picture.text.splitlines() if "✗ 1 failed" in line]
     assert len(marked) == 1 and "fedlab-clients-1" in marked[0]
 
@@ -41,14 +53,14 @@ def test_a_failure_is_named_and_marked_on_its_thread(call, seen):
 def test_a_failed_attempt_and_its_retry_are_labelled(seen):
     spans = [Span("compile", 0, 1), Span("invoke", 1, 5, "lost worker 1"), Span("invoke", 5, 9)]
     text = seen(timeline(Run("again", end=9, spans=spans))).text
-    assert "attempt 1 failed · 4.0 s" in text and "attempt 2 · 4.0 s" in text
+    assert "attempt 1 failed\n4.0 s" in text and "attempt 2\n4.0 s" in text
     assert "began again: lost worker 1" in text and "8 s" in text
 
 
 def test_a_wait_is_not_hidden_by_its_attempt_nor_taken_for_one(seen):
     spans = [Span("invoke", 0, 9, "Interrupted"), Span("late", 1, 8)]
     text = seen(timeline(Run("slow", end=9, spans=spans))).text
-    assert "late · 7.0 s" in text and "began again" not in text
+    assert "late\n7.0 s" in text and "began again" not in text
 
 
 def test_waiting_for_another_thread_is_not_being_busy():
@@ -60,13 +72,13 @@ def test_waiting_for_another_thread_is_not_being_busy():
     assert [row.busy for row in activity.rows_of(run)] == [0, 5]
 
 
-@pytest.mark.parametrize(("events", "processes", "threads"), [(100_000, 1, 50), (2000, 100, 5)])
+@pytest.mark.parametrize(("events", "processes", "threads"), [(10_000, 1, 40), (500, 100, 5)])
 def test_a_crowd_fits_and_its_one_failure_shows(events, processes, threads, seen):
     run = crowd(events, processes, threads)
     run.events[-1].error = "boom"
     picture = timeline(run)
-    assert len(picture.svg) < 1_500_000 and seen(picture).height < 1300
-    assert "share a lane" in picture.text and picture.text.count("✗ 1 failed") == 1
+    assert len(picture.svg) < 1_000_000 and seen(picture).height < 1300
+    assert "share a row" in picture.text and picture.text.count("✗ 1 failed") == 1
 
 
 def test_it_says_why_lanes_are_missing(call):

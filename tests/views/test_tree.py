@@ -9,7 +9,7 @@ import fedlab as fl
 from fedlab.executors.eager_tf import EagerTFExecutor
 from fedlab.views.analysis.stacks import MAX_STACKS, stacks_of
 from fedlab.views.pictures.tree.view import draw_tree, tree
-from tests.runtime import test_chunks
+from tests.fastpaths import test_chunks
 
 
 def test_three_clients_have_a_box_each_with_threads_and_counts(call, seen):

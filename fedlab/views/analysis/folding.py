@@ -50,7 +50,7 @@ def folding_note(items: Sequence[Step | Gap]) -> list[str]:
 
 def last_attempt(run: Run) -> tuple[list[Step], list[str]]:
     """The steps of a call's last attempt, and a note if there were others."""
-    attempts = [span for span in run.spans if span.name == "invoke"]
+    attempts = run.attempts
     if len(attempts) < 2:
         return run.steps, []
     reason = words.gist(attempts[-2].error or "an error", 120)

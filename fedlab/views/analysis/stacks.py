@@ -176,7 +176,7 @@ def chunks_note(run: Run) -> list[str]:
 
 def last_stack(run: Run) -> tuple[Run, list[str]]:
     """The call with the executors of only the last attempt that had any, and a note on the rest."""
-    attempts = [span for span in run.spans if span.name == "invoke"]
+    attempts = run.attempts
     roots = [record.id for record in run.executors.values() if record.parent is None]
     if len(attempts) < 2 or not roots:
         return run, []

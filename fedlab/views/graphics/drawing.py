@@ -1,5 +1,6 @@
-"""What a view makes: a graph, the same in lines of text, and the words that go above both."""
+"""What a view makes: a graph, the same in lines of text, and the words that go with both."""
 
+import abc
 import dataclasses
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
@@ -8,7 +9,7 @@ import graphviz
 
 from fedlab.records.model import Event, Run, Step
 from fedlab.views import theme, words
-from fedlab.views.graphics import labels
+from fedlab.views.graphics import labels, render
 from fedlab.views.graphics.labels import Row, Text
 
 HEADING_COLUMNS = 110
@@ -53,18 +54,44 @@ def tones_of(run: Run) -> tuple[theme.Tone, ...]:
     return (*theme.PLACEMENTS, tone) if failed else theme.PLACEMENTS
 
 
-@dataclasses.dataclass
-class Drawing:
+@dataclasses.dataclass(kw_only=True)
+class Content(abc.ABC):
+    """What a `Picture` shows: a graph or a chart."""
+
     title: str
     subtitle: str
+    error: str | None = None
+    lines: list[str] = dataclasses.field(default_factory=list)
+    """The picture itself, for a terminal."""
+    notes: list[str] = dataclasses.field(default_factory=list)
+    """What was folded, dropped or left out."""
+
+    @abc.abstractmethod
+    def svg(self) -> str:
+        """A bare `<svg>` element."""
+
+    @abc.abstractmethod
+    def render(self, format: str) -> bytes:
+        """A PNG or a PDF."""
+
+    @property
+    def error_line(self) -> str:
+        return f"{theme.CROSS} {words.gist(self.error, 200)}" if self.error else ""
+
+    def text(self) -> str:
+        lines = [self.title, self.subtitle, *filter(None, [self.error_line]), "", *self.lines]
+        lines += ["", *self.notes] if self.notes else []
+        return "\n".join(words.printable(line).rstrip() for line in lines)
+
+
+@dataclasses.dataclass(kw_only=True)
+class Drawing(Content):
+    """A graph, which Graphviz draws."""
+
     explanation: str
     """What the shapes mean, for the legend."""
     graph: graphviz.Digraph
-    error: str | None = None
     tones: tuple[theme.Tone, ...] = theme.PLACEMENTS
-    lines: list[str] = dataclasses.field(default_factory=list)
-    notes: list[str] = dataclasses.field(default_factory=list)
-    """What was folded, dropped or left out."""
     keys_of: Callable[[Event], Iterable[str]] = lambda event: ()
     """The ids of the parts that are at work during an event."""
     keys_of_step: Callable[[Step], Iterable[str]] = lambda step: ()
@@ -73,20 +100,26 @@ class Drawing:
 
     @classmethod
     def of_run(cls, view: str, run: Run, explanation: str, graph: graphviz.Digraph) -> "Drawing":
-        title = f"{view} of {words.call_name(run)}"
-        error = words.call_error(run)
-        return cls(title, words.call_facts(run), explanation, graph, error, tones_of(run))
+        return cls(
+            title=f"{view} {words.call_name(run)}",
+            subtitle=words.call_facts(run),
+            error=words.call_error(run),
+            explanation=explanation,
+            graph=graph,
+            tones=tones_of(run),
+        )
 
     def say(self, message: str) -> None:
         """Puts a sentence where there is nothing to draw."""
-        self.graph.node("empty", labels.table([Row(Text(message, 13))]), shape="plain")
+        rows = [Row(Text(line, 13)) for line in _wrap(message)]
+        self.graph.node("empty", labels.table(rows), shape="plain")
         self.lines.append(message)
 
-    def text(self) -> str:
-        error = [f"{theme.CROSS} {words.gist(self.error, 200)}"] if self.error else []
-        lines = [self.title, self.subtitle, *error, "", *self.lines]
-        lines += ["", *self.notes] if self.notes else []
-        return "\n".join(words.printable(line).rstrip() for line in lines)
+    def svg(self) -> str:
+        return render.render_svg(self.dot())
+
+    def render(self, format: str) -> bytes:
+        return render.render(self.dot(), format)
 
     def dot(self, titled: bool = True, legend: bool = True) -> str:
         """A page that gives the title and the error, or the legend, can leave them out here."""
@@ -100,10 +133,7 @@ class Drawing:
 
     def _title(self) -> list[Row]:
         rows = [Row(Text(self.title, 17, bold=True)), Row(Text(self.subtitle, 12, theme.MUTED))]
-        if self.error:
-            error = f"{theme.CROSS} {words.gist(self.error, 2 * HEADING_COLUMNS - 20)}"
-            rows += [Row(Text(line, 12, theme.FAILED.ink)) for line in _wrap(error)]
-        return rows
+        return rows + [Row(Text(line, 12, theme.FAILED.ink)) for line in _wrap(self.error_line)]
 
 
 def _wrap(text: str) -> list[str]:

@@ -8,9 +8,8 @@ from pathlib import Path
 from fedlab.language import console
 from fedlab.records import atomic
 from fedlab.views import pages, words
-from fedlab.views.graphics import chart_formats, render
-from fedlab.views.graphics.chart import Chart
-from fedlab.views.graphics.drawing import Drawing
+from fedlab.views.graphics import render
+from fedlab.views.graphics.drawing import Content, Drawing
 
 _SUFFIXES = (".svg", ".png", ".pdf", ".dot", ".txt")
 
@@ -30,22 +29,20 @@ class Picture:
         (True, True)
     """
 
-    def __init__(self, drawing: Drawing | Chart) -> None:
+    def __init__(self, drawing: Content) -> None:
         self._drawing = drawing
 
     @functools.cached_property
     def dot(self) -> str:
         """The Graphviz source. Only a graph has it; a chart raises an `AttributeError`."""
-        if isinstance(self._drawing, Chart):
+        if not isinstance(self._drawing, Drawing):
             raise AttributeError("This picture is a chart, and only a graph has .dot. Use .svg.")
         return self._drawing.dot()
 
     @functools.cached_property
     def svg(self) -> str:
         """The picture as SVG text. Opened in a browser, it has tooltips."""
-        if isinstance(self._drawing, Chart):
-            return chart_formats.svg_of(self._drawing)
-        return render.render_svg(self.dot)
+        return self._drawing.svg()
 
     @property
     def text(self) -> str:
@@ -70,20 +67,18 @@ class Picture:
             >>> trace.placements().save("round.png")
         """
         file = Path(path).expanduser()
-        chart = self._drawing if isinstance(self._drawing, Chart) else None
+        is_graph = isinstance(self._drawing, Drawing)
         match file.suffix.lower():
             case ".svg":
                 content = self.svg.encode()
-            case ".dot" if not chart:
+            case ".dot" if is_graph:
                 content = self.dot.encode()
             case ".txt":
                 content = f"{self.text}\n".encode()
             case ".png" | ".pdf" as suffix:
-                content = render.render(
-                    chart_formats.dot_of(chart) if chart else self.dot, suffix[1:]
-                )
+                content = self._drawing.render(suffix[1:])
             case _:
-                suffixes = [suffix for suffix in _SUFFIXES if not (chart and suffix == ".dot")]
+                suffixes = [suffix for suffix in _SUFFIXES if is_graph or suffix != ".dot"]
                 raise ValueError(
                     f"Cannot save this picture as {file.name!r}. "
                     f"The name must end in one of {', '.join(suffixes)}."
@@ -104,7 +99,7 @@ class Picture:
         return image_html(svg, self._drawing, 1.05), render.width_of(svg)
 
 
-def image_html(svg: str, drawing: Drawing | Chart, pixels_per_point: float = 1.15) -> str:
+def image_html(svg: str, drawing: Content, pixels_per_point: float = 1.15) -> str:
     """An `<img>`, since an untrusted notebook drops SVG in any other form."""
     lines = (" ".join(line.split()) for line in drawing.text().splitlines())
     return pages.fill(

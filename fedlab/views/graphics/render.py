@@ -7,7 +7,7 @@ from fedlab.language.stderr import silenced_stderr
 
 # Graphviz keeps global state, and so does the redirection of stderr.
 _LOCK = threading.Lock()
-_PNG_DPI = 144
+PNG_DPI = 144
 
 
 def render(dot: str, format: str) -> bytes:
@@ -16,7 +16,7 @@ def render(dot: str, format: str) -> bytes:
 
         graph = pygraphviz.AGraph(string=dot)
         if format == "png":
-            graph.graph_attr["dpi"] = _PNG_DPI
+            graph.graph_attr["dpi"] = PNG_DPI
         try:
             return graph.draw(format=format, prog=graph.graph_attr.get("layout") or "dot")
         finally:

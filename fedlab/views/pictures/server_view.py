@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -13,14 +14,14 @@ from fedlab.records.model import Run
 from fedlab.views import theme, words
 from fedlab.views.analysis.disclosure import Fate, Item, items_of
 from fedlab.views.analysis.special_steps import is_select, weighted_types
-from fedlab.views.graphics.chart import MARGIN, Chart, fit
+from fedlab.views.graphics.drawing import Drawing, card
+from fedlab.views.graphics.fixed_layout import FixedLayout
+from fedlab.views.graphics.labels import Row, Text, note
 from fedlab.views.graphics.picture import Picture
 
-WIDTH, SIDE = 860, 300
-CARD, PITCH = 38, 44
 MAX_FIELDS, MAX_CARDS, MAX_LINES = 4, 7, 200
-_CARD_WIDTH = SIDE - 20
-_CLIENTS_X, _SERVER_X = MARGIN + 10, WIDTH - MARGIN - SIDE + 10
+# In points: the left of each side, and the size of a card in it.
+_CLIENTS, _SERVER, _WIDTH, _HEIGHT = 10, 540, 290, 40
 
 _HEADINGS: dict[Fate, str] = {
     "stayed": "Never left the clients",
@@ -37,34 +38,45 @@ _KEPT = {
 
 
 def server_view(run: Run) -> Picture:
-    chart = Chart.of_run(WIDTH, "What the server saw in", run)
-    items = items_of(run)
-    if traffic.is_unrecorded(run) and not run.steps:
-        chart.note(f"This call recorded no values. {words.UNRECORDED}", 13)
-        return Picture(chart)
+    layout, items = FixedLayout(), items_of(run)
+    drawing = Drawing.of_run("What the server saw in", run, "", layout.graph)
+    drawing.tones = ()
     if not items:
-        is_placed = any("@CLIENTS" in step.result_type for step in run.final_steps)
-        unseen = "The trace did not record the clients' values in this call."
-        is_placed = is_placed or bool(run.error and run.clients)
-        chart.note(unseen if is_placed else "This call placed nothing at the clients.", 13)
-        return Picture(chart)
-    behind, top = len(chart.shapes), chart.y
-    chart.y += 26
-    for fate in _HEADINGS:
-        _section(chart, run, fate, [item for item in items if item.fate == fate])
-    in_front, chart.shapes = chart.shapes[behind:], chart.shapes[:behind]
-    for x, tone in ((_CLIENTS_X, theme.CLIENTS), (_SERVER_X, theme.SERVER)):
-        chart.box(x - 10, top, SIDE, chart.y - top, tone.wash, tone.line)
-        chart.write(x + _CARD_WIDTH / 2, top + 15, tone.name.upper(), 13, tone.ink, 0, bold=True)
-    chart.shapes += in_front
-    chart.y += 12
-    for note in _notes(items):
-        chart.note(note)
-    return Picture(chart)
+        drawing.say(_why_nothing(run))
+        return Picture(drawing)
+    sections = {fate: [item for item in items if item.fate == fate] for fate in _HEADINGS}
+    if not sections["returned"]:
+        del sections["returned"]
+    groups = {fate: _groups(members) for fate, members in sections.items()}
+    height = 36 + sum(34 + (_HEIGHT + 6) * len(each) for each in groups.values())
+    for left, tone in ((_CLIENTS, theme.CLIENTS), (_SERVER, theme.SERVER)):
+        layout.box(left - 10, 0, _WIDTH + 20, height, **card(tone, tone.wash))
+        name = Text(tone.name.upper(), 13, tone.ink, bold=True)
+        layout.box(left, 4, _WIDTH, 24, [Row(name, align="CENTER")])
+    layout.box(0, -8, 1, 1)  # Room below the notes.
+    top = 26
+    for fate, members in sections.items():
+        heading = _heading(fate, members)
+        layout.box(_CLIENTS - 4, top + 8, _WIDTH + 8, 24, [Row(Text(heading, 13, bold=True))])
+        top += 34
+        for group in groups[fate]:
+            _draw(layout, top, run, fate, group)
+            top += _HEIGHT + 6
+        drawing.lines += [""] * bool(drawing.lines) + [heading, *_lines(run, members)]
+    drawing.notes = _notes(items)
+    return Picture(drawing)
+
+
+def _why_nothing(run: Run) -> str:
+    if traffic.is_unrecorded(run) and not run.steps:
+        return f"This call recorded no values. {words.UNRECORDED}"
+    if any("@CLIENTS" in s.result_type for s in run.final_steps) or (run.error and run.clients):
+        return "The trace did not record the clients' values in this call."
+    return "This call placed nothing at the clients."
 
 
 @dataclasses.dataclass
-class _Card:
+class _Group:
     """Fields that are drawn as one."""
 
     items: list[Item]
@@ -72,7 +84,7 @@ class _Card:
     type: str
 
     @classmethod
-    def of(cls, items: list[Item]) -> "_Card":
+    def of(cls, items: list[Item]) -> "_Group":
         if len(items) == 1:
             return cls(items, items[0].name, str(items[0].field.type))
         owners = words.some((words.clip(item.owner, 24) for item in items), 2)
@@ -107,97 +119,89 @@ def _bytes(count: float) -> str:
     return f"{count:.0f} B"
 
 
-def _cards(items: list[Item]) -> list[_Card]:
+def _groups(items: list[Item]) -> list[_Group]:
     groups: list[list[Item]] = []
     for _, same in itertools.groupby(items, lambda item: (item.step.id, item.owner)):
         fields = list(same)
         groups += [fields] if len(fields) > MAX_FIELDS else [[item] for item in fields]
     if len(groups) > MAX_CARDS:
         groups[MAX_CARDS - 1 :] = [[item for group in groups[MAX_CARDS - 1 :] for item in group]]
-    return list(map(_Card.of, groups))
+    return list(map(_Group.of, groups))
 
 
-def _section(chart: Chart, run: Run, fate: Fate, items: list[Item]) -> None:
-    if not items and fate == "returned":
-        return
-    heading = _HEADINGS[fate] if items else f"{_HEADINGS[fate].split(':')[0]}: nothing"
+def _heading(fate: Fate, items: list[Item]) -> str:
     if fate == "stayed" and any(item.equals for item in items):
-        heading = "Stayed at the clients, but some left as a copy"
+        return "Stayed, but some left as a copy"
     if fate == "up" and any(item.is_secure for item in items):
-        heading = "Sent up"  # What a real server would see differs from card to card.
-    chart.rule((MARGIN, chart.y + 4), (WIDTH - MARGIN, chart.y + 4), theme.GRID)
-    chart.write(_CLIENTS_X, chart.y + 19, heading, 13, bold=True)
-    chart.y += 32
-    for card in _cards(items):
-        _draw(chart, run, fate, card)
-        chart.y += PITCH
-    chart.y += 2
-    chart.lines.append(heading)
+        return "Sent up"  # What a real server would see differs from card to card.
+    return _HEADINGS[fate] if items else f"{_HEADINGS[fate].split(':')[0]}: nothing"
+
+
+def _lines(run: Run, items: list[Item]) -> Iterator[str]:
     for item in items[:MAX_LINES]:
-        card = _Card.of([item])
-        facts = [words.clip(card.type, 60), card.size(run)]
-        facts += [_route(card)] if fate in ("up", "down") else []
+        group = _Group.of([item])
+        facts = [words.clip(group.type, 60), group.size(run)]
+        facts += [_route(group)] if item.fate in ("up", "down") else []
         facts += [f"equal to {words.clip(item.equals, 60)}, which left"] * bool(item.equals)
-        chart.lines.append(f"  {words.clip(item.name, 80)}: {' · '.join(facts)}")
-    chart.lines += [f"  … {len(items) - MAX_LINES:,} more"] * (len(items) > MAX_LINES) + [""]
+        yield f"  {words.clip(item.name, 80)}: {' · '.join(facts)}"
+    if len(items) > MAX_LINES:
+        yield f"  … {len(items) - MAX_LINES:,} more"
 
 
-def _route(card: _Card) -> str:
-    simulated = any(item.is_secure for item in card.items)
-    remark = f" ({words.ending(card.error)})" if card.error else " (simulated)" * simulated
-    return words.clip(card.operator, 40) + remark
+def _route(group: _Group) -> str:
+    simulated = any(item.is_secure for item in group.items)
+    remark = f" ({words.ending(group.error)})" if group.error else " (simulated)" * simulated
+    return words.clip(group.operator, 40) + remark
 
 
-def _box(chart: Chart, x: float, tone: theme.Tone, title: str, detail: str, tooltip: str) -> None:
-    chart.box(x, chart.y, _CARD_WIDTH, CARD, tone.fill, tone.line, tooltip)
-    chart.write(x + 8, chart.y + 12, fit(title, _CARD_WIDTH - 16, 12, True, tail=12), bold=True)
-    chart.write(x + 8, chart.y + 27, fit(detail, _CARD_WIDTH - 16, 11), 11, tone.ink)
+def _draw(layout: FixedLayout, top: float, run: Run, fate: Fate, group: _Group) -> None:
+    tooltip = "\n".join(words.clip(f"{i.name}: {i.field.type}", 100) for i in group.items[:40])
+    left, right, middle = _CLIENTS + _WIDTH, _SERVER, top + _HEIGHT / 2
 
+    def side(x: float, tone: theme.Tone, title: str, detail: str) -> None:
+        name = Row(Text(words.clip(title, 38, tail=12), bold=True), tooltip=tooltip)
+        rows = [name, Row(note(words.clip(detail, 50), tone.ink), tooltip=tooltip)]
+        layout.box(x, top, _WIDTH, _HEIGHT, rows, **card(tone))
 
-def _draw(chart: Chart, run: Run, fate: Fate, card: _Card) -> None:
-    left, right, y = _CLIENTS_X + _CARD_WIDTH, _SERVER_X, chart.y + CARD / 2
-    tooltip = "\n".join(words.clip(f"{i.name}: {i.field.type}", 100) for i in card.items[:40])
+    def between(*texts: Text) -> None:
+        rows = [Row(text, align="CENTER", padding=3) for text in texts]
+        layout.box(left + 10, top, right - left - 20, _HEIGHT, rows)
+
     if fate in ("stayed", "returned"):
-        detail = f"{words.clip(card.type, 22)} · {card.size(run)}"
-        _box(chart, _CLIENTS_X, theme.CLIENTS, card.name, detail, tooltip)
-        twin = next((item for item in card.items if item.equals), None)
-        room = right - left - 30
-        if twin:
-            subject = "it" if len(card.items) == 1 else "one"
-            chart.write(left + 18, y - 7, f"but {subject} equals what left as", 11, theme.MUTED)
-            chart.write(left + 18, y + 7, fit(twin.equals, room, 11, tail=12), 11, theme.MUTED)
+        side(
+            _CLIENTS, theme.CLIENTS, group.name, f"{words.clip(group.type, 22)} · {group.size(run)}"
+        )
+        if twin := next((item.equals for item in group.items if item.equals), None):
+            subject = "it" if len(group.items) == 1 else "one"
+            between(note(f"but {subject} equals what left as"), note(words.clip(twin, 36, tail=12)))
         elif fate == "returned":
-            chart.write(left + 18, y, "to the caller, not to the server", 11, theme.MUTED)
+            between(note("to the caller, not to the server"))
         return
-    _box(chart, _CLIENTS_X, theme.CLIENTS, card.name, card.type, tooltip)
-    _box(chart, _SERVER_X, theme.SERVER, *_at_server(fate, card), tooltip)
-    tone = theme.FAILED if card.error else theme.CLIENTS if fate == "up" else theme.SERVER
-    tail, tip, back = (left, right, -9) if fate == "up" else (right, left, 9)
-    chart.rule((tail, y), (tip + back, y), tone.line, 2)
-    chart.arrowhead((tip, y), back, tone.line)
-    middle, room = (left + right) / 2, right - left - 26
-    chart.write(middle, y - 10, fit(_route(card), room, 11), 11, tone.ink, 0)
-    chart.write(middle, y + 11, card.size(run), 11, theme.MUTED, 0)
-    if card.error:
-        chart.cross((left + 24, y))
+    side(_CLIENTS, theme.CLIENTS, group.name, group.type)
+    side(_SERVER, theme.SERVER, *_at_server(fate, group))
+    tone = theme.FAILED if group.error else theme.CLIENTS if fate == "up" else theme.SERVER
+    route = f"{theme.CROSS} " * bool(group.error) + _route(group)
+    between(note(words.clip(route, 42, tail=13), tone.ink), note(group.size(run)))
+    tail, head = (left, right) if fate == "up" else (right, left)
+    layout.arrow((tail, middle), (head, middle), color=tone.line, penwidth="2", arrowsize="0.9")
 
 
-def _at_server(fate: Fate, card: _Card) -> tuple[str, str]:
-    is_secure = all(item.is_secure for item in card.items)
-    if all(is_select(item.step) for item in card.items):
+def _at_server(fate: Fate, group: _Group) -> tuple[str, str]:
+    is_secure = all(item.is_secure for item in group.items)
+    if all(is_select(item.step) for item in group.items):
         if fate == "up" and is_secure:
             return "no keys, under a real protocol", "here they arrive in the clear"
         if fate == "up":
             return "each client's keys", "so it knows which parts each one asked for"
         return "the parts that the keys picked", "each client gets its own"
     if fate == "down":
-        return card.name, card.type
+        return group.name, group.type
     if is_secure:
         return "only the sum, under a real protocol", "here it is added up in the clear"
-    if all(weighted_types(item.step) and item.field.path == "weight" for item in card.items):
+    if all(weighted_types(item.step) and item.field.path == "weight" for item in group.items):
         return "each client's own value", "as its weight in the mean"
     kept = (
-        "" if card.error else f"the program gets only {_KEPT.get(card.operator, 'the aggregate')}"
+        "" if group.error else f"the program gets only {_KEPT.get(group.operator, 'the aggregate')}"
     )
     return "each client's own value", kept
 

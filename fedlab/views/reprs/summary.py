@@ -8,7 +8,6 @@ from fedlab.language.errors import count_of
 from fedlab.records import evidence, nonfinite, rounds, traffic
 from fedlab.records.model import Run
 from fedlab.views import pages, theme, words
-from fedlab.views.graphics import render
 from fedlab.views.graphics.drawing import Drawing
 from fedlab.views.graphics.picture import image_html
 from fedlab.views.pictures.placements.view import draw_placements
@@ -61,7 +60,7 @@ class Summary:
         notes, image = self._notes(), None
         try:
             drawing = self._drawing()
-            image = image_html(render.render_svg(drawing.dot()), drawing, 0.95)
+            image = image_html(drawing.svg(), drawing, 0.95)
         except Exception as error:
             notes.append(_undrawn(error))
         page = pages.fill(

@@ -104,10 +104,10 @@ export class Call {
   }
 
   tellEvent(index) {
-    const { step, track, bands, rowsPerBand, length } = this.events;
+    const { step, row, rows, length } = this.events;
     const apart = step[index] === EARLIER_ATTEMPT ? "In an earlier attempt" : "For the whole call";
     const purpose = this.steps[step[index]]?.purpose ?? apart;
-    const { thread } = bands[Math.floor(track[index] / rowsPerBand)];
+    const { thread } = rows[row[index]];
     return {
       sentence: `${purpose}: ${this.who(index)} ${this.action(index).text}`,
       detail: `${this.action(index).op} · on ${thread} · ${duration(length[index])}`,

@@ -1,10 +1,9 @@
-// Where the time went: the steps, and below them a band for each thread of each process.
+// Shows the steps and the rows of analysis/activity.py, with a cursor and a zoom.
 
 import { clamp, duration, gestures, make, pane, reveal, shape, text, zoomButtons } from "./dom.js";
 
 const STEP_BAND = 18;
-const THINNEST_BAND = 13;
-const ROW_HEIGHT = 2.5;
+const ROW = 14;
 const NAMES_WIDTH = 170;
 const SHORTEST_WINDOW = 20; // In microseconds, as all times are.
 
@@ -15,7 +14,7 @@ export class Timeline {
     this.threads = shape("svg", { class: "fedlab-threads" });
     // The cursor has a layer of its own, so that a move repaints no bars.
     this.veil = shape("rect", { class: "fedlab-veil", height: "100%" });
-    this.eventMark = shape("rect", { class: "fedlab-mark fedlab-event" });
+    this.eventMark = shape("rect", { class: "fedlab-mark fedlab-event", height: ROW - 2 });
     this.marks = shape("svg", { class: "fedlab-marks" }, [this.veil, this.eventMark]);
     this.scroller = make("div", "scroller", {}, [this.threads, this.marks]);
     this.extent = text("span", "extent", "");
@@ -101,28 +100,24 @@ export class Timeline {
   // Scrolls to the thread on which the chosen client computed.
   revealClient() {
     const passes = this.session.eventFilter();
-    const own = (this.events?.track ?? []).filter(
+    const own = (this.events?.row ?? []).filter(
       (_, at) => passes(at) && this.call.role(at).placement === "clients",
     );
     if (!own.length) return;
-    const [top] = this.down(own.reduce((a, b) => Math.max(a, b)));
+    const top = ROW * own.reduce((a, b) => Math.max(a, b));
     this.scroller.scrollTop = top - this.scroller.clientHeight / 2;
   }
 
   measure(call) {
     if (call !== this.call) this.window = null;
     Object.assign(this, { call, events: call.events, view: null });
-    const { start = [], length = [], bands = [] } = call.events ?? {};
-    this.whole = start.reduce(
-      (end, at, index) => Math.max(end, at + length[index]),
-      Math.max(1, call.length),
-    );
-    this.height = 0;
-    this.bands = bands.map((band) => {
-      const [top, height] = [this.height, Math.max(THINNEST_BAND, band.rows * ROW_HEIGHT + 2)];
-      this.height += height;
-      return { ...band, top, height, pitch: (height - 2) / band.rows };
-    });
+    const { start = [], length, row, work } = call.events ?? {};
+    // A thin line for the whole of each operation, and a bar wherever it did work of its own.
+    const bar = (event, wait, length) => ({ event, row: row[event], start: start[event] + wait, length });
+    this.waits = start.map((_, event) => bar(event, 0, length[event]));
+    this.work = (work?.event ?? []).map((event, at) => bar(event, work.wait[at], work.length[at]));
+    const ends = this.waits.map(({ start, length }) => start + length);
+    this.whole = ends.reduce((a, b) => Math.max(a, b), Math.max(1, call.length));
   }
 
   // The left and right of a bar in pixels, or null if it is out of view. None is too thin to see.
@@ -133,31 +128,26 @@ export class Timeline {
     return [left, Math.max(right, left + 1)];
   }
 
-  down(track) {
-    const { top, pitch } = this.bands[Math.floor(track / this.events.rowsPerBand)];
-    return [top + 1 + (track % this.events.rowsPerBand) * pitch, pitch];
-  }
-
   // Bars that touch are one, so that a path has no more pieces than the rows have pixels.
-  outline(isWanted) {
-    const { start = [], length, track } = this.events ?? {};
-    const open = new Map();
-    const bars = [];
-    for (let index = 0; index < start.length; index++) {
-      const ends = isWanted(index) && this.across(start[index], length[index]);
-      if (!ends) continue;
-      const last = open.get(track[index]);
-      if (last && ends[0] >= last[0] && ends[0] <= last[1] + 0.3)
-        last[1] = Math.max(last[1], ends[1]);
-      else open.set(track[index], bars[bars.push([...ends, ...this.down(track[index])]) - 1]);
+  outline(bars, height, tone) {
+    const pieces = [];
+    const lastIn = new Map();
+    for (const { row, start, length } of bars) {
+      const [left, right] = this.across(start, length) ?? [];
+      if (left === undefined) continue;
+      const last = lastIn.get(row);
+      if (last && left >= last.left && left <= last.right + 0.3)
+        last.right = Math.max(last.right, right);
+      else lastIn.set(row, pieces[pieces.push({ left, right, row }) - 1]);
     }
-    const piece = ([left, right, top, height]) =>
-      `M${left.toFixed(1)} ${top.toFixed(1)}H${right.toFixed(1)}v${(height - 0.5).toFixed(1)}H${left.toFixed(1)}z`;
-    return bars.map(piece).join("");
+    const piece = ({ left, right, row }) =>
+      `M${left.toFixed(1)} ${(row + 0.5) * ROW - height / 2}H${right.toFixed(1)}v${height}H${left.toFixed(1)}z`;
+    return shape("path", { d: pieces.map(piece).join(""), class: `fedlab-bars fedlab-${tone}` });
   }
 
   drawBars() {
-    const { call, bands, width } = this;
+    const { call, width } = this;
+    const rows = this.events?.rows ?? [];
     const label = (words, x, y, name) => shape("text", { x, y, class: `fedlab-${name}` }, [words]);
     const steps = call.steps.flatMap((step) => {
       const [left, right] = this.across(step.start, step.length) ?? [];
@@ -181,12 +171,12 @@ export class Timeline {
     this.stepMark = shape("rect", { class: "fedlab-mark", y: 1, height: STEP_BAND - 3 });
     this.steps.replaceChildren(label("steps", 6, 12.5, "lane-name"), ...steps, this.stepMark);
 
-    const hasWorkers = bands.some((band) => band.process !== bands[0].process);
-    const names = bands.flatMap(({ process, thread, top, height }) => {
+    const hasWorkers = rows.some((row) => row.process !== rows[0].process);
+    const names = rows.flatMap(({ process, thread }, at) => {
       const name = hasWorkers ? `${process} · ${thread.replace(/^fedlab-/, "")}` : thread;
       const short = name.length > 27 ? `${name.slice(0, 14)}…${name.slice(-12)}` : name;
-      const rule = shape("path", { d: `M0 ${top}H${width}`, class: "fedlab-rule" });
-      return [rule, label(short, 6, top + height / 2 + 4, "lane-name")];
+      const rule = shape("path", { d: `M0 ${at * ROW}H${width}`, class: "fedlab-rule" });
+      return [rule, label(short, 6, (at + 0.5) * ROW + 4, "lane-name")];
     });
     const passes = this.session.eventFilter();
     const toneOf = (index) => {
@@ -195,13 +185,10 @@ export class Timeline {
     };
     const tones = this.events?.step.map((_, index) => toneOf(index));
     const paths = ["faded", "unplaced", "server", "clients", "failed"].map((tone) =>
-      shape("path", {
-        d: this.outline((index) => tones[index] === tone),
-        class: `fedlab-bars fedlab-${tone}`,
-      }),
+      this.outline(this.work.filter(({ event }) => tones[event] === tone), ROW - 4, tone),
     );
-    for (const layer of [this.threads, this.marks]) layer.setAttribute("height", this.height);
-    this.threads.replaceChildren(...names, ...paths);
+    for (const layer of [this.threads, this.marks]) layer.setAttribute("height", rows.length * ROW);
+    this.threads.replaceChildren(...names, this.outline(this.waits, 1.5, "faded"), ...paths);
   }
 
   drawCursor(isMoved) {
@@ -216,9 +203,7 @@ export class Timeline {
     place(this.veil, ofStep, 3);
     place(this.eventMark, event === null ? null : this.across(...this.current()), 5);
     if (event === null) return;
-    const [top, pitch] = this.down(this.events.track[event]);
-    this.eventMark.setAttribute("y", top + pitch / 2 - Math.max(pitch, 7) / 2);
-    this.eventMark.setAttribute("height", Math.max(pitch, 7));
+    this.eventMark.setAttribute("y", this.events.row[event] * ROW + 1);
     if (isMoved) reveal(this.scroller, this.eventMark);
   }
 
@@ -232,13 +217,13 @@ export class Timeline {
     const gap = (at, from, length) => Math.max(0, from - at, at - from - length);
     const away = (start, length) =>
       gap(time, start, length) * this.scale + length / this.whole / 100;
-    const distances = isOnSteps
-      ? call.steps.map((step) => away(step.start, step.length))
-      : (this.events?.start ?? []).map(
-          (start, index) =>
-            away(start, this.events.length[index]) + gap(y, ...this.down(this.events.track[index])),
-        );
+    const bars = isOnSteps ? call.steps : [...this.work, ...this.waits];
+    const distances = bars.map(
+      ({ start, length, row }) => away(start, length) + (isOnSteps ? 0 : 4 * gap(y, row * ROW, ROW)),
+    );
     const least = distances.reduce((a, b) => Math.min(a, b), Infinity);
-    if (least < 12) this.session.moveTo(isOnSteps ? "step" : "operation", distances.indexOf(least));
+    if (least >= 12) return;
+    const at = distances.indexOf(least);
+    this.session.moveTo(...(isOnSteps ? ["step", at] : ["operation", bars[at].event]));
   }
 }

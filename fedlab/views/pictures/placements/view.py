@@ -45,7 +45,7 @@ class _Placements:
         self.run = run
         self.layout = FixedLayout()
         explanation = "Time runs downwards. Arrows are communication."
-        self.drawing = Drawing.of_run("Placements", run, explanation, self.layout.graph)
+        self.drawing = Drawing.of_run("Placements of", run, explanation, self.layout.graph)
         self.keys: dict[int | None, list[str]] = collections.defaultdict(list)
         self.owners: dict[str, Column] = {}
         self.drawing.keys_of = self._keys_of

@@ -42,7 +42,7 @@ class _Calls:
         across, down = ("0.1", "0.42") if brief else ("0.2", "0.26")
         graph = new_graph(nodesep=across, ranksep=down, newrank="true")
         explanation = "A step has the colour of its result. Arrows are values."
-        self.drawing = drawing = Drawing.of_run("Calls", run, explanation, graph)
+        self.drawing = drawing = Drawing.of_run("Calls of", run, explanation, graph)
         steps, drawing.notes = last_attempt(run)
         self.flow = Flow(steps, brief)
         self.outline = Outline(run, depth)

@@ -35,7 +35,7 @@ class _Branching:
         )
         graph.edge_attr.update(arrowhead="none", penwidth="1.5")
         explanation = "Numbers count operations. An aggregator sums for its own group."
-        self.drawing = drawing = Drawing.of_run("Executors", run, explanation, graph)
+        self.drawing = drawing = Drawing.of_run("Executors of", run, explanation, graph)
         keys = {e.id: f"{self.names[id(s)]}-0" for s in stacks for e in s.chains[0]}
         drawing.keys_of = lambda event: [keys[event.executor]] if event.executor in keys else []
         drawing.notes += self._makeup(stacks)

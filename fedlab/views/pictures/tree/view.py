@@ -68,7 +68,7 @@ class _Tree:
         graph.attr(splines="line")
         self.ports = {"tailport": "e" if wide else "s", "headport": "w" if wide else "n"}
         explanation = "Numbers count operations, and “on” names threads."
-        self.drawing = Drawing.of_run("Executors", run, explanation, graph)
+        self.drawing = Drawing.of_run("Executors of", run, explanation, graph)
         self.names = {id(stack): f"stack{index}" for index, stack in enumerate(stacks)}
         self.keys: dict[str, list[str]] = collections.defaultdict(list)
         self.drawing.keys_of = lambda event: self.keys.get(event.executor, ())

@@ -1,12 +1,15 @@
-"""What each thread was doing during a call, in at most a screenful of rows."""
+"""The layout of the timeline: a row for each thread, with the times at which it worked.
+
+`Trace.timeline` and the explorer both show these rows.
+"""
 
 import dataclasses
 import itertools
+import re
 from collections.abc import Iterable, Iterator
 
 from fedlab.language.errors import count_of
-from fedlab.records.model import Event, Run
-from fedlab.views.analysis.lanes import threads
+from fedlab.records.model import DRIVER, Event, Run
 
 MAX_ROWS = 32
 
@@ -38,7 +41,7 @@ def rows_of(run: Run) -> list[Row]:
         asked = children.get(event.id, [])
         return () if _only_hands_over(run, event, asked) else _own_time(event, asked)
 
-    rows = [
+    return [
         Row(
             process,
             thread,
@@ -48,7 +51,36 @@ def rows_of(run: Run) -> list[Row]:
         )
         for (process, thread), events in threads(run).items()
     ]
-    return _fold(rows)
+
+
+def threads(run: Run) -> dict[tuple[str, str], list[Event]]:
+    """The events by process and thread: the driver's first, and a process's together."""
+    found: dict[tuple[str, str], list[Event]] = {}
+    for event in sorted(run.events, key=lambda event: (event.start, -event.end)):
+        found.setdefault((run.executors[event.executor].process, event.thread), []).append(event)
+    leading: dict[str, str] = {}  # A process's first thread is the one that drives the others.
+    for process, thread in found:
+        leading.setdefault(process, thread)
+
+    def order(key: tuple[str, str]) -> tuple[object, ...]:
+        process, thread = key
+        return process != DRIVER, _natural(process), thread != leading[process], _natural(thread)
+
+    return {key: found[key] for key in sorted(found, key=order)}
+
+
+def span_names(run: Run) -> list[str]:
+    """What to call each of a call's spans. Attempts are numbered if there were several."""
+    numbers = itertools.count(1)
+    return [
+        f"attempt {next(numbers)}" if span.name == "invoke" and run.attempts[1:] else span.name
+        for span in run.spans
+    ]
+
+
+def _natural(name: str) -> tuple[str, str]:
+    """Puts `worker 2` before `worker 10`."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name), name
 
 
 def _only_hands_over(run: Run, event: Event, children: list[Event]) -> bool:
@@ -78,8 +110,8 @@ def _own_time(event: Event, children: list[Event]) -> Iterator[Stretch]:
         yield at, event.end, event
 
 
-def _fold(rows: list[Row]) -> list[Row]:
-    """Each process keeps its first threads, and the first processes are kept."""
+def fold(rows: list[Row]) -> list[Row]:
+    """At most a screenful: the first processes, and the first threads of each."""
     if len(rows) <= MAX_ROWS:
         return rows
     groups = [list(group) for _, group in itertools.groupby(rows, lambda row: row.process)]

@@ -1,1 +1,0 @@
-"""`Trace.timeline`: where a call's time went."""
