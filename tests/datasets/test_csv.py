@@ -264,6 +264,10 @@ def test_a_likely_reading_comes_with_a_notice(load, rows_of, content, notice, ro
         (b"PK\x03\x04....", {}, "workbook"),
         (b"client,v\na,\0", {}, "row 2 has a zero byte"),
         (b"client,v\na,\x81", {}, "row 2: this is not windows-1252"),
+        (b"\xef\xbb\xbfclient,v\na,\xe9", {}, "row 2: this is not utf-8"),
+        ("client,v\na,1".encode("utf-16")[:-1], {}, "row 2: this is not utf-16"),
+        (b"client,v\na,\xe9", {"encoding": "ascii"}, "row 2: this is not ascii"),
+        ("".encode("utf-16"), {}, "is empty"),
         ("client,v\na,300\n", {"dtypes": {"v": "int8"}}, "row 2.*does not fit in int8"),
         ("client,v\na,1.5\n", {"dtypes": {"v": int}}, "row 2.*does not fit in int64"),
         ("client,v\na,1\n", {"dtypes": {"w": int}}, "dtypes= names 'w'"),
@@ -316,6 +320,22 @@ def test_what_python_writes_is_read_back(load, rows_of, rows, separator):
     )
     found = rows_of(load(written.getvalue(), decimal=".", dtypes={"t": str}))["a"]
     assert list(zip(found["t"], found["i"], found["f"], strict=True)) == rows
+
+
+@hypothesis.settings(max_examples=200, suppress_health_check=list(hypothesis.HealthCheck))
+@hypothesis.given(
+    st.text("aZ5éëøØÝßÃ©€½°’Łťж東😀\ufffd", min_size=1, max_size=6),
+    st.sampled_from(["cp1252", "utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]),
+    st.sampled_from(["", "\ufeff"]),
+)
+def test_a_short_file_is_read_in_the_encoding_that_it_was_saved_in(load, label, encoding, mark):
+    content = f"{mark}client,v\n{label},1\n".encode(encoding, "ignore")
+    label = label.encode(encoding, "ignore").decode(encoding)
+    # Text such as Ã© in Windows-1252 has the bytes of é in UTF-8, and is read as that.
+    is_western = encoding == "cp1252" and "\ufffd" in content.decode(errors="replace")
+    hypothesis.assume(is_western or encoding != "cp1252")
+    with pytest.warns(UserWarning, match="row 2.*Windows-1252") if is_western else nullcontext():
+        assert load(content).client_ids == [label]
 
 
 def test_a_blank_text_label_is_not_offered_as_a_class(tmp_path):

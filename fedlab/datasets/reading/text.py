@@ -1,12 +1,18 @@
 """A file's bytes as lines of text."""
 
+import codecs
 import json
+import re
 from pathlib import Path
+
+from bs4 import UnicodeDammit
 
 from fedlab.datasets.reading.notices import Notices
 
 MAX_BYTES = 500_000_000
 
+_WESTERN = "windows-1252"  # What Excel saves in western Europe and the Americas.
+_EMPTY = (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a workbook or a zip archive",
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
@@ -35,11 +41,30 @@ def read(path: Path, encoding: str | None, notices: Notices) -> str:
     for start, kind in _OTHER_FORMATS.items():
         if content.startswith(start):
             raise ValueError(f"{path} is {kind}, not CSV text. Save or unpack it as CSV.")
-    text = _decode(content, encoding, path, notices)
+    if content in _EMPTY:
+        return ""
+    used = encoding or _encoding_of(content)
+    try:
+        text = content.decode(used)
+    except UnicodeDecodeError as error:
+        row = _row_after(error.object[: error.start].decode(used, "replace"))
+        raise ValueError(
+            f"{path}, row {row}: this is not {used} text. Pass the file's `encoding`, or save the "
+            "file as UTF-8."
+        ) from None
     if "\0" in text:
         raise ValueError(
             f"{path} is not CSV text: row {_row_after(text[: text.index(chr(0))])} has a zero "
             "byte. If it is text, name its encoding, as in encoding='utf-16-le'."
+        )
+    if used == _WESTERN and not encoding:
+        # That handler turns each byte that is not UTF-8 into a surrogate.
+        start = re.split("[\udc80-\udcff]", content.decode(errors="surrogateescape"), maxsplit=1)[0]
+        notices.add(
+            "encoding",
+            f"{path} is not UTF-8 (see row {_row_after(start)}), so it is read as Windows-1252. If "
+            "letters look wrong, pass its `encoding`. If they are right, pass "
+            "encoding='windows-1252'.",
         )
     # Joining files leaves marks in the middle, and DOS ends a file with Ctrl-Z.
     return _with_line_feeds(text.replace("\ufeff", "").removesuffix("\x1a"))
@@ -53,23 +78,10 @@ def _row_after(start: str) -> int:
     return _with_line_feeds(start).count("\n") + 1
 
 
-def _decode(content: bytes, given: str | None, path: Path, notices: Notices) -> str:
-    """Libraries that guess from the letters misread short files, so this goes by the bytes."""
-    encoding = given or json.detect_encoding(content)  # UTF-8, 16 or 32; it suits any text.
-    try:
-        return content.decode(encoding)
-    except UnicodeDecodeError as error:
-        row = _row_after(error.object[: error.start].decode(encoding, "replace"))
-    if given or encoding != "utf-8":
-        raise ValueError(
-            f"{path}, row {row}: this is not {encoding} text. Pass the file's `encoding`, or save "
-            "the file as UTF-8."
-        )
-    text = _decode(content, "windows-1252", path, notices)  # What Excel saves in the West.
-    if "\0" not in text:
-        notices.add(
-            "encoding",
-            f"{path} is not UTF-8 (see row {row}), so it is read as Windows-1252. If letters look "
-            "wrong, pass its `encoding`. If they are right, pass encoding='windows-1252'.",
-        )
-    return text
+def _encoding_of(content: bytes) -> str:
+    """That of the byte order mark, or else the first that fits: UTF-8, -16 or -32, then Western."""
+    # Any bytes fit Latin-1. It keeps the library from guessing, which misreads short files.
+    candidates = [json.detect_encoding(content), _WESTERN, "latin-1"]
+    found = UnicodeDammit(content, user_encodings=candidates)
+    used = found.detector.sniffed_encoding or found.original_encoding
+    return _WESTERN if used in (None, "latin-1") else used
