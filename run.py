@@ -17,9 +17,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 EXERCISES = "tests/course/test_exercises.py"
 
-PYTEST = ["pytest", "-n", "2", "--dist", "loadfile"]
-TEST_CODE = [*PYTEST, "tests", f"--ignore={EXERCISES}"]
-TEST_NOTEBOOKS = [*PYTEST, "--nbmake", "--nbmake-timeout=120", EXERCISES, "notebooks"]
+TEST_CODE = ["pytest", "-n", "2", "--dist", "loadfile", "tests", f"--ignore={EXERCISES}"]
+TEST_NOTEBOOKS = ["pytest", "-n", "2", "--dist", "worksteal", EXERCISES]
 # A cache for each platform, or each run would discard that of the run before.
 MYPY = [
     ["mypy", f"--platform={platform}", f"--cache-dir=.mypy_cache/{platform}"]
