@@ -5,7 +5,7 @@ import traceback
 
 import fedlab as fl
 from fedlab.course import exercises
-from fedlab.course.judging import Mistake
+from fedlab.course.judging import Mistake, expect_kind
 from fedlab.course.verdict import Verdict
 from fedlab.language import source
 from fedlab.language.errors import ComputationError, short_tracebacks
@@ -33,7 +33,7 @@ def check(exercise: str, /, *answer: object) -> Verdict:
         Not yet. Put your answer in the place of `...`.
     """
     judge = exercises.find(exercise)
-    wanted = list(inspect.signature(judge).parameters)
+    wanted = inspect.signature(judge).parameters
     if len(answer) != len(wanted):
         raise TypeError(f"Call it as check({exercise!r}, {', '.join(wanted)}).")
     log = RunLog()
@@ -41,6 +41,8 @@ def check(exercise: str, /, *answer: object) -> Verdict:
     if any(part is Ellipsis for part in answer):
         return Verdict(exercise, False, "Put your answer in the place of `...`.", trace)
     try:
+        for part, parameter in zip(answer, wanted.values(), strict=True):
+            expect_kind(part, parameter.annotation)
         with fl.contexts.local(), sessions.recording(log, alone=True):
             return Verdict(exercise, True, judge(*answer), trace)
     except Mistake as mistake:

@@ -10,10 +10,13 @@ import pandas as pd
 
 import fedlab as fl
 from fedlab.executors.loop_thread import LoopThread
+from fedlab.framework import Executor
 from fedlab.frontend.computation import PolymorphicComputation
 from fedlab.graphs import tf
 from fedlab.views.analysis.disclosure import items_of
 from fedlab.views.graphics.picture import Picture
+
+Function = Callable[..., Any]
 
 
 class Mistake(Exception):
@@ -29,21 +32,23 @@ def expect(holds: Any, hint: str) -> None:
         raise Mistake(hint)
 
 
-def expect_function(answer: Any) -> None:
-    expect(callable(answer), f"Pass the function itself, without calling it. Got {show(answer)}.")
+def expect_kind(answer: object, kind: object) -> None:
+    """That it is what a judge's annotation asks for: a `Function`, a `type` or a computation."""
+    if kind in (Function, type, fl.Computation):
+        noun = "class" if kind is type else "function"
+        expect(callable(answer), f"Pass the {noun} itself, without calling it. Got {show(answer)}.")
+    if kind is fl.Computation:
+        expect(
+            not isinstance(answer, PolymorphicComputation),
+            "Give the decorator the type of each parameter, so that the computation has a type.",
+        )
+        expect(
+            isinstance(answer, fl.Computation),
+            "This is a plain Python function. Keep the decorator, which makes it a computation.",
+        )
 
 
-def expect_computation(answer: Any, takes: Any = None, gives: Any = None) -> None:
-    """That it is a computation, and of these types where they are given."""
-    expect_function(answer)
-    expect(
-        not isinstance(answer, PolymorphicComputation),
-        "Give the decorator the type of each parameter, so that the computation has a type.",
-    )
-    expect(
-        isinstance(answer, fl.Computation),
-        "This is a plain Python function. Keep the decorator, which makes it a computation.",
-    )
+def expect_types(answer: fl.Computation, takes: Any = None, gives: Any = None) -> None:
     signature = answer.type_signature
     if takes is not None:
         takes, parameter = fl.to_type(takes), signature.parameter
@@ -69,7 +74,18 @@ def _by_name(kind: fl.Type) -> fl.Type:
     return fl.StructType(sorted(fields, key=lambda pair: pair[0] or ""))
 
 
-def traced(function: Callable[..., Any], *arguments: Any) -> tuple[Any, fl.Trace]:
+def context_with(
+    layer: Callable[[Executor], Executor],
+    compiler: Function | None = fl.framework.transform_to_native_form,
+) -> fl.framework.ExecutionContext:
+    """A context that has `layer` on top of each leaf."""
+    factory = fl.framework.local_executor_factory(
+        leaf_executor_fn=lambda device: layer(fl.framework.EagerTFExecutor(device))
+    )
+    return fl.framework.ExecutionContext(factory, compiler)
+
+
+def traced(function: Function, *arguments: Any) -> tuple[Any, fl.Trace]:
     with fl.trace() as trace:
         return function(*arguments), trace
 

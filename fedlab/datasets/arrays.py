@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from fedlab.datasets import blanks, naming, partitions
 from fedlab.datasets.client_data import ClientData
-from fedlab.datasets.columns import Array, Columns, one_per_row, rows_by_client
+from fedlab.datasets.columns import Array, Columns, Rows, one_per_row, rows_by_client
 from fedlab.language import source
 from fedlab.language.errors import short_tracebacks
 
@@ -71,7 +71,7 @@ def _with_blanks(name: str, series: "pd.Series[Any]") -> blanks.Column:
     return blanks.Column(values, blank)
 
 
-def _rows_of_named_clients(owners: Array) -> dict[str, Array]:
+def _rows_of_named_clients(owners: Array) -> Rows:
     rows = rows_by_client(owners)
     if pairs := naming.look_alikes(rows):
         source.warn(f"{naming.describe_look_alikes(pairs)} If they are one, spell them the same.")

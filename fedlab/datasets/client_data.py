@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from fedlab.datasets import blanks, labels, naming, preview, row_ids
+from fedlab.datasets import blanks, labels, naming, preview
 from fedlab.datasets import features as inputs
-from fedlab.datasets.columns import Array, Columns, one_per_row
+from fedlab.datasets.columns import Array, Columns, Rows, one_per_row
 from fedlab.language import types
 from fedlab.language.arguments import check_whole
 from fedlab.language.errors import count_of, name_clients, short_tracebacks
@@ -42,7 +42,7 @@ class ClientData(Mapping[str, "tensorflow.data.Dataset"]):
     def __init__(
         self,
         columns: Columns,
-        rows: dict[str, Array],
+        rows: Rows,
         label: str | None = None,
         changes: blanks.Changes | None = None,
     ) -> None:
@@ -104,7 +104,7 @@ class ClientData(Mapping[str, "tensorflow.data.Dataset"]):
     def _make(self, client: str) -> "tensorflow.data.Dataset":
         from fedlab.graphs import tf
 
-        # It may be first asked for while a function is being traced, and must outlive that graph.
+        # It may be first asked for while a function is being staged, and must outlive that graph.
         with tf.init_scope():
             rows = self._rows[client]
 
@@ -124,7 +124,7 @@ class ClientData(Mapping[str, "tensorflow.data.Dataset"]):
                     )
         return dataset
 
-    def _with_rows(self, rows: dict[str, Array]) -> "ClientData":
+    def _with_rows(self, rows: Rows) -> "ClientData":
         changed = copy.copy(self)
         changed._rows, changed._made = rows, {}
         return changed
@@ -197,7 +197,7 @@ class ClientData(Mapping[str, "tensorflow.data.Dataset"]):
         if self._steps:
             raise ValueError("Call `batches` only once, and before preprocess(...).")
         name = self._label_or(label)
-        chosen = inputs.find(self._columns, name, features, self._is_id, self._changes)
+        chosen = inputs.find(self._columns, name, features, self._all_rows, self._changes)
         rows = self._rows if seed is None else self._shuffled(seed)
         y, rows = labels.targets(name, self._columns[name], rows, classes, self._changes)
         paired = self._with_rows(rows)
@@ -205,13 +205,10 @@ class ClientData(Mapping[str, "tensorflow.data.Dataset"]):
         paired._pairs = inputs.matrix(self._columns, chosen), y
         return paired.preprocess(lambda dataset: dataset.batch(size))
 
-    def _is_id(self, name: str) -> bool:
-        return row_ids.is_id(name, self._columns[name], self._all_rows, self._changes)
-
     def _label_or(self, label: str | None) -> str:
         return naming.find_label(label or self._label, list(self._columns))
 
-    def _shuffled(self, seed: Seed) -> dict[str, Array]:
+    def _shuffled(self, seed: Seed) -> Rows:
         """A client's order depends on its id, and not on other clients or an earlier shuffle."""
         naming.check_seed(seed)
         entropy = np.ravel(seed).tolist()

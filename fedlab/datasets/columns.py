@@ -11,9 +11,11 @@ from fedlab.datasets import naming
 Array = NDArray[Any]
 Columns = dict[str, Array]
 """Equally long arrays. Text is an array of objects."""
+Rows = dict[str, Array]
+"""By client, the positions of its rows in the columns."""
 
 
-def rows_by_client(owners: Array) -> dict[str, Array]:
+def rows_by_client(owners: Array) -> Rows:
     """The positions of each label in `owners`."""
     codes, labels = pd.factorize(owners)
     groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])

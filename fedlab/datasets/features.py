@@ -2,13 +2,13 @@
 
 import dataclasses
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from fedlab.datasets import blanks, categories, naming
-from fedlab.datasets.columns import Array, Columns, narrowed
+from fedlab.datasets import blanks, categories, naming, row_ids
+from fedlab.datasets.columns import Array, Columns, Rows, narrowed
 from fedlab.language import source
 from fedlab.language.errors import count_of
 
@@ -33,14 +33,14 @@ def find(
     columns: Columns,
     label: str,
     asked: str | Sequence[str] | None,
-    is_id: Callable[[str], bool],
+    rows: Rows,
     changes: blanks.Changes,
 ) -> list[Feature]:
     """The features in their order. A text's values are those of all rows, whichever client's."""
     ids = []
     if asked is None:
         chosen = [Feature(name) for name in columns if name != label]
-        ids = [feature.column for feature in chosen if is_id(feature.column)]
+        ids = [f.name for f in chosen if row_ids.is_id(f.name, columns[f.name], rows, changes)]
     else:
         chosen = [_named(str(name), list(columns)) for name in naming.as_list(asked)]
     if not chosen:

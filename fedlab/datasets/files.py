@@ -147,8 +147,8 @@ def _files_by_label(folder: Path, pattern: str) -> dict[str, Path]:
         )
     files: dict[str, Path] = {}
     for file in sorted(folder.iterdir()):
-        is_litter = file.name.startswith((".", "~$"))  # What macOS and Excel leave behind.
-        if is_litter or not file.is_file() or not Path(file.name.lower()).match(pattern.lower()):
+        is_hidden = file.name.startswith((".", "~$"))  # What macOS and Excel leave behind.
+        if is_hidden or not file.is_file() or not Path(file.name.lower()).match(pattern.lower()):
             continue
         if files.setdefault(file.stem, file) != file:
             raise ValueError(

@@ -7,11 +7,9 @@ import numpy as np
 import pandas as pd
 
 from fedlab.datasets import blanks, naming
-from fedlab.datasets.columns import Array, narrowed
+from fedlab.datasets.columns import Array, Rows, narrowed
 from fedlab.language import source
 from fedlab.language.errors import count_of
-
-Rows = dict[str, Array]
 
 _MOST_LISTED = 100
 

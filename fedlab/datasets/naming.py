@@ -92,5 +92,5 @@ def check_seed(seed: Any) -> None:
     parts = seed if isinstance(seed, Iterable) else [seed]
     if not all(isinstance(part, numbers.Integral) and int(part) >= 0 for part in parts):
         raise ValueError(
-            f"`seed` must be a whole number from 0 up, or a tuple of them; got {seed!r}."
+            f"`seed` must be a whole number of at least 0, or a tuple of them, got {seed!r}."
         )

@@ -4,14 +4,12 @@ A partition takes each row's label, the number of clients and a NumPy generator.
 number of each row's client, so no row can be lost or given to two clients.
 """
 
-import math
-import numbers
 from collections.abc import Callable
 
 import numpy as np
 
 from fedlab.datasets.columns import Array
-from fedlab.language.arguments import check_whole
+from fedlab.language.arguments import check_positive, check_whole
 
 Partition = Callable[[Array, int, np.random.Generator], Array]
 
@@ -54,8 +52,7 @@ def dirichlet(alpha: float) -> Partition:
         >>> bool(data.label_counts().max().min() > 45)  # One client has nearly all of each label.
         True
     """
-    if not isinstance(alpha, numbers.Real) or not 0 < float(alpha) < math.inf:
-        raise ValueError(f"`alpha` must be a number above 0, such as 0.5, got {alpha!r}.")
+    check_positive("alpha", alpha)
 
     def assign(labels: Array, num_clients: int, rng: np.random.Generator) -> Array:
         owners = np.empty(len(labels), np.int64)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fedlab.datasets import blanks, naming
-from fedlab.datasets.columns import Array
+from fedlab.datasets.columns import Array, Rows
 
 _FEWEST_ROWS = 10  # In fewer rows, a real feature may well be 1, 2, 3.
 _NUMBERED = "row|sample|case|record|patient|subject|serial|user|customer|student|person"
@@ -21,7 +21,7 @@ _MEASURE = re.compile(
 )
 
 
-def is_id(name: str, values: Array, rows: dict[str, Array], changes: blanks.Changes) -> bool:
+def is_id(name: str, values: Array, rows: Rows, changes: blanks.Changes) -> bool:
     """`rows` are those of the whole table. Their order does not matter."""
     size = len(values) + changes.num_dropped
     if values.ndim > 1 or values.dtype.kind not in "iuf" or size < _FEWEST_ROWS:

@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 
 import fedlab as fl
-from fedlab.course.exercises import exercise
 from fedlab.course.judging import (
+    Function,
     Mistake,
     expect,
     expect_close,
-    expect_computation,
-    expect_function,
+    expect_types,
     is_close,
     traced,
 )
@@ -21,10 +20,7 @@ _LINE = fl.TensorType(np.float32, [2])
 _NO_FILLER = "A real reading can be any finite number, so none of them can stand for padding."
 
 
-@exercise
-def one_shape(pad: Any, mean_of: Any) -> str:
-    expect_function(pad)
-    expect_computation(mean_of)
+def one_shape(pad: Function, mean_of: fl.Computation) -> str:
 
     @fl.federated_computation(fl.type_at_clients(mean_of.type_signature.parameter))
     def means(padded: Any) -> Any:
@@ -67,9 +63,8 @@ def one_shape(pad: Any, mean_of: Any) -> str:
     return "Clients of four sizes had one shape, so they shared one compiled program."
 
 
-@exercise
-def count_distinct(answer: Any) -> str:
-    expect_computation(answer, (np.int32, [8]))
+def count_distinct(answer: fl.Computation) -> str:
+    expect_types(answer, (np.int32, [8]))
     for products in (
         [3, 1, 3, 7, 1, 1, 4, 3],
         [5, 5, 5, 5, 5, 5, 5, 5],
@@ -91,9 +86,8 @@ def count_distinct(answer: Any) -> str:
     return "IREE compiled it, because each tensor's size follows from the 8 alone."
 
 
-@exercise
-def huber_gradient(answer: Any) -> str:
-    expect_computation(answer, gives=_LINE)
+def huber_gradient(answer: fl.Computation) -> str:
+    expect_types(answer, gives=_LINE)
     x = np.array([1.0, -2.0, 0.5, 3.0, 2.0])
 
     def gradient(slopes: Any) -> Any:

@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 
 import fedlab as fl
-from fedlab.course.exercises import exercise
-from fedlab.course.judging import Mistake, expect, expect_function, show
+from fedlab.course.judging import Function, Mistake, expect, show
 from fedlab.graphs import tf
 
 _SENSORS = [f"sensor_{number}" for number in range(8)]
@@ -66,9 +65,7 @@ def _glitchy_run(seed: int, glitches: dict[int, tuple[int, float]]) -> fl.Trace:
     return trace
 
 
-@exercise
-def patient_zero(answer: Any) -> str:
-    expect_function(answer)
+def patient_zero(answer: Function) -> str:
     cases = (
         {4: (6, 4.5), 8: (1, 5.0), 13: (3, 7.6)},
         {2: (2, 5.0), 6: (7, 9.0)},
@@ -87,7 +84,7 @@ def patient_zero(answer: Any) -> str:
         round, client = got
         expect(
             round <= fatal,
-            f"{said} The model was sick before that round began. Compare the clients' deltas in "
+            f"{said} The model was broken before that round began. Compare the clients' deltas in "
             "it: does one stand out, or are all large?",
         )
         expect(
@@ -96,7 +93,7 @@ def patient_zero(answer: Any) -> str:
         )
         expect(round == fatal, f"{said} No client had a glitch then. Rounds count from 1.")
         expect(client == _SENSORS[glitches[fatal][0]], f"{said} Only the round is right.")
-    return "The overflow is where the damage showed. It was done rounds before, in finite numbers."
+    return "The overflow came rounds after its cause, which had only finite numbers."
 
 
 @functools.cache
@@ -138,9 +135,7 @@ def _hospital(rng: Any, patients: Any, misspelt: int) -> tuple[dict[str, Any], s
     return records, set(patients[bad].tolist()), int(patients[0])
 
 
-@exercise
-def bad_records(answer: Any) -> str:
-    expect_function(answer)
+def bad_records(answer: Function) -> str:
     cases = ((0, 2, 0, 0, 1, 0), (3, 0, 0, 1, 0, 2), (0, 0, 2, 0, 0, 0))
     for seed, (case, counts) in enumerate(zip(_CASES, cases, strict=True)):
         rng = np.random.default_rng(seed)
@@ -150,7 +145,7 @@ def bad_records(answer: Any) -> str:
         with fl.trace() as trace, contextlib.suppress(fl.ClientError):
             _billing()(dict(zip(_HOSPITALS, records, strict=True)))
         _expect_patients(answer(trace), case, bad, set(unused), set(patients.flat))
-    return "The step that crashed was innocent: it was handed the fault by the one before."
+    return "The step that crashed has no bug: the step before it gave it a bad value."
 
 
 def _expect_patients(
@@ -180,7 +175,7 @@ def _expect_patients(
     )
     expect(
         patients == wanted,
-        f"{case}, a hospital would mend what you named and crash again. An error tells of one row.",
+        f"{case}, a hospital would correct what you named and crash again. An error names one row.",
     )
 
 
@@ -200,9 +195,7 @@ def _nudged_run(
     return trace
 
 
-@exercise
-def poisoner(answer: Any) -> str:
-    expect_function(answer)
+def poisoner(answer: Function) -> str:
     cases = ((5, (1, 6), ()), (2, (0, 3, 7), (6,)), (7, (4,), (0, 2)))
     for seed, (case, (culprit, noisy, quiet)) in enumerate(zip(_CASES, cases, strict=True)):
         got = answer(_nudged_run(seed, culprit, noisy, quiet))
@@ -226,4 +219,4 @@ def poisoner(answer: Any) -> str:
             f"{said} That client is honest. No one round will tell, and nor will the lengths of "
             "the deltas: `client_values` has the deltas themselves.",
         )
-    return "No round gave it away, but the rounds together did."
+    return "No single round shows the client, but all the rounds together do."

@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 
 import fedlab as fl
-from fedlab.course.exercises import exercise
 from fedlab.course.judging import (
+    Function,
     Mistake,
     bytes_up,
     expect,
     expect_close,
-    expect_computation,
-    expect_function,
+    expect_types,
     show,
     traced,
 )
@@ -30,9 +29,7 @@ def _measure(value: Any) -> tuple[fl.Type, int]:
     return value_type, bytes_up(traced(total, [value])[1])
 
 
-@exercise
-def bytes_of(answer: Any) -> str:
-    expect_function(answer)
+def bytes_of(answer: Function) -> str:
     layer = {"kernel": np.ones((7, 3), np.float16), "bias": np.ones(3, np.float64)}
     for value, hint in (
         (np.ones((5, 3, 2), np.float32), "How many numbers is that, and how large is each?"),
@@ -51,7 +48,7 @@ def bytes_of(answer: Any) -> str:
         expect(isinstance(got, numbers.Real), f"It should give a number, and gave {show(got)}.")
         expect(got != 8 * sent, f"For `{value_type}` it gave {got}. Those are bits.")
         expect(got == sent, f"For `{value_type}` it gave {got}, and the trace has {sent}. {hint}")
-    return "You can now price a program without running it."
+    return "You can now predict what a program sends, without running it."
 
 
 def _decoded_sum(encode: Any, decode: Any) -> Any:
@@ -82,10 +79,7 @@ def _decoded_sum(encode: Any, decode: Any) -> Any:
     return send
 
 
-@exercise
-def half_a_byte(encode: Any, decode: Any) -> str:
-    expect_function(encode)
-    expect_function(decode)
+def half_a_byte(encode: Function, decode: Function) -> str:
     send, rng = _decoded_sum(encode, decode), np.random.default_rng(0)
     worst, most = 0.0, 0
     for spread, low, high, kind in (
@@ -136,9 +130,8 @@ def _load_at_root(trace: fl.Trace) -> int:
     return sum(event.bytes or 0 for event in given)
 
 
-@exercise
-def top_three(answer: Any) -> str:
-    expect_computation(answer, fl.type_at_clients(np.float32))
+def top_three(answer: fl.Computation) -> str:
+    expect_types(answer, fl.type_at_clients(np.float32))
     start = "What does a total hold before the first client? A score can be any number."
     for scores, hint in (
         ([2.0, 9.0, 4.0, 7.0, 1.0], "Give the three highest, in falling order."),

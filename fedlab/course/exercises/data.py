@@ -2,19 +2,18 @@
 
 import tempfile
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import fedlab as fl
-from fedlab.course.exercises import exercise
 from fedlab.course.judging import (
+    Function,
     Mistake,
+    context_with,
     expect,
     expect_close,
-    expect_function,
     expect_rows_stayed,
     is_close,
     show,
@@ -36,9 +35,7 @@ _TIDY = [("Bern", 0.5, 0), ("Bern", 1.75, 4), ("Cork", 4.5, 0), ("Cork", 2, 0), 
 _SIZES = {"Bern": 7, "Cork": 45, "Oslo": 12}
 
 
-@exercise
-def load(answer: Any) -> str:
-    expect_function(answer)
+def load(answer: Function) -> str:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "another.csv")
         path.write_text(_MESSY, "utf-8")
@@ -78,9 +75,7 @@ def load(answer: Any) -> str:
     return "Each kind of gap was read as what it means."
 
 
-@exercise
-def mean_features(answer: Any) -> str:
-    expect_function(answer)
+def mean_features(answer: Function) -> str:
     traces, results = [], []
     for scale in (1, 10):
         clinics, features = _clinics(scale)
@@ -92,10 +87,7 @@ def mean_features(answer: Any) -> str:
     expect(trace.runs, "It called no computation, so it cannot have asked the check's clinics.")
     few, many = traces
     expect_rows_stayed(
-        few,
-        many,
-        _SIZES,
-        "Work out what a mean needs from each clinic, and send only that.",
+        few, many, _SIZES, "Work out what a mean needs from each clinic, and send only that."
     )
     for got, features in results:
         expect(
@@ -112,9 +104,7 @@ def mean_features(answer: Any) -> str:
     return "With ten times the patients, no clinic sent a byte more."
 
 
-@exercise
-def splitting(answer: Any) -> str:
-    expect(callable(answer), f"Pass the class itself, without calling it. Got {show(answer)}.")
+def splitting(answer: type) -> str:
     clinics, features = _clinics(scale=10)
     everyone = {name: set(rows[:, 0]) for name, rows in zip(clinics, features, strict=True)}
     backend = answer(clinics)
@@ -165,16 +155,12 @@ def _clinics(scale: int) -> tuple[Any, list[Any]]:
 
 def _serving(backend: Any) -> Any:
     """A context whose clients load from `backend`, as a worker's do."""
-
-    def leaf(device: Any) -> Any:
-        return fl.framework.DataExecutor(fl.framework.EagerTFExecutor(device), backend)
-
-    return fl.framework.ExecutionContext(fl.framework.local_executor_factory(leaf_executor_fn=leaf))
+    return context_with(lambda leaf: fl.framework.DataExecutor(leaf, backend), None)
 
 
 def _ages_served(backend: Any, clinics: Any, part: str) -> dict[str, set[float]]:
     batches = fl.SequenceType(clinics.element_type)
-    serve: Callable[..., Any] = fl.federated_computation(lambda x: x, fl.type_at_clients(batches))
+    serve = fl.federated_computation(lambda x: x, fl.type_at_clients(batches))
     uris = {name: f"{part}/{name}" for name in clinics}
     with _serving(backend):
         served = serve(fl.framework.CreateDataDescriptor(uris, batches))

@@ -1,32 +1,26 @@
 """Write your own executor."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 import fedlab as fl
 from fedlab import conformance
-from fedlab.course.exercises import exercise
-from fedlab.course.judging import Mistake, awaited, expect, expect_close, is_close, show, traced
+from fedlab.course.judging import (
+    Mistake,
+    awaited,
+    context_with,
+    expect,
+    expect_close,
+    is_close,
+    show,
+    traced,
+)
 from fedlab.framework import EagerTFExecutor, Executor, ExecutorValue
 
 _LIMIT = 6
 _MOST_TRIES = 20
-
-
-def _expect_class(answer: Any) -> None:
-    expect(
-        callable(answer),
-        f"Pass the class itself, so that the check can give it a target. Got {show(answer)}.",
-    )
-
-
-def _context_with(layer: Callable[[Executor], Executor]) -> Any:
-    factory = fl.framework.local_executor_factory(
-        leaf_executor_fn=lambda device: layer(EagerTFExecutor(device))
-    )
-    return fl.framework.ExecutionContext(factory, fl.framework.transform_to_native_form)
 
 
 class _Endless(BaseException):
@@ -49,9 +43,7 @@ class _Shaky(EagerTFExecutor):
         return await super().create_call(fn, arg)
 
 
-@exercise
-def patient(answer: Any) -> str:
-    _expect_class(answer)
+def patient(answer: type) -> str:
     double = fl.tf_computation(lambda x: 2 * x, np.float32)
 
     async def call(executor: Executor) -> Any:
@@ -128,9 +120,7 @@ def patient(answer: Any) -> str:
     return "It tries again when that can help, and never hides an error."
 
 
-@exercise
-def gate(answer: Any) -> str:
-    _expect_class(answer)
+def gate(answer: type) -> str:
 
     async def refusal(executor: Executor, value: Any, value_type: Any) -> ValueError | None:
         try:
@@ -203,7 +193,7 @@ def gate(answer: Any) -> str:
     def in_a_stack(rows: Any) -> Any:
         return fl.federated_sum(fl.federated_map(first, fl.federated_map(twice, rows)))
 
-    with _context_with(lambda leaf: answer(leaf, _LIMIT)):
+    with context_with(lambda leaf: answer(leaf, _LIMIT)):
         try:
             got = in_a_stack([ones(100)] * 5)
         except (ValueError, fl.ClientError) as error:
@@ -215,9 +205,7 @@ def gate(answer: Any) -> str:
     return "Large values come in and are worked on, and only small ones leave."
 
 
-@exercise
-def remembering(answer: Any) -> str:
-    _expect_class(answer)
+def remembering(answer: type) -> str:
 
     def scaled_sum(factor: float) -> Any:
         @fl.tf_computation(np.float32)
@@ -229,7 +217,7 @@ def remembering(answer: Any) -> str:
         )
 
     doubled, tripled = scaled_sum(2), scaled_sum(3)
-    with _context_with(answer):
+    with context_with(answer):
         expect_close(doubled([1.0, 4.0]), 10.0, "For the sum of twice 1 and twice 4")
         got = tripled([1.0, 4.0])
         expect(
@@ -245,7 +233,7 @@ def remembering(answer: Any) -> str:
         "The results are right, but the saving is gone: in the trace of a later round, a leaf is "
         "sent a function that it has had before.",
     )
-    with _context_with(answer):
+    with context_with(answer):
         _, trace = traced(doubled, [2.0, 5.0])
     expect(
         _times_sent(trace) == 2,

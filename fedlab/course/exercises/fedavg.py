@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 import fedlab as fl
-from fedlab.course.exercises import exercise
 from fedlab.course.judging import (
     Mistake,
     expect,
     expect_close,
-    expect_computation,
     expect_rows_stayed,
+    expect_types,
     is_close,
     traced,
 )
@@ -63,9 +62,8 @@ def _examples(clients: dict[str, Batches]) -> list[int]:
     return [sum(len(y) for _, y in batches) for batches in clients.values()]
 
 
-def _expect_parameters(answer: Any, *types: Any) -> None:
+def _expect_parameters(answer: fl.Computation, *types: Any) -> None:
     """By position, so that the parameters may have any names."""
-    expect_computation(answer)
     parameter, wanted = answer.type_signature.parameter, [fl.to_type(one) for one in types]
     expect(
         isinstance(parameter, fl.StructType)
@@ -75,8 +73,7 @@ def _expect_parameters(answer: Any, *types: Any) -> None:
     )
 
 
-@exercise
-def pooled_loss(answer: Any) -> str:
+def pooled_loss(answer: fl.Computation) -> str:
     _expect_parameters(answer, fl.type_at_server(_WEIGHTS), fl.type_at_clients(_BATCHES))
     weights, clients = _weights(1), _clients()
     got, few = traced(answer, weights, clients)
@@ -105,8 +102,7 @@ def pooled_loss(answer: Any) -> str:
     return "Every example counts once, wherever it lives and whichever batch it is in."
 
 
-@exercise
-def train_near(answer: Any) -> str:
+def train_near(answer: fl.Computation) -> str:
     _expect_parameters(answer, _WEIGHTS, {**_PLAN, "mu": np.float32}, _BATCHES)
     start, batches = _weights(2), _clients()["ann"]
     for plan in ({"epochs": 2, "rate": 0.1, "mu": 3.0}, {"epochs": 3, "rate": 0.05, "mu": 0.5}):
@@ -138,11 +134,10 @@ def _expect_fed_prox(got: Any, start: Any, batches: Batches, plan: dict[str, Any
     )
 
 
-@exercise
-def momentum_round(answer: Any) -> str:
+def momentum_round(answer: fl.Computation) -> str:
     at_server = fl.type_at_server(_STATE), fl.type_at_server(_PLAN)
     _expect_parameters(answer, *at_server, fl.type_at_clients(_BATCHES))
-    expect_computation(answer, gives=fl.type_at_server(_STATE))
+    expect_types(answer, gives=fl.type_at_server(_STATE))
     weights, before, clients = _weights(3), _weights(4), _clients()
     state, plan = {"weights": weights, "velocity": before}, {"epochs": 2, "rate": 0.1}
     got, trace = traced(answer, state, plan, clients)

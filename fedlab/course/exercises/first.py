@@ -1,17 +1,14 @@
 """A first run."""
 
-from typing import Any
-
 import numpy as np
 
 import fedlab as fl
-from fedlab.course.exercises import exercise
 from fedlab.course.judging import (
     Mistake,
     expect,
     expect_close,
-    expect_computation,
     expect_rows_stayed,
+    expect_types,
     is_close,
     traced,
 )
@@ -19,9 +16,8 @@ from fedlab.course.judging import (
 _NUMBER = fl.type_at_server(np.float32)
 
 
-@exercise
-def warmest(answer: Any) -> str:
-    expect_computation(answer, fl.type_at_clients(np.float32), _NUMBER)
+def warmest(answer: fl.Computation) -> str:
+    expect_types(answer, fl.type_at_clients(np.float32), _NUMBER)
     for readings in ([68.0, 50.0, 86.0], [-4.0, 14.0], [59.0, 95.0, 41.0], [-13.0, -76.0]):
         got, celsius = answer(readings), (np.array(readings) - 32) * 5 / 9
         expect(
@@ -33,9 +29,8 @@ def warmest(answer: Any) -> str:
     return "Only the aggregation had to change."
 
 
-@exercise
-def frosty_days(answer: Any) -> str:
-    expect_computation(answer, fl.type_at_clients((np.float32, [None])))
+def frosty_days(answer: fl.Computation) -> str:
+    expect_types(answer, fl.type_at_clients((np.float32, [None])))
     week = {"ann": [30.0, 45.0, 28.0], "bo": [50.0, 32.0], "cy": [-5.0, 31.5, 0.0, 60.0]}
     got, few = traced(answer, week)
     more, many = traced(answer, {client: days * 10 for client, days in week.items()})

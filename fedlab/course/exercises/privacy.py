@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 import fedlab as fl
-from fedlab.course.exercises import exercise
 from fedlab.course.judging import (
+    Function,
     Mistake,
     expect,
     expect_close,
-    expect_computation,
-    expect_function,
+    expect_types,
     is_close,
     show,
     traced,
@@ -21,9 +20,8 @@ from fedlab.course.judging import (
 from fedlab.views.analysis.disclosure import items_of
 
 
-@exercise
-def oldest(answer: Any) -> str:
-    expect_computation(answer, fl.type_at_clients(np.int32))
+def oldest(answer: fl.Computation) -> str:
+    expect_types(answer, fl.type_at_clients(np.int32))
     with fl.contexts.test():
         for ages in (
             [34, 71, 34, 8],
@@ -59,9 +57,7 @@ def _expect_only_secure_sums(trace: fl.Trace) -> None:
         expect(item.fate != "returned", "The result is still at the clients. The server wants it.")
 
 
-@exercise
-def salary_of_ann(answer: Any) -> str:
-    expect_function(answer)
+def salary_of_ann(answer: Function) -> str:
     for salaries in (
         {"ann": 83, "bo": 40, "cy": 155, "di": 29},
         {"ann": 37, "bo": 98, "cy": 64, "di": 201},
@@ -97,9 +93,7 @@ def _attack(answer: Any, salaries: dict[str, int]) -> Any:
         return answer(total_of)
 
 
-@exercise
-def clip(answer: Any) -> str:
-    expect_function(answer)
+def clip(answer: Function) -> str:
     rng = np.random.default_rng(0)
     direction = [rng.normal(size=shape) for shape in ((4, 3), (3,), (3, 2))]
     direction = [part / _length(direction) for part in direction]

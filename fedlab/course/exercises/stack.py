@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 
 import fedlab as fl
-from fedlab.course.exercises import exercise
 from fedlab.course.judging import (
+    Function,
     Mistake,
     awaited,
     expect,
     expect_close,
-    expect_function,
     is_close,
     show,
     traced,
@@ -26,9 +25,7 @@ class _Given(fl.framework.EagerTFExecutor):
     """A leaf that a trace tells from the notebook's own."""
 
 
-@exercise
-def chain(answer: Any) -> str:
-    expect_function(answer)
+def chain(answer: Function) -> str:
     vector, x = fl.TensorType(np.float32, [3]), np.array([1, 2, 4], np.float32)
     g = fl.tf_computation(lambda x: (x + 1, x * 10), vector)
     f = fl.tf_computation(lambda a, b: a - b, vector, vector)
@@ -68,9 +65,7 @@ def chain(answer: Any) -> str:
     return "The trace shows `x` going in once, and only the result coming out."
 
 
-@exercise
-def uploads(answer: Any) -> str:
-    expect_function(answer)
+def uploads(answer: Function) -> str:
     vector = fl.TensorType(np.float32, [5])
     first = fl.tf_computation(lambda a, b: (a * b)[0], vector, vector)
 
@@ -108,7 +103,6 @@ def uploads(answer: Any) -> str:
     return "It holds for another program, and in stacks with other layers."
 
 
-@exercise
 def predicted(calls: Any, computes: Any) -> str:
     for guess in (calls, computes):
         expect(isinstance(guess, numbers.Real), f"Give two numbers. Got {show(guess)}.")

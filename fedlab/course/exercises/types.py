@@ -9,12 +9,11 @@ import numpy as np
 
 import fedlab as fl
 from fedlab.course import notation
-from fedlab.course.exercises import exercise
 from fedlab.course.judging import (
     Mistake,
     expect,
     expect_close,
-    expect_computation,
+    expect_types,
     is_close,
     show,
     traced,
@@ -61,7 +60,6 @@ def _types_in_the_puzzle() -> dict[str, str]:
     return dict(zip("abcdef", map(str, result), strict=True))
 
 
-@exercise
 def predicted(answer: Any) -> str:
     expect(isinstance(answer, Mapping), f"Pass the dict of types. Got {show(answer)}.")
     hints = {
@@ -98,9 +96,8 @@ def _hint(name: str, given: Any, wanted: str) -> str | None:
     return f"{seen} The placement is right. {_WHAT[name]}"
 
 
-@exercise
-def spread(answer: Any) -> str:
-    expect_computation(answer, fl.type_at_clients(np.float32))
+def spread(answer: fl.Computation) -> str:
+    expect_types(answer, fl.type_at_clients(np.float32))
     result = answer.type_signature.result
     expect(
         str(result) in ("float32@SERVER", "float64@SERVER"),
@@ -140,10 +137,9 @@ def spread(answer: Any) -> str:
     )
 
 
-@exercise
-def warmest_station(answer: Any) -> str:
+def warmest_station(answer: fl.Computation) -> str:
     station = {"name": np.str_, "reading": np.float32}
-    expect_computation(answer, fl.type_at_clients(station), fl.type_at_server(np.str_))
+    expect_types(answer, fl.type_at_clients(station), fl.type_at_server(np.str_))
 
     def named(readings: dict[str, float]) -> str:
         got = answer([{"name": name, "reading": value} for name, value in readings.items()])

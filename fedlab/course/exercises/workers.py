@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 import fedlab as fl
-from fedlab.course.exercises import exercise
 from fedlab.course.judging import (
+    Function,
     Mistake,
     expect,
     expect_close,
-    expect_computation,
-    expect_function,
     expect_rows_stayed,
+    expect_types,
     is_close,
     show,
     traced,
@@ -27,17 +26,16 @@ from fedlab.records.model import Run
 _READINGS = fl.type_at_clients(fl.SequenceType(fl.TensorType(np.float32, [None])))
 
 
-@exercise
-def moved(answer: Any, healthy: Any, broken: Any) -> str:
-    expect_function(answer)
+def moved(answer: Function, healthy: Any, broken: Any) -> str:
     before, after = _call_on_workers(healthy, "healthy"), _call_on_workers(broken, "broken")
-    newcomer = ("newcomer", *after.clients[1:])
+    reordered = dataclasses.replace(after, clients=after.clients[::-1])
+    with_newcomer = dataclasses.replace(after, clients=("newcomer", *after.clients[1:]))
     cases = [
         ("From `healthy` to `broken`", before, after),
         ("From `broken` back to `healthy`", after, before),
         ("From `healthy` to `healthy`", before, before),
-        ("With the clients in another order", before, _relabelled(after, after.clients[::-1])),
-        ("With a client that ran in only one call", before, _relabelled(after, newcomer)),
+        ("With the clients in another order", before, reordered),
+        ("With a client that ran in only one call", before, with_newcomer),
     ]
     for case, *runs in cases:
         traces = [fl.Trace(RunLog.of([run])) for run in runs]
@@ -77,22 +75,20 @@ def moved(answer: Any, healthy: Any, broken: Any) -> str:
     return "A loss can also move clients whose own worker is alive."
 
 
-@exercise
-def frost_share(answer: Any) -> str:
-    expect_computation(answer, _READINGS)
+def frost_share(answer: fl.Computation) -> str:
+    expect_types(answer, _READINGS)
     records = {
         "ann": [[-3.0, -1.0, 4.0], [-2.0]],
         "bo": [[5.0, -6.0]],
         "cy": [[1.0, 0.0, 3.0, 7.0], [-4.0, 2.0, 9.0], [8.0, 6.0, 5.0]],
     }
-    stations = {name: _dataset(batches) for name, batches in records.items()}
-    longer = {name: _dataset(batches * 10) for name, batches in records.items()}
-    (_, few), (_, many) = traced(answer, stations), traced(answer, longer)
+    longer = {name: batches * 10 for name, batches in records.items()}
+    (_, few), (_, many) = traced(answer, records), traced(answer, longer)
     rows = {name: sum(map(len, batches)) for name, batches in records.items()}
     expect_rows_stayed(few, many, rows, "Count on each station, and let only the counts travel.")
     for absent in (["bo"], [], ["ann", "cy"]):
         with fl.faults(dropout=absent):
-            got = answer(stations)
+            got = answer(records)
         present = [np.concatenate(records[name]) for name in records if name not in absent]
         frosts = [readings < 0 for readings in present]
         hours, total = sum(map(np.sum, frosts)), sum(map(len, frosts))
@@ -116,9 +112,7 @@ def frost_share(answer: Any) -> str:
     return "Whoever drops out is missing from both counts."
 
 
-@exercise
-def is_whole(answer: Any, broken: Any) -> str:
-    expect_function(answer)
+def is_whole(answer: Function, broken: Any) -> str:
     retried = _call_on_workers(broken, "broken")
     expect(
         retried.error is None and any(span.error for span in retried.spans),
@@ -179,14 +173,4 @@ def _call_on_workers(trace: Any, name: str) -> Run:
         isinstance(trace, fl.Trace) and len(trace.runs) == 1 and trace.traffic().worker.any(),
         f"`{name}` should be the trace of one call on workers. Run the cells above again.",
     )
-    run: Run = trace.runs[0]
-    return run
-
-
-def _relabelled(run: Run, clients: Iterable[Any]) -> Run:
-    return dataclasses.replace(run, clients=tuple(clients))
-
-
-def _dataset(batches: list[list[float]]) -> Any:
-    rows = tf.data.Dataset.from_tensor_slices(tf.ragged.constant(batches))
-    return rows.map(lambda batch: batch)  # A map turns each ragged row into a plain tensor.
+    return trace.runs[0]

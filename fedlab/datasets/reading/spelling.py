@@ -62,7 +62,7 @@ def first(pattern: re.Pattern[str], joined: str) -> str | None:
 
 
 def first_misfit(joined: str, decimal: str) -> str | None:
-    """The first cell that is no number with this decimal mark."""
+    """The first cell that is not a number with this decimal mark."""
     fitting = _ALL[decimal].match(joined)
     assert fitting is not None
     start = fitting.end()

@@ -83,7 +83,7 @@ def _lines(path: Path, options: Options, notices: Notices) -> tuple[list[str], s
     lines = io.StringIO(whole, newline="\n").readlines() or ["\n"]
     declared = header.declared_separator(lines[0])
     skipped = options.skip_rows
-    for row in [*(skipped.get(path.name, ()) if isinstance(skipped, Mapping) else skipped)]:
+    for row in skipped.get(path.name, ()) if isinstance(skipped, Mapping) else skipped:
         if row <= len(lines):
             lines[row - 1] = "\n"
     for at in (0, -1):
@@ -139,7 +139,7 @@ def _names(titles: list[str], client_column: str | None, options: Options, place
         names[0] = names[0].lstrip("# ")
     if client_column in names or not client_column.islower():
         return names
-    # The file does not spell the one name that we know as the user does, so nor the others.
+    # The user spells this name in lower case, so the others are changed too.
     return [name.lower().replace(" ", "_" if "_" in client_column else " ") for name in names]
 
 

@@ -1,6 +1,5 @@
 """A file's bytes as lines of text."""
 
-import codecs
 import json
 import re
 from pathlib import Path
@@ -12,7 +11,8 @@ from fedlab.datasets.reading.notices import Notices
 MAX_BYTES = 500_000_000
 
 _WESTERN = "windows-1252"  # What Excel saves in western Europe and the Americas.
-_EMPTY = (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_UNICODE = ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
+_EMPTY = (b"", *("\ufeff".encode(name) for name in _UNICODE))
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a workbook or a zip archive",
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
@@ -41,7 +41,7 @@ def read(path: Path, encoding: str | None, notices: Notices) -> str:
     for start, kind in _OTHER_FORMATS.items():
         if content.startswith(start):
             raise ValueError(f"{path} is {kind}, not CSV text. Save or unpack it as CSV.")
-    if content in _EMPTY:
+    if content in _EMPTY:  # The library would log that it cannot decode these.
         return ""
     used = encoding or _encoding_of(content)
     try:

@@ -36,10 +36,9 @@ def convert(table: Table, options: Options) -> dict[str, blanks.Column]:
         except ValueError as error:  # One message for all columns saves a run for each.
             problems.append(str(error))
     if problems:
-        rest = (
-            f"\nAnd so on, in {len(problems):,} columns." if len(problems) > _MOST_PROBLEMS else ""
-        )
-        raise ValueError("\n".join(problems[:_MOST_PROBLEMS]) + rest)
+        if len(problems) > _MOST_PROBLEMS:
+            problems[_MOST_PROBLEMS:] = [f"And so on, in {len(problems):,} columns."]
+        raise ValueError("\n".join(problems))
     return converted
 
 
@@ -64,7 +63,7 @@ def with_unowned_rows(column: blanks.Column, cells: Array, owned: Array) -> blan
 
 
 class _Column:
-    """Works on the distinct cells. `parts` has each file's, up to the first that is no numbers."""
+    """Works on the distinct cells. `parts` has each file's, up to the first with text."""
 
     def __init__(
         self, table: Table, name: str, dtype: np.dtype[Any] | None, options: Options
@@ -108,6 +107,10 @@ class _Column:
     def _as(self, kind: str) -> str:
         return f"dtypes={{{self.name!r}: {kind}}}"
 
+    def _guess(self, cell: str, guess: str, kind: str, other: str) -> None:
+        choices = f"If that is right, pass {self._as(kind)}. If not, pass {self._as(other)}."
+        source.warn(self._say(cell, f"{guess}. {choices}"))
+
     def _as_blanks(self, cells: list[str]) -> str:
         choice = " and missing='drop'" if self.options.missing == "error" else ""
         return f"na_values={[*self.options.na_values, *cells]}{choice}"
@@ -149,9 +152,7 @@ class _Column:
             self._check_is_text()
             return True
         if self.dtype is None and (padded := spelling.first(spelling.PADDED, self.joined)):
-            problem = "has a leading zero, so the column is read as text."
-            choices = f"If that is right, pass {self._as('str')}. If not, pass {self._as('int')}."
-            source.warn(self._say(padded, f"{problem} {choices}"))
+            self._guess(padded, "has a leading zero, so the column is read as text", "str", "int")
             return True
         if self.dtype is not None or len(self.filled) or is_filled:
             return False
@@ -235,8 +236,7 @@ class _Column:
         standard = spelling.standard(self.joined, mark)
         cells = np.array(spelling.split(standard), object)
         if self.dtype is None and (owed := spelling.first(spelling.IN_ACCOUNTS, self.joined)):
-            choices = f"If that is right, pass {self._as('float')}. If not, pass {self._as('str')}."
-            source.warn(self._say(owed, f"is read as a negative number. {choices}"))
+            self._guess(owed, "is read as a negative number", "float", "str")
         wants_floats = self.dtype is not None and self.dtype.kind == "f"
         if wants_floats or re.search("[.eEiI]", standard):
             values = cells.astype(np.float64)
@@ -287,5 +287,4 @@ class _Column:
                 raise ValueError(self._inexact(self.filled[at], "float64"))
         code = "." not in standard and spelling.first(spelling.BARE_EXPONENT, self.joined)
         if code and self.dtype is None:
-            choices = f"If that is right, pass {self._as('float')}. If not, pass {self._as('str')}."
-            source.warn(self._say(code, f"is read as the number {float(code):g}. {choices}"))
+            self._guess(code, f"is read as the number {float(code):g}", "float", "str")
