@@ -21,6 +21,7 @@ import psutil
 from playwright.sync_api import Locator, Page, expect, sync_playwright
 
 ROOT = Path(__file__).parents[1]
+CHROMIUM_FLAGS = ["--disable-gpu"]  # Or it emulates one, which takes more CPU time.
 
 PROGRAM = """
 import contextlib, time
@@ -155,7 +156,7 @@ def jupyter_lab(chromium: str, scale: float = 1) -> Iterator[Lab]:
         _server(Path(folder)) as url,
         sync_playwright() as playwright,
     ):
-        browser = playwright.chromium.launch(executable_path=chromium)
+        browser = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
         page = browser.new_page(viewport={"width": 1366, "height": 900}, device_scale_factor=scale)
         page.goto(url)
         page.wait_for_function(
@@ -181,6 +182,7 @@ def _server(home: Path) -> Iterator[str]:
     }
     options = ["--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0"]
     options += ["--LabApp.extension_manager=readonly", "--LabApp.expose_app_in_browser=True"]
+    options += ["--ServerApp.jpserver_extensions=jupyter_lsp=False"]
     with open(home / "log", "w") as log:
         command = [sys.executable, "-m", "jupyterlab", *options]
         server = subprocess.Popen(command, cwd=home, env=environment, stdout=log, stderr=log)

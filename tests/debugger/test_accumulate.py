@@ -52,7 +52,7 @@ def test_one_of_report_or_merge_is_the_servers(every_way):
     assert (found is not None) == ("fanout" in repr(every_way) or "workers" in repr(every_way))
 
 
-def test_a_stop_names_the_client_and_an_inf_in_zero_is_not_its_fault(every_way):
+def test_a_stop_names_the_client_and_an_inf_in_zero_is_not_its_fault(main_ways):
     highest = fl.tf_computation(lambda best, x: tf.maximum(best, 0.0) + tf.sqrt(x))
     with fl.trace(stop_at_nonfinite=True), pytest.raises(fl.NonFiniteError, match="client 'e'"):
         aggregation(highest, zero=-np.inf)(READINGS)
@@ -62,8 +62,8 @@ def test_a_stop_names_the_client_and_an_inf_in_zero_is_not_its_fault(every_way):
 def test_among_many_in_workers_and_in_chunks_whose_values_the_trace_cannot_hold(
     localhost, monkeypatch
 ):
-    readings = [-1.0 if at == 57 else 1.0 for at in range(70)]
-    assert found_in(aggregation(), readings).client == 57
+    readings = [-1.0 if at == 27 else 1.0 for at in range(40)]
+    assert found_in(aggregation(), readings).client == 27
 
     widen = fl.tf_computation(lambda x: tf.fill([10_000], x), tf.float32)
     add_first = fl.tf_computation(lambda total, row: total + tf.sqrt(row[0]))
@@ -75,7 +75,7 @@ def test_among_many_in_workers_and_in_chunks_whose_values_the_trace_cannot_hold(
     with fl.contexts.local(), fl.trace(max_bytes=2**20) as trace:
         program(readings)
     assert "chunks" in trace.tree().text
-    assert (trace.first_nonfinite().client, trace.first_nonfinite().operation) == (57, "Sqrt")
+    assert (trace.first_nonfinite().client, trace.first_nonfinite().operation) == (27, "Sqrt")
 
 
 def test_looking_for_the_client_repeats_no_print_and_no_python(shared_contexts, capfd):

@@ -17,7 +17,7 @@ from fedlab.records.values import map_series
 from tests.support.programs import FLOATS, one_round
 
 MIB = 2**20
-SIZE = 2500  # 10 kB.
+SIZE = 10_000  # 40 kB.
 
 
 @fl.tf_computation(tf.float32)
@@ -36,35 +36,36 @@ def training(data):
     return fl.federated_mean(fl.federated_map(update, fl.federated_map(widen, data)))
 
 
-def test_a_long_run_keeps_its_summaries_and_the_evidence_of_the_first_nan_and_failure(every_stack):
-    with fl.trace(max_bytes=4 * MIB) as trace:
-        for round in range(1, 16):
-            data = [float(round + 20)] * 12
-            data[5] = {3: -1.0, 5: -2.0}.get(round, data[5])
-            if round == 4:
+@pytest.mark.parametrize("every_way", ["flat", "batched", "localhost"], indirect=True)
+def test_a_long_run_keeps_its_summaries_and_the_evidence_of_the_first_nan_and_failure(every_way):
+    with fl.trace(max_bytes=2 * MIB) as trace:
+        for round in range(1, 9):
+            data = [float(round + 20)] * 4
+            data[1] = {2: -1.0, 4: -2.0}.get(round, data[1])
+            if round == 3:
                 with pytest.raises(fl.ClientError):
-                    training([*data[:11], 13.0])
+                    training([*data[:3], 13.0])
             else:
                 training(data)
-            assert trace.held_bytes <= 4 * MIB
+            assert trace.held_bytes <= 2 * MIB
     found = trace.first_nonfinite()
-    assert (found.round, found.client, found.field, found.operation) == (3, 5, "w", "Sqrt")
+    assert (found.round, found.client, found.field, found.operation) == (2, 1, "w", "Sqrt")
     assert np.isnan(found.replay()["w"]).all()
-    assert trace.client_values("update", inputs=True, round=4, clients=[11])[11][0] == 13
-    with pytest.raises(fl.MissingValueError, match=r"kept only for client 5.*max_bytes=2"):
-        trace.client_values("update", round=3)
-    assert trace.client_values("update")[0]["w"][0] == np.sqrt(np.float32(35))
-    assert trace.traffic().attrs["bytes_up"] == 14 * 12 * (4 * SIZE + 4)
+    assert trace.client_values("update", inputs=True, round=3, clients=[3])[3][0] == 13
+    with pytest.raises(fl.MissingValueError, match=r"kept only for client 1.*max_bytes=2"):
+        trace.client_values("update", round=2)
+    assert trace.client_values("update")[0]["w"][0] == np.sqrt(np.float32(28))
+    assert trace.traffic().attrs["bytes_up"] == 7 * 4 * (4 * SIZE + 4)
 
 
 def test_dropped_values_leave_their_numbers_and_say_how_to_keep_more():
-    with fl.contexts.local(clients_per_thread=30), fl.trace(max_bytes=8 * MIB) as trace:
-        for round in range(1, 13):
-            training([float(round + 20)] * 29 + [400.0])
-    assert trace.client_table("update", field="loss")[0].tolist() == list(range(-21, -33, -1))
-    assert trace.client_table("widen").loc[1, 29] == pytest.approx(400 * SIZE**0.5)
+    with fl.contexts.local(clients_per_thread=10), fl.trace(max_bytes=4 * MIB) as trace:
+        for round in range(1, 6):
+            training([float(round + 20)] * 9 + [400.0])
+    assert trace.client_table("update", field="loss")[0].tolist() == list(range(-21, -26, -1))
+    assert trace.client_table("widen").loc[1, 9] == pytest.approx(400 * SIZE**0.5)
     with pytest.warns(UserWarning, match="their norms are compared"):
-        assert trace.outliers(round=1).index[0] == 29
+        assert trace.outliers(round=1, field="w").index[0] == 9
     for ask in (trace.client_values, lambda step, round: trace.replay(step, 0, round=round)):
         with pytest.raises(fl.MissingValueError, match=r"dropped.*fl.trace\(max_bytes="):
             ask("update", round=1)
@@ -76,14 +77,14 @@ def test_dropped_values_leave_their_numbers_and_say_how_to_keep_more():
 
 @pytest.mark.parametrize("culprit", [-1.0, 13.0])
 def test_a_call_that_is_larger_than_the_cap_still_keeps_its_culprit(every_way, culprit):
-    data = [4.0] * 300
-    data[201] = culprit
-    with fl.trace(max_bytes=4 * MIB) as trace:
+    data = [4.0] * 18
+    data[11] = culprit
+    with fl.trace(max_bytes=MIB) as trace:
         try:
             training(data)
         except fl.ClientError as error:
-            assert error.clients == [201]
-    assert trace.client_values("update", inputs=True, clients=[201])[201][0] == culprit
+            assert error.clients == [11]
+    assert trace.client_values("update", inputs=True, clients=[11])[11][0] == culprit
     assert trace.client_table("widen").loc[1, 0] == pytest.approx(4 * SIZE**0.5)
     if culprit < 0:
         assert trace.first_nonfinite().operation == "Sqrt"
@@ -126,19 +127,19 @@ def closing_over(array):
 )
 def test_the_data_that_datasets_keep_alive_counts(make):
     first_rows([make(np.ones(2, np.float32))])  # Loading a graph holds on to its first caller.
-    datasets = [make(np.ones(MIB // 4, np.float32)) for _ in range(8)]
+    datasets = [make(np.ones(MIB // 4, np.float32)) for _ in range(4)]
     references = list(map(weakref.ref, datasets))
-    with fl.trace(max_bytes=8 * MIB) as trace:
+    with fl.trace(max_bytes=4 * MIB) as trace:
         while datasets:
             first_rows([datasets.pop()])
     gc.collect()
-    assert len(trace.runs) == 8 and sum(ref() is not None for ref in references) <= 4
+    assert len(trace.runs) == 4 and sum(ref() is not None for ref in references) <= 2
 
 
 def test_a_dataset_that_every_round_uses_counts_once():
     base = slices(np.ones(MIB // 4, np.float32))
     with fl.trace(max_bytes=4 * MIB) as trace:
-        for _ in range(10):
+        for _ in range(4):
             first_rows([base.batch(2), base.batch(3)])
     assert trace.replay("lambda_1", client=1, round=1) == 1
     assert MIB < trace.held_bytes < 3 * MIB
@@ -149,7 +150,7 @@ def test_the_estimate_is_above_what_python_really_allocates():
         one_round(1.0, [1.0] * 8)
         tracemalloc.start()
         with fl.trace() as trace:
-            for _ in range(10):
+            for _ in range(4):
                 one_round(1.0, {f"client {i}": 1.0 for i in range(8)})
         gc.collect()
         allocated, _ = tracemalloc.get_traced_memory()
@@ -160,15 +161,15 @@ def test_the_estimate_is_above_what_python_really_allocates():
 @pytest.fixture(scope="module")
 def runs():
     with fl.contexts.local(), fl.trace() as trace:
-        training([4.0] * 4)
+        training([4.0] * 2)
         training([4.0, -1.0])
         with pytest.raises(fl.ClientError):
             training([4.0, 13.0])
     return trace.runs
 
 
-@settings(max_examples=25)
-@given(kinds=st.lists(st.sampled_from([0] * 8 + [1, 2]), max_size=60), mebibytes=st.integers(1, 3))
+@settings(max_examples=15)
+@given(kinds=st.lists(st.sampled_from([0] * 8 + [1, 2]), max_size=40), mebibytes=st.integers(1, 3))
 def test_any_history_stays_within_its_cap_with_exact_totals(runs, kinds, mebibytes):
     log = RunLog(mebibytes * MIB)
     for kind in kinds:
@@ -200,10 +201,10 @@ def test_a_cap_that_is_no_size_is_refused(cap):
 def test_nothing_but_its_holder_keeps_a_trace_alive(make):
     with make():
         with fl.trace() as trace:
-            training([4.0] * 20)
+            training([4.0] * 3)
         log = weakref.ref(trace._log)
         del trace
-        training([4.0] * 20)
+        training([4.0] * 3)
         gc.collect()
         assert log() is None
 

@@ -33,7 +33,7 @@ def test_the_trace_gives_each_vector_and_weight_though_only_the_mean_is_returned
     assert trace.server_value("federated_mean").tolist() == [3.5, 4.5]
 
 
-def test_inputs_and_outputs_by_label_field_and_round(every_way):
+def test_inputs_and_outputs_by_label_field_and_round(main_ways):
     with fl.trace() as trace:
         for factor in (2.0, 3.0):
             one_round(factor, {"ann": 1.0, "bo": 2.0, "cy": 4.0, "di": 8.0})
@@ -70,7 +70,7 @@ class Report:
     rest: object
 
 
-def test_every_kind_of_tensor_comes_back_in_the_functions_containers(every_way):
+def test_every_kind_of_tensor_comes_back_in_the_functions_containers(main_ways):
     Pair = collections.namedtuple("Pair", "flag phase")
 
     @fl.tf_computation(tf.int32)

@@ -8,12 +8,12 @@ import fedlab as fl
 from tests.support.programs import INTS, mean_root
 
 
-def test_three_of_sixty_clients_fail_in_one_short_error_with_the_failing_line(every_way):
-    readings = {f"c{i}": -1.0 if i in (7, 31, 58) else 4.0 for i in range(60)}
+def test_three_of_twenty_clients_fail_in_one_short_error_with_the_failing_line(every_way):
+    readings = {f"c{i}": -1.0 if i in (7, 11, 18) else 4.0 for i in range(20)}
     with fl.trace() as trace, pytest.raises(fl.ClientError) as raised:
         mean_root(readings)
     error = raised.value
-    assert (error.clients, error.step) == (["c7", "c31", "c58"], "root")
+    assert (error.clients, error.step) == (["c7", "c11", "c18"], "root")
     assert "negative reading" in str(error)
     assert 'tf.Assert(x >= 0, ["negative reading"])' in str(error)
     assert len(traceback.extract_tb(error.__traceback__)) <= 5
@@ -37,7 +37,7 @@ def checks(x):
     return look_up(x)
 
 
-def test_each_client_gets_the_line_at_which_it_failed(every_way):
+def test_each_client_gets_the_line_at_which_it_failed(main_ways):
     with pytest.raises(fl.ClientError) as raised:
         fl.federated_computation(lambda v: fl.federated_map(checks, v), INTS)([100, 50, 20, 5, 0])
     assert [failure.source.text for failure in raised.value.failures] == [
@@ -49,7 +49,7 @@ def test_each_client_gets_the_line_at_which_it_failed(every_way):
     assert "__line" not in str(raised.value)
 
 
-def test_a_failure_at_the_server_has_its_line_too(every_way):
+def test_a_failure_at_the_server_has_its_line_too(main_ways):
     program = fl.federated_computation(
         lambda v: fl.federated_map(checks, fl.federated_sum(v)), INTS
     )
@@ -101,7 +101,7 @@ def test_prints_are_labelled_and_in_order_with_or_without_a_trace(shared_context
     assert capfd.readouterr().err == "[client 'b'] saw 2\n"
 
 
-def test_prints_keep_their_stream_and_their_line_ends_and_outlive_a_failure(every_way, capfd):
+def test_prints_keep_their_stream_and_their_line_ends_and_outlive_a_failure(main_ways, capfd):
     @fl.tf_computation(tf.int32)
     def count(x):
         for i in tf.data.Dataset.range(2):

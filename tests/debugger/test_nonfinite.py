@@ -39,7 +39,7 @@ def test_the_root_of_a_negative_number_is_blamed_on_its_client_step_and_line(eve
     assert trace.first_nonfinite(round=3).client == 0
 
 
-def test_a_division_at_the_server_is_blamed_on_no_client(every_way):
+def test_a_division_at_the_server_is_blamed_on_no_client(main_ways):
     @fl.tf_computation(tf.float32)
     def normalise(x):
         return {"fine": x, "ratio": x / x}
@@ -60,7 +60,7 @@ def test_a_division_at_the_server_is_blamed_on_no_client(every_way):
     assert np.isnan(trace.replay("normalise")["ratio"])
 
 
-def test_one_that_was_passed_in_is_blamed_on_the_argument(every_way):
+def test_one_that_was_passed_in_is_blamed_on_the_argument(main_ways):
     with fl.trace() as trace:
         mean_root({"ann": 1.0, "bo": np.inf})
     found = trace.first_nonfinite()
@@ -107,7 +107,7 @@ def dataset(xs, ys):
     return tf.data.Dataset.from_tensor_slices({"x": xs, "y": ys})
 
 
-def test_the_line_is_found_inside_a_loop_and_a_masks_infinity_is_not_blamed(every_way, capfd):
+def test_the_line_is_found_inside_a_loop_and_a_masks_infinity_is_not_blamed(main_ways, capfd):
     with fl.trace() as trace:
         averaging(0.0, {"a": dataset([1.0], [1.0]), "b": dataset([1.0, 0.0], [1.0, 1.0])})
     capfd.readouterr()
@@ -117,7 +117,7 @@ def test_the_line_is_found_inside_a_loop_and_a_masks_infinity_is_not_blamed(ever
     assert capfd.readouterr() == ("", "")
 
 
-def test_a_nan_in_a_clients_data_is_traced_to_its_element(every_way):
+def test_a_nan_in_a_clients_data_is_traced_to_its_element(main_ways):
     with fl.trace() as trace:
         averaging(0.0, [dataset([1.0], [1.0]), dataset([1.0, 1.0], [1.0, np.nan])])
     found = trace.first_nonfinite()
@@ -157,7 +157,7 @@ def test_looking_into_a_dataset_does_not_move_its_shuffle_on():
     assert orders(look=True) == orders(look=False)
 
 
-def test_an_option_stops_the_run_at_the_step(every_way):
+def test_an_option_stops_the_run_at_the_step(main_ways):
     with fl.trace(stop_at_nonfinite=True) as trace:
         mean_root([4.0])
         with pytest.raises(fl.NonFiniteError, match=r"NaN in round 2 .* on client 'bo'") as raised:
@@ -225,7 +225,7 @@ def test_a_finding_leads_to_its_own_call_though_the_computation_was_defined_agai
     assert trace.first_nonfinite(computation=again) is None
 
 
-@pytest.mark.parametrize("size", [2_000, 50_000], ids=["dropped later", "never fitted"])
+@pytest.mark.parametrize("size", [10_000, 50_000], ids=["dropped later", "never fitted"])
 def test_an_inf_that_is_meant_does_not_hide_the_first_nan_or_cost_it_its_evidence(size):
     @fl.tf_computation(tf.float32, (tf.float32, [size]))
     def clipped_root(limit, x):
@@ -238,11 +238,11 @@ def test_an_inf_that_is_meant_does_not_hide_the_first_nan_or_cost_it_its_evidenc
         return fl.federated_map(clipped_root, (fl.federated_broadcast(limit), wide))
 
     with fl.trace(max_bytes=4 * 2**20) as trace:
-        for round in range(1, 12):
-            program(np.inf, [-1.0 if (round, at) == (3, 17) else 1.0 for at in range(20)])
+        for round in range(1, 8):
+            program(np.inf, [-1.0 if (round, at) == (3, 3) else 1.0 for at in range(8)])
     assert "The first NaN is in round 3" in repr(trace.first_nonfinite())
     found = trace.first_nonfinite(only_nan=True)
-    assert (found.round, found.client, found.operation) == (3, 17, "Sqrt")
+    assert (found.round, found.client, found.operation) == (3, 3, "Sqrt")
     with fl.trace(stop_at_nonfinite="nan"):
         program(np.inf, [1.0])
         with pytest.raises(fl.NonFiniteError, match="NaN in round 2"):

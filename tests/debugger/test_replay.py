@@ -67,7 +67,7 @@ def test_a_replay_stops_once_too(stops, every_way):
     assert (x.numpy(), thread) == (2, threading.current_thread())
 
 
-def test_a_replay_takes_its_rounds_input_and_returns_numpy(every_way):
+def test_a_replay_takes_its_rounds_input_and_returns_numpy(main_ways):
     with fl.trace() as trace:
         one_round(2.0, [1.0, 5.0])
         one_round(3.0, [1.0, 7.0])
@@ -75,7 +75,7 @@ def test_a_replay_takes_its_rounds_input_and_returns_numpy(every_way):
     assert (result, type(result["scaled"])) == ({"scaled": 10, "weight": 5}, np.float32)
 
 
-def test_a_dataset_that_an_earlier_step_made_can_be_replayed(every_way):
+def test_a_dataset_that_an_earlier_step_made_can_be_replayed(main_ways):
     count = fl.tf_computation(lambda n: tf.data.Dataset.range(tf.cast(n, tf.int64)), tf.int32)
 
     @fl.tf_computation(fl.SequenceType(tf.int64))
@@ -93,7 +93,7 @@ def test_a_dataset_that_an_earlier_step_made_can_be_replayed(every_way):
     assert trace.replay("add_up", client=1) == 10
 
 
-def test_a_mapped_federated_function_is_replayed_with_what_it_closed_over(stops, every_way):
+def test_a_mapped_federated_function_is_replayed_with_what_it_closed_over(stops, main_ways):
     @fl.federated_computation(tf.int32, INTS)
     def program(offset, values):
         shifted = fl.federated_computation(lambda x: tenfold(x + offset), tf.int32)
@@ -108,7 +108,7 @@ def frames_of(error):
     return [frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__)]
 
 
-def test_the_traceback_of_a_failed_replay_ends_in_the_users_function(every_way):
+def test_the_traceback_of_a_failed_replay_ends_in_the_users_function(main_ways):
     with fl.trace() as trace, pytest.raises(fl.ClientError):
         mean_root([4.0, -1.0])
     with pytest.raises(tf.errors.InvalidArgumentError, match="negative reading") as raised:

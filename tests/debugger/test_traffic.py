@@ -25,7 +25,7 @@ def test_forty_bytes_go_each_way_in_each_call_and_a_clients_own_data_is_no_traff
     assert len(trace.traffic(round=2)) == 3
 
 
-def test_vectors_of_unknown_length_count_as_long_as_they_are(every_way):
+def test_vectors_of_unknown_length_count_as_long_as_they_are(main_ways):
     vector = fl.TensorType(tf.int32, [None])
     join = fl.tf_computation(lambda a, b: tf.concat([a, b], 0), vector, vector)
 
@@ -39,7 +39,7 @@ def test_vectors_of_unknown_length_count_as_long_as_they_are(every_way):
     assert trace.traffic().bytes_up.tolist() == [8, 20]
 
 
-def test_weights_and_keys_go_up_parts_come_down_and_a_constant_is_free(every_way):
+def test_weights_and_keys_go_up_parts_come_down_and_a_constant_is_free(main_ways):
     pick = fl.tf_computation(lambda rows, key: rows[key], (tf.float32, [4, 3]), tf.int32)
 
     @fl.federated_computation(

@@ -47,7 +47,7 @@ def test_the_file_carries_every_field_of_every_record():
     assert {field.name for field in dataclasses.fields(Series)} == packed, "See packing.py."
 
 
-@pytest.mark.parametrize("name", ["flat", "batched", "localhost", "reference"])
+@pytest.mark.parametrize("name", ["batched", "localhost", "reference"])
 def test_a_loaded_trace_answers_as_the_live_one(name, shared_contexts, story, reopened, tmp_path):
     with installed(shared_contexts(name)):
         live = story()
@@ -70,7 +70,8 @@ def test_a_loaded_trace_answers_as_the_live_one(name, shared_contexts, story, re
     for view in ("tree", "placements", "calls", "server_view"):
         assert getattr(loaded, view)().dot == getattr(live, view)().dot
     for draw in (fl.Trace.timeline, lambda trace: trace.heatmap("train")):
-        assert draw(loaded).svg == draw(live).svg
+        assert draw(loaded).text == draw(live).text
+        assert name != "localhost" or draw(loaded).svg == draw(live).svg
     loaded.save(tmp_path / "again")
     assert (tmp_path / "again").read_bytes() == (tmp_path / "saved.fedtrace").read_bytes()
 

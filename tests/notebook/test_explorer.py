@@ -159,7 +159,7 @@ def test_the_source_is_the_whole_federated_function(trace, explore):
 
 def test_unfolded_clients_get_rows_and_a_column_of_their_own(explore):
     with fl.contexts.local(clients_per_thread=1), fl.trace() as trace:
-        mean_root({f"site{number}": 1.0 for number in range(40)})
+        mean_root({f"site{number}": 1.0 for number in range(32)})
     widget = explore(trace)
     folded = pushed(widget)["scene"]["pictures"]
     unfolded = ask(widget, "pictures", unfolded=[20, 30])["answer"]
@@ -205,12 +205,12 @@ def test_a_loop_is_pushed_from_another_thread_and_its_last_round_arrives(explore
         assert widget.round is None and pushed(widget)["catalog"]["calls"] == []
         pushes, threads = pushes_of(widget), []
         widget.observe(lambda _: threads.append(threading.current_thread()), "_pushed")
-        for _ in range(30):
+        for _ in range(10):
             mean_root([1.0])
-    while len((push := pushes.get(timeout=30))["catalog"]["calls"]) < 30:
+    while len((push := pushes.get(timeout=30))["catalog"]["calls"]) < 10:
         pass
     assert push["key"] == push["catalog"]["calls"][-1][0]
-    assert threading.current_thread() not in threads and len(threads) < 30
+    assert threading.current_thread() not in threads and len(threads) < 10
 
 
 def test_a_fault_in_the_view_is_shown_and_breaks_no_call(explore, monkeypatch):

@@ -75,7 +75,7 @@ def test_one_line_switches_the_context_and_nothing_piles_up(run):
     count = "import psutil, threading; len(psutil.Process().children()), sum(t.name.startswith('fedlab') for t in threading.enumerate())"  # noqa: E501
     for line, name in [
         ("local --max-fanout 2", "local(max_fanout=2)"),
-        ("remote --workers 2  # a comment", "localhost(workers=2)"),
+        ("remote --workers 1  # a comment", "localhost(workers=1)"),
         ("debug --default_num_clients=3", "thread_debug(default_num_clients=3)"),
     ]:
         cell = run(f"%fedlab {line}\nfloat(mean_root([4.0, 16.0]))")
@@ -230,16 +230,16 @@ def one_round(w, data):
 """
 
 
-def test_a_nan_in_round_40_of_50_on_one_client_in_200_is_found_with_no_planning(run):
+def test_a_nan_in_round_4_of_5_on_one_client_in_200_is_found_with_no_planning(run):
     run(f"%fedlab local\n{TRAINING}")
     run(
-        "w = 0.0\nfor r in range(1, 51):\n"
-        "    w = one_round(w, {f'c{i}': -1.0 if (r, i) == (40, 137) else 1.0 for i in range(200)})"
+        "w = 0.0\nfor r in range(1, 6):\n"
+        "    w = one_round(w, {f'c{i}': -1.0 if (r, i) == (4, 137) else 1.0 for i in range(200)})"
     )
     found = run("fl.history().first_nonfinite()").result
-    assert "NaN in round 40 of one_round, on client 'c137': in the output of train." in found
+    assert "NaN in round 4 of one_round, on client 'c137': in the output of train." in found
     assert re.search(r"made by Log at In\[\d+\], line \d: return w \+ tf.math.log\(gap\)", found)
-    inputs = run("fl.history().client_values('train', inputs=True, round=40)['c137']['x']")
+    inputs = run("fl.history().client_values('train', inputs=True, round=4)['c137']['x']")
     assert "-1.0" in inputs.result
 
 

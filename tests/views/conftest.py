@@ -138,17 +138,16 @@ def readings(count, bad=None):
 CALLS = {
     "three": lambda: record(local(), one_round, 0.0, NAMED),
     "ten": lambda: record(local(), one_round, 0.0, readings(10)),
-    "workers": lambda: record(fl.contexts.localhost(workers=2), one_round, 0.0, readings(10)),
     "thousand": lambda: record(local(), one_round, 0.0, readings(1000)),
-    "unbatched": lambda: record(fl.contexts.thread_debug(), one_round, 0.0, readings(100)),
+    "unbatched": lambda: record(fl.contexts.thread_debug(), one_round, 0.0, readings(20)),
     "deep": lambda: record(local(max_fanout=2), one_round, 0.0, readings(37)),
     "failed": lambda: record(local(), one_round, 0.0, {**NAMED, "bo": -1.0}),
     "failed_among_many": lambda: record(
-        local(clients_per_thread=1), one_round, 0.0, readings(60, bad=41)
+        local(clients_per_thread=1), one_round, 0.0, readings(24, bad=17)
     ),
     "two_failed": lambda: record(local(), one_round, 0.0, [1.0, 1.0, -1.0, 1.0, -1.0, 1.0]),
     "nested": lambda: record(local(), two_rounds, 0.0, NAMED),
-    "long": lambda: record(local(), long_program(2000), [1.0]),
+    "long": lambda: record(local(), long_program(60), [1.0]),
     "wide": lambda: record(local(), wide_program(12), [1.0]),
     "no_clients": lambda: record(local(), long_program(1), []),
     "plain": lambda: record(local(), halve, 1.0),
@@ -170,20 +169,20 @@ CALLS = {
 }
 
 
-@functools.cache
-def _call(name):
-    return CALLS[name]()
+@pytest.fixture(scope="session")
+def call(shared_contexts):
+    """Gives the `Run` with a name in `CALLS`, or `"workers"`."""
+
+    def on_workers():
+        installed = fl.framework.get_context_stack().install(shared_contexts("localhost"))
+        return record(installed, one_round, 0.0, readings(10))
+
+    return functools.cache(lambda name: on_workers() if name == "workers" else CALLS[name]())
 
 
-@pytest.fixture
-def call():
-    """Gives the `Run` with a name in `CALLS`."""
-    return _call
-
-
-@pytest.fixture(params=CALLS)
-def any_call(request):
-    return _call(request.param)
+@pytest.fixture(params=[*CALLS, "workers"])
+def any_call(request, call):
+    return call(request.param)
 
 
 @pytest.fixture

@@ -42,7 +42,7 @@ def test_a_child_listed_before_its_parent_still_lies_beneath_it(call):
 
 
 def test_like_operations_fold_over_clients(call):
-    assert "EagerTF.create_call(train) ×100" in calls(call("unbatched"), None).text
+    assert "EagerTF.create_call(train) ×20" in calls(call("unbatched"), None).text
     assert re.search(r"\(train\) ×\d+ for 1,000 clients", calls(call("thousand"), None).text)
     assert "✗ EagerTF.create_call(train) ×3, 1 failed" in calls(call("failed"), None).text
 
@@ -64,9 +64,9 @@ def test_a_nested_computation_frames_its_steps(call):
 def test_a_failure_in_the_middle_of_a_long_program_stays_in_view(call, seen):
     run = call("long")
     steps = list(run.steps)
-    steps[1000] = dataclasses.replace(steps[1000], error="It broke.")
+    steps[30] = dataclasses.replace(steps[30], error="It broke.")
     drawn = seen(calls(dataclasses.replace(run, steps=steps)))
-    assert f"✗ {steps[1000].name}" in drawn.texts
+    assert f"✗ {steps[30].name}" in drawn.texts
     assert drawn.text.count("more steps") == 2 and "Folded" in drawn.text
 
 

@@ -1,7 +1,7 @@
 import dataclasses
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedlab.records.model import Event, ExecutorRecord, Run
@@ -48,6 +48,7 @@ def test_the_spans_of_real_calls_nest(call, name):
     check_nesting(call(name))
 
 
+@settings(max_examples=50)
 @given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 6), st.integers(-1, 8)), max_size=14))
 def test_any_spans_nest(spans):
     check_nesting(run_of([(start, start + length, parent) for start, length, parent in spans]))

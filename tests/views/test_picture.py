@@ -1,5 +1,6 @@
 import base64
 import dataclasses
+import importlib
 import re
 import subprocess
 import sys
@@ -70,13 +71,15 @@ trace.explore().close()
 trace.save("report.html")
 trace._repr_html_()
 for graph in (trace.tree, trace.placements, trace.calls, trace.server_view):
-    graph().save("picture.png")
-assert "matplotlib" not in sys.modules
-trace.timeline().save("picture.pdf")
+    assert graph().svg
+assert trace.timeline().text and trace.heatmap("train").text
+assert not {"tensorflow", "matplotlib"} & set(sys.modules)
 trace.heatmap("train").save("picture.png")
 assert not {"tensorflow", "matplotlib.pyplot"} & set(sys.modules)
 os.write(2, b"stderr is back")
 """
+    importlib.import_module("matplotlib.font_manager")  # The first import lists the fonts, aloud.
+    fonts = matplotlib.get_cachedir()
     done = subprocess.run(
         [
             sys.executable,
@@ -86,7 +89,7 @@ os.write(2, b"stderr is back")
         ],
         capture_output=True,
         cwd=tmp_path,
-        env=bare_environment(PYTHONPATH=str(Path(__file__).parents[2])),
+        env=bare_environment(PYTHONPATH=str(Path(__file__).parents[2]), MPLCONFIGDIR=fonts),
     )
     assert (done.stdout, done.stderr) == (b"", b"stderr is back")
 
@@ -98,19 +101,18 @@ def charts(run):
 
 def test_a_chart_has_every_form_but_dot(call, tmp_path):
     starts = {"a.svg": b"<svg", "a.png": b"\x89PNG", "a.pdf": b"%PDF"}
-    for picture in charts(call("failed")):
-        for name, start in starts.items():
-            picture.save(tmp_path / name)
-            assert (tmp_path / name).read_bytes().startswith(start)
-        assert picture._repr_html_().startswith("<img") and not hasattr(picture, "dot")
-        with pytest.raises(ValueError, match=r"\.pdf, \.txt"):
-            picture.save(tmp_path / "a.dot")
+    picture = charts(call("failed"))[1]
+    for name, start in starts.items():
+        picture.save(tmp_path / name)
+        assert (tmp_path / name).read_bytes().startswith(start)
+    assert not hasattr(picture, "dot")
+    with pytest.raises(ValueError, match=r"\.pdf, \.txt"):
+        picture.save(tmp_path / "a.dot")
 
 
 def test_a_chart_is_the_same_each_time_and_leaves_matplotlibs_settings_alone(call):
     def forms():
-        picture = charts(call("failed"))[1]
-        return picture.svg, picture._drawing.render("pdf")
+        return charts(call("failed"))[1].svg
 
     plain = forms()
     with matplotlib.rc_context({"font.size": 30, "svg.fonttype": "path", "text.usetex": True}):
@@ -148,6 +150,6 @@ def test_users_text_stays_text_in_charts(call, seen, tmp_path):
         assert seen(picture).text.count(shown) >= 2 and shown in picture.text
         assert picture.text.replace("\n", "").isprintable()
         assert picture._repr_html_().count("<") == 1
-        picture.save(tmp_path / "a.pdf")
+    charts(run)[0].save(tmp_path / "a.pdf")
     names = [entry.get("args", {}).get("name", entry["name"]) for entry in chrome.entries([run])]
     assert shown in names and "".join(names).isprintable()

@@ -47,7 +47,7 @@ def test_the_lines_of_an_error_stay_apart_in_a_heading():
 
 def test_only_the_failed_client_is_marked(call, seen):
     texts = seen(placements(call("failed_among_many"))).texts
-    assert "client 41" in texts
+    assert "client 17" in texts
     assert (texts.count("✗ train"), texts.count("train")) == (1, 3)
 
 
@@ -66,8 +66,8 @@ def test_nested_rounds_cross_twice(call):
 
 def test_a_long_program_says_what_it_folded(call, seen):
     drawn = seen(placements(call("long")))
-    assert "… 1,988 more steps: halve ×1,988" in drawn.texts
-    assert drawn.texts.count("halve") == 2000 - 1988
+    assert "… 48 more steps: halve ×48" in drawn.texts
+    assert drawn.texts.count("halve") == 60 - 48
 
 
 def test_unplaced_work_comes_before_placed_work(call):

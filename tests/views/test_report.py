@@ -1,29 +1,34 @@
 """The report: what it holds and leaves out, and that it steps from a file with no network."""
 
+import asyncio
 import base64
+import contextlib
 import dataclasses
 import gzip
 import html
 import json
-import os
 import re
 import shutil
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import tensorflow as tf
 from playwright.sync_api import expect, sync_playwright
 
 import fedlab as fl
-from benchmarks.explorer import find_chromium
+from benchmarks.explorer import CHROMIUM_FLAGS
 from fedlab.language.source import SourceLine
 from fedlab.records.log import RunLog
 from fedlab.records.model import INTERRUPTED
 from fedlab.records.tracefile.files import without_values
 from fedlab.views.explorer import assets, report
 from fedlab.views.explorer.report import report_html
+from tests.notebook.page import HOSPITALS, Shown, chromium
+from tests.support.programs import FLOATS
 
 MARKUP = "</script><img src=x>"
+LABEL = "<img src=x>"
 PRIVATE = 1234.5
 
 
@@ -32,7 +37,7 @@ def root(x):
     return tf.sqrt(x) * tf.ones([2, 3])
 
 
-@fl.federated_computation(fl.type_at_clients(tf.float32))
+@fl.federated_computation(FLOATS)
 def total_root(readings):
     roots = fl.federated_map(root, readings)
     return fl.federated_sum(roots)
@@ -53,7 +58,7 @@ def root_or_log(x):
     return tf.math.log(x)
 
 
-@fl.federated_computation(fl.type_at_clients(tf.float32))
+@fl.federated_computation(FLOATS)
 def total_either(readings):
     return fl.federated_sum(fl.federated_map(root_or_log, readings))
 
@@ -77,35 +82,231 @@ def contents(page):
     return json.loads(gzip.decompress(base64.b64decode(packed)))
 
 
+@fl.tf_computation(tf.float32)
+def checked_root(x):
+    tf.debugging.assert_greater(x, -10.0, "<img src=y> is too small")
+    return {"<img src=z>": tf.sqrt(x), "word": tf.constant("<img src=w>")}
+
+
+@fl.federated_computation(FLOATS)
+def mean_root(readings):
+    roots = fl.federated_map(checked_root, readings)
+    return fl.federated_mean(roots[0])
+
+
+def record(context, *rounds):
+    with context, fl.trace() as trace:
+        for readings in rounds:
+            with contextlib.suppress(fl.ClientError):
+                mean_root(readings)
+    return trace
+
+
 @pytest.fixture(scope="module")
-def browser():
-    if (chromium := find_chromium()) is None:
-        stop = pytest.fail if os.environ.get("CI") else pytest.skip
-        stop("The report's browser tests need chromium on the PATH.")
+def story(tmp_path_factory):
+    """A trace from a file. Round 2 fails, and rounds 3 and 4 have a NaN."""
+    rounds = ({"ann": 4.0, LABEL: x} for x in (9.0, -99.0, -1.0, -1.0, 16.0))
+    record(fl.contexts.local(), *rounds).save(path := tmp_path_factory.mktemp("story") / "saved")
+    return fl.load_trace(path)
+
+
+@pytest.fixture(scope="module")
+def tab():
+    """A page, and all that it has requested, logged or raised."""
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        expect.set_options(timeout=30_000)
-        yield browser
+        browser = playwright.chromium.launch(executable_path=chromium(), args=CHROMIUM_FLAGS)
+        page, heard = browser.new_page(), []
+        page.on("request", lambda request: heard.append(request.url))
+        page.on("console", lambda message: heard.append(message.text))
+        page.on("pageerror", lambda error: heard.append(str(error)))
+        yield page, heard
         browser.close()
 
 
 @pytest.fixture
-def view(browser, tmp_path):
+def view(tab, tmp_path):
     """Opens a report, and checks at the end that it asked for nothing and had no fault."""
-    page, path, heard = browser.new_page(), tmp_path / "report.html", []
-    page.on("request", lambda request: heard.append(request.url))
-    page.on("console", lambda message: heard.append(message.text))
-    page.on("pageerror", lambda error: heard.append(str(error)))
+    (page, heard), path = tab, tmp_path / "report.html"
+    heard.clear()
 
-    def open_report(text):
+    def open_report(text, width=1280):
         path.write_text(text, "utf-8")
+        page.set_viewport_size({"width": width, "height": 720})
         page.goto(path.as_uri())
         page.wait_for_selector(".fedlab-sentence:not(:empty)")
         return page
 
     yield open_report
-    page.close()
-    assert set(heard) == {path.as_uri()}
+    assert set(heard) == {path.as_uri()} and not page.locator(".fedlab-fault").text_content()
+
+
+@pytest.fixture
+def show(view):
+    def show_trace(trace, **options):
+        return Shown(view(report_html(trace._log, "t"), **options).locator(".fedlab-explorer"))
+
+    return show_trace
+
+
+def test_one_cursor_drives_every_pane(show, story):
+    it = show(story)
+    it.click("All three")
+    it.click("Next (→)")
+    expect(it["position"]).to_have_text("step 2 of 5")
+    expect(it["sentence"]).to_contain_text("checked_root runs on each client")
+    expect(it["placements lit"].first).to_contain_text("root")
+    expect(it["calls lit"]).to_contain_text("root")
+    expect(it["tree lit"].filter(has_text="EagerTFExecutor")).to_have_count(2)
+    expect(it["listing lit"]).to_contain_text("roots = fl.federated_map(checked_root, readings)")
+    expect(it["listing"]).to_contain_text("def mean_root(readings):")
+    expect(it.row("ann").locator("td")).to_contain_text(["4", "<img src=z> 2"])
+    bar = it["steps"].locator("rect", has_text=re.compile("^checked_root$"))
+    expect(it["steps mark"]).to_have_attribute("x", bar.get_attribute("x"))
+    expect(it["threads"]).to_contain_text("fedlab-clients-1")
+
+
+def test_keys_slider_and_play_move_the_cursor_and_stop_at_the_ends(show, story):
+    it = show(story)
+    it.press("ArrowLeft", "ArrowRight", "ArrowRight")
+    expect(it["position"]).to_have_text("step 3 of 5")
+    it.press("End", "ArrowRight")
+    expect(it["position"]).to_have_text("step 5 of 5")
+    it["slider"].fill("3")
+    expect(it["position"]).to_have_text("step 4 of 5")
+    it.click("Play")
+    expect(it["position"]).to_have_text("step 5 of 5")
+    expect(it["play"]).to_have_text("Play")
+
+
+def test_a_click_on_any_node_moves_the_cursor(show, story):
+    it = show(story)
+    it.click("All three")
+    it.click_text("calls", "federated_mean")
+    expect(it["sentence"]).to_contain_text("values at the server")
+    it.click_text("placements", "checked_root")
+    expect(it["sentence"]).to_contain_text("checked_root runs")
+    expect(it.field("Client")).to_have_value("ann")
+    it.click_text("tree", "FederatingExecutor")
+    expect(it["sentence"]).to_contain_text("For step checked_root: FederatingExecutor")
+    it["steps"].locator("rect", has_text="federated_mean").click(force=True)
+    expect(it["position"]).to_have_text("step 4 of 5")
+    it["listing"].get_by_text("roots = ").click()
+    expect(it["position"]).to_have_text("step 2 of 5")
+
+
+def test_filters_leave_one_operation_and_its_bar_can_be_clicked(show, story):
+    it = show(story)
+    it.press("ArrowRight")
+    it.field("Executor").select_option(label="EagerTFExecutor")
+    it.field("Operation").select_option("create_call")
+    it.field("Client").fill(LABEL)
+    sentence = f"EagerTFExecutor of client {LABEL} calls checked_root"
+    expect(it["sentence"]).to_contain_text(sentence)
+    expect(it["position"]).to_have_text("operation 1 of 1")
+    expect(it["tree lit"]).to_have_count(1)
+    bar = it["event"].bounding_box()
+    it.press("Escape", "Home")
+    expect(it["sentence"]).to_contain_text("For the whole call")
+    it.root.page.mouse.click(bar["x"] + 0.8, bar["y"] + bar["height"] / 2)
+    expect(it["sentence"]).to_contain_text(f"EagerTFExecutor of client {LABEL}")
+
+
+def test_it_jumps_to_an_error_and_to_each_nan_and_markup_stays_text(show, story):
+    it = show(story)
+    it.click("✗ Error")
+    expect(it.field("Round")).to_have_value("2")
+    expect(it["error"]).to_contain_text("<img src=y> is too small")
+    expect(it["inner"]).to_contain_text("tf.debugging.assert_greater")
+    it.press("n")
+    expect(it.field("Round")).to_have_value("3")
+    expect(it.field("Client")).to_have_value(LABEL)
+    expect(it["inner"]).to_contain_text("NaN made by Sqrt")
+    expect(it.row(LABEL)).to_contain_text("<img src=z> NaNword '<img src=w>'")
+    expect(it.root.locator("img")).to_have_count(0)
+    it.press("n")
+    expect(it.field("Round")).to_have_value("4")
+
+
+def test_pictures_and_the_timeline_zoom_and_pan(show, story):
+    it = show(story)
+    width = it["placements"].locator("svg").bounding_box()["width"]
+    it.click("Zoom into the picture")
+    it.click("Zoom into the picture")
+    before = it["placements"].locator("svg").bounding_box()
+    assert before["width"] == pytest.approx(2.25 * width, rel=0.01)
+    ends = {"source_position": {"x": 200, "y": 100}, "target_position": {"x": 150, "y": 100}}
+    it["placements"].drag_to(it["placements"], **ends)
+    assert it["placements"].locator("svg").bounding_box()["x"] == pytest.approx(
+        before["x"] - 50, abs=1
+    )
+    expect(it["position"]).to_have_text("step 1 of 5")
+    it.click("Zoom into the timeline")
+    expect(it["timeline extent"]).to_contain_text(" from ")
+    window = it["timeline extent"].text_content()
+    ends = {"source_position": {"x": 600, "y": 9}, "target_position": {"x": 300, "y": 9}}
+    it["lanes"].drag_to(it["lanes"], **ends)
+    expect(it["timeline extent"]).not_to_have_text(window)
+
+
+def test_the_panes_follow_each_key_that_is_typed_in_the_round_box(show):
+    it = show(record(fl.contexts.reference(), *([float(n)] for n in range(1, 14))))
+    it.type_round("1")
+    it.expect_round(1)
+    it.press_here("2", "Enter")
+    it.expect_round(12)
+    it.type_round("99")
+    it.expect_blank("This report has no round 99. The first is 1, and the last is 13.")
+    it.press_here("Enter")
+    it.expect_round(13)
+    it.press_here("Backspace", "Backspace")
+    it.expect_blank("Type the number of the round.")
+    it.press("PageDown")
+    it.expect_round(2)
+
+
+def test_printed_lines_are_under_their_client(show):
+    tell = fl.tf_computation(lambda x: (tf.print("<img src=p> saw", x), x)[1], tf.float32)
+    with fl.contexts.local(), fl.trace() as trace:
+        fl.federated_computation(lambda x: fl.federated_map(tell, x), FLOATS)([1.0, 2.0])
+    it = show(trace)
+    it.press("ArrowRight")
+    expect(it["printed"]).to_have_text(["<img src=p> saw 1", "<img src=p> saw 2"])
+
+
+def test_ranges_of_clients_unfold_into_smaller_ones(show):
+    it = show(record(fl.contexts.local(), [*map(float, range(220))]))
+    it.click("100…199")
+    it.click("140…159")
+    expect(it["row"]).to_have_count(20)
+    expect(it.row("151").locator("td")).to_have_text("151")
+
+
+def test_a_call_with_only_steps_or_only_operations_still_steps(show, story):
+    it = show(record(fl.contexts.reference(), [4.0]))
+    it.press("ArrowRight")
+    expect(it["row"]).to_contain_text("<img src=z> 2")
+    expect(it.root.get_by_role("button", name="Operations")).to_be_disabled()
+
+    it = show(fl.Trace(RunLog.of([dataclasses.replace(story.runs[0], events=[])])))
+    it.press("ArrowRight")
+    it.click("Executors")
+    expect(it["notice"]).to_contain_text("dropped")
+    expect(it["tree lit"]).to_have_count(6)
+
+    async def by_hand():
+        await (await fl.framework.EagerTFExecutor().create_value(1.0, tf.float32)).compute()
+
+    with fl.trace() as trace, ThreadPoolExecutor() as pool:  # Playwright has this thread's loop.
+        pool.submit(asyncio.run, by_hand()).result()
+    it = show(trace)
+    it.press("End")
+    expect(it["sentence"]).to_contain_text("EagerTFExecutor hands back")
+    expect(it["tree lit"]).to_have_count(1)
+
+
+def test_in_a_narrow_window_nothing_is_cut_off(show):
+    rounds = (dict(zip(HOSPITALS, [1.2345e-9, x, x], strict=True)) for x in (-1.0, -99.0))
+    show(record(fl.contexts.local(), *rounds), width=860).expect_nothing_cut_off()
 
 
 def test_it_steps_and_finds_the_nan_and_markup_stays_text(trace, view):
@@ -256,11 +457,11 @@ def test_every_kind_of_call_can_be_stepped_to_its_end(call, view):
     ]
     page = view(report_html(RunLog.of(runs), "t"))
     page.get_by_role("button", name="All three").click()
-    walk = """async root => {
+    walk = """async (root, stops) => {
         const press = async key => root.dispatchEvent(new KeyboardEvent("keydown", {key}));
         const sentences = [];
         await press("Home");
-        for (let stop = 0; stop < 30; stop++) {
+        for (let stop = 0; stop < stops; stop++) {
             const parts = root.querySelectorAll(".fedlab-sentence, .fedlab-values .fedlab-extent");
             sentences.push([...parts].map(part => part.textContent).join());
             await press("ArrowRight");
@@ -269,8 +470,8 @@ def test_every_kind_of_call_can_be_stepped_to_its_end(call, view):
         return [...new Set(sentences)];
     }"""
     for run in reversed(runs):
-        sentences = page.locator(".fedlab-explorer").evaluate(walk)
-        assert len(sentences) == min(30, len(run.steps)), sentences
+        sentences = page.locator(".fedlab-explorer").evaluate(walk, len(run.steps) + 1)
+        assert len(sentences) == len(run.steps), sentences
 
 
 def test_a_large_model_unfolds_field_by_field(call, view):

@@ -72,12 +72,12 @@ def test_waiting_for_another_thread_is_not_being_busy():
     assert [row.busy for row in activity.rows_of(run)] == [0, 5]
 
 
-@pytest.mark.parametrize(("events", "processes", "threads"), [(10_000, 1, 40), (500, 100, 5)])
+@pytest.mark.parametrize(("events", "processes", "threads"), [(4000, 1, 40), (500, 100, 5)])
 def test_a_crowd_fits_and_its_one_failure_shows(events, processes, threads, seen):
     run = crowd(events, processes, threads)
     run.events[-1].error = "boom"
     picture = timeline(run)
-    assert len(picture.svg) < 1_000_000 and seen(picture).height < 1300
+    assert len(picture.svg) < 500_000 and seen(picture).height < 1300
     assert "share a row" in picture.text and picture.text.count("✗ 1 failed") == 1
 
 

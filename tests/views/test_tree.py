@@ -52,7 +52,7 @@ def test_a_hierarchy_folds_level_by_level_and_has_one_server(call, seen):
 
 def test_a_failed_client_is_not_folded_away(call):
     members = [line for line in tree(call("failed_among_many")).text.splitlines() if " - " in line]
-    assert [line.split()[3] for line in members if "✗" in line] == ["41"]
+    assert [line.split()[3] for line in members if "✗" in line] == ["17"]
 
 
 def test_an_event_lights_the_range_that_holds_its_client(call):
@@ -62,7 +62,7 @@ def test_an_event_lights_the_range_that_holds_its_client(call):
     def lit(client):
         return set(keys_of(next(event for event in run.events if event.clients == (client,))))
 
-    assert lit(10) == lit(20) != lit(41)
+    assert lit(5) == lit(10) != lit(17)
 
 
 def test_executors_that_are_all_unlike_stay_within_the_budget(call, seen):
