@@ -134,33 +134,47 @@ def test_each_pass_is_shown_before_and_after():
         framework.explain_compilation(program, [str])
 
 
-def work_for(length):
-    """Counts the lines of Python that defining, compiling, sending and running it execute."""
-    increment, lines = fl.tf_computation(lambda x: x + 1, tf.int32), [0]
+increment = fl.tf_computation(lambda x: x + 1, tf.int32)
 
-    def count(frame, event, _):
-        lines[0] += 1
-        return count
+
+def run_a_chain(length):
+    """Defines, compiles, sends and runs it."""
 
     def program(values):
         for _ in range(length):
             values = fl.federated_map(increment, values)
         return values
 
+    with fl.contexts.thread_debug(), fl.trace():
+        comp = framework.transform_to_native_form(fl.federated_computation(program, INTS), True)
+        return framework.deserialize_computation(framework.serialize_computation(comp))([0])
+
+
+def work_for(length):
+    """Counts the lines of Python that it takes."""
+    lines = [0]
+
+    def count(frame, event, _):
+        lines[0] += 1
+        return count
+
     threading.settrace(count)
     sys.settrace(count)
     try:
-        with fl.contexts.thread_debug(), fl.trace():
-            comp = framework.transform_to_native_form(fl.federated_computation(program, INTS), True)
-            assert framework.deserialize_computation(framework.serialize_computation(comp))(
-                [0]
-            ) == [length]
+        assert run_a_chain(length) == [length]
     finally:
         sys.settrace(None)
         threading.settrace(None)
     return lines[0]
 
 
+def test_a_program_may_have_more_steps_than_python_has_frames():
+    assert run_a_chain(1100) == [1100]
+
+
 def test_work_is_linear_in_the_number_of_steps():
+    step = 40
     work_for(1)  # Loads the graph.
-    assert work_for(2000) < 8.2 * work_for(250)
+    none, once = work_for(1), work_for(1 + step)
+    # The second 40 steps cost what the first did.
+    assert work_for(1 + 2 * step) - 2 * once + none < 0.02 * (once - none)

@@ -23,10 +23,10 @@ def computation(aggregator):
     )
 
 
-def aggregate(aggregator, updates=UPDATES, seed=0):
+def aggregate(aggregator, updates=UPDATES, seed=0, examples=EXAMPLES):
     parts = [[update[:-1], update[-1]] for update in updates]
     seeds = [[seed, at] for at in range(len(parts))]
-    return np.append(*computation(aggregator)(parts, EXAMPLES[: len(parts)], seeds, [seed, 9]))
+    return np.append(*computation(aggregator)(parts, examples[: len(parts)], seeds, [seed, 9]))
 
 
 def test_the_median_withstands_a_minority():
@@ -66,6 +66,21 @@ def test_clipping_bounds_every_client_and_the_noise_has_its_size():
     assert abs(np.corrcoef(noise)[0, 1]) < 0.1
 
 
+@pytest.mark.parametrize(
+    "aggregator",
+    [
+        learning.Median(),
+        learning.PrivateMean(2, 0),
+        learning.QuantizedMean(16),
+        learning.SimulatedSecureMean(),
+    ],
+    ids=repr,
+)
+def test_a_client_with_no_examples_has_no_vote(aggregator):
+    with_empty = aggregate(aggregator, UPDATES * np.float32([[1], [1], [0], [0]]), 0, [1, 2, 0, 0])
+    np.testing.assert_allclose(with_empty, aggregate(aggregator, UPDATES[:2]), atol=1e-6)
+
+
 @pytest.fixture(scope="module")
 def private():
     crowd = dict.fromkeys(range(50), tf.data.Dataset.from_tensor_slices((UPDATES[:, :20],) * 2))
@@ -83,7 +98,6 @@ def test_a_private_round_sends_nothing_but_the_clipped_update(private):
 
 
 def test_epsilon_follows_how_the_clients_were_chosen(private, trained):
-
     def gaussian(times):  # Rényi accounting by hand. A replaced client moves the sum by 2 clips.
         order = np.linspace(1.1, 60, 5000)
         renyi = times * order * 2**2 / (2 * 4**2)

@@ -46,15 +46,16 @@ def test_one_weight_by_hand():
     assert training.history.loc[1].to_dict() == {"loss": 10, "examples": 2}
     assert trace.replay("train_client", client="b")["update"][0] == pytest.approx(0.8)
     assert model.get_weights()[0] == 0 == algorithm.initialize().weights[0]
-    model.set_weights(training.state.weights)
-    assert model(np.ones((1, 1))).numpy() == pytest.approx(0.6)
 
     with fl.trace() as trace:
         train(algorithm, data | {"c": slices(([[1.0]], [90.0]))}, rounds=1)
         assert trace.outliers().index[0] == "c"
-        train(algorithm, data | {"d": slices(([[1.0]], [np.nan]))}, rounds=1)
+        with pytest.warns(UserWarning, match="The loss is nan in round 1"):
+            train(algorithm, data | {"d": slices(([[1.0]], [np.nan]))}, rounds=1)
     found = trace.first_nonfinite()
     assert (found.client, found.step) == ("d", "train_client")
+    model.set_weights(training.state.weights)
+    assert model(np.ones((1, 1))).numpy() == pytest.approx(0.6)
 
 
 def test_fed_prox_with_server_momentum_on_ready_batches(rows, data):

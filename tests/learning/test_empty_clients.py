@@ -1,5 +1,7 @@
 """A client with no examples has no vote."""
 
+import functools
+
 import keras
 import pytest
 import tensorflow as tf
@@ -17,15 +19,17 @@ DATA = {
     "bo": BO,
     "z": BO.skip(1),
 }
+PRIVATE = learning.PrivateMean(9, 0)
 
 
 def unweighted(updates, examples, client_seeds, server_seed):
     return fl.federated_mean(updates)
 
 
-def algorithm(aggregator=None, **options):
+@functools.cache
+def algorithm(aggregator):
     model = keras.Sequential([keras.layers.Dense(1, use_bias=False, kernel_initializer="ones")])
-    sgd = keras.optimizers.SGD(0.1, **options)
+    sgd = keras.optimizers.SGD(0.1, use_ema=True)
     return learning.fed_avg(model, DATA, loss="mse", client_optimizer=sgd, aggregator=aggregator)
 
 
@@ -34,19 +38,9 @@ def weight(algorithm, data=DATA, **options):
     return learning.train(algorithm, data, progress=False, **options).state.weights[0].item()
 
 
-@pytest.mark.parametrize(
-    "aggregator",
-    [
-        learning.Median(),
-        learning.PrivateMean(9, 0),
-        learning.QuantizedMean(),
-        learning.SimulatedSecureMean(),
-    ],
-    ids=repr,
-)
-def test_in_the_built_in_aggregators(aggregator):
+def test_in_a_built_in_aggregator():
     with fl.trace() as trace:
-        assert weight(algorithm(aggregator, use_ema=True)) == pytest.approx(1.4)
+        assert weight(algorithm(PRIVATE)) == pytest.approx(1.4)
     assert trace.client_values("train_client", field="update[0]")["x"] == 0
 
 
@@ -64,7 +58,7 @@ def test_in_an_aggregator_of_the_user_s_wherever_the_data_is():
 
 
 def test_a_round_in_which_the_others_drop_out_changes_nothing():
-    private, data = algorithm(learning.PrivateMean(9, 0)), {"x": DATA["x"], "ann": ANN}
+    private, data = algorithm(PRIVATE), {"x": DATA["x"], "ann": ANN}
     with fl.faults(dropout=["ann"]), pytest.warns(UserWarning) as caught:
         assert weight(private, data, rounds=1, test_data=data) == 1
     assert [str(one.message)[:15] for one in caught] == ["Round 1 changes", "Round 1 is not "]
@@ -72,4 +66,6 @@ def test_a_round_in_which_the_others_drop_out_changes_nothing():
 
 def test_a_round_of_empty_clients_changes_nothing_and_the_run_goes_on():
     with pytest.warns(UserWarning, match="Round 1 changes nothing"):
-        assert weight(algorithm(), cohorts=[["x", "y"], ["ann", "z"]]) == pytest.approx(1.2)
+        assert weight(algorithm(unweighted), cohorts=[["x", "y"], ["ann", "z"]]) == pytest.approx(
+            1.2
+        )

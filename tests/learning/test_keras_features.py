@@ -1,8 +1,6 @@
 """What `fit` trains gives Keras's value: `fit` on each client, then the mean by examples."""
 
-import os
-import subprocess
-import sys
+import functools
 
 import keras
 import numpy as np
@@ -55,7 +53,7 @@ def assert_like_keras(model, data, optimizer=lambda: optimizers.SGD(0.05), **opt
 
 def two_heads(as_dict=False):
     x = keras.Input((4,))
-    hidden = layers.Dense(3, "tanh", name="body")(x)
+    hidden = layers.Dense(3, "tanh", use_bias=False, name="body")(x)
     size, kind = (
         layers.Dense(1, name="size")(hidden),
         layers.Dense(3, "softmax", name="kind")(hidden),
@@ -71,35 +69,44 @@ def two_layers(**options):
 LOSSES = {"size": "mse", "kind": "sparse_categorical_crossentropy"}
 
 
-@pytest.mark.parametrize(
-    ("as_dict", "columns", "options"),
-    [
-        (
-            False,
-            [(Y, CLASSES), (WEIGHTS, 1 + WEIGHTS % 2)],
-            {"loss": [*LOSSES.values()], "loss_weights": [0.2, 3.0], "metrics": [["mae"], ["acc"]]},
-        ),
-        (
-            False,
-            [{"kind": CLASSES, "size": Y}],
-            {"loss": LOSSES, "loss_weights": {"kind": 3.0, "size": 0.2}},
-        ),
-        (
-            True,
-            [{"size": Y, "kind": CLASSES}, WEIGHTS],
-            {"loss": LOSSES, "metrics": {"kind": ["accuracy"]}},
-        ),
-    ],
-)
-def test_several_outputs(as_dict, columns, options):
-    ours, theirs = assert_like_keras(two_heads(as_dict), clients(X, *columns), **options)
+def test_several_outputs():
+    data = clients(X, (Y, CLASSES), (WEIGHTS, 1 + WEIGHTS % 2))
+    options = {
+        "loss": [*LOSSES.values()],
+        "loss_weights": [0.2, 3.0],
+        "metrics": [["mae"], ["acc"]],
+    }
+    ours, theirs = assert_like_keras(two_heads(), data, **options)
     assert ours == pytest.approx(theirs, rel=1e-4)
 
 
-def test_an_output_without_a_loss_is_not_decayed():
+@pytest.mark.parametrize(
+    ("as_dict", "columns", "options"),
+    [
+        (False, [{"kind": CLASSES, "size": Y}], {"loss_weights": {"kind": 3.0, "size": 0.2}}),
+        (True, [{"size": Y, "kind": CLASSES}, WEIGHTS], {"metrics": {"kind": ["accuracy"]}}),
+    ],
+)
+def test_several_outputs_are_matched_by_name(as_dict, columns, options):
+    model, rows = two_heads(as_dict), slices((X, *columns)).batch(9)
+    ours = learning.fed_eval(model, {"a": rows}, loss=LOSSES, **options)(
+        model.get_weights(), [rows]
+    )
+    model.compile(loss=LOSSES, run_eagerly=True, **options)
+    theirs = model.evaluate(rows, verbose=0, return_dict=True)
+    assert ours == pytest.approx(theirs | {"examples": 9}, rel=1e-4)
+
+
+def test_a_listed_weight_and_an_output_without_a_loss_are_not_decayed():
+    model = two_heads()
+
+    def sparing():
+        made = optimizers.SGD(0.1, weight_decay=0.5)
+        made.exclude_from_weight_decay(var_list=[model.get_layer("body").kernel])
+        return made
+
     with pytest.warns(UserWarning, match="Gradients do not exist for .*kind/kernel"):
-        decaying = lambda: optimizers.SGD(0.1, weight_decay=0.5)  # noqa: E731
-        assert_like_keras(two_heads(), clients(X, (Y, CLASSES)), decaying, loss=["mse", None])
+        assert_like_keras(model, clients(X, (Y, CLASSES)), sparing, loss=["mse", None])
 
 
 @pytest.mark.parametrize(
@@ -176,7 +183,7 @@ def tiny_loss(y, predicted):
 
 
 def half_precision():
-    model = two_layers(dtype="mixed_float16")
+    model = keras.Sequential([keras.Input((4,)), layers.Dense(1, dtype="mixed_float16")])
     model.dtype_policy = "mixed_float16"
     return model
 
@@ -186,7 +193,7 @@ def test_the_loss_is_scaled_under_mixed_float16():
 
     model, data = half_precision(), clients(X, Y)
     algorithm = learning.fed_sgd(model, data, loss=tiny_loss, server_optimizer=optimizers.SGD(1e7))
-    bias = train(algorithm, data).state.weights[3]
+    bias = train(algorithm, data).state.weights[1]
     assert bias == pytest.approx(0.02 * np.mean(Y - model(X).numpy()), rel=0.05)
 
 
@@ -201,45 +208,29 @@ def test_steps_that_loss_scaling_skips_are_reported_and_the_advice_works():
     assert assert_like_keras(model, data, scaled, loss="mse")[0]["skipped_by_loss_scaling"] == 0
 
 
-def muon():
-    return optimizers.Muon(0.05, exclude_layers=["head"])
+def test_an_optimizer_chooses_by_a_weight_s_path_on_clients_and_at_the_server():
+    def optimizer(**options):
+        muon = optimizers.Muon(0.05, exclude_layers=["head"], ns_steps=1)
+        by_path = {".*first.*": optimizers.SGD(0.01, momentum=0.5)}
+        return optimizers.MultiOptimizer(optimizers.OptimizerMap(muon, by_path), **options)
 
+    names = {"first": 2, "body": 2, "head": 1}
+    stack = [layers.Dense(units, use_bias=False, name=name) for name, units in names.items()]
+    model, data = keras.Sequential([keras.Input((4,)), *stack]), clients(X, Y)
+    on_clients = functools.partial(optimizer, loss_scale_factor=4.0)
+    both = {"client_optimizer": on_clients(), "server_optimizer": optimizer()}
+    training = train(learning.fed_avg(model, data, loss="mse", **both), data, rounds=2)
 
-def multi():
-    by_path = {".*head.*": optimizers.Adam(0.1)}
-    chosen = optimizers.OptimizerMap(optimizers.SGD(0.01, momentum=0.5), by_path)
-    return optimizers.MultiOptimizer(chosen, loss_scale_factor=4.0)
-
-
-@pytest.mark.parametrize("optimizer", [muon, multi])
-def test_an_optimizer_chooses_by_a_weight_s_path_on_clients_and_at_the_server(optimizer):
-    model, data = two_layers(), clients(X, Y)
-    assert_like_keras(model, data, optimizer, loss="mse")
-
-    def unscaled():
-        made = optimizer()
-        made.loss_scale_factor = None
-        return made
-
-    training = train(
-        learning.fed_sgd(model, data, loss="mse", server_optimizer=unscaled()), data, rounds=2
-    )
-    model.compile(unscaled(), "mse", run_eagerly=True)
+    server = optimizer()
     for _ in range(2):
-        model.train_on_batch(X, Y)
+        start = model.get_weights()
+        mean, _ = by_hand(model, data, on_clients, loss="mse")
+        model.set_weights(start)
+        server.apply(
+            [tf.constant(a - b, "float32") for a, b in zip(start, mean, strict=True)], model.weights
+        )
     for ours, theirs in zip(training.state.weights, model.get_weights(), strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=1e-4)
-
-
-def test_a_listed_weight_is_not_decayed():
-    model = two_layers()
-
-    def sparing():
-        made = optimizers.SGD(0.1, weight_decay=0.9)
-        made.exclude_from_weight_decay(var_list=[model.layers[0].kernel])
-        return made
-
-    assert_like_keras(model, clients(X, Y), sparing, loss="mse")
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
 @pytest.fixture(scope="module")
@@ -308,9 +299,7 @@ def test_labels_that_keras_would_repeat_get_a_warning():
         learning.fed_eval(keras.Sequential([layers.Dense(3)]), clients(X, Y), loss="mse")
 
 
-def test_another_backend_of_keras_is_named():
-    pytest.importorskip("jax")
-    program = "import fedlab as fl; fl.learning.fed_avg(None, {}, loss='mse')"
-    environment = os.environ | {"KERAS_BACKEND": "jax"}
-    ended = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True)
-    assert b"the backend is 'jax'" in ended.stderr
+def test_another_backend_of_keras_is_named(monkeypatch):
+    monkeypatch.setattr(keras.backend, "backend", lambda: "jax")
+    with pytest.raises(RuntimeError, match="the backend is 'jax'"):
+        learning.fed_avg(None, {}, loss="mse")

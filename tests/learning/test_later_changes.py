@@ -20,7 +20,9 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 def make():
     random.seed(0)  # Keras seeds its initializers from it.
     body = layers.Dense(3, "tanh", kernel_regularizer=keras.regularizers.L2(0.1), name="body")
-    model = keras.Sequential([keras.Input([2]), body, layers.Dropout(0.1), layers.Dense(1)])
+    model = keras.Sequential(
+        [keras.Input([2]), body, layers.Dropout(0.1), layers.Dense(1, use_bias=False)]
+    )
     schedule = optimizers.schedules.ExponentialDecay(0.5, 10, 0.9)
     sgd, server = optimizers.SGD(0.2), optimizers.Adam(schedule)
     algorithm = learning.fed_avg(

@@ -20,8 +20,8 @@ DATA = clients("age", "dose")
 
 def make_model(activation="relu", rate=0.1):
     layers = keras.layers
-    inner = keras.Sequential([layers.Dense(2, activation), layers.Dropout(rate)])
-    return keras.Sequential([keras.Input([2]), inner, layers.Dense(1)])
+    inner = keras.Sequential([layers.Activation(activation), layers.Dropout(rate)])
+    return keras.Sequential([keras.Input([2]), inner, layers.Dense(1, use_bias=False)])
 
 
 def train(algorithm, data=DATA, **options):
@@ -69,7 +69,7 @@ def test_a_run_that_is_never_tested_says_so(fed_sgd):
         train(fed_sgd, test_data=DATA, test_every=5)
 
 
-def test_a_loss_or_a_weight_that_is_not_finite_is_told_once():
+def test_a_weight_that_is_not_finite_or_was_set_too_late_is_told_of_once():
     model = keras.Sequential([keras.layers.Dense(1, kernel_initializer="ones")])
     algorithm = learning.fed_sgd(
         model, DATA, loss="mse", server_optimizer=keras.optimizers.SGD(1e38)
@@ -79,13 +79,8 @@ def test_a_loss_or_a_weight_that_is_not_finite_is_told_once():
     with pytest.warns(UserWarning, match="The loss is inf in round 2") as caught:
         train(algorithm, rounds=3)
     assert len(caught) == 1
-
-
-def test_weights_that_were_set_too_late_are_told_of():
-    model = make_model()
-    algorithm = learning.fed_sgd(model, DATA, loss="mse")
-    model.set_weights(train(algorithm).state.weights)
-    with pytest.warns(UserWarning, match="weights that the model had when fed_sgd was called"):
+    model.set_weights([2 * weight for weight in model.get_weights()])
+    with pytest.raises(UserWarning, match="weights that the model had when fed_sgd was called"):
         train(algorithm)
 
 
