@@ -51,9 +51,9 @@ def local(
     Args:
         default_num_clients: The number of clients in a call whose arguments do not give one.
         max_fanout: The most clients, or groups of clients, under one aggregator. More clients add
-            levels of aggregators. By default an aggregator takes up to 100 cohorts of any size.
-        clients_per_thread: The size of a cohort: the clients that one leaf executor runs as one
-            batch. By default up to 16 clients get a leaf each, and more clients share a few.
+            levels of aggregators. By default an aggregator takes up to 100 leaves of any size.
+        clients_per_thread: How many clients one leaf executor runs as one batch. By default up
+            to 16 clients get a leaf each, and more clients share a few.
         caching: Whether to put a `CachingExecutor` above each leaf, so that an identical call is
             not repeated. This turns batching off.
 

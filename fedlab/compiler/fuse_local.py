@@ -16,7 +16,7 @@ def fuse_local_functions(root: ir.Node) -> ir.Node:
         A new computation or node, with a `CompiledComputation` for each such function.
     """
 
-    # From the top, so that a function inside one that is fused is not traced twice.
+    # From the top, so that a function inside one that is fused is not staged twice.
     def rewrite(node: ir.Node, visit: ir.Visit) -> ir.Node:
         fusible = isinstance(node, ir.Lambda) and fusion.can_fuse(node)
         return fusion.fuse(node) if fusible else ir.map_children(node, visit)

@@ -1,4 +1,4 @@
-"""Plain stand-ins for the secure operators, written in the language itself. They hide nothing."""
+"""Plain arithmetic in place of the secure operators, written in the language itself."""
 
 import copy
 import functools
@@ -61,7 +61,7 @@ def replace_secure_intrinsics_with_bodies(
 
 
 def _plain_select(secure: ir.Intrinsic, parameter: types.Type) -> ir.Node:
-    """In a function with the secure operator's name, by which a trace knows it for a stand-in."""
+    """In a function with the secure operator's name, so that a trace can mark it as simulated."""
     operands = ir.Reference("operands", parameter)
     select = ir.Call(ir.Intrinsic(operators.SELECT.uri, secure.type_signature), operands)
     return ir.Lambda(operands.name, parameter, select, name=secure.name)
@@ -111,14 +111,14 @@ def _require(condition: Any, *message: Any) -> None:
 
 
 def check_range(value: Any, max_input: Any) -> Any:
-    _require(max_input >= 0, "max_input is negative:", max_input)
+    _require(max_input >= 0, "max_input must be at least 0, got", max_input)
     within = (value >= 0) & (tf.cast(value, tf.uint64) <= tf.cast(max_input, tf.uint64))
     _require(within, "a secure sum takes values from 0 to", max_input, "but got", value)
     return value
 
 
 def check_bitwidth(value: Any, bitwidth: Any) -> Any:
-    _require((bitwidth >= 0) & (bitwidth <= 64), "bitwidth must be from 0 to 64, but is", bitwidth)
+    _require((bitwidth >= 0) & (bitwidth <= 64), "bitwidth must be from 0 to 64, got", bitwidth)
     bits = 8 * value.dtype.size
     shift = tf.cast(tf.minimum(tf.cast(bitwidth, tf.int32), bits - 1), value.dtype)
     fits = (bitwidth >= bits) | (tf.bitwise.right_shift(value, shift) == 0)
@@ -128,9 +128,7 @@ def check_bitwidth(value: Any, bitwidth: Any) -> Any:
 
 def reduce_modulo(value: Any, modulus: Any) -> Any:
     fits = tf.cast(tf.cast(modulus, value.dtype), modulus.dtype) == modulus
-    _require(
-        (modulus > 0) & fits, f"modulus must be a positive {value.dtype.name}, but is", modulus
-    )
+    _require((modulus > 0) & fits, f"modulus must be a positive {value.dtype.name}, got", modulus)
     return value % tf.maximum(tf.cast(modulus, value.dtype), 1)
 
 

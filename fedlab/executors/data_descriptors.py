@@ -72,7 +72,12 @@ class CardinalityFreeDataDescriptor(Ingestable):
 class DataDescriptor(CardinalityFreeDataDescriptor, CardinalityCarrying):
     """A descriptor that says how many clients there are. A value at `CLIENTS` needs the count.
 
-    `workers` ties each client to the worker at that index, or with None leaves it free to move.
+    Args:
+        comp: A computation with declared types, or None to use `arg` itself.
+        arg: Its argument.
+        arg_type: The type of `arg`.
+        cardinality: The number of clients.
+        workers: For each client, the index of the worker that it must run on, or None for any.
     """
 
     roster_labels: tuple[Hashable, ...] | None = None

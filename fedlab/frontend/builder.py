@@ -1,4 +1,4 @@
-"""The body of a federated computation while it is being traced."""
+"""The body of a federated computation while it is being staged."""
 
 from __future__ import annotations
 

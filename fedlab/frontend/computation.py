@@ -1,4 +1,4 @@
-"""What the decorators return: computations with one type, and those traced for each type."""
+"""What the decorators return: computations with one type, and those staged for each type."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import functools
 import inspect
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fedlab.frontend import builder, parameters, symbols
 from fedlab.frontend.parameters import Parameters
@@ -26,7 +26,12 @@ if TYPE_CHECKING:
 
 _MAX_INSTANCES = 64
 
-Tracer = Callable[[Callable[..., Any], str, Parameters], ir.Node]
+
+class Stager(NamedTuple):
+    """Turns a Python function into IR. `kind` is the first word of its decorator's name."""
+
+    kind: str
+    stage: Callable[[Callable[..., Any], str, Parameters], ir.Node]
 
 
 class Computation(BaseComputation):
@@ -48,6 +53,7 @@ class Computation(BaseComputation):
         taken = self.type_signature.parameter
         names = () if taken is None else (getattr(node, "parameter_name", "arg"),)
         self.declared_parameters = parameters or Parameters(names, taken)
+        self._kind = "tf" if isinstance(node, ir.CompiledComputation) else "federated"
 
     @classmethod
     def from_building_block(cls, building_block: ir.Node) -> Computation:
@@ -88,9 +94,7 @@ class Computation(BaseComputation):
         return get_context_stack().current.invoke(self, argument)
 
     def __repr__(self) -> str:
-        kind = "tf" if isinstance(self._node, ir.CompiledComputation) else "federated"
-        kind = getattr(self._node, "_written_in", kind)
-        return f"<{kind}_computation {self.__name__}: {self.type_signature}>"
+        return f"<{self._kind}_computation {self.__name__}: {self.type_signature}>"
 
     def _repr_html_(self) -> str:
         from fedlab.views.pictures.steps.dataflow import computation_html
@@ -130,11 +134,15 @@ def _graph_inputs(value: Any, wanted: Type, subject: str) -> list[Any]:
 
 
 def define(
-    trace: Tracer, function: Callable[..., Any], parameter: Type | None, several: bool | None = None
+    stager: Stager,
+    function: Callable[..., Any],
+    parameter: Type | None,
+    several: bool | None = None,
 ) -> Computation:
     name = name_of(function)
     declared = parameters.declare(function, name, parameter, several)
-    computation = Computation(trace(function, name, declared), declared)
+    computation = Computation(stager.stage(function, name, declared), declared)
+    computation._kind = stager.kind
     _take_identity(computation, function)
     return computation
 
@@ -152,17 +160,24 @@ def _take_identity(computation: Any, function: Callable[..., Any]) -> None:
 
 
 class PolymorphicComputation:
-    """A computation declared without types. It is traced once for each type that it meets."""
+    """A computation declared without types. It is staged once for each type that it meets."""
 
-    def __init__(self, trace: Tracer, function: Callable[..., Any]) -> None:
-        self._trace = trace
+    def __init__(self, stager: Stager, function: Callable[..., Any]) -> None:
+        self._stager = stager
         self._function = function
         self._instances: dict[Any, Computation] = {}
         self.__name__ = name_of(function)
         _take_identity(self, function)
 
     def fn_for_argument_type(self, parameter: types.TypeSpec | None) -> Computation:
-        """The computation for one parameter type."""
+        """Stages the function for one type.
+
+        Args:
+            parameter: The type of its parameter, or a struct type for several.
+
+        Returns:
+            A computation with that type.
+        """
         return self._instance(None if parameter is None else types.to_type(parameter), None)
 
     def _instance(self, parameter: Type | None, several: bool | None) -> Computation:
@@ -173,7 +188,7 @@ class PolymorphicComputation:
         if key not in self._instances:
             if len(self._instances) >= _MAX_INSTANCES:
                 del self._instances[next(iter(self._instances))]
-            self._instances[key] = define(self._trace, self._function, parameter, several)
+            self._instances[key] = define(self._stager, self._function, parameter, several)
         return self._instances[key]
 
     def _node_for(self, parameter: Type | None, several: bool | None = None) -> ir.Node:

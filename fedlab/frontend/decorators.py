@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, Concatenate, Protocol, cast, overload
 
 from fedlab.frontend import builder, computation, parameters, symbols
-from fedlab.frontend.computation import Computation, PolymorphicComputation
+from fedlab.frontend.computation import Computation, PolymorphicComputation, Stager
 from fedlab.frontend.parameters import Parameters
 from fedlab.frontend.settings import Settings
 from fedlab.graphs import tf
@@ -70,7 +70,7 @@ def tf_computation(*args: Function | TypeSpec | None) -> Decorated | Decorator:
         3.0
     """
     with short_tracebacks():
-        return decorate(_trace_tensorflow, args)
+        return decorate(Stager("tf", _stage_tensorflow), args)
 
 
 @with_overloads
@@ -97,10 +97,10 @@ def federated_computation(*args: Function | TypeSpec | None) -> Decorated | Deco
         21.0
     """
     with short_tracebacks():
-        return decorate(_trace_federated, args)
+        return decorate(Stager("federated", _stage_federated), args)
 
 
-def decorate(trace: computation.Tracer, args: tuple[Any, ...]) -> Any:
+def decorate(stager: Stager, args: tuple[Any, ...]) -> Any:
     has_function = bool(args) and callable(args[0]) and not dtypes.is_dtype(args[0])
     given = args[1:] if has_function else args
     several = len(given) > 1
@@ -116,25 +116,21 @@ def decorate(trace: computation.Tracer, args: tuple[Any, ...]) -> Any:
                 raise TypeError(f"The decorator must be applied to a function, got {function!r}.")
             _, required = parameters.python_parameters(function, computation.name_of(function))
             if parameter is None and required:
-                return PolymorphicComputation(trace, function)
-            return computation.define(trace, function, parameter, several or None)
+                return PolymorphicComputation(stager, function)
+            return computation.define(stager, function, parameter, several or None)
 
     return wrap(args[0]) if has_function else wrap
 
 
-def _trace_tensorflow(function: Callable[..., Any], name: str, declared: Parameters) -> ir.Node:
+def _stage_tensorflow(function: Callable[..., Any], name: str, declared: Parameters) -> ir.Node:
     settings = Settings(function, name)
 
-    def spread(packed: tuple[Any, ...]) -> Any:
-        values = [argument.value for argument in declared.arguments(*packed or [None])]
-        return declared.spread_over(function, values)
-
     def body(*packed: Any) -> Any:
-        return staging.call_with_autograph(function, *spread(packed))
+        return staging.call_with_autograph(function, *declared.unpack(function, *packed))
 
     def eagerly(*packed: Any) -> Any:
         settings.warn_if_changed()
-        args, kwargs = spread(packed)
+        args, kwargs = declared.unpack(function, *packed)
         return function(*args, **kwargs)
 
     with builder.building(None):
@@ -142,7 +138,7 @@ def _trace_tensorflow(function: Callable[..., Any], name: str, declared: Paramet
         return staging.stage(body, declared.type, name=name, location=at, eagerly=eagerly)
 
 
-def _trace_federated(function: Callable[..., Any], name: str, declared: Parameters) -> ir.Node:
+def _stage_federated(function: Callable[..., Any], name: str, declared: Parameters) -> ir.Node:
     at = source.definition_of(function)
     body = builder.Builder(builder.current())
     parameter_name = None

@@ -41,9 +41,9 @@ def federated_value(value: ValueLike | ArrayLike, placement: Placement) -> Value
         raise TypeError(
             f"`value` of federated_value must have no placement, got {node.type_signature}."
         )
-    result = FederatedType(node.type_signature, placement, all_equal=True)
+    placed = FederatedType(node.type_signature, placement, all_equal=True)
     operator = operators.VALUE_AT_SERVER if placement is SERVER else operators.VALUE_AT_CLIENTS
-    return Value(symbols.apply(operator, node, result))
+    return Value(symbols.apply(operator, node, result=placed))
 
 
 @short_tracebacks()
@@ -70,7 +70,7 @@ def federated_eval(fn: ComputationLike, placement: Placement) -> Value:
     builder.require("federated_eval")
     node, result = operands.local_function("federated_eval", fn, None)
     operator = operators.EVAL_AT_SERVER if placement is SERVER else operators.EVAL_AT_CLIENTS
-    return Value(symbols.apply(operator, node, FederatedType(result, placement)))
+    return Value(symbols.apply(operator, node, result=FederatedType(result, placement)))
 
 
 @short_tracebacks()
@@ -92,8 +92,8 @@ def federated_broadcast(value: ValueLike) -> Value:
         >>> print(*scale(10, [1, 2, 3]))
         10 20 30
     """
-    node, member = operands.placed("federated_broadcast", value, SERVER)
-    return Value(symbols.apply(operators.BROADCAST, node, types.type_at_clients(member, True)))
+    node, _ = operands.placed("federated_broadcast", value, SERVER)
+    return Value(symbols.apply(operators.BROADCAST, node))
 
 
 @short_tracebacks()
@@ -214,7 +214,7 @@ def federated_max(value: ValueLike) -> Value:
 def _elementwise(operator: operators.Operator, value: ValueLike, *allowed: Any) -> Value:
     node, member = operands.placed(operator.name, value, CLIENTS)
     operands.check_addable(operator.name, member, *allowed)
-    return Value(symbols.apply(operator, node, types.type_at_server(member)))
+    return Value(symbols.apply(operator, node))
 
 
 @short_tracebacks()
@@ -240,17 +240,15 @@ def federated_mean(value: ValueLike, weight: Value | None = None) -> Value:
     """
     node, member = operands.placed("federated_mean", value, CLIENTS)
     operands.check_tensors("federated_mean", member, dtypes.is_inexact, "floats")
-    result = types.type_at_server(member)
     if weight is None:
-        return Value(symbols.apply(operators.MEAN, node, result))
+        return Value(symbols.apply(operators.MEAN, node))
     weights, share = operands.placed("`weight` of federated_mean", weight, CLIENTS)
-    is_number = isinstance(share, TensorType) and share.shape == () and dtypes.is_real(share.dtype)
-    if not is_number:
+    if not (isinstance(share, TensorType) and share.shape == () and dtypes.is_real(share.dtype)):
         given = weights.type_signature
         raise TypeError(
             f"`weight` of federated_mean must be one number on each client, got {given}."
         )
-    return Value(symbols.apply(operators.WEIGHTED_MEAN, operands.struct_of(node, weights), result))
+    return Value(symbols.apply(operators.WEIGHTED_MEAN, node, weights))
 
 
 @short_tracebacks()
@@ -299,10 +297,9 @@ def federated_aggregate(
     merger, merged = folding("merge", merge, added, added)
     folding("merge", merger, merged, added)
     folding("merge", merger, merged, merged)
-    reporter, result = operands.local_function(f"`report` of {name}", report, merged)
+    reporter, _ = operands.local_function(f"`report` of {name}", report, merged)
     operands.local_function(f"`report` of {name}", reporter, added)
-    argument = operands.struct_of(node, start, adder, merger, reporter)
-    return Value(symbols.apply(operators.AGGREGATE, argument, types.type_at_server(result)))
+    return Value(symbols.apply(operators.AGGREGATE, node, start, adder, merger, reporter))
 
 
 @short_tracebacks()
@@ -347,9 +344,8 @@ def select(
     if bound_type != key:
         raise TypeError(f"`max_key` of {name} must be an int32, got {bound_type}.")
     whole, member = operands.placed(f"`server_val` of {name}", server_val, SERVER)
-    function, part = operands.local_function(name, select_fn, StructType([member, key]), True)
-    argument = operands.struct_of(keys, bound, whole, function)
-    return Value(symbols.apply(operator, argument, types.type_at_clients(types.SequenceType(part))))
+    function, _ = operands.local_function(name, select_fn, StructType([member, key]), True)
+    return Value(symbols.apply(operator, keys, bound, whole, function))
 
 
 @short_tracebacks()

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from fedlab.frontend import builder, decorators
+from fedlab.frontend.computation import Stager
 from fedlab.frontend.decorators import Decorated, Decorator, Function
 from fedlab.frontend.parameters import Parameters
 from fedlab.graphs import tf
@@ -47,15 +48,15 @@ def jax_computation(*args: Function | TypeSpec | None) -> Decorated | Decorator:
     """
     with short_tracebacks():
         extras.require("jax", "jax_computation")
-        return decorators.decorate(_trace_jax, args)
+        return decorators.decorate(Stager("jax", _stage_jax), args)
 
 
-def _trace_jax(function: Callable[..., Any], name: str, declared: Parameters) -> ir.Node:
+def _stage_jax(function: Callable[..., Any], name: str, declared: Parameters) -> ir.Node:
     jax = extras.require("jax", "jax_computation")
     leaves = _tensor_leaves(declared.type, name)
     wide = any(leaf.dtype.name in _WIDE for leaf in leaves)
 
-    def trace(same_rows: bool) -> ir.Node:
+    def stage(same_rows: bool) -> ir.Node:
         shapes = _shapes(leaves, same_rows)
 
         def body(*packed: Any) -> Any:
@@ -70,8 +71,7 @@ def _trace_jax(function: Callable[..., Any], name: str, declared: Parameters) ->
         def eagerly(*packed: Any) -> Any:
             with precision():
                 given = [_map_leaves(lambda x: jax.numpy.asarray(x.numpy()), p) for p in packed]
-                values = [argument.value for argument in declared.arguments(*given or [None])]
-                args, kwargs = declared.spread_over(function, values)
+                args, kwargs = declared.unpack(function, *given)
                 result = function(*args, **kwargs)
             return _map_leaves(lambda x: np.asarray(x) if isinstance(x, jax.Array) else x, result)
 
@@ -83,15 +83,14 @@ def _trace_jax(function: Callable[..., Any], name: str, declared: Parameters) ->
                 f"{name} calls {kernel[0].decode()}, a kernel that only JAX's own runtime has. "
                 "Use tf.linalg in a tf_computation for matrix decompositions and solvers."
             )
-        node._written_in = "jax"  # type: ignore[attr-defined]
         return node
 
     # JAX must prove that sizes match, so unknown ones are tried as unrelated, then as a batch.
     if sum((leaf.shape or ())[:1] == (None,) for leaf in leaves) > 1:
         with contextlib.suppress(TypeError, ValueError):
-            return trace(same_rows=False)
-        return trace(same_rows=True)
-    return trace(same_rows=False)
+            return stage(same_rows=False)
+        return stage(same_rows=True)
+    return stage(same_rows=False)
 
 
 def _tensor_leaves(parameter: Type | None, name: str) -> list[TensorType]:
@@ -152,8 +151,7 @@ def _call_from_tensorflow(
         if declared.type is not None:
             nested = structure.pack_sequence_as(declared.type, arrays)
             packed = types.to_containers(nested, declared.type, lambda array, _: array)
-        values = [argument.value for argument in declared.arguments(packed)]
-        args, kwargs = declared.spread_over(function, values)
+        args, kwargs = declared.unpack(function, packed)
         outputs: list[Any] = []
 
         def set_aside(leaf: Any) -> Any:

@@ -4,13 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from fedlab.frontend import builder, field_order, symbols
-from fedlab.language import dtypes, ir, source, structure, types
+from fedlab.language import dtypes, ir, structure, types
 from fedlab.language.placements import CLIENTS, Placement
 from fedlab.language.types import FederatedType, FunctionType, StructType, TensorType, Type
-
-
-def struct_of(*nodes: ir.Node) -> ir.Struct:
-    return ir.Struct(nodes, location=source.caller())
 
 
 def parameter_of(fn: Any) -> Type | None:

@@ -12,6 +12,7 @@ from fedlab.language.structure import Struct
 from fedlab.language.types import StructType, Type
 
 _P = inspect.Parameter
+Spread = tuple[tuple[Any, ...], dict[str, Any]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,9 +62,10 @@ class Parameters:
             raise TypeError(f"The arguments, passed as one struct: {error}") from None
         return [Argument(*row) for row in zip(self.names, values, self.type, strict=True)]
 
-    def spread_over(
-        self, function: Callable[..., Any], values: Sequence[Any]
-    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    def unpack(self, function: Callable[..., Any], packed: Any = None) -> Spread:
+        return self.spread_over(function, [argument.value for argument in self.arguments(packed)])
+
+    def spread_over(self, function: Callable[..., Any], values: Sequence[Any]) -> Spread:
         """The `args` and `kwargs` that give `function` one value for each name."""
         bound = inspect.signature(function).bind_partial()
         bound.arguments.update(zip(self.names, values, strict=True))

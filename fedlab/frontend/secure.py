@@ -115,9 +115,7 @@ def _secure(operator: operators.Operator, value: ValueLike, bound: Any, role: st
     node, member = operands.placed(operator.name, value, CLIENTS)
     operands.check_addable(operator.name, member, dtypes.is_integer, "integers")
     bounds = _bounds(bound, member, f"`{role}` of {operator.name}")
-    return Value(
-        symbols.apply(operator, operands.struct_of(node, bounds), types.type_at_server(member))
-    )
+    return Value(symbols.apply(operator, node, bounds))
 
 
 def _bounds(bound: Any, member: Type, subject: str) -> ir.Node:

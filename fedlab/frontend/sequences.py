@@ -38,9 +38,8 @@ def sequence_map(fn: ComputationLike, arg: Value) -> Value:
     node, element = _sequence("sequence_map", arg)
     if isinstance(node.type_signature, FederatedType):
         return _in_place("sequence_map", lambda sequence: sequence_map(fn, sequence), arg)
-    function, result = operands.local_function("sequence_map", fn, element)
-    argument = operands.struct_of(function, node)
-    return Value(symbols.apply(operators.SEQUENCE_MAP, argument, SequenceType(result)))
+    function, _ = operands.local_function("sequence_map", fn, element)
+    return Value(symbols.apply(operators.SEQUENCE_MAP, function, node))
 
 
 @short_tracebacks()
@@ -78,9 +77,7 @@ def sequence_reduce(value: Value, zero: ValueLike | ArrayLike, op: ComputationLi
     operands.local_function(name, function, StructType([total, element]))
     if not total.is_assignable_from(start.type_signature):  # An empty sequence returns the zero.
         total = operands.parameter_of(function)[0]  # type: ignore[index]
-    return Value(
-        symbols.apply(operators.SEQUENCE_REDUCE, operands.struct_of(node, start, function), total)
-    )
+    return Value(symbols.apply(operators.SEQUENCE_REDUCE, node, start, function, result=total))
 
 
 @short_tracebacks()
@@ -105,7 +102,7 @@ def sequence_sum(value: Value) -> Value:
     operands.check_addable("sequence_sum", element)
     if isinstance(node.type_signature, FederatedType):
         return _in_place("sequence_sum", lambda sequence: sequence_sum(sequence), value)
-    return Value(symbols.apply(operators.SEQUENCE_SUM, node, element))
+    return Value(symbols.apply(operators.SEQUENCE_SUM, node))
 
 
 def _sequence(operator: str, value: Any) -> tuple[ir.Node, Type]:

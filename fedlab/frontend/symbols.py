@@ -23,6 +23,7 @@ from fedlab.language import (
     structure,
     types,
 )
+from fedlab.language.operator_types import RESULTS
 from fedlab.language.placements import SERVER, Placement
 from fedlab.language.types import FederatedType, FunctionType, StructType, TensorType, Type
 
@@ -270,31 +271,29 @@ def call(function: ir.Node, argument: Any) -> Value:
     return Value(builder.require(name).bind(ir.Call(function, node, location=source.caller())))
 
 
-def apply(operator: operators.Operator, argument: ir.Node, result: Type) -> ir.Node:
+def apply(operator: operators.Operator, *operands: ir.Node, result: Type | None = None) -> ir.Node:
     """Records a use of an operator."""
     at = source.caller()
-    function = ir.Intrinsic(
-        operator.uri, FunctionType(argument.type_signature, result), location=at
-    )
+    argument = ir.Struct(operands, location=at) if len(operands) > 1 else operands[0]
+    given = argument.type_signature
+    signature = FunctionType(given, RESULTS[operator](given) if result is None else result)
+    function = ir.Intrinsic(operator.uri, signature, location=at)
     return builder.require(operator.name).bind(ir.Call(function, argument, location=at))
 
 
 def zip_placed(struct: ir.Node, placement: Placement) -> ir.Node:
-    member = types.map_leaves(lambda leaf: leaf.member, struct.type_signature)
-    operator = operators.ZIP_AT_SERVER if placement is SERVER else operators.ZIP_AT_CLIENTS
-    return apply(operator, struct, FederatedType(member, placement))
+    return apply(
+        operators.ZIP_AT_SERVER if placement is SERVER else operators.ZIP_AT_CLIENTS, struct
+    )
 
 
 def map_over(function: ir.Node, placed: ir.Node, keep_all_equal: bool = False) -> ir.Node:
-    signature, operand = function.type_signature, placed.type_signature
-    assert isinstance(signature, FunctionType) and isinstance(operand, FederatedType)
+    operand = placed.type_signature
+    assert isinstance(operand, FederatedType)
     if operand.placement is SERVER:
-        operator = operators.APPLY
-    else:
-        all_equal = keep_all_equal and operand.all_equal
-        operator = operators.MAP_ALL_EQUAL if all_equal else operators.MAP
-    result = FederatedType(signature.result, operand.placement, operator is not operators.MAP)
-    return apply(operator, ir.Struct([function, placed], location=source.caller()), result)
+        return apply(operators.APPLY, function, placed)
+    all_equal = keep_all_equal and operand.all_equal
+    return apply(operators.MAP_ALL_EQUAL if all_equal else operators.MAP, function, placed)
 
 
 tf.register_tensor_conversion_function(Value, Value._to_number)

@@ -1,4 +1,4 @@
-"""Writes into a function the values that it captured, so that it can travel."""
+"""Writes into a function the values that it captured, so that it can be sent."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -22,7 +22,7 @@ def closed(function: ir.Lambda, captured: Mapping[str, tuple[Any, Type]]) -> ir.
             return value
         raise TypeError(
             f"{function.name} uses a value of type {type_spec} from the computation around it, "
-            "which cannot travel with it. Pass that value to it as an argument."
+            "which cannot be sent with it. Pass that value to it as an argument."
         )
 
     constants = [(name, constant(*captured[name])) for name in sorted(captured)]

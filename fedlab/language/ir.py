@@ -417,7 +417,13 @@ class LocalFunction(Node):
 
 
 class CompiledComputation(LocalFunction):
-    """A local function that is a TensorFlow graph."""
+    """A local function that is a TensorFlow graph, as `tf_computation` makes it.
+
+    Args:
+        graph: The serialised graph.
+        type_signature: Its function type.
+        name: The name of the Python function that it was made from.
+    """
 
     def __init__(
         self,

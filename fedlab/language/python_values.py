@@ -32,7 +32,7 @@ class Argument:
 
 
 class Mismatch(Exception):
-    """Gathers the path to the fault as it travels outwards, so that good values pay nothing."""
+    """Gathers the path to the fault only after it is raised, so that good values cost no time."""
 
     def __init__(self, problem: str, kind: type[Exception] = TypeError) -> None:
         self.problem, self.kind = problem, kind

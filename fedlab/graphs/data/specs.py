@@ -33,5 +33,12 @@ def with_shape(tensor: Any, component: Type) -> Any:
 
 
 def type_to_tf_tensor_specs(type_spec: TypeSpec) -> PythonValue:
-    """A `tf.TensorSpec` for each tensor, in the type's Python containers."""
+    """Converts a type to TensorFlow's specs.
+
+    Args:
+        type_spec: A tensor type, or structs of them.
+
+    Returns:
+        A `tf.TensorSpec` for each tensor, in the Python containers of the type.
+    """
     return type_tools.structure_from_tensor_type_tree(component_spec, types.to_type(type_spec))
