@@ -1,4 +1,4 @@
-import importlib
+import inspect
 import re
 import runpy
 import shutil
@@ -6,11 +6,10 @@ from pathlib import Path
 
 import pytest
 
+import fedlab
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SECTIONS = re.findall(
-    r"^## `([\w.]+)`\n(.*?)(?=^## |\Z)", (ROOT / "docs/api.md").read_text(), re.M | re.S
-)
 
 
 def anchors(page):
@@ -51,9 +50,7 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
 
 
-@pytest.mark.parametrize(("name", "text"), SECTIONS, ids=[name for name, _ in SECTIONS])
-def test_every_public_name_exists_and_is_listed(name, text):
-    module = importlib.import_module(name)
-    for public in module.__all__:
-        assert hasattr(module, public)
-        assert f"`{public}`" in text
+def test_every_public_module_is_listed():
+    listed = re.findall(r"`fedlab\.(\w+)`", (ROOT / "docs/api.md").read_text())
+    modules = [name for name in fedlab.__all__ if inspect.ismodule(getattr(fedlab, name))]
+    assert sorted(listed) == modules

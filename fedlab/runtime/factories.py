@@ -16,7 +16,7 @@ MAX_CACHED_STACKS = 8
 
 
 class ResourceManagingExecutorFactory(ExecutorFactory):
-    """Keeps the stacks for the latest few numbers of clients, and closes the others.
+    """Keeps the stacks for the latest 8 numbers of clients, and closes the others.
 
     Args:
         executor_stack_fn: Makes a stack from cardinalities such as `{CLIENTS: 3}`.

@@ -1,4 +1,7 @@
-"""How much may cross between a driver and a worker."""
+"""How much may cross between a driver and a worker.
+
+When it is the worker that refuses the value, the driver gets a plain `ValueError`.
+"""
 
 import dataclasses
 from typing import Any
@@ -11,7 +14,10 @@ _ROOM_FOR_REPORT = 2**28
 
 
 class TooLargeError(ValueError):
-    """A value is too large to send between a driver and a worker."""
+    """A value is too large to send between a driver and a worker.
+
+    When it is the worker that refuses the value, the driver gets a plain `ValueError`.
+    """
 
 
 @dataclasses.dataclass(frozen=True)

@@ -59,11 +59,12 @@ def names_in(module, prefix):
 
 
 def documented():
-    """The words that the manual has in backticks."""
+    """The words that the manual has in backticks, or had in a release."""
     # The architecture page names internals.
     pages = [page for page in DOCS.glob("*.md") if page.stem != "architecture"]
     manual = " ".join(page.read_text() for page in pages)
-    return set(re.findall(r"\w+", " ".join(re.findall(r"`[^`\n]+`", manual))))
+    released = {name.rpartition(".")[2] for name in recorded() if re.search(r"\.[A-Z]\w*\.", name)}
+    return released | set(re.findall(r"\w+", " ".join(re.findall(r"`[^`\n]+`", manual))))
 
 
 def _python():

@@ -49,7 +49,10 @@ def _add(total: Any, value: Any) -> Any:
 
 
 class TensorFlowComputationFactory(ComputationFactory):
-    """Builds the aggregations as TensorFlow graphs, once for each type."""
+    """Builds the aggregations as TensorFlow graphs, once for each type.
+
+    Pass it as `local_computation_factory`. Do not subclass it.
+    """
 
     def __init__(self) -> None:
         self._built: Callable[..., Any] = functools.lru_cache(_CACHED_TYPES)(
