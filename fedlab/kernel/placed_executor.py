@@ -1,10 +1,10 @@
 """A child executor together with the place that it has under its parent."""
 
 import dataclasses
-from typing import Any
+from typing import Any, cast
 
 from fedlab.kernel import call_state
-from fedlab.kernel.base import Elements, Executor, ExecutorValue
+from fedlab.kernel.base import Executor, ExecutorValue
 from fedlab.kernel.call_state import Site
 from fedlab.language import structure
 from fedlab.language.aliases import PythonValue
@@ -50,10 +50,10 @@ class PlacedExecutor:
         with call_state.at_site(self.site()):
             return await self.executor.create_call(function, *arguments)
 
-    async def struct(self, elements: Elements) -> ExecutorValue:
+    async def struct(self, elements: object) -> ExecutorValue:
         """Nested `Struct`s of the executor's values as one value."""
         if not isinstance(elements, Struct):
-            return elements
+            return cast(ExecutorValue, elements)
         items = [await self.struct(element) for element in elements]
         with call_state.at_site(self.site()):
             return await self.executor.create_struct(structure.with_values(elements, items))

@@ -22,7 +22,9 @@ _NO_FILLER = "A real reading can be any finite number, so none of them can stand
 
 def one_shape(pad: Function, mean_of: fl.Computation) -> str:
 
-    @fl.federated_computation(fl.type_at_clients(mean_of.type_signature.parameter))
+    taken: Any = mean_of.type_signature.parameter
+
+    @fl.federated_computation(fl.type_at_clients(taken))
     def means(padded: Any) -> Any:
         return fl.federated_map(mean_of, padded)
 
