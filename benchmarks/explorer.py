@@ -21,7 +21,6 @@ import psutil
 from playwright.sync_api import Locator, Page, expect, sync_playwright
 
 ROOT = Path(__file__).parents[1]
-CHROMIUM_FLAGS = ["--disable-gpu"]  # Or it emulates one, which takes more CPU time.
 
 PROGRAM = """
 import contextlib, time
@@ -156,7 +155,7 @@ def jupyter_lab(chromium: str, scale: float = 1) -> Iterator[Lab]:
         _server(Path(folder)) as url,
         sync_playwright() as playwright,
     ):
-        browser = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
+        browser = playwright.chromium.launch(executable_path=chromium)
         page = browser.new_page(viewport={"width": 1366, "height": 900}, device_scale_factor=scale)
         page.goto(url)
         page.wait_for_function(

@@ -41,9 +41,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         draft = target.with_name(f".fedlab-{secrets.token_hex(8)}.tmp")
         try:
             with draft.open("xb") as stream:
-                with contextlib.suppress(
-                    OSError
-                ):  # There is no old file, or the disk has no modes.
+                with contextlib.suppress(OSError):  # No old file, or a disk with no modes.
                     shutil.copymode(target, draft)
                 yield stream
                 stream.flush()

@@ -1,7 +1,7 @@
 """What is left of a call's values when they are dropped: summaries, and evidence of a fault."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from fedlab.records import nonfinite
 from fedlab.records.model import Run, Step
@@ -11,8 +11,8 @@ from fedlab.records.values import StepValues, all_series, map_series
 MAX_CULPRITS = 16
 
 
-def without_values(run: Run) -> Run:
-    values = map_series(run.step_values, lambda series: series.reduced())
+def without_values(run: Run, strip: Callable[[Series], Series] = Series.reduced) -> Run:
+    values = map_series(run.step_values, strip)
     for step in values.values():
         step.function, step.function_keeps = None, {}
     return dataclasses.replace(run, step_values=values)

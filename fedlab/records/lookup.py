@@ -114,25 +114,18 @@ def in_order(runs: Sequence[Run]) -> list[Hashable]:
     """The labels of all who were invited: as in the first call, or by name if that lacks some."""
     everyone = (label for run in runs for label in (*run.clients, *run.dropped_out))
     labels = list(dict.fromkeys(everyone))
-    return (
-        labels
-        if all(len(run.clients) == len(labels) for run in runs[:1])
-        else sorted(labels, key=_natural)
-    )
+    is_whole = all(len(run.clients) == len(labels) for run in runs[:1])
+    return labels if is_whole else sorted(labels, key=natural_order)
 
 
-def _natural(label: Hashable) -> list[Any]:
+def natural_order(label: Hashable) -> list[Any]:
+    """A sort key that puts `worker 2` before `worker 10`."""
     parts = re.split(r"([0-9]{1,18})", str(label))
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
-def select_field(value: Captured, field: str | int | None, subject: str) -> Captured:
-    """The part of a value at a path such as `model.layers[0]`. A number is a position."""
-    return value if field is None else find_field(value, field, subject)[1]
-
-
 def find_field(value: Captured, field: str | int, subject: str) -> tuple[str, Captured]:
-    """The path of that part, with names in place of positions, and the part."""
+    """The part at a path such as `model.layers[0]`, or at a position, and its path by names."""
     wanted = field if isinstance(field, str) else f"[{field}]"
     paths = []
     pending = [("", value)]

@@ -24,6 +24,22 @@ class Finding:
 
     Print it to read where the number appeared and what made it.
 
+    Attributes:
+        kind: `"NaN"` or `"Inf"`.
+        computation: Its name. As `computation=`, it picks this definition even if a later one has
+            the same name.
+        round: The number to pass as `round=`. For an evaluation, see also `after_round`.
+        step: The name of the step, or of the argument that had it.
+        client: The first client that has it after this step, or None at the server. If
+            `accumulate` made it, the client whose value was being added.
+        clients: All clients that have one after this step.
+        field: Its place in the value, such as `model.bias`. Empty for a single tensor.
+        source: The line in your function that made it, or `called_at` if that is not known.
+        called_at: The line of the step in the federated computation.
+        operation: The TensorFlow operation that made it.
+        from_input: Whether an argument or a dataset already had it. None if the input cannot be
+            read again, as with a generator or a data backend.
+
     Example:
         >>> import fedlab as fl
         >>> @fl.tf_computation(float)
@@ -42,28 +58,16 @@ class Finding:
     """
 
     kind: str
-    """`"NaN"` or `"Inf"`."""
     computation: str
-    """Its name. As `computation=`, it picks this definition even if a later one has that name."""
     round: int
-    """The number to pass as `round=`. For an evaluation, see also `after_round`."""
     step: str
-    """The name of the step, or of the argument that had it."""
     client: Hashable | None
-    """The first client that has it after this step, or None at the server. If `accumulate` made
-    it, the client whose value was being added."""
     clients: tuple[Hashable, ...]
-    """All clients that have one after this step."""
     field: str
-    """Its place in the value, such as `model.bias`. Empty if the value is a single tensor."""
     source: SourceLine | None
-    """The line in your function that made it, or `called_at` if that line is not known."""
     called_at: SourceLine | None
-    """The line of the step in the federated computation."""
     operation: str | None
-    """The TensorFlow operation that made it."""
     from_input: bool | None
-    """Whether an argument or a dataset already had it. None if the input could not be read."""
     _origin: Origin | None
     flaw: Flaw = dataclasses.field(compare=False)
     _trace: "Trace | None" = dataclasses.field(compare=False)

@@ -22,10 +22,10 @@ from fedlab.records.queries.diff import Difference
 from fedlab.views import words
 from fedlab.views.finding import Finding, describe_flaw
 from fedlab.views.graphics.picture import Picture
-from fedlab.views.pictures.placements.view import placements
-from fedlab.views.pictures.steps.calls import calls
-from fedlab.views.pictures.tree.view import tree
-from fedlab.views.reprs.summary import summary
+from fedlab.views.pictures.placements.view import draw_placements
+from fedlab.views.pictures.steps.calls import draw_calls
+from fedlab.views.pictures.tree.view import draw_tree
+from fedlab.views.reprs.summary import Summary
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -472,7 +472,7 @@ class Trace:
             >>> "EagerTF" in trace.tree().text
             True
         """
-        return tree(self._log.find(round, computation))
+        return Picture(draw_tree(self._log.find(round, computation)))
 
     def placements(
         self, *, round: int | None = None, computation: str | BaseComputation | None = None
@@ -494,7 +494,7 @@ class Trace:
             >>> "federated_sum" in trace.placements().text
             True
         """
-        return placements(self._log.find(round, computation))
+        return Picture(draw_placements(self._log.find(round, computation)))
 
     def calls(
         self,
@@ -521,7 +521,7 @@ class Trace:
             >>> "create_call" in trace.calls().text, "create_call" in trace.calls(depth=1).text
             (False, True)
         """
-        return calls(self._log.find(round, computation), depth)
+        return Picture(draw_calls(self._log.find(round, computation), depth))
 
     def timeline(
         self, *, round: int | None = None, computation: str | BaseComputation | None = None
@@ -533,7 +533,7 @@ class Trace:
             computation: The computation to use, or its name. Default: the latest.
 
         Returns:
-            A `Picture` with a row for the steps, and one for each thread of each process.
+            A `Picture` with a row for each step, and one for each thread of each process.
 
         Example:
             >>> import fedlab as fl
@@ -651,10 +651,10 @@ class Trace:
         save(self._log, path, values)
 
     def __repr__(self) -> str:
-        return repr(summary(self.runs, self._log.dropped.runs))
+        return repr(Summary(self.runs, self._log.dropped.runs))
 
     def _repr_html_(self) -> str:
-        return summary(self.runs, self._log.dropped.runs)._repr_html_()
+        return Summary(self.runs, self._log.dropped.runs)._repr_html_()
 
 
 def _warn_of_unrecorded(runs: Sequence[Run], outcome: str) -> None:

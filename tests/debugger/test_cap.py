@@ -16,6 +16,8 @@ from fedlab.records.series import Series
 from fedlab.records.values import map_series
 from tests.support.programs import FLOATS, one_round
 
+pytestmark = pytest.mark.usefixtures("quick_gc")
+
 MIB = 2**20
 SIZE = 10_000  # 40 kB.
 

@@ -39,9 +39,10 @@ def holding(member, stack, labels=None):
 
 
 def test_the_file_carries_every_field_of_every_record():
+    live_only = {StepValues: {"function", "function_keeps", "had_function"}, Run: {"replayer"}}
     for kind, carried in schema.FIELDS.items():
         names = {field.name for field in dataclasses.fields(kind)}
-        lacking = names - carried.keys() - schema.LIVE_ONLY.get(kind, set())
+        lacking = names - carried.keys() - live_only.get(kind, set())
         assert not lacking, f"Add {lacking} of {kind.__name__} to schema.py and docs/files.md."
     packed = {"count", "shared", "stack", "rows", "missing", "saved_summary"}
     assert {field.name for field in dataclasses.fields(Series)} == packed, "See packing.py."

@@ -3,8 +3,8 @@ import re
 
 import pytest
 
-from fedlab.views.pictures.steps.calls import calls
 from fedlab.views.pictures.steps.operations import Outline
+from tests.views.drawn import calls
 
 
 def test_depth_zero_is_the_steps_with_their_lines_and_no_operations(call, seen):

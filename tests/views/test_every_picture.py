@@ -7,9 +7,10 @@ import pytest
 from fedlab.records.model import Run, Span
 from fedlab.views.explorer.narration import action, narrate_step
 from fedlab.views.graphics.picture import Picture
-from fedlab.views.pictures.placements.view import draw_placements, placements
-from fedlab.views.pictures.steps.calls import calls, draw_brief_calls, draw_calls
-from fedlab.views.pictures.tree.view import draw_tree, tree
+from fedlab.views.pictures.placements.view import draw_placements
+from fedlab.views.pictures.steps.calls import draw_calls
+from fedlab.views.pictures.tree.view import draw_tree
+from tests.views.drawn import calls, placements, tree
 
 VIEWS = pytest.mark.parametrize("view", [tree, placements, calls])
 
@@ -27,16 +28,16 @@ def test_it_is_titled_has_a_legend_and_fits_a_page(any_call, view, seen):
     assert len(picture.text.splitlines()) < 150
 
 
-@pytest.mark.parametrize("draw", [draw_tree, draw_placements, draw_calls, draw_brief_calls])
-def test_events_light_parts_that_are_in_the_picture(any_call, draw, seen):
-    drawing = draw(any_call)
-    ids = seen(Picture(drawing)).ids
-    calls_of_calls = {step.id for step in any_call.steps if step.kind == "call"}
-    for event in any_call.events:
-        keys = set(drawing.keys_of(event))
-        assert keys <= ids
-        if draw is draw_tree or (event.step is not None and event.step not in calls_of_calls):
-            assert keys, event
+def test_steps_and_executors_light_parts_that_are_in_the_picture(any_call, seen):
+    steps = {event.step for event in any_call.events} - {None}
+    steps -= {step.id for step in any_call.steps if step.kind == "call"}
+    for drawing, shown in [
+        (draw_tree(any_call), any_call.executors),
+        (draw_placements(any_call), steps),
+        (draw_calls(any_call, brief=True), steps),
+    ]:
+        assert {key for keys in drawing.keys.values() for key in keys} <= seen(Picture(drawing)).ids
+        assert all(map(drawing.keys.get, shown))
 
 
 def test_every_event_is_told_in_one_line(any_call):

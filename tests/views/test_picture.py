@@ -13,9 +13,8 @@ import fedlab as fl
 from fedlab.records.log import RunLog
 from fedlab.views import chrome
 from fedlab.views.graphics import render
-from fedlab.views.pictures.placements.view import placements
-from fedlab.views.pictures.tree.view import tree
 from tests.support.systems import bare_environment
+from tests.views.drawn import placements, tree
 
 
 @pytest.mark.parametrize("view", [tree, placements])

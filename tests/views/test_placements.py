@@ -1,5 +1,6 @@
 from fedlab.views import words
-from fedlab.views.pictures.placements.view import draw_placements, placements
+from fedlab.views.pictures.placements.view import draw_placements
+from tests.views.drawn import placements
 
 
 def test_a_round_reads_from_the_server_down_and_up_again(call):
@@ -51,13 +52,11 @@ def test_only_the_failed_client_is_marked(call, seen):
     assert (texts.count("✗ train"), texts.count("train")) == (1, 3)
 
 
-def test_an_event_lights_its_own_clients_column(call):
+def test_a_step_has_a_part_in_each_clients_column(call):
     run = call("three")
-    keys_of = draw_placements(run).keys_of
-    train = next(step.id for step in run.steps if step.name == "train")
-    lit = {event.clients: set(keys_of(event)) for event in run.events if event.step == train}
-    assert lit["ann",] != lit["bo",]
-    assert lit["ann",] | lit["bo",] | lit["cy",] == lit[()]
+    drawing = draw_placements(run)
+    keys = drawing.keys[next(step.id for step in run.steps if step.name == "train")]
+    assert [drawing.columns.get(key) for key in keys[:4]] == [[0], [1], [2], None]
 
 
 def test_nested_rounds_cross_twice(call):

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import contextlib
 import dataclasses
+import functools
 import gzip
 import html
 import json
@@ -17,7 +18,6 @@ import tensorflow as tf
 from playwright.sync_api import expect, sync_playwright
 
 import fedlab as fl
-from benchmarks.explorer import CHROMIUM_FLAGS
 from fedlab.language.source import SourceLine
 from fedlab.records.log import RunLog
 from fedlab.records.model import INTERRUPTED
@@ -72,6 +72,11 @@ def nans():
     return trace
 
 
+@functools.lru_cache(maxsize=1)
+def report_of(trace):
+    return report_html(trace._log, "t")
+
+
 def saved(trace, folder):
     trace.save(path := folder / "saved.html")
     return path
@@ -114,7 +119,7 @@ def story(tmp_path_factory):
 def tab():
     """A page, and all that it has requested, logged or raised."""
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium(), args=CHROMIUM_FLAGS)
+        browser = playwright.chromium.launch(executable_path=chromium())
         page, heard = browser.new_page(), []
         page.on("request", lambda request: heard.append(request.url))
         page.on("console", lambda message: heard.append(message.text))
@@ -143,7 +148,7 @@ def view(tab, tmp_path):
 @pytest.fixture
 def show(view):
     def show_trace(trace, **options):
-        return Shown(view(report_html(trace._log, "t"), **options).locator(".fedlab-explorer"))
+        return Shown(view(report_of(trace), **options).locator(".fedlab-explorer"))
 
     return show_trace
 

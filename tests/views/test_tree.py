@@ -8,8 +8,9 @@ import tensorflow as tf
 import fedlab as fl
 from fedlab.executors.eager_tf import EagerTFExecutor
 from fedlab.views.analysis.stacks import MAX_STACKS, stacks_of
-from fedlab.views.pictures.tree.view import draw_tree, tree
+from fedlab.views.pictures.tree.view import draw_tree
 from tests.fastpaths import test_chunks
+from tests.views.drawn import tree
 
 
 def test_three_clients_have_a_box_each_with_threads_and_counts(call, seen):
@@ -38,7 +39,7 @@ def test_workers_are_processes_of_their_own_with_aggregators(call, seen):
     assert drawn.texts.count("aggregator") == drawn.texts.count("5 CLIENTS") == 2
 
 
-def test_cohorts_show_their_ranges(call):
+def test_leaves_show_their_ranges(call):
     text = tree(call("thousand")).text
     assert "CLIENTS 0 … " in text and " … 999 (" in text
 
@@ -57,10 +58,10 @@ def test_a_failed_client_is_not_folded_away(call):
 
 def test_an_event_lights_the_range_that_holds_its_client(call):
     run = call("failed_among_many")
-    keys_of = draw_tree(run).keys_of
+    keys = draw_tree(run).keys
 
     def lit(client):
-        return set(keys_of(next(event for event in run.events if event.clients == (client,))))
+        return keys[next(event.executor for event in run.events if event.clients == (client,))]
 
     assert lit(5) == lit(10) != lit(17)
 
@@ -72,7 +73,7 @@ def test_executors_that_are_all_unlike_stay_within_the_budget(call, seen):
     assert sum(1 for root in stacks_of(run) for _ in root.walk()) <= MAX_STACKS
     assert "more executors below" in seen(tree(run)).text
     drawing = draw_tree(run)
-    assert all(drawing.keys_of(event) for event in run.events)
+    assert drawing.keys.keys() == run.executors.keys()
 
 
 def test_a_users_executor_driven_by_hand_is_drawn(seen):

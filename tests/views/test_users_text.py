@@ -11,13 +11,11 @@ from hypothesis import strategies as st
 import fedlab as fl
 from fedlab.language.source import SourceLine
 from fedlab.views import words
-from fedlab.views.pictures.placements.view import placements
-from fedlab.views.pictures.steps.calls import calls
 from fedlab.views.pictures.steps.dataflow import computation_html, dataflow
-from fedlab.views.pictures.tree.view import tree
 from fedlab.views.reprs.context import context_html
-from fedlab.views.reprs.summary import summary
+from fedlab.views.reprs.summary import Summary
 from fedlab.views.type_text import short_type
+from tests.views.drawn import calls, placements, tree
 
 AWKWARD = {
     "<script>": "<script>",
@@ -119,7 +117,7 @@ def test_in_the_pictures_of_a_call(call, seen, capfd, text, shown):
 @EACH
 def test_in_the_summary_and_the_context_card(call, text, shown):
     run = everywhere(call("failed"), text)
-    for html in (summary([run])._repr_html_(), context_html(text, [(text, text)])):
+    for html in (Summary([run])._repr_html_(), context_html(text, [(text, text)])):
         page = Page(html)
         assert page.text.count(shown) >= 3 and "script" not in page.tags
 

@@ -38,7 +38,10 @@ class Side:
         return f"{noun} {self.step.name} {rounds.when(self.run)}"
 
     def narrowed(self, field: str | int | None) -> "Side":
-        return dataclasses.replace(self, value=lookup.select_field(self.value, field, self.subject))
+        part = (
+            self.value if field is None else lookup.find_field(self.value, field, self.subject)[1]
+        )
+        return dataclasses.replace(self, value=part)
 
     def quantity(self, field: str | int | None) -> str | int | None:
         """The field that one number can stand for: `field` or the whole, or else its main part.

@@ -79,7 +79,7 @@ def _update_step(run: Run) -> Step | None:
 
 
 def rank(side: Side, field: str | int | None) -> Ranking:
-    """Medians throughout, so that the outliers cannot move the yardstick."""
+    """Medians throughout, so that the outliers cannot change what counts as typical."""
     field = side.quantity(field)
     measured, side = client_values.measure(side, field), side.narrowed(field)
     sound = measured.known & np.isfinite(measured.numbers)

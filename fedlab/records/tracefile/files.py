@@ -11,14 +11,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from fedlab.records import footprint
+from fedlab.records import evidence, footprint
 from fedlab.records.log import RunLog
 from fedlab.records.model import Run
 from fedlab.records.packing import Json
 from fedlab.records.series import Series
 from fedlab.records.tracefile import codecs, consistency, schema
 from fedlab.records.tracefile.labels import LabelWriter
-from fedlab.records.values import map_series
 
 VERSION = 1
 MAX_BYTES = 2**31
@@ -49,11 +48,8 @@ def without_values(log: RunLog) -> RunLog:
     """A copy with no value, norm or printed line. Sizes, errors and the places of NaNs stay."""
 
     def bare(run: Run) -> Run:
-        values = map_series(run.step_values, Series.bare)
-        for step in values.values():
-            step.function, step.function_keeps = None, {}
         steps = [dataclasses.replace(step, printed=()) for step in run.steps]
-        return dataclasses.replace(run, steps=steps, step_values=values)
+        return dataclasses.replace(evidence.without_values(run, Series.bare), steps=steps)
 
     return RunLog.of(map(bare, log.runs), log.dropped)
 

@@ -21,8 +21,6 @@ from fedlab.records.tracefile.type_json import read_type, write_type
 from fedlab.records.values import Captured, Origin, StepValues
 
 FIELDS: dict[type, dict[str, Codec]] = {}
-LIVE_ONLY = {StepValues: {"function", "function_keeps", "had_function"}, Run: {"replayer"}}
-"""What no file holds, on purpose."""
 
 
 def _record(kind: type, /, **fields: Codec) -> Codec:

@@ -5,15 +5,17 @@
 
 import dataclasses
 import itertools
-import re
 from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
 from fedlab.language.errors import count_of
+from fedlab.records.lookup import natural_order
 from fedlab.records.model import DRIVER, Event, Run
 
 MAX_ROWS = 32
 
 Stretch = tuple[float, float, Event]
+_Number = TypeVar("_Number", int, float)
 
 
 @dataclasses.dataclass
@@ -29,7 +31,7 @@ class Row:
 
     @property
     def busy(self) -> float:
-        return sum(end - start for start, end in _merged((s, e) for s, e, _ in self.work))
+        return sum(end - start for start, end in merged((s, e) for s, e, _ in self.work))
 
 
 def rows_of(run: Run) -> list[Row]:
@@ -64,7 +66,8 @@ def threads(run: Run) -> dict[tuple[str, str], list[Event]]:
 
     def order(key: tuple[str, str]) -> tuple[object, ...]:
         process, thread = key
-        return process != DRIVER, _natural(process), thread != leading[process], _natural(thread)
+        first = process != DRIVER, natural_order(process), process
+        return first, thread != leading[process], natural_order(thread)
 
     return {key: found[key] for key in sorted(found, key=order)}
 
@@ -78,11 +81,6 @@ def span_names(run: Run) -> list[str]:
     ]
 
 
-def _natural(name: str) -> tuple[str, str]:
-    """Puts `worker 2` before `worker 10`."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name), name
-
-
 def _only_hands_over(run: Run, event: Event, children: list[Event]) -> bool:
     """Whether it passes one operation to another thread, and spends its time in the queue."""
     if len(children) != 1 or children[0].thread == event.thread:
@@ -90,19 +88,20 @@ def _only_hands_over(run: Run, event: Event, children: list[Event]) -> bool:
     return run.executors[children[0].executor].process == run.executors[event.executor].process
 
 
-def _merged(spans: Iterable[tuple[float, float]]) -> list[tuple[float, float]]:
-    merged: list[tuple[float, float]] = []
+def merged(spans: Iterable[tuple[_Number, _Number]]) -> list[tuple[_Number, _Number]]:
+    """In order, with those that touch or overlap as one."""
+    apart: list[tuple[_Number, _Number]] = []
     for start, end in sorted(spans):
-        if merged and start <= merged[-1][1]:
-            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        if apart and start <= apart[-1][1]:
+            apart[-1] = apart[-1][0], max(end, apart[-1][1])
         else:
-            merged.append((start, end))
-    return merged
+            apart.append((start, end))
+    return apart
 
 
 def _own_time(event: Event, children: list[Event]) -> Iterator[Stretch]:
     at = event.start
-    for start, end in _merged((child.start, child.end) for child in children):
+    for start, end in merged((child.start, child.end) for child in children):
         if (stop := min(start, event.end)) > at:
             yield at, stop, event
         at = max(at, end)

@@ -11,12 +11,11 @@ from fedlab.records import traffic
 from fedlab.records.model import Run, Step
 from fedlab.records.series import Series
 from fedlab.records.values import Field
-from fedlab.views.analysis.special_steps import stand_in_around
+from fedlab.views.analysis.special_steps import SECURE, stand_in_around
 
 Fate = traffic.Direction | Literal["stayed"]
 
 _MAKING = ("argument", "map", "eval", "aggregate", "local")
-_SECURE = frozenset(operator.name for operator in operators.SECURE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +40,7 @@ class Item:
 
     @property
     def is_secure(self) -> bool:
-        return self.operator in _SECURE
+        return self.operator in SECURE
 
 
 def items_of(run: Run) -> list[Item]:

@@ -1,4 +1,4 @@
-"""The operators whose kind does not tell their story: weighted means, selects and secure sums."""
+"""The operators that are drawn in a way of their own: weighted means, selects and secure sums."""
 
 import dataclasses
 import re
@@ -8,7 +8,7 @@ from fedlab.language import operators
 from fedlab.records.model import Step
 
 _SELECTS = (operators.SELECT.name, operators.SECURE_SELECT.name)
-_SECURE = frozenset(operator.name for operator in operators.SECURE)
+SECURE = frozenset(operator.name for operator in operators.SECURE)
 _KEYS = re.compile(r"\{?int32\[[\d?]+\]\}?@CLIENTS")
 
 
@@ -50,7 +50,7 @@ def legs_of(step: Step, steps: Mapping[int, Step]) -> list[Step]:
 
 def is_stand_in(step: Step) -> bool:
     """Whether this is the plain computation that the test context runs for a secure operator."""
-    return step.kind == "call" and step.function in _SECURE
+    return step.kind == "call" and step.function in SECURE
 
 
 def stand_in_around(step: Step, steps: Mapping[int, Step]) -> Step | None:

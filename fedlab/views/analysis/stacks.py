@@ -21,7 +21,7 @@ MAX_STACKS = 40
 MAX_BRANCHES = 20
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False)
 class Stack:
     """One box: a chain, or several that are made of the same classes."""
 
@@ -37,6 +37,10 @@ class Stack:
     @property
     def layers(self) -> list[tuple[ExecutorRecord, ...]]:
         return list(zip(*self.chains, strict=True))
+
+    @property
+    def failed(self) -> bool:
+        return any(executor.failed for chain in self.chains for executor in chain)
 
     def walk(self) -> Iterator["Stack"]:
         yield self

@@ -63,7 +63,7 @@ class Inspection:
         ]
         return {"fields": shown, "more": len(fields) - len(shown)}
 
-    def _flawed(self, captured: Captured | None) -> list[list[int]]:
+    def _flawed(self, captured: Captured | None) -> list[tuple[int, int]]:
         if captured is None or all(series.summary.flaws is None for series in captured.series):
             return []
         flawed = np.zeros(len(self._run.clients), bool)

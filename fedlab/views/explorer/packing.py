@@ -4,6 +4,8 @@ import json
 from collections.abc import Hashable, Iterable
 from typing import Any, TypeVar
 
+from fedlab.views.analysis.activity import merged
+
 Json = dict[str, Any]
 _Item = TypeVar("_Item", bound=Hashable)
 
@@ -16,19 +18,9 @@ class Numbering(dict[_Item, int]):
         return number
 
 
-def spans_of(numbers: Iterable[int]) -> list[list[int]]:
-    """Ascending numbers, as `[start, stop]` pairs."""
-    return merged(range(number, number + 1) for number in numbers)
-
-
-def merged(ranges: Iterable[range]) -> list[list[int]]:
-    spans: list[list[int]] = []
-    for start, stop in sorted((each.start, each.stop) for each in ranges if each):
-        if spans and start <= spans[-1][1]:
-            spans[-1][1] = max(stop, spans[-1][1])
-        else:
-            spans.append([start, stop])
-    return spans
+def spans_of(numbers: Iterable[int]) -> list[tuple[int, int]]:
+    """As `(start, stop)` pairs."""
+    return merged((number, number + 1) for number in numbers)
 
 
 def dumps(value: object) -> str:

@@ -6,12 +6,13 @@ from collections.abc import Callable, Hashable
 
 from fedlab.language.placements import NO_CLIENTS
 from fedlab.records import nonfinite
-from fedlab.records.model import Event, ExecutorRecord, Run, Step
-from fedlab.views.explorer.packing import Json, merged, spans_of
+from fedlab.records.model import Run, Step
+from fedlab.views.analysis.activity import merged
+from fedlab.views.explorer.packing import Json, spans_of
 from fedlab.views.graphics import render
 from fedlab.views.graphics.drawing import Drawing
 from fedlab.views.pictures.placements.view import draw_placements
-from fedlab.views.pictures.steps.calls import draw_brief_calls
+from fedlab.views.pictures.steps.calls import draw_calls
 from fedlab.views.pictures.tree.view import draw_tree
 
 Plan = tuple[Hashable, Callable[[], Json]]
@@ -60,10 +61,10 @@ def _placed(step: Step, places: dict[int, int]) -> Step:
 
 
 def _of_steps(run: Run, unfolded: range | None) -> Json:
-    drawing = draw_brief_calls(run) if unfolded is None else draw_placements(run, unfolded)
+    drawing = draw_calls(run, brief=True) if unfolded is None else draw_placements(run, unfolded)
     parts: dict[str, Json] = collections.defaultdict(dict)
     for step in run.steps:
-        for key in drawing.keys_of_step(step):
+        for key in drawing.keys.get(step.id, ()):
             parts[key].setdefault("steps", []).append(step.id)
     distinct = {id(column): column for column in drawing.columns.values()}
     spans = {key: spans_of(column) for key, column in distinct.items()}
@@ -76,21 +77,19 @@ def _of_executors(run: Run, unfolded: range) -> Json:
     drawing, records = draw_tree(run, unfolded), list(run.executors.values())
     members = collections.defaultdict(list)
     for index, record in enumerate(records):
-        for key in drawing.keys_of(_any_event_of(record)):
+        for key in drawing.keys.get(record.id, ()):
             members[key].append(index)
     parts = {
         key: {
             "executors": spans_of(indexes),
             "placement": records[indexes[0]].placement,
-            "clients": merged(records[index].positions for index in indexes),
+            "clients": merged(
+                (at.start, at.stop) for index in indexes if (at := records[index].positions)
+            ),
         }
         for key, indexes in members.items()
     }
     return _picture(drawing, parts)
-
-
-def _any_event_of(record: ExecutorRecord) -> Event:
-    return Event(0, None, "compute", record.id, None, None, (), NO_CLIENTS, "", 0.0, 0.0, None)
 
 
 def _picture(drawing: Drawing, parts: dict[str, Json]) -> Json:

@@ -3,11 +3,12 @@
 import abc
 import dataclasses
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import graphviz
 
-from fedlab.records.model import Event, Run, Step
+from fedlab.records.model import Run
 from fedlab.views import theme, words
 from fedlab.views.graphics import labels, render
 from fedlab.views.graphics.labels import Row, Text
@@ -33,25 +34,6 @@ def card(tone: theme.Tone, fill: str | None = None, failed: bool = False) -> dic
         "penwidth": "2.5" if failed else "1.3",
         "margin": "0.09,0.06",
     }
-
-
-def process_frame(process: str, index: int) -> dict[str, str]:
-    """The attributes of the frame around a process's executors. The first is the driver."""
-    return {
-        "label": labels.table([Row(Text(process, 12, theme.MUTED, bold=True))]),
-        "labeljust": "l",
-        "labelloc": "b" if index else "t",  # Arrows enter a worker from above.
-        "style": "rounded,dashed",
-        "color": theme.UNPLACED.line,
-        "margin": "9",
-    }
-
-
-def tones_of(run: Run) -> tuple[theme.Tone, ...]:
-    """The colours for a call's legend. An executor may fail in a call that is then retried."""
-    failed = run.error or any(executor.failed for executor in run.executors.values())
-    tone = dataclasses.replace(theme.FAILED, name=words.ending(run.error))
-    return (*theme.PLACEMENTS, tone) if failed else theme.PLACEMENTS
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -92,21 +74,23 @@ class Drawing(Content):
     """What the shapes mean, for the legend."""
     graph: graphviz.Digraph
     tones: tuple[theme.Tone, ...] = theme.PLACEMENTS
-    keys_of: Callable[[Event], Iterable[str]] = lambda event: ()
-    """The ids of the parts that are at work during an event."""
-    keys_of_step: Callable[[Step], Iterable[str]] = lambda step: ()
+    keys: dict[Any, list[str]] = dataclasses.field(default_factory=dict)
+    """By the id of a step, or in the tree of an executor: the ids of the parts that show it."""
     columns: dict[str, Sequence[int]] = dataclasses.field(default_factory=dict)
     """By the id of a part that lies in a column of clients: their positions."""
 
     @classmethod
     def of_run(cls, view: str, run: Run, explanation: str, graph: graphviz.Digraph) -> "Drawing":
+        # An executor may fail in a call that is then retried.
+        failed = run.error or any(executor.failed for executor in run.executors.values())
+        failure = dataclasses.replace(theme.FAILED, name=words.ending(run.error))
         return cls(
             title=f"{view} {words.call_name(run)}",
             subtitle=words.call_facts(run),
             error=words.call_error(run),
             explanation=explanation,
             graph=graph,
-            tones=tones_of(run),
+            tones=(*theme.PLACEMENTS, failure) if failed else theme.PLACEMENTS,
         )
 
     def say(self, message: str) -> None:

@@ -1,7 +1,6 @@
 """What a trace shows by itself: a small table of its calls, and a picture of one."""
 
 import dataclasses
-from collections.abc import Sequence
 
 from fedlab.language import console
 from fedlab.language.errors import count_of
@@ -20,16 +19,12 @@ HEADINGS = ("computation", "rounds", "context", "clients", "operations", "time")
 EMPTY = "This trace is empty: no computation was called while it recorded."
 
 
-def summary(runs: Sequence[Run], dropped_runs: int = 0) -> "Summary":
-    return Summary(list(runs), dropped_runs)
-
-
 @dataclasses.dataclass(repr=False)
 class Summary:
     """Shows itself in a notebook, and prints as text in a terminal."""
 
     runs: list[Run]
-    dropped_runs: int
+    dropped_runs: int = 0
 
     @property
     def text(self) -> str:
@@ -170,7 +165,7 @@ def _row(runs: list[Run]) -> tuple[str, ...]:
         span,
         words.clip(runs[0].context, 48),
         _span([len(run.clients) for run in runs]),
-        f"{sum(record.counts.total() for run in runs for record in run.executors.values()):,}",
+        f"{sum(run.counts.total() for run in runs):,}",
         words.duration(sum(run.duration for run in runs)),
     )
 

@@ -1,17 +1,15 @@
 """A round as a diagram: the server, a row of clients, and what passes between them."""
 
 import collections
-from collections.abc import Iterator
 
 from fedlab.language.placements import NO_CLIENTS
-from fedlab.records.model import Event, Run, Step
+from fedlab.records.model import Run, Step
 from fedlab.views import theme, words
 from fedlab.views.analysis.folding import Gap, folding_note, key_of, last_attempt
 from fedlab.views.analysis.special_steps import is_stand_in
 from fedlab.views.graphics.drawing import Drawing, card
 from fedlab.views.graphics.fixed_layout import FixedLayout
 from fedlab.views.graphics.labels import Row, Text
-from fedlab.views.graphics.picture import Picture
 from fedlab.views.pictures.placements.captions import captions_of, pill_name
 from fedlab.views.pictures.placements.columns import (
     FIGURE_LEFT,
@@ -31,11 +29,6 @@ FEWEST_COLUMNS, COLUMNS = 34, 49
 SIMULATED = "Secure operators are simulated: the clients' values cross in the clear."
 
 
-def placements(run: Run) -> Picture:
-    """Where each step of a call ran, and what moved between the server and the clients."""
-    return Picture(draw_placements(run))
-
-
 def draw_placements(run: Run, unfolded: range = NO_CLIENTS) -> Drawing:
     return _Placements(run, unfolded).drawing
 
@@ -46,10 +39,7 @@ class _Placements:
         self.layout = FixedLayout()
         explanation = "Time runs downwards. Arrows are communication."
         self.drawing = Drawing.of_run("Placements of", run, explanation, self.layout.graph)
-        self.keys: dict[int | None, list[str]] = collections.defaultdict(list)
-        self.owners: dict[str, Column] = {}
-        self.drawing.keys_of = self._keys_of
-        self.drawing.keys_of_step = lambda step: self.keys.get(step.id, ())
+        self.drawing.keys = self.keys = collections.defaultdict[int, list[str]](list)
         self.columns = client_columns(run, unfolded)
         self.top = 0.0
 
@@ -91,16 +81,8 @@ class _Placements:
         keys = self.keys[step.id]
         keys.append(f"{key_of(step)}-{len(keys)}")
         if column and column.clients:
-            self.owners[keys[-1]] = column
             self.drawing.columns[keys[-1]] = column.positions
         return keys[-1]
-
-    def _keys_of(self, event: Event) -> Iterator[str]:
-        """The step's parts, less those of the clients that the event is not for."""
-        for key in self.keys.get(event.step, ()):
-            column = self.owners.get(key)
-            if not (column and event.clients and column.clients.isdisjoint(event.clients)):
-                yield key
 
     def _lend_keys(self) -> None:
         """A zip or a selection has no place here, so it lights the step that it prepares."""

@@ -9,7 +9,6 @@ from fedlab.views.analysis.folding import last_attempt
 from fedlab.views.graphics import labels
 from fedlab.views.graphics.drawing import Drawing, card, new_graph
 from fedlab.views.graphics.labels import Row, Text
-from fedlab.views.graphics.picture import Picture
 from fedlab.views.pictures.steps.flow import Flow
 from fedlab.views.pictures.steps.operations import Operation, Outline
 
@@ -17,28 +16,19 @@ MAX_OPERATIONS = 600
 PROGRAM = "program"
 
 
-def calls(run: Run, depth: int | None = 0) -> Picture:
-    """The steps of a call, with `depth` levels of executor operations; None is all of them."""
-    return Picture(draw_calls(run, depth))
-
-
-def draw_calls(run: Run, depth: int | None = 0) -> Drawing:
+def draw_calls(run: Run, depth: int | None = 0, brief: bool = False) -> Drawing:
+    """With `depth` levels of operations, or all. `brief` is the names alone, for a narrow pane."""
     if depth is not None:
         advice = "Use 0 for the steps only, 1 or more for executor operations, or None for all."
         if isinstance(depth, bool) or not isinstance(depth, numbers.Integral):
             raise TypeError(f"`depth` must be an integer or None, got {depth!r}. {advice}")
         if depth < 0:
             raise ValueError(f"`depth` must be at least 0, got {depth}. {advice}")
-    return _Calls(run, depth).drawing
-
-
-def draw_brief_calls(run: Run) -> Drawing:
-    """The names of the steps alone, which fit a narrow column."""
-    return _Calls(run, 0, brief=True).drawing
+    return _Calls(run, depth, brief).drawing
 
 
 class _Calls:
-    def __init__(self, run: Run, depth: int | None, brief: bool = False) -> None:
+    def __init__(self, run: Run, depth: int | None, brief: bool) -> None:
         across, down = ("0.1", "0.42") if brief else ("0.2", "0.26")
         graph = new_graph(nodesep=across, ranksep=down, newrank="true")
         explanation = "A step has the colour of its result. Arrows are values."
@@ -50,8 +40,7 @@ class _Calls:
         self.left_out = 0
         shown = [None, *(item.id for item in self.flow.items if isinstance(item, Step))]
         self.share = _fair_share([len(self.outline.beneath(step)) for step in shown])
-        drawing.keys_of = lambda event: self._keys_of(event.step)
-        drawing.keys_of_step = lambda step: self._keys_of(step.id)
+        drawing.keys = {step: [key] for step, key in self.flow.keys.items()}
 
         if rows := self._rows(None):
             self._program(run, rows)
@@ -74,9 +63,6 @@ class _Calls:
             if run.dropped_events:
                 dropped = count_of(run.dropped_events, "operation")
                 drawing.notes.append(f"The trace dropped {dropped} of this call to save memory.")
-
-    def _keys_of(self, step: int | None) -> list[str]:
-        return [self.flow.keys[step]] if step in self.flow.keys else []
 
     def _program(self, run: Run, rows: list[Row]) -> None:
         """The operations that serve no one step."""

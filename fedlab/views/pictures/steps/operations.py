@@ -14,7 +14,6 @@ class Operation:
     kind: str
     first: Event
     level: int
-    parent: "Operation | None"
     count: int = 0
     clients: set[int] = dataclasses.field(default_factory=set)
     failures: int = 0
@@ -48,29 +47,21 @@ class Outline:
     def __init__(self, run: Run, depth: int | None) -> None:
         self._roots: dict[int | None, dict[object, Operation]] = {}
         self._depth = depth
-        self.of_event: dict[int, Operation] = {}
-        waiting = {event.id: event for event in run.events} if depth != 0 else {}
-        for event in run.events:
-            # Where the clocks of two processes disagree, a child can be listed before its parent.
-            lineage = []
-            next_id: int | None = event.id
-            while next_id in waiting:
-                lineage.append(waiting.pop(next_id))
-                next_id = lineage[-1].parent
-            for ancestor in reversed(lineage):
-                self._add(ancestor, run)
+        self._of_event: dict[int, Operation] = {}
+        # By id, since a child can seem to start before its parent if two clocks disagree.
+        for event in sorted(run.events, key=lambda event: event.id) if depth != 0 else ():
+            self._add(event, run)
 
     def _add(self, event: Event, run: Run) -> None:
-        parent = None if event.parent is None else self.of_event.get(event.parent)
+        parent = None if event.parent is None else self._of_event.get(event.parent)
         if parent and parent.first.step != event.step:
             parent = None
         siblings = parent.children if parent else self._roots.setdefault(event.step, {})
-        executor = run.executors.get(event.executor)
-        kind = executor.kind if executor else event.executor
+        kind = run.executors[event.executor].kind
         likeness = kind, event.op, event.label, event.placement
         if likeness not in siblings:
-            siblings[likeness] = Operation(kind, event, parent.level + 1 if parent else 1, parent)
-        operation = self.of_event[event.id] = siblings[likeness]
+            siblings[likeness] = Operation(kind, event, parent.level + 1 if parent else 1)
+        operation = self._of_event[event.id] = siblings[likeness]
         operation.count += 1
         operation.failures += bool(event.error)
         operation.error = operation.error or event.error

@@ -1,6 +1,6 @@
 """The executor tree: who ran, in which process and thread, for which clients, and how much."""
 
-import collections
+import itertools
 from collections.abc import Sequence
 
 from fedlab.language.errors import count_of
@@ -16,15 +16,14 @@ from fedlab.views.analysis.stacks import (
     is_chunk,
     last_stack,
     levels_of,
-    process_of,
     small_hierarchy,
     stacks_of,
 )
 from fedlab.views.graphics import labels
-from fedlab.views.graphics.drawing import Drawing, card, new_graph, process_frame
+from fedlab.views.graphics.drawing import Drawing, new_graph
 from fedlab.views.graphics.labels import Row, Text
-from fedlab.views.graphics.picture import Picture
-from fedlab.views.pictures.tree.hierarchy import draw_branching
+from fedlab.views.pictures.tree.hierarchy import Hierarchy
+from fedlab.views.pictures.tree.layout import draw_stacks, outline
 
 PAGE_WIDTH = 4  # In boxes.
 MAX_MEMBERS = 16
@@ -36,17 +35,12 @@ INTERPRETED = (
 )
 
 
-def tree(run: Run) -> Picture:
-    """The executors that ran during a call, grouped by process."""
-    return Picture(draw_tree(run))
-
-
 def draw_tree(run: Run, unfolded: range = NO_CLIENTS) -> Drawing:
     """The first stacks that hold `unfolded` clients have rows of their own in a folded box."""
     run, notes = last_stack(run)
     chunks = chunks_note(run)
     roots = [] if chunks else small_hierarchy(run)
-    drawing = draw_branching(run, roots) if roots else _Tree(run, unfolded).drawing
+    drawing = (Hierarchy(run, roots) if roots else _Tree(run, unfolded)).drawing
     drawing.notes[:0] = notes + chunks
     if run.executors:
         drawing.subtitle += f" · {count_of(len(run.executors), 'executor')}"
@@ -61,17 +55,10 @@ class _Tree:
         stacks = [stack for root in roots for stack in root.walk()]
         breadths = [len(level) for level in levels_of(roots)]
         wide = max(breadths, default=0) > max(PAGE_WIDTH, len(breadths))
-        graph = new_graph(
-            rankdir="LR" if wide else "TB", nodesep="0.14", ranksep="0.9" if wide else "0.4"
-        )
-        graph.edge_attr.update(arrowhead="none", penwidth="1.5")
-        graph.attr(splines="line")
-        self.ports = {"tailport": "e" if wide else "s", "headport": "w" if wide else "n"}
+        graph = new_graph(nodesep="0.14", ranksep="0.9" if wide else "0.4")
         explanation = "Numbers count operations, and “on” names threads."
         self.drawing = Drawing.of_run("Executors of", run, explanation, graph)
-        self.names = {id(stack): f"stack{index}" for index, stack in enumerate(stacks)}
-        self.keys: dict[str, list[str]] = collections.defaultdict(list)
-        self.drawing.keys_of = lambda event: self.keys.get(event.executor, ())
+        self.numbers = itertools.count()
         folded = [stack for stack in stacks if len(stack.chains) > 1]
         self.most_members = max(3, min(MAX_MEMBERS, MAX_MEMBERS_IN_ALL // max(len(folded), 1)))
 
@@ -85,67 +72,42 @@ class _Tree:
                 f"Folded: {chains:,} stacks of similar executors share a box with their siblings, "
                 "which sums their operations."
             )
-        self._draw(stacks, wide)
-        for root in roots:
-            self._write(root, "", "", None)
-
-    def _draw(self, stacks: list[Stack], wide: bool) -> None:
-        graph = self.drawing.graph
-        processes: dict[str, list[Stack]] = {}
-        for stack in stacks:
-            processes.setdefault(process_of(stack), []).append(stack)
-        # From left to right, Graphviz piles up the boxes of a lone frame from the bottom.
-        backwards = wide and len(processes) == 1
-        for index, (process, members) in enumerate(processes.items()):
-            with graph.subgraph(name=f"cluster{index}") as cluster:
-                cluster.attr(**process_frame(process, index))
-                for stack in reversed(members) if backwards else members:
-                    failed = any(record.failed for chain in stack.chains for record in chain)
-                    style = card(theme.tone_of(stack.top.placement), failed=failed)
-                    cluster.node(self.names[id(stack)], labels.table(self._rows(stack), 1), **style)
-        for stack in stacks:
-            for child in stack.children:
-                remote = child.top.process != stack.top.process
-                style = {"style": "dashed", "penwidth": "1.8"} if remote else {}
-                graph.edge(self.names[id(stack)], self.names[id(child)], **style, **self.ports)
+        boxes = {stack: (labels.table(self._rows(stack), 1), stack.failed) for stack in stacks}
+        draw_stacks(graph, boxes, wide)
+        self.drawing.lines += [line for root in roots for line in outline(root, self._lines)]
 
     def _rows(self, stack: Stack) -> list[Row]:
-        name, tone = self.names[id(stack)], theme.tone_of(stack.top.placement)
+        tone = theme.tone_of(stack.top.placement)
         rows = [Row(Text(self._role(stack), 13, tone.ink, bold=True))]
-        for depth, layer in enumerate(stack.layers):
+        for layer in stack.layers:
             tooltip = "\n".join(
                 [layer[0].kind, _details(layer), words.operations(counts_of(layer))]
             )
             kind = words.clip(layer[0].kind, COLUMNS)
-            rows.append(self._row(f"{name}-{depth}", layer, kind, 12, theme.PAPER, tooltip))
+            rows.append(self._row(layer, kind, 12, theme.PAPER, tooltip))
             if (detail := _detail(layer)) and not _names_thread(detail, stack):
                 rows.append(
                     Row(labels.note(f"  ({words.clip(detail, COLUMNS)})"), fill=theme.PAPER)
                 )
         if stack.hidden:
             text = f"… {count_of(len(stack.hidden), 'more executor')} below"
-            rows.append(self._row(f"{name}-below", stack.hidden, text, 11, tone.wash, text))
+            rows.append(self._row(stack.hidden, text, 11, tone.wash, text))
         if len(stack.chains) == 1:
             threads = _threads(stack.chains[0])
             rows.append(Row(labels.note(words.clip(threads, COLUMNS + 6)), tooltip=threads))
             return rows
-        for index, chains in enumerate(self._members(stack)):
+        for chains in self._members(stack):
             records = [record for chain in chains for record in chain]
             text = self._member(chains, stack)
-            rows.append(self._row(f"{name}-m{index}", records, text, 11, tone.wash, text))
+            rows.append(self._row(records, text, 11, tone.wash, text))
         return rows
 
     def _row(
-        self,
-        key: str,
-        records: Sequence[ExecutorRecord],
-        text: str,
-        size: int,
-        fill: str,
-        tooltip: str,
+        self, records: Sequence[ExecutorRecord], text: str, size: int, fill: str, tooltip: str
     ) -> Row:
+        key = f"row{next(self.numbers)}"
         for record in records:
-            self.keys[record.id].append(key)
+            self.drawing.keys.setdefault(record.id, []).append(key)
         ink = theme.INK
         if any(record.failed for record in records):
             text, ink, fill = f"{theme.CROSS} {text}", theme.FAILED.ink, theme.FAILED.fill
@@ -160,8 +122,7 @@ class _Tree:
             return ("unplaced" if top.parent else "top level") + words.times(count)
         clients = sum(len(chain[0].positions) for chain in stack.chains)
         if count > 1 and top.placement == "clients":
-            cohorts = f" in {count:,} cohorts" if clients > count else ""
-            return f"{clients:,} CLIENTS{cohorts}"
+            return f"{clients:,} CLIENTS" + f" in {count:,} ranges" * (clients > count)
         in_chunks = all(is_chunk(chain[0], self.run) for chain in stack.chains)
         if count > 1:
             return f"{count:,} {'chunks' if in_chunks else 'groups'}, for {clients:,} clients"
@@ -205,23 +166,18 @@ class _Tree:
             return f"{held} · in {words.clip(top.process, 20, tail=3)}"
         return f"{held} · on {words.clip(chains[0][-1].thread, 24, tail=3)}"
 
-    def _write(self, stack: Stack, branch: str, indent: str, outer: str | None) -> None:
-        lines, process = self.drawing.lines, process_of(stack)
-        lines.append(f"{branch}{self._role(stack)}" + (f"  [{process}]" * (process != outer)))
-        inside = indent + ("│ " if stack.children else "  ")
+    def _lines(self, stack: Stack) -> list[str]:
+        lines = [self._role(stack)]
         for layer in stack.layers:
             mark = f"{theme.CROSS} " * any(record.failed for record in layer)
             counts = words.operations(counts_of(layer))
-            lines.append(f"{inside}{mark}{layer[0].kind} ({_details(layer)}): {counts}")
-        if len(stack.chains) > 1:
-            for chains in self._members(stack):
-                mark = f"{theme.CROSS} " * any(e.failed for chain in chains for e in chain)
-                lines.append(f"{inside}- {mark}{self._member(chains, stack)}")
+            lines.append(f"{mark}{layer[0].kind} ({_details(layer)}): {counts}")
+        for chains in self._members(stack) if stack.chains[1:] else ():
+            mark = f"{theme.CROSS} " * any(e.failed for chain in chains for e in chain)
+            lines.append(f"- {mark}{self._member(chains, stack)}")
         if stack.hidden:
-            lines.append(f"{inside}… {count_of(len(stack.hidden), 'more executor')} below")
-        for child in stack.children:
-            fork, rail = ("└─ ", "   ") if child is stack.children[-1] else ("├─ ", "│  ")
-            self._write(child, indent + fork, indent + rail, process)
+            lines.append(f"… {count_of(len(stack.hidden), 'more executor')} below")
+        return lines
 
 
 def _threads(chain: Chain) -> str:
