@@ -42,16 +42,6 @@ async def settled() -> AsyncIterator[None]:
                 unanswered.reply.cancel()
 
 
-def can_defer() -> bool:
-    return call_state.current().deferred is not None
-
-
-def defer(operation: Deferred) -> None:
-    """Outside a `settled` block, its error shows only in the operations that use its value."""
-    if (deferred := call_state.current().deferred) is not None:
-        deferred.append(operation)
-
-
 async def settle(owner: object = None) -> None:
     """Takes the replies that `owner`, or anyone, is owed in this call, oldest first."""
     deferred = call_state.current().deferred or []

@@ -19,7 +19,7 @@ class Request:
     """It is sent when it is made. Its reply may be taken later, outside its operation."""
 
     def __init__(self, link: Link, method: str, message: Any, blocks: Sequence[Block] = ()) -> None:
-        self._link, self._site, self._heard = link, current_site(), call_state.current().prints
+        self._link, self._site, self._prints = link, current_site(), call_state.current().prints
         self._recorder, self._cause, *_ = scopes.current()
         caller = message.caller
         caller.record, caller.first_client = bool(self._recorder), self._site.holds.start
@@ -32,10 +32,12 @@ class Request:
     def can_defer(self) -> bool:
         connection = self._link.connection
         is_streaming = connection is not None and connection.is_streaming
-        return is_streaming and (pipeline.can_defer() or not self._recorder)
+        return is_streaming and (call_state.current().deferred is not None or not self._recorder)
 
     def defer(self) -> None:
-        pipeline.defer(pipeline.Deferred(self._link, self.reply, self._take_late))
+        """Outside a `settled` block, its error shows only in the operations that use its value."""
+        if (deferred := call_state.current().deferred) is not None:
+            deferred.append(pipeline.Deferred(self._link, self.reply, self._take_late))
 
     async def take_in_turn(self) -> tuple[Reply, Exception | None]:
         """After the replies that were deferred, any of which may be the cause of its failure."""
@@ -88,8 +90,8 @@ class Request:
             )
             received = reply.response.ByteSize() - report.ByteSize() + sum(map(len, reply.blocks))
             self._recorder.count_bytes(self._cause, self._size, received)
-        if report.printed and self._heard:
-            self._heard.add(reports.read_printed(report))
+        if report.printed and self._prints:
+            self._prints.add(reports.read_printed(report), from_worker=True)
         if report.HasField("failure"):
             return failures.read_failure(report.failure, self._site.label, name)
         return None

@@ -110,7 +110,7 @@ class ExecutionContext(_EngineContext):
             waiting = caller_thread.CallerThreadQueue()
             future = self.engine.start(invocation, arg, waiting)
             try:
-                waiting.serve_until(future, invocation.prints.show)
+                waiting.serve_until(future, invocation.prints.show_if_slow)
             except BaseException:  # An interrupt, or the end of a debugger.
                 self.engine.cancel(invocation, future)
                 self.engine.wait_until_unwound(invocation)

@@ -3,6 +3,7 @@
 import contextlib
 import sys
 import threading
+import time
 from collections.abc import Hashable, Iterable, Sequence
 
 from fedlab.kernel import call_state, caller_thread
@@ -14,10 +15,11 @@ from fedlab.records.model import Printed, Step
 MAX_RECORDED = 20_000  # Prints of one step.
 MAX_RECORDED_LENGTH = 2_000
 MAX_WAITING = 100_000
+_SLOW_SECONDS = 0.5
 
 
 class PrintBuffer:
-    """Prints wait here until their step ends, or a second has passed.
+    """Prints wait here until their step ends, or turns out to be slow.
 
     The buffer of the user's call `keeps_notices` apart. Any other treats them as prints.
     """
@@ -27,6 +29,7 @@ class PrintBuffer:
         self.is_live = False
         """Shows each print at once, which suits clients that run in order."""
         self._waiting: list[Printed] = []
+        self._waiting_since: float | None = None
         self._of_step: list[Printed] = []
         self._lost = self._unrecorded = 0
         self._unended: dict[tuple[int | None, bool], str] = {}
@@ -34,12 +37,15 @@ class PrintBuffer:
         self._notices: dict[str, dict[tuple[int | None, str], None]] = {mark: {} for mark in marks}
         self._lock = threading.Lock()
 
-    def add(self, lines: Iterable[Printed]) -> None:
+    def add(self, lines: Iterable[Printed], from_worker: bool = False) -> None:
+        """A worker's lines come when its work is done, so they can wait for the other workers'."""
         with self._lock:
             for line in lines:
                 if mark := next(filter(line.text.startswith, self._notices), None):
                     self._notices[mark][line.position, line.text[len(mark) :].rstrip()] = None
                     continue
+                if self._waiting_since is None and not from_worker:
+                    self._waiting_since = time.monotonic()
                 if len(self._waiting) < MAX_WAITING:
                     self._waiting.append(line)
                 else:
@@ -55,7 +61,7 @@ class PrintBuffer:
         """What has not been shown yet."""
         with self._lock:
             lines, lost = sorted(self._waiting, key=_order), self._lost
-            self._waiting, self._lost = [], 0
+            self._waiting, self._lost, self._waiting_since = [], 0, None
         note = f"fedlab left out {count_of(lost, 'print')}, past {MAX_WAITING:,} at once.\n"
         return lines + [Printed(None, note)] * bool(lost)
 
@@ -91,6 +97,12 @@ class PrintBuffer:
                 self._unended.clear()
         if whole:
             caller_thread.post(lambda: self._write(sorted(whole, key=_order)))
+
+    def show_if_slow(self) -> None:
+        """Shows the progress of a long step. That of a short one stays whole, and so in order."""
+        since = self._waiting_since
+        if since is not None and time.monotonic() - since > _SLOW_SECONDS:
+            self.show()
 
     def end_step(self, step: Step | None) -> None:
         if not self._of_step:
