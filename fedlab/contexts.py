@@ -151,7 +151,12 @@ def localhost(
     layout = Layout(default_num_clients, max_fanout, clients_per_thread)
     transport = Transport(timeout, max_value_bytes, rpc_mode)
     context = start_workers(workers, aggregators, data_backend, layout, transport)
-    options = {"workers": workers, "aggregators": aggregators, **vars(layout), **transport.chosen()}
+    options = {
+        "workers": workers,
+        "aggregators": aggregators,
+        **vars(layout),
+        **transport.changed(),
+    }
     return context.with_description("localhost", "in worker processes, over gRPC", **options)
 
 
@@ -201,7 +206,7 @@ def remote(
     layout = Layout(default_num_clients, max_fanout)
     transport = Transport(timeout, max_value_bytes, rpc_mode)
     context = connect(addresses, token, tls_roots, layout, transport, same_data)
-    options = {"workers": len(context.workers), **vars(layout), **transport.chosen()}
+    options = {"workers": len(context.workers), **vars(layout), **transport.changed()}
     return context.with_description("remote", "in workers, over gRPC", **options)
 
 
@@ -251,7 +256,7 @@ def ray(
     layout = Layout(default_num_clients, max_fanout, clients_per_thread)
     transport = Transport(timeout, max_value_bytes)
     context = start_actors(workers, address, data_backend, actor_options or {}, layout, transport)
-    options = {"workers": workers, "address": address, **vars(layout), **transport.chosen()}
+    options = {"workers": workers, "address": address, **vars(layout), **transport.changed()}
     return context.with_description("ray", "in Ray actors", **options)
 
 

@@ -191,16 +191,16 @@ class CreateSelectionResponse(_message.Message):
     def __init__(self, value_ref: _Optional[_Union[ValueRef, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ...) -> None: ...
 
 class ComputeRequest(_message.Message):
-    __slots__ = ("value_ref", "executor", "caller", "look")
+    __slots__ = ("value_ref", "executor", "caller", "snapshot")
     VALUE_REF_FIELD_NUMBER: _ClassVar[int]
     EXECUTOR_FIELD_NUMBER: _ClassVar[int]
     CALLER_FIELD_NUMBER: _ClassVar[int]
-    LOOK_FIELD_NUMBER: _ClassVar[int]
+    SNAPSHOT_FIELD_NUMBER: _ClassVar[int]
     value_ref: ValueRef
     executor: ExecutorId
     caller: Caller
-    look: Look
-    def __init__(self, value_ref: _Optional[_Union[ValueRef, _Mapping]] = ..., executor: _Optional[_Union[ExecutorId, _Mapping]] = ..., caller: _Optional[_Union[Caller, _Mapping]] = ..., look: _Optional[_Union[Look, _Mapping]] = ...) -> None: ...
+    snapshot: SnapshotRequest
+    def __init__(self, value_ref: _Optional[_Union[ValueRef, _Mapping]] = ..., executor: _Optional[_Union[ExecutorId, _Mapping]] = ..., caller: _Optional[_Union[Caller, _Mapping]] = ..., snapshot: _Optional[_Union[SnapshotRequest, _Mapping]] = ...) -> None: ...
 
 class ComputeResponse(_message.Message):
     __slots__ = ("value", "report", "captured")
@@ -212,7 +212,7 @@ class ComputeResponse(_message.Message):
     captured: Captured
     def __init__(self, value: _Optional[_Union[Value, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., captured: _Optional[_Union[Captured, _Mapping]] = ...) -> None: ...
 
-class Look(_message.Message):
+class SnapshotRequest(_message.Message):
     __slots__ = ("room", "wanted", "worker")
     ROOM_FIELD_NUMBER: _ClassVar[int]
     WANTED_FIELD_NUMBER: _ClassVar[int]

@@ -73,12 +73,8 @@ class Connection:
         """This driver's or the worker's, whichever is less."""
         self.clock = ClockOffset()
         self.cache_index = CacheIndex(0, self._forget)
-        self._service, self._headers, self._name, self._heartbeat = (
-            service,
-            headers,
-            name,
-            heartbeat,
-        )
+        self._service, self._headers = service, headers
+        self._name, self._heartbeat = name, heartbeat
         self._id = secrets.token_hex(16)
         self._numbers = itertools.count(1)
         self._pending: dict[int, _Pending] = {}

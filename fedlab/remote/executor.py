@@ -66,8 +66,10 @@ class RemoteValue(HeldValue):
 
 @snapshot.contents.register
 async def _contents(value: RemoteValue, quota: Quota) -> list[Any]:
-    asked = pb.Look(room=max(0, quota.room), wanted=quota.wanted, worker=value._link.name)
-    message = pb.ComputeRequest(value_ref=value.internal_representation, look=asked)
+    asked = pb.SnapshotRequest(
+        room=max(0, quota.room), wanted=quota.wanted, worker=value._link.name
+    )
+    message = pb.ComputeRequest(value_ref=value.internal_representation, snapshot=asked)
     with call_state.changed(scope=scopes.Scope(None)):  # It is no part of the work that is traced.
         reply, error = await Request(value._link, "Compute", message).take()
     if error:

@@ -6,7 +6,6 @@ import concurrent.futures
 import contextlib
 import contextvars
 import itertools
-import threading
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -18,6 +17,7 @@ from fedlab.language.placements import Placement
 from fedlab.proto import computation_pb2
 from fedlab.proto import executor_pb2 as pb
 from fedlab.remote import statuses
+from fedlab.remote.background import in_background
 from fedlab.remote.clocks import ClockOffset
 from fedlab.remote.connection import Reply
 from fedlab.remote.stubs import RemoteExecutorStub
@@ -110,15 +110,9 @@ class Link:
         if self.connection:
             self.connection.tell("DisposeExecutor", request)
             return
-        closing = threading.Thread(
-            target=_unless_gone,
-            args=(self._stub.dispose_executor, request),
-            name=f"fedlab-close-{self.name}",
-            daemon=True,
-        )
         with contextlib.suppress(RuntimeError):  # The interpreter is shutting down.
-            closing.start()
-            closing.join(_CLOSE_SECONDS)
+            closing = in_background(_unless_gone, self._stub.dispose_executor, request)
+            concurrent.futures.wait([closing], _CLOSE_SECONDS)
 
     def _exchange(self, method: str, request: Any) -> Reply:
         self._in_flight.add(id(request))

@@ -84,43 +84,39 @@ class Operation:
         return future
 
     async def _serve(self, interrupt: Interrupt) -> Answer:
-        journal = self._session.log
-        with journal.serving() if journal else contextlib.nullcontext():
+        log = self._session.log
+        with log.serving() if log else contextlib.nullcontext():
             return await self._answer(interrupt)
 
     async def _answer(self, interrupt: Interrupt) -> Answer:
-        caller, journal, heard = (
-            self._request.caller,
-            self._session.log,
-            print_capture.PrintBuffer(),
-        )
+        caller, log, prints = self._request.caller, self._session.log, print_capture.PrintBuffer()
         is_fedlab, report = self._request.HasField("caller"), self._response.report
         first = caller.first_client
         held = range(first, first + (self._session.executor.num_clients or 0))
-        is_look = self._method == "Compute" and self._request.HasField("look")
-        is_recorded = (caller.record or journal) and not is_look
+        is_snapshot = self._method == "Compute" and self._request.HasField("snapshot")
+        is_recorded = (caller.record or log) and not is_snapshot
         recorder = Recorder(Run("request", start=self._received)) if is_recorded else None
         interrupt.install()
         site = Site(None, held, held, is_root=False)
-        with call_state.changed(site=site, scope=scopes.Scope(recorder), prints=heard):
+        with call_state.changed(site=site, scope=scopes.Scope(recorder), prints=prints):
             try:
                 error = await self._attempt()
             except asyncio.CancelledError as stopped:
-                if recorder and journal:
-                    journal.add(recorder.finish(), held, describe_error(stopped))
+                if recorder and log:
+                    log.add(recorder.finish(), held, describe_error(stopped))
                 raise
         if is_fedlab and self._policy.share_values:
-            reports.write_printed(heard.take(), report)
+            reports.write_printed(prints.take(), report)
         else:
-            heard.show(ended=True)
+            prints.show(ended=True)
         if recorder:
             run = recorder.finish()
             if caller.record:
                 reports.write_records(run, report)
-            if journal:
-                journal.add(run, held, describe_error(error) if error else None)
+            if log:
+                log.add(run, held, describe_error(error) if error else None)
                 if error or self._method == "Compute":
-                    journal.end_run()
+                    log.end_run()
         if is_fedlab:
             if error:
                 failures.write_failure(error, report.failure)
@@ -167,7 +163,7 @@ class Operation:
                 return await executor.create_selection(operands[0], request.index)
         limit = driver.limit if driver else self._policy.limit
         is_compact = request.caller.compact and driver is not None
-        serve = self._look if request.HasField("look") else self._compute
+        serve = self._snapshot if request.HasField("snapshot") else self._compute
         self._attached = await serve(operands[0], limit, is_compact)
         return None
 
@@ -178,8 +174,8 @@ class Operation:
         writer.write(computed, value.type_signature, self._response.value)
         return writer.attachments.blocks if isinstance(writer, CompactWriter) else []
 
-    async def _look(self, value: ExecutorValue, limit: Limit, compact: bool) -> list[Block]:
-        asked, policy = self._request.look, self._policy
+    async def _snapshot(self, value: ExecutorValue, limit: Limit, compact: bool) -> list[Block]:
+        asked, policy = self._request.snapshot, self._policy
         quota = Quota(min(asked.room, limit.most), tuple(asked.wanted))
         series, _ = await snapshot.series_of(value, quota if policy.share_values else Quota(0))
         if not policy.share_values:

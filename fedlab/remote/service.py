@@ -5,7 +5,6 @@ import contextlib
 import functools
 import itertools
 import os
-import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -19,6 +18,7 @@ from fedlab.proto import executor_pb2 as pb
 from fedlab.proto import executor_pb2_grpc
 from fedlab.records.log import RunLog
 from fedlab.remote import exchange, statuses
+from fedlab.remote.background import in_background
 from fedlab.remote.connection import REQUEST_HEADER
 from fedlab.remote.operations import Answer, Operation, Policy
 from fedlab.remote.sessions import Driver, Session, Sessions
@@ -38,20 +38,19 @@ class _ThreadForEachCall(concurrent.futures.ThreadPoolExecutor):
     """Streams and long operations would fill the server's pool, and nothing would be answered."""
 
     def submit(self, fn: Any, /, *args: Any, **kwargs: Any) -> concurrent.futures.Future[Any]:
-        future: concurrent.futures.Future[Any] = concurrent.futures.Future()
-
-        def run() -> None:
-            try:
-                future.set_result(fn(*args, **kwargs))
-            except BaseException as error:
-                future.set_exception(error)
-
-        threading.Thread(target=run, name="fedlab-request", daemon=True).start()
-        return future
+        return in_background(functools.partial(fn, *args, **kwargs), name="fedlab-request")
 
 
 def _own_thread(handler: F) -> F:
     handler.experimental_thread_pool = _ThreadForEachCall()  # type: ignore[attr-defined]
+    return handler
+
+
+def _operation(method: str) -> Any:
+    @_own_thread
+    def handler(self: "ExecutorService", request: Any, context: _Context) -> Any:
+        return self._operate(method, request, context)
+
     return handler
 
 
@@ -121,31 +120,11 @@ class ExecutorService(executor_pb2_grpc.ExecutorGroupServicer):
             session_id = self._sessions.add(Session(executor, lease, driver, log))
         return pb.GetExecutorResponse(executor=pb.ExecutorId(id=session_id))
 
-    @_own_thread
-    def CreateValue(
-        self, request: pb.CreateValueRequest, context: _Context
-    ) -> pb.CreateValueResponse:
-        return self._operate("CreateValue", request, context)
-
-    @_own_thread
-    def CreateCall(self, request: pb.CreateCallRequest, context: _Context) -> pb.CreateCallResponse:
-        return self._operate("CreateCall", request, context)
-
-    @_own_thread
-    def CreateStruct(
-        self, request: pb.CreateStructRequest, context: _Context
-    ) -> pb.CreateStructResponse:
-        return self._operate("CreateStruct", request, context)
-
-    @_own_thread
-    def CreateSelection(
-        self, request: pb.CreateSelectionRequest, context: _Context
-    ) -> pb.CreateSelectionResponse:
-        return self._operate("CreateSelection", request, context)
-
-    @_own_thread
-    def Compute(self, request: pb.ComputeRequest, context: _Context) -> pb.ComputeResponse:
-        return self._operate("Compute", request, context)
+    CreateValue = _operation("CreateValue")
+    CreateCall = _operation("CreateCall")
+    CreateStruct = _operation("CreateStruct")
+    CreateSelection = _operation("CreateSelection")
+    Compute = _operation("Compute")
 
     @_own_thread
     def Dispose(self, request: pb.DisposeRequest, context: _Context) -> pb.DisposeResponse:

@@ -159,9 +159,8 @@ class ValueCache:
 
     def __init__(self) -> None:
         self._values: dict[int, tuple[Any, Type, int]] = {}
-        self._free_bytes = (
-            2 * MAX_CACHE_BYTES
-        )  # A request may overtake the Forget that made its room.
+        # Twice as much, because a request may overtake the Forget that made its room.
+        self._free_bytes = 2 * MAX_CACHE_BYTES
         self._lock = threading.Lock()
 
     def get(self, number: int) -> tuple[Any, Type]:

@@ -15,6 +15,7 @@ from fedlab.language import source
 from fedlab.language.arguments import check_whole
 from fedlab.language.errors import RetryableError
 from fedlab.language.placements import CLIENTS
+from fedlab.remote.background import in_background
 from fedlab.remote.executor import RemoteExecutor
 from fedlab.remote.stubs import RemoteExecutorStub
 from fedlab.runtime.client_assignment import Shares, Topology, names
@@ -22,7 +23,7 @@ from fedlab.runtime.composing import ComposingExecutorFactory
 from fedlab.runtime.factories import ResourceManagingExecutorFactory
 from fedlab.runtime.layout import Layout
 from fedlab.runtime.leaves import UnplacedExecutorFactory
-from fedlab.runtime.worker_health import WorkerHealth, in_background
+from fedlab.runtime.worker_health import WorkerHealth
 
 _CLOSING_SECONDS = 2.0
 _NO_BACKEND = re.compile(r"(On .+: No data backend can load .+\.) Give the leaf executors one")

@@ -1,15 +1,12 @@
 """Which workers are ready: all are asked side by side, and a frozen one is waited for only once."""
 
-import concurrent.futures
 import contextlib
 import threading
 import time
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
 
+from fedlab.remote.background import in_background
 from fedlab.remote.stubs import DEFAULT_HEARTBEAT_TIMEOUT, RemoteExecutorStub
-
-T = TypeVar("T")
 
 _GRACE_SECONDS = 0.25  # For a worker that was silent last time.
 _QUICK_SECONDS = 1.0
@@ -19,21 +16,6 @@ _LEAST_SECONDS = 0.02
 def heartbeat_timeout(timeout: float) -> float:
     """The silence after which a worker counts as frozen. It leaves time for a retry."""
     return min(DEFAULT_HEARTBEAT_TIMEOUT, timeout / 2)
-
-
-def in_background(work: Callable[..., T], *args: Any) -> concurrent.futures.Future[T]:
-    """On a thread of its own. In a pool, work would queue behind the waits for frozen workers."""
-    outcome: concurrent.futures.Future[T] = concurrent.futures.Future()
-    outcome.set_running_or_notify_cancel()
-
-    def perform() -> None:
-        try:
-            outcome.set_result(work(*args))
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=perform, name="fedlab-background", daemon=True).start()
-    return outcome
 
 
 class _Probe:

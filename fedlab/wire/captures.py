@@ -1,4 +1,4 @@
-"""A worker's answer to a look at one of its values."""
+"""A snapshot of a worker's value, for the driver's trace."""
 
 import functools
 import json
@@ -50,7 +50,7 @@ def _write_dataset(held: HeldDataset) -> bytes | None:
 
 def read_series(message: Captured, type_spec: Type, blocks: Sequence[Block]) -> list[Series]:
     block: Any = read_bytes(message.block, blocks)
-    with malformed("look"):
+    with malformed("snapshot"):
         pairs = zip(json.loads(message.description), leaves_of(type_spec), strict=True)
         return [
             Unpacker(block, functools.partial(_read_dataset, leaf)).series(packed)

@@ -4,7 +4,8 @@ When it is the worker that refuses the value, the driver gets a plain `ValueErro
 """
 
 import dataclasses
-from typing import Any
+
+from fedlab.language.arguments import check_whole
 
 DEFAULT_MAX_VALUE_BYTES = 2**31
 MAX_CLIENTS = 1_000_000  # Of one executor in a worker.
@@ -28,11 +29,9 @@ class Limit:
     owner: str
 
     def __post_init__(self) -> None:
-        most: Any = self.most
-        if isinstance(most, bool) or not hasattr(most, "__index__"):
-            raise TypeError(f"`max_value_bytes` must be a whole number, got {most!r}.")
-        if not 0 < most <= 2**62:
-            raise ValueError(f"`max_value_bytes` must be from 1 to 2**62, got {most!r}.")
+        check_whole("max_value_bytes", self.most)
+        if self.most > 2**62:
+            raise ValueError(f"`max_value_bytes` must be at most 2**62, got {self.most!r}.")
 
     def check(self, size: int, subject: str = "This value") -> None:
         if size > self.most:

@@ -9,23 +9,10 @@ from fedlab.proto.executor_pb2 import Report
 from fedlab.records.model import OPS, Event, ExecutorRecord, Printed, Run
 from fedlab.wire.limits import MAX_CLIENTS
 
-# The fields that a record and its message have in common, apart from the clients.
-_EXECUTOR_FIELDS = (
-    "id",
-    "kind",
-    "parent",
-    "process",
-    "pid",
-    "thread",
-    "placement",
-    "detail",
-    "failed",
-    "bytes_sent",
-    "bytes_received",
-)
-_EVENT_FIELDS = (
-    *("id", "parent", "op", "executor", "placement", "thread"),
-    *("start", "end", "label", "type", "bytes", "error"),
+# A record and its message have the same fields. Only these two need converting.
+_EXECUTOR_FIELDS, _EVENT_FIELDS = (
+    tuple(name for name in kind.DESCRIPTOR.fields_by_name if name not in ("positions", "counts"))
+    for kind in (Report.Executor, Report.Event)
 )
 
 

@@ -116,7 +116,9 @@ def serialize_value(
         if type_spec is None
         else types.to_type(type_spec)
     )
-    return values.encode_value(conversion.convert(value, declared), declared), declared
+    message = executor_pb2.Value()
+    values.Writer().write(conversion.convert(value, declared), declared, message)
+    return message, declared
 
 
 @short_tracebacks()
@@ -138,7 +140,7 @@ def deserialize_value(
     """
     _expect(value_proto, executor_pb2.Value)
     with malformed("value"):
-        value, actual = values.decode_value(value_proto)
+        value, actual = values.Reader().read(value_proto)
     if type_hint is not None:
         types.to_type(type_hint).check_assignable_from(actual)
     return (Computation(value) if isinstance(actual, types.FunctionType) else value), actual

@@ -14,17 +14,6 @@ from fedlab.wire.limits import Limit
 from fedlab.wire.types import deserialize_type, serialize_type
 
 
-def encode_value(value: Any, type_spec: Type) -> Value:
-    """`value` is in the runtime's form, as `conversion.convert` and `compute` give it."""
-    message = Value()
-    Writer().write(value, type_spec, message)
-    return message
-
-
-def decode_value(proto: Value) -> tuple[Any, Type]:
-    return Reader().read(proto)
-
-
 class Writer:
     """Fills messages in place, since each level of nesting would otherwise copy all below it."""
 

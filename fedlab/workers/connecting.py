@@ -1,4 +1,4 @@
-"""A driver's connection to a worker, which never shows a token to the network."""
+"""A driver's connection to a worker. A token never leaves the machine unencrypted."""
 
 import functools
 import os

@@ -43,14 +43,14 @@ class Transport:
     def heartbeat_timeout(self) -> float:
         return worker_health.heartbeat_timeout(float(self.timeout))
 
-    def of_stub(self) -> dict[str, Any]:
+    def stub_options(self) -> dict[str, Any]:
         return {
             "rpc_mode": self.rpc_mode,
             "patience": self.heartbeat_timeout,
             "max_value_bytes": self.max_value_bytes,
         }
 
-    def chosen(self) -> dict[str, Any]:
+    def changed(self) -> dict[str, Any]:
         """The options that differ from their defaults."""
         usual = vars(Transport())
         return {name: value for name, value in vars(self).items() if value != usual[name]}
@@ -89,7 +89,7 @@ class Worker:
     def __init__(self, stub: stubs.RemoteExecutorStub, address: str | None) -> None:
         self.name, self.address = stub.name, address
         self._stub = stub
-        self._welcome: Callable[[stubs.RemoteExecutorStub], None] = lambda _: None
+        self._on_rejoin: Callable[[stubs.RemoteExecutorStub], None] = lambda _: None
 
     @property
     def pid(self) -> int | None:
@@ -172,7 +172,7 @@ class WorkerContext(ExecutionContext, Generic[W]):
         super().__init__(factory, transform_to_native_form)
         self.engine.timeout = transport.timeout
         for member in self.all_workers():
-            member._welcome = factory.expect_worker
+            member._on_rejoin = factory.expect_worker
 
     def monitor(self) -> "Monitor":
         """Shows the workers in a notebook.

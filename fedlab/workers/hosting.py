@@ -1,6 +1,7 @@
 """What runs in a worker, however it was started. TensorFlow is imported only when it is needed."""
 
 import dataclasses
+import gc
 import importlib
 import re
 import sys
@@ -30,12 +31,17 @@ class Settings:
 
 def import_tensorflow_alone() -> None:
     """In half the time and two thirds of the memory. A data backend can still import the rest."""
+    if "tensorflow" in sys.modules:
+        return
     hidden = [name for name in _OPTIONAL_IMPORTS if name not in sys.modules]
     modules: dict[str, Any] = sys.modules
     modules.update(dict.fromkeys(hidden))
+    gc.disable()
     try:
         importlib.import_module("fedlab.graphs")
     finally:
+        gc.freeze()  # Or each full collection would go through all of TensorFlow.
+        gc.enable()
         for name in hidden:
             del modules[name]
 

@@ -1,4 +1,4 @@
-"""The context that starts its own workers, and the handles with which to break them."""
+"""The context that starts its own workers, and the handles that stop and restart them."""
 
 import contextlib
 import dataclasses
@@ -33,7 +33,7 @@ class LocalWorker(Worker):
     ) -> None:
         address, self._token = _reserve_address(resources), addresses.new_token()
         self._contact = {"address": address, "token": self._token, "name": settings.name}
-        self._contact |= transport.of_stub()
+        self._contact |= transport.stub_options()
         super().__init__(AddressedStub(**self._contact), address)  # type: ignore[arg-type]
         resources.callback(self._stub.close)
         self._config = {
@@ -85,7 +85,7 @@ class LocalWorker(Worker):
 
     def _rejoin(self) -> None:
         _ = self._stub.is_ready  # So that the channel has connected again.
-        self._welcome(self._stub)
+        self._on_rejoin(self._stub)
 
     def _check_alive(self, action: str) -> None:
         if ending := self._process.ending:

@@ -1,4 +1,4 @@
-"""The widget that shows a context's workers. Between cells, its page asks for news."""
+"""The widget that shows a context's workers. Between cells, its page asks for the current state."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import anywidget
 import traitlets
 from IPython.core.getipython import get_ipython
 
-from fedlab.runtime.worker_health import in_background
+from fedlab.remote.background import in_background
 from fedlab.views.explorer import assets
 from fedlab.workers.ticker import CellTicker
 
@@ -46,12 +46,12 @@ class Monitor(anywidget.AnyWidget):
     def __init__(self, context: WorkerContext[Any]) -> None:
         super().__init__(_title=context.description())
         self._context = context
-        self._glances: dict[Worker, concurrent.futures.Future[Any]] = {}
+        self._status_requests: dict[Worker, concurrent.futures.Future[Any]] = {}
         self._actions: dict[Worker, concurrent.futures.Future[None]] = {}
         self._seen: dict[Worker, tuple[str, int | None, int | None]] = {}
         self._lock = threading.RLock()
         self.refresh()
-        self.on_msg(self._hear)
+        self.on_msg(self._on_message)
         if hasattr(get_ipython(), "kernel"):
             self._ticker = CellTicker(get_ipython(), self._tick)
 
@@ -77,24 +77,24 @@ class Monitor(anywidget.AnyWidget):
             if self._context.is_closed:
                 self._seen, self._actions = dict.fromkeys(members, ("closed", None, None)), {}
             else:
-                self._look_at(members)
+                self._poll(members)
             self.rows = [self._row(member) for member in members]
 
-    def _look_at(self, members: list[Worker]) -> None:
+    def _poll(self, members: list[Worker]) -> None:
         concurrent.futures.wait(self._actions.values(), _ANSWER_SECONDS)
         for member, action in list(self._actions.items()):
             if action.done():
                 self._problem = str(self._actions.pop(member).exception() or "")
-                self._glances.pop(member, None)
+                self._status_requests.pop(member, None)
         for member in members:
-            if member not in self._glances:
-                self._glances[member] = in_background(member.status)
-        concurrent.futures.wait(self._glances.values(), _ANSWER_SECONDS)
-        for member, glance in list(self._glances.items()):
-            if glance.done():
-                del self._glances[member]
+            if member not in self._status_requests:
+                self._status_requests[member] = in_background(member.status)
+        concurrent.futures.wait(self._status_requests.values(), _ANSWER_SECONDS)
+        for member, request in list(self._status_requests.items()):
+            if request.done():
+                del self._status_requests[member]
                 self._seen[member] = (
-                    ("silent", None, None) if glance.exception() else glance.result()
+                    ("silent", None, None) if request.exception() else request.result()
                 )
 
     def _row(self, member: Worker) -> dict[str, Any]:
@@ -110,7 +110,7 @@ class Monitor(anywidget.AnyWidget):
             "actions": {name: name in _OFFERED.get(state, ()) for name in member.supported_actions},
         }
 
-    def _hear(self, _: Any, message: dict[str, Any], buffers: Any) -> None:
+    def _on_message(self, _: Any, message: dict[str, Any], buffers: Any) -> None:
         with self._lock:
             for member in self._context.all_workers():
                 is_for_it = member.name == message.get("name") and member not in self._actions

@@ -1,4 +1,4 @@
-"""One life of a worker process, from the side of the driver that starts it."""
+"""Starts, pauses and kills one worker process, and reads its output."""
 
 import collections
 import concurrent.futures
@@ -38,6 +38,10 @@ def search_path() -> str:
     """A `PYTHONPATH` with which a worker finds fedlab, and data backends, where we would."""
     folders = [os.environ.get("PYTHONPATH", ""), *map(os.path.abspath, sys.path)]
     return os.pathsep.join(filter(None, folders))
+
+
+def python_command(module: str) -> list[str]:
+    return [sys.executable, "-P", "-m", module]
 
 
 class Process:
@@ -118,7 +122,7 @@ class Process:
         """Starts the process and outlives it: Linux ends it with the thread that started it."""
         try:
             popen = subprocess.Popen(
-                [sys.executable, "-P", "-m", "fedlab.workers.child"],
+                python_command("fedlab.workers.child"),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,

@@ -35,13 +35,13 @@ def connect(
             own = None if given is None else addresses.checked_token(given)
             if isinstance(target, str):
                 own = addresses.find_token() if token is None else own
-                options = {"name": f"worker {index} ({target})", **transport.of_stub()}
+                options = {"name": f"worker {index} ({target})", **transport.stub_options()}
                 stub = connecting.AddressedStub(
                     target, own, credentials, is_foreign=True, **options
                 )
                 workers.append(Worker(stub, target))
             elif isinstance(target, grpc.Channel):
-                options = {"name": f"worker {index}", **transport.of_stub()}
+                options = {"name": f"worker {index}", **transport.stub_options()}
                 workers.append(Worker(connecting.ChannelStub(target, own, **options), None))
             else:
                 raise TypeError(

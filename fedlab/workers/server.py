@@ -16,7 +16,7 @@ _HEALTH_CHECK = f"/{health.SERVICE_NAME}/Check"
 
 
 class _TokenCheck(grpc.ServerInterceptor):
-    """Its own handlers take a stream, so that they answer without reading a stranger's request."""
+    """Its own handlers take a stream, so that they never read a request that has no token."""
 
     def __init__(self, token: str) -> None:
         self._expected = stubs.bearer(token).encode()

@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fedlab as fl
+from fedlab.framework import deserialize_value, serialize_value
 from fedlab.graphs.data.conversion import convert
 from fedlab.proto import computation_pb2, executor_pb2
 from fedlab.wire.programs import deserialize_node, serialize_node
 from fedlab.wire.types import deserialize_type, serialize_type
-from fedlab.wire.values import decode_value, encode_value
 from tests.support import strategies
 from tests.support.programs import one_round
 
@@ -37,7 +37,7 @@ def plain(value):
 @given(st.data(), strategies.data_types)
 def test_values(data, type_spec):
     value = convert(data.draw(strategies.values_of(type_spec)), type_spec)
-    decoded, decoded_type = decode_value(sent(encode_value(value, type_spec)))
+    decoded, decoded_type = deserialize_value(sent(serialize_value(value, type_spec)[0]))
     assert type_spec.is_assignable_from(decoded_type)
     np.testing.assert_equal(plain(decoded), plain(value))
 
@@ -63,8 +63,8 @@ def test_field_numbers_are_those_of_tff():
         (deserialize_type, computation_pb2.Type(tensor={"dtype": 999}), "no dtype with the number"),
         (deserialize_type, computation_pb2.Type(federated={}), "'clients' or 'server'"),
         (deserialize_node, computation_pb2.Computation(), "cannot run a computation"),
-        (decode_value, executor_pb2.Value(), "holds no value"),
-        (decode_value, executor_pb2.Value(tensor={"type_url": "x"}), "Expected a tensorflow"),
+        (deserialize_value, executor_pb2.Value(), "holds no value"),
+        (deserialize_value, executor_pb2.Value(tensor={"type_url": "x"}), "Expected a tensorflow"),
     ],
 )
 def test_malformed_messages_are_refused(read, message, error):

@@ -59,7 +59,7 @@ class RayWorker(Worker):
             raise RuntimeError(f"Cannot restart {self.name}: its context is closed.")
         self.kill()
         _wait_until_ready([self])
-        self._welcome(self._stub)
+        self._on_rejoin(self._stub)
 
     def _close(self) -> None:
         self._stub.close()

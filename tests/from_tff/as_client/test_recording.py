@@ -13,7 +13,6 @@ from tests.from_tff.as_client.record import RECORDING
 import fedlab as fl
 from fedlab.language import structure
 from fedlab.proto import executor_pb2 as pb
-from fedlab.wire.values import decode_value
 
 
 def ids_in(message):
@@ -53,7 +52,7 @@ def test_maps_aggregations_variables_tables_datasets_and_keras_training():
                 new_ids[old.id] = new.id
             if name == "Compute":
                 (got, kind), (expected, wanted) = map(
-                    decode_value, (response.value, recorded.value)
+                    fl.framework.deserialize_value, (response.value, recorded.value)
                 )
                 assert kind == wanted
                 for ours, theirs in zip(leaves(got), leaves(expected), strict=True):
