@@ -17,7 +17,14 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 EXERCISES = "tests/course/test_exercises.py"
 
-TEST_CODE = ["pytest", "-n", "2", "--dist", "loadfile", "tests", f"--ignore={EXERCISES}"]
+TEST_CODE = [
+    "pytest",
+    "-n2",
+    "--dist=loadgroup",
+    "--no-loadscope-reorder",
+    "tests",
+    f"--ignore={EXERCISES}",
+]
 TEST_NOTEBOOKS = ["pytest", "-n", "2", "--dist", "worksteal", EXERCISES]
 # A cache for each platform, or each run would discard that of the run before.
 MYPY = [

@@ -1,11 +1,18 @@
+import contextlib
+import gc
 import signal
 
 import hypothesis
 import pytest
 
 import fedlab as fl
+from tests.support.forking import Forker
 
-hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.register_profile(
+    "seeded", max_examples=40, derandomize=True, deadline=None, database=None
+)
+# `pytest --hypothesis-profile thorough` draws many more examples, and new ones each time.
+hypothesis.settings.register_profile("thorough", max_examples=400, derandomize=False, deadline=None)
 hypothesis.settings.load_profile("seeded")
 
 CONTEXTS = {
@@ -26,9 +33,49 @@ CONTEXTS = {
 STACKS = ["flat", "deep", "batched", "debug", "localhost"]
 
 
+# So that no process of pytest-xdist is left with a slow folder at the end.
+SLOWEST_FIRST = ["every_context", "workers", "learning", "course", "notebook", "views", "remote"]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What the imports make lives to the end, so the garbage collector need not look at it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """With `--dist loadgroup` a folder stays in one process, so its fixtures are made once."""
+    if not hasattr(config, "workerinput"):
+        return
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(_group_of(item)))
+    ranks = {folder: rank for rank, folder in enumerate(SLOWEST_FIRST)}
+    items.sort(key=lambda item: ranks.get(_group_of(item), len(ranks)))
+
+
+def _group_of(item):
+    top, *below = item.nodeid.partition("::")[0].split("/")
+    return below[0] if below else top
+
+
+@pytest.fixture(scope="session", autouse=True)
+def forker():
+    """Every `localhost` worker starts through it. workers/test_lifetime.py starts one afresh."""
+    with contextlib.ExitStack() as resources, pytest.MonkeyPatch.context() as patch:
+        forker = Forker(resources)
+        patch.setattr("fedlab.workers.process.python_command", forker.command)
+        yield forker
+
+
 @pytest.fixture(scope="session")
 def shared_contexts():
-    """Gives a context by name. Each starts once, because workers take seconds to."""
+    """Gives a context by name. Each starts once, and keeps the graphs that it has loaded."""
     started = {}
 
     def get(name):

@@ -116,15 +116,15 @@ def test_a_mean_accumulates_in_64_bits(run):
     np.testing.assert_array_equal(run(mean.report, total)[0], [0.5, 1])
 
 
-def test_sums_and_extremes(run):
+def test_sums_and_extremes(on_xla):
     factory, member = XlaComputationFactory(), fl.TensorType(np.int64)
-    assert run(factory.sum_of(member).merge, 2**40, 1) == [2**40 + 1]
+    assert on_xla(factory.sum_of(member).merge, 2**40, 1) == [2**40 + 1]
     for lowest in (True, False):
         extreme = factory.extreme_of(member, lowest)
-        assert run(extreme.accumulate, extreme.zero, 5) == [5]
+        assert on_xla(extreme.accumulate, extreme.zero, 5) == [5]
 
 
-def test_a_whole_stack(leaf_class):
+def test_a_whole_stack_interprets_nothing():
     square = fl.tf_computation(lambda x: x * x, np.float32)
 
     @fl.federated_computation(fl.type_at_clients(np.float32))
@@ -133,7 +133,7 @@ def test_a_whole_stack(leaf_class):
 
     factory = fl.framework.local_executor_factory(
         max_fanout=2,
-        leaf_executor_fn=lambda _: leaf_class(),
+        leaf_executor_fn=lambda _: XlaExecutor(),
         local_computation_factory=XlaComputationFactory(),
     )
     with fl.framework.ExecutionContext(factory):

@@ -1,5 +1,6 @@
-import subprocess
+import importlib
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -81,25 +82,29 @@ def in_a_branch(x, n):
     return tf.cond(n > 0, lambda: tf.gather(x, n), lambda: 0.0)
 
 
-@pytest.mark.parametrize(
-    ("function", "result", "message"),
-    [
-        (asserted, 1, "too many"),
-        (in_a_call, 1, "too many"),
-        (in_a_loop, 3, "out of bounds"),
-        (in_a_condition, 3, "out of bounds"),
-        (in_a_branch, 3, r"not in \[0, 3\)"),
-        (lambda x, n: 6 // (3 - n), 6, "division by zero"),
-        (lambda x, n: tf.gather_nd(x[None], [0, (n - 2) * 2**30]), 1, "does not index"),
-        (lambda x, n: tf.gather(x, [(n - 2) * 2**30])[0], 1, "is not in"),
-    ],
-)
-def test_fails_where_tensorflow_fails(run, function, result, message, request):
-    computation = fl.tf_computation(function, THREE, np.int32)
-    with pytest.raises(ComputationError, match=message):
-        run(computation, X, 3)
+# Each fails for 3, and has this result for 2.
+RISKY = [
+    (asserted, 1, "too many"),
+    (in_a_call, 1, "too many"),
+    (in_a_loop, 3, "out of bounds"),
+    (in_a_condition, 3, "out of bounds"),
+    (in_a_branch, 3, r"not in \[0, 3\)"),
+    (lambda x, n: 6 // (3 - n), 6, "division by zero"),
+    (lambda x, n: tf.gather_nd(x[None], [0, (n - 2) * 2**30]), 1, "does not index"),
+    (lambda x, n: tf.gather(x, [(n - 2) * 2**30])[0], 1, "is not in"),
+]
+
+
+def test_fails_where_tensorflow_fails(run, request):
+    @fl.tf_computation(THREE, [np.int32] * len(RISKY))
+    def all_of_them(x, numbers):  # One graph, because compiling is slow.
+        return [function(x, n) for (function, _, _), n in zip(RISKY, numbers, strict=True)]
+
+    for failing, (_, _, message) in enumerate(RISKY):
+        with pytest.raises(ComputationError, match=message):
+            run(all_of_them, X, [2 + (at == failing) for at in range(len(RISKY))])
     request.getfixturevalue("compiled_only")
-    assert run(computation, X, 2) == [result]
+    assert run(all_of_them, X, [2] * len(RISKY)) == [result for _, result, _ in RISKY]
 
 
 def test_shapes_that_do_not_fit_are_the_arguments_fault(run):
@@ -138,8 +143,12 @@ def test_a_missing_extra_gives_the_command(monkeypatch, module, use, command):
 
 
 def test_imports_without_the_extras():
-    code = (
-        "import sys; sys.modules.update(jax=None, iree=None); "
-        "import fedlab.executors.iree, fedlab.executors.xla, fedlab.frontend.jax"
-    )
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+    """Only fedlab is imported again, and not TensorFlow."""
+    with mock.patch.dict(sys.modules, jax=None, iree=None):
+        for name in list(sys.modules):
+            if name.partition(".")[0] == "fedlab" or name.startswith(("jax.", "iree.")):
+                del sys.modules[name]
+        importlib.import_module("fedlab.executors.xla")
+        with pytest.raises(ImportError, match="pip install iree"):
+            importlib.import_module("fedlab.executors.iree").IreeExecutor()
+        assert importlib.import_module("fedlab.frontend.jax").jax_computation is not jax_computation

@@ -1,18 +1,49 @@
 import pytest
 
 import fedlab as fl
-from fedlab.conformance import runner
 from fedlab.conformance.cases import CASES
+from tests.conftest import CONTEXTS
+from tests.remote.hosts import Wrapper, hosted, over
+from tests.support.conformance import named, run_case
+from tests.workers.support import installed
 
 COMPILED = {"datasets", "endless", "strings", "tables", "variables"}
 UNSUPPORTED = {"xla": COMPILED, "iree": COMPILED | {"random", "asserts"}}
+# IREE shares all but its compiler with XLA, and takes 0.4 s for each graph. These cases are about
+# the language and the operators. The other cases, and tests/backends, are about the compiler.
+SAME_AS_ON_XLA = named(
+    "a_function_is_an_argument",
+    "a_mean_of_vectors_of_unknown_size",
+    "a_sequence_operator_closes_over_the_clients_value",
+    "aggregation_by_federated_lambdas",
+    "aggregation_goes_in_client_order",
+    "aggregations_of_structs_of_vectors",
+    "fields_are_matched_by_name_between_steps",
+    "functions_with_one_name_and_different_bodies_stay_apart",
+    "sequence_operators_unplaced_and_placed",
+    "value_eval_broadcast_and_map_at_both_placements",
+)
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
-def test_case(case, context_name, shared_contexts):
-    with fl.framework.get_context_stack().install(shared_contexts(context_name)):
-        try:
-            report = runner.run_cases([case], UNSUPPORTED.get(context_name, ()))
-        except fl.conformance.ConformanceError as error:
-            raise error.report.failed[case.name] from None
-    assert [*report.passed, *report.refused] == [case.name]
+@pytest.mark.parametrize(
+    ("name", "case"),
+    [
+        pytest.param(name, case, id=f"{name}-{case.name}")
+        for name in CONTEXTS
+        for case in CASES
+        if name != "iree" or case not in SAME_AS_ON_XLA
+    ],
+)
+def test_case(name, case, shared_contexts):
+    with installed(shared_contexts(name)):
+        run_case(case, UNSUPPORTED.get(name, ()))
+
+
+def test_through_an_aggregator_with_whole_messages_above_it_and_streams_below():
+    """Whole messages are what Ray's stub and a user's own send."""
+    with hosted() as worker:
+        stubs = [worker.stub("STREAMING", f"worker {index}") for index in range(2)]
+        below = fl.framework.remote_executor_factory_from_stubs(stubs)
+        with hosted(below) as upper, over(Wrapper(upper.stub(name="aggregator 0"))):
+            for case in CASES:
+                run_case(case)

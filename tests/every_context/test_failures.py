@@ -57,7 +57,7 @@ def test_a_failure_at_the_server_blames_no_client():
 
 def test_an_interrupt_stops_an_endless_graph_and_the_next_call_works():
     assert spin_on_clients([0, 0, 0]) == [0, 0, 0]
-    timer = threading.Timer(0.5, interrupt_main_thread)
+    timer = threading.Timer(0.2, interrupt_main_thread)
     with fl.trace() as trace, pytest.raises(KeyboardInterrupt):
         timer.start()
         spin_on_clients([1, 1, 1])

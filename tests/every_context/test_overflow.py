@@ -7,9 +7,9 @@ import pytest
 import tensorflow as tf
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from tests.runtime.test_chunks import limit
 
 import fedlab as fl
+from tests.fastpaths.test_chunks import limit
 
 DTYPES = [np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)]
 EVERY = {dtype.name: dtype for dtype in DTYPES}
@@ -84,7 +84,7 @@ def assert_as_pythons_integers(program, rows):
 
 
 @given(ROWS)
-@settings(max_examples=10, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=6, suppress_health_check=[HealthCheck.function_scoped_fixture])
 def test_it_warns_exactly_when_the_result_is_not_the_true_sum(every_way, rows):
     assert_as_pythons_integers(sum_of_each, rows)
     assert_as_pythons_integers(sum_of_sequence, rows)

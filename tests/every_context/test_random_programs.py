@@ -77,10 +77,28 @@ def assert_same_values(trace, reference):
     assert trace.traffic().bytes_up.tolist() == reference.traffic().bytes_up.tolist()
 
 
-@settings(max_examples=22, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
-@given(drawn=programs(), data=st.data())
-def test_every_stack_agrees_with_the_reference(contexts, drawn, data):
-    program, arguments = drawn
+def drawing(share):
+    """A share of the profile's examples. Shrinking one that fails would take minutes."""
+    return settings(
+        max_examples=round(share * settings().max_examples),
+        suppress_health_check=list(HealthCheck),
+        phases=[Phase.generate],
+    )
+
+
+@drawing(0.25)
+@given(drawn=programs(), turn=st.integers(0, 7))
+def test_every_stack_agrees_with_the_reference(contexts, drawn, turn):
+    assert_all_agree(contexts, *drawn, turn)
+
+
+@drawing(0.05)
+@given(drawn=programs(clients=[17]), turn=st.integers(0, 7))
+def test_each_client_mapper_agrees_with_more_clients_than_leaves(contexts, drawn, turn):
+    assert_all_agree({name: contexts[name] for name in ("flat", "sizing")}, *drawn, turn)
+
+
+def assert_all_agree(contexts, program, arguments, turn):
     note(program.to_building_block().formatted_representation())
     with fl.contexts.reference():
         expected = program(*arguments)
@@ -90,7 +108,6 @@ def test_every_stack_agrees_with_the_reference(contexts, drawn, data):
             assert_same(comp(arguments), expected)
         with fl.trace() as reference:
             compiled["native"](arguments)
-    turn = data.draw(st.integers(0, 7))
     for index, (name, context) in enumerate(contexts.items(), turn):
         compiler, traced = list(compiled)[index % 4], index % 8 < 4
         if (name, compiler) == ("xla", "fused"):  # XLA refuses a graph that has a dataset in it.
@@ -109,8 +126,8 @@ def test_each_speed_up_agrees_with_the_reference_whether_it_is_on_or_off(monkeyp
     monkeypatch.setattr(chunked_aggregation, "CHUNK_BYTES", 12)
     stacks, turns = [], itertools.cycle([*switches.NAMES, "1"])
 
-    @settings(max_examples=20, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
-    @given(programs(ends_in_a_sum=True), st.sampled_from([0, 3, 12, 40]))
+    @drawing(0.25)
+    @given(programs(ends_in_a_sum=True, clients=[5, 3, 1, 8]), st.sampled_from([0, 3, 12, 40]))
     def check(drawn, held):
         monkeypatch.setattr(sections, "MAX_HELD_BYTES", held)
         program, arguments = framework.transform_to_native_form(drawn[0]), drawn[1]
@@ -125,10 +142,11 @@ def test_each_speed_up_agrees_with_the_reference_whether_it_is_on_or_off(monkeyp
             stacks.append(sum(e.kind == "FederatingExecutor" for e in trace.executors.values()))
 
     check()
+    assert len(stacks) >= 2 * (len(switches.NAMES) + 1), "A speed-up was never off."
     assert max(stacks) > 2, "No program ran in chunks."
 
 
-@settings(max_examples=60, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
+@drawing(0.5)
 @given(programs())
 def test_a_program_survives_the_wire_unchanged(drawn):
     for comp in (drawn[0], framework.normalize_all_equal_bit(drawn[0])):

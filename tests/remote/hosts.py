@@ -10,7 +10,7 @@ import time
 import grpc
 
 import fedlab as fl
-from fedlab.framework import ExecutorService, RemoteExecutorGrpcStub
+from fedlab.framework import ExecutorService, RemoteExecutorGrpcStub, RemoteExecutorStub
 
 NO_PROXY = [("grpc.enable_http_proxy", 0)]
 
@@ -25,6 +25,27 @@ class Host:
         stub = RemoteExecutorGrpcStub(self.channel, name=name, rpc_mode=mode, **options)
         self._resources.callback(stub.close)
         return stub
+
+
+class Wrapper(RemoteExecutorStub):
+    """A user's own transport."""
+
+    is_ready = True
+
+    def __init__(self, inner):
+        self.inner, self.seen = inner, []
+
+    def _forward(name):
+        def method(self, request):
+            self.seen.append(name)
+            return getattr(self.inner, name)(request)
+
+        return method
+
+    get_executor, dispose_executor = _forward("get_executor"), _forward("dispose_executor")
+    create_value, create_call = _forward("create_value"), _forward("create_call")
+    create_struct, create_selection = _forward("create_struct"), _forward("create_selection")
+    compute, dispose = _forward("compute"), _forward("dispose")
 
 
 def serve(service, port=0, interceptors=()):

@@ -14,8 +14,7 @@ from fedlab.framework import RemoteExecutor
 from fedlab.proto import executor_pb2 as pb
 from fedlab.proto.executor_pb2_grpc import ExecutorGroupStub
 from fedlab.wire import tensors
-from tests.remote.hosts import hosted, over
-from tests.remote.test_service import Wrapper
+from tests.remote.hosts import Wrapper, hosted, over
 from tests.support.programs import FLOATS, mean_root, total
 from tests.wire.test_compact import spoilt
 

@@ -1,4 +1,4 @@
-"""Values far above gRPC's default limit, through channels and servers that have that limit."""
+"""Values above gRPC's default limit, through channels and servers that have that limit."""
 
 import asyncio
 import tracemalloc
@@ -13,7 +13,7 @@ from fedlab.framework import RemoteExecutor
 from tests.remote.hosts import echo, eventually, hosted, over, without_collector
 from tests.support.programs import FLOATS
 
-ROWS = 1_500_000  # 6 MB of floats.
+ROWS = 1_100_000  # Of floats: more than gRPC's 4 MiB.
 
 
 def test_a_tensor_goes_both_ways_with_no_copies_and_is_freed(worker, mode):
@@ -40,7 +40,7 @@ def test_a_tensor_goes_both_ways_with_no_copies_and_is_freed(worker, mode):
             tracemalloc.stop()
 
 
-def test_datasets_graphs_strings_and_looks(worker, mode):
+def test_datasets_graphs_strings_and_snapshots(worker, mode):
     numbers = np.arange(ROWS, dtype=np.float32)
     data = fl.type_at_clients(fl.SequenceType(fl.TensorType(tf.float32, [ROWS])))
     shift = fl.tf_computation(lambda x: x + numbers, tf.float32)

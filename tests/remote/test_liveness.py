@@ -3,10 +3,10 @@
 import asyncio
 import concurrent.futures
 import contextlib
+import os
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import grpc
 import psutil
@@ -20,21 +20,22 @@ from fedlab.remote import sessions
 from fedlab.remote.clocks import ClockOffset
 from fedlab.remote.stubs import CHANNEL_OPTIONS
 from fedlab.workers.connecting import AddressedStub
+from fedlab.workers.process import search_path
 from tests.remote.hosts import Host, assert_nested, eventually, hold_the_gil, hosted, over
 from tests.support.programs import mean_root, one_round, spin, total
 
 
 @pytest.fixture(scope="module")
-def process():
+def process(forker):
     with subprocess.Popen(
-        [sys.executable, "-m", "tests.remote.process"],
+        forker.command("tests.remote.process"),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        cwd=Path(__file__).parents[2],
+        env=os.environ | {"PYTHONPATH": search_path()},
     ) as started:
         try:
             started.port, pid = map(int, started.stdout.readline().split())
-            started.worker = psutil.Process(pid)  # In a Windows venv, `started` is a launcher.
+            started.worker = psutil.Process(pid)  # `started` may be a launcher.
             yield started
         finally:
             started.kill()
@@ -91,24 +92,20 @@ class Passing(grpc.UnaryUnaryClientInterceptor):
         return continuation(details, request)
 
 
-@pytest.mark.parametrize("reached_by", ["channel", "intercepted channel", "address"])
-def test_a_worker_that_holds_the_gil_is_only_busy(process, far, reached_by, request):
+def test_a_worker_that_holds_the_gil_is_only_busy(process, far, request):
     """Its server has gRPC's default options, and no health service."""
-    if reached_by == "intercepted channel":
-        far.channel = grpc.intercept_channel(far.channel, Passing())
-    if reached_by == "address":
-        stub = AddressedStub(f"127.0.0.1:{far.port}", None, patience=2)
-        request.addfinalizer(stub.close)
-    else:
-        stub = far.stub(patience=2)
-    executor = opened(stub)
+    stubs = [far.stub(patience=2), AddressedStub(f"127.0.0.1:{far.port}", None, patience=2)]
+    request.addfinalizer(stubs[1].close)
+    far.channel = grpc.intercept_channel(far.channel, Passing())
+    stubs.append(far.stub(patience=2))
+    executors = list(map(opened, stubs))
     process.stdin.write(b"3\n")
     process.stdin.flush()
     process.stdout.readline()
-    with concurrent.futures.ThreadPoolExecutor(1) as pool:
-        is_ready = pool.submit(lambda: stub.is_ready)
-        assert asyncio.run(spun(executor, 0)) == 0
-        assert is_ready.result()
+    with concurrent.futures.ThreadPoolExecutor(6) as pool:
+        are_ready = pool.map(lambda stub: stub.is_ready, stubs)
+        assert list(pool.map(lambda one: asyncio.run(spun(one, 0)), executors)) == [0] * 3
+        assert all(are_ready)
 
 
 def test_a_worker_that_freezes_while_it_holds_the_gil_is_noticed(process, far):

@@ -13,12 +13,19 @@ from fedlab.framework import (
     ExecutorService,
     RemoteExecutor,
     RemoteExecutorGrpcStub,
-    RemoteExecutorStub,
 )
 from fedlab.records.log import RunLog
 from fedlab.records.series import Absent
 from fedlab.remote.statuses import StatusError
-from tests.remote.hosts import assert_nested, echo, eventually, hosted, over, without_collector
+from tests.remote.hosts import (
+    Wrapper,
+    assert_nested,
+    echo,
+    eventually,
+    hosted,
+    over,
+    without_collector,
+)
 from tests.support.programs import FLOATS, mean_root, one_round, scale, total
 
 
@@ -146,27 +153,6 @@ def test_a_worker_keeps_a_trace_of_its_own(mode, tmp_path):
     assert_nested(trace)
     assert "EagerTFExecutor" in trace.tree(round=1).dot
     assert "root" in trace.timeline(round=1).svg
-
-
-class Wrapper(RemoteExecutorStub):
-    """A user's own transport."""
-
-    is_ready = True
-
-    def __init__(self, inner):
-        self.inner, self.seen = inner, []
-
-    def _forward(name):
-        def method(self, request):
-            self.seen.append(name)
-            return getattr(self.inner, name)(request)
-
-        return method
-
-    get_executor, dispose_executor = _forward("get_executor"), _forward("dispose_executor")
-    create_value, create_call = _forward("create_value"), _forward("create_call")
-    create_struct, create_selection = _forward("create_struct"), _forward("create_selection")
-    compute, dispose = _forward("compute"), _forward("dispose")
 
 
 def test_a_stub_of_ones_own_carries_large_values_and_has_them_freed(worker, mode):

@@ -182,9 +182,9 @@ _records = st.fixed_dictionaries({"n": _integers, "v": _floats})
 
 
 @st.composite
-def programs(draw, ends_in_a_sum=False):
+def programs(draw, ends_in_a_sum=False, clients=(3, 1, 2, 5)):
     """A computation, and arguments for it."""
-    count = draw(st.sampled_from([3, 1, 2, 5, 18]))
+    count = draw(st.sampled_from(clients))
 
     def each(values):
         return draw(st.lists(values, min_size=count, max_size=count))

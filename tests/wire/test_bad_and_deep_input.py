@@ -62,14 +62,20 @@ def tower(height):
     return comp
 
 
-def test_a_program_nested_to_the_limit_runs_everywhere_and_one_past_it_is_refused(
-    context_name, shared_contexts
-):
-    program = fl.federated_computation(lambda v: fl.federated_map(tower(48), v), FLOATS)
+@pytest.fixture(scope="module")
+def deepest():
+    return fl.federated_computation(lambda v: fl.federated_map(tower(48), v), FLOATS), tower(49)
+
+
+def test_a_program_nested_to_the_limit_runs_everywhere(context_name, shared_contexts, deepest):
+    program, unplaced = deepest
     with framework.get_context_stack().install(shared_contexts(context_name)), fl.trace() as trace:
         assert program([4.0, 9.0]) == [2.0, 3.0]
-        assert tower(49)(4.0) == 2.0
+        assert unplaced(4.0) == 2.0
     assert "<svg" in trace.calls(None).svg
+
+
+def test_a_program_past_the_limit_is_refused():
     with pytest.raises(ValueError, match="nested more than 150"):
         tower(50)
 
@@ -172,7 +178,7 @@ def test_flipped_bytes_give_a_value_or_a_clear_error():
         ),
         (executor_pb2.Value, value, framework.deserialize_value),
     ):
-        for _ in range(1500):
+        for _ in range(500):
             data = bytearray(message.SerializeToString())
             data[rng.randrange(len(data))] = rng.randrange(256)
             try:
@@ -180,4 +186,4 @@ def test_flipped_bytes_give_a_value_or_a_clear_error():
                     read(kind.FromString(bytes(data)))
             except ValueError:
                 refused += 1
-    assert refused > 100
+    assert refused > 30

@@ -76,13 +76,13 @@ def test_parcels_keep_their_order_and_an_abandoned_one_is_skipped(monkeypatch):
 def test_flipped_bytes_give_a_value_or_a_clear_error():
     member = fl.to_type({"a": tf.int32, "b": fl.TensorType(tf.float32, [2])})
     columns, _ = written([{"a": 1, "b": [2.0, 3.0]}] * 3, fl.type_at_clients(member))
-    look, series = pb.Captured(), Series(2, rows={0: np.ones(2), 1: np.ones(3)})
-    captures.write_series([series], look, True, None)
+    snapshot, series = pb.Captured(), Series(2, rows={0: np.ones(2), 1: np.ones(3)})
+    captures.write_series([series], snapshot, True, None)
     frame = pb.Frame(envelope=[{"number": 1, "body": b"abc"}, {"size": [2, 3]}])
     chance = random.Random(0)
     for message, read in [
         (columns, lambda m: CompactReader([], LIMIT).read(m)),
-        (look, lambda m: captures.read_series(m, fl.to_type(tf.float64), [])),
+        (snapshot, lambda m: captures.read_series(m, fl.to_type(tf.float64), [])),
         (frame, lambda m: Assembler(LIMIT).take(m)),
     ]:
         for _ in range(1500):

@@ -35,7 +35,8 @@ else:
 def started(*flags):
     """The process, its address, and the token if it printed one."""
     command = [sys.executable, "-c", RUN, "worker", "--port", "0", *map(str, flags)]
-    environment = {name: value for name, value in os.environ.items() if name != "FEDLAB_TOKEN"}
+    left_out = ("FEDLAB_TOKEN", "TF_CPP_MIN_LOG_LEVEL")
+    environment = {name: value for name, value in os.environ.items() if name not in left_out}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, cwd=ROOT, env=environment, **pipes, **OWN_GROUP) as worker:
         try:

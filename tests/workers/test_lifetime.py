@@ -1,6 +1,7 @@
 """When a worker ends, also with a launcher between it and its driver, as in a Windows venv."""
 
 import concurrent.futures
+import re
 import shlex
 import subprocess
 import sys
@@ -27,7 +28,7 @@ def launcher(tmp_path):
     return str(script)
 
 
-def test_a_worker_behind_a_launcher_is_paused_resumed_and_ended(launcher, monkeypatch):
+def test_a_fresh_worker_behind_a_launcher_is_paused_resumed_and_ended(launcher, monkeypatch):
     monkeypatch.setattr(sys, "executable", launcher)
     files, children = open_files(psutil.Process()), set(psutil.Process().children())
     with concurrent.futures.ThreadPoolExecutor(1) as thread:  # It must outlive this thread.
@@ -38,6 +39,11 @@ def test_a_worker_behind_a_launcher_is_paused_resumed_and_ended(launcher, monkey
         assert total([1, 2]) == 3
         assert worker.pid == worker._stub.status().pid
         assert process.parent().parent() == psutil.Process()
+        assert worker._token not in f"{process.cmdline()} {process.environ()}"
+        if sys.platform == "linux":  # It leaves out what TensorFlow does not need.
+            libraries = " ".join(mapped.path for mapped in process.memory_maps())
+            assert "tensorflow" in libraries
+            assert not re.search(r"/(jaxlib|scipy|pandas|sklearn)/", libraries)
         worker.pause()
         worker.pause()
         assert worker.live_values is None and worker._stub.status() is None

@@ -8,9 +8,8 @@ import psutil
 import pytest
 
 import fedlab as fl
-from fedlab.conformance import runner
-from fedlab.conformance.cases import CASES
 from fedlab.workers.lifetime import has_ended
+from tests.support.conformance import named, run_case
 from tests.support.programs import mean_root, total
 from tests.workers.support import attempts, eventually, held_up, installed, processes
 
@@ -52,8 +51,14 @@ def test_under_uv_run_the_current_folder_is_not_uploaded(on_ray):
     assert not {"working_dir", "py_executable"} & set(ray.get_runtime_context().runtime_env)
 
 
-def test_conformance(on_ray):
-    assert len(runner.run_cases(CASES, ()).passed) == len(CASES)
+def test_strings_datasets_and_errors_cross_to_the_actors(on_ray):
+    """The whole kit runs over the same messages in every_context/test_conformance.py."""
+    for case in named(
+        "strings_keep_every_byte",
+        "a_map_over_an_endless_sequence_is_lazy",
+        "one_error_names_every_client_that_failed",
+    ):
+        run_case(case)
 
 
 def test_the_trace_has_the_actors_and_their_values(on_ray):

@@ -7,28 +7,18 @@ import pytest
 import tensorflow as tf
 
 import fedlab as fl
-from fedlab.conformance import runner
-from fedlab.conformance.cases import CASES
 from fedlab.remote.stubs import CHANNEL_OPTIONS
 from tests.support.programs import INTS, mean_root, total
-from tests.workers.support import eventually, open_files, processes, view
+from tests.workers.support import eventually, installed, open_files, processes, view
 
 MODES = ["REQUEST_REPLY", "STREAMING"]
 MODEL = fl.TensorType(tf.float32, [2**18])
+head = fl.tf_computation(lambda model: model[0], MODEL)
 
 
 @fl.federated_computation(fl.type_at_server(MODEL), INTS)
-def there_and_back(model, _):
-    return fl.federated_mean(fl.federated_broadcast(model))
-
-
-def test_conformance_through_aggregators(pool):
-    assert len(runner.run_cases(CASES, ()).passed) == len(CASES)
-
-
-def test_conformance_over_a_stream(localhost):
-    with view(localhost.workers, rpc_mode="STREAMING"):
-        assert len(runner.run_cases(CASES, ()).passed) == len(CASES)
+def broadcast_a_mebibyte(model, _):
+    return fl.federated_sum(fl.federated_map(head, fl.federated_broadcast(model)))
 
 
 def test_one_trace_spans_the_aggregators_and_their_workers(pool):
@@ -52,38 +42,38 @@ def test_with_fewer_clients_than_workers_the_rest_are_left_out(pool):
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_nothing_grows_when_the_client_count_changes_60_times(localhost, mode):
+def test_nothing_grows_when_the_client_count_keeps_changing(localhost, mode):
     watched = [psutil.Process(), *(psutil.Process(worker.pid) for worker in localhost.workers)]
 
     def usage():
         return np.array([(one.num_threads(), open_files(one)) for one in watched])
 
     with view(localhost.workers, rpc_mode=mode):
-        for count in [*range(1, 11), 16]:
+        for count in range(1, 10):  # One more than the stacks that a context keeps.
             total([1] * count)
         before = usage()
         executors = localhost.workers[0]._stub.status().executors
-        for count in np.arange(60) % 15 + 1:
+        for count in np.arange(14) % 9 + 1:
             assert total([1] * count) == count
         assert eventually(lambda: (usage() - before).max() <= 8, 10)
         assert eventually(lambda: localhost.workers[0]._stub.status().executors <= executors, 10)
 
 
-def test_live_values_return_to_zero_after_each_round_without_streaming_too(localhost):
+def test_broadcasts_leave_nothing_behind(localhost):
     model, worker = np.ones(2**18, np.float32), localhost.workers[0]
-    process = psutil.Process(worker.pid)
+    process, resident = psutil.Process(worker.pid), []
     localhost.executor_factory.clean_up_executor({})  # Whatever other tests still refer to.
-    with view([worker], rpc_mode="REQUEST_REPLY"):
-        for number in range(100):
-            assert there_and_back(model, [0]).mean() == 1
+    with view([worker]) as unary, view([worker], rpc_mode="STREAMING") as streaming:
+        for context in [unary, streaming] * 30:
+            with installed(context):
+                assert broadcast_a_mebibyte(model, [0]) == 1
             assert eventually(lambda: worker.live_values == 0, 10)
-            if number == 20:
-                early = process.memory_info().rss
-    assert process.memory_info().rss - early < 60 * 2**20
+            resident.append(process.memory_info().rss)
+        assert process.memory_info().rss - resident[9] < 20 * 2**20  # A leak in one mode is 25.
 
 
 def test_live_values_return_to_zero_below_aggregators(pool):
-    assert there_and_back(np.ones(2**18, np.float32), [0] * 3).mean() == 1
+    assert broadcast_a_mebibyte(np.ones(2**18, np.float32), [0] * 3) == 3
     assert eventually(lambda: not any(one.live_values for one in pool.all_workers()), 10)
 
 
