@@ -165,7 +165,7 @@ def _check_named_files(options: Options, files: list[Path]) -> None:
         named = given if isinstance(given, Mapping) else {}
         if unknown := named.keys() - {file.name for file in files}:
             raise ValueError(
-                f"{option}= names {naming.listed(unknown)}, but that file is not among those "
+                f"`{option}` names {naming.listed(unknown)}, but that file is not among those "
                 "that are read."
             )
 

@@ -53,7 +53,7 @@ def find_column(name: str, among: Sequence[str], option: str) -> str:
         return name
     alike = [column for column in among if key(column) == key(str(name))]
     if len(alike) != 1:
-        raise ValueError(f"{option}= names {name!r}, but the columns are {listed(among)}.")
+        raise ValueError(f"`{option}` names {name!r}, but the columns are {listed(among)}.")
     return alike[0]
 
 

@@ -70,6 +70,18 @@ def test_a_case_to_debug_cites_the_line_of_its_own_program():
     assert "tf.gather(" in run.error and "check(" not in run.error
 
 
+def test_each_check_gets_the_same_case_whatever_an_answer_does_to_it():
+    def careless(trace):
+        for delta in trace.client_values("train", round=1).values():
+            delta *= 0
+
+    first = check("clinic/poisoner", lambda trace: None).trace.client_table("train")
+    check("clinic/poisoner", careless)
+    again = check("clinic/poisoner", lambda trace: None).trace
+    assert len(again.runs) == 20 and again.client_table("train").equals(first)
+    assert all(delta.any() for delta in again.client_values("train", round=1).values())
+
+
 def test_a_students_text_stays_text():
     html = check("first/warmest", failing_with("<img src=x> `<b>`"))._repr_html_()
     assert "&lt;img src=x&gt;" in html and "<code>&lt;b&gt;</code>" in html

@@ -1,14 +1,25 @@
-"""Runs each notebook once, in a new kernel, and tries every answer to each exercise on the way."""
+"""Runs each notebook once, in a real kernel, and tries every answer to each exercise on the way."""
 
 import symtable
 
 import nbclient
 import pytest
+from jupyter_client import AsyncKernelManager
+from jupyter_core.utils import run_sync
 from nbformat.v4 import new_code_cell
 
 from tests.course import lessons
 
 HEADINGS = {"wrong": "Not yet. ", "right": "✓ Right. "}
+
+
+@pytest.fixture(scope="module")
+def kernel(tmp_path_factory):
+    """One for all the notebooks, since importing TensorFlow takes seconds."""
+    manager = AsyncKernelManager()
+    run_sync(manager.start_kernel)(cwd=str(tmp_path_factory.mktemp("course")))
+    yield manager
+    run_sync(manager.shutdown_kernel)()
 
 
 def attempts(exercise, answers):
@@ -35,12 +46,18 @@ def attempts(exercise, answers):
 
 
 @pytest.mark.parametrize("path", lessons.NOTEBOOKS, ids=lambda path: path.stem)
-def test_every_cell_runs_and_every_answer_gets_its_verdict(path, tmp_path):
+def test_every_cell_runs_and_every_answer_gets_its_verdict(path, kernel):
     notebook, answers = lessons.read(path), lessons.answers_for(path)
     for exercise in reversed(lessons.exercises_of(notebook)):
         notebook.cells[exercise.index : exercise.index + 1] = attempts(exercise, answers)
+    # No notebook may use the names of another.
+    notebook.cells.insert(0, new_code_cell("%reset_selective -f ."))
 
-    nbclient.execute(notebook, cwd=tmp_path, timeout=120)
+    client = nbclient.NotebookClient(notebook, km=kernel, timeout=120)
+    try:
+        client.execute()
+    finally:
+        client.kc.stop_channels()
 
     for cell in notebook.cells:
         # A cell succeeds even if drawing its result raises.

@@ -153,7 +153,7 @@ def test_a_message_names_the_place_and_an_option_that_works(
 
 
 def test_ditto_marks_that_swallow_a_row_are_noticed(load):
-    with pytest.warns(UserWarning, match="row 3: a quote opens a cell that takes in row 4"):
+    with pytest.warns(UserWarning, match="row 3: a quote opens a cell that includes row 4"):
         load('client,note,v\na,fasting,1\na,",2\nb,",3\nb,ok,4\n')
     assert load('client,note,v\na,"two\nlines, here",1\n\nb,ok,4\n').sizes == {"a": 1, "b": 1}
 
@@ -270,7 +270,7 @@ def test_a_likely_reading_comes_with_a_notice(load, rows_of, content, notice, ro
         ("".encode("utf-16"), {}, "is empty"),
         ("client,v\na,300\n", {"dtypes": {"v": "int8"}}, "row 2.*does not fit in int8"),
         ("client,v\na,1.5\n", {"dtypes": {"v": int}}, "row 2.*does not fit in int64"),
-        ("client,v\na,1\n", {"dtypes": {"w": int}}, "dtypes= names 'w'"),
+        ("client,v\na,1\n", {"dtypes": {"w": int}}, "`dtypes` names 'w'"),
         ("client,v\na,1\n", {"columns": ["w"]}, "has no column 'w'"),
         ("client,v\na,1\n", {"missing": "fill"}, "`missing` must be"),
         ("client,v\na,1\n", {"skip_rows": 2}, "`skip_rows` must be a list"),

@@ -65,7 +65,7 @@ def test_a_doubtful_mark_is_settled_for_its_file_and_not_by_a_neighbour(folder, 
         ValueError, match=r"a\.csv, row 2, column 'x'.*differently from decimal=','"
     ):
         folder(files, decimal=",")
-    with pytest.raises(ValueError, match=r"decimal= names 'c\.csv'"):
+    with pytest.raises(ValueError, match=r"`decimal` names 'c\.csv'"):
         folder(files, decimal={"c.csv": ","})
 
 

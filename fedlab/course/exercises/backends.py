@@ -1,4 +1,4 @@
-"""TensorFlow, XLA and IREE."""
+"""TensorFlow, XLA and IREE. Compiling takes a second, so IREE gets only answers that are right."""
 
 from typing import Any
 
@@ -67,6 +67,12 @@ def one_shape(pad: Function, mean_of: fl.Computation) -> str:
 
 def count_distinct(answer: fl.Computation) -> str:
     expect_types(answer, (np.int32, [8]))
+    _expect_counts(answer)
+    _on_iree(_expect_counts, answer)
+    return "IREE compiled it, because each tensor's size follows from the 8 alone."
+
+
+def _expect_counts(answer: fl.Computation) -> None:
     for products in (
         [3, 1, 3, 7, 1, 1, 4, 3],
         [5, 5, 5, 5, 5, 5, 5, 5],
@@ -75,7 +81,7 @@ def count_distinct(answer: fl.Computation) -> str:
         [4, -1, 4, 1, 9, 9, 0, 4],
         [2**31 - 1, -(2**31)] * 4,
     ):
-        got, wanted = _on_iree(answer, products), len(set(products))
+        got, wanted = answer(products), len(set(products))
         changes = np.count_nonzero(np.diff(products))
         hint = "Try it by hand on this log."
         if max(products) > 7:
@@ -85,11 +91,16 @@ def count_distinct(answer: fl.Computation) -> str:
         elif is_close(got, changes) or is_close(got, changes + 1):
             hint = "Equal numbers need not be neighbours."
         expect_close(got, wanted, f"For {products}", hint)
-    return "IREE compiled it, because each tensor's size follows from the 8 alone."
 
 
 def huber_gradient(answer: fl.Computation) -> str:
     expect_types(answer, gives=_LINE)
+    _expect_gradients(answer)
+    _on_iree(_expect_gradients, answer)
+    return "However far off its `y` is, a point now counts no more than one with an error of 1."
+
+
+def _expect_gradients(answer: fl.Computation) -> None:
     x = np.array([1.0, -2.0, 0.5, 3.0, 2.0])
 
     def gradient(slopes: Any) -> Any:
@@ -101,9 +112,12 @@ def huber_gradient(answer: fl.Computation) -> str:
         ([-2.0, 3.0], np.array([-0.75, 0.5, 40.0, 0.0, -1.5])),
     ):
         points = {"x": x, "y": line[0] * x + line[1] - errors}
-        got, wanted = _on_iree(answer, line, points), gradient(np.clip(errors, -1, 1))
+        got, wanted = answer(line, points), gradient(np.clip(errors, -1, 1))
         for mistaken, hint in (
-            (gradient(errors), "This is still the squared error: a far point pulls ever harder."),
+            (
+                gradient(errors),
+                "This is still the squared error: the farther a point, the more it counts.",
+            ),
             (gradient(np.sign(errors)), "This is the absolute error, even where it is below 1."),
             (gradient(np.minimum(errors, 1)), "An error can also be far below -1."),
             (wanted * len(x), "This is the gradient of the sum over the points, not of the mean."),
@@ -111,13 +125,12 @@ def huber_gradient(answer: fl.Computation) -> str:
             expect(not is_close(got, mistaken), hint)
         case = f"For x of {x.tolist()} and errors of {errors.tolist()}"
         expect_close(got, wanted, case, "Try each branch of your loss against the formula.")
-    return "However wild its `y`, a point now pulls no harder than one with an error of 1."
 
 
-def _on_iree(answer: Any, *arguments: Any) -> Any:
+def _on_iree(function: Function, argument: Any) -> None:
     with fl.contexts.iree():
         try:
-            return answer(*arguments)
+            function(argument)
         except TypeError as error:
             refusal, advice, _ = str(error).partition(" Run it in the local context")
             if not advice:

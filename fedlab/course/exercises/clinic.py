@@ -7,7 +7,7 @@ only when the one before it is solved, and its hints never name a culprit.
 import contextlib
 import functools
 import numbers
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,35 @@ import numpy as np
 import fedlab as fl
 from fedlab.course.judging import Function, Mistake, expect, show
 from fedlab.graphs import tf
+from fedlab.records.log import RunLog
+from fedlab.records.model import Run
+from fedlab.tracing import sessions
 
 _SENSORS = [f"sensor_{number}" for number in range(8)]
 _HOSPITALS = ["ash", "beech", "cedar", "elm", "fir", "oak"]
 _COSTS = {"asthma": 40.0, "diabetes": 75.0, "fracture": 120.0, "migraine": 15.0}
 _CASES = ("In the case above", "In a second case", "In a third case")
+# For each case, by round: a sensor, and how far off its reading is.
+_GLITCHES = (
+    {4: (6, 4.5), 8: (1, 5.0), 13: (3, 7.6)},
+    {2: (2, 5.0), 6: (7, 9.0)},
+    {3: (4, 5.0), 9: (5, 7.3)},
+)
+
+
+def _trace_of(case: Callable[..., None], *arguments: object) -> fl.Trace:
+    """A case has many rounds, so it runs once. Each check adds its calls to the verdict's trace."""
+    runs = _runs_of(case, *arguments)
+    for run in runs:
+        sessions.publish(run, sessions.listeners())
+    return fl.Trace(RunLog.of(runs))
+
+
+@functools.cache
+def _runs_of(case: Callable[..., None], *arguments: object) -> list[Run]:
+    with sessions.recording(log := RunLog(), alone=True):
+        case(*arguments)
+    return log.runs
 
 
 def _descent(size: int, step: Any) -> Any:
@@ -49,30 +73,22 @@ def _stable_round() -> Any:
     return _descent(40, lambda gap: 0.1 * gap)
 
 
-def _glitchy_run(seed: int, glitches: dict[int, tuple[int, float]]) -> fl.Trace:
-    """`glitches` has, by round, a sensor and how far off its reading is."""
-    rng, one_round = np.random.default_rng(seed), _unstable_round()
+def _glitchy_run(seed: int) -> None:
+    rng, glitches = np.random.default_rng(seed), _GLITCHES[seed]
     weights = np.zeros(4, np.float32)
-    with fl.trace() as trace:
-        for round in range(1, max(glitches) + 12):
-            readings = rng.normal(0, 0.2, (len(_SENSORS), 4))
-            if round in glitches:
-                sensor, distance = glitches[round]
-                readings[sensor] = weights + distance * np.eye(4)[round % 4]
-            weights = one_round(weights, dict(zip(_SENSORS, readings, strict=True)))
-            if not np.isfinite(weights).all():
-                break
-    return trace
+    for round in range(1, max(glitches) + 12):
+        readings = rng.normal(0, 0.2, (len(_SENSORS), 4))
+        if round in glitches:
+            sensor, distance = glitches[round]
+            readings[sensor] = weights + distance * np.eye(4)[round % 4]
+        weights = _unstable_round()(weights, dict(zip(_SENSORS, readings, strict=True)))
+        if not np.isfinite(weights).all():
+            break
 
 
 def patient_zero(answer: Function) -> str:
-    cases = (
-        {4: (6, 4.5), 8: (1, 5.0), 13: (3, 7.6)},
-        {2: (2, 5.0), 6: (7, 9.0)},
-        {3: (4, 5.0), 9: (5, 7.3)},
-    )
-    for seed, (case, glitches) in enumerate(zip(_CASES, cases, strict=True)):
-        got, fatal = answer(_glitchy_run(seed, glitches)), max(glitches)
+    for seed, (case, glitches) in enumerate(zip(_CASES, _GLITCHES, strict=True)):
+        got, fatal = answer(_trace_of(_glitchy_run, seed)), max(glitches)
         said = f"{case} it gave {show(got)}."
         expect(
             isinstance(got, tuple | list)
@@ -166,7 +182,7 @@ def _expect_patients(
         said = f"{case} it named patient {min(innocent)}, whose record"
         expect(not innocent <= unused, f"{said} is odd, but crashes nothing. How far does it get?")
         raise Mistake(
-            f"{case} it named patient {min(innocent - unused)}, whose record is sound. Does each "
+            f"{case} it named patient {min(innocent - unused)}, whose record is correct. Does each "
             "step have the same rows as the one before it?"
         )
     expect(
@@ -179,26 +195,22 @@ def _expect_patients(
     )
 
 
-def _nudged_run(
-    seed: int, culprit: int, noisy: tuple[int, ...], quiet: tuple[int, ...]
-) -> fl.Trace:
+def _nudged_run(seed: int, culprit: int, noisy: tuple[int, ...], quiet: tuple[int, ...]) -> None:
     rng, one_round = np.random.default_rng(seed), _stable_round()
     noise = np.ones((len(_SENSORS), 1))
     noise[list(noisy)], noise[culprit] = 1.8, 0.6  # With its nudge, it is as loud as most.
     noise[list(quiet)] = 0.4
     weights, nudges = np.zeros(40, np.float32), np.zeros((len(_SENSORS), 40))
     nudges[culprit] = rng.choice([-0.85, 0.85], 40)
-    with fl.trace() as trace:
-        for _ in range(20):
-            readings = nudges + noise * rng.normal(size=nudges.shape)
-            weights = one_round(weights, dict(zip(_SENSORS, readings, strict=True)))
-    return trace
+    for _ in range(20):
+        readings = nudges + noise * rng.normal(size=nudges.shape)
+        weights = one_round(weights, dict(zip(_SENSORS, readings, strict=True)))
 
 
 def poisoner(answer: Function) -> str:
     cases = ((5, (1, 6), ()), (2, (0, 3, 7), (6,)), (7, (4,), (0, 2)))
     for seed, (case, (culprit, noisy, quiet)) in enumerate(zip(_CASES, cases, strict=True)):
-        got = answer(_nudged_run(seed, culprit, noisy, quiet))
+        got = answer(_trace_of(_nudged_run, seed, culprit, noisy, quiet))
         said = f"{case} it gave {show(got)}."
         expect(
             isinstance(got, str) and got in _SENSORS,

@@ -244,7 +244,7 @@ def remembering(answer: type) -> str:
         report = conformance.check_executor(lambda: answer(EagerTFExecutor()))
     except conformance.ConformanceError as error:
         case, failure = next(iter(error.report.failed.items()))
-        raise Mistake(f"The conformance kit objects, first in `{case}`: {failure}") from None
+        raise Mistake(f"It fails the conformance kit, first in `{case}`: {failure}") from None
     return f"It sends each function once, and passes {len(report.passed)} cases of the kit."
 
 

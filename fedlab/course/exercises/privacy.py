@@ -71,7 +71,7 @@ def salary_of_ann(answer: Function) -> str:
             )
         expect(not is_close(got, everyone), "This is the total of all four. You are one step away.")
         expect_close(got, ann, f"For salaries of {salaries}", "Write each total as an equation.")
-    return "Every sum was secure and kept the rule, and together they gave her away."
+    return "Every sum was secure and followed the rule, but together they showed her salary."
 
 
 def _attack(answer: Any, salaries: dict[str, int]) -> Any:

@@ -17,5 +17,5 @@ class Notices:
     def __exit__(self, *_: object) -> None:
         """Also after an error, which a wrong encoding may explain."""
         for first, *others in self._by_kind.values():
-            more = f" The same goes for {count_of(len(others), 'more file')}." if others else ""
+            more = f" The same is true of {count_of(len(others), 'more file')}." if others else ""
             source.warn(first + more)

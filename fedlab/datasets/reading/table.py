@@ -127,7 +127,7 @@ def _names(titles: list[str], client_column: str | None, options: Options, place
     if options.names is not None:
         if len(options.names) != len(titles):
             raise ValueError(
-                f"{place} has {count_of(len(titles), 'column')}, but names= has "
+                f"{place} has {count_of(len(titles), 'column')}, but `names` has "
                 f"{len(options.names)}."
             )
         return list(options.names)
@@ -221,7 +221,7 @@ def _notice_swallowed_rows(
         if are_whole and pair[0].count('"') == 1 and f'{separator}"' in separator + pair[0]:
             notices.add(
                 "quote",
-                f"{path}, row {row}: a quote opens a cell that takes in row {row + 1}, which looks "
+                f"{path}, row {row}: a quote opens a cell that includes row {row + 1}, which looks "
                 "like a row of its own. If it is one, remove the quotes.",
             )
             return

@@ -247,7 +247,7 @@ class _Column:
             return values
         narrow, lost = cast(values, self.dtype)
         if lost.any():
-            problem = f"does not fit in {self.dtype}, which dtypes= asks for."
+            problem = f"does not fit in {self.dtype}, which `dtypes` asks for."
             raise ValueError(self._say(self.filled[lost][0], problem))
         return narrow
 
