@@ -18,7 +18,7 @@ from collections.abc import Callable
 
 @functools.cache
 def every() -> dict[str, Callable[..., str]]:
-    judges = {}
+    judges: dict[str, Callable[..., str]] = {}
     for lesson in pkgutil.iter_modules(__path__):
         module = importlib.import_module(f"{__name__}.{lesson.name}")
         for name, judge in inspect.getmembers(module, inspect.isfunction):

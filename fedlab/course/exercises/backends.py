@@ -21,7 +21,6 @@ _NO_FILLER = "A real reading can be any finite number, so none of them can stand
 
 
 def one_shape(pad: Function, mean_of: fl.Computation) -> str:
-
     taken: Any = mean_of.type_signature.parameter
 
     @fl.federated_computation(fl.type_at_clients(taken))
@@ -114,10 +113,7 @@ def _expect_gradients(answer: fl.Computation) -> None:
         points = {"x": x, "y": line[0] * x + line[1] - errors}
         got, wanted = answer(line, points), gradient(np.clip(errors, -1, 1))
         for mistaken, hint in (
-            (
-                gradient(errors),
-                "This is still the squared error: the farther a point, the more it counts.",
-            ),
+            (gradient(errors), "This is still the squared error, so a far point counts too much."),
             (gradient(np.sign(errors)), "This is the absolute error, even where it is below 1."),
             (gradient(np.minimum(errors, 1)), "An error can also be far below -1."),
             (wanted * len(x), "This is the gradient of the sum over the points, not of the mean."),

@@ -121,7 +121,6 @@ def patient(answer: type) -> str:
 
 
 def gate(answer: type) -> str:
-
     async def refusal(executor: Executor, value: Any, value_type: Any) -> ValueError | None:
         try:
             handle = await executor.create_value(value, value_type)
@@ -206,7 +205,6 @@ def gate(answer: type) -> str:
 
 
 def remembering(answer: type) -> str:
-
     def scaled_sum(factor: float) -> Any:
         @fl.tf_computation(np.float32)
         def scale(x: Any) -> Any:

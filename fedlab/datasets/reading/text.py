@@ -59,10 +59,10 @@ def read(path: Path, encoding: str | None, notices: Notices) -> str:
         )
     if used == _WESTERN and not encoding:
         # That handler turns each byte that is not UTF-8 into a surrogate.
-        start = re.split("[\udc80-\udcff]", content.decode(errors="surrogateescape"), maxsplit=1)[0]
+        valid = re.split("[\udc80-\udcff]", content.decode(errors="surrogateescape"), maxsplit=1)[0]
         notices.add(
             "encoding",
-            f"{path} is not UTF-8 (see row {_row_after(start)}), so it is read as Windows-1252. If "
+            f"{path} is not UTF-8 (see row {_row_after(valid)}), so it is read as Windows-1252. If "
             "letters look wrong, pass its `encoding`. If they are right, pass "
             "encoding='windows-1252'.",
         )
