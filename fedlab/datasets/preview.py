@@ -107,6 +107,6 @@ def _plot(column: str, names: list[str], parts: list[list[_Part]], axes: "Axes")
         labels = [label for label, *_ in parts[0]]
         widths = [6 * words.columns(label) + 32 for label in labels]
         abreast = len(labels) if sum(widths) < _WIDTH else _WIDTH // max(widths)
-        place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0}
+        place = {"bbox_to_anchor": (0, 1), "borderaxespad": 0}
         style = {"alignment": "left", "handlelength": 1, "columnspacing": 1, **place}
-        axes.legend(keys, labels, title=column, ncols=abreast, **style)
+        axes.legend(keys, labels, loc="lower left", title=column, ncols=abreast, **style)

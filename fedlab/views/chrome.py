@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 from fedlab.language.errors import name_clients
 from fedlab.records.model import DRIVER, Event, Run, Step
 from fedlab.views import theme, words
-from fedlab.views.analysis.activity import span_names, threads
+from fedlab.views.analysis.activity import rows_of, span_names
 from fedlab.views.analysis.lanes import lanes
 
 MARK = b'{"otherData":{"generator":"fedlab"},'
@@ -137,9 +137,9 @@ def _step_facts(step: Step) -> dict[str, str | None]:
 def _operations(run: Run, tracks: _Tracks) -> Iterator[Entry]:
     step_names: dict[int | None, str] = {step.id: step.name for step in run.steps}
     placed: dict[int | None, tuple[Event, Entry]] = {}
-    packed = ((key, lane) for key, events in threads(run).items() for lane in lanes(events))
-    for (process, thread), lane in packed:
-        track = tracks.take(process, thread, lane[0].start, max(event.end for event in lane))
+    packed = [(row, lane) for row in rows_of(run) for lane in lanes(row.events)]
+    for row, lane in packed:
+        track = tracks.take(row.process, row.name, lane[0].start, max(event.end for event in lane))
         for event in lane:
             placed[event.id] = event, track
             executor = run.executors[event.executor]

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedlab.records.model import Event, ExecutorRecord, Run
-from fedlab.views.analysis.activity import threads
+from fedlab.views.analysis.activity import rows_of
 from fedlab.views.analysis.lanes import lanes
 
 
@@ -24,7 +24,7 @@ def run_of(spans, processes=("driver",)):
 
 
 def lanes_of(run):
-    return [lane for events in threads(run).values() for lane in lanes(events)]
+    return [lane for row in rows_of(run) for lane in lanes(row.events)]
 
 
 def check_nesting(run):
@@ -60,8 +60,8 @@ def test_only_overlapping_siblings_take_another_lane():
 
 
 def test_the_driver_comes_first_and_workers_count_up():
-    found = threads(run_of([(0, 1, None)], ["worker 10", "worker 2", "driver", "aggregator 0"]))
-    assert [process for process, _ in found] == ["driver", "aggregator 0", "worker 2", "worker 10"]
+    rows = rows_of(run_of([(0, 1, None)], ["worker 10", "worker 2", "driver", "aggregator 0"]))
+    assert [row.process for row in rows] == ["driver", "aggregator 0", "worker 2", "worker 10"]
 
 
 def test_lanes_are_used_again():

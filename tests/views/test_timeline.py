@@ -1,6 +1,7 @@
 import dataclasses
 import re
 
+import numpy as np
 import pytest
 
 from fedlab.records.model import Event, ExecutorRecord, Run, Span
@@ -24,7 +25,7 @@ def crowd(events, processes, threads):
     return Run("crowd", end=events, executors=executors, events=made)
 
 
-def test_each_thread_of_each_process_has_a_lane(call, seen):
+def test_each_thread_of_each_process_has_a_row(call, seen):
     run = call("workers")
     shown = seen(timeline(run))
     pairs = {(run.executors[event.executor].process, event.thread) for event in run.events}
@@ -38,8 +39,10 @@ def test_the_explorer_gets_the_same_rows_and_bars(call, seen):
     sent, rows = describe_events(run), activity.rows_of(run)
     drawn = [text for text in seen(timeline(run)).texts if text.startswith("fedlab-")]
     assert [row["thread"] for row in sent["rows"]] == drawn
-    bars = [(at, event.id) for at, row in enumerate(rows) for _, _, event in row.work]
-    assert [(sent["row"][at], run.events[at].id) for at in sent["work"]["event"]] == bars
+    bars = np.repeat(sent["row"], sent["work"]["count"])
+    for at, row in enumerate(rows):
+        lengths = [1e6 * (end - start) for start, end, _ in row.work]
+        assert np.array(sent["work"]["length"])[bars == at] == pytest.approx(lengths, abs=2)
 
 
 def test_a_failure_is_named_and_marked_on_its_thread(call, seen):
@@ -81,6 +84,6 @@ def test_a_crowd_fits_and_its_one_failure_shows(events, processes, threads, seen
     assert "share a row" in picture.text and picture.text.count("✗ 1 failed") == 1
 
 
-def test_it_says_why_lanes_are_missing(call):
+def test_it_says_why_rows_are_missing(call):
     assert "No executor ran" in timeline(call("reference")).text
     assert "max_bytes" in timeline(dataclasses.replace(call("three"), events=[])).text

@@ -5,11 +5,14 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable
 from typing import TypeVar
+
+import numpy as np
 
 from fedlab.language.errors import count_of
 from fedlab.records.lookup import natural_order
+from fedlab.records.measures import Array
 from fedlab.records.model import DRIVER, Event, Run
 
 MAX_ROWS = 32
@@ -24,7 +27,6 @@ class Row:
     name: str
     events: list[Event]
     work: list[Stretch]
-    """When an operation was under way, and none that it had asked for was."""
     failures: list[Event]
     """Those that failed by themselves, and did not only pass on another's error."""
     is_folded: bool = False
@@ -34,42 +36,68 @@ class Row:
         return sum(end - start for start, end in merged((s, e) for s, e, _ in self.work))
 
 
-def rows_of(run: Run) -> list[Row]:
-    children: dict[int | None, list[Event]] = {}
-    for event in run.events:
-        children.setdefault(event.parent, []).append(event)
+class Activity:
+    """A call's threads in order, and when each operation worked. Times count from its start."""
 
-    def work(event: Event) -> Iterable[Stretch]:
-        asked = children.get(event.id, [])
-        return () if _only_hands_over(run, event, asked) else _own_time(event, asked)
+    def __init__(self, run: Run) -> None:
+        keys = [(run.executors[event.executor].process, event.thread) for event in run.events]
+        self.threads = _in_order(dict.fromkeys(keys))
+        """The process and the name of each."""
+        numbers = {key: number for number, key in enumerate(self.threads)}
+        self.thread_of = np.array([numbers[key] for key in keys], int)
+        """For each event."""
+        self.starts = np.array([event.start for event in run.events]) - run.start
+        self.ends = (np.array([event.end for event in run.events]) - run.start).clip(self.starts)
+        indexes: dict[int | None, int] = {event.id: at for at, event in enumerate(run.events)}
+        self._parents = np.array([indexes.get(event.parent, -1) for event in run.events], int)
 
-    return [
-        Row(
-            process,
-            thread,
-            events,
-            [part for event in events for part in work(event)],
-            [e for e in events if e.error and not any(c.error for c in children.get(e.id, []))],
-        )
-        for (process, thread), events in threads(run).items()
-    ]
+    def work(self) -> tuple[Array, Array, Array]:
+        """When an operation was under way, and none that it had asked for was.
+
+        Returns the event's index, the start and the end of each such stretch, event by event.
+        """
+        every, asked = np.arange(len(self.starts)), np.flatnonzero(self._parents >= 0)
+        parents = self._parents[asked]
+        # An event counts 1 while it is under way, and 1 less for each child that is.
+        owners = np.concatenate([every, every, parents, parents])
+        times = np.concatenate([self.starts, self.ends, self.starts[asked], self.ends[asked]])
+        changes = np.repeat([1, -1, -1, 1], [len(every), len(every), len(asked), len(asked)])
+        order = np.lexsort((times, owners))
+        owners, times, counts = owners[order], times[order], changes[order].cumsum()
+        # One that only hands an operation to another thread of its process spends its time queued.
+        processes = np.array([process for process, _ in self.threads])
+        own, other = self.thread_of[parents], self.thread_of[asked]
+        is_handed = (own != other) & (processes[own] == processes[other])
+        is_queued = np.zeros(len(every), bool)
+        is_queued[parents] = is_handed & (np.bincount(parents)[parents] == 1)
+        at = np.flatnonzero((counts[:-1] == 1) & (np.diff(times) > 0) & ~is_queued[owners[:-1]])
+        return owners[at], times[at], times[at + 1]
 
 
-def threads(run: Run) -> dict[tuple[str, str], list[Event]]:
-    """The events by process and thread: the driver's first, and a process's together."""
-    found: dict[tuple[str, str], list[Event]] = {}
-    for event in sorted(run.events, key=lambda event: (event.start, -event.end)):
-        found.setdefault((run.executors[event.executor].process, event.thread), []).append(event)
-    leading: dict[str, str] = {}  # A process's first thread is the one that drives the others.
-    for process, thread in found:
-        leading.setdefault(process, thread)
+def _in_order(threads: Collection[tuple[str, str]]) -> list[tuple[str, str]]:
+    """The driver's first. A process begins with its first thread, which drives the others."""
+    leading = dict(reversed(list(threads)))
 
     def order(key: tuple[str, str]) -> tuple[object, ...]:
         process, thread = key
         first = process != DRIVER, natural_order(process), process
         return first, thread != leading[process], natural_order(thread)
 
-    return {key: found[key] for key in sorted(found, key=order)}
+    return sorted(threads, key=order)
+
+
+def rows_of(run: Run) -> list[Row]:
+    activity = Activity(run)
+    rows = [Row(process, name, [], [], []) for process, name in activity.threads]
+    passing_on = {event.parent for event in run.events if event.error}
+    for event, number in zip(run.events, activity.thread_of.tolist(), strict=True):
+        rows[number].events.append(event)
+        if event.error and event.id not in passing_on:
+            rows[number].failures.append(event)
+    for at, start, end in zip(*(column.tolist() for column in activity.work()), strict=True):
+        stretch = run.start + start, run.start + end, run.events[at]
+        rows[activity.thread_of[at]].work.append(stretch)
+    return rows
 
 
 def span_names(run: Run) -> list[str]:
@@ -81,13 +109,6 @@ def span_names(run: Run) -> list[str]:
     ]
 
 
-def _only_hands_over(run: Run, event: Event, children: list[Event]) -> bool:
-    """Whether it passes one operation to another thread, and spends its time in the queue."""
-    if len(children) != 1 or children[0].thread == event.thread:
-        return False
-    return run.executors[children[0].executor].process == run.executors[event.executor].process
-
-
 def merged(spans: Iterable[tuple[_Number, _Number]]) -> list[tuple[_Number, _Number]]:
     """In order, with those that touch or overlap as one."""
     apart: list[tuple[_Number, _Number]] = []
@@ -97,16 +118,6 @@ def merged(spans: Iterable[tuple[_Number, _Number]]) -> list[tuple[_Number, _Num
         else:
             apart.append((start, end))
     return apart
-
-
-def _own_time(event: Event, children: list[Event]) -> Iterator[Stretch]:
-    at = event.start
-    for start, end in merged((child.start, child.end) for child in children):
-        if (stop := min(start, event.end)) > at:
-            yield at, stop, event
-        at = max(at, end)
-    if event.end > at:
-        yield at, event.end, event
 
 
 def fold(rows: list[Row]) -> list[Row]:

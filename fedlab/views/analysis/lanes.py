@@ -10,13 +10,12 @@ from fedlab.records.model import Event
 
 
 def lanes(events: list[Event]) -> list[list[Event]]:
-    """`events` are in the order of their start, and an event is before those inside it."""
     packed: list[list[Event]] = []
     open_in: list[list[Event]] = []  # For each lane, the events under way, outermost first.
     lane_of: dict[int | None, int] = {}
     busy: list[tuple[float, int]] = []
     free: list[int] = []
-    for event in events:
+    for event in sorted(events, key=lambda event: (event.start, -event.end)):
         index = lane_of.get(event.parent)
         if index is None or not _fits_in_parent(event, open_in[index]):
             while busy and busy[0][0] <= event.start:

@@ -1,8 +1,11 @@
 """A call's executor operations as columns of numbers, with each phrase and name said once."""
 
+import numpy as np
+
+from fedlab.records.measures import Array
 from fedlab.records.model import DRIVER, OPS, Event, ExecutorRecord, Run
 from fedlab.views import words
-from fedlab.views.analysis.activity import rows_of
+from fedlab.views.analysis.activity import Activity
 from fedlab.views.analysis.stacks import is_aggregator
 from fedlab.views.explorer import narration
 from fedlab.views.explorer.catalog import is_failure
@@ -20,9 +23,8 @@ def describe_events(run: Run) -> Json:
     actions: Numbering[tuple[object, ...]] = Numbering()
     action_of = [actions[event.op, event.label, event.type, event.error] for event in events]
     examples = dict(zip(action_of, events, strict=True))
-    rows, indexes = rows_of(run), {event.id: index for index, event in enumerate(events)}
-    row_of = {event.id: index for index, row in enumerate(rows) for event in row.events}
-    work = [stretch for row in rows for stretch in row.work]
+    activity = Activity(run)
+    owners, work_starts, work_ends = activity.work()
     return {
         "roleOf": [roles[_role(record, run)] for record in run.executors.values()],
         "roles": [
@@ -31,28 +33,32 @@ def describe_events(run: Run) -> Json:
         ],
         "actions": [_action(event) for event in examples.values()],
         "rows": [
-            {"process": words.clip(row.process, 30), "thread": words.clip(row.name, 40, tail=3)}
-            for row in rows
+            {"process": words.clip(process, 30), "thread": words.clip(thread, 40, tail=3)}
+            for process, thread in activity.threads
         ],
         "work": {
-            "event": [indexes[event.id] for _, _, event in work],
-            "wait": [microseconds(start - event.start) for start, _, event in work],
-            "length": [microseconds(end - start) for start, end, _ in work],
+            "count": np.bincount(owners, minlength=len(events)).tolist(),
+            "wait": _microseconds(work_starts - activity.starts[owners]),
+            "length": _microseconds(work_ends - work_starts),
         },
         "executor": [executors[event.executor] for event in events],
         "step": [steps.get(event.step, EARLIER_ATTEMPT) for event in events],
         "action": action_of,
         "first": [event.positions.start for event in events],
         "served": [len(event.positions) for event in events],
-        "start": [microseconds(event.start - run.start) for event in events],
-        "length": [microseconds(event.end - event.start) for event in events],
-        "row": [row_of[event.id] for event in events],
+        "start": _microseconds(activity.starts),
+        "length": _microseconds(activity.ends - activity.starts),
+        "row": activity.thread_of.tolist(),
         "ops": OPS,
     }
 
 
 def microseconds(seconds: float) -> int:
     return int(seconds * 1e6) if seconds > 0 else 0
+
+
+def _microseconds(seconds: Array) -> list[int]:
+    return (seconds.clip(0) * 1e6).astype(np.int64).tolist()
 
 
 def _role(record: ExecutorRecord, run: Run) -> tuple[str, str | None, str, str]:

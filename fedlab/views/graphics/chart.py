@@ -14,7 +14,7 @@ import textwrap
 import threading
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fedlab.views import theme, words
 from fedlab.views.graphics import render
@@ -91,7 +91,7 @@ class Chart(Content):
         self.plot(figure.add_axes((0, 0, 1, 1)))
         box = figure.get_tightbbox().transformed(figure.dpi_scale_trans)
 
-        def write(y: float, text: str, size: float, ink: str, **style: str) -> Text:
+        def write(y: float, text: str, size: float, ink: str, **style: Any) -> Text:
             lines = textwrap.wrap(words.printable(text), int(max(box.width, 560) / size * 2))
             place = box.x0 / width, y / height
             return figure.text(

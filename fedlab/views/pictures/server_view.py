@@ -50,7 +50,7 @@ def server_view(run: Run) -> Picture:
     groups = {fate: _groups(members) for fate, members in sections.items()}
     height = 36 + sum(34 + (_HEIGHT + 6) * len(each) for each in groups.values())
     for left, tone in ((_CLIENTS, theme.CLIENTS), (_SERVER, theme.SERVER)):
-        layout.box(left - 10, 0, _WIDTH + 20, height, **card(tone, tone.wash))
+        layout.box(left - 10, 0, _WIDTH + 20, height, [], **card(tone, tone.wash))
         name = Text(tone.name.upper(), 13, tone.ink, bold=True)
         layout.box(left, 4, _WIDTH, 24, [Row(name, align="CENTER")])
     layout.box(0, -8, 1, 1)  # Room below the notes.

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 WIDTH, PITCH = 620, 19  # In points.
 MAX_LISTED = 12
-_FAILURE = {"marker": "X", "markersize": 10, "color": theme.FAILED.line, "mec": theme.PAPER}
+_FAILURE: dict[str, Any] = {"marker": "X", "ms": 10, "color": theme.FAILED.line, "mec": theme.PAPER}
 
 
 @dataclasses.dataclass
@@ -140,7 +140,7 @@ def _plot(run: Run, length: float, rows: list[_Row], axes: "Axes") -> None:
             strokes[theme.UNPLACED.line, 1.5] += [(left, y), (right, y), (np.nan, y)]
         for left, right, index in _visible([(x(start), x(end)) for start, end, _ in row.bars]):
             _, end, part = row.bars[index]
-            tone = theme.FAILED if part.error and end == part.end else _tone(part)
+            tone = theme.FAILED if part.error and end > part.end - 1e-6 else _tone(part)
             if right - left < 4:
                 strokes[tone.line, 0.64 * PITCH] += [(left, y), (right, y), (np.nan, y)]
                 continue
@@ -163,7 +163,9 @@ def _plot(run: Run, length: float, rows: list[_Row], axes: "Axes") -> None:
 
     unit, scale = ("s", 1) if length >= 2 else ("ms", 1000)
     ticks = MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(0, length * scale)
-    axes.set_xticks(ticks * WIDTH / length / scale, [f"{tick:,g} {unit}" for tick in ticks])
+    axes.set_xticks(
+        np.array(ticks) * WIDTH / length / scale, [f"{tick:,g} {unit}" for tick in ticks]
+    )
     axes.set(xlim=(0, WIDTH), ylim=(max(len(rows), 1) - 0.5, -0.5), yticks=[], axisbelow=True)
     axes.spines["left"].set_visible(False)
     axes.grid(axis="x", color=theme.GRID, linewidth=0.6)

@@ -115,7 +115,10 @@ export class Timeline {
     // A thin line for the whole of each operation, and a bar wherever it did work of its own.
     const bar = (event, wait, length) => ({ event, row: row[event], start: start[event] + wait, length });
     this.waits = start.map((_, event) => bar(event, 0, length[event]));
-    this.work = (work?.event ?? []).map((event, at) => bar(event, work.wait[at], work.length[at]));
+    this.work = [];
+    for (let event = 0, at = 0; event < start.length; event++)
+      for (const stop = at + work.count[event]; at < stop; at++)
+        this.work.push(bar(event, work.wait[at], work.length[at]));
     const ends = this.waits.map(({ start, length }) => start + length);
     this.whole = ends.reduce((a, b) => Math.max(a, b), Math.max(1, call.length));
   }

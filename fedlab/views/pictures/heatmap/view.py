@@ -87,8 +87,8 @@ def _plot(grid: Grid, wide: int, tall: int, axes: Axes) -> None:
         look |= {"marker": _MARKERS[state], "edgecolor": theme.INK, "path_effects": _halo(3.5)}
         keys.append(axes.scatter(x, y, 90, clip_on=False, zorder=3, **look))
     if keys:
-        place = {"loc": "center left", "bbox_to_anchor": _above(axes, 290, 66), "ncols": 4}
-        axes.legend(handles=keys, scatteryoffsets=[0.5], **place)
+        place = {"bbox_to_anchor": _above(axes, 290, 66), "ncols": 4, "scatteryoffsets": [0.5]}
+        axes.legend(handles=keys, loc="center left", **place)
     _point_out(grid, (1, 1) if has_room_for_text else (max(1, 22 / wide), max(1, 22 / tall)), axes)
     _label_axes(grid, wide, tall, axes)
 
@@ -130,7 +130,7 @@ def _colour_cells(grid: Grid, axes: Axes) -> Array:
     ticks = np.linspace(0, 1, 5 if digits == 3 else 3) if span else np.array([0.5])
     inner = start + span * ticks[1:-1]
     values = [low, *(np.exp(inner) if is_log else inner * 2), high][: len(ticks)]
-    bar.set_ticks(ticks, labels=[f"{value:.{digits}g}" for value in values])
+    bar.set_ticks(ticks.tolist(), labels=[f"{value:.{digits}g}" for value in values])
     bar.ax.set_ylabel("log scale" * bool(is_log), rotation=0, ha="right", va="center")
     return shares
 
@@ -139,7 +139,12 @@ def _point_out(grid: Grid, size: tuple[float, float], axes: Axes) -> None:
     """Frames the first of each kind of fault, and names the earliest."""
     from matplotlib.patches import Rectangle
 
-    line = {"color": theme.FAILED.line, "linewidth": 2, "path_effects": _halo(4.5), "zorder": 4}
+    line: dict[str, Any] = {
+        "color": theme.FAILED.line,
+        "lw": 2,
+        "path_effects": _halo(4.5),
+        "zorder": 4,
+    }
     for index, (state, worst) in enumerate(grid.first.items()):
         x, y = worst.column, worst.row
         frame = Rectangle((x - size[0] / 2, y - size[1] / 2), *size, fill=False, **line)
