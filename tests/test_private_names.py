@@ -11,7 +11,8 @@ PACKAGE = Path(__file__).parents[1] / "fedlab"
 
 
 def is_private(name):
-    is_a_library_s = name in ("_fields", "_replace", "_path")  # Of named tuples, and of Keras.
+    # Of named tuples, of Keras, and of tf.data.
+    is_a_library_s = name in ("_fields", "_replace", "_path", "_inputs")
     return name.startswith("_") and not name.endswith("_") and not is_a_library_s
 
 

@@ -52,6 +52,7 @@ class ClientData(Mapping[str, "tensorflow.data.Dataset"]):
         self._all_rows = rows  # Those of the whole table, also in a part of it.
         self._label = label
         self._pairs: tuple[Array, Array] | None = None  # What `batches` made of the columns.
+        self._table: Any = None  # The one or the other, as the datasets share them.
         self._features: list[str] | None = None
         self._steps: tuple[Step, ...] = ()
         self._made: dict[str, tensorflow.data.Dataset] = {}
@@ -103,25 +104,19 @@ class ClientData(Mapping[str, "tensorflow.data.Dataset"]):
 
     def _make(self, client: str) -> "tensorflow.data.Dataset":
         from fedlab.graphs import tf
+        from fedlab.graphs.data.array_dataset import ArrayDataset, Table
 
-        # It may be first asked for while a function is being staged, and must outlive that graph.
-        with tf.init_scope():
-            rows = self._rows[client]
-
-            def own(values: Array) -> Any:
-                return (
-                    tf.constant(values[rows], tf.string) if values.dtype == object else values[rows]
-                )
-
-            elements = tf.nest.map_structure(own, self._pairs or self._columns)
-            dataset = tf.data.Dataset.from_tensor_slices(elements)
-            for step in self._steps:
+        self._table = self._table or Table(self._pairs or self._columns)
+        dataset = ArrayDataset(self._table, self._rows[client])
+        for step in self._steps:
+            # It may be first asked for while a function is staged, and must outlive that graph.
+            with tf.init_scope():
                 dataset = step(dataset)
-                if not isinstance(dataset, tf.data.Dataset):
-                    raise TypeError(
-                        "The function given to preprocess must return a tf.data.Dataset, but for "
-                        f"client {client!r} it returned {type(dataset).__name__}."
-                    )
+            if not isinstance(dataset, tf.data.Dataset):
+                raise TypeError(
+                    "The function given to preprocess must return a tf.data.Dataset, but for "
+                    f"client {client!r} it returned {type(dataset).__name__}."
+                )
         return dataset
 
     def _with_rows(self, rows: Rows) -> "ClientData":
@@ -202,7 +197,7 @@ class ClientData(Mapping[str, "tensorflow.data.Dataset"]):
         y, rows = labels.targets(name, self._columns[name], rows, classes, self._changes)
         paired = self._with_rows(rows)
         paired._label, paired._features = name, [feature.name for feature in chosen]
-        paired._pairs = inputs.matrix(self._columns, chosen), y
+        paired._pairs, paired._table = (inputs.matrix(self._columns, chosen), y), None
         return paired.preprocess(lambda dataset: dataset.batch(size))
 
     def _label_or(self, label: str | None) -> str:

@@ -5,12 +5,14 @@ from typing import Any
 
 from fedlab.fastpaths.batching import calls
 from fedlab.fastpaths.batching.mapper import Batched, Fold
+from fedlab.fastpaths.compiled_training import cohort, program
 from fedlab.fastpaths.loops import lowering
 from fedlab.graphs import tf
 from fedlab.graphs.data import conversion, values
 from fedlab.graphs.operators import fusion
 from fedlab.graphs.running import loader
 from fedlab.kernel import call_state, local_function
+from fedlab.kernel.call_state import Site
 from fedlab.kernel.leaf import LeafExecutor, LeafValue
 from fedlab.language import ir, structure
 from fedlab.language.aliases import PythonValue
@@ -45,6 +47,13 @@ class EagerTFExecutor(LeafExecutor):
         with self._on_device():
             return structure.map_structure(self._embed, converted, type_spec)
 
+    def is_short(self, fn: LeafValue) -> bool:
+        function = fn.internal_representation
+        if isinstance(function, Fold):
+            return bool(function.in_numpy)
+        is_graph = isinstance(function, ir.CompiledComputation)
+        return is_graph and loader.load(function.graph).is_short
+
     def run_function(self, function: object, argument: object) -> PythonValue:
         if isinstance(function, ir.Intrinsic):
             function, argument = _sequence_operator(function, argument)
@@ -54,9 +63,9 @@ class EagerTFExecutor(LeafExecutor):
                 return calls.fold(function, argument, may_use_numpy=self._device is None)
             assert isinstance(function, ir.LocalFunction)
             if isinstance(function, ir.CompiledComputation):
-                if not site.batched:
-                    return self._call(function, argument)
-                function = lowering.lowered(function)
+                if site.batched:
+                    return self._call_batch(function, argument, site)
+                return self._call(function, argument)
             if site.batched:
                 return calls.call(function, argument, site)
             return local_function.call(function, argument)
@@ -70,7 +79,8 @@ class EagerTFExecutor(LeafExecutor):
         if isinstance(component, ir.Node):
             if not isinstance(component, ir.Intrinsic | ir.LocalFunction):
                 component = fusion.fuse(component)
-            if isinstance(component, ir.CompiledComputation):
+            # Loading a model's graph takes long, and compiled training may never run it.
+            if isinstance(component, ir.CompiledComputation) and not program.read(component):
                 loader.load_for(lowering.lowered(component))
         elif isinstance(type_spec, TensorType) and not isinstance(component, values.Column):
             return values.to_tensor(component, type_spec)
@@ -78,7 +88,20 @@ class EagerTFExecutor(LeafExecutor):
 
     def _call(self, node: ir.CompiledComputation, argument: Any) -> Any:
         """A leaf that compiles its graphs overrides this."""
+        outcome = cohort.run(node, argument, 1, self._device)
+        if outcome and not outcome.left:
+            return structure.map_structure(lambda column: column.stack[0], outcome.batch)
         return local_function.call(lowering.lowered(node), argument)
+
+    def _call_batch(self, node: ir.CompiledComputation, argument: Any, site: Site) -> Any:
+        outcome, known = cohort.run(node, argument, len(site.serves), self._device), {}
+        if outcome and not outcome.left:
+            return outcome.batch
+        if outcome:
+            known = dict(enumerate(values.from_batch(outcome.batch, len(site.serves))))
+            for index in outcome.left:
+                del known[index]
+        return calls.call(lowering.lowered(node), argument, site, known)
 
 
 def _sequence_operator(operator: ir.Intrinsic, argument: Any) -> tuple[ir.CompiledComputation, Any]:

@@ -16,6 +16,8 @@ class ExecutorFactory(abc.ABC):
 
     inline_leaf: Executor | None = None
     """It may stand in for a whole stack, if that has no executor of a user's and no worker."""
+    with_one_leaf: "ExecutorFactory | None" = None
+    """Its stacks stand in for this one's, when a leaf trains all the clients faster together."""
     clients_if_unreachable = 0
     """The default number of clients, for the trace of a call that gets no stack."""
 

@@ -1,6 +1,6 @@
 """The base of executors that hand every operation to one target."""
 
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Coroutine
 from typing import Any
 
 from fedlab.kernel import base
@@ -42,30 +42,29 @@ class ForwardingExecutor(Executor):
     async def create_value(
         self, value: object, type_spec: TypeSpec | None = None
     ) -> ForwardedValue:
-        return await self._forward(self._target.create_value(value, type_spec))
+        return ForwardedValue(await self._run(self._target.create_value(value, type_spec)), self)
 
     async def create_call(
         self, fn: ExecutorValue, arg: ExecutorValue | None = None
     ) -> ForwardedValue:
         argument = None if arg is None else _unwrap(arg)
-        return await self._forward(self._target.create_call(_unwrap(fn), argument))
+        call = self._target.create_call(_unwrap(fn), argument)
+        return ForwardedValue(await self._run(call, _unwrap(fn)), self)
 
     async def create_struct(self, elements: Elements) -> ForwardedValue:
         struct, _ = base.own_elements(elements, ForwardedValue)
         unwrapped = structure.with_values(struct, map(_unwrap, struct))
-        return await self._forward(self._target.create_struct(unwrapped))
+        return ForwardedValue(await self._run(self._target.create_struct(unwrapped)), self)
 
     async def create_selection(self, source: ExecutorValue, index: int) -> ForwardedValue:
-        return await self._forward(self._target.create_selection(_unwrap(source), index))
+        selection = self._target.create_selection(_unwrap(source), index)
+        return ForwardedValue(await self._run(selection), self)
 
     async def _compute(self, value: ForwardedValue) -> Any:
         return await self._run(value.internal_representation.compute())
 
-    async def _forward(self, operation: Coroutine[Any, Any, ExecutorValue]) -> ForwardedValue:
-        return ForwardedValue(await self._run(operation), self)
-
-    async def _run(self, operation: Coroutine[Any, Any, Any]) -> Any:
-        return await operation
+    def _run(self, operation: Coroutine[Any, Any, Any], called: Any = None) -> Awaitable[Any]:
+        return operation
 
 
 def _unwrap(value: Any) -> ExecutorValue:

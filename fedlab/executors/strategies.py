@@ -4,7 +4,9 @@ import itertools
 from collections.abc import Mapping, Sequence
 
 from fedlab.fastpaths import switches
+from fedlab.fastpaths.batching import mapper
 from fedlab.graphs.operators.arithmetic import DEFAULT_FACTORY, TensorFlowComputationFactory
+from fedlab.kernel.aggregation import Aggregation, Contribution
 from fedlab.kernel.base import Executor
 from fedlab.kernel.children import Child, Group, OneByOne
 from fedlab.kernel.federating import StrategyFactory
@@ -14,6 +16,15 @@ from fedlab.language.placements import CLIENTS, SERVER, Placement
 
 class FederatedResolvingStrategy(FederatingStrategy):
     """Federates over leaves. The clients' values go straight to the server's `accumulate`."""
+
+    async def contributions(
+        self, shares: Sequence[object], aggregation: Aggregation
+    ) -> list[Contribution]:
+        items = await super().contributions(shares, aggregation)
+        may_batch = self.server.executor.client_mapper is mapper.Batched and not self.in_order
+        return (
+            mapper.joined(items, aggregation) if may_batch and switches.is_on("batching") else items
+        )
 
     @classmethod
     def factory(
@@ -42,8 +53,8 @@ class FederatedResolvingStrategy(FederatingStrategy):
             first = children[-1].clients.stop if children else 0
             leaf, clients = leaves[first], range(first, first + len(list(run)))
             may_batch = len(clients) > 1 and not in_order and switches.is_on("batching")
-            mapper = leaf.client_mapper if may_batch else None
-            children.append((mapper or OneByOne)(leaf, clients))
+            kind = leaf.client_mapper if may_batch else None
+            children.append((kind or OneByOne)(leaf, clients))
         return lambda _: cls(servers[0], children, local_computation_factory, in_order)
 
 

@@ -1,12 +1,14 @@
 """The executor that moves its target's work to another thread."""
 
 import weakref
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Coroutine
 from typing import Any
 
 from fedlab.executors.forwarding import ForwardingExecutor
 from fedlab.executors.loop_thread import LoopThread
+from fedlab.kernel import call_state
 from fedlab.kernel.base import Executor
+from fedlab.kernel.leaf import LeafExecutor
 
 
 class ThreadDelegatingExecutor(ForwardingExecutor):
@@ -21,6 +23,12 @@ class ThreadDelegatingExecutor(ForwardingExecutor):
         # A factory lends the threads of its pool, which outlive any one executor.
         self._owns_thread = _thread is None
         self._thread = _thread or LoopThread(f"fedlab-{self.trace_id}")
+        # The way to a thread and back takes longer than a leaf's other operations.
+        self._hands_over_only_calls = (
+            not self._owns_thread
+            and isinstance(target_executor, LeafExecutor)
+            and target_executor.only_calls_wait
+        )
         if self._owns_thread:
             weakref.finalize(self, self._thread.close)
 
@@ -31,8 +39,20 @@ class ThreadDelegatingExecutor(ForwardingExecutor):
     def client_mapper(self) -> type | None:  # type: ignore[override]
         return self._target.client_mapper
 
-    async def _run(self, operation: Coroutine[Any, Any, Any]) -> Any:
-        return await self._thread.run(operation)
+    @property
+    def only_calls_wait(self) -> bool:  # type: ignore[override]
+        return self._hands_over_only_calls
+
+    def _run(self, operation: Coroutine[Any, Any, Any], called: Any = None) -> Awaitable[Any]:
+        if not self._hands_over_only_calls:
+            return self._thread.run(operation)
+        if called is None:
+            return operation
+        # Clients work side by side, but nobody works beside the server.
+        is_alone = call_state.current_site().placement != "clients"
+        if is_alone and self._target.is_short(called):  # type: ignore[attr-defined]
+            return operation
+        return self._thread.run_at_once(operation)
 
     def close(self) -> None:
         super().close()

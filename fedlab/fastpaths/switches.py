@@ -5,7 +5,7 @@ import os
 from typing import Literal, get_args
 
 VARIABLE = "FEDLAB_NO_FAST_PATHS"
-Name = Literal["batching", "chunking", "inline_call", "loops"]
+Name = Literal["batching", "chunking", "compiled_training", "inline_call", "loops"]
 NAMES: tuple[Name, ...] = get_args(Name)
 
 

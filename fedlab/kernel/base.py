@@ -17,6 +17,8 @@ from fedlab.language.types import StructType, Type, TypeSpec
 
 _OPERATIONS: tuple[Op, ...] = ("create_value", "create_call", "create_struct", "create_selection")
 _serials = itertools.count(1)
+_CACHED_TYPES = 1024
+_struct_types: dict[tuple[Any, ...], StructType] = {}  # Each round builds the same structs.
 
 
 def _observe_methods(cls: Any, ops: Iterable[Op]) -> None:
@@ -33,16 +35,30 @@ def _observe_methods(cls: Any, ops: Iterable[Op]) -> None:
 
 
 def _observed(op: Op, method: Callable[..., Any]) -> Callable[..., Any]:
+    is_compute = op == "compute"
+
     @functools.wraps(method)
     async def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
-        executor = self.made_by if op == "compute" else self
+        executor = self.made_by if is_compute else self
         # An override that calls `super()` is still one operation.
         if self._outermost[op] is not wrapper or executor is None:
             return await method(self, *args, **kwargs)
-        operands = (self,) if op == "compute" else (*args, *kwargs.values())
-        work = functools.partial(method, self, *args, **kwargs)
-        result = await call_state.current().observer.operation(op, executor, operands, work)
-        if isinstance(result, ExecutorValue) and result.made_by is None:
+        state = call_state.current()
+        operands = (self,) if is_compute else (*args, *kwargs.values()) if kwargs else args
+        scope = state.observer.operation_began(op, executor, operands, state)
+        if scope is None:
+            result = await method(self, *args, **kwargs)
+        else:
+            token = call_state.enter(state, state.site, scope)
+            try:
+                result = await method(self, *args, **kwargs)
+            except BaseException as error:
+                state.observer.operation_failed(scope, error)
+                raise
+            finally:
+                call_state.leave(token)
+            state.observer.operation_ended(scope, operands, result)
+        if not is_compute and getattr(result, "made_by", executor) is None:
             result.made_by = executor
         return result
 
@@ -93,14 +109,17 @@ class Executor(abc.ABC):
     trace_id: str
     client_mapper: type | None = None
     """The kind of `Child` that runs this executor's clients, if not one by one."""
+    only_calls_wait = False
+    """Whether every operation but `create_call` is quick, on any thread, and awaits nothing."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         _observe_methods(cls, _OPERATIONS)
-        # An operation that is overridden expects one client, unless its class says otherwise.
-        declaring = next(owner for owner in cls.__mro__ if "client_mapper" in vars(owner))
-        if any(getattr(cls, op) is not getattr(declaring, op) for op in _OPERATIONS):
-            cls.client_mapper = None
+        # What a class says of its operations does not hold for an override.
+        for name in ("client_mapper", "only_calls_wait"):
+            declaring = next(owner for owner in cls.__mro__ if name in vars(owner))
+            if any(getattr(cls, op) is not getattr(declaring, op) for op in _OPERATIONS):
+                setattr(cls, name, getattr(Executor, name))
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         executor = super().__new__(cls)  # Here, since a subclass may not call `super().__init__`.
@@ -228,7 +247,12 @@ def own_elements(
     """The argument of `create_struct` as a `Struct`, and its type."""
     struct = elements if isinstance(elements, Struct) else containers.from_container(elements)
     element_types = [own(element, value_class, maker).type_signature for element in struct]
-    return struct, StructType(structure.with_values(struct, element_types))
+    key = structure.names(struct), *map(id, element_types)  # The cached type keeps them alive.
+    if (found := _struct_types.get(key)) is None:
+        if len(_struct_types) >= _CACHED_TYPES:
+            _struct_types.clear()
+        found = _struct_types[key] = StructType(structure.with_values(struct, element_types))
+    return struct, found
 
 
 def selected(source: ExecutorValue, index: int) -> tuple[int, Type]:

@@ -96,16 +96,12 @@ def changed(**fields: Any) -> _Entered:
     return _Entered(current()._replace(**fields))
 
 
-# Each operation changes one of these two, and `changed` would take twice as long.
+def enter(state: CallState, site: Site, scope: Any) -> contextvars.Token[CallState]:
+    """As `changed`, until `leave`. Each operation does this, and it takes a fifth of the time."""
+    return _current.set(tuple.__new__(CallState, (site, scope) + state[2:]))  # noqa: RUF005
 
 
-def at_site(site: Site) -> _Entered:
-    return _Entered(tuple.__new__(CallState, (site, *current()[1:])))
-
-
-def in_scope(scope: Any) -> _Entered:
-    state = current()
-    return _Entered(tuple.__new__(CallState, (state.site, scope, *state[2:])))
+leave = _current.reset
 
 
 def set_default_observer(observer: Observer) -> None:

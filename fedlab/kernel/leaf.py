@@ -19,10 +19,15 @@ class LeafExecutor(Executor):
     """Does each operation at once, on the calling thread."""
 
     value_class: type[LeafValue] = LeafValue
+    only_calls_wait = True
 
     def prepare_value(self, value: object, type_spec: Type) -> PythonValue:
         """A value in the form in which this leaf holds it."""
         return value
+
+    def is_short(self, fn: LeafValue) -> bool:
+        """Whether a call of it takes less time than the way to another thread and back."""
+        return False
 
     def run_function(self, function: object, argument: object) -> PythonValue:
         assert isinstance(function, ir.Node)

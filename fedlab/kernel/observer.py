@@ -23,11 +23,14 @@ class Observer:
     such as a `federated_mean`, and takes many operations.
     """
 
-    async def operation(
-        self, op: Op, executor: Any, operands: tuple[Any, ...], work: Callable[[], Awaitable[T]]
-    ) -> T:
-        """Goes around each operation of each executor."""
-        return await work()
+    def operation_began(self, op: Op, executor: Any, operands: tuple[Any, ...], state: Any) -> Any:
+        """Returns the scope in which the operation runs, or None to hear no more of it."""
+
+    def operation_ended(self, scope: Any, operands: tuple[Any, ...], result: Any) -> None:
+        pass
+
+    def operation_failed(self, scope: Any, error: BaseException) -> None:
+        pass
 
     def step(
         self, summary: StepSummary, where: SourceLine | None

@@ -1,6 +1,7 @@
 """The executor that evaluates lambdas, blocks and references, and leaves the rest to a target."""
 
 import dataclasses
+import weakref
 from collections.abc import Awaitable, Callable
 from typing import Self
 
@@ -44,6 +45,13 @@ class Closure:
         return closures.closed(self.function, captured)
 
 
+_summaries: weakref.WeakKeyDictionary[ir.Call, steps.StepSummary] = weakref.WeakKeyDictionary()
+
+
+def _summary(call: ir.Call) -> steps.StepSummary:
+    return _summaries.get(call) or _summaries.setdefault(call, steps.summarize(call))
+
+
 class ReferenceResolvingExecutor(Executor):
     """Walks through a program's lambdas, blocks and references, and has a target make its calls.
 
@@ -66,6 +74,10 @@ class ReferenceResolvingExecutor(Executor):
     @property
     def client_mapper(self) -> type | None:  # type: ignore[override]
         return self._target.client_mapper
+
+    @property
+    def only_calls_wait(self) -> bool:  # type: ignore[override]
+        return self._target.only_calls_wait
 
     async def create_value(self, value: object, type_spec: TypeSpec | None = None) -> ResolvedValue:
         if isinstance(value, Closure):
@@ -153,7 +165,7 @@ class ReferenceResolvingExecutor(Executor):
         state = call_state.current()
         if not state.site.is_root:  # Inside a step already, on a client or at the server.
             return await self.create_call(*await self._operands(call, scope))
-        summary, observer = steps.summarize(call), state.observer
+        summary, observer = _summary(call), state.observer
         if summary.kind == "aggregate":
             await observer.clients_needed()
         with observer.step(summary, call.location):

@@ -23,7 +23,7 @@ from fedlab.kernel.federating_value import (
     placed_type,
 )
 from fedlab.kernel.strategy import FederatingStrategy as Strategy
-from fedlab.language import constants, ir, operators, structure, types
+from fedlab.language import constants, ir, operators, steps, structure, types
 from fedlab.language.errors import CardinalityError, ClientError, ComputationError, count_of
 from fedlab.language.placements import SERVER
 from fedlab.language.structure import Struct
@@ -82,7 +82,10 @@ async def _call_at_clients(
     strategy: Strategy, function: ir.Node, shares: Sequence[Share], result: FederatedType
 ) -> Any:
     try:
-        return AtClients(await strategy.each(lambda c, share: c.apply(function, share), shares))
+        calls = not steps.only_selects(function)
+        return AtClients(
+            await strategy.each(lambda c, share: c.apply(function, share), shares, calls=calls)
+        )
     except ClientError as error:
         others = AtClients(partial_results.take(error))
         partial_results.attach(error, FederatingValue(others, result, strategy))

@@ -33,14 +33,16 @@ class FederatingStrategy:
         self.computations = computations
         self.num_clients = children[-1].clients.stop if children else 0
         self.has_groups = bool(children) and isinstance(children[0], Group)
-        self._in_order = in_order
+        self.in_order = in_order
+        self._only_calls_wait = all(child.executor.only_calls_wait for child in children)
 
     async def each(
-        self, work: Callable[..., Awaitable[T]], *per_child: Iterable[object]
+        self, work: Callable[..., Awaitable[T]], *per_child: Iterable[object], calls: bool = False
     ) -> list[T]:
         """`work(child, ...)` for every child. All finish, so an error names all who failed.
 
         Only the loss of a worker ends them early, since nothing that the others make will be used.
+        `calls` says whether the work calls a function.
         """
 
         async def outcome(child: Child, *args: Any) -> T | Exception:
@@ -52,7 +54,7 @@ class FederatingStrategy:
                 return error
 
         rows = zip(self.children, *per_child, strict=True)
-        if self._in_order or len(self.children) == 1:
+        if self.in_order or len(self.children) == 1 or (self._only_calls_wait and not calls):
             outcomes = [await outcome(*row) for row in rows]
         else:
             outcomes = await concurrently([functools.partial(outcome, *row) for row in rows])
@@ -72,10 +74,10 @@ class FederatingStrategy:
         member, computations = aggregation.member, self.computations
         overflow = computations.overflow_check(member) if aggregation.kind == "sum" else None
         if overflow and self.has_groups:  # A subtotal may have wrapped around already.
-            pairs = await self._contributions(shares, computations.estimated_sum_of(member))
+            pairs = await self.contributions(shares, computations.estimated_sum_of(member))
             items = [Contribution(pair.value[0], member, 1, pair.value[1]) for pair in pairs]
         else:
-            items = await self._contributions(shares, aggregation)
+            items = await self.contributions(shares, aggregation)
         zero = Contribution(aggregation.zero, aggregation.zero_type)
         start = start or (items.pop(0) if self.has_groups else zero)  # Groups began from zero.
         for item in (start, *items) if overflow else ():
@@ -92,7 +94,7 @@ class FederatingStrategy:
             await item.add_to(total)
         return total
 
-    async def _contributions(
+    async def contributions(
         self, shares: Sequence[object], aggregation: Aggregation
     ) -> list[Contribution]:
         parts = await self.each(lambda child, share: child.contribute(share, aggregation), shares)

@@ -7,5 +7,8 @@ with its client. The call that started the work takes these lines out of what wa
 WARNING = "fedlab warning: "
 """The rest of the line becomes a Python warning at the user's call."""
 
+PATH = "fedlab path: "
+"""The rest says how a leaf ran a loop over batches, and why."""
+
 ORIGIN = "fedlab origin: "
 """The rest is JSON: where `accumulate` made a NaN or an Inf while it added this client."""

@@ -62,7 +62,7 @@ def is_shape(spec: Any) -> bool:
 
 
 def shape_fits(actual: tuple[int | None, ...] | None, declared: Shape | None) -> bool:
-    if declared is None:
+    if declared is None or actual == declared:
         return True
     if actual is None or len(actual) != len(declared):
         return False

@@ -36,17 +36,16 @@ def summarize(call: ir.Call) -> StepSummary:
     applied = argument if kind == "eval" else None
     if kind == "map" and isinstance(argument, ir.Struct):
         applied = argument.elements[0]
-        if isinstance(applied, ir.Lambda) and _only_selects(applied):
+        if only_selects(applied):
             kind = "select"
     name = None if applied is None else function_name(applied)
     operand = _operand(function.operator, given)
     return StepSummary(kind, function.name, name, operand, call.type_signature)
 
 
-def _only_selects(function: ir.Lambda) -> bool:
-    return isinstance(function.result, ir.Selection) and isinstance(
-        function.result.source, ir.Reference
-    )
+def only_selects(function: ir.Node) -> bool:
+    body = function.result if isinstance(function, ir.Lambda) else None
+    return isinstance(body, ir.Selection) and isinstance(body.source, ir.Reference)
 
 
 def _operand(operator: operators.Operator, given: Type | None) -> Type | None:

@@ -18,7 +18,11 @@ from fedlab.language.type_methods import TypeMethods
 _Show = Callable[[Any], str]
 
 
-class Type(TypeMethods, abc.ABC):
+class _Abstract(abc.ABCMeta):
+    __instancecheck__ = type.__instancecheck__  # ABCMeta's is slow, and each operation asks often.
+
+
+class Type(TypeMethods, metaclass=_Abstract):
     """The base class of all types. A type cannot be changed after it is made.
 
     Two types are equal if they print the same, unless they name different Python containers for a

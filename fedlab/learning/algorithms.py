@@ -1,5 +1,6 @@
 """FedAvg and its relatives. They share one round, and differ in what a client does."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,7 @@ import keras
 
 import fedlab as fl
 from fedlab.graphs import tf
+from fedlab.graphs.defining.staging import without_autograph
 from fedlab.language import arguments, source
 from fedlab.language.errors import short_tracebacks
 from fedlab.learning import (
@@ -168,7 +170,7 @@ def fed_sgd(
             for total, gradient in zip(sums, local.unscaled_gradients(batch), strict=True):
                 total.assign_add(gradient * tf.cast(batches.count(batch), total.dtype))
 
-        task.batches.in_order(dataset, add)
+        task.batches.visit_all(dataset, add)
         examples = tf.maximum(local.totals["examples"], 1)
         return [-total / tf.cast(examples, total.dtype) for total in sums]
 
@@ -186,7 +188,6 @@ def _local_training(
         if spec.loss_scale is not None:
             local.totals[scoring.SKIPPED] = tf.Variable(0.0)
 
-        @tf.autograph.experimental.do_not_convert
         def step(batch: Batch) -> None:
             gradients = local.gradients(batch, optimizer.scale_loss)
             if mu:
@@ -200,10 +201,10 @@ def _local_training(
                 )
             optimizer.apply(gradients, local.trainable)
 
-        for epoch_seed in tf.random.split(seed, epochs):
-            task.batches.shuffled(dataset, epoch_seed, step)
-        if local.totals["examples"] > 0:  # Without a step, the average of use_ema is still zero.
-            optimizer.finalize_variable_values(local.trainable)
+        task.batches.visit_all(dataset, step, seed, epochs)
+        # Without a step, the average of use_ema is still zero.
+        finalize = functools.partial(optimizer.finalize_variable_values, local.trainable)
+        tf.cond(local.totals["examples"] > 0, finalize, lambda: None)
         return local.drift()
 
     return fit, {"client_optimizer": spec.describe(), "epochs": int(epochs), "mu": mu}
@@ -239,15 +240,15 @@ class Algorithm(fl.templates.IterativeProcess):
         state_type, epochs = fl.types.type_from_tensors(first), settings["epochs"]
 
         @fl.tf_computation(task.weights_type, task.batches.type, SEED)
+        @without_autograph
         def train_client(weights: list[Any], dataset: Any, seed: Any) -> dict[str, Any]:
-            layers_seed, order_seed = tf.unstack(tf.random.split(seed))
-            local = LocalModel(task, weights, layers_seed)
-            update = work(local, dataset, order_seed) + local.statistics_drift()
+            local = LocalModel(task, weights, tf.random.split(seed)[0])  # The other half shuffles.
+            update = work(local, dataset, seed) + local.statistics_drift()
             totals = local.read_totals()
             return {"update": update, "examples": totals["examples"] // epochs, "totals": totals}
 
-        update_type = train_client.type_signature.result["update"]
-        update_server = server.update_step(task, spec, state_type, update_type)
+        sent_type: Any = train_client.type_signature.result
+        update_server = server.update_step(task, spec, state_type, sent_type["update"])
 
         def one_round(state: Any, data: Any, client_seeds: Any, server_seed: Any) -> dict[str, Any]:
             weights = fl.federated_broadcast(state.weights)

@@ -1,6 +1,7 @@
 """How a client goes through its dataset."""
 
 import functools
+import itertools
 import re
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
@@ -8,14 +9,15 @@ from typing import Any
 import fedlab as fl
 from fedlab.graphs import tf
 from fedlab.graphs.data import conversion, datasets
-from fedlab.language import arguments, types
+from fedlab.graphs.defining import batch_loop
+from fedlab.graphs.defining.batch_loop import BatchLoop
+from fedlab.language import arguments, containers, structure, types
 from fedlab.learning import clients
 
 Batch = tuple[Any, ...]
 """`(x, y)` or `(x, y, sample_weight)`."""
 
 _DEFAULT_SIZE = 32
-_SHUFFLED_TOGETHER = 4096
 
 
 class Batches:
@@ -101,35 +103,26 @@ class Batches:
                 f"{self._features}. Make it with batches(..., features={self._features})."
             )
 
-    def in_order(self, dataset: Any, visit: Callable[[Batch], None]) -> None:
-        """Calls `visit` for each batch."""
-        for batch in dataset if self._are_made else dataset.batch(self.size):
-            visit(_as_batch(batch))
+    def visit_all(
+        self, dataset: Any, visit: Callable[[Batch], None], seed: Any = None, epochs: int = 1
+    ) -> None:
+        """Calls `visit` for each batch. With a client's `seed`, single examples are shuffled."""
+        size, shuffles = (None, False) if self._are_made else (self.size, seed is not None)
+        loop = BatchLoop(self._columns(), size, int(epochs), shuffles)
+        batch_loop.run(loop, dataset, _as_batch, visit, seed if shuffles else [0, 0])
 
-    def shuffled(self, dataset: Any, seed: Any, visit: Callable[[Batch], None]) -> None:
-        """Likewise, in an order that `seed` alone decides, which `Dataset.shuffle` cannot give."""
-        if self._are_made:
-            self.in_order(dataset, visit)
-        else:
-            for examples in dataset.batch(self.size * -(-_SHUFFLED_TOGETHER // self.size)):
-                many = _as_batch(examples)
-                seed, draw = tf.unstack(tf.random.split(seed))
-                order = tf.argsort(tf.random.stateless_uniform([count(many)], draw), stable=True)
-                for start in tf.range(0, count(many), self.size):
-                    visit(_rows(many, order[start : start + self.size]))
+    def _columns(self) -> tuple[int, ...]:
+        element = self.type.element
+        if any(containers.composite_fields(kind) for kind in element.python_containers if kind):
+            return ()
+        positions = structure.pack_sequence_as(element, itertools.count())
+        return tuple(tf.nest.flatten(_as_batch(datasets.nested_for_user(positions, element))))
 
 
-@tf.autograph.experimental.do_not_convert
 def count(batch: Batch) -> Any:
     return tf.shape(tf.nest.flatten(batch[1])[0])[0]
 
 
-@tf.autograph.experimental.do_not_convert
-def _rows(batch: Batch, indices: Any) -> Batch:
-    return tf.nest.map_structure(lambda column: tf.gather(column, indices), batch)
-
-
-@tf.autograph.experimental.do_not_convert
 def _as_batch(element: Any) -> Batch:
     fields = element._asdict() if hasattr(element, "_asdict") else element
     if isinstance(fields, Mapping) and {"x", "y"} <= fields.keys():

@@ -9,6 +9,7 @@ import keras
 import fedlab as fl
 from fedlab.executors.data_descriptors import DataDescriptor
 from fedlab.graphs import tf
+from fedlab.graphs.defining.staging import without_autograph
 from fedlab.language.aliases import PythonValue
 from fedlab.language.errors import short_tracebacks
 from fedlab.learning import clients, labels
@@ -114,13 +115,14 @@ class Evaluation(fl.Computation):
 
 def _trace(task: Task, batches: Batches) -> fl.Computation:
     @fl.tf_computation(task.weights_type, batches.type)
+    @without_autograph
     def evaluate_client(weights: list[Any], dataset: Any) -> dict[str, Any]:
         local = LocalModel(task, weights, seed=[0, 0])
 
         def score(batch: Batch) -> None:
             local.loss(batch, training=False)
 
-        batches.in_order(dataset, score)
+        batches.visit_all(dataset, score)
         return local.read_totals()
 
     @fl.federated_computation(

@@ -16,7 +16,6 @@ _FLOAT16_SCALE = 2.0**15  # Where Keras's LossScaleOptimizer starts.
 class LocalModel:
     """The model's variables, and the totals of its loss and metrics, for the length of one step."""
 
-    @tf.autograph.experimental.do_not_convert
     def __init__(self, task: Task, weights: Sequence[Any], seed: Any) -> None:
         self._task, self._received = task, weights
         self.trainable = [task.variable(at, weights[at]) for at in task.trainable]
@@ -33,7 +32,6 @@ class LocalModel:
         self._others = [tf.Variable(first_value(*pair)) for pair in enumerate(task.others)]
         self.totals = task.scoring.new_totals()
 
-    @tf.autograph.experimental.do_not_convert
     def loss(self, batch: Batch, *, training: bool) -> Any:
         """Runs the model on a batch, and counts it in the totals."""
         task = self._task
@@ -48,7 +46,6 @@ class LocalModel:
                 self._others[at].assign(scope.get_current_value(task.others[at]))
         return loss
 
-    @tf.autograph.experimental.do_not_convert
     def gradients(self, batch: Batch, scale_loss: Callable[[Any], Any]) -> list[Any]:
         """Those of the scaled loss. A weight that the loss does not depend on has None."""
         with tf.GradientTape() as tape:
@@ -56,7 +53,6 @@ class LocalModel:
         found = tape.gradient(loss, [variable.value for variable in self.trainable])
         return [None if gradient is None else tf.convert_to_tensor(gradient) for gradient in found]
 
-    @tf.autograph.experimental.do_not_convert
     def unscaled_gradients(self, batch: Batch) -> list[Any]:
         """Under float16 they are taken of a scaled loss, unless that overflows."""
         with tf.GradientTape(persistent=self._task.needs_loss_scale) as tape:
@@ -70,19 +66,16 @@ class LocalModel:
         pairs = zip(scaled, plain, strict=True)
         return [tf.where(tf.math.is_finite(s), s / _FLOAT16_SCALE, p) for s, p in pairs]
 
-    @tf.autograph.experimental.do_not_convert
     def drift(self) -> list[Any]:
         """How far each trainable weight is from the one that the server sent."""
         pairs = zip(self._task.trainable, _read(self.trainable), strict=True)
         return [value - self._received[at] for at, value in pairs]
 
-    @tf.autograph.experimental.do_not_convert
     def statistics_drift(self) -> list[Any]:
         task = self._task
         now = {task.position.get(id(v)): self._others[at] for at, v in enumerate(task.others)}
         return [now[at] - self._received[at] for at in task.statistics]
 
-    @tf.autograph.experimental.do_not_convert
     def read_totals(self) -> dict[str, Any]:
         return tf.nest.map_structure(tf.convert_to_tensor, self.totals)
 

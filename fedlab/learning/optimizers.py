@@ -6,7 +6,6 @@ from typing import Any
 
 import keras
 
-from fedlab.graphs import tf
 from fedlab.language import source
 
 _LossScaled = keras.optimizers.LossScaleOptimizer
@@ -97,7 +96,6 @@ class OptimizerSpec:
             described[f"optimizer {number}"] = part.describe() | {"weights": own}
         return described
 
-    @tf.autograph.experimental.do_not_convert
     def build(self, variables: Sequence[Any]) -> Any:
         optimizer = self._copy(variables)
         if self.loss_scale is not None:

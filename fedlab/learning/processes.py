@@ -68,9 +68,9 @@ class Rounds:
         members = {self.labels[at]: at for at in cohort}
         offered = {
             "server_seed": seeds.for_server(self._seed, round, progress.noise_salt, cohort),
-            "client_seeds": {
-                label: seeds.for_client(self._seed, round, at) for label, at in members.items()
-            },
+            "client_seeds": dict(
+                zip(members, seeds.for_clients(self._seed, round, cohort), strict=True)
+            ),
             "client_states": {
                 label: progress.client_states.get(at, self._first) for label, at in members.items()
             },

@@ -9,6 +9,7 @@ import keras
 
 import fedlab as fl
 from fedlab.graphs import tf
+from fedlab.graphs.defining.staging import without_autograph
 from fedlab.learning import aggregators, batches, labels
 from fedlab.learning.batches import Batch, Batches
 from fedlab.learning.outputs import Outputs
@@ -153,6 +154,7 @@ class Scoring:
         """The metrics of all the clients' examples, as if they had been in one place."""
 
         @fl.tf_computation(aggregators.member_type(totals))
+        @without_autograph
         def finish_metrics(summed: dict[str, Any]) -> dict[str, Any]:
             examples, results = summed["examples"], {}
             tf.Assert(examples > 0, [aggregators.NO_EXAMPLES])

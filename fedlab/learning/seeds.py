@@ -22,8 +22,23 @@ def for_server(seed: int, round: int, salt: int | None, cohort: list[int]) -> ND
     return _derive(seed, round, _SERVER, *([] if salt is None else [salt, *cohort]))
 
 
-def for_client(seed: int, round: int, position: int) -> NDArray[np.int64]:
-    return _derive(seed, round, _CLIENT, position)
+def for_clients(seed: int, round: int, positions: list[int]) -> NDArray[np.int64]:
+    """A row `_derive(seed, round, _CLIENT, position)` for each, a hundred times faster.
+
+    A `SeedSequence` mixes the words of its key into its pool one by one, so only the last differs.
+    """
+    pool = np.random.SeedSequence(seed, spawn_key=(round, _CLIENT)).pool[:2]
+    words = max(4, -(-int(seed).bit_length() // 32)) + 2
+    last = _hashed(np.array(positions, np.uint32)[:, None], 0x43B0D7E5, 0x931E8875, 4 * words)
+    mixed = pool * np.uint32(0xCA01F9DD) - last * np.uint32(0x4973F715)
+    return _hashed(mixed ^ mixed >> 16, 0x8B51F9DD, 0x58F38DED, 0).astype(np.int64)
+
+
+def _hashed(words: NDArray[np.uint32], first: int, factor: int, done: int) -> NDArray[np.uint32]:
+    """Two of NumPy's hashes, whose constant has been multiplied `done` times before."""
+    constants = np.array([first * factor ** (done + at) % 2**32 for at in range(3)], np.uint32)
+    product = (words ^ constants[:2]) * constants[1:]
+    return product ^ product >> 16
 
 
 def _derive(seed: int, *key: int) -> NDArray[np.int64]:

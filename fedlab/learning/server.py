@@ -6,6 +6,7 @@ import numpy as np
 
 import fedlab as fl
 from fedlab.graphs import tf
+from fedlab.graphs.defining.staging import without_autograph
 from fedlab.learning.models import Task
 from fedlab.learning.optimizers import OptimizerSpec
 
@@ -31,6 +32,7 @@ def update_step(task: Task, spec: OptimizerSpec, state_type: fl.Type, update_typ
     """An update has a tensor for each trainable weight, and then one for each statistic."""
 
     @fl.tf_computation(state_type, update_type)
+    @without_autograph
     def update_server(state: ServerState, update: list[Any]) -> ServerState:
         weights = list(state.weights)
         variables = [task.variable(at, weights[at]) for at in task.trainable]

@@ -65,7 +65,7 @@ class ExecutorRecord:
     """`"driver"`, or the name of a worker."""
     pid: int
     thread: str
-    """Where its operations started."""
+    """Where its calls started, or else its other operations."""
     placement: str | None
     positions: range
     """The clients that it holds. A server-placed one holds none; the root holds them all."""
@@ -115,6 +115,8 @@ class Step:
     """The line inside the user's function that failed."""
     failures: tuple[ClientFailure, ...] = ()
     printed: tuple[Printed, ...] = ()
+    paths: tuple[str, ...] = ()
+    """For a client's step of `fl.learning`: whether it ran compiled or plain, and why."""
 
     @classmethod
     def begun(

@@ -91,9 +91,13 @@ class Series:
     def is_complete(self) -> bool:
         return self.stack is not None or len(self.rows) == self.count
 
-    @property
+    @functools.cached_property
     def light_rows(self) -> int:
-        return sum(map(_is_light, self.rows.values()))
+        return 0 if self.has_only_datasets else sum(map(_is_light, self.rows.values()))
+
+    @property
+    def has_only_datasets(self) -> bool:
+        return set(map(type, self.rows.values())) == {HeldDataset}
 
     @property
     def is_numbers(self) -> bool:
@@ -104,15 +108,24 @@ class Series:
         """The bytes that dropping its values would free, by the id of what holds them."""
         if self.is_numbers:
             return {}
-        if positions is None and self.stack is not None:
-            return {id(self): _memory_of(self.stack)}
-        held = {id(self): 0}
-        for row in self.rows.values() if positions is None else self._rows_at(positions).values():
-            if isinstance(row, HeldDataset):
+        if positions is not None:
+            return self._holdings_of(self._rows_at(positions).values())
+        return self._rows_hold if self.stack is None else {id(self): _memory_of(self.stack)}
+
+    @functools.cached_property
+    def _rows_hold(self) -> dict[int, int]:
+        return self._holdings_of(self.rows.values())
+
+    def _holdings_of(self, rows: Iterable[Row]) -> dict[int, int]:
+        held: dict[int, int] = {}
+        own = 0
+        for row in rows:
+            if type(row) is HeldDataset:
                 held.update(row.keeps)
-            if not _is_light(row):
-                held[id(self)] += _ROW_BYTES + (_memory_of(row) if _is_array(row) else 0)
-        return held
+                own += _ROW_BYTES
+            elif not _is_light(row):
+                own += _ROW_BYTES + _memory_of(row)
+        return held | {id(self): own}
 
     def reduced(self, positions: Iterable[int] = ()) -> Series:
         """Its summary, with the values of only these clients."""
@@ -191,6 +204,8 @@ def _summarize_row(row: Row) -> Summary:
 
 def join(parts: Sequence[Series]) -> Series:
     """The series of consecutive clients as one, whose arrays share memory with nothing."""
+    if len(parts) == 1 and parts[0].is_complete and parts[0].has_only_datasets:
+        return parts[0]
     count, shared = sum(part.count for part in parts), len(parts) == 1 and parts[0].shared
     complete = all(part.is_complete for part in parts)
     if complete and (stack := _stacked(parts)) is not None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -41,6 +42,7 @@ def leaves_of(
         yield path, placement, type_spec
 
 
+@functools.lru_cache(1024)
 def count_leaves(type_spec: Type) -> int:
     if isinstance(type_spec, FederatedType):
         return count_leaves(type_spec.member)

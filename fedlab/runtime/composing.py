@@ -5,14 +5,20 @@ from collections.abc import Callable, Sequence
 
 from fedlab.executors.factory import Cardinalities, ExecutorFactory
 from fedlab.executors.strategies import FederatedComposingStrategy
+from fedlab.fastpaths.chunking.chunked_aggregation import Wrapper
 from fedlab.graphs.operators.arithmetic import DEFAULT_FACTORY, TensorFlowComputationFactory
 from fedlab.kernel.base import Executor
 from fedlab.kernel.federating import FederatingExecutor
 from fedlab.kernel.resolving import ReferenceResolvingExecutor
+from fedlab.kernel.strategy import FederatingStrategy
 from fedlab.language.arguments import check_whole
 from fedlab.language.placements import SERVER
 from fedlab.runtime import layout
 from fedlab.runtime.leaves import UnplacedExecutorFactory
+
+
+def usual(strategy: FederatingStrategy) -> FederatingStrategy:
+    return strategy
 
 
 class ComposingExecutorFactory(ExecutorFactory):
@@ -42,13 +48,14 @@ class ComposingExecutorFactory(ExecutorFactory):
     def create_executor(self, cardinalities: Cardinalities) -> Executor:
         return ReferenceResolvingExecutor(self._federating(cardinalities))
 
-    def _federating(self, cardinalities: Cardinalities) -> Executor:
+    def _federating(self, cardinalities: Cardinalities, wrap: Wrapper = usual) -> Executor:
+        """The stack below its root. `wrap` replaces the strategy at the top, if this makes that."""
         children = self._flat_stack_fn(cardinalities)
         # A lone worker still needs the server to be here.
         alone = len(children) == 1 and isinstance(children[0], FederatingExecutor)
-        return children[0] if alone else self._compose(children)
+        return children[0] if alone else self._compose(children, wrap)
 
-    def _compose(self, children: Sequence[Executor]) -> Executor:
+    def _compose(self, children: Sequence[Executor], wrap: Wrapper = usual) -> Executor:
         if len(children) > self._fanout:
             remaining = iter(children)
             sizes = layout.split_for_fanout(len(children), self._fanout)
@@ -59,7 +66,7 @@ class ComposingExecutorFactory(ExecutorFactory):
             self._computations,
             in_order=not self._leaves._threaded,
         )
-        return FederatingExecutor(strategy, self._leaves.create_executor())
+        return FederatingExecutor(lambda it: wrap(strategy(it)), self._leaves.create_executor())
 
     def clean_up_executor(self, cardinalities: Cardinalities) -> None:
         """It keeps none of its stacks, so there is nothing to forget."""

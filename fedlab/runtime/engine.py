@@ -14,6 +14,7 @@ from fedlab.executors.data_descriptors import names_data
 from fedlab.executors.factory import ExecutorFactory
 from fedlab.executors.loop_thread import LoopThread
 from fedlab.fastpaths import inline_call
+from fedlab.fastpaths.compiled_training import one_leaf
 from fedlab.frontend.computation import Computation
 from fedlab.frontend.roster import Roster
 from fedlab.kernel import call_state, caller_thread, engine
@@ -155,7 +156,10 @@ class Engine:
         cardinalities = {CLIENTS: len(roster.labels)} if roster else {}
         with scopes.span("invoke"):
             reads_data = functools.partial(names_data, program, arguments)
-            async with self.factory.lease_for_call(roster, reads_data) as executor:
+            factory = self.factory
+            if factory.with_one_leaf and one_leaf.is_faster(program.to_building_block(), arguments):
+                factory = factory.with_one_leaf
+            async with factory.lease_for_call(roster, reads_data) as executor:
                 roster = invocation.settle_roster(roster, executor.num_clients or 0, program)
                 everyone = range(len(roster.labels))
                 try:
@@ -165,7 +169,7 @@ class Engine:
                                 executor, program.to_building_block(), arguments, invocation.at
                             )
                 except BaseException:
-                    self.factory.clean_up_executor(cardinalities)
+                    factory.clean_up_executor(cardinalities)
                     raise
         return call.to_python(value, invocation.comp.type_signature.result, roster)
 

@@ -1,24 +1,24 @@
 """Factories of stacks that run in this process."""
 
+import contextlib
 import functools
 import itertools
-from collections.abc import Callable, Sequence
-from typing import Any
+import sys
+from collections.abc import AsyncIterator, Callable, Sequence
 
 from fedlab.executors.eager_python import EagerPythonExecutor
 from fedlab.executors.eager_tf import EagerTFExecutor
 from fedlab.executors.factory import Cardinalities, ExecutorFactory
 from fedlab.executors.strategies import FederatedResolvingStrategy
-from fedlab.fastpaths.chunking import chunked_aggregation
+from fedlab.fastpaths.chunking.chunked_aggregation import Stacks, Wrapper, evaluate_large_sections
 from fedlab.graphs import tf
 from fedlab.graphs.operators.arithmetic import DEFAULT_FACTORY, TensorFlowComputationFactory
 from fedlab.kernel.base import Executor
 from fedlab.kernel.federating import FederatingExecutor
 from fedlab.kernel.resolving import ReferenceResolvingExecutor
-from fedlab.kernel.strategy import FederatingStrategy
 from fedlab.language.placements import CLIENTS, SERVER
 from fedlab.runtime import layout
-from fedlab.runtime.composing import ComposingExecutorFactory
+from fedlab.runtime.composing import ComposingExecutorFactory, usual
 from fedlab.runtime.factories import ResourceManagingExecutorFactory
 from fedlab.runtime.layout import Layout
 from fedlab.runtime.leaves import LeafFn, UnplacedExecutorFactory
@@ -29,7 +29,7 @@ def local_stacks(
     leaves: UnplacedExecutorFactory,
     computations: TensorFlowComputationFactory = DEFAULT_FACTORY,
     wrap_leaf: Callable[[Executor, Cardinalities], Executor] = lambda leaf, _: leaf,
-    wrap_strategy: Callable[[FederatingStrategy], FederatingStrategy] = lambda usual: usual,
+    wrap_strategy: Wrapper = usual,
 ) -> ComposingExecutorFactory:
     def groups(cardinalities: Cardinalities) -> list[Executor]:
         num_clients = cardinalities.get(CLIENTS, options.default_num_clients)
@@ -106,30 +106,42 @@ def local_executor_factory(
         leaf_executor_fn=leaf_executor_fn,
     )
     options = Layout(default_num_clients, max_fanout, clients_per_thread)
-    maker = local_stacks(options, leaves, local_computation_factory)
     if leaf_executor_fn is not EagerTFExecutor:  # Another leaf may expect to keep its clients.
+        maker = local_stacks(options, leaves, local_computation_factory)
         return ResourceManagingExecutorFactory._over(maker)
+    factory = _with_chunks(options, leaves, local_computation_factory)
+    factory.shared_resources.callback(leaves.close)
+    factory.inline_leaf = EagerTFExecutor(server_tf_device)
+    if not (max_fanout or clients_per_thread or client_tf_devices or support_sequence_ops):
+        together = Layout(default_num_clients, clients_per_thread=sys.maxsize)
+        factory.with_one_leaf = _with_chunks(together, leaves, local_computation_factory)
+        factory.shared_resources.callback(factory.with_one_leaf.close)
+    return factory
 
-    def stack_for_chunk(clients: int, wrap_strategy: Any) -> Executor:
+
+def _with_chunks(
+    options: Layout, leaves: UnplacedExecutorFactory, computations: TensorFlowComputationFactory
+) -> ResourceManagingExecutorFactory:
+    maker = local_stacks(options, leaves, computations)
+
+    def is_flat(clients: int) -> bool:
+        return clients <= options.group_size(options.range_size(clients))
+
+    @contextlib.asynccontextmanager
+    async def for_chunk(clients: int, wrap: Wrapper) -> AsyncIterator[Executor]:
         stacks = local_stacks(
-            options, leaves, local_computation_factory, wrap_strategy=wrap_strategy
+            options, leaves, computations, wrap_strategy=wrap if is_flat(clients) else usual
         )
-        return stacks.create_executor({CLIENTS: clients})
+        with contextlib.closing(stacks._federating({CLIENTS: clients}, wrap)) as stack:
+            yield ReferenceResolvingExecutor(stack)
 
     def with_chunks(cardinalities: Cardinalities) -> Executor:
-        clients = cardinalities.get(CLIENTS, default_num_clients)
-        # Chunks would regroup the clients of a tree of aggregators, and so change its results.
-        if clients > options.group_size(options.range_size(clients)):
-            return maker.create_executor(cardinalities)
-        start = functools.partial(chunked_aggregation.evaluate_large_sections, stack_for_chunk)
+        stacks = Stacks(for_chunk, is_flat(cardinalities.get(CLIENTS, options.default_num_clients)))
         return ReferenceResolvingExecutor.with_block_starter(
-            maker._federating(cardinalities), start
+            maker._federating(cardinalities), functools.partial(evaluate_large_sections, stacks)
         )
 
-    factory = ResourceManagingExecutorFactory(with_chunks)
-    factory.shared_resources.callback(maker.close)
-    factory.inline_leaf = EagerTFExecutor(server_tf_device)
-    return factory
+    return ResourceManagingExecutorFactory(with_chunks)
 
 
 def thread_debugging_executor_factory(

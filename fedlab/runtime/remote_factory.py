@@ -4,22 +4,26 @@ import asyncio
 import concurrent.futures
 import contextlib
 import contextvars
+import functools
 import re
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 
 from fedlab.executors.factory import Cardinalities
+from fedlab.fastpaths.chunking.chunked_aggregation import Stacks, Wrapper, evaluate_large_sections
 from fedlab.frontend.roster import Roster
 from fedlab.kernel import caller_thread
 from fedlab.kernel.base import Executor
+from fedlab.kernel.resolving import ReferenceResolvingExecutor
 from fedlab.language import source
 from fedlab.language.arguments import check_whole
 from fedlab.language.errors import RetryableError
 from fedlab.language.placements import CLIENTS
 from fedlab.remote.background import in_background
 from fedlab.remote.executor import RemoteExecutor
+from fedlab.remote.pipeline import settled
 from fedlab.remote.stubs import RemoteExecutorStub
 from fedlab.runtime.client_assignment import Shares, Topology, names
-from fedlab.runtime.composing import ComposingExecutorFactory
+from fedlab.runtime.composing import ComposingExecutorFactory, usual
 from fedlab.runtime.factories import ResourceManagingExecutorFactory
 from fedlab.runtime.layout import Layout
 from fedlab.runtime.leaves import UnplacedExecutorFactory
@@ -46,7 +50,11 @@ class RemoteExecutorFactory(ResourceManagingExecutorFactory):
         if not topology.workers:
             raise ValueError("A remote context needs at least one worker, but got none.")
         check_whole("dispose_batch_size", dispose_batch_size, 1)
-        self._topology, self._options, self._batch = topology, options, dispose_batch_size
+        self._topology, self._options, self._dispose_batch_size = (
+            topology,
+            options,
+            dispose_batch_size,
+        )
         self.clients_if_unreachable = options.default_num_clients
         self._health = WorkerHealth(topology.everyone)
         self._ready = self._announced = frozenset(topology.everyone)
@@ -162,7 +170,32 @@ class RemoteExecutorFactory(ResourceManagingExecutorFactory):
             yield stack
 
     def _build(self, shares: Shares) -> Executor:
-        children = [RemoteExecutor(stub, self._pool, self._batch) for stub, _ in shares]
+        stubs = list(dict.fromkeys(stub for stub, _ in shares))
+        stacks = Stacks(functools.partial(self._for_chunk, stubs), False, max(len(stubs), 1))
+        return ReferenceResolvingExecutor.with_block_starter(
+            self._federating(shares), functools.partial(evaluate_large_sections, stacks)
+        )
+
+    @contextlib.asynccontextmanager
+    async def _for_chunk(
+        self, stubs: Sequence[RemoteExecutorStub], clients: int, wrap: Wrapper
+    ) -> AsyncIterator[Executor]:
+        shares = Topology(stubs).spread(clients, stubs)
+        pending = in_background(contextvars.copy_context().run, self._federating, shares, wrap)
+        try:
+            async with settled():
+                yield ReferenceResolvingExecutor(await asyncio.wrap_future(pending))
+        finally:
+            pending.add_done_callback(self._close_if_made)
+
+    def _close_if_made(self, stack: concurrent.futures.Future[Executor]) -> None:
+        if not (stack.cancelled() or stack.exception()):
+            self._close(stack.result())
+
+    def _federating(self, shares: Shares, wrap: Wrapper = usual) -> Executor:
+        children = [
+            RemoteExecutor(stub, self._pool, self._dispose_batch_size) for stub, _ in shares
+        ]
         try:
             for child, (_, size) in zip(children, shares, strict=True):
                 child.set_cardinalities({CLIENTS: size})
@@ -174,7 +207,7 @@ class RemoteExecutorFactory(ResourceManagingExecutorFactory):
             unplaced_ex_factory=self._leaves,
             flat_stack_fn=lambda _: children,
         )
-        return composing.create_executor({})
+        return composing._federating({}, wrap)
 
     def _close(self, stack: Executor) -> None:
         self._close_all([stack])

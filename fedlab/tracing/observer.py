@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from fedlab.kernel import call_state
 from fedlab.kernel.base import ExecutorValue
+from fedlab.kernel.call_state import CallState
 from fedlab.kernel.observer import Observer, TotalObserver
 from fedlab.language import containers, ir, steps, structure
 from fedlab.language.source import SourceLine
@@ -31,29 +32,30 @@ T = TypeVar("T")
 class _Tracing(Observer):
     """It records into the recorder of the current scope, if that has one."""
 
-    async def operation(
-        self, op: Op, executor: Any, operands: tuple[Any, ...], work: Callable[[], Awaitable[T]]
-    ) -> T:
-        recorder, parent, step, body_of, _ = scopes.current()
+    def operation_began(
+        self, op: Op, executor: Any, operands: tuple[Any, ...], state: CallState
+    ) -> Scope | None:
+        recorder, parent, step, body_of, _ = state.scope or scopes.current()
         if recorder is None:
-            return await work()
-        event = recorder.begin_event(op, executor, call_state.current_site(), parent, step)
-        event.label = _label(op, operands)
-        try:
-            with call_state.in_scope(Scope(recorder, event, step, body_of)):
-                result = await work()
-        except BaseException as error:
-            recorder.fail_event(event, error)
-            raise
-        finally:
-            event.end = now()
-        if op == "compute":
+            return None
+        event = recorder.begin_event(op, executor, state.site, parent, step)
+        if op in ("create_call", "create_selection"):
+            event.label = _label(op, operands)
+        return tuple.__new__(Scope, (recorder, event, step, body_of, None))
+
+    def operation_ended(self, scope: Any, operands: tuple[Any, ...], result: Any) -> None:
+        recorder, event, step, _, _ = scope
+        event.end = now()
+        if event.op == "compute":
             event.type, event.bytes = str(operands[0].type_signature), _payload(result, recorder)
         elif isinstance(result, ExecutorValue):
             _note_result(event, result, operands, step)
-            if op == "create_value" and event.label is None:
+            if event.op == "create_value" and event.label is None:
                 event.bytes = _payload(operands[0], recorder)
-        return result
+
+    def operation_failed(self, scope: Any, error: BaseException) -> None:
+        scope.event.end = now()
+        scope.recorder.fail_event(scope.event, error)
 
     def step(
         self, summary: StepSummary, where: SourceLine | None
@@ -82,9 +84,7 @@ TRACING = _Tracing()
 
 
 def _payload(value: Any, recorder: Recorder) -> int:
-    """A struct of many tensors passes unchanged through one executor after another."""
-    if type(value) is not structure.Struct:
-        return sizes.payload(value)
+    """A value passes unchanged through one executor after another."""
     measured, size = recorder.last_measured
     if measured is not value:
         recorder.last_measured = _, size = value, sizes.payload(value)

@@ -33,7 +33,7 @@ class PrintBuffer:
         self._of_step: list[Printed] = []
         self._lost = self._unrecorded = 0
         self._unended: dict[tuple[int | None, bool], str] = {}
-        marks = (notices.WARNING, notices.ORIGIN) if keeps_notices else ()
+        marks = (notices.WARNING, notices.ORIGIN, notices.PATH) if keeps_notices else ()
         self._notices: dict[str, dict[tuple[int | None, str], None]] = {mark: {} for mark in marks}
         self._lock = threading.Lock()
 
@@ -105,6 +105,10 @@ class PrintBuffer:
             self.show()
 
     def end_step(self, step: Step | None) -> None:
+        if self._notices.get(notices.PATH):
+            paths = {text for _, text in self.take_notices(notices.PATH)}
+            if step:
+                step.paths = tuple(sorted(paths.union(step.paths)))
         if not self._of_step:
             return
         self.show(ended=True)
@@ -164,6 +168,12 @@ def warn(messages: Iterable[str]) -> None:
             buffer.add([Printed(current_client(), line)])
         else:  # An executor that is driven by hand.
             source.warn(message)
+
+
+def tell_path(text: str) -> None:
+    """Adds to `Step.paths`, from any thread and from a worker."""
+    if buffer := call_state.current().prints:
+        buffer.add([Printed(None, f"{notices.PATH}{text}\n")])
 
 
 def current_client() -> int | None:

@@ -89,6 +89,8 @@ class Recorder:
                     positions=site.holds,
                     detail=executor.describe(),
                 )
+            elif op == "create_call":  # A leaf's other operations do not leave the caller's thread.
+                record.thread = thread
             record.counts[op] += 1
             start, serves, events = now(), site.serves, self.run.events
             labels = self._labels.get(serves)

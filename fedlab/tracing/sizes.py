@@ -1,6 +1,5 @@
 """How many bytes of tensors a value holds."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,9 @@ from fedlab.language.types import TensorType
 
 def payload(value: Any) -> int:
     """Datasets count as nothing, because measuring one could mean running it."""
+    if isinstance(value, tf.Tensor):
+        is_text = value.dtype is tf.string
+        return payload(value.numpy()) if is_text else value._num_elements() * value.dtype.size
     if isinstance(value, Column):
         component = value.type
         if not isinstance(component, TensorType):
@@ -27,13 +29,10 @@ def payload(value: Any) -> int:
         )
     if isinstance(value, np.ndarray | np.generic):
         return sum(map(payload, value.flat)) if value.dtype == object else value.nbytes
-    if isinstance(value, tf.Tensor):
-        is_text = value.dtype == tf.string
-        return payload(value.numpy()) if is_text else math.prod(value.shape) * value.dtype.size
     if isinstance(value, tf.data.Dataset):
         return 0
-    if isinstance(value, list) and value and isinstance(value[0], np.number):
-        return len(value) * value[0].nbytes  # A number for each client: all have one dtype.
+    if isinstance(value, list) and value and isinstance(value[0], np.number | tf.data.Dataset):
+        return len(value) * payload(value[0])  # One for each client: all have one type.
     if isinstance(value, Struct | list | tuple):
         return sum(map(payload, value))
     if isinstance(value, str | bytes):

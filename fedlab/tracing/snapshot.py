@@ -17,7 +17,8 @@ import numpy as np
 
 from fedlab.graphs import tf
 from fedlab.graphs.data import dataset_sizes, values
-from fedlab.graphs.data.values import Column
+from fedlab.graphs.data.array_dataset import ArrayDataset
+from fedlab.graphs.data.values import Column, EagerTensor
 from fedlab.kernel.base import ExecutorValue
 from fedlab.language import ir, steps, structure
 from fedlab.language.structure import Struct
@@ -130,7 +131,12 @@ def _whole_stacks(entries: Sequence[Any], room: int) -> list[Series] | None:
 
 def _stacks_in(entry: Any) -> list[Any] | None:
     if type(entry) is Parts:
-        blocks = [_stacks_in(part) for _, part in entry.entries]
+        blocks = [
+            [values.view(part)[None]]
+            if count == 1 and type(part) is EagerTensor
+            else _stacks_in(part)
+            for count, part in entry.entries
+        ]
         return [block for some in blocks for block in some or ()] if all(blocks) else None
     stack = vars(entry).get("stack") if type(entry) is Column else None
     return None if stack is None or stack.dtype == tf.variant else [values.view(stack)]
@@ -177,9 +183,11 @@ def _column(column: Column) -> Series:
     if stacks := _stacks_in(column):
         return Series(len(column), stack=stacks[0])
     rows = column.rows
-    if len(set(map(type, rows))) == 1 and isinstance(rows[0], np.number | np.bool_):
+    kinds = set(map(type, rows))
+    if len(kinds) == 1 and isinstance(rows[0], np.number | np.bool_):
         return Series(len(rows), stack=np.array(rows))
-    return Series(len(rows), rows={at: _row(component) for at, component in enumerate(rows)})
+    row = _held if kinds == {ArrayDataset} else _row
+    return Series(len(rows), rows=dict(enumerate(map(row, rows))))
 
 
 def _row(component: Any) -> Row:
@@ -191,6 +199,10 @@ def _row(component: Any) -> Row:
         return Absent("function", steps.function_name(component))
     if not isinstance(component, tf.data.Dataset):
         return values.view(component)
+    return _held(component)
+
+
+def _held(component: Any) -> HeldDataset:
     estimate = dataset_sizes.estimate(component)
     if estimate is None:
         return HeldDataset(weakref.ref(component), -1, {})

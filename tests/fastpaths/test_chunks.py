@@ -182,7 +182,27 @@ def test_a_stop_comes_at_the_earliest_step_of_any_chunk_and_names_all_its_client
         assert len(trace.client_values("lambda_1")) == 40
 
 
-def test_a_tree_of_aggregators_is_left_as_it_was_asked_for(monkeypatch):
+def test_a_tree_keeps_its_groups_for_an_aggregation_of_the_users(monkeypatch):
     expected, _ = call([4.0] * 45, max_fanout=4)
     limit(monkeypatch, 10_000, 808 * 7)
     np.testing.assert_equal(call([4.0] * 45, max_fanout=4)[0], expected)
+
+
+@pytest.mark.parametrize("name", ["deep", "localhost"])
+def test_trees_and_workers_fold_in_chunks_too(monkeypatch, shared_contexts, name):
+    @fl.federated_computation(fl.type_at_server(MODEL), FLOATS)
+    def average(model, data):
+        results = fl.federated_map(train, (fl.federated_broadcast(model), data))
+        return fl.federated_mean(results.delta, results.weight), fl.federated_sum(results.loss)
+
+    limit(monkeypatch, 2_000, 408 * 4)
+    data = np.arange(20.0, 41.0)
+    with fl.framework.get_context_stack().install(shared_contexts(name)), fl.trace() as trace:
+        mean, loss = average(np.ones(100), list(data))
+        with pytest.raises(fl.ClientError) as raised:
+            average(np.ones(100), [13.0, *data, 13.0])
+    np.testing.assert_allclose([mean[0], loss], [np.sqrt(data).mean(), sum(1 / data)], rtol=1e-6)
+    assert raised.value.clients == [0, 22]
+    assert max(len(event.clients) for event in trace.runs[0].events if event.label == "train") <= 4
+    deltas = [one["delta"][0] for one in trace.client_values("train", round=1).values()]
+    np.testing.assert_allclose(deltas, np.sqrt(data), rtol=1e-6)

@@ -45,13 +45,13 @@ def speed_ups_in_use(monkeypatch):
             "inline_call": len(one.executors) == 1,
             "loops": "MakeIterator" in ran,
         }
-        return {name for name in switches.NAMES if used[name]}
+        return {name for name in used if used[name]}
 
     return find
 
 
 def test_each_can_be_switched_off_alone_in_a_context_that_is_open(monkeypatch, speed_ups_in_use):
-    every = set(switches.NAMES)
+    every = set(switches.NAMES) - {"compiled_training"}  # Its own tests switch it off.
     settings = {name: every - {name} for name in every}
     settings |= {"": every, "1": set(), "0": every, "loops, batching": {"chunking", "inline_call"}}
     with fl.contexts.local(clients_per_thread=2):

@@ -63,7 +63,7 @@ def test_threads_do_not_pile_up():
     with fl.contexts.local():
         for clients in range(1, 40):
             assert total([1] * clients) == clients
-        assert 3 <= len(set(threading.enumerate()) - before) <= 10
+        assert 2 <= len(set(threading.enumerate()) - before) <= 10
     assert set(threading.enumerate()) <= before
     fl.contexts.local().invoke(total, [1])  # Never closed.
     gc.collect()

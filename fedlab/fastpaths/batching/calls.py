@@ -17,17 +17,25 @@ from fedlab.records.series import FAILED
 from fedlab.tracing import print_capture
 
 
-def call(node: ir.LocalFunction, argument: Any, site: Site) -> Any:
+def call(node: ir.LocalFunction, argument: Any, site: Site, known: Mapping[int, Any] = {}) -> Any:
+    """`known` has the results of some clients already, by their index in the batch."""
     size, result_type = len(site.serves), node.type_signature.result
     graph, batch_error = node if isinstance(node, ir.CompiledComputation) else None, None
     try:
-        if graph and (columns := graphs.map_at_once(graph, values.components(argument), size)):
+        if (
+            graph
+            and not known
+            and (columns := graphs.map_at_once(graph, values.components(argument), size))
+        ):
             return structure.pack_sequence_as(result_type, columns)
     except ComputationError as error:
         batch_error = error  # It doesn't say who failed: one call for each client does.
 
     results, errors = [], {}
     for position, member in zip(site.serves, values.from_batch(argument, size), strict=True):
+        if (index := position - site.serves.start) in known:
+            results.append(known[index])
+            continue
         try:
             with print_capture.printing_as(position):
                 results.append(local_function.call(node, member))

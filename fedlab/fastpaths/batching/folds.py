@@ -14,7 +14,7 @@ from fedlab.kernel.aggregation import Aggregation
 from fedlab.language import structure, types
 from fedlab.language.types import Type
 
-_FEW_NUMBERS = 256  # In rows of up to so many, Python's time would exceed the arithmetic's.
+_BLOCK_NUMBERS = 2**15  # So many stay in the processor's cache.
 
 
 def for_aggregation(aggregation: Aggregation) -> Callable[[Any, Any, int], Any] | None:
@@ -48,13 +48,22 @@ def weighted_mean(total: Any, batch: Any, size: int) -> Any:
 
 def _add(size: int, weights: Any, so_far: Any, component: Any) -> Any:
     total, rows = values.view(so_far), values.rows_of(component, size)
-    if total.size <= _FEW_NUMBERS:
-        terms = np.empty((size + 1, *total.shape), total.dtype)
-        terms[0], terms[1:] = total, rows
+    step = _BLOCK_NUMBERS // max(total.size, 1)
+    if step < 4:
+        total, term = total.copy(), np.empty_like(total)
+        for index, row in enumerate(rows):
+            total += (
+                row if weights is None else np.multiply(row, weights[index], term, dtype=term.dtype)
+            )
+        return total
+    block = np.empty((min(step, size) + 1, *total.shape), total.dtype)
+    for start in range(0, size, step):
+        terms = block[: size - start + 1]
+        terms[0], terms[1:] = total, rows[start : start + step]
         if weights is not None:
-            terms[1:] *= weights.reshape(-1, *[1] * total.ndim)
-        return np.add.accumulate(terms, out=terms, dtype=total.dtype)[-1].copy()  # `sum` pairs up.
-    total = total.copy()
-    for index, row in enumerate(rows):
-        total += row if weights is None else np.multiply(row, weights[index], dtype=total.dtype)
+            terms[1:] *= weights[start : start + step].reshape(-1, *[1] * total.ndim)
+        if total.size > 1:
+            total = np.add.reduce(terms, dtype=total.dtype)
+        else:  # Numbers that lie side by side, `reduce` would add in pairs.
+            total = np.add.accumulate(terms, dtype=total.dtype)[-1].copy()
     return total

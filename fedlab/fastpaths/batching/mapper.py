@@ -63,6 +63,15 @@ class Fold:
         return self.function.name
 
 
+def joined(items: list[Contribution], aggregation: Aggregation) -> list[Contribution]:
+    """Single clients as one batch, if NumPy can add them."""
+    is_single = all(type(item) is Contribution for item in items)
+    if len(items) < 2 or not is_single or not folds.for_aggregation(aggregation):
+        return items
+    batch = values.to_batch([item.value for item in items], items[0].type)
+    return [_Batch(batch, items[0].type, len(items))]
+
+
 class _Batch(Contribution):
     async def add_to(self, total: Total) -> None:
         function, in_numpy = total.function, folds.for_aggregation(total.aggregation)

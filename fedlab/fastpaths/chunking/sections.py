@@ -32,6 +32,10 @@ class Section:
     """The names inside that are used afterwards."""
     bytes_per_client: int
 
+    @property
+    def has_own_aggregation(self) -> bool:
+        return any(_operator(node) is operators.AGGREGATE for _, node in self.inside)
+
 
 def plan(block: ir.Block, clients: int) -> tuple[list[Section], ir.Block | None]:
     """Its sections, and the rest of it if it has any. Its inner computations may be written out."""

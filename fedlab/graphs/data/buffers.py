@@ -1,5 +1,6 @@
 """Large arrays into and out of TensorFlow, without copies that would double their memory."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,28 @@ class _Arrival(np.ndarray[Any, Any]):
 
 def allocate(size: int) -> memoryview:
     """Zeros, for bytes that are about to arrive. Its pages take no memory until they are filled."""
-    spare = np.zeros(size + _ALIGNMENT, np.uint8)
+    return _aligned(np.zeros(size + _ALIGNMENT, np.uint8)).view(_Arrival).data
+
+
+def _aligned(spare: Any) -> Any:
     start = -spare.ctypes.data % _ALIGNMENT
-    return spare[start : start + size].view(_Arrival).data
+    return spare[start : start + len(spare) - _ALIGNMENT]
+
+
+def empty(shape: tuple[int, ...], dtype: Any) -> Any:
+    """An array that `as_tensor` need not copy."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    return _aligned(np.empty(size + _ALIGNMENT, np.uint8)).view(dtype).reshape(shape)
+
+
+def as_tensor(array: Any) -> Any:
+    """A tensor that shares the array's memory, if that is aligned. Neither may change."""
+    if not array.size or array.dtype.kind not in "iuf":
+        return tf.constant(array)
+    if array.ctypes.data % _ALIGNMENT:
+        aligned = empty(array.shape, array.dtype)
+        aligned[...], array = array, aligned
+    return tf.experimental.dlpack.from_dlpack(array.__dlpack__())
 
 
 def take(array: Any) -> bool:
@@ -40,7 +60,7 @@ def to_tensor(array: Any, dtype: Any) -> Any:
         return tf.constant(array, dtype)
     with tf.device("CPU"):
         if take(array):
-            return tf.experimental.dlpack.from_dlpack(array.__dlpack__())
+            return as_tensor(array)
         tensor = tf.raw_ops.Empty(shape=array.shape, dtype=dtype)
     tensor._numpy()[...] = array
     return tensor

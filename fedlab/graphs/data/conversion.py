@@ -9,8 +9,9 @@ import numpy as np
 from google.protobuf.message import Message
 
 from fedlab.graphs import tf
-from fedlab.graphs.data import datasets
-from fedlab.graphs.data.values import Column
+from fedlab.graphs.data import datasets, specs
+from fedlab.graphs.data.array_dataset import ArrayDataset
+from fedlab.graphs.data.values import Column, EagerTensor
 from fedlab.kernel.ingestable import Ingestable
 from fedlab.language import containers, dtypes, ir, python_values, shapes, structure, types
 from fedlab.language.python_values import Mismatch, as_node, field_name, fields
@@ -60,10 +61,9 @@ def convert_private(value: Any, type_spec: Type, subject: str) -> Any:
 
 
 def _convert(value: Any, type_spec: Type, labels: Sequence[Hashable] | None) -> Any:
-    if type(value) is np.ndarray and type(type_spec) is TensorType:  # Each executor asks again.
-        if value.dtype == type_spec.dtype and value.shape == type_spec.shape and value.itemsize:
-            return value
-    elif isinstance(value, _STAND_INS) and not isinstance(type_spec, FunctionType):
+    if type(type_spec) is TensorType and _fits_as_it_is(value, type_spec):
+        return value
+    if isinstance(value, _STAND_INS) and not isinstance(type_spec, FunctionType):
         if labels is _INSIDE and isinstance(value, Ingestable):
             raise Mismatch("a descriptor stands for a whole placed value, not for a part of one.")
         return _stand_in(value, type_spec)
@@ -84,6 +84,15 @@ def _convert(value: Any, type_spec: Type, labels: Sequence[Hashable] | None) -> 
             return _convert(value, type_spec.member, _INSIDE)
         return _clients(value, type_spec, labels)
     return _function(value, type_spec)
+
+
+def _fits_as_it_is(value: Any, wanted: TensorType) -> bool:
+    """A quick test for the usual case, since each executor asks again."""
+    if type(value) is np.ndarray:
+        return value.dtype == wanted.dtype and value.shape == wanted.shape and value.itemsize > 0
+    if type(value) is EagerTensor:
+        return value._shape_tuple() == wanted.shape and value.dtype is specs.tf_dtype(wanted.dtype)
+    return False
 
 
 def _stand_in(value: Any, wanted: Type) -> Any:
@@ -126,6 +135,10 @@ def _clients(value: Any, type_spec: FederatedType, labels: Sequence[Hashable] | 
         if len(classes) == 1 and issubclass(classes.pop(), int | float | np.number):
             with contextlib.suppress(Mismatch):  # The slow way below finds the client.
                 return list(_tensor(value, TensorType(member.dtype, [None])))
+    if len(value) > 1 and _are_alike(value):
+        with contextlib.suppress(Mismatch):
+            if _convert(value[0], member, _INSIDE) is value[0]:
+                return list(value)
     converted = []
     for position, item in enumerate(value):
         try:
@@ -133,6 +146,16 @@ def _clients(value: Any, type_spec: FederatedType, labels: Sequence[Hashable] | 
         except Mismatch as fault:
             raise fault.within(f"client {labels[position] if labels else position!r}") from None
     return converted
+
+
+def _are_alike(members: Sequence[Any]) -> bool:
+    """Whether all need no conversion, if the first needs none."""
+    classes = set(map(type, members))
+    if classes == {ArrayDataset}:
+        return len({id(member.element_spec) for member in members}) == 1
+    if classes == {np.ndarray}:
+        return len({(member.dtype, member.shape) for member in members}) == 1
+    return False
 
 
 def _tensor(value: Any, wanted: TensorType) -> Any:

@@ -1,13 +1,13 @@
 """How much memory a dataset keeps alive, worked out without iterating it."""
 
-import dataclasses
 import math
 import weakref
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from fedlab.graphs import tf
 from fedlab.graphs.data import dataset_bytes, datasets
+from fedlab.graphs.data.array_dataset import ArrayDataset
 from fedlab.graphs.data.datasets import Dataset
 from fedlab.graphs.protos import graph_defs
 
@@ -21,8 +21,7 @@ _UNREPEATABLE = frozenset({"PrintV2", "AssignVariableOp", "AssignAddVariableOp",
 _known: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
 
-@dataclasses.dataclass(frozen=True)
-class Estimate:
+class Estimate(NamedTuple):
     """Both give bytes by the id of what holds them, since datasets share their parts."""
 
     data: dict[int, int]
@@ -39,12 +38,19 @@ class _Unknown(Exception):
 
 def estimate(dataset: Dataset) -> Estimate | None:
     """None if there is no telling, as of a generator, which may hold on to anything."""
+    if _is_of_numbers(dataset):
+        size = len(dataset.rows) * dataset.table.row_bytes
+        return Estimate({id(dataset): size}, {}, set(), size)
     if dataset not in _known:
         try:
             _known[dataset] = _estimate(dataset)
         except _Unknown:
             _known[dataset] = None
     return _known[dataset]
+
+
+def _is_of_numbers(dataset: Dataset) -> bool:
+    return type(dataset) is ArrayDataset and not dataset.table.has_text
 
 
 def is_repeatable(dataset: Dataset) -> bool:
@@ -60,7 +66,7 @@ def _estimate(dataset: Dataset) -> Estimate:
     for stage in _stages(dataset):
         _add_stage(stage, found)
     size = sum(found.data.values()) or _all_elements(dataset)
-    return dataclasses.replace(found, size=-1 if size is None else size)
+    return found._replace(size=-1 if size is None else size)
 
 
 def _stages(dataset: Dataset) -> Iterator[Dataset]:
@@ -68,6 +74,7 @@ def _stages(dataset: Dataset) -> Iterator[Dataset]:
     found, pending = {}, [dataset]
     while pending:
         stage = pending.pop()
+        stage = stage.in_tensorflow if type(stage) is ArrayDataset else stage
         if id(stage) not in found:
             found[id(stage)] = stage
             pending += [*stage._inputs(), *_datasets_in(datasets.sources_of(stage))]

@@ -37,6 +37,11 @@ def _nest(value: Any, element: Type | None, keep_records: bool = False) -> Any:
     return containers.build(container, names, items)
 
 
+def nested_for_user(value: Any, element: Type) -> Any:
+    """Nested structs in the containers in which `for_user` yields an element."""
+    return _nest(value, element, keep_records=True)
+
+
 def _is_record(container: type | None) -> bool:
     return container is not None and (
         containers.is_named_tuple(container)
@@ -45,13 +50,13 @@ def _is_record(container: type | None) -> bool:
     )
 
 
-def _as_structs(value: Any, element: Type) -> Any:
+def as_structs(value: Any, element: Type) -> Any:
     """An element as nested structs in the order of its type, matched by name where it has them."""
     if not isinstance(element, StructType):
         return value
     given = structure.Struct(containers.elements_of(value) or ())
     items = containers.match(given, element)
-    return structure.with_values(element, map(_as_structs, items, element))
+    return structure.with_values(element, map(as_structs, items, element))
 
 
 def _map(dataset: Dataset, function: Callable[[Any], Any]) -> Dataset:
@@ -75,7 +80,7 @@ def to_canonical(dataset: Dataset, element: Type) -> Dataset:
     """`dataset`, whose elements are known to fit `element`, in the canonical containers."""
     if _is_canonical(dataset.element_spec, element):
         return dataset
-    return _map(dataset, lambda item: _nest(_as_structs(item, element), element))
+    return _map(dataset, lambda item: _nest(as_structs(item, element), element))
 
 
 def to_variant(dataset: Dataset) -> Any:
@@ -95,7 +100,7 @@ def for_user(dataset: Dataset, element: Type) -> Dataset:
     dataset = _with_declared_spec(dataset, element)
     if not any(_is_record(getattr(part, "python_container", None)) for part in types.walk(element)):
         return dataset
-    return _map(dataset, lambda item: _nest(_as_structs(item, element), element, True))
+    return _map(dataset, lambda item: nested_for_user(as_structs(item, element), element))
 
 
 def from_elements(elements: Sequence[Any], element: Type) -> Dataset:
@@ -130,7 +135,7 @@ def map_elements(
     dataset: Dataset, function: Callable[[Any], Any], element: Type, result: Type | None
 ) -> Dataset:
     """`function` takes and returns nested structs of a graph's tensors."""
-    return _map(dataset, lambda item: _nest(function(_as_structs(item, element)), result))
+    return _map(dataset, lambda item: _nest(function(as_structs(item, element)), result))
 
 
 def reduce_elements(
@@ -138,7 +143,7 @@ def reduce_elements(
 ) -> Any:
     @tf.autograph.experimental.do_not_convert
     def step(components: Any, item: Any) -> Any:
-        total = function(structure.pack_sequence_as(zero, components), _as_structs(item, element))
+        total = function(structure.pack_sequence_as(zero, components), as_structs(item, element))
         return tuple(structure.flatten(total))
 
     return structure.pack_sequence_as(zero, dataset.reduce(tuple(structure.flatten(zero)), step))
@@ -149,7 +154,7 @@ def iterate(dataset: Dataset, element: Type) -> Iterator[Any]:
     with graph_defs.failures_explained():
         for item in dataset:
             interrupts.check()
-            yield _as_structs(item, element)
+            yield as_structs(item, element)
 
 
 def from_iterable(make: Callable[[], Iterable[Any]], element: Type) -> Dataset:

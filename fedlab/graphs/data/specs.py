@@ -1,5 +1,6 @@
 """Between fedlab's types and TensorFlow's specs and values."""
 
+import functools
 from typing import Any
 
 from fedlab.graphs import tf
@@ -15,6 +16,7 @@ python_values.describe.register(tf.Tensor, python_values.describe_array)
 python_values.describe.register(tf.data.Dataset, lambda dataset: "a dataset")
 
 
+@functools.cache
 def tf_dtype(dtype: dtypes.DType) -> Any:
     return tf.as_dtype(dtypes.name_of(dtype))
 

@@ -16,7 +16,9 @@ from fedlab.graphs import tf
 from fedlab.graphs.data import buffers, datasets, specs
 from fedlab.language import structure
 from fedlab.language.structure import Struct
-from fedlab.language.types import SequenceType, TensorType, Type
+from fedlab.language.types import SequenceType, TensorType, Type, has_fixed_shape
+
+EagerTensor: Any = tf.__internal__.EagerTensor
 
 
 class Column:
@@ -45,10 +47,10 @@ class Column:
         if isinstance(self.type, SequenceType):
             return tf.stack([datasets.to_variant(dataset) for dataset in self.rows])
         assert isinstance(self.type, TensorType)
-        # NumPy would keep a string array of rank 0 as an element, so each becomes its scalar.
-        rows = [row.numpy() if isinstance(row, tf.Tensor) else row for row in self.rows]
-        rows = [row[()] if isinstance(row, np.ndarray) else row for row in rows]
-        if self.type.shape != () and len({np.shape(row) for row in rows}) > 1:
+        rows = [row._numpy() if isinstance(row, tf.Tensor) else row for row in self.rows]
+        if self.type.dtype.kind == "U":  # NumPy would keep an array of rank 0 as an element.
+            rows = [row[()] if isinstance(row, np.ndarray) else row for row in rows]
+        if not has_fixed_shape(self.type) and len(set(map(np.shape, rows))) > 1:
             return None
         dtype = object if self.type.dtype.kind == "U" else self.type.dtype
         return to_tensor(np.array(rows, dtype), self.type)
@@ -121,7 +123,6 @@ def to_numpy(component: Any) -> Any:
 
 def view(component: Any) -> Any:
     """A tensor as an array that may share its memory, and so must not be changed or kept."""
-    plain = (
-        component._numpy() if isinstance(component, tf.Tensor) else component
-    )  # `numpy()` would copy it.
+    # `numpy()` would copy it.
+    plain = component._numpy() if isinstance(component, tf.Tensor) else component
     return np.array(plain, object) if isinstance(plain, bytes) else np.asarray(plain)

@@ -2,9 +2,11 @@
 
 import dataclasses
 import functools
+import inspect
 import sys
+import weakref
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +16,10 @@ from fedlab.graphs.defining import captures, tables, variables
 from fedlab.graphs.protos import graph_defs, lines, node_names
 from fedlab.language import containers, ir, python_values, source, structure, types
 from fedlab.language.types import FunctionType, SequenceType, StructType, TensorType, Type
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_unconverted: weakref.WeakSet[Callable[..., Any]] = weakref.WeakSet()
 
 
 def stage(
@@ -150,9 +156,17 @@ def _converted_apply() -> Callable[..., Any]:
     return tf.autograph.to_graph(_apply)
 
 
+def without_autograph(function: F) -> F:
+    """For fedlab's own steps. Converting a function takes far longer than staging it."""
+    _unconverted.add(function)
+    return function
+
+
 def call_with_autograph(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     """Calls the user's function so that `if` and `for` work on tensors and datasets."""
     try:
+        if inspect.isfunction(function) and function in _unconverted:
+            return function(*args, **kwargs)
         return _converted_apply()(function, args, kwargs)
     except Exception as error:
         # The traceback shows AutoGraph's rewrite of the function, so say which line it stands for.

@@ -51,6 +51,15 @@ def function_references(node: Any) -> Iterator[Any]:
             yield from value.list.func
 
 
+def reachable(functions: Mapping[str, Any], name: str) -> list[str]:
+    """A function's name, and those of all that it calls."""
+    names = [name]
+    for caller in names:
+        called = (f.name for node in functions[caller].node_def for f in function_references(node))
+        names += [other for other in dict.fromkeys(called) if other not in names]
+    return names
+
+
 def name_functions_by_content(graph: GraphDef) -> None:
     """Renames the library's functions after a hash of what they do, and drops the unused.
 

@@ -12,8 +12,8 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-# Private, but nothing public stops a graph that is running.
-from tensorflow.python.eager import cancellation
+# Private, but nothing public stops a graph that is running, or calls one without checks.
+from tensorflow.python.eager import cancellation, context
 
 from fedlab.graphs import quiet, tf
 from fedlab.graphs.data import specs, values
@@ -77,10 +77,14 @@ class LoadedGraph:
         stateful = any(op.op_def.is_stateful for op in self.function.graph.get_operations())
         return not stateful and self.ops.isdisjoint(_OUTSIDE_OPS)
 
-    @functools.cached_property
+    @property
     def is_small(self) -> bool:
-        """Whether it is a few operations on small tensors, with no loop, dataset or effect."""
-        if self._has_functions or not self.is_pure:
+        return self.is_short and self.is_pure
+
+    @functools.cached_property
+    def is_short(self) -> bool:
+        """Whether it is a few operations on small tensors, with no loop, dataset or callback."""
+        if self._has_functions or self._graph.python_callbacks or self.ops & _OUTSIDE_OPS:
             return False
         operations = self.function.graph.get_operations()
         sizes = [tensor.shape.num_elements() for op in operations for tensor in op.outputs]
@@ -112,22 +116,25 @@ def _import(graph_def: graph_defs.GraphDef, graph: ir.TensorFlowGraph) -> Any:
         return whole.prune([find(name) for name in graph.inputs], outputs + effects)
 
 
-_captured: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
+_calls: weakref.WeakKeyDictionary[Any, tuple[bytes, list[Any], int]] = weakref.WeakKeyDictionary()
 
 
 def run(
     function: Any, tensors: Sequence[Any], lines: Mapping[str, SourceLine] | None = None
 ) -> list[Any]:
     """Runs a concrete function whose inputs have been checked already. An interrupt stops it."""
-    if (captured := _captured.get(function)) is None:  # Asking costs as much as a small run.
-        captured = _captured[function] = function.captured_inputs
+    if (known := _calls.get(function)) is None:  # Asking costs as much as a small run.
+        atomic = function.inference_fn
+        count = len(atomic.function_type.flat_outputs)
+        known = _calls[function] = atomic.name, function.captured_inputs, count
+    name, captured, count = known
     manager = cancellation.CancellationManager()
     with (
         interrupts.on_interrupt(manager.start_cancel),
         cancellation.CancellationManagerContext(manager),
         graph_defs.failures_explained(lines),
     ):
-        return list(function.inference_fn.call_flat(*tensors, *captured) or ())
+        return context.context().call_function(name, [*tensors, *captured], count) or []
 
 
 def load_for(node: ir.CompiledComputation) -> LoadedGraph:

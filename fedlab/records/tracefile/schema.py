@@ -128,6 +128,7 @@ STEP = _record(
     error_source=SOURCE,
     failures=many(FAILURE, tuple),
     printed=many(PRINTED, tuple),
+    paths=many(NAME, tuple),
 )
 SPAN = _record(Span, name=TEXT, start=TIME, end=TIME, error=optional(TEXT))
 CAPTURED = _record(Captured, type=TYPE, series=many(SERIES, tuple))

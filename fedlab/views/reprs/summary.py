@@ -117,6 +117,8 @@ class Summary:
             notes.append(f"{theme.CROSS} {words.call_name(alike[-1])} {ended}.{others}")
         if flaw := nonfinite.first_flaw(self.runs):
             notes.append(_flaw_note(flaw))
+        for step in self._featured().steps:
+            notes += [f"{words.clip(step.name, 40)} ran {words.clip(p, 200)}." for p in step.paths]
         if unrecorded := sum(map(traffic.is_unrecorded, self.runs)):
             notes.append(f"{count_of(unrecorded, 'call')} recorded operations, and no values.")
         if dropped := self._dropped():

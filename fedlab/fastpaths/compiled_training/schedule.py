@@ -1,0 +1,109 @@
+"""Groups a cohort's clients into blocks, and a block's batches into calls.
+
+XLA compiles for one size of batch, and a batch is never padded. So a block goes through *phases*:
+in an even one XLA runs each client's next full batches, and in an odd one TensorFlow runs the rest.
+"""
+
+import collections
+import functools
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fedlab.fastpaths.compiled_training.examples import Examples
+
+MIN_BATCHES = 8
+"""With fewer, compiling would take longer than hundreds of rounds save."""
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+_ROWS_BYTES, _MOST_BATCHES = 4 * 2**20, 1024
+_STACKS_BYTES, _MOST_CLIENTS = 2**20, 128
+# In multiplications: what a batch costs beside its rows, and what is worth a thread.
+_BATCH_WORK, _THREAD_WORK = 50_000, 4_000_000
+
+
+class Limits(NamedTuple):
+    """Of one call. They depend on the model, and hardly on the cohort, which would compile anew."""
+
+    clients: int
+    batches: int
+    full_size: int | None
+    """The size of the batches that XLA runs, if it runs any."""
+    all_are_full: bool
+
+
+class Call(NamedTuple):
+    """One phase of a block. Clients are counted within the block, and batches within the call."""
+
+    xla_batches: tuple[int, int] | None
+    """For XLA, how many batches there is room for, and the size that all have."""
+    has_row: np.ndarray
+    """Which of the block's rows it takes."""
+    first_batch: np.ndarray
+    first_row: np.ndarray
+
+
+def limits(cohort: Sequence[Examples], epochs: int, row_bytes: int, result_bytes: int) -> Limits:
+    patterns = collections.Counter(client.batch_sizes for client in cohort)
+    size = max(max(sizes, default=1) for sizes in patterns)
+    full = epochs * sum(sizes.count(size) * clients for sizes, clients in patterns.items())
+    return Limits(
+        min(max(_STACKS_BYTES // max(result_bytes, 1), 1), _MOST_CLIENTS),
+        min(max(_ROWS_BYTES // max(row_bytes * size, 1), 1), _MOST_BATCHES),
+        size if full >= MIN_BATCHES else None,
+        all(sizes.count(size) == len(sizes) for sizes in patterns),
+    )
+
+
+def threads(batches: int, rows: int, weights: int) -> int:
+    return min(max((batches * _BATCH_WORK + rows * weights) // _THREAD_WORK, 1), CORES)
+
+
+def blocks(batches: Sequence[int], within: Limits, threads: int) -> Iterator[range]:
+    """Consecutive clients, who have so many `batches` each."""
+    most_batches = min(within.batches, -(-sum(batches) // threads))
+    start = held = 0
+    for at, count in enumerate(batches):
+        if at > start and (
+            at - start == within.clients or held >= most_batches or held + count > within.batches
+        ):
+            yield range(start, at)
+            start, held = at, 0
+        held += count
+    yield range(start, len(batches))
+
+
+def calls(
+    block: Sequence[Examples], epochs: int, within: Limits, begin_without_xla: bool
+) -> Iterator[Call]:
+    own = [_phases(client.batch_sizes, epochs, within) for client in block]
+    owner = np.repeat(np.arange(len(block)), [len(client.batch_sizes) * epochs for client in block])
+    sizes, phase_of = np.concatenate(own, 1)
+    # All blocks begin and end alike, even with an empty phase, so that fewer variants are compiled.
+    phases = set(phase_of.tolist())
+    if within.full_size:
+        phases |= {-1, 0} if begin_without_xla else {0}
+    if not (within.full_size and within.all_are_full):
+        phases.add(max(phases, default=0) | 1)
+    for phase in sorted(phases):
+        is_now = phase_of == phase
+        yield Call(
+            (within.batches, within.full_size) if within.full_size and phase % 2 == 0 else None,
+            np.repeat(is_now, sizes),
+            np.searchsorted(owner[is_now], np.arange(within.clients + 1)).astype(np.int32),
+            np.concatenate([[0], np.cumsum(sizes[is_now])]).astype(np.int32),
+        )
+
+
+@functools.lru_cache(4096)
+def _phases(batch_sizes: tuple[int, ...], epochs: int, within: Limits) -> np.ndarray:
+    """A column for each of a client's batches: its size, and its phase."""
+    numbers: list[int] = []
+    for is_full, run in itertools.groupby(batch_sizes * epochs, lambda n: n == within.full_size):
+        first = numbers[-1] + 1 if numbers else 1 - is_full
+        numbers += [first + 2 * (at // within.batches) * is_full for at, _ in enumerate(run)]
+    return np.array([batch_sizes * epochs, numbers], np.intp)
