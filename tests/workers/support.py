@@ -49,6 +49,14 @@ def attempts(trace):
     return [span.error for span in trace.runs[-1].spans if span.name == "invoke"]
 
 
+def _sleep_in_graph(seconds):
+    element = {"output_types": [tf.int64], "output_shapes": [[]]}
+    one = tf.raw_ops.RangeDataset(start=0, stop=1, step=1, **element)
+    microseconds = round(seconds * 1e6)
+    slow = tf.raw_ops.SleepDataset(input_dataset=one, sleep_microseconds=microseconds, **element)
+    tf.raw_ops.DatasetToSingleElement(dataset=slow, **element)
+
+
 @contextlib.contextmanager
 def held_up(folder, meanwhile):
     """Gives a sum in which the client that holds 1 stays busy until `meanwhile` has run."""
@@ -62,6 +70,7 @@ def held_up(folder, meanwhile):
             while found == 0:  # The name depends on `found`, or the look would be folded away.
                 name = go_on.as_posix().removesuffix("0") + tf.strings.as_string(found)
                 found = tf.size(tf.io.matching_files(name))
+                _sleep_in_graph(0.02)
             x *= found
         return x
 

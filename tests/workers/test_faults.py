@@ -9,7 +9,7 @@ import pytest
 
 import fedlab as fl
 from tests.support.programs import total
-from tests.workers.support import ROWS, attempts, held_up, processes, sums, view
+from tests.workers.support import ROWS, attempts, eventually, held_up, processes, sums, view
 
 EVERYONE = {
     *("aggregator 0", "aggregator 0/worker 0", "aggregator 0/worker 1"),
@@ -88,8 +88,13 @@ def test_with_none_left_the_error_names_them_and_a_restarted_one_is_used_at_once
         assert len(said) == 1
         with warnings.catch_warnings(action="error"), pytest.raises(UserWarning):
             total([1, 2])
-        with view([dead]), pytest.warns(UserWarning, match="hold the data of client 0"):
-            restarting = threading.Thread(target=dead.restart)
+        with view([dead]), pytest.warns(UserWarning, match="hold the data of client 0") as said:
+
+            def restart_after_the_warning():
+                eventually(lambda: len(said))
+                dead.restart()
+
+            restarting = threading.Thread(target=restart_after_the_warning)
             restarting.start()
             assert sums(tied) == [3]  # It waits for its worker.
         restarting.join()
