@@ -1,8 +1,11 @@
 """Shortens the printed form of a type, and keeps its outline and placement."""
 
+import functools
+
 from fedlab.views import words
 
 
+@functools.lru_cache(maxsize=256)  # Every round of a report has the same types.
 def short_type(text: str, width: int) -> str:
     """`{<a=int32,b=int32,c=int32>}@CLIENTS` may become `{<a=int32,…+2>}@CLIENTS`."""
     # Field names may hold brackets and mislead the outline, so the clip has the last word.
