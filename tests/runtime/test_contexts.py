@@ -59,11 +59,12 @@ def test_with_installs_and_closes_and_install_only_installs():
 
 
 def test_threads_do_not_pile_up():
-    before = set(threading.enumerate())
+    before, same = set(threading.enumerate()), fl.tf_computation(lambda x: x, int)
+    on_each = fl.federated_computation(lambda x: fl.federated_map(same, x), fl.type_at_clients(int))
     with fl.contexts.local():
         for clients in range(1, 40):
-            assert total([1] * clients) == clients
-        assert 2 <= len(set(threading.enumerate()) - before) <= 10
+            assert total(on_each([1] * clients)) == clients
+        assert 3 <= len(set(threading.enumerate()) - before) <= 10
     assert set(threading.enumerate()) <= before
     fl.contexts.local().invoke(total, [1])  # Never closed.
     gc.collect()
