@@ -243,3 +243,13 @@ def test_closing_ends_the_threads_on_both_sides(mode):
     with hosted() as worker, over(worker.stub(mode)):
         assert total([1, 2]) == 3
     eventually(lambda: set(threading.enumerate()) <= before)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads Linux's list of threads.")
+@pytest.mark.filterwarnings("ignore:os.fork")
+def test_grpc_starts_no_thread_in_a_child_that_is_forked_as_ray_does(worker):
+    def count_threads():
+        os.write(1, b"%d" % len(os.listdir("/proc/self/task")))
+
+    assert worker.stub().status()
+    assert subprocess.check_output(["true"], preexec_fn=count_threads) == b"1"
