@@ -71,7 +71,7 @@ class ComputationFactory(abc.ABC):
 class Contribution:
     """What a child sends up to an aggregation: the value of `count` clients, or a subtotal."""
 
-    value: Any
+    value: PythonValue
     type: Type
     count: int = 1
     estimates: Sequence[Any] | None = None

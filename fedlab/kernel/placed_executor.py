@@ -7,6 +7,7 @@ from fedlab.kernel import call_state
 from fedlab.kernel.base import Executor, ExecutorValue
 from fedlab.kernel.call_state import Site
 from fedlab.language import structure
+from fedlab.language.aliases import PythonValue
 from fedlab.language.placements import NO_CLIENTS, Placement
 from fedlab.language.structure import Struct
 from fedlab.language.types import Type
@@ -72,5 +73,5 @@ class PlacedExecutor:
     def select(self, source: ExecutorValue, index: int) -> Awaitable[ExecutorValue]:
         return self._at_site(self.executor.create_selection(source, index))
 
-    def compute(self, value: ExecutorValue) -> Awaitable[Any]:
+    def compute(self, value: ExecutorValue) -> Awaitable[PythonValue]:
         return self._at_site(value.compute())

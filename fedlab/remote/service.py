@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import grpc
+from google.protobuf.message import Message
 
 from fedlab.executors.factory import Cardinalities, ExecutorFactory
 from fedlab.executors.loop_thread import LoopThread
@@ -48,7 +49,7 @@ def _own_thread(handler: F) -> F:
 
 def _operation(method: str) -> Any:
     @_own_thread
-    def handler(self: "ExecutorService", request: Any, context: _Context) -> Any:
+    def handler(self: "ExecutorService", request: Message, context: _Context) -> Message:
         return self._operate(method, request, context)
 
     return handler

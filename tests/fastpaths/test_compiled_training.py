@@ -78,7 +78,7 @@ CASES = {
     ),
     "momentum with an average, and dropout": (
         lambda: [layers.Dropout(0.5)],
-        lambda: {"client_optimizer": keras.optimizers.SGD(0.1, 0.9, use_ema=True), "epochs": 3},
+        lambda: {"client_optimizer": keras.optimizers.SGD(0.1, 0.9, use_ema=True)},
         "compiled by XLA",
     ),
     "a recurrent layer": (

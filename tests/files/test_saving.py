@@ -47,7 +47,8 @@ def test_a_full_disk_names_the_file_wherever_the_write_stops(trace, tmp_path, na
     save = trace.tree().save if name == "tree.svg" else trace.save
     save(file)
     whole = file.read_bytes()
-    for room in (0, len(whole) // 2, len(whole) - 30):
+    # Graphviz numbers its links anew in each drawing, so a report's size varies a little.
+    for room in (0, len(whole) // 2, len(whole) - (1000 if name == "run.html" else 30)):
         with pytest.raises(OSError) as caught, full_disk(room):
             save(file)
         assert (caught.value.errno, caught.value.filename) == (errno.EFBIG, str(file))

@@ -32,6 +32,7 @@ class Cell:
 
     @property
     def result(self):
+        assert self.status == "ok", self.of("error")[0]["evalue"]
         (result,) = self.of("execute_result")
         return result["data"]["text/plain"]
 

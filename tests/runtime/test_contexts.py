@@ -166,22 +166,6 @@ def test_importing_starts_nothing():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="There, the log level cannot be changed later.")
-def test_calls_are_quiet_even_if_tensorflow_was_imported_first():
-    done = python(
-        "import sys, tensorflow as tf\n"
-        "print('imported', file=sys.stderr)\n"
-        "import fedlab as fl\n"
-        "pick = fl.tf_computation(lambda i: tf.gather([1], i), tf.int32)\n"
-        "try: pick(5)\n"
-        "except fl.ComputationError as error: print(error)"
-    )
-    assert done.stderr.endswith("imported\n")
-    assert (
-        done.stdout
-        == "lambda failed: indices = 5 is not in [0, 1)\nIt failed at <string>, line 4\n"
-    )
-
-
 def test_a_callback_that_calls_a_computation_is_an_error_and_no_hang():
     @fl.tf_computation(tf.int32)
     def calls_back(x):
@@ -249,9 +233,11 @@ def test_every_tff_name_for_a_local_context_makes_one_that_works():
     fl.framework.set_default_context(None)
 
 
-def test_clients_and_server_run_on_their_devices():
+def test_devices_are_used_and_calls_are_quiet_even_if_tensorflow_was_imported_first():
     done = python("""
-import fedlab as fl, tensorflow as tf
+import sys, tensorflow as tf
+print("imported", file=sys.stderr)
+import fedlab as fl
 from fedlab.framework import *
 cpu = tf.config.list_physical_devices("CPU")[0]
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 4)
@@ -269,7 +255,13 @@ with ExecutionContext(local_executor_factory(0, None, None, devices[3], devices[
 with fl.backends.native.create_local_execution_context(client_tf_devices=devices[1:3]), fl.trace() as trace:
     print(program([1] * 40))
 print(sorted({e.detail for e in trace.executors.values() if "CPU" in e.detail}))
+try: fl.tf_computation(lambda i: tf.gather([1], i), tf.int32)(5)
+except fl.ComputationError as error: print(error)
 """)  # noqa: E501
-    assert done.stdout == "-6 1 1 2 3 3 3\n-40\n['/device:CPU:1', '/device:CPU:2']\n", done.stderr
+    assert done.stderr.endswith("imported\n")
+    assert done.stdout.splitlines() == [
+        *("-6 1 1 2 3 3 3", "-40", "['/device:CPU:1', '/device:CPU:2']"),
+        *("lambda failed: indices = 5 is not in [0, 1)", "It failed at <string>, line 22"),
+    ]
     with pytest.raises(ValueError, match="no device 'GPU:9'"):
         local_executor_factory(server_tf_device="GPU:9")

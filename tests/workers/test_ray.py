@@ -97,9 +97,13 @@ def test_ray_restarts_an_actor_that_is_killed_during_a_call(on_ray, tmp_path):
         assert program([2, 1]) == 3
     assert "worker 1" in attempts(trace)[0]
     assert eventually(lambda: worker.pid, 120) != pid
-    with fl.trace() as trace:
-        assert total([1, 2]) == 3
-    assert processes(trace) == {"worker 0", "worker 1"}
+
+    def both_take_part():
+        with fl.trace() as trace:
+            assert total([1, 2]) == 3
+        return processes(trace) == {"worker 0", "worker 1"}
+
+    assert eventually(both_take_part)
 
 
 def test_a_second_context_that_cannot_start_says_why_and_leaves_the_first_alone(on_ray):

@@ -11,7 +11,7 @@ from fedlab.kernel.aggregation import Aggregation, Contribution, Total
 from fedlab.kernel.base import Executor
 from fedlab.kernel.children import Child, OneByOne, Share
 from fedlab.kernel.placed_executor import PlacedExecutor
-from fedlab.language import ir, python_values
+from fedlab.language import ir, python_values, structure
 from fedlab.language.placements import CLIENTS
 from fedlab.language.types import Type
 from fedlab.tracing import accumulation
@@ -69,12 +69,15 @@ def joined(items: list[Contribution], aggregation: Aggregation) -> list[Contribu
     if len(items) < 2 or not is_single or not folds.for_aggregation(aggregation):
         return items
     batch = values.to_batch([item.value for item in items], items[0].type)
-    return [_Batch(batch, items[0].type, len(items))]
+    return [_Joined(batch, items[0].type, len(items))]
 
 
 class _Batch(Contribution):
+    def in_numpy(self, total: Total) -> Callable[[Any, Any, int], Any] | None:
+        return folds.for_aggregation(total.aggregation)
+
     async def add_to(self, total: Total) -> None:
-        function, in_numpy = total.function, folds.for_aggregation(total.aggregation)
+        function, in_numpy = total.function, self.in_numpy(total)
         if (
             isinstance(function, ir.CompiledComputation)
             and total.server.executor.client_mapper is Batched
@@ -87,3 +90,12 @@ class _Batch(Contribution):
             return
         for member in values.from_batch(self.value, self.count):
             await total.add(member, self.type)
+
+
+class _Joined(_Batch):
+    """Its total is of tensors, as that of one client after another is."""
+
+    def in_numpy(self, total: Total) -> Callable[[Any, Any, int], Any]:
+        add: Any = super().in_numpy(total)
+        kind = total.value.type_signature
+        return lambda *operands: structure.map_structure(values.to_tensor, add(*operands), kind)
