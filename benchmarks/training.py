@@ -13,12 +13,14 @@ import argparse
 import dataclasses
 import itertools
 import json
-import resource
+import os
+import re
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -85,7 +87,6 @@ def in_fedlab(work: Workload, features: Array, labels: Array, mark: Callable[[],
 
     import fedlab as fl
 
-    fl.learning.fed_avg  # noqa: B018 (it is imported at first use)
     mark()
     data = fl.datasets.from_arrays(
         {"x": features.reshape(-1, *work.example), "y": labels.ravel()},
@@ -197,23 +198,27 @@ def in_jax(work: Workload, features: Array, labels: Array, mark: Callable[[], No
     return lambda x: np.asarray(predict(layers, x))
 
 
-def measure(tool: str, work: Workload) -> dict[str, float]:
+def measure(tool: str, work: Workload, with_memory: bool) -> dict[str, float]:
     marks, (features, labels) = [], work.data()
-    predict = globals()[f"in_{tool}"](
-        work, features, labels, lambda: marks.append(time.perf_counter())
-    )
-    accuracy = np.mean(
-        predict(features[:10].reshape(-1, *work.example)).argmax(1) == labels[:10].ravel()
-    )
+
+    def mark() -> None:
+        marks.append(time.perf_counter())
+        if with_memory and len(marks) == 2:  # Forgets the peak of loading the data.
+            Path("/proc/self/clear_refs").write_bytes(b"5")
+
+    predict = globals()[f"in_{tool}"](work, features, labels, mark)
+    spans, status = np.diff(marks), Path("/proc/self/status").read_bytes() if with_memory else b""
+    logits = predict(features[:10].reshape(-1, *work.example))
+    accuracy = np.mean(logits.argmax(1) == labels[:10].ravel())
     assert accuracy > 0.8, f"The accuracy is only {accuracy}."
-    spans = np.diff(marks)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
+    peak = sum(map(int, re.findall(rb"VmHWM:\s*(\d+)", status))) / 2**10
     return {"round": np.median(spans[2:]), "first": spans[0], "peak": peak}
 
 
 def in_new_process(python: str, tool: str, name: str, **changes: int) -> dict[str, float]:
+    quiet = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "3"}
     command = [python, __file__, "--one", json.dumps([tool, name, changes])]
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE, env=quiet).stdout)
 
 
 def compare(names: list[str], repeats: int, torch_python: str) -> None:
@@ -261,7 +266,11 @@ if __name__ == "__main__":
     options = parser.parse_args()
     if options.one:
         tool, name, changes = options.one
-        print(json.dumps(measure(tool, dataclasses.replace(WORKLOADS[name], **changes))))
+        print(
+            json.dumps(
+                measure(tool, dataclasses.replace(WORKLOADS[name], **changes), bool(changes))
+            )
+        )
     elif options.memory:
         memory()
     else:

@@ -85,7 +85,8 @@ class CachingExecutor(ForwardingExecutor):
             else:
                 made = await make(*args)
                 self._keep(key, made.internal_representation)
-        made._cache_key, made._type = key, type_spec  # Its containers may differ from the first's.
+        # Its containers may differ from the first's.
+        made._cache_key, made.type_signature = key, type_spec
         return made
 
     def _keep(self, key: str, target_value: Any) -> None:

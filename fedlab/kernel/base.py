@@ -202,16 +202,14 @@ class Executor(abc.ABC):
 class HeldValue(ExecutorValue):
     """An executor's value that is a type and whatever the executor keeps for it."""
 
+    type_signature: Type = None  # type: ignore[assignment]  # A property would be slower.
+
     def __init__(self, held: object, type_spec: TypeSpec) -> None:
         self.internal_representation: Any = held
-        self._type = types.to_type(type_spec)
-
-    @property
-    def type_signature(self) -> Type:
-        return self._type
+        self.type_signature = types.to_type(type_spec)
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} of type {self._type}>"
+        return f"<{type(self).__name__} of type {self.type_signature}>"
 
 
 V = TypeVar("V", bound=ExecutorValue)

@@ -152,6 +152,8 @@ def as_node(value: Any, type_spec: Type | None = None) -> ir.Node | None:
 
 def data_blocks(members: Sequence[Any]) -> list[ir.Data]:
     """What stands in these values for data that has yet to be loaded."""
+    if not any(issubclass(kind, ir.Data | Struct) for kind in set(map(type, members))):
+        return []
     return [
         leaf for member in members for leaf in structure.flatten(member) if type(leaf) is ir.Data
     ]

@@ -31,7 +31,7 @@ FAILED = Absent("failed")
 LEFT_OUT = Absent("left out")
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
+@dataclasses.dataclass(slots=True)  # A frozen one takes twice as long to make.
 class HeldDataset:
     """A dataset, which is never iterated. `get` gives None once one that is held weakly is gone."""
 

@@ -48,10 +48,19 @@ class _Tracing(Observer):
         event.end = now()
         if event.op == "compute":
             event.type, event.bytes = str(operands[0].type_signature), _payload(result, recorder)
-        elif isinstance(result, ExecutorValue):
-            _note_result(event, result, operands, step)
-            if event.op == "create_value" and event.label is None:
-                event.bytes = _payload(operands[0], recorder)
+            return
+        if not hasattr(result, "made_by"):
+            return
+        event.type = str(result.type_signature)
+        is_new = result.made_by is None  # One that is handed on unchanged keeps its history.
+        if event.op == "create_value" and type(result.type_signature) is FunctionType:
+            event.label = getattr(operands[0], "__name__", None) or steps.function_name(operands[0])
+            if is_new:
+                note(result).function_name = event.label
+        elif event.op == "create_value":
+            event.bytes = _payload(operands[0], recorder)
+        if is_new:
+            _note_origins(event, result, operands, step)
 
     def operation_failed(self, scope: Any, error: BaseException) -> None:
         scope.event.end = now()
@@ -102,29 +111,23 @@ def _label(op: Op, operands: tuple[Any, ...]) -> str | None:
     return None
 
 
-def _note_result(event: Event, result: Any, operands: tuple[Any, ...], step: Step | None) -> None:
-    event.type = str(result.type_signature)
-    if event.op == "create_value" and isinstance(result.type_signature, FunctionType):
-        event.label = getattr(operands[0], "__name__", None) or steps.function_name(operands[0])
-    if result.made_by is not None:  # Handed on unchanged: it keeps its history.
-        return
-    own = note(result)
+def _note_origins(event: Event, result: Any, operands: tuple[Any, ...], step: Step | None) -> None:
     if event.op == "create_struct":
-        made_by = (origin for item in _elements(operands[0]) for origin in note(item).origins)
-        own.origins = tuple(dict.fromkeys(made_by))
+        made_by = [origin for item in _elements(operands[0]) for origin in note(item).origins]
+        if made_by:
+            note(result).origins = tuple(dict.fromkeys(made_by))
     elif event.op == "create_selection":
-        source = note(operands[0])
+        own, source = note(result), note(operands[0])
         own.origins = source.origins
         if whole := source.captured:
             own.captured = whole.element(
                 structure.index_of(operands[0].type_signature, operands[1])
             )
     elif step and (event.op == "create_call" or step.kind == "argument"):
-        own.origins = (step.id,)
-    if event.op == "create_value":
-        own.function_name = event.label
+        note(result).origins = (step.id,)
 
 
-def _elements(elements: Any) -> list[ExecutorValue]:
-    items = (item for _, item in containers.elements_of(elements) or ())
-    return [item for item in items if isinstance(item, ExecutorValue)]
+def _elements(elements: Any) -> Iterable[ExecutorValue]:
+    if type(elements) is not structure.Struct:
+        elements = [item for _, item in containers.elements_of(elements) or ()]
+    return [item for item in elements if isinstance(item, ExecutorValue)]

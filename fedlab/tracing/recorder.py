@@ -25,6 +25,14 @@ _EPOCH = time.time() - time.perf_counter()
 _ids = itertools.count(1)  # Shared by all calls, so that ids are unique in any trace.
 
 
+class _ThisThread(threading.local):
+    def __init__(self) -> None:
+        self.name = threading.current_thread().name
+
+
+_this_thread = _ThisThread()
+
+
 def now() -> float:
     """Seconds since the epoch, on a clock that never goes back."""
     return _EPOCH + time.perf_counter()
@@ -74,43 +82,45 @@ class Recorder:
     def begin_event(
         self, op: Op, executor: Traceable, site: Site, parent: Event | None, step: Step | None
     ) -> Event:
-        thread = threading.current_thread().name
+        """This is most of what tracing costs, so it makes few calls."""
+        thread, serves, run = _this_thread.name, site.serves, self.run
         with self._lock:
-            record = self.run.executors.get(executor.trace_id)
-            if record is None:
-                record = self.run.executors[executor.trace_id] = ExecutorRecord(
-                    id=executor.trace_id,
-                    kind=type(executor).__name__,
-                    parent=parent.executor if parent else None,
-                    process=DRIVER,
-                    pid=os.getpid(),
-                    thread=thread,
-                    placement=site.placement,
-                    positions=site.holds,
-                    detail=executor.describe(),
-                )
-            elif op == "create_call":  # A leaf's other operations do not leave the caller's thread.
-                record.thread = thread
+            record = run.executors.get(executor.trace_id) or self._meet(executor, site, parent)
             record.counts[op] += 1
-            start, serves, events = now(), site.serves, self.run.events
-            labels = self._labels.get(serves)
-            event = Event(  # By position, because this is most of what tracing costs.
+            if op == "create_call":  # A leaf's other operations do not leave the caller's thread.
+                record.thread = thread
+            start = _EPOCH + time.perf_counter()
+            event = Event(
                 next(_ids),
                 parent.id if parent else None,
                 op,
                 record.id,
                 step.id if step else None,
                 site.placement,
-                self._labels_of(serves, site) if labels is None else labels,
+                (self._labels.get(serves) or self._labels_of(serves, site)) if serves else (),
                 serves,
                 thread,
                 start,
                 start,
-                step.source if step else self.run.source,
+                step.source if step else run.source,
             )
-            if len(events) < self._max_events:
-                events.append(event)
+            if len(run.events) < self._max_events:
+                run.events.append(event)
         return event
+
+    def _meet(self, executor: Traceable, site: Site, parent: Event | None) -> ExecutorRecord:
+        record = self.run.executors[executor.trace_id] = ExecutorRecord(
+            id=executor.trace_id,
+            kind=type(executor).__name__,
+            parent=parent.executor if parent else None,
+            process=DRIVER,
+            pid=os.getpid(),
+            thread=_this_thread.name,
+            placement=site.placement,
+            positions=site.holds,
+            detail=executor.describe(),
+        )
+        return record
 
     def _keep(self, events: Sequence[Event]) -> None:
         # A parent starts before its children, so no event that is kept has lost its parent.

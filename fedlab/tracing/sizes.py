@@ -33,6 +33,12 @@ def payload(value: Any) -> int:
         return 0
     if isinstance(value, list) and value and isinstance(value[0], np.number | tf.data.Dataset):
         return len(value) * payload(value[0])  # One for each client: all have one type.
+    if (
+        isinstance(value, list)
+        and set(map(type, value)) == {np.ndarray}
+        and value[0].dtype != object
+    ):
+        return sum(array.nbytes for array in value)
     if isinstance(value, Struct | list | tuple):
         return sum(map(payload, value))
     if isinstance(value, str | bytes):

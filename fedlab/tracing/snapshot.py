@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import math
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -20,13 +21,15 @@ from fedlab.graphs.data import dataset_sizes, values
 from fedlab.graphs.data.array_dataset import ArrayDataset
 from fedlab.graphs.data.values import Column, EagerTensor
 from fedlab.kernel.base import ExecutorValue
-from fedlab.language import ir, steps, structure
+from fedlab.language import ir, steps, structure, types
 from fedlab.language.structure import Struct
 from fedlab.language.types import FederatedType, StructType, Type
 from fedlab.records import footprint
 from fedlab.records.series import Absent, HeldDataset, Row, Series, join
 from fedlab.records.values import count_leaves
 from fedlab.tracing.notes import note
+
+_TINY_NUMBERS = 8
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -184,10 +187,18 @@ def _column(column: Column) -> Series:
         return Series(len(column), stack=stacks[0])
     rows = column.rows
     kinds = set(map(type, rows))
-    if len(kinds) == 1 and isinstance(rows[0], np.number | np.bool_):
+    if (len(kinds) == 1 and isinstance(rows[0], np.number | np.bool_)) or (
+        kinds == {np.ndarray} and _is_tiny(column.type)
+    ):
         return Series(len(rows), stack=np.array(rows))
     row = _held if kinds == {ArrayDataset} else _row
     return Series(len(rows), rows=dict(enumerate(map(row, rows))))
+
+
+def _is_tiny(kind: Any) -> bool:
+    """Whether a copy of its numbers takes less memory than the record of an array."""
+    is_fixed = types.has_fixed_shape(kind) and kind.dtype.kind in "iuf"
+    return is_fixed and math.prod(kind.shape) <= _TINY_NUMBERS
 
 
 def _row(component: Any) -> Row:

@@ -145,7 +145,9 @@ class _Cohort:
             batches = self._batches_for(call, self._clients[part], rows[call.has_row])
             try:
                 with tf.device(self._device) if self._device else contextlib.nullcontext():
-                    stacks = loader.run(function, [*inputs, *stacks, *batches])
+                    stacks = loader.run(
+                        function, [*inputs, *stacks, *batches], None, bool(call.xla_batches)
+                    )
             except ComputationError:
                 if call.xla_batches:
                     raise

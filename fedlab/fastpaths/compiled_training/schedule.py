@@ -21,9 +21,9 @@ MIN_BATCHES = 8
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 _ROWS_BYTES, _MOST_BATCHES = 4 * 2**20, 1024
-_STACKS_BYTES, _MOST_CLIENTS = 2**20, 128
+_STACKS_BYTES, _FEW_CLIENTS, _MOST_CLIENTS = 2 * 2**20, 16, 256
 # In multiplications: what a batch costs beside its rows, and what is worth a thread.
-_BATCH_WORK, _THREAD_WORK = 50_000, 4_000_000
+_BATCH_WORK, _THREAD_WORK = 50_000, 8_000_000
 
 
 class Limits(NamedTuple):
@@ -51,8 +51,9 @@ def limits(cohort: Sequence[Examples], epochs: int, row_bytes: int, result_bytes
     patterns = collections.Counter(client.batch_sizes for client in cohort)
     size = max(max(sizes, default=1) for sizes in patterns)
     full = epochs * sum(sizes.count(size) * clients for sizes, clients in patterns.items())
+    clients = _FEW_CLIENTS if len(cohort) <= _FEW_CLIENTS else _MOST_CLIENTS
     return Limits(
-        min(max(_STACKS_BYTES // max(result_bytes, 1), 1), _MOST_CLIENTS),
+        min(max(_STACKS_BYTES // max(result_bytes, 1), 1), clients),
         min(max(_ROWS_BYTES // max(row_bytes * size, 1), 1), _MOST_BATCHES),
         size if full >= MIN_BATCHES else None,
         all(sizes.count(size) == len(sizes) for sizes in patterns),

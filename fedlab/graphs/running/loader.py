@@ -13,7 +13,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 # Private, but nothing public stops a graph that is running, or calls one without checks.
-from tensorflow.python.eager import cancellation, context
+from tensorflow.python.eager import cancellation, context, execute
 
 from fedlab.graphs import quiet, tf
 from fedlab.graphs.data import specs, values
@@ -63,7 +63,7 @@ class LoadedGraph:
         """Equal graphs are loaded once, so it is `node` that knows the lines."""
         hear = call_state.current().on_print if "PrintV2" in self.ops else None
         if hear is None:
-            return run(self.function, tensors, node.graph.lines)
+            return run(self.function, tensors, node.graph.lines, self._can_run_inline)
         with printing.channel_to(hear) as channel:
             if channel not in self.derived:
                 graph_def = self.graph_def()
@@ -95,6 +95,13 @@ class LoadedGraph:
         )
 
     @functools.cached_property
+    def _can_run_inline(self) -> bool:
+        return self.is_short and all(
+            not op.op_def.is_stateful or op.type == "Assert" or "Var" in op.type
+            for op in self.function.graph.get_operations()
+        )
+
+    @functools.cached_property
     def is_random(self) -> bool:
         return graph_defs.is_random(self.ops)
 
@@ -116,25 +123,39 @@ def _import(graph_def: graph_defs.GraphDef, graph: ir.TensorFlowGraph) -> Any:
         return whole.prune([find(name) for name in graph.inputs], outputs + effects)
 
 
-_calls: weakref.WeakKeyDictionary[Any, tuple[bytes, list[Any], int]] = weakref.WeakKeyDictionary()
+_calls: weakref.WeakKeyDictionary[Any, tuple[str, list[Any], int]] = weakref.WeakKeyDictionary()
 
 
 def run(
-    function: Any, tensors: Sequence[Any], lines: Mapping[str, SourceLine] | None = None
+    function: Any,
+    tensors: Sequence[Any],
+    lines: Mapping[str, SourceLine] | None = None,
+    on_this_thread: bool = False,
 ) -> list[Any]:
-    """Runs a concrete function whose inputs have been checked already. An interrupt stops it."""
+    """Runs a concrete function whose inputs have been checked already. An interrupt stops it.
+
+    For small operations, the way to TensorFlow's own threads takes longer than the work. A function
+    that runs `on_this_thread` must have no effect, because it is run again if it fails.
+    """
     if (known := _calls.get(function)) is None:  # Asking costs as much as a small run.
         atomic = function.inference_fn
         count = len(atomic.function_type.flat_outputs)
-        known = _calls[function] = atomic.name, function.captured_inputs, count
+        known = _calls[function] = atomic.name.decode(), function.captured_inputs, count
     name, captured, count = known
+    eager = context.context()
+    inputs, config = [*tensors, *captured], eager.function_call_options.config_proto_serialized
+
+    def run_with(executor: str, manager: Any) -> list[Any]:
+        attrs = "executor_type", executor, "config_proto", config
+        return execute.execute_with_cancellation(name, count, inputs, attrs, eager, manager) or []
+
+    if on_this_thread and len(eager.devices()) == 1:
+        interrupts.check()
+        with contextlib.suppress(tf.errors.OpError):  # This executor does not name the node.
+            return run_with("SINGLE_THREADED_EXECUTOR", cancellation.CancellationManager())
     manager = cancellation.CancellationManager()
-    with (
-        interrupts.on_interrupt(manager.start_cancel),
-        cancellation.CancellationManagerContext(manager),
-        graph_defs.failures_explained(lines),
-    ):
-        return context.context().call_function(name, [*tensors, *captured], count) or []
+    with interrupts.on_interrupt(manager.start_cancel), graph_defs.failures_explained(lines):
+        return run_with("", manager)
 
 
 def load_for(node: ir.CompiledComputation) -> LoadedGraph:
