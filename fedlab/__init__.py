@@ -9,7 +9,8 @@ import os
 import sys
 from pathlib import Path
 
-from fedlab.language import context_stack, node_methods
+from fedlab.language import context_stack
+from fedlab.language.programs import node_methods
 
 __version__ = "0.1.0"
 

@@ -49,7 +49,7 @@ from fedlab.language.errors import WorkerError as WorkerError
 from fedlab.language.faults import faults as faults
 from fedlab.language.placements import CLIENTS as CLIENTS
 from fedlab.language.placements import SERVER as SERVER
-from fedlab.language.type_tools import (
+from fedlab.language.type_system.type_tools import (
     structure_from_tensor_type_tree as structure_from_tensor_type_tree,
 )
 from fedlab.language.types import FederatedType as FederatedType

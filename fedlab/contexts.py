@@ -10,7 +10,7 @@ from fedlab.compiler.native_form import transform_to_native_form
 from fedlab.executors.iree import IreeExecutor
 from fedlab.executors.xla import XlaExecutor
 from fedlab.graphs.compiling.iree import BackendInfo
-from fedlab.language import extras
+from fedlab.language.support import extras
 from fedlab.remote.stubs import DEFAULT_MAX_VALUE_BYTES
 from fedlab.runtime import local_stacks, presets, sizing_stacks
 from fedlab.runtime.contexts import ExecutionContext
@@ -53,7 +53,8 @@ def local(
         max_fanout: The most clients, or groups of clients, under one aggregator. More clients add
             levels of aggregators. By default an aggregator takes up to 100 leaves of any size.
         clients_per_thread: How many clients one leaf executor runs as one batch. By default up
-            to 16 clients get a leaf each, and more clients share a few.
+            to 16 clients get a leaf each, and more clients share a few. In compiled training all
+            clients share one.
         caching: Whether to put a `CachingExecutor` above each leaf, so that an identical call is
             not repeated. This turns batching off.
 

@@ -1,7 +1,15 @@
 """`Struct`, the ordered and partly named tuple, with its helpers."""
 
-from fedlab.language.containers import from_container
-from fedlab.language.struct_tools import (
+from fedlab.language.structure import (
+    Struct,
+    flatten,
+    map_structure,
+    name_list,
+    pack_sequence_as,
+    to_elements,
+)
+from fedlab.language.type_system.containers import from_container
+from fedlab.language.type_system.struct_tools import (
     has_field,
     is_same_structure,
     iter_elements,
@@ -10,14 +18,6 @@ from fedlab.language.struct_tools import (
     to_odict,
     to_odict_or_tuple,
     update_struct,
-)
-from fedlab.language.structure import (
-    Struct,
-    flatten,
-    map_structure,
-    name_list,
-    pack_sequence_as,
-    to_elements,
 )
 
 __all__ = [

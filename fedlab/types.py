@@ -3,14 +3,14 @@
 from fedlab.graphs.data.specs import type_to_tf_tensor_specs
 from fedlab.language.python_values import infer_type as infer_unplaced_type
 from fedlab.language.python_values import infer_type as type_from_tensors
-from fedlab.language.shapes import is_shape_fully_defined, num_elements_in_shape
-from fedlab.language.type_methods import (
+from fedlab.language.type_system.shapes import is_shape_fully_defined, num_elements_in_shape
+from fedlab.language.type_system.type_methods import (
     TypeNotAssignableError,
     TypesNotEquivalentError,
     TypesNotIdenticalError,
     UnexpectedTypeError,
 )
-from fedlab.language.type_tools import (
+from fedlab.language.type_system.type_tools import (
     contains,
     contains_only,
     count,

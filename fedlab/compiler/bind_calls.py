@@ -4,7 +4,7 @@ from collections import ChainMap
 
 from fedlab.compiler.passes import compiler_pass
 from fedlab.language import ir
-from fedlab.language.naming import Namer
+from fedlab.language.programs.naming import Namer
 
 _Scope = ChainMap[str, ir.Node]
 

@@ -35,7 +35,7 @@ def normalize_all_equal_bit(root: ir.Node) -> ir.Node:
 
 
 def _normal(type_spec: Type) -> Type:
-    def leaf(part: Type) -> Type:
+    def component(part: Type) -> Type:
         if isinstance(part, FederatedType):
             return FederatedType(part.member, part.placement)
         if isinstance(part, FunctionType):
@@ -43,4 +43,4 @@ def _normal(type_spec: Type) -> Type:
             return FunctionType(parameter, _normal(part.result))
         return part
 
-    return types.map_leaves(leaf, type_spec)
+    return types.map_components(component, type_spec)

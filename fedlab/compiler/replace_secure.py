@@ -11,8 +11,9 @@ from fedlab.frontend.computation import Computation
 from fedlab.frontend.decorators import federated_computation, tf_computation
 from fedlab.graphs import tf
 from fedlab.graphs.operators import arithmetic
-from fedlab.language import containers, ir, operators, structure, types
+from fedlab.language import ir, operators, structure, types
 from fedlab.language.placements import CLIENTS
+from fedlab.language.type_system import containers
 
 
 @compiler_pass
@@ -94,13 +95,13 @@ def _plain_sum(operator: operators.Operator, parameter: Any, cache_key: object) 
 
 
 def _leafwise(rule: Callable[..., Any], member: types.Type) -> Any:
-    """A computation that takes values and then their bounds, and applies `rule` to each leaf."""
+    """A computation of values and then their bounds, which applies `rule` to each tensor."""
 
     @tf.autograph.experimental.do_not_convert
     def apply(given: Any) -> Any:
         columns = map(structure.flatten, containers.from_container(given, recursive=True))
         results = structure.pack_sequence_as(member, map(rule, *columns))
-        return types.to_containers(results, member, lambda leaf, _: leaf)
+        return types.to_containers(results, member, lambda component, _: component)
 
     apply.__name__ = rule.__name__
     return tf_computation(apply)

@@ -10,7 +10,7 @@ import numpy as np
 
 from fedlab.frontend.decorators import federated_computation
 from fedlab.frontend.federated import federated_map
-from fedlab.language import containers
+from fedlab.language.type_system import containers
 from fedlab.language.types import type_at_clients
 
 FEATURES = frozenset(

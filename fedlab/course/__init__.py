@@ -2,8 +2,8 @@
 
 from fedlab.course.checking import check
 from fedlab.course.verdict import Verdict
-from fedlab.language import extras
 from fedlab.language.errors import short_tracebacks
+from fedlab.language.support import extras
 
 __all__ = ["Verdict", "check", "require"]
 

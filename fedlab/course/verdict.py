@@ -5,7 +5,7 @@ import re
 
 import pandas as pd
 
-from fedlab.language import console
+from fedlab.language.support import console
 from fedlab.traces import Trace
 from fedlab.views import pages, words
 from fedlab.views.graphics.picture import Picture

@@ -12,8 +12,8 @@ from fedlab.datasets import blanks, labels, naming, preview
 from fedlab.datasets import features as inputs
 from fedlab.datasets.columns import Array, Columns, Rows, one_per_row
 from fedlab.language import types
-from fedlab.language.arguments import check_whole
 from fedlab.language.errors import count_of, name_clients, short_tracebacks
+from fedlab.language.support.arguments import check_whole
 from fedlab.views.graphics.picture import Picture
 
 if TYPE_CHECKING:

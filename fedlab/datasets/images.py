@@ -11,8 +11,8 @@ from fedlab.datasets import idx, partitions
 from fedlab.datasets.client_data import ClientData
 from fedlab.datasets.columns import Array, rows_by_client
 from fedlab.datasets.partitions import Partition
-from fedlab.language import extras
 from fedlab.language.errors import short_tracebacks
+from fedlab.language.support import extras
 
 _Folder = str | os.PathLike[str] | None
 _Split = Literal["train", "test"]

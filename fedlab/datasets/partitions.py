@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fedlab.datasets.columns import Array
-from fedlab.language.arguments import check_positive, check_whole
+from fedlab.language.support.arguments import check_positive, check_whole
 
 Partition = Callable[[Array, int, np.random.Generator], Array]
 

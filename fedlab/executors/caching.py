@@ -15,8 +15,9 @@ from fedlab.graphs.data import conversion, values
 from fedlab.graphs.running import loader
 from fedlab.kernel import base
 from fedlab.kernel.base import Elements, Executor, ExecutorValue
-from fedlab.language import ir, shapes, structure, types
+from fedlab.language import ir, structure, types
 from fedlab.language.structure import Struct
+from fedlab.language.type_system import shapes
 from fedlab.language.types import TypeSpec
 
 MAX_BYTES = 32 * 2**20

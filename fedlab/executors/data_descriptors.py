@@ -83,7 +83,7 @@ class DataDescriptor(CardinalityFreeDataDescriptor, CardinalityCarrying):
     roster_labels: tuple[Hashable, ...] | None = None
     """Its clients, if they have more of a name than their positions."""
     roster_population: tuple[Hashable, ...] | None = None
-    """If they are a cohort, all that it was drawn from. Those decide who has which worker."""
+    """For a cohort, the labels of the whole population. A client's place there picks its worker."""
 
     def __init__(
         self,

@@ -5,7 +5,7 @@ from typing import Any
 
 from fedlab.fastpaths.batching import calls
 from fedlab.fastpaths.batching.mapper import Batched, Fold
-from fedlab.fastpaths.compiled_training import cohort, program
+from fedlab.fastpaths.compiled_training import clients, program
 from fedlab.fastpaths.loops import lowering
 from fedlab.graphs import tf
 from fedlab.graphs.data import conversion, values
@@ -88,13 +88,13 @@ class EagerTFExecutor(LeafExecutor):
 
     def _call(self, node: ir.CompiledComputation, argument: Any) -> Any:
         """A leaf that compiles its graphs overrides this."""
-        outcome = cohort.run(node, argument, 1, self._device)
+        outcome = clients.run(node, argument, 1, self._device)
         if outcome and not outcome.left:
             return structure.map_structure(lambda column: column.stack[0], outcome.batch)
         return local_function.call(lowering.lowered(node), argument)
 
     def _call_batch(self, node: ir.CompiledComputation, argument: Any, site: Site) -> Any:
-        outcome, known = cohort.run(node, argument, len(site.serves), self._device), {}
+        outcome, known = clients.run(node, argument, len(site.serves), self._device), {}
         if outcome and not outcome.left:
             return outcome.batch
         if outcome:

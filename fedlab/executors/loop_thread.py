@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from fedlab.language.coroutines import at_once
+from fedlab.language.support.coroutines import at_once
 
 T = TypeVar("T")
 

@@ -13,7 +13,8 @@ from fedlab.graphs import tf
 from fedlab.graphs.data import conversion, specs
 from fedlab.kernel.base import Executor
 from fedlab.kernel.call_state import current_site
-from fedlab.language import ir, shapes
+from fedlab.language import ir
+from fedlab.language.type_system import shapes
 from fedlab.language.types import StructType, TensorType, Type, TypeSpec
 from fedlab.tracing import sizes
 

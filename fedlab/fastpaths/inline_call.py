@@ -14,9 +14,9 @@ from fedlab.kernel import engine
 from fedlab.kernel.base import Executor
 from fedlab.kernel.ingestable import Ingestable
 from fedlab.language import ir, structure
-from fedlab.language.coroutines import at_once
 from fedlab.language.python_values import Argument
 from fedlab.language.source import SourceLine
+from fedlab.language.support.coroutines import at_once
 
 
 def suits(program: ir.Node, argument: Any) -> bool:

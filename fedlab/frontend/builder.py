@@ -7,7 +7,7 @@ import contextvars
 from collections.abc import Iterator
 
 from fedlab.language import ir
-from fedlab.language.naming import Namer
+from fedlab.language.programs.naming import Namer
 
 
 class Builder:

@@ -14,11 +14,12 @@ from fedlab.graphs import tf
 from fedlab.graphs.data import conversion
 from fedlab.graphs.defining import staging
 from fedlab.graphs.running import eager, loader
-from fedlab.language import containers, ir, python_values, source, structure, types
+from fedlab.language import ir, python_values, source, structure, types
 from fedlab.language.aliases import PythonValue
-from fedlab.language.base_computation import BaseComputation
 from fedlab.language.context_stack import get_context_stack
 from fedlab.language.errors import short_tracebacks
+from fedlab.language.programs.base_computation import BaseComputation
+from fedlab.language.type_system import containers
 from fedlab.language.types import SequenceType, StructType, Type
 
 if TYPE_CHECKING:

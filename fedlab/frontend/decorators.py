@@ -12,9 +12,10 @@ from fedlab.frontend.parameters import Parameters
 from fedlab.frontend.settings import Settings
 from fedlab.graphs import tf
 from fedlab.graphs.defining import staging
-from fedlab.language import dtypes, ir, source, types
+from fedlab.language import ir, source, types
 from fedlab.language.aliases import PythonValue
 from fedlab.language.errors import short_tracebacks
+from fedlab.language.type_system import dtypes
 from fedlab.language.types import TypeSpec
 
 Function = Callable[..., object]

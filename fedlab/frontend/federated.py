@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 from fedlab.frontend import builder, operands, symbols
 from fedlab.frontend.computation import ComputationLike
 from fedlab.frontend.symbols import Value, ValueLike
-from fedlab.language import dtypes, ir, operators, source, types
+from fedlab.language import ir, operators, source, types
 from fedlab.language.errors import short_tracebacks
 from fedlab.language.placements import CLIENTS, SERVER, Placement
+from fedlab.language.type_system import dtypes
 from fedlab.language.types import FederatedType, StructType, TensorType, Type, TypeSpec
 
 

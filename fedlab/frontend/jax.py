@@ -16,8 +16,10 @@ from fedlab.frontend.decorators import Decorated, Decorator, Function
 from fedlab.frontend.parameters import Parameters
 from fedlab.graphs import tf
 from fedlab.graphs.defining import staging
-from fedlab.language import containers, extras, ir, source, structure, types
+from fedlab.language import ir, source, structure, types
 from fedlab.language.errors import short_tracebacks
+from fedlab.language.support import extras
+from fedlab.language.type_system import containers
 from fedlab.language.types import TensorType, Type, TypeSpec
 
 _WIDE = ("int64", "uint64", "float64", "complex128")
@@ -53,11 +55,11 @@ def jax_computation(*args: Function | TypeSpec | None) -> Decorated | Decorator:
 
 def _stage_jax(function: Callable[..., Any], name: str, declared: Parameters) -> ir.Node:
     jax = extras.require("jax", "jax_computation")
-    leaves = _tensor_leaves(declared.type, name)
-    wide = any(leaf.dtype.name in _WIDE for leaf in leaves)
+    components = _tensors(declared.type, name)
+    wide = any(component.dtype.name in _WIDE for component in components)
 
     def stage(same_rows: bool) -> ir.Node:
-        shapes = _shapes(leaves, same_rows)
+        shapes = _shapes(components, same_rows)
 
         def body(*packed: Any) -> Any:
             tensors = staging.pack(packed[0], declared.type) if declared.type is not None else []
@@ -86,28 +88,28 @@ def _stage_jax(function: Callable[..., Any], name: str, declared: Parameters) ->
         return node
 
     # JAX must prove that sizes match, so unknown ones are tried as unrelated, then as a batch.
-    if sum((leaf.shape or ())[:1] == (None,) for leaf in leaves) > 1:
+    if sum((component.shape or ())[:1] == (None,) for component in components) > 1:
         with contextlib.suppress(TypeError, ValueError):
             return stage(same_rows=False)
         return stage(same_rows=True)
     return stage(same_rows=False)
 
 
-def _tensor_leaves(parameter: Type | None, name: str) -> list[TensorType]:
-    leaves = [] if parameter is None else structure.flatten(parameter)
-    for leaf in leaves:
-        if not isinstance(leaf, TensorType) or leaf.dtype.kind == "U":
+def _tensors(parameter: Type | None, name: str) -> list[TensorType]:
+    components = [] if parameter is None else structure.flatten(parameter)
+    for component in components:
+        if not isinstance(component, TensorType) or component.dtype.kind == "U":
             raise TypeError(
                 f"{name} is a jax_computation, so it takes numeric tensors and structs of them, "
-                f"but got {leaf}. Use a tf_computation for strings and datasets, and "
+                f"but got {component}. Use a tf_computation for strings and datasets, and "
                 "fl.federated_map for placed values."
             )
-        if leaf.shape is None:
-            raise TypeError(f"{name} is a jax_computation, so it needs the rank of {leaf}.")
-    return leaves
+        if component.shape is None:
+            raise TypeError(f"{name} is a jax_computation, so it needs the rank of {component}.")
+    return components
 
 
-def _shapes(leaves: Sequence[TensorType], same_rows: bool) -> list[str]:
+def _shapes(components: Sequence[TensorType], same_rows: bool) -> list[str]:
     """The shapes in JAX's notation, which has a name for each unknown size."""
     names = (f"size{number}" for number in itertools.count(1))
 
@@ -116,7 +118,7 @@ def _shapes(leaves: Sequence[TensorType], same_rows: bool) -> list[str]:
             return str(size)
         return "rows" if same_rows and axis == 0 else next(names)
 
-    return [f"({', '.join(itertools.starmap(text, enumerate(x.shape or ())))})" for x in leaves]
+    return [f"({', '.join(itertools.starmap(text, enumerate(x.shape or ())))})" for x in components]
 
 
 def _size_checks(tensors: Sequence[Any], same_rows: bool) -> list[Any]:
@@ -154,14 +156,14 @@ def _call_from_tensorflow(
         args, kwargs = declared.unpack(function, packed)
         outputs: list[Any] = []
 
-        def set_aside(leaf: Any) -> Any:
-            if jax.export.is_symbolic_dim(leaf):
-                leaf = jax.numpy.asarray(leaf, np.int32)
-            if not isinstance(leaf, jax.Array):
-                return leaf  # A constant has the type that it would have in a tf_computation.
-            if jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+        def set_aside(component: Any) -> Any:
+            if jax.export.is_symbolic_dim(component):
+                component = jax.numpy.asarray(component, np.int32)
+            if not isinstance(component, jax.Array):
+                return component  # A constant has the type that it would have in a tf_computation.
+            if jax.dtypes.issubdtype(component.dtype, jax.dtypes.prng_key):
                 raise TypeError(f"{name} returned a random key. Return jax.random.key_data(key).")
-            outputs.append(leaf)
+            outputs.append(component)
             return _Output(len(outputs) - 1)
 
         results.append(_map_leaves(set_aside, function(*args, **kwargs)))

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from fedlab.frontend import builder, field_order, symbols
-from fedlab.language import dtypes, ir, structure, types
+from fedlab.language import ir, structure, types
 from fedlab.language.placements import CLIENTS, Placement
+from fedlab.language.type_system import dtypes
 from fedlab.language.types import FederatedType, FunctionType, StructType, TensorType, Type
 
 
@@ -19,8 +20,8 @@ def placed(operator: str, value: Any, wanted: Placement | None = None) -> tuple[
     builder.require(operator)
     node = symbols.to_node(value)
     given = node.type_signature
-    leaves = structure.flatten(given)
-    if not leaves or not all(isinstance(leaf, FederatedType) for leaf in leaves):
+    components = structure.flatten(given)
+    if not components or not all(isinstance(component, FederatedType) for component in components):
         raise TypeError(
             f"{operator} needs placed values, but got {given}. Place a value with "
             "fl.federated_value(value, fl.SERVER) or fl.federated_value(value, fl.CLIENTS)."
@@ -94,11 +95,11 @@ def _outline(node: ir.Node) -> list[ir.Node]:
 def check_tensors(
     operator: str, member: Type, allowed: Callable[[dtypes.DType], bool], what: str
 ) -> None:
-    for leaf in structure.flatten(member):
-        if not isinstance(leaf, TensorType) or not allowed(leaf.dtype):
-            inside = "" if leaf is member else f" in {member}"
+    for component in structure.flatten(member):
+        if not isinstance(component, TensorType) or not allowed(component.dtype):
+            inside = "" if component is member else f" in {member}"
             raise TypeError(
-                f"{operator} needs {what}, but got {leaf}{inside}. Convert it first, in a "
+                f"{operator} needs {what}, but got {component}{inside}. Convert it first, in a "
                 "tf_computation applied with fl.federated_map."
             )
 

@@ -5,10 +5,11 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from fedlab.language import containers, structure, types
+from fedlab.language import structure, types
 from fedlab.language.errors import count_of
 from fedlab.language.python_values import Argument
 from fedlab.language.structure import Struct
+from fedlab.language.type_system import containers
 from fedlab.language.types import StructType, Type
 
 _P = inspect.Parameter

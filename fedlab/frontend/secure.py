@@ -7,9 +7,10 @@ from typing import Any
 from fedlab.frontend import federated, operands, symbols
 from fedlab.frontend.computation import ComputationLike
 from fedlab.frontend.symbols import Value, ValueLike
-from fedlab.language import containers, dtypes, ir, operators, structure, types
+from fedlab.language import ir, operators, structure, types
 from fedlab.language.errors import short_tracebacks
 from fedlab.language.placements import CLIENTS
+from fedlab.language.type_system import containers, dtypes
 from fedlab.language.types import StructType, TensorType, Type
 
 
@@ -120,18 +121,20 @@ def _secure(operator: operators.Operator, value: ValueLike, bound: Any, role: st
 
 def _bounds(bound: Any, member: Type, subject: str) -> ir.Node:
     """An integer for each tensor of `member`."""
-    scalars = types.map_leaves(lambda leaf: TensorType(leaf.dtype), member)
+    scalars = types.map_components(lambda component: TensorType(component.dtype), member)
     given = getattr(bound, "type_signature", None)
     is_one = containers.elements_of(bound) is None and not isinstance(given, StructType)
     if is_one and isinstance(member, StructType):
         bound = structure.map_structure(lambda _: bound, member)
     node = symbols.to_node(bound, scalars, subject)
-    leaves = structure.flatten(node.type_signature)
+    components = structure.flatten(node.type_signature)
     integers = all(
-        isinstance(leaf, TensorType) and leaf.shape == () and dtypes.is_integer(leaf.dtype)
-        for leaf in leaves
+        isinstance(component, TensorType)
+        and component.shape == ()
+        and dtypes.is_integer(component.dtype)
+        for component in components
     )
-    if not integers or len(leaves) != len(structure.flatten(member)):
+    if not integers or len(components) != len(structure.flatten(member)):
         raise TypeError(
             f"{subject} must be an unplaced integer, or one for each tensor of {member}; got "
             f"{node.type_signature}."

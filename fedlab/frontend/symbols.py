@@ -12,19 +12,10 @@ from fedlab.frontend import builder, field_order
 from fedlab.graphs import tf
 from fedlab.graphs.data import conversion, values
 from fedlab.graphs.operators import arithmetic
-from fedlab.language import (
-    containers,
-    dtypes,
-    ir,
-    nesting,
-    operators,
-    python_values,
-    source,
-    structure,
-    types,
-)
-from fedlab.language.operator_types import RESULTS
+from fedlab.language import ir, operators, python_values, source, structure, types
 from fedlab.language.placements import SERVER, Placement
+from fedlab.language.programs.operator_types import RESULTS
+from fedlab.language.type_system import containers, dtypes, nesting
 from fedlab.language.types import FederatedType, FunctionType, StructType, TensorType, Type
 
 
@@ -180,7 +171,7 @@ def _add(left: ir.Node, right: ir.Node) -> ir.Node:
         return ir.Struct(pairs, first.python_container, location=at)
     member = first.member if isinstance(first, FederatedType) else first
     addable = types.has_fixed_shape(member) and all(
-        dtypes.is_numeric(leaf.dtype) for leaf in structure.flatten(member)
+        dtypes.is_numeric(component.dtype) for component in structure.flatten(member)
     )
     if not addable or not (first.is_assignable_from(second) or second.is_assignable_from(first)):
         raise TypeError(

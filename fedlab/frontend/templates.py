@@ -197,8 +197,10 @@ class AggregationProcess(MeasuredProcess):
                 f"`next_fn` must take the state and a value, got {taken}."
             )
         _check_placed("The value", taken[1], CLIENTS)
-        for leaf in [leaf for extra in taken[2:] for leaf in structure.flatten(extra)]:
-            _check_placed("Each further argument", leaf, None)
+        for component in [
+            component for extra in taken[2:] for component in structure.flatten(extra)
+        ]:
+            _check_placed("Each further argument", component, None)
         _check_placed("The result", returned[1], SERVER)
         _check_placed("The measurements", returned[2], SERVER)
 

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from fedlab.language.stderr import silenced_stderr
+from fedlab.language.support.stderr import silenced_stderr
 
 
 def import_tensorflow() -> Any:

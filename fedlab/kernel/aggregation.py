@@ -46,7 +46,8 @@ class ComputationFactory(abc.ABC):
         """A Python value as nested `Struct`s of tensors, with a list for the clients."""
 
     @abc.abstractmethod
-    def sum_of(self, member: Type) -> Aggregation: ...
+    def sum_of(self, member: Type) -> Aggregation:
+        """The sum of values of this type."""
 
     @abc.abstractmethod
     def mean_of(self, member: Type, weight: Type | None) -> Aggregation:
@@ -57,9 +58,11 @@ class ComputationFactory(abc.ABC):
         """The elementwise minimum or maximum."""
 
     @abc.abstractmethod
-    def identity(self, operand: Type) -> ir.Node: ...
+    def identity(self, operand: Type) -> ir.Node:
+        """A function that returns its argument."""
 
     def overflow_check(self, member: Type) -> OverflowCheck | None:
+        """A check for a sum of this type, or None if it cannot overflow."""
         return None
 
     def estimated_sum_of(self, member: Type) -> Aggregation:

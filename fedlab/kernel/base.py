@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self, TypeVar
 
 from fedlab.kernel import call_state
-from fedlab.language import containers, ir, python_values, structure, types
+from fedlab.language import ir, python_values, structure, types
 from fedlab.language.aliases import PythonValue
-from fedlab.language.steps import Op
+from fedlab.language.programs.steps import Op
 from fedlab.language.structure import Struct
+from fedlab.language.type_system import containers
 from fedlab.language.types import StructType, Type, TypeSpec
 
 _OPERATIONS: tuple[Op, ...] = ("create_value", "create_call", "create_struct", "create_selection")

@@ -10,9 +10,9 @@ from fedlab.kernel.base import Executor, ExecutorValue
 from fedlab.kernel.ingestable import Ingestable
 from fedlab.language import ir, structure
 from fedlab.language.errors import ComputationError
+from fedlab.language.programs.steps import StepSummary
 from fedlab.language.python_values import Argument
 from fedlab.language.source import SourceLine
-from fedlab.language.steps import StepSummary
 from fedlab.language.types import Type
 
 

@@ -30,6 +30,7 @@ class LeafExecutor(Executor):
         return False
 
     def run_function(self, function: object, argument: object) -> PythonValue:
+        """Returns the result of a function on an argument, both as this leaf holds them."""
         assert isinstance(function, ir.Node)
         return local_function.call(function, argument)
 

@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, Protocol, TypeVar
 
 from fedlab.language import ir, source
+from fedlab.language.programs.steps import Op, StepSummary
 from fedlab.language.source import SourceLine
-from fedlab.language.steps import Op, StepSummary
 
 T = TypeVar("T")
 

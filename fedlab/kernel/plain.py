@@ -14,9 +14,10 @@ from fedlab.kernel.federating import FederatingExecutor
 from fedlab.kernel.leaf import LeafExecutor
 from fedlab.kernel.resolving import ReferenceResolvingExecutor
 from fedlab.kernel.strategy import FederatingStrategy
-from fedlab.language import constants, ir, structure
+from fedlab.language import ir, structure
 from fedlab.language.aliases import PythonValue
 from fedlab.language.errors import ComputationError
+from fedlab.language.programs import constants
 from fedlab.language.python_values import Argument
 from fedlab.language.structure import map_structure, unnamed
 from fedlab.language.types import FunctionType, StructType, Type

@@ -7,9 +7,10 @@ from typing import Self
 
 from fedlab.kernel import base, call_state, interrupts
 from fedlab.kernel.base import Elements, Executor, ExecutorValue, HeldValue
-from fedlab.language import closures, ir, steps, structure, types
+from fedlab.language import ir, structure, types
 from fedlab.language.aliases import PythonValue
 from fedlab.language.errors import ComputationError
+from fedlab.language.programs import closures, steps
 from fedlab.language.structure import Struct
 from fedlab.language.types import FunctionType, StructType, TypeSpec
 
@@ -131,6 +132,7 @@ class ReferenceResolvingExecutor(Executor):
         return held
 
     async def evaluate_node(self, node: ir.Node, scope: Scope) -> ResolvedValue:
+        """Returns the value of an expression. `scope` has the value of each name in it."""
         match node:
             case ir.Reference():
                 return scope[node.name]

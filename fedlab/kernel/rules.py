@@ -23,9 +23,10 @@ from fedlab.kernel.federating_value import (
     placed_type,
 )
 from fedlab.kernel.strategy import FederatingStrategy as Strategy
-from fedlab.language import constants, ir, operators, steps, structure, types
+from fedlab.language import ir, operators, structure, types
 from fedlab.language.errors import CardinalityError, ClientError, ComputationError, count_of
 from fedlab.language.placements import SERVER
+from fedlab.language.programs import constants, steps
 from fedlab.language.structure import Struct
 from fedlab.language.types import FederatedType
 

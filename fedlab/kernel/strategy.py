@@ -97,10 +97,12 @@ class FederatingStrategy:
     async def contributions(
         self, shares: Sequence[object], aggregation: Aggregation
     ) -> list[Contribution]:
+        """Returns what the children send up to an aggregation, in client order."""
         parts = await self.each(lambda child, share: child.contribute(share, aggregation), shares)
         return [item for part in parts for item in part]
 
     async def report_total(self, total: Total) -> ExecutorValue:
+        """Checks a finished total, and returns the aggregation's result at the server."""
         server, aggregation = self.server, total.aggregation
         if total.overflow:
             call_state.current().observer.warn(total.overflow.warnings("federated_sum"))

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from fedlab.language.aliases import PythonValue
-from fedlab.language.ambient import AmbientStack
-from fedlab.language.base_computation import BaseComputation
+from fedlab.language.programs.base_computation import BaseComputation
+from fedlab.language.support.ambient import AmbientStack
 
 
 class Context(abc.ABC):

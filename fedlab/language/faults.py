@@ -9,8 +9,7 @@ import random
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
-from fedlab.language import arguments, source
-from fedlab.language.ambient import AmbientStack
+from fedlab.language import source
 from fedlab.language.errors import (
     CardinalityError,
     ClientError,
@@ -18,6 +17,8 @@ from fedlab.language.errors import (
     count_of,
     name_clients,
 )
+from fedlab.language.support import arguments
+from fedlab.language.support.ambient import AmbientStack
 
 Chosen = float | Collection[Hashable]
 

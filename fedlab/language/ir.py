@@ -11,9 +11,10 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fedlab.language import nesting, operators, structure, types
-from fedlab.language.node_methods import NodeMethods
+from fedlab.language import operators, structure, types
+from fedlab.language.programs.node_methods import NodeMethods
 from fedlab.language.source import SourceLine
+from fedlab.language.type_system import nesting
 from fedlab.language.types import FunctionType, StructType, TensorType, Type, TypeSpec
 
 

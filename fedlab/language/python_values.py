@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from fedlab.language import containers, dtypes, ir, nesting, structure, types
-from fedlab.language.base_computation import BaseComputation
+from fedlab.language import ir, structure, types
+from fedlab.language.programs.base_computation import BaseComputation
 from fedlab.language.structure import Struct
+from fedlab.language.type_system import containers, dtypes, nesting
 from fedlab.language.types import StructType, TensorType, Type
 
 # The wire format lies above this package, and adds the reader of its `Computation` message.
@@ -155,5 +156,8 @@ def data_blocks(members: Sequence[Any]) -> list[ir.Data]:
     if not any(issubclass(kind, ir.Data | Struct) for kind in set(map(type, members))):
         return []
     return [
-        leaf for member in members for leaf in structure.flatten(member) if type(leaf) is ir.Data
+        component
+        for member in members
+        for component in structure.flatten(member)
+        if type(component) is ir.Data
     ]

@@ -10,10 +10,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from fedlab.language import containers, dtypes, nesting, shapes, structure
+from fedlab.language import structure
 from fedlab.language.placements import CLIENTS, SERVER, Placement
 from fedlab.language.structure import Struct
-from fedlab.language.type_methods import TypeMethods
+from fedlab.language.type_system import containers, dtypes, nesting, shapes
+from fedlab.language.type_system.type_methods import TypeMethods
 
 _Show = Callable[[Any], str]
 
@@ -76,8 +77,8 @@ class Type(TypeMethods, metaclass=_Abstract):
     @functools.cached_property
     def _has_fixed_shape(self) -> bool:
         return all(
-            isinstance(leaf, TensorType) and shapes.is_shape_fully_defined(leaf.shape)
-            for leaf in structure.flatten(self)
+            isinstance(component, TensorType) and shapes.is_shape_fully_defined(component.shape)
+            for component in structure.flatten(self)
         )
 
     @functools.cached_property
@@ -446,7 +447,7 @@ def _read_type(spec: Any) -> Type:
         splits = (TensorType(spec.row_splits_dtype, [None]),) * spec.ragged_rank
         if not splits:  # tf.data describes a dense tensor so, if it is to be batched raggedly.
             return TensorType(spec.dtype, spec.shape)
-        # TFF leaves their rank out of the type, but most ragged operations cannot do without it.
+        # TFF parts their rank out of the type, but most ragged operations cannot do without it.
         flat_values = TensorType(spec.dtype, None)
         if spec.shape.rank is not None:
             flat_values.known_shape = shapes.to_shape([None, *spec.shape[spec.ragged_rank + 1 :]])
@@ -495,18 +496,18 @@ def has_fixed_shape(type_spec: Type) -> bool:
     return type_spec._has_fixed_shape
 
 
-def map_leaves(function: Callable[[Any], Type], type_spec: Type) -> Type:
+def map_components(function: Callable[[Any], Type], type_spec: Type) -> Type:
     """Replaces whatever is not a struct, and keeps the names and containers around it."""
     if not isinstance(type_spec, StructType):
         return function(type_spec)
     elements = structure.to_elements(type_spec)
-    mapped = [(name, map_leaves(function, element)) for name, element in elements]
+    mapped = [(name, map_components(function, element)) for name, element in elements]
     return struct_type(mapped, type_spec.python_container)
 
 
-def to_containers(value: Any, type_spec: Type, leaf: Callable[[Any, Any], Any]) -> Any:
-    """Nested structs in the Python containers of their type, with `leaf(value, type)` inside."""
+def to_containers(value: Any, type_spec: Type, component: Callable[[Any, Any], Any]) -> Any:
+    """Nested structs in the containers of their type, with `component(value, type)` inside."""
     if not isinstance(type_spec, StructType):
-        return leaf(value, type_spec)
-    items = [to_containers(*pair, leaf) for pair in zip(value, type_spec, strict=True)]
+        return component(value, type_spec)
+    items = [to_containers(*pair, component) for pair in zip(value, type_spec, strict=True)]
     return containers.build(type_spec.python_container, structure.names(type_spec), items)

@@ -5,7 +5,8 @@ import dataclasses
 import math
 from typing import Any
 
-from fedlab.language import extras, ir, source
+from fedlab.language import ir, source
+from fedlab.language.support import extras
 from fedlab.learning import fingerprints
 from fedlab.learning.privacy import Declared
 from fedlab.learning.schedule import Schedule

@@ -9,7 +9,7 @@ import numpy as np
 
 import fedlab as fl
 from fedlab.graphs import tf
-from fedlab.language import arguments
+from fedlab.language.support import arguments
 
 Aggregator = Callable[[fl.Value, fl.Value, fl.Value, fl.Value], fl.Value]
 """`(updates, examples, client_seeds, server_seed)` to one update, in the federated language."""

@@ -1,5 +1,7 @@
 """FedAvg and its relatives. They share one round, and differ in what a client does."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -9,8 +11,9 @@ import keras
 import fedlab as fl
 from fedlab.graphs import tf
 from fedlab.graphs.defining.staging import without_autograph
-from fedlab.language import arguments, source
+from fedlab.language import source
 from fedlab.language.errors import short_tracebacks
+from fedlab.language.support import arguments
 from fedlab.learning import (
     aggregators,
     batches,
@@ -52,7 +55,7 @@ def fed_avg(
     aggregator: Aggregator | None = None,
     epochs: int = 1,
     batch_size: int | None = None,
-) -> "Algorithm":
+) -> Algorithm:
     """Federated averaging: clients train on their own data, and the server averages the changes.
 
     Args:
@@ -104,7 +107,7 @@ def fed_prox(
     aggregator: Aggregator | None = None,
     epochs: int = 1,
     batch_size: int | None = None,
-) -> "Algorithm":
+) -> Algorithm:
     """FedProx: federated averaging in which each client stays near the server's weights.
 
     Args:
@@ -142,7 +145,7 @@ def fed_sgd(
     server_optimizer: keras.Optimizer | str = "sgd",
     aggregator: Aggregator | None = None,
     batch_size: int | None = None,
-) -> "Algorithm":
+) -> Algorithm:
     """FedSGD: each client sends its gradient over all its data, and the server takes one step.
 
     Args:

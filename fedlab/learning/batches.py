@@ -11,7 +11,9 @@ from fedlab.graphs import tf
 from fedlab.graphs.data import conversion, datasets
 from fedlab.graphs.defining import batch_loop
 from fedlab.graphs.defining.batch_loop import BatchLoop
-from fedlab.language import arguments, containers, structure, types
+from fedlab.language import structure, types
+from fedlab.language.support import arguments
+from fedlab.language.type_system import containers
 from fedlab.learning import clients
 
 Batch = tuple[Any, ...]
@@ -44,7 +46,9 @@ class Batches:
                 )
         elif _drops_remainder(dataset):
             self._are_made = True
-            element = types.map_leaves(_of_any_length, element)  # Test data keeps its remainder.
+            element = types.map_components(
+                _of_any_length, element
+            )  # Test data keeps its remainder.
         self.type = fl.SequenceType(element)
         self.size = int(size or default_size)
         self._name, self._data, self._features = name, data, _feature_names(data)

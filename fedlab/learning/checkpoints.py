@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 import fedlab as fl
-from fedlab.language import containers, faults
+from fedlab.language import faults
+from fedlab.language.type_system import containers
 from fedlab.learning import fingerprints
 from fedlab.records import atomic
 
@@ -49,9 +50,11 @@ class Checkpoint:
         self._data, self._labels = data, list(data)
         self._fingerprints: dict[int, str | None] = {}
         self._calls: int | None = None
-        for leaf in fl.structure.flatten(fl.StructType([state_type, client_type])):
-            if not (isinstance(leaf, fl.TensorType) and leaf.dtype.kind in "biufc"):
-                raise TypeError(f"A checkpoint can hold only numbers, but the state has {leaf}.")
+        for component in fl.structure.flatten(fl.StructType([state_type, client_type])):
+            if not (isinstance(component, fl.TensorType) and component.dtype.kind in "biufc"):
+                raise TypeError(
+                    f"A checkpoint can hold only numbers, but the state has {component}."
+                )
         digest = hashlib.sha256(json.dumps(list(map(str, data))).encode()).hexdigest()
         settings = settings | {
             "clients": f"{len(data)} (labels {digest[:16]})",
@@ -81,10 +84,12 @@ class Checkpoint:
         with atomic.replacing(self.path) as stream, zipfile.ZipFile(stream, "w") as archive:
             archive.writestr("header.json", json.dumps(header))
             for prefix, value in {"state": progress.state, **values}.items():
-                leaves = fl.structure.flatten(containers.from_container([value], recursive=True))
-                for index, leaf in enumerate(leaves):
+                components = fl.structure.flatten(
+                    containers.from_container([value], recursive=True)
+                )
+                for index, component in enumerate(components):
                     with archive.open(f"{prefix}/{index}.npy", "w", force_zip64=True) as member:
-                        np.lib.format.write_array(member, np.asarray(leaf), allow_pickle=False)
+                        np.lib.format.write_array(member, np.asarray(component), allow_pickle=False)
 
     def resume(self) -> Progress:
         """What was saved. An `fl.faults` block goes on from where it was, too."""
@@ -146,7 +151,7 @@ def _difference(then: Any, now: Any, name: str = "") -> str | None:
 
 
 def _value(archive: zipfile.ZipFile, prefix: str, value_type: Any) -> Any:
-    leaves = []
+    components = []
     for index, leaf_type in enumerate(fl.structure.flatten(value_type)):
         name = f"{prefix}/{index}.npy"
         with archive.open(name) as member:
@@ -154,8 +159,8 @@ def _value(archive: zipfile.ZipFile, prefix: str, value_type: Any) -> Any:
             is_whole = not member.read()  # Reaching the end also checks the CRC.
         if not (is_whole and leaf_type.is_assignable_from(fl.TensorType(array.dtype, array.shape))):
             raise ValueError(f"{name} is not a {leaf_type}")
-        leaves.append(array[()])
-    packed = fl.structure.pack_sequence_as(value_type, leaves)
+        components.append(array[()])
+    packed = fl.structure.pack_sequence_as(value_type, components)
     return fl.types.type_to_py_container(packed, value_type)
 
 

@@ -1,5 +1,7 @@
 """Federated evaluation: the model goes to the clients, and only totals come back."""
 
+from __future__ import annotations
+
 import inspect
 from collections.abc import Hashable, Mapping
 from typing import Any
@@ -67,7 +69,7 @@ class Evaluation(fl.Computation):
 
     def __init__(self, task: Task, snapshot: Snapshot) -> None:
         self._task, self._snapshot = task, snapshot
-        self._usual = _trace(task, task.batches)
+        self._usual = _stage(task, task.batches)
         snapshot.ignore_changes_so_far()
         self._others: dict[fl.Type, fl.Computation] = {}
         super().__init__(self._usual.to_building_block())
@@ -109,11 +111,11 @@ class Evaluation(fl.Computation):
                 task.try_data(name, data, other)
             task.check_types(name, other.first_misfit(name, data), other)
             if is_new:
-                self._others[other.type] = _trace(task, other)
+                self._others[other.type] = _stage(task, other)
         return self._others[other.type]
 
 
-def _trace(task: Task, batches: Batches) -> fl.Computation:
+def _stage(task: Task, batches: Batches) -> fl.Computation:
     @fl.tf_computation(task.weights_type, batches.type)
     @without_autograph
     def evaluate_client(weights: list[Any], dataset: Any) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import fedlab as fl
 from fedlab.graphs import tf
 from fedlab.graphs.data import dataset_bytes, datasets
 from fedlab.graphs.protos import graph_defs
-from fedlab.language import containers
+from fedlab.language.type_system import containers
 
 _MOST_ELEMENTS = 100_000  # A dataset may be endless.
 _READ_TOGETHER = 1024

@@ -1,4 +1,4 @@
-"""One client's copy of the model. Its methods run while a client's step is being traced."""
+"""One client's copy of the model. Its methods run while a client's step is being staged."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

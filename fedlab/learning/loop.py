@@ -1,5 +1,7 @@
 """Runs a process round after round."""
 
+from __future__ import annotations
+
 import dataclasses
 import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -10,9 +12,10 @@ import pandas as pd
 
 import fedlab as fl
 from fedlab.executors.data_descriptors import DataDescriptor
-from fedlab.language import arguments, source
+from fedlab.language import source
 from fedlab.language.aliases import Label, PythonValue
 from fedlab.language.errors import short_tracebacks
+from fedlab.language.support import arguments
 from fedlab.learning import accounting, clients, curves, fingerprints, processes
 from fedlab.learning.algorithm_rounds import AlgorithmRounds
 from fedlab.learning.algorithms import Algorithm
@@ -56,7 +59,7 @@ class Training:
             raise ValueError("Only a run with aggregator=PrivateMean(...) has an epsilon.")
         return self._account.epsilon(delta)
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """Draws the history.
 
         Returns:

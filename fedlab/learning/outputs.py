@@ -67,4 +67,7 @@ class Outputs:
 
 
 def _by_path(nested: Any) -> dict[str, Any]:
-    return {"/".join(map(str, path)): leaf for path, leaf in keras.tree.flatten_with_path(nested)}
+    return {
+        "/".join(map(str, path)): component
+        for path, component in keras.tree.flatten_with_path(nested)
+    }

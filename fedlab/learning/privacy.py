@@ -8,7 +8,8 @@ from typing import Any
 import fedlab as fl
 from fedlab.frontend import builder, symbols
 from fedlab.graphs import tf
-from fedlab.language import arguments, ir, source
+from fedlab.language import ir, source
+from fedlab.language.support import arguments
 from fedlab.learning import aggregators
 from fedlab.learning.seeds import SEED
 

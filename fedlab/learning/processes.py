@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 import fedlab as fl
-from fedlab.language import containers, types
+from fedlab.language import types
+from fedlab.language.type_system import containers
 from fedlab.learning import clients, seeds
 from fedlab.learning.checkpoints import Progress
 from fedlab.tracing import training
@@ -134,4 +135,4 @@ def _names(struct: Any) -> list[Any]:
 
 
 def _unplaced(placed: Any) -> Any:
-    return types.map_leaves(lambda leaf: getattr(leaf, "member", leaf), placed)
+    return types.map_components(lambda component: getattr(component, "member", component), placed)

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from fedlab.language import arguments
+from fedlab.language.support import arguments
 from fedlab.learning import seeds
 
 

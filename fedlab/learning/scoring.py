@@ -187,14 +187,14 @@ class _FunctionLoss(keras.losses.Loss):  # type: ignore[misc]
 
     def __init__(self, function: Any) -> None:
         super().__init__(name=_name_of_function(function))
-        self.fn = _traced_anew(function)
+        self.fn = _staged_anew(function)
 
     def call(self, y_true: Any, y_pred: Any) -> Any:
         return self.fn(y_true, y_pred)
 
 
-def _traced_anew(function: Any) -> Any:
-    """A `tf.function` would keep the weights that it read when it was first traced."""
+def _staged_anew(function: Any) -> Any:
+    """A `tf.function` would keep the weights that it read when it was first staged."""
     if not isinstance(function, tf.types.experimental.PolymorphicFunction):
         return function
     return lambda y, predicted: tf.function(function.python_function)(y, predicted)
@@ -234,6 +234,6 @@ def _metric(given: Any, y: Any, output: Any) -> Any:
     metric = keras.metrics.get(given)
     if not isinstance(metric, keras.metrics.Metric):
         metric = keras.metrics.MeanMetricWrapper(
-            _traced_anew(metric), name=_name_of_function(metric)
+            _staged_anew(metric), name=_name_of_function(metric)
         )
     return metric

@@ -78,7 +78,7 @@ class Snapshot:
 
     @contextlib.contextmanager
     def restored(self) -> Iterator[None]:
-        """For a graph that is traced later, and must be of the same model as the earlier ones."""
+        """For a graph that is staged later, and must be of the same model as the earlier ones."""
         saved = self._saved.values() if any(self._changes()) else ()
         latest = [(vars(part), dict(vars(part)), before) for _, part, _, before in saved]
         try:

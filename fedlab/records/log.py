@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fedlab.language.steps import Op
+from fedlab.language.programs.steps import Op
 from fedlab.records import evidence, footprint, lookup, nonfinite, traffic
 from fedlab.records.model import INTERRUPTED, Run
 from fedlab.records.rounds import RoundCounter

@@ -6,8 +6,8 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self, get_args
 
 from fedlab.language.errors import ClientFailure
+from fedlab.language.programs.steps import Op, StepKind, StepSummary, placement_of
 from fedlab.language.source import SourceLine
-from fedlab.language.steps import Op, StepKind, StepSummary, placement_of
 from fedlab.records.values import Origin, StepValues
 
 OPS: tuple[Op, ...] = get_args(Op)

@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from fedlab.language import dtypes
+from fedlab.language.type_system import dtypes
 from fedlab.records.measures import Array, Summary
 from fedlab.records.series import (
     DROPPED,

@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from fedlab.language import shapes
+from fedlab.language.type_system import shapes
 from fedlab.language.types import TensorType
 from fedlab.records.measures import Array
 from fedlab.records.model import DRIVER, Run, Step
@@ -54,9 +54,11 @@ def transfers(run: Run) -> Iterator[Transfer]:
 
 def sizes_of(field: Field, clients: int) -> Array:
     """Each client's bytes as a float, which is NaN where they are unknown."""
-    sizes, leaf = field.series.summary.sizes.astype(float), field.type
-    count = shapes.num_elements_in_shape(leaf.shape) if isinstance(leaf, TensorType) else None
-    width = leaf.dtype.itemsize if isinstance(leaf, TensorType) else 0
+    sizes, component = field.series.summary.sizes.astype(float), field.type
+    count = (
+        shapes.num_elements_in_shape(component.shape) if isinstance(component, TensorType) else None
+    )
+    width = component.dtype.itemsize if isinstance(component, TensorType) else 0
     sizes[sizes < 0] = np.nan if count is None or not width else count * width
     return np.broadcast_to(sizes, clients)
 

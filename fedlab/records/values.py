@@ -1,4 +1,4 @@
-"""What went into a step and what came out: a type, and a series for each of its leaves."""
+"""What went into a step and what came out: a type, and a series for each of its components."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ AT_SERVER = -1  # In place of a position.
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Field:
-    """One leaf of a value. Its `path` reads as `model.layers[0]`, and is empty for a bare leaf."""
+    """One component of a value. Its `path` is like `model.layers[0]`, or empty outside a struct."""
 
     path: str
     placement: str | None
@@ -29,24 +29,24 @@ def child_path(path: str, name: str | None, index: int) -> str:
     return f"{path}[{index}]" if name is None else f"{path}.{name}" if path else name
 
 
-def leaves_of(
+def components_of(
     type_spec: Type, path: str = "", placement: str | None = None
 ) -> Iterator[tuple[str, str | None, Type]]:
     """The path, the placement and the type of each tensor, sequence and function, in order."""
     if isinstance(type_spec, FederatedType):
-        yield from leaves_of(type_spec.member, path, type_spec.placement.uri)
+        yield from components_of(type_spec.member, path, type_spec.placement.uri)
     elif isinstance(type_spec, StructType):
         for index, (name, element) in enumerate(structure.to_elements(type_spec)):
-            yield from leaves_of(element, child_path(path, name, index), placement)
+            yield from components_of(element, child_path(path, name, index), placement)
     else:
         yield path, placement, type_spec
 
 
 @functools.lru_cache(1024)
-def count_leaves(type_spec: Type) -> int:
+def count_components(type_spec: Type) -> int:
     if isinstance(type_spec, FederatedType):
-        return count_leaves(type_spec.member)
-    return sum(map(count_leaves, type_spec)) if isinstance(type_spec, StructType) else 1
+        return count_components(type_spec.member)
+    return sum(map(count_components, type_spec)) if isinstance(type_spec, StructType) else 1
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -57,16 +57,16 @@ class Captured:
     series: tuple[Series, ...]
 
     def fields(self) -> list[Field]:
-        pairs = zip(leaves_of(self.type), self.series, strict=True)
-        return [Field(*leaf, series) for leaf, series in pairs]
+        pairs = zip(components_of(self.type), self.series, strict=True)
+        return [Field(*component, series) for component, series in pairs]
 
     def element(self, index: int) -> Captured:
         """An element of a struct, or of a placed struct."""
         whole: Any = self.type
         struct: Any = whole.member if isinstance(whole, FederatedType) else whole
         element = struct[index]
-        start = sum(map(count_leaves, struct[:index]))
-        series = self.series[start : start + count_leaves(element)]
+        start = sum(map(count_components, struct[:index]))
+        series = self.series[start : start + count_components(element)]
         if struct is not whole:
             element = FederatedType(element, whole.placement, whole.all_equal)
         return Captured(element, series)

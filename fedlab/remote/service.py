@@ -50,6 +50,7 @@ def _own_thread(handler: F) -> F:
 def _operation(method: str) -> Any:
     @_own_thread
     def handler(self: "ExecutorService", request: Message, context: _Context) -> Message:
+        """Runs one operation of an executor, and returns the reply. gRPC calls it."""
         return self._operate(method, request, context)
 
     return handler

@@ -11,8 +11,8 @@ from fedlab.kernel.base import Executor
 from fedlab.kernel.federating import FederatingExecutor
 from fedlab.kernel.resolving import ReferenceResolvingExecutor
 from fedlab.kernel.strategy import FederatingStrategy
-from fedlab.language.arguments import check_whole
 from fedlab.language.placements import SERVER
+from fedlab.language.support.arguments import check_whole
 from fedlab.runtime import layout
 from fedlab.runtime.leaves import UnplacedExecutorFactory
 

@@ -10,11 +10,12 @@ from typing import Any, Self
 
 from fedlab.executors.factory import ExecutorFactory
 from fedlab.kernel import caller_thread
-from fedlab.language import containers, structure
+from fedlab.language import structure
 from fedlab.language.aliases import PythonValue
-from fedlab.language.base_computation import BaseComputation
 from fedlab.language.context_stack import Context, get_context_stack
 from fedlab.language.errors import ComputationError, short_tracebacks
+from fedlab.language.programs.base_computation import BaseComputation
+from fedlab.language.type_system import containers
 from fedlab.runtime.engine import CompilerFn, Engine
 from fedlab.runtime.invocation import CardinalityInferenceFn, Invocation
 
@@ -30,6 +31,7 @@ class ClosableContext(Context):
         self._options: dict[str, Any] = {}
 
     def with_description(self, name: str, summary: str, **options: object) -> Self:
+        """Sets its name, its one-line summary and its options, and returns it."""
         self._name, self._summary = name, summary
         self._options = {option: value for option, value in options.items() if value}
         return self
@@ -39,6 +41,7 @@ class ClosableContext(Context):
         self.is_closed = True
 
     def check_open(self) -> None:
+        """Raises a `RuntimeError` if the context is closed."""
         if self.is_closed:
             raise RuntimeError(
                 "This context is closed. Make a new one, as with fl.contexts.local()."
@@ -54,10 +57,12 @@ class ClosableContext(Context):
             self.close()
 
     def description(self) -> str:
+        """Returns its name and options, as a trace shows them."""
         options = ", ".join(f"{name}={value!r}" for name, value in self._options.items())
         return f"{self._name}({options})"
 
     def description_rows(self) -> list[tuple[str, str]]:
+        """Returns the (name, text) rows of its table in a notebook."""
         return [("state", "closed" if self.is_closed else "open"), ("runs", self._summary)]
 
     def __repr__(self) -> str:

@@ -9,8 +9,8 @@ from typing import Self
 from fedlab.executors.factory import Cardinalities, ExecutorFactory
 from fedlab.fastpaths import switches
 from fedlab.kernel.base import Executor
-from fedlab.language.arguments import check_whole
 from fedlab.language.placements import CLIENTS
+from fedlab.language.support.arguments import check_whole
 
 MAX_CACHED_STACKS = 8
 

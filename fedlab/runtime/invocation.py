@@ -14,9 +14,9 @@ from fedlab.kernel import call_state, partial_results, subsets
 from fedlab.kernel.interrupts import Interrupt
 from fedlab.language import faults, ir, source, types
 from fedlab.language.aliases import PythonValue
-from fedlab.language.base_computation import BaseComputation
 from fedlab.language.errors import CardinalityError, NonFiniteError, name_clients
 from fedlab.language.placements import CLIENTS
+from fedlab.language.programs.base_computation import BaseComputation
 from fedlab.language.python_values import Argument
 from fedlab.records import nonfinite
 from fedlab.records.log import RunLog

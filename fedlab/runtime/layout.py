@@ -5,7 +5,7 @@ import itertools
 import math
 import os
 
-from fedlab.language.arguments import check_whole
+from fedlab.language.support.arguments import check_whole
 
 DEFAULT_MAX_FANOUT = 100
 MOST_CLIENTS_WITH_OWN_LEAF = 16

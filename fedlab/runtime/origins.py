@@ -11,7 +11,7 @@ from fedlab.language import structure
 from fedlab.language.errors import ComputationError, MissingValueError
 from fedlab.language.types import SequenceType
 from fedlab.records.model import Run, Step
-from fedlab.records.values import Origin, leaves_of
+from fedlab.records.values import Origin, components_of
 from fedlab.runtime.replay import recorded_argument
 
 
@@ -60,11 +60,11 @@ class _Inquiry:
         was_random, self._is_random = self._is_random, False
         components = structure.flatten(self._argument(shuffled=False))
         order, self._is_random = " (unshuffled)" * self._is_random, was_random
-        for (path, _, component), value in zip(leaves_of(parameter), components, strict=True):
+        for (path, _, component), value in zip(components_of(parameter), components, strict=True):
             if isinstance(component, SequenceType):
                 found = numerics.first_element(value, component.element, self._only_nan)
                 if found:
-                    field = [name for name, _, _ in leaves_of(component.element)][found[1]]
+                    field = [name for name, _, _ in components_of(component.element)][found[1]]
                     element = f"element {found[0]} of {path or 'the dataset'}{order}"
                     return f"field {field} of {element}" if field else element
         return ""

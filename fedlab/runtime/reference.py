@@ -14,8 +14,9 @@ import numpy as np
 from fedlab.graphs.data import datasets, values
 from fedlab.graphs.operators import overflow
 from fedlab.kernel import local_function, partial_results
-from fedlab.language import constants, ir, operators, steps, structure
+from fedlab.language import ir, operators, structure
 from fedlab.language.errors import ClientError, ClientFailure, ComputationError
+from fedlab.language.programs import constants, steps
 from fedlab.language.structure import Struct
 from fedlab.records.series import FAILED
 from fedlab.runtime.reference_values import Function, Held, as_ir, made_here, run_step

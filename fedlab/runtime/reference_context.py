@@ -9,9 +9,9 @@ from fedlab.kernel import engine
 from fedlab.kernel.ingestable import Ingestable
 from fedlab.language import ir, structure
 from fedlab.language.aliases import PythonValue
-from fedlab.language.arguments import check_whole
-from fedlab.language.base_computation import BaseComputation
+from fedlab.language.programs.base_computation import BaseComputation
 from fedlab.language.structure import Struct
+from fedlab.language.support.arguments import check_whole
 from fedlab.runtime import call
 from fedlab.runtime.contexts import ClosableContext
 from fedlab.runtime.invocation import Invocation

@@ -8,10 +8,11 @@ from typing import Any
 
 from fedlab.kernel import call_state, partial_results
 from fedlab.kernel.call_state import Site, current_site
-from fedlab.language import closures, ir, steps, structure
-from fedlab.language.coroutines import at_once
+from fedlab.language import ir, structure
 from fedlab.language.errors import ClientError
+from fedlab.language.programs import closures, steps
 from fedlab.language.structure import Struct
+from fedlab.language.support.coroutines import at_once
 from fedlab.language.types import StructType, Type
 from fedlab.records.series import Absent
 from fedlab.tracing import scopes, snapshot

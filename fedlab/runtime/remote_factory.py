@@ -15,9 +15,9 @@ from fedlab.kernel import caller_thread
 from fedlab.kernel.base import Executor
 from fedlab.kernel.resolving import ReferenceResolvingExecutor
 from fedlab.language import source
-from fedlab.language.arguments import check_whole
 from fedlab.language.errors import RetryableError
 from fedlab.language.placements import CLIENTS
+from fedlab.language.support.arguments import check_whole
 from fedlab.remote.background import in_background
 from fedlab.remote.executor import RemoteExecutor
 from fedlab.remote.pipeline import settled

@@ -50,6 +50,7 @@ class SizingExecutorFactory(ResourceManagingExecutorFactory):
         return SizingExecutor(leaf, _tallies=self._tallies_for(cardinalities))
 
     def get_size_info(self) -> SizeInfo:
+        """Returns a `SizeInfo` of what its stacks have broadcast and aggregated so far."""
         tallies = dict(self._tallies)
         return SizeInfo(
             {key: sent.history() for key, (sent, _) in tallies.items()},

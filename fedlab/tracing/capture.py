@@ -13,7 +13,7 @@ from fedlab.language.types import FederatedType, StructType
 from fedlab.records import evidence, footprint, nonfinite
 from fedlab.records.model import Step
 from fedlab.records.series import Absent, Series
-from fedlab.records.values import Captured, StepValues, count_leaves, map_series
+from fedlab.records.values import Captured, StepValues, count_components, map_series
 from fedlab.tracing import accumulation, scopes, snapshot
 from fedlab.tracing.notes import note
 from fedlab.tracing.recorder import Recorder, describe_error
@@ -155,7 +155,7 @@ async def _series_of(value: Any, quota: Quota) -> tuple[list[Series], bool]:
         return await snapshot.series_of(value, quota)
     except Exception as error:  # Such as a lost worker, which the next operation will meet.
         absent = Absent("withheld", f"reading it failed with {describe_error(error)}")
-        return [Series.of_one(absent)] * count_leaves(value.type_signature), True
+        return [Series.of_one(absent)] * count_components(value.type_signature), True
 
 
 async def _function_in(value: Any) -> ir.Node | None:

@@ -9,7 +9,8 @@ from fedlab.kernel.federating_value import AtClients, FederatingValue, Given, pl
 from fedlab.kernel.leaf import LeafValue
 from fedlab.kernel.resolving import Closure, ResolvedValue
 from fedlab.kernel.strategy import FederatingStrategy, concurrently
-from fedlab.language import closures, structure
+from fedlab.language import structure
+from fedlab.language.programs import closures
 from fedlab.language.structure import Struct
 from fedlab.language.types import Type
 from fedlab.records.series import DROPPED, FAILED, Absent

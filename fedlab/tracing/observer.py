@@ -8,9 +8,11 @@ from fedlab.kernel import call_state
 from fedlab.kernel.base import ExecutorValue
 from fedlab.kernel.call_state import CallState
 from fedlab.kernel.observer import Observer, TotalObserver
-from fedlab.language import containers, ir, steps, structure
+from fedlab.language import ir, structure
+from fedlab.language.programs import steps
+from fedlab.language.programs.steps import Op, StepSummary
 from fedlab.language.source import SourceLine
-from fedlab.language.steps import Op, StepSummary
+from fedlab.language.type_system import containers
 from fedlab.language.types import FunctionType
 from fedlab.records.model import Event, Step
 from fedlab.tracing import (

@@ -8,8 +8,9 @@ from collections.abc import Hashable, Iterable, Sequence
 
 from fedlab.kernel import call_state, caller_thread
 from fedlab.kernel.call_state import current_site
-from fedlab.language import console, notices, source
+from fedlab.language import notices, source
 from fedlab.language.errors import count_of, name_clients
+from fedlab.language.support import console
 from fedlab.records.model import Printed, Step
 
 MAX_RECORDED = 20_000  # Prints of one step.

@@ -15,9 +15,9 @@ from typing import Protocol
 
 from fedlab.kernel.call_state import Site
 from fedlab.language.errors import ClientError, ComputationError, count_of
-from fedlab.language.naming import Namer
+from fedlab.language.programs.naming import Namer
+from fedlab.language.programs.steps import Op, StepSummary, base_name
 from fedlab.language.source import SourceLine
-from fedlab.language.steps import Op, StepSummary, base_name
 from fedlab.records.log import Budget
 from fedlab.records.model import DRIVER, INTERRUPTED, Event, ExecutorRecord, Run, Step
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from fedlab.kernel import call_state
+from fedlab.language.programs.steps import StepSummary
 from fedlab.language.source import SourceLine
-from fedlab.language.steps import StepSummary
 from fedlab.records.model import Event, Span, Step
 from fedlab.tracing import sessions
 from fedlab.tracing.notes import note

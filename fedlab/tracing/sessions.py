@@ -4,7 +4,7 @@ import contextlib
 import functools
 from collections.abc import Iterator, Sequence
 
-from fedlab.language.ambient import AmbientStack
+from fedlab.language.support.ambient import AmbientStack
 from fedlab.records.log import RunLog
 from fedlab.records.model import Run
 from fedlab.tracing.recorder import Recorder, now

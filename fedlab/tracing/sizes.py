@@ -6,9 +6,9 @@ import numpy as np
 
 from fedlab.graphs import tf
 from fedlab.graphs.data.values import Column
-from fedlab.language import containers
-from fedlab.language.shapes import num_elements_in_shape
 from fedlab.language.structure import Struct
+from fedlab.language.type_system import containers
+from fedlab.language.type_system.shapes import num_elements_in_shape
 from fedlab.language.types import TensorType
 
 

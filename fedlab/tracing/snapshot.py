@@ -21,12 +21,13 @@ from fedlab.graphs.data import dataset_sizes, values
 from fedlab.graphs.data.array_dataset import ArrayDataset
 from fedlab.graphs.data.values import Column, EagerTensor
 from fedlab.kernel.base import ExecutorValue
-from fedlab.language import ir, steps, structure, types
+from fedlab.language import ir, structure, types
+from fedlab.language.programs import steps
 from fedlab.language.structure import Struct
 from fedlab.language.types import FederatedType, StructType, Type
 from fedlab.records import footprint
 from fedlab.records.series import Absent, HeldDataset, Row, Series, join
-from fedlab.records.values import count_leaves
+from fedlab.records.values import count_components
 from fedlab.tracing.notes import note
 
 _TINY_NUMBERS = 8
@@ -67,7 +68,7 @@ async def of_wrapped(value: Any, quota: Quota) -> list[Any]:
         if type(held) is Struct and all(isinstance(item, ExecutorValue) for item in held):
             return [entry for item in held for entry in await read(item, quota)]
     reason = f"a {type(value).__name__} does not show what it holds."
-    return [Absent("withheld", reason)] * count_leaves(wanted)
+    return [Absent("withheld", reason)] * count_components(wanted)
 
 
 contents = functools.singledispatch(of_wrapped)
@@ -76,7 +77,7 @@ contents = functools.singledispatch(of_wrapped)
 
 def by_component(rows: Sequence[tuple[int, list[Any]]], member: Type) -> list[Any]:
     """The entries of several children, or turns, as one entry for each component."""
-    components = range(count_leaves(member))
+    components = range(count_components(member))
     return [
         Parts([(count, entries[component]) for count, entries in rows]) for component in components
     ]
@@ -97,7 +98,7 @@ def entries_of(value: Any, type_spec: Type) -> list[Any]:
     if not isinstance(type_spec, StructType):
         return [value]
     if isinstance(value, ir.Data | Absent):
-        return [value] * count_leaves(type_spec)
+        return [value] * count_components(type_spec)
     return [entry for pair in zip(value, type_spec, strict=True) for entry in entries_of(*pair)]
 
 

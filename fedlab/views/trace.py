@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 from fedlab.language import source
 from fedlab.language.aliases import PythonValue
-from fedlab.language.base_computation import BaseComputation
 from fedlab.language.errors import count_of, short_tracebacks
-from fedlab.language.steps import Op
+from fedlab.language.programs.base_computation import BaseComputation
+from fedlab.language.programs.steps import Op
 from fedlab.records import lookup, nonfinite, replaying, traffic
 from fedlab.records.log import RunLog
 from fedlab.records.model import Event, ExecutorRecord, Run, Step

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Hashable, Iterable, Sequence
 
 from fedlab.language.errors import count_of
-from fedlab.language.steps import Op
+from fedlab.language.programs.steps import Op
 from fedlab.records.model import INTERRUPTED, OPS, Run
 
 # XML forbids some of these, terminals obey others, and the rest reorder the text around them.

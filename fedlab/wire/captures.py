@@ -11,7 +11,7 @@ from fedlab.proto.executor_pb2 import Captured
 from fedlab.records.measures import Summary
 from fedlab.records.packing import Packer, Unpacker
 from fedlab.records.series import Absent, HeldDataset, Series
-from fedlab.records.values import leaves_of
+from fedlab.records.values import components_of
 from fedlab.wire.blocks import Attachments, Block, read_bytes
 from fedlab.wire.types import malformed
 
@@ -51,15 +51,15 @@ def _write_dataset(held: HeldDataset) -> bytes | None:
 def read_series(message: Captured, type_spec: Type, blocks: Sequence[Block]) -> list[Series]:
     block: Any = read_bytes(message.block, blocks)
     with malformed("snapshot"):
-        pairs = zip(json.loads(message.description), leaves_of(type_spec), strict=True)
+        pairs = zip(json.loads(message.description), components_of(type_spec), strict=True)
         return [
-            Unpacker(block, functools.partial(_read_dataset, leaf)).series(packed)
-            for packed, (_, _, leaf) in pairs
+            Unpacker(block, functools.partial(_read_dataset, component)).series(packed)
+            for packed, (_, _, component) in pairs
         ]
 
 
-def _read_dataset(leaf: Type, graph: bytes, size: int) -> HeldDataset:
-    if not isinstance(leaf, SequenceType):
-        raise ValueError(f"expected a value of type {leaf}, got a dataset")
-    build = functools.partial(dataset_bytes.from_bytes, graph, leaf.element)
+def _read_dataset(component: Type, graph: bytes, size: int) -> HeldDataset:
+    if not isinstance(component, SequenceType):
+        raise ValueError(f"expected a value of type {component}, got a dataset")
+    build = functools.partial(dataset_bytes.from_bytes, graph, component.element)
     return HeldDataset(build, size, {id(graph): len(graph)}, is_here=False)

@@ -60,24 +60,24 @@ class CompactWriter(Writer):
 
 
 def _can_stack(members: list[Any], member_type: Type) -> bool:
-    leaves = structure.flatten(member_type)
-    if len(members) < 2 or not leaves or not all(map(_is_small, leaves)):
+    components = structure.flatten(member_type)
+    if len(members) < 2 or not components or not all(map(_is_small, components)):
         return False
     if isinstance(member_type, StructType):
         return not python_values.data_blocks(members)
     return ir.Data not in set(map(type, members))
 
 
-def _is_small(leaf: Any) -> bool:
-    size = _bytes_of(leaf) if isinstance(leaf, TensorType) else None
+def _is_small(component: Any) -> bool:
+    size = _bytes_of(component) if isinstance(component, TensorType) else None
     return size is not None and size <= _LARGEST_STACKED
 
 
-def _bytes_of(leaf: Any) -> int | None:
+def _bytes_of(component: Any) -> int | None:
     """None if its type does not tell."""
-    if leaf.dtype.kind == "U" or not has_fixed_shape(leaf):
+    if component.dtype.kind == "U" or not has_fixed_shape(component):
         return None
-    return math.prod(leaf.shape) * leaf.dtype.itemsize
+    return math.prod(component.shape) * component.dtype.itemsize
 
 
 # A model's tensors have the same few types in every round, which cost more than their bytes do.
@@ -89,8 +89,8 @@ def _written_type(dtype: Any, shape: tuple[int, ...]) -> computation_pb2.TensorT
 @functools.lru_cache(maxsize=1024)
 def _read_type(serialized: bytes) -> tuple[Any, int | None]:
     tensor = computation_pb2.TensorType.FromString(serialized)
-    leaf = deserialize_type(computation_pb2.Type(tensor=tensor))
-    return leaf, _bytes_of(leaf)
+    component = deserialize_type(computation_pb2.Type(tensor=tensor))
+    return component, _bytes_of(component)
 
 
 class CompactReader(Reader):
@@ -106,16 +106,18 @@ class CompactReader(Reader):
     def _array(self, proto: Value.Array) -> tuple[Any, TensorType]:
         if len(proto.type.dims) > _MOST_DIMENSIONS:
             raise ValueError(f"An array has too many dimensions: {len(proto.type.dims):,}.")
-        leaf, size = _read_type(proto.type.SerializeToString())
+        component, size = _read_type(proto.type.SerializeToString())
         if proto.is_zero and size is not None:
             self._claim(size)
-            return np.frombuffer(buffers.allocate(size), leaf.dtype).reshape(leaf.shape), leaf
+            return np.frombuffer(buffers.allocate(size), component.dtype).reshape(
+                component.shape
+            ), component
         raw = read_bytes(proto.data, self._blocks)
         if size != len(raw):
-            raise ValueError(f"An array of type {leaf} cannot have {len(raw):,} bytes.")
+            raise ValueError(f"An array of type {component} cannot have {len(raw):,} bytes.")
         self._claim(len(raw))
-        array = np.frombuffer(raw, leaf.dtype).reshape(leaf.shape)
-        return array if array.flags.writeable else array.copy(), leaf
+        array = np.frombuffer(raw, component.dtype).reshape(component.shape)
+        return array if array.flags.writeable else array.copy(), component
 
     def _graph(self, proto: Value.Sequence) -> bytes:
         if proto.HasField("graph"):
@@ -130,7 +132,7 @@ class CompactReader(Reader):
         if count > MAX_CLIENTS or any(stack.shape[:1] != (count,) for stack in stacks):
             raise ValueError("Each column must have one row for each client.")
         columns = []
-        for leaf, stack in zip(structure.flatten(member_type), stacks, strict=True):
-            leaf.check_assignable_from(TensorType(stack.dtype, stack.shape[1:]))
-            columns.append(values.Column(leaf, rows=stack))
+        for component, stack in zip(structure.flatten(member_type), stacks, strict=True):
+            component.check_assignable_from(TensorType(stack.dtype, stack.shape[1:]))
+            columns.append(values.Column(component, rows=stack))
         return values.from_batch(structure.pack_sequence_as(member_type, columns), count)

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from fedlab.graphs.protos import foreign
-from fedlab.language import ir, type_tools
+from fedlab.language import ir
 from fedlab.language.source import SourceLine
+from fedlab.language.type_system import type_tools
 from fedlab.language.types import FunctionType, SequenceType, StructType, Type
 from fedlab.proto import computation_pb2 as pb
 from fedlab.wire import tensors

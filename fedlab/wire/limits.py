@@ -5,7 +5,7 @@ When it is the worker that refuses the value, the driver gets a plain `ValueErro
 
 import dataclasses
 
-from fedlab.language.arguments import check_whole
+from fedlab.language.support.arguments import check_whole
 
 DEFAULT_MAX_VALUE_BYTES = 2**31
 MAX_CLIENTS = 1_000_000  # Of one executor in a worker.

@@ -5,7 +5,9 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from fedlab.language import checks, ir, nesting, python_values, structure
+from fedlab.language import ir, python_values, structure
+from fedlab.language.programs import checks
+from fedlab.language.type_system import nesting
 from fedlab.language.types import FunctionType, Type
 from fedlab.proto import computation_pb2 as pb
 from fedlab.wire import graphs, tensors

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from fedlab.graphs import tf
 from fedlab.graphs.data import specs
-from fedlab.language import nesting, structure
+from fedlab.language import structure
 from fedlab.language.placements import Placement
+from fedlab.language.type_system import nesting
 from fedlab.language.types import (
     FederatedType,
     FunctionType,

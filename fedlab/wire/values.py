@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from fedlab.graphs.data import dataset_bytes
-from fedlab.language import ir, nesting, structure
+from fedlab.language import ir, structure
 from fedlab.language.structure import Struct
+from fedlab.language.type_system import nesting
 from fedlab.language.types import FederatedType, SequenceType, StructType, TensorType, Type
 from fedlab.proto import computation_pb2
 from fedlab.proto.executor_pb2 import Value

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
 from fedlab.compiler.native_form import transform_to_native_form
-from fedlab.language.arguments import check_whole
+from fedlab.language.support.arguments import check_whole
 from fedlab.remote import stubs
 from fedlab.runtime import worker_health
 from fedlab.runtime.client_assignment import Topology

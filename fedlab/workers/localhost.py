@@ -8,8 +8,8 @@ import sys
 import threading
 from collections.abc import Sequence
 
-from fedlab.language.arguments import check_whole
 from fedlab.language.errors import WorkerError, short_tracebacks
+from fedlab.language.support.arguments import check_whole
 from fedlab.runtime.layout import Layout, split_evenly
 from fedlab.workers import addresses, context, hosting, process
 from fedlab.workers.connecting import AddressedStub

@@ -14,7 +14,7 @@ import fedlab as fl
 from fedlab import framework
 from fedlab.fastpaths import switches
 from fedlab.fastpaths.chunking import chunked_aggregation, sections
-from fedlab.language.checks import check_program
+from fedlab.language.programs.checks import check_program
 from tests.support.random_programs import programs
 
 FACTORIES = {

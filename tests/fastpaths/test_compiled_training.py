@@ -9,7 +9,8 @@ import pytest
 import tensorflow as tf
 
 import fedlab as fl
-from fedlab.fastpaths.compiled_training import schedule, shuffles
+from fedlab.fastpaths.compiled_training import examples, schedule, shuffles
+from fedlab.graphs.defining.batch_loop import BatchLoop
 from fedlab.learning import seeds
 
 BATCH = 4
@@ -142,6 +143,41 @@ def test_an_assert_that_xla_would_ignore_fails():
     with pytest.raises(fl.ClientError, match="labels from 0 to 1") as caught:
         one_round(algorithm, data)
     assert list(caught.value.clients) == ["c1"]
+
+
+def test_an_index_from_the_data_is_checked():
+    def loss(y, logits):
+        return LOSS(tf.gather([0, 1, 1], tf.cast(y, tf.int32)), logits)
+
+    sizes = [20, 20]
+    columns = arrays(sizes)
+    columns["y"][30] = 99
+    data = clients(columns, sizes)
+    with pytest.raises(fl.ClientError, match=r"99 is not in \[0, 3\)") as caught:
+        fl.learning.fed_eval(network(), data, loss=loss, batch_size=BATCH)(
+            network().get_weights(), data
+        )
+    assert list(caught.value.clients) == ["c1"]
+
+
+def test_clients_whose_batches_have_sizes_of_their_own_are_not_compiled_for():
+    everyone = [examples.Examples((), (), (size,)) for size in (30, 31, 32)]
+    assert schedule.limits(everyone, BatchLoop((0, 1), None, epochs=10), 1, 1).full_size is None
+
+
+def test_the_tree_and_the_summary_show_each_client_and_each_path(sgd):
+    data = clients(arrays([20] * 3), [20] * 3)
+    with fl.trace() as trace:
+        fl.learning.train(sgd, data, rounds=1, test_data={"c0": data["c0"]}, progress=False)
+    assert "- c0\n" in trace.tree(computation="fed_avg").text.replace("   ", "")
+    assert ">c1<" in trace.tree(computation="fed_avg").svg
+    assert "train_client ran compiled by XLA.\nevaluate_client ran plain, because" in repr(trace)
+
+
+def test_keras_splits_a_tables_batches_as_it_splits_any():
+    data = fl.datasets.from_arrays(arrays([100]), client_ids=["a"] * 100).batches(32)
+    parts = keras.utils.split_dataset(data["a"], 0.8)
+    assert [sum(len(y) for _, y in part) for part in parts] == [80, 20]
 
 
 def test_the_trace_says_why_the_plain_path_ran(sgd):

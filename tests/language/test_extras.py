@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from fedlab.language import extras
+from fedlab.language.support import extras
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from fedlab.compiler.bind_calls import bind_calls
-from fedlab.language import ir, operators, shapes, structure, types
+from fedlab.language import ir, operators, structure, types
 from fedlab.language.placements import CLIENTS
+from fedlab.language.type_system import shapes
 from fedlab.language.types import FederatedType, TensorType, Type
 
 MAX_HELD_BYTES = 256 * 2**20

@@ -2,5 +2,5 @@
 
 `program` reads the loop from a graph that `graphs.defining.batch_loop` staged, and `variants`
 builds functions of it. `examples` and `shuffles` give the batches, `schedule` groups them into
-calls, and `cohort` makes the calls.
+calls, and `clients` makes the calls.
 """

@@ -40,10 +40,9 @@ class Program:
         if not types.has_fixed_shape(signature.result):
             raise Unsupported("the size of a result is not known")
 
-        called = graph_defs.reachable(self.functions, self.step)
-        in_step = [one for name in called for one in self.functions[name].node_def]
-        self.draws = any(one.op == xla_ops.UNIFORM for one in in_step)
-        self.without_xla = xla_ops.objection(in_step)
+        called = [self.functions[name] for name in graph_defs.reachable(self.functions, self.step)]
+        self.draws = any(one.op == xla_ops.UNIFORM for each in called for one in each.node_def)
+        self.without_xla = xla_ops.objection(called)
         """Why XLA must not compile the step, or None."""
         self.built: dict[Any, Any] = {}
         """The variants, which go when the graph goes."""

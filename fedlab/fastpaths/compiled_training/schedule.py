@@ -1,4 +1,4 @@
-"""Groups a cohort's clients into blocks, and a block's batches into calls.
+"""Groups a leaf's clients into blocks, and a block's batches into calls.
 
 XLA compiles for one size of batch, and a batch is never padded. So a block goes through *phases*:
 in an even one XLA runs each client's next full batches, and in an odd one TensorFlow runs the rest.
@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedlab.fastpaths.compiled_training.examples import Examples
+from fedlab.graphs.defining.batch_loop import BatchLoop
 
 MIN_BATCHES = 8
 """With fewer, compiling would take longer than hundreds of rounds save."""
@@ -27,7 +28,7 @@ _BATCH_WORK, _THREAD_WORK = 50_000, 8_000_000
 
 
 class Limits(NamedTuple):
-    """Of one call. They depend on the model, and hardly on the cohort, which would compile anew."""
+    """Of one call. XLA compiles again for other limits, so few of them depend on the clients."""
 
     clients: int
     batches: int
@@ -47,11 +48,15 @@ class Call(NamedTuple):
     first_row: np.ndarray
 
 
-def limits(cohort: Sequence[Examples], epochs: int, row_bytes: int, result_bytes: int) -> Limits:
-    patterns = collections.Counter(client.batch_sizes for client in cohort)
-    size = max(max(sizes, default=1) for sizes in patterns)
-    full = epochs * sum(sizes.count(size) * clients for sizes, clients in patterns.items())
-    clients = _FEW_CLIENTS if len(cohort) <= _FEW_CLIENTS else _MOST_CLIENTS
+def limits(
+    everyone: Sequence[Examples], loop: BatchLoop, row_bytes: int, result_bytes: int
+) -> Limits:
+    patterns = collections.Counter(client.batch_sizes for client in everyone)
+    # A size that is not the same for all would be compiled anew for other clients.
+    repeated = {sizes[0] for sizes in patterns if len(sizes) > 1}
+    size = loop.size or (repeated.pop() if len(repeated) == 1 else 0)
+    full = loop.epochs * sum(sizes.count(size) * clients for sizes, clients in patterns.items())
+    clients = _FEW_CLIENTS if len(everyone) <= _FEW_CLIENTS else _MOST_CLIENTS
     return Limits(
         min(max(_STACKS_BYTES // max(result_bytes, 1), 1), clients),
         min(max(_ROWS_BYTES // max(row_bytes * size, 1), 1), _MOST_BATCHES),

@@ -4,7 +4,6 @@ XLA takes no variable that a graph makes, and TensorFlow takes longer to make on
 small client. XLA also ignores an Assert, so those are collected in one more variable.
 """
 
-import graphlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -43,7 +42,7 @@ class Copier:
     def copy(self, nodes: Iterable[Any], tensors: dict[str, Any], variables: Variables) -> None:
         """Adds the nodes' outputs to `tensors`, under the names that inputs use for them."""
         graph = tf.compat.v1.get_default_graph()
-        for node in _in_order(nodes):
+        for node in graph_defs.in_order(nodes):
             inputs = [tensors[name] for name in node.input if name[0] != "^"]
             op_def = graph.op_def_for_type(node.op)
             outputs = self._outputs(node, inputs, variables, op_def.is_stateful)
@@ -111,17 +110,6 @@ class Copier:
             shape_invariants=(tf.TensorShape([]), [tf.TensorShape(None)] * len(inputs)),
         )
         return list(results)
-
-
-def _in_order(nodes: Iterable[Any]) -> list[Any]:
-    """Control inputs put the reads and writes of a variable in the order of the program."""
-    by_name = {node.name: node for node in nodes}
-    needs = {
-        name: [source.lstrip("^").partition(":")[0] for source in node.input]
-        for name, node in by_name.items()
-    }
-    order = graphlib.TopologicalSorter(needs).static_order()
-    return [by_name[name] for name in order if name in by_name]
 
 
 def _output_names(node: Any, op_def: Any) -> list[str]:

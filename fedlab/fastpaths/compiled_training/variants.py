@@ -27,7 +27,7 @@ class Variant(NamedTuple):
     stacked: tuple[bool, ...]
     """For each input, whether each client has its own."""
     clients: int
-    """The length of every stack, so that XLA compiles once for all cohorts."""
+    """The length of every stack, so that XLA compiles once for any number of clients."""
     xla_batches: tuple[int, int] | None
     """For XLA, how many batches there is room for, and the size that all have."""
     begins: bool

@@ -1,52 +1,67 @@
 """The operations for which XLA, inside a loop on a CPU, is quick and gives TensorFlow's results.
 
-Left out are convolutions and pooling, which are several times slower; gathers of weights, which
-would not fail on a bad index; and most random draws, which give other numbers.
+Left out are convolutions and pooling, which are several times slower, and most random draws, which
+give other numbers.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from fedlab.graphs import tf
+from fedlab.graphs.protos.graph_defs import in_order
 
 _SUITED = frozenset(
     """
     Abs Add AddN AddV2 All Any ArgMax Assert AssignAddVariableOp AssignSubVariableOp
     AssignVariableOp BatchMatMulV2 BiasAdd BiasAddGrad Bitcast BitwiseAnd BroadcastArgs
     BroadcastGradientArgs BroadcastTo Cast Ceil ClipByValue ConcatOffset ConcatV2 Const Cos DivNoNan
-    DynamicStitch Einsum Elu EluGrad EnsureShape Equal Erf Exp ExpandDims Expm1 Fill Floor Greater
-    GreaterEqual Identity IdentityN If IsFinite IsInf IsNan LeakyRelu LeakyReluGrad Less LessEqual
-    Log Log1p LogSoftmax LogicalAnd LogicalNot LogicalOr MatMul Max Maximum Mean Min Minimum Mul
-    MulNoNan Neg NoOp NotEqual OneHot OnesLike Pack Pad PartitionedCall Pow PreventGradient Prod
-    Range Rank ReadVariableOp RealDiv Reciprocal Relu Relu6 Relu6Grad ReluGrad Reshape Round Rsqrt
-    RsqrtGrad Select SelectV2 Selu SeluGrad Shape ShapeN Sigmoid SigmoidGrad Sign Sin Size Slice
-    Softmax SoftmaxCrossEntropyWithLogits Softplus SoftplusGrad SparseSoftmaxCrossEntropyWithLogits
-    Split SplitV Sqrt SqrtGrad Square SquaredDifference Squeeze StatefulPartitionedCall StatelessIf
-    StopGradient StridedSlice StridedSliceGrad Sub Sum Tanh TanhGrad Tile Transpose Unpack ZerosLike
+    DynamicStitch Einsum Elu EluGrad EnsureShape Equal Erf Erfc Exp ExpandDims Expm1 Fill Floor
+    FloorDiv FloorMod GatherV2 Greater GreaterEqual Identity IdentityN If IsFinite IsInf IsNan
+    LeakyRelu LeakyReluGrad Less LessEqual Log Log1p LogSoftmax LogicalAnd LogicalNot LogicalOr
+    MatMul Max Maximum Mean Min Minimum Mul MulNoNan Neg NoOp NotEqual OneHot OnesLike Pack Pad
+    PartitionedCall Pow PreventGradient Prod Range Rank ReadVariableOp RealDiv Reciprocal Relu Relu6
+    Relu6Grad ReluGrad Reshape Round Rsqrt RsqrtGrad Select SelectV2 Selu SeluGrad Shape ShapeN
+    Sigmoid SigmoidGrad Sign Sin Size Slice Softmax SoftmaxCrossEntropyWithLogits Softplus
+    SoftplusGrad SparseSoftmaxCrossEntropyWithLogits Split SplitV Sqrt SqrtGrad Square
+    SquaredDifference Squeeze StatefulPartitionedCall StatelessIf StopGradient StridedSlice
+    StridedSliceGrad Sub Sum Tanh TanhGrad Tile Transpose Unpack ZerosLike
     """.split()  # noqa: SIM905
 )
 UNIFORM = "StatelessRandomUniformV2"
-_SUITED_FOR = {  # An attribute, and its dtypes. Gradients use the first three on shapes.
-    "FloorDiv": ("T", {tf.int32}),
-    "FloorMod": ("T", {tf.int32, tf.int64}),
-    "GatherV2": ("Tparams", {tf.int32}),
-    "StatelessRandomGetKeyCounter": ("Tseed", {tf.int32}),
-    UNIFORM: ("dtype", {tf.float32}),
+_SUITED_FOR = {"StatelessRandomGetKeyCounter": ("Tseed", tf.int32), UNIFORM: ("dtype", tf.float32)}
+# TensorFlow fails on a bad index or divisor among these operands, and XLA carries on.
+_CHECKED = {
+    "FloorDiv": [1],
+    "FloorMod": [1],
+    "GatherV2": [1],
+    "StridedSlice": [1, 2],
+    "Slice": [1, 2],
 }
+_FIXED = frozenset({"Const", "Rank", "Shape", "ShapeN", "Size"})
 _PHILOX, _FRACTION = 1, 2**23
 
 
-def objection(nodes: Sequence[Any]) -> str | None:
-    if others := sorted({node.op for node in nodes if not _suits(node)}):
-        return f"the model uses the operation {others[0]}"
-    if any(_dtype(node, "T") in (tf.float16, tf.bfloat16) for node in nodes):
-        return "the model computes with 16 bits"  # XLA keeps more, so other steps would overflow.
+def objection(functions: Iterable[Any]) -> str | None:
+    for function in functions:
+        fixed = set()  # The nodes that no example can change.
+        for node in in_order(function.node_def):
+            are_fixed = [name.partition(":")[0] in fixed for name in node.input if name[0] != "^"]
+            if node.op in _FIXED or all(are_fixed):
+                fixed.add(node.name)
+            if not _suits(node):
+                return f"the model or a metric uses the operation {node.op}"
+            if not all(are_fixed[at] for at in _CHECKED.get(node.op, ())):
+                return (
+                    f"the model or a metric uses {node.op} with an index or divisor from the data"
+                )
+            if _dtype(node, "T") in (tf.float16, tf.bfloat16):
+                return "the model computes with 16 bits"  # XLA keeps more, so others overflow.
     return None
 
 
 def _suits(node: Any) -> bool:
-    attribute, dtypes = _SUITED_FOR.get(node.op, ("", set()))
-    return node.op in _SUITED or _dtype(node, attribute) in dtypes
+    attribute, dtype = _SUITED_FOR.get(node.op, ("", None))
+    return node.op in _SUITED or _dtype(node, attribute) is dtype
 
 
 def _dtype(node: Any, attribute: str) -> Any:

@@ -13,8 +13,9 @@ from fedlab.graphs import quiet, tf
 from fedlab.graphs.compiling import xla
 from fedlab.graphs.compiling.xla import Program
 from fedlab.graphs.compiling.xla_checks import Uncompilable
-from fedlab.language import extras, ir
+from fedlab.language import ir
 from fedlab.language.errors import ComputationError
+from fedlab.language.support import extras
 
 _FLAGS = (
     "--iree-input-demote-f64-to-f32=false",

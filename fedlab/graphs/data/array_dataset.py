@@ -11,7 +11,12 @@ from fedlab.graphs.data import datasets
 from fedlab.language import structure
 from fedlab.language.types import Type
 
-_SET_BY_TENSORFLOW = ("_variant_tensor_attr", "_graph_attr", "_options_attr")
+_SET_BY_TENSORFLOW = (
+    "_variant_tensor_attr",
+    "_graph_attr",
+    "_options_attr",
+    "_batch_size",
+)  # Keras reads the last.
 
 
 class Table:

@@ -13,8 +13,9 @@ from fedlab.graphs.data import datasets, specs
 from fedlab.graphs.data.array_dataset import ArrayDataset
 from fedlab.graphs.data.values import Column, EagerTensor
 from fedlab.kernel.ingestable import Ingestable
-from fedlab.language import containers, dtypes, ir, python_values, shapes, structure, types
+from fedlab.language import ir, python_values, structure, types
 from fedlab.language.python_values import Mismatch, as_node, field_name, fields
+from fedlab.language.type_system import containers, dtypes, shapes
 from fedlab.language.types import (
     FederatedType,
     FunctionType,

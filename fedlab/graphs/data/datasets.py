@@ -16,7 +16,8 @@ from fedlab.graphs import tf
 from fedlab.graphs.data import specs
 from fedlab.graphs.protos import graph_defs
 from fedlab.kernel import interrupts
-from fedlab.language import containers, structure, types
+from fedlab.language import structure, types
+from fedlab.language.type_system import containers
 from fedlab.language.types import StructType, TensorType, Type
 
 Dataset = Any

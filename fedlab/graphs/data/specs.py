@@ -4,8 +4,9 @@ import functools
 from typing import Any
 
 from fedlab.graphs import tf
-from fedlab.language import dtypes, python_values, type_tools, types
+from fedlab.language import python_values, types
 from fedlab.language.aliases import PythonValue
+from fedlab.language.type_system import dtypes, type_tools
 from fedlab.language.types import SequenceType, TensorType, Type, TypeSpec
 
 python_values.type_of_tensor.register(tf.Tensor, lambda t: TensorType(t.dtype, t.shape))

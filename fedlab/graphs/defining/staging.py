@@ -14,7 +14,8 @@ from fedlab.graphs import quiet, tf
 from fedlab.graphs.data import datasets, specs, values
 from fedlab.graphs.defining import captures, tables, variables
 from fedlab.graphs.protos import graph_defs, lines, node_names
-from fedlab.language import containers, ir, python_values, source, structure, types
+from fedlab.language import ir, python_values, source, structure, types
+from fedlab.language.type_system import containers
 from fedlab.language.types import FunctionType, SequenceType, StructType, TensorType, Type
 
 F = TypeVar("F", bound=Callable[..., Any])

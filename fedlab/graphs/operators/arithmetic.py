@@ -11,8 +11,9 @@ from fedlab.graphs.data import conversion, specs
 from fedlab.graphs.defining import staging
 from fedlab.graphs.operators import overflow
 from fedlab.kernel.aggregation import Aggregation, ComputationFactory
-from fedlab.language import constants, ir, structure, types
+from fedlab.language import ir, structure, types
 from fedlab.language.aliases import PythonValue
+from fedlab.language.programs import constants
 from fedlab.language.structure import Struct
 from fedlab.language.types import StructType, TensorType, Type
 
@@ -123,7 +124,7 @@ class TensorFlowComputationFactory(ComputationFactory):
         )
 
     def _mean(self, member: Type, weight: Type | None) -> Aggregation:
-        total_type = StructType([types.map_leaves(_running_sum_type, member), np.float64])
+        total_type = StructType([types.map_components(_running_sum_type, member), np.float64])
 
         def accumulate(total: Any, client: Any) -> Any:
             share, value = (1, client) if weight is None else client

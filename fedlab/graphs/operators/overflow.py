@@ -16,9 +16,10 @@ from fedlab.graphs import tf
 from fedlab.graphs.data import values
 from fedlab.graphs.protos import graph_defs
 from fedlab.graphs.running import loader
-from fedlab.language import dtypes, ir, notices, structure
+from fedlab.language import ir, notices, structure
+from fedlab.language.type_system import dtypes
 from fedlab.language.types import Type
-from fedlab.records.values import leaves_of
+from fedlab.records.values import components_of
 
 
 def integers(value: Any, member: Type) -> list[Any]:
@@ -34,7 +35,7 @@ def zero_estimates(member: Type) -> list[Any]:
 def _checks(operator: str, member: Type) -> list[tuple[float, str]]:
     """For each integer tensor: the gap from its estimate that is an overflow, and the warning."""
     checks = []
-    for path, _, component in leaves_of(member):
+    for path, _, component in components_of(member):
         dtype = component.dtype  # type: ignore[attr-defined]
         if dtypes.is_integer(dtype):
             wider = "float64" if dtype.itemsize == 8 else "int64"

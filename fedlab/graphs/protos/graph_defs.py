@@ -1,6 +1,7 @@
 """Reading and rewriting GraphDef messages."""
 
 import contextlib
+import graphlib
 import hashlib
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -49,6 +50,17 @@ def function_references(node: Any) -> Iterator[Any]:
             yield value.func
         elif value.HasField("list"):
             yield from value.list.func
+
+
+def in_order(nodes: Iterable[Any]) -> list[Any]:
+    """Control inputs put the reads and writes of a variable in the order of the program."""
+    by_name = {node.name: node for node in nodes}
+    needs = {
+        name: [source.lstrip("^").partition(":")[0] for source in node.input]
+        for name, node in by_name.items()
+    }
+    order = graphlib.TopologicalSorter(needs).static_order()
+    return [by_name[name] for name in order if name in by_name]
 
 
 def reachable(functions: Mapping[str, Any], name: str) -> list[str]:

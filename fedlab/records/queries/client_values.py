@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fedlab.language import containers, source, structure
+from fedlab.language import source, structure
 from fedlab.language.errors import MissingValueError, name_clients
+from fedlab.language.type_system import containers
 from fedlab.language.types import FederatedType, StructType, Type
 from fedlab.records import lookup, measures, rounds
 from fedlab.records.model import INTERRUPTED, Run, Step
@@ -117,8 +118,12 @@ def value_at(side: Side, position: int | None) -> Any:
             return build(type_spec.member, series, type_spec.placement.uri == "clients")
         is_wanted = on_clients == (position is not None)
         if not isinstance(type_spec, StructType):
-            leaf = next(series)
-            return _plain(leaf.row(position), leaf, side, position) if is_wanted else _NOTHING
+            component = next(series)
+            return (
+                _plain(component.row(position), component, side, position)
+                if is_wanted
+                else _NOTHING
+            )
         items = [build(element, series, on_clients) for element in type_spec]
         pairs = zip(structure.names(type_spec), items, strict=True)
         kept = [(name, item) for name, item in pairs if item is not _NOTHING]
@@ -220,8 +225,8 @@ def measure(side: Side, field: str | int | None) -> Measured:
 
 
 def _scalars(field: Field) -> tuple[measures.Array, measures.Array] | None:
-    series, leaf = field.series, field.type
-    if getattr(leaf, "shape", None) != () or leaf.dtype.kind in "Uc":  # type: ignore[attr-defined]
+    series, component = field.series, field.type
+    if getattr(component, "shape", None) != () or component.dtype.kind in "Uc":  # type: ignore[attr-defined]
         return None
     if series.stack is not None:
         return series.stack.astype(np.float64), np.ones(series.count, bool)

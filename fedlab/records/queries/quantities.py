@@ -11,17 +11,17 @@ from typing import TypeGuard
 from fedlab.language import structure
 from fedlab.language.types import FederatedType, StructType, TensorType, Type
 from fedlab.records.model import Run
-from fedlab.records.values import child_path, leaves_of
+from fedlab.records.values import child_path, components_of
 
 UPDATE = "update"
 
 Layout = tuple[tuple[str, Type], ...]
-"""The path and the type of each leaf, without placements and Python containers."""
+"""The path and the type of each component, without placements and Python containers."""
 _Numbers = list[TensorType]
 
 
 def _layout(spec: Type) -> Layout:
-    return tuple((path, leaf) for path, _, leaf in leaves_of(spec))
+    return tuple((path, component) for path, _, component in components_of(spec))
 
 
 def _member(spec: Type) -> Type:
@@ -61,8 +61,12 @@ def ranked(
     """
 
     def parts(spec: Type, path: str, placement: str | None) -> Iterator[tuple[str, _Numbers]]:
-        leaves = [(at, leaf) for _, at, leaf in leaves_of(spec, placement=placement)]
-        numbers = [leaf for at, leaf in leaves if at == "clients" and _is_number(leaf)]
+        components = [
+            (at, component) for _, at, component in components_of(spec, placement=placement)
+        ]
+        numbers = [
+            component for at, component in components if at == "clients" and _is_number(component)
+        ]
         member = _member(spec)
         is_update = (path or name_of_whole) == UPDATE and all(map(_is_float, numbers))
         is_one = len(numbers) <= 1 or is_update
@@ -78,17 +82,17 @@ def ranked(
     return sorted(found, key=lambda pair: pair[0], reverse=True)
 
 
-def _is_number(leaf: Type) -> TypeGuard[TensorType]:
-    return isinstance(leaf, TensorType) and leaf.dtype.kind != "U"
+def _is_number(component: Type) -> TypeGuard[TensorType]:
+    return isinstance(component, TensorType) and component.dtype.kind != "U"
 
 
-def _is_float(leaf: TensorType) -> bool:
-    return leaf.dtype.kind not in "biu"
+def _is_float(component: TensorType) -> bool:
+    return component.dtype.kind not in "biu"
 
 
-def _size(leaf: TensorType) -> int:
+def _size(component: TensorType) -> int:
     """A size that is not known counts as large."""
-    shape = [None] if leaf.shape is None else leaf.shape
+    shape = [None] if component.shape is None else component.shape
     return math.prod(1000 if size is None else size for size in shape)
 
 
@@ -104,6 +108,6 @@ def _are_alike(struct: Type, numbers: _Numbers, moved: Moved, is_asked_for: bool
 
 
 def _rank(path: str, numbers: _Numbers) -> tuple[int, ...]:
-    is_array = any(leaf.shape != () for leaf in numbers)
+    is_array = any(component.shape != () for component in numbers)
     is_update = re.split(r"[.[]", path)[0] == UPDATE
     return is_update, _is_float(numbers[0]), is_array, sum(map(_size, numbers))

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from fedlab.language import dtypes
+from fedlab.language.type_system import dtypes
 from fedlab.language.types import TensorType
 from fedlab.records.model import Event, Run, Step
-from fedlab.records.values import AT_SERVER, Captured, Field, count_leaves
+from fedlab.records.values import AT_SERVER, Captured, Field, count_components
 
 
 def check(run: Run) -> None:
@@ -63,7 +63,7 @@ def _check_steps(run: Run) -> None:
 
 
 def _check_value(value: Captured, clients: int) -> None:
-    _require(count_leaves(value.type) == len(value.series), "a value does not fit its type")
+    _require(count_components(value.type) == len(value.series), "a value does not fit its type")
     for field in value.fields():
         series = field.series
         fits = series.shared or (field.placement == "clients" and series.count == clients)
@@ -76,8 +76,10 @@ def _check_value(value: Captured, clients: int) -> None:
 
 def _check_rows(field: Field, rows: Iterable[tuple[dtypes.DType, int]]) -> None:
     """No more than queries need, since a user's executor may be loose about widths and sizes."""
-    leaf = field.type
-    if isinstance(leaf, TensorType):
+    component = field.type
+    if isinstance(component, TensorType):
         for dtype, rank in rows:
-            fits = (dtype.kind == "O") == (leaf.dtype == dtypes.STRING)
-            _require(fits and (leaf.shape != () or rank == 0), "a tensor does not fit its type")
+            fits = (dtype.kind == "O") == (component.dtype == dtypes.STRING)
+            _require(
+                fits and (component.shape != () or rank == 0), "a tensor does not fit its type"
+            )

@@ -9,8 +9,8 @@ from collections.abc import Hashable, Sequence
 from typing import get_args
 
 from fedlab.language.errors import ClientFailure
+from fedlab.language.programs.steps import StepKind
 from fedlab.language.source import SourceLine
-from fedlab.language.steps import StepKind
 from fedlab.records.log import Dropped
 from fedlab.records.model import OPS, Event, ExecutorRecord, Printed, Run, Span, Step
 from fedlab.records.packing import MAX_ROWS, Json

@@ -4,8 +4,9 @@ import collections
 import math
 from collections.abc import Mapping
 
-from fedlab.language import containers, dtypes, nesting, structure, types
+from fedlab.language import structure, types
 from fedlab.language.placements import Placement
+from fedlab.language.type_system import containers, dtypes, nesting
 from fedlab.language.types import Type
 from fedlab.records.packing import Json
 

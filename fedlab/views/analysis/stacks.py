@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from fedlab.language.errors import count_of
-from fedlab.language.steps import Op
+from fedlab.language.programs.steps import Op
 from fedlab.records.model import DRIVER, ExecutorRecord, Run
 from fedlab.views import words
 

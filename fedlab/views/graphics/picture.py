@@ -5,7 +5,7 @@ import functools
 import os
 from pathlib import Path
 
-from fedlab.language import console
+from fedlab.language.support import console
 from fedlab.records import atomic
 from fedlab.views import pages, words
 from fedlab.views.graphics import render

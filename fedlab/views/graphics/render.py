@@ -3,7 +3,7 @@
 import re
 import threading
 
-from fedlab.language.stderr import silenced_stderr
+from fedlab.language.support.stderr import silenced_stderr
 
 # Graphviz keeps global state, and so does the redirection of stderr.
 _LOCK = threading.Lock()

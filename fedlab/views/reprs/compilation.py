@@ -4,8 +4,9 @@ import difflib
 from collections.abc import Sequence
 from typing import Any, overload
 
-from fedlab.language import console, ir
+from fedlab.language import ir
 from fedlab.language.errors import count_of
+from fedlab.language.support import console
 from fedlab.views import pages, words
 from fedlab.views.graphics.picture import Picture
 from fedlab.views.pictures.steps.dataflow import dataflow

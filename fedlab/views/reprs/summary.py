@@ -2,8 +2,8 @@
 
 import dataclasses
 
-from fedlab.language import console
 from fedlab.language.errors import count_of
+from fedlab.language.support import console
 from fedlab.records import evidence, nonfinite, rounds, traffic
 from fedlab.records.model import Run
 from fedlab.views import pages, theme, words
@@ -117,7 +117,7 @@ class Summary:
             notes.append(f"{theme.CROSS} {words.call_name(alike[-1])} {ended}.{others}")
         if flaw := nonfinite.first_flaw(self.runs):
             notes.append(_flaw_note(flaw))
-        for step in self._featured().steps:
+        for step in (step for group in self._groups()[-MAX_ROWS:] for step in group[-1].steps):
             notes += [f"{words.clip(step.name, 40)} ran {words.clip(p, 200)}." for p in step.paths]
         if unrecorded := sum(map(traffic.is_unrecorded, self.runs)):
             notes.append(f"{count_of(unrecorded, 'call')} recorded operations, and no values.")

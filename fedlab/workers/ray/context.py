@@ -8,8 +8,8 @@ from typing import Any
 import ray
 from ray.exceptions import GetTimeoutError, RayActorError
 
-from fedlab.language.arguments import check_whole
 from fedlab.language.errors import WorkerError, short_tracebacks
+from fedlab.language.support.arguments import check_whole
 from fedlab.runtime.layout import Layout
 from fedlab.workers import context, hosting
 from fedlab.workers.context import Transport, Worker, WorkerContext

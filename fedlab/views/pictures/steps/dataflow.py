@@ -1,7 +1,7 @@
 """A computation's own dataflow, drawn from its IR before it ever runs."""
 
 from fedlab.language import ir
-from fedlab.language.steps import function_name
+from fedlab.language.programs.steps import function_name
 from fedlab.records.model import Step
 from fedlab.views import pages, words
 from fedlab.views.graphics import labels

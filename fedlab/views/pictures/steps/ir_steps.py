@@ -3,7 +3,8 @@
 import dataclasses
 from collections import ChainMap
 
-from fedlab.language import ir, steps, structure, types
+from fedlab.language import ir, structure, types
+from fedlab.language.programs import steps
 from fedlab.language.source import SourceLine
 from fedlab.records.model import Step
 

@@ -72,6 +72,10 @@ class _Tree:
                 f"Folded: {chains:,} stacks of similar executors share a box with their siblings, "
                 "which sums their operations."
             )
+        if any(map(self._sharing, stacks)):
+            self.drawing.notes.append(
+                "Clients in one box share a leaf. With clients_per_thread=1 each has its own."
+            )
         boxes = {stack: (labels.table(self._rows(stack), 1), stack.failed) for stack in stacks}
         draw_stacks(graph, boxes, wide)
         self.drawing.lines += [line for root in roots for line in outline(root, self._lines)]
@@ -93,6 +97,9 @@ class _Tree:
             text = f"… {count_of(len(stack.hidden), 'more executor')} below"
             rows.append(self._row(stack.hidden, text, 11, tone.wash, text))
         if len(stack.chains) == 1:
+            rows += [
+                Row(Text(name, 11), fill=tone.wash, padding=1) for name in self._sharing(stack)
+            ]
             threads = _threads(stack.chains[0])
             rows.append(Row(labels.note(words.clip(threads, COLUMNS + 6)), tooltip=threads))
             return rows
@@ -101,6 +108,19 @@ class _Tree:
             text = self._member(chains, stack)
             rows.append(self._row(records, text, 11, tone.wash, text))
         return rows
+
+    def _sharing(self, stack: Stack) -> list[str]:
+        """In a small call, the name of each client of a leaf that has several."""
+        run, held = self.run, stack.top.positions
+        is_shared = stack.top.placement == "clients" and len(held) > 1 and len(stack.chains) == 1
+        if not is_shared or len(run.clients) > MAX_MEMBERS:
+            return []
+        failed = {failure.position for step in run.steps for failure in step.failures}
+        names = {at: words.held(run.clients, range(at, at + 1), COLUMNS) for at in held}
+        return [
+            f"{theme.CROSS} " * (at in failed) + "client " * name.isdecimal() + name
+            for at, name in names.items()
+        ]
 
     def _row(
         self, records: Sequence[ExecutorRecord], text: str, size: int, fill: str, tooltip: str
@@ -121,6 +141,8 @@ class _Tree:
         if not top.positions:
             return ("unplaced" if top.parent else "top level") + words.times(count)
         clients = sum(len(chain[0].positions) for chain in stack.chains)
+        if self._sharing(stack):
+            return f"{clients} CLIENTS"
         if count > 1 and top.placement == "clients":
             return f"{clients:,} CLIENTS" + f" in {count:,} ranges" * (clients > count)
         in_chunks = all(is_chunk(chain[0], self.run) for chain in stack.chains)
@@ -175,6 +197,7 @@ class _Tree:
         for chains in self._members(stack) if stack.chains[1:] else ():
             mark = f"{theme.CROSS} " * any(e.failed for chain in chains for e in chain)
             lines.append(f"- {mark}{self._member(chains, stack)}")
+        lines += [f"- {name}" for name in self._sharing(stack)]
         if stack.hidden:
             lines.append(f"… {count_of(len(stack.hidden), 'more executor')} below")
         return lines

@@ -2,7 +2,8 @@
 
 import itertools
 
-from fedlab.language import ir, steps
+from fedlab.language import ir
+from fedlab.language.programs import steps
 from fedlab.language.types import FunctionType
 
 _serials = itertools.count(1)

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from fedlab.language import ir, operator_types
+from fedlab.language import ir
+from fedlab.language.programs import operator_types
 from fedlab.language.types import Type
 
 

@@ -31,7 +31,9 @@ def _zipped(placement: Placement) -> Callable[[Any], Type]:
     def rule(struct: Any) -> Type:
         if not isinstance(struct, StructType) or not structure.flatten(struct):
             raise TypeError
-        return FederatedType(types.map_leaves(lambda t: _member(t, placement), struct), placement)
+        return FederatedType(
+            types.map_components(lambda t: _member(t, placement), struct), placement
+        )
 
     return rule
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from fedlab.language import dtypes, structure, types
+from fedlab.language import structure, types
 from fedlab.language.aliases import PythonValue
+from fedlab.language.type_system import dtypes
 from fedlab.language.types import FederatedType, FunctionType, TensorType, Type
 
 _Predicate = Callable[[Type], bool]
@@ -68,10 +69,10 @@ def contains_only(type_signature: Type, predicate: _Predicate) -> bool:
 
 def _made_of(type_spec: Type, allowed: Callable[[dtypes.DType], bool]) -> bool:
     return all(
-        _made_of(leaf.member, allowed)
-        if isinstance(leaf, FederatedType)
-        else isinstance(leaf, TensorType) and allowed(leaf.dtype)
-        for leaf in structure.flatten(type_spec)
+        _made_of(component.member, allowed)
+        if isinstance(component, FederatedType)
+        else isinstance(component, TensorType) and allowed(component.dtype)
+        for component in structure.flatten(type_spec)
     )
 
 
@@ -123,7 +124,7 @@ def is_structure_of_tensors(type_spec: Type) -> bool:
         >>> fl.types.is_structure_of_tensors(fl.to_type({"x": float, "y": int}))
         True
     """
-    return all(isinstance(leaf, TensorType) for leaf in structure.flatten(type_spec))
+    return all(isinstance(component, TensorType) for component in structure.flatten(type_spec))
 
 
 def is_tensorflow_compatible_type(type_spec: Type | None) -> bool:
@@ -164,7 +165,7 @@ def structure_from_tensor_type_tree(
     """
     if not is_structure_of_tensors(type_spec):
         raise ValueError(f"`type_spec` must hold only tensors and structs, got {type_spec}.")
-    return types.to_containers(type_spec, type_spec, lambda leaf, _: fn(leaf))
+    return types.to_containers(type_spec, type_spec, lambda component, _: fn(component))
 
 
 def type_to_py_container(value: object, type_spec: Type) -> PythonValue:
@@ -183,11 +184,11 @@ def type_to_py_container(value: object, type_spec: Type) -> PythonValue:
         {'a': 1}
     """
 
-    def leaf(item: Any, item_type: Type) -> Any:
+    def component(item: Any, item_type: Type) -> Any:
         if not isinstance(item_type, FederatedType):
             return item
         if item_type.all_equal:
             return type_to_py_container(item, item_type.member)
         return [type_to_py_container(member, item_type.member) for member in item]
 
-    return types.to_containers(value, type_spec, leaf)
+    return types.to_containers(value, type_spec, component)

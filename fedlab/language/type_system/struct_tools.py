@@ -3,9 +3,10 @@
 import collections
 from collections.abc import Iterator
 
-from fedlab.language import containers, structure
+from fedlab.language import structure
 from fedlab.language.aliases import PythonValue
 from fedlab.language.structure import Struct, T
+from fedlab.language.type_system import containers
 
 
 def iter_elements(struct: Struct[T]) -> Iterator[tuple[str | None, T]]:

@@ -7,7 +7,7 @@ import numbers
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from fedlab.language import dtypes
+from fedlab.language.type_system import dtypes
 
 ShapeSpec = Iterable[int | None] | int | None
 

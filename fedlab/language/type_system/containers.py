@@ -5,9 +5,10 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Protocol
 
-from fedlab.language import dtypes, nesting, structure
+from fedlab.language import structure
 from fedlab.language.aliases import PythonValue
 from fedlab.language.structure import Struct
+from fedlab.language.type_system import dtypes, nesting
 
 
 class Dataclass(Protocol):

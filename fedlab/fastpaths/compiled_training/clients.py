@@ -47,22 +47,22 @@ def run(
             raise Unsupported(f"{switches.VARIABLE} is set")
         if isinstance(found, str):
             raise Unsupported(found)
-        cohort = _Cohort(found, values.components(argument), size, device)
+        clients = _Clients(found, values.components(argument), size, device)
         try:
-            stacks, left = cohort.run()
+            stacks, left = clients.run()
         except Unsupported as reason:
             program.give_up(node, str(reason))
             raise
     except Unsupported as reason:
         print_capture.tell_path(f"plain, because {reason}")
         return None
-    for path in cohort.paths:
+    for path in clients.paths:
         print_capture.tell_path(path)
     columns = (Column(kind, stack=stack) for kind, stack in zip(found.results, stacks, strict=True))
     return Outcome(structure.pack_sequence_as(node.type_signature.result, columns), left)
 
 
-class _Cohort:
+class _Clients:
     def __init__(self, program: Program, inputs: list[Any], size: int, device: str | None) -> None:
         self._program, self._device, loop = program, device, program.loop
         given = inputs.pop(program.dataset_at)
@@ -101,7 +101,7 @@ class _Cohort:
         program = self._program
         row_bytes = sum(spec.shape.num_elements() * spec.dtype.size for spec in program.columns)
         result_bytes = sum(stack[:1].nbytes for stack in self._results)
-        limits = schedule.limits(self._clients, program.loop.epochs, row_bytes, result_bytes)
+        limits = schedule.limits(self._clients, program.loop, row_bytes, result_bytes)
         if limits.full_size and not program.without_xla:
             try:
                 self._run_blocks(limits)

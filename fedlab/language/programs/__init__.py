@@ -1,0 +1,1 @@
+"""What is worked out from the IR, and added to its nodes."""

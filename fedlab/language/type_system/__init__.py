@@ -1,0 +1,1 @@
+"""What the types are made of, and what is done with them."""
