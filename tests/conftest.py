@@ -1,11 +1,16 @@
 import contextlib
 import gc
+import os
 import signal
 
 import hypothesis
 import pytest
 
 import fedlab as fl
+
+# Two processes share two cores, so more threads for one operation or one compilation only wait.
+os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+os.environ.setdefault("XLA_FLAGS", "--xla_cpu_parallel_codegen_split_count=1")
 from tests.support.forking import Forker
 
 hypothesis.settings.register_profile(
@@ -34,7 +39,7 @@ STACKS = ["flat", "deep", "batched", "debug", "localhost"]
 
 
 # So that no process of pytest-xdist is left with a slow folder at the end.
-SLOWEST_FIRST = ["every_context", "workers", "learning", "course", "notebook", "views", "remote"]
+SLOWEST_FIRST = ["workers", "every_context", "learning", "fastpaths", "notebook", "views", "remote"]
 
 
 @pytest.hookimpl(wrapper=True)
@@ -45,6 +50,7 @@ def pytest_collection():
         return (yield)
     finally:
         gc.freeze()
+        gc.set_threshold(20_000)  # Staging a graph makes many objects that live on.
         gc.set_threshold(20_000, 20, 20)
         gc.enable()
 

@@ -447,7 +447,7 @@ def _read_type(spec: Any) -> Type:
         splits = (TensorType(spec.row_splits_dtype, [None]),) * spec.ragged_rank
         if not splits:  # tf.data describes a dense tensor so, if it is to be batched raggedly.
             return TensorType(spec.dtype, spec.shape)
-        # TFF parts their rank out of the type, but most ragged operations cannot do without it.
+        # TFF leaves their rank out of the type, but most ragged operations cannot do without it.
         flat_values = TensorType(spec.dtype, None)
         if spec.shape.rank is not None:
             flat_values.known_shape = shapes.to_shape([None, *spec.shape[spec.ragged_rank + 1 :]])

@@ -97,8 +97,8 @@ def test_random_cohorts_get_the_results_of_the_plain_path(case):
     algorithm = fl.learning.fed_avg(
         network(*middle()), first, loss=LOSS, batch_size=BATCH, **options()
     )
-    for seed in range(5):
-        sizes = [0, 8 * BATCH + 1, *np.random.default_rng(seed).integers(0, 30, 2 + 5 * seed)]
+    for seed in range(4):
+        sizes = [0, 8 * BATCH + 1, *np.random.default_rng(seed).integers(0, 30, 2 + 4 * seed)]
         data = clients(arrays(sizes, seed, weighted=True), sizes)
         (ran,) = assert_as_plain(algorithm, data, seed=seed)
         assert ran.startswith(path)

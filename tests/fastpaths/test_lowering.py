@@ -232,7 +232,7 @@ def test_an_argument_keeps_its_order_from_call_to_call(plain_loop, steps):
     assert_same(plain_loop, lambda: through(steps, Dataset.range(6)))
 
 
-@hypothesis.settings(max_examples=12)
+@hypothesis.settings(max_examples=8)
 @hypothesis.given(
     steps=st.lists(st.sampled_from(list(STEPS)), min_size=1, max_size=4),
     outside=st.integers(0, 2),

@@ -91,6 +91,10 @@ def test_a_frozen_actor_is_dropped_and_rejoins(on_ray, tmp_path):
     assert eventually(lambda: on_ray.workers[0].pid)
 
 
+def test_breakpoint_is_left_to_python(on_ray):
+    assert "ray" not in os.environ.get("PYTHONBREAKPOINT", "")
+
+
 def test_ray_restarts_an_actor_that_is_killed_during_a_call(on_ray, tmp_path):
     worker, pid = on_ray.workers[1], on_ray.workers[1].pid
     with held_up(tmp_path, worker.kill) as program, fl.trace() as trace, pytest.warns():

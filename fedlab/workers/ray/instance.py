@@ -72,6 +72,7 @@ def _private() -> Iterator[None]:
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # See `_on_loopback`. It holds on Linux too.
         "PYTHONPATH": search_path(),
+        **_breakpoint_setting(),
     }
     with contextlib.ExitStack() as running:
         running.callback(_read_token_again)
@@ -94,7 +95,10 @@ def _private() -> Iterator[None]:
 def _joined(address: str) -> Iterator[None]:
     is_local = addresses.is_loopback(address.rpartition(":")[0])
     try:
-        with _on_loopback() if is_local else contextlib.nullcontext():
+        with (
+            _environment(_breakpoint_setting()),
+            _on_loopback() if is_local else contextlib.nullcontext(),
+        ):
             ray.init(address, **_QUIET)
     except ConnectionError as error:
         raise WorkerError(f"Could not reach Ray at {address!r}: {error}") from None
@@ -102,6 +106,11 @@ def _joined(address: str) -> Iterator[None]:
         yield
     finally:
         ray.shutdown()
+
+
+def _breakpoint_setting() -> dict[str, str]:
+    """`ray.init` sets it to its own hook, with which `breakpoint()` fails once Ray has ended."""
+    return {"PYTHONBREAKPOINT": os.environ.get("PYTHONBREAKPOINT", "")}
 
 
 def _on_loopback() -> contextlib.AbstractContextManager[Any]:
