@@ -8,7 +8,7 @@ import pytest
 
 import fedlab as fl
 
-# Two processes share two cores, so more threads for one operation or one compilation only wait.
+# The processes share two cores, so more threads for one operation or one compilation only wait.
 os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
 os.environ.setdefault("XLA_FLAGS", "--xla_cpu_parallel_codegen_split_count=1")
 from tests.support.forking import Forker
