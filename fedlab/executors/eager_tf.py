@@ -47,8 +47,7 @@ class EagerTFExecutor(LeafExecutor):
         with self._on_device():
             return structure.map_structure(self._embed, converted, type_spec)
 
-    def is_short(self, fn: LeafValue) -> bool:
-        function = fn.internal_representation
+    def is_short(self, function: object) -> bool:
         if isinstance(function, Fold):
             return bool(function.in_numpy)
         is_graph = isinstance(function, ir.CompiledComputation)

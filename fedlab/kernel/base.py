@@ -111,7 +111,7 @@ class Executor(abc.ABC):
     client_mapper: type | None = None
     """The kind of `Child` that runs this executor's clients, if not one by one."""
     only_calls_wait = False
-    """Whether every operation but `create_call` is quick, on any thread, and awaits nothing."""
+    """Whether an operation is quick and awaits nothing, unless it loads or calls a function."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

@@ -25,8 +25,8 @@ class LeafExecutor(Executor):
         """A value in the form in which this leaf holds it."""
         return value
 
-    def is_short(self, fn: LeafValue) -> bool:
-        """Whether a call of it takes less time than the way to another thread and back."""
+    def is_short(self, function: object) -> bool:
+        """Whether loading or calling it takes less time than the way to another thread and back."""
         return False
 
     def run_function(self, function: object, argument: object) -> PythonValue:

@@ -173,3 +173,13 @@ def test_a_dataset_that_was_converted_is_freed_without_the_garbage_collector():
         assert reference() is None
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize(("clients", "additions"), [(5, 5), (6, 1)])
+def test_the_server_adds_a_few_clients_in_turn_and_more_at_once(clients, additions):
+    total = fl.federated_computation(lambda x: fl.federated_sum(x), fl.type_at_clients(tf.float32))
+    numbers = np.random.default_rng(0).normal(size=clients).astype(np.float32)
+    with fl.contexts.local(), fl.trace() as trace:
+        assert total(list(numbers)) == np.add.accumulate(numbers)[-1]
+    calls = trace.to_dataframe().query("kind == 'EagerTFExecutor' and op == 'create_call'")
+    assert len(calls) == additions

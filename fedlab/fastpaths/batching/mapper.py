@@ -16,6 +16,8 @@ from fedlab.language.placements import CLIENTS
 from fedlab.language.types import Type
 from fedlab.tracing import accumulation
 
+_FEWEST_JOINED = 6  # In a smaller example, a class sees the server add one client after another.
+
 
 class Batched(OneByOne):
     """It has one turn, whose value has a `values.Column` for each tensor."""
@@ -66,7 +68,7 @@ class Fold:
 def joined(items: list[Contribution], aggregation: Aggregation) -> list[Contribution]:
     """Single clients as one batch, if NumPy can add them."""
     is_single = all(type(item) is Contribution for item in items)
-    if len(items) < 2 or not is_single or not folds.for_aggregation(aggregation):
+    if len(items) < _FEWEST_JOINED or not is_single or not folds.for_aggregation(aggregation):
         return items
     batch = values.to_batch([item.value for item in items], items[0].type)
     return [_Joined(batch, items[0].type, len(items))]
