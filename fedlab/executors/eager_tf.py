@@ -50,8 +50,7 @@ class EagerTFExecutor(LeafExecutor):
     def is_short(self, function: object) -> bool:
         if isinstance(function, Fold):
             return bool(function.in_numpy)
-        is_graph = isinstance(function, ir.CompiledComputation)
-        return is_graph and loader.load(function.graph).is_short
+        return isinstance(function, ir.CompiledComputation) and loader.load(function.graph).is_short
 
     def run_function(self, function: object, argument: object) -> PythonValue:
         if isinstance(function, ir.Intrinsic):
