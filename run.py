@@ -128,6 +128,8 @@ def main() -> None:
         return
     # For the tests' own files. tests/test_encodings.py checks that the package does not need it.
     environment.variables["PYTHONUTF8"] = "1"
+    if arguments.command.startswith("test"):  # Where Python caches nothing, each worker compiles.
+        environment.run(["python", "-m", "compileall", "-q", "fedlab"])
     for command in COMMANDS[arguments.command]:
         environment.run([*command, *options])
 

@@ -42,14 +42,15 @@ class ForwardingExecutor(Executor):
     async def create_value(
         self, value: object, type_spec: TypeSpec | None = None
     ) -> ForwardedValue:
-        return ForwardedValue(await self._run(self._target.create_value(value, type_spec)), self)
+        creation = self._target.create_value(value, type_spec)
+        return ForwardedValue(await self._run(creation, value), self)
 
     async def create_call(
         self, fn: ExecutorValue, arg: ExecutorValue | None = None
     ) -> ForwardedValue:
         argument = None if arg is None else _unwrap(arg)
         call = self._target.create_call(_unwrap(fn), argument)
-        return ForwardedValue(await self._run(call, _unwrap(fn)), self)
+        return ForwardedValue(await self._run(call, _unwrap(fn), is_call=True), self)
 
     async def create_struct(self, elements: Elements) -> ForwardedValue:
         struct, _ = base.own_elements(elements, ForwardedValue)
@@ -63,7 +64,10 @@ class ForwardingExecutor(Executor):
     async def _compute(self, value: ForwardedValue) -> Any:
         return await self._run(value.internal_representation.compute())
 
-    def _run(self, operation: Coroutine[Any, Any, Any], called: Any = None) -> Awaitable[Any]:
+    def _run(
+        self, operation: Coroutine[Any, Any, Any], subject: Any = None, is_call: bool = False
+    ) -> Awaitable[Any]:
+        """`subject` is the value that is being created, or the function that is being called."""
         return operation
 
 

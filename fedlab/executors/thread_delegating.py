@@ -4,13 +4,12 @@ import weakref
 from collections.abc import Awaitable, Coroutine
 from typing import Any
 
-from fedlab.executors.forwarding import ForwardedValue, ForwardingExecutor
+from fedlab.executors.forwarding import ForwardingExecutor
 from fedlab.executors.loop_thread import LoopThread
 from fedlab.kernel import call_state
 from fedlab.kernel.base import Executor
 from fedlab.kernel.leaf import LeafExecutor
 from fedlab.language import ir
-from fedlab.language.types import TypeSpec
 
 
 class ThreadDelegatingExecutor(ForwardingExecutor):
@@ -45,26 +44,18 @@ class ThreadDelegatingExecutor(ForwardingExecutor):
     def only_calls_wait(self) -> bool:  # type: ignore[override]
         return self._hands_over_only_calls
 
-    async def create_value(
-        self, value: object, type_spec: TypeSpec | None = None
-    ) -> ForwardedValue:
-        target: Any = self._target
-        is_function = self._hands_over_only_calls and isinstance(value, ir.LocalFunction)
-        if is_function and not target.is_short(value):  # Loading it may take long.
-            loading = self._thread.run_at_once(target.create_value(value, type_spec))
-            return ForwardedValue(await loading, self)
-        return await super().create_value(value, type_spec)
-
-    def _run(self, operation: Coroutine[Any, Any, Any], called: Any = None) -> Awaitable[Any]:
+    def _run(
+        self, operation: Coroutine[Any, Any, Any], subject: Any = None, is_call: bool = False
+    ) -> Awaitable[Any]:
         if not self._hands_over_only_calls:
             return self._thread.run(operation)
-        if called is None:
-            return operation
-        # Clients work side by side, but nobody works beside the server.
-        is_alone = call_state.current_site().placement != "clients"
-        if is_alone and self._target.is_short(getattr(called, "internal_representation", None)):  # type: ignore[attr-defined]
-            return operation
-        return self._thread.run_at_once(operation)
+        leaf: Any = self._target
+        if is_call:  # Clients work side by side, but nobody works beside the server.
+            is_alone = call_state.current_site().placement != "clients"
+            stays = is_alone and leaf.is_short(getattr(subject, "internal_representation", None))
+        else:
+            stays = not isinstance(subject, ir.LocalFunction) or leaf.is_short(subject)
+        return operation if stays else self._thread.run_at_once(operation)
 
     def close(self) -> None:
         super().close()
