@@ -8,6 +8,7 @@ from typing import Any, Self, get_args
 from fedlab.language.errors import ClientFailure
 from fedlab.language.programs.steps import Op, StepKind, StepSummary, placement_of
 from fedlab.language.source import SourceLine
+from fedlab.records.training import RoundSummary
 from fedlab.records.values import Origin, StepValues
 
 OPS: tuple[Op, ...] = get_args(Op)
@@ -206,6 +207,8 @@ class Run:
     """If `train` made the call as a round, that round's number in the training's history."""
     after_round: int | None = None
     """If `train` made the call as an evaluation, the round that it followed."""
+    summary: RoundSummary | None = dataclasses.field(default=None, repr=False, compare=False)
+    """If the call was a round of training or an evaluation: its clients' metrics and updates."""
     replayer: Replayer | None = dataclasses.field(default=None, repr=False, compare=False)
     """Runs its steps again. A call that was loaded from a file has none."""
 
