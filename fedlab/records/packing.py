@@ -40,15 +40,15 @@ class Packer:
     def series(self, series: Series) -> Json:
         packed = {"count": series.count, "shared": series.shared}
         if series.stack is not None:
-            return packed | {"stack": self._array(series.stack)}
+            return packed | {"stack": self.array(series.stack)}
         summary = series.summary
         same_size = series.count and np.ptp(summary.sizes) == 0
         return packed | {
             "rows": [[at, self._row(row)] for at, row in series.rows.items()],
             "missing": self._row(series.missing),
-            "sizes": int(summary.sizes[0]) if same_size else self._array(summary.sizes),
-            "norms": None if summary.norms is None else self._array(summary.norms),
-            "flaws": None if summary.flaws is None else self._array(summary.flaws),
+            "sizes": int(summary.sizes[0]) if same_size else self.array(summary.sizes),
+            "norms": None if summary.norms is None else self.array(summary.norms),
+            "flaws": None if summary.flaws is None else self.array(summary.flaws),
         }
 
     def _row(self, row: Row) -> Json:
@@ -59,12 +59,12 @@ class Packer:
             row = Absent("dataset")
         if isinstance(row, Absent):
             return {"absent": row.kind, "text": row.text}
-        return self._array(row)
+        return self.array(row)
 
-    def _array(self, array: Array) -> Json:
+    def array(self, array: Array) -> Json:
         packed: dict[str, Any] = {"shape": list(array.shape)}
         if array.dtype == object:
-            lengths = self._array(np.array([len(item) for item in array.flat], np.int64))
+            lengths = self.array(np.array([len(item) for item in array.flat], np.int64))
             text = self._bytes(b"".join(array.flat))
             return packed | {"dtype": "string", "lengths": lengths, "bytes": text}
         raw = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
@@ -95,7 +95,7 @@ class Unpacker:
         if shared and count != 1:
             raise ValueError(f"a shared series must have one row, got {count}")
         if "stack" in packed:
-            stack = self._array(packed["stack"])
+            stack = self.array(packed["stack"])
             if stack.shape[:1] != (count,):
                 raise ValueError(f"a series of {count} rows has the shape {stack.shape}")
             return Series(count, shared, stack)
@@ -115,7 +115,7 @@ class Unpacker:
         return Series(count, shared, None, rows, missing, Summary(sizes, norms, flaws))
 
     def _column(self, packed: Json, count: int, dtype: type) -> Array:
-        column = self._array(packed)
+        column = self.array(packed)
         if column.shape != (count,) or column.dtype != dtype:
             raise ValueError(f"a summary of {count} rows is {column.dtype}{list(column.shape)}")
         return column
@@ -126,9 +126,9 @@ class Unpacker:
         if "dataset" in packed and self._read_dataset:
             graph = bytes(self._bytes(packed["dataset"]))
             return self._read_dataset(graph, _whole(packed["size"], 2**62))
-        return self._array(packed)
+        return self.array(packed)
 
-    def _array(self, packed: Json) -> Array:
+    def array(self, packed: Json) -> Array:
         shape = [_whole(size, 2**40) for size in packed["shape"]]
         raw = self._bytes(packed["bytes"])
         if packed["dtype"] != "string":

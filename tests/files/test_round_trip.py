@@ -20,6 +20,7 @@ from fedlab.records.log import RunLog
 from fedlab.records.model import Run, Step
 from fedlab.records.series import Series
 from fedlab.records.tracefile import codecs, schema
+from fedlab.records.training import Layer, RoundSummary
 from fedlab.records.values import Captured, StepValues, all_series
 
 
@@ -144,6 +145,21 @@ def test_labels_keep_their_types(reopened):
 def test_who_dropped_out_is_kept(reopened):
     trace = fl.Trace(RunLog.of([Run("f", clients=("ann",), dropped_out=("bo", 7))]))
     assert reopened(trace).runs[0].dropped_out == ("bo", 7)
+
+
+def test_the_summary_of_a_round_is_kept_unless_values_are_left_out(reopened):
+    summary = RoundSummary(
+        examples=np.array([3, 0]),
+        metrics={"loss": np.array([0.5, np.nan])},
+        pooled={"loss": math.inf, "recall": 0.1},
+        layers=(Layer("norm/mean", 4, is_trainable=False),),
+        norms=np.array([[1.0], [np.inf]]),
+        sketches=np.full((2, 3), 1e30, np.float32),
+        population=("ann", "bo", 7),
+    )
+    trace = fl.Trace(RunLog.of([Run("f", clients=("ann", 7), summary=summary)]))
+    assert repr(reopened(trace).runs[0].summary) == repr(summary)
+    assert reopened(trace, values=False).runs[0].summary is None
 
 
 def test_other_labels_become_distinct_text(reopened):

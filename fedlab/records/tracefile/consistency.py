@@ -6,6 +6,7 @@ import numpy as np
 
 from fedlab.language.type_system import dtypes
 from fedlab.language.types import TensorType
+from fedlab.records.measures import Array
 from fedlab.records.model import Event, Run, Step
 from fedlab.records.values import AT_SERVER, Captured, Field, count_components
 
@@ -14,6 +15,7 @@ def check(run: Run) -> None:
     """Raises a `ValueError` that names the first thing that does not fit."""
     steps, events = _ids(run.steps, "steps"), _ids(run.events, "events")
     _check_steps(run)
+    check_summary(run)
     seen: set[str | None] = {None}
     for key, executor in run.executors.items():
         _require(key == executor.id, "an executor is listed under another's id")
@@ -31,6 +33,22 @@ def check(run: Run) -> None:
         _require(is_known, "the origin of a NaN names an unknown client")
         for side in values.sides():
             _check_value(side, len(run.clients))
+
+
+def check_summary(run: Run) -> None:
+    if (summary := run.summary) is None:
+        return
+    count, layers = len(run.clients), len(summary.layers)
+    shapes: list[tuple[Array | None, tuple[int | None, ...]]] = [
+        *((column, (count,)) for column in (summary.examples, *summary.metrics.values())),
+        (summary.norms, (count, layers)),
+        (summary.sketches, (count, None)),
+    ]
+    for array, shape in shapes:
+        if array is not None:
+            sizes = zip(shape, array.shape, strict=False)
+            fits = array.ndim == len(shape) and all(want in (None, got) for want, got in sizes)
+            _require(fits and array.dtype.kind in "iuf", "a round's summary does not fit its call")
 
 
 def _require(holds: bool, problem: str) -> None:

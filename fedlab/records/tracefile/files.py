@@ -49,7 +49,8 @@ def without_values(log: RunLog) -> RunLog:
 
     def bare(run: Run) -> Run:
         steps = [dataclasses.replace(step, printed=()) for step in run.steps]
-        return dataclasses.replace(evidence.without_values(run, Series.bare), steps=steps)
+        run = evidence.without_values(run, Series.bare)
+        return dataclasses.replace(run, steps=steps, summary=None)
 
     return RunLog.of(map(bare, log.runs), log.dropped)
 

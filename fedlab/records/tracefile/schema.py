@@ -8,6 +8,8 @@ import collections
 from collections.abc import Hashable, Sequence
 from typing import get_args
 
+import numpy as np
+
 from fedlab.language.errors import ClientFailure
 from fedlab.language.programs.steps import StepKind
 from fedlab.language.source import SourceLine
@@ -18,6 +20,7 @@ from fedlab.records.tracefile import codecs
 from fedlab.records.tracefile.codecs import Codec, Reader, Writer, many, optional, pairs, pooled
 from fedlab.records.tracefile.labels import read_label
 from fedlab.records.tracefile.type_json import read_type, write_type
+from fedlab.records.training import Layer, RoundSummary
 from fedlab.records.values import Captured, Origin, StepValues
 
 FIELDS: dict[type, dict[str, Codec]] = {}
@@ -57,6 +60,13 @@ PLACEMENT = codecs.one_of(("server", "clients", None))
 STEP_KIND = codecs.one_of([kind for literal in get_args(StepKind) for kind in get_args(literal)])
 RANGE = Codec(lambda span, _: [span.start, span.stop], _read_range)
 LABEL = Codec(lambda label, writer: writer.labels.write(label), lambda found, _: read_label(found))
+
+ARRAY = Codec(
+    lambda array, writer: writer.packer.array(np.asarray(array)),
+    lambda found, reader: reader.unpacker.array(found),
+)
+# JSON has no NaN.
+REAL = Codec(lambda real, _: repr(float(real)), lambda found, _: float(codecs.checked(found, str)))
 
 NAME = pooled("texts", TEXT)
 LABELS = pooled("labels", many(LABEL, tuple))
@@ -147,6 +157,17 @@ STEP_VALUES = _record(
     output=optional(CAPTURED),
     origins=pairs(ID, optional(ORIGIN)),
 )
+LAYER = _record(Layer, name=TEXT, size=COUNT, is_trainable=FLAG)
+SUMMARY = _record(
+    RoundSummary,
+    examples=ARRAY,
+    metrics=pairs(NAME, ARRAY),
+    pooled=pairs(NAME, REAL),
+    layers=pooled("layers", many(LAYER, tuple)),
+    norms=optional(ARRAY),
+    sketches=optional(ARRAY),
+    population=LABELS,
+)
 RUN = _record(
     Run,
     name=TEXT,
@@ -168,6 +189,7 @@ RUN = _record(
     executors=pairs(TEXT, EXECUTOR),
     events=many(EVENT),
     step_values=pairs(ID, STEP_VALUES),
+    summary=optional(SUMMARY),
 )
 DROPPED = _record(
     Dropped, runs=COUNT, counts=OP_COUNTS, payloads=pairs(TEXT, COUNT, collections.Counter)
