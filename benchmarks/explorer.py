@@ -233,7 +233,7 @@ def time_explorer(lab: Lab, context: str, clients: int) -> None:
     explorer = lab.show("trace.explore()")
     explorer.locator(".fedlab-paper .fedlab-lit").first.wait_for()
     opened = time.perf_counter() - began
-    explorer.locator(".fedlab-threads text").first.wait_for()
+    explorer.locator(".fedlab-names text").first.wait_for()
     complete = time.perf_counter() - began
     print(f"{context}, {clients:,} clients, {int(events):,} events:")
     print(f"  opens in {opened:.2f} s, and has its timeline after {complete:.2f} s")

@@ -1,6 +1,7 @@
 """Drives the explorer's page, in a notebook or in a report."""
 
 import os
+import re
 
 import pytest
 from playwright.sync_api import expect
@@ -48,6 +49,11 @@ class Shown:
 
     def click_text(self, view, text):
         self[view].locator("text").get_by_text(text, exact=True).first.click()
+
+    def bar(self, step):
+        """A step's bar in the timeline."""
+        title = self.root.page.locator("> title", has_text=re.compile(f"^{step}, "))
+        return self["bars"].locator("g", has=title).locator("path")
 
     def field(self, label):
         return self.root.get_by_label(label, exact=True)

@@ -6,6 +6,7 @@ import gc
 import json
 import queue
 import threading
+import time
 import weakref
 
 import numpy as np
@@ -199,18 +200,23 @@ def test_clients_that_dropped_out_are_named(trace, explore):
     assert pushed(explore(fl.Trace(log)))["scene"]["notes"] == ["Dropped out: client 'cy'."]
 
 
-def test_a_loop_is_pushed_from_another_thread_and_its_last_round_arrives(explore):
+def test_a_loop_is_pushed_with_charts_only_on_its_own_thread_and_its_last_round_arrives(explore):
     with fl.contexts.local(), fl.trace() as trace:
         widget = explore(trace)
         assert widget.round is None and pushed(widget)["catalog"]["calls"] == []
         pushes, threads = pushes_of(widget), []
         widget.observe(lambda _: threads.append(threading.current_thread()), "_pushed")
-        for _ in range(10):
+        widget._follower._due = 0
+        mean_root([1.0])
+        assert "<svg" in pushes.get_nowait()["scene"]["timeline"]["svg"]
+        widget._follower._due = time.monotonic() + 0.5
+        for _ in range(9):
             mean_root([1.0])
     while len((push := pushes.get(timeout=30))["catalog"]["calls"]) < 10:
         pass
-    assert push["key"] == push["catalog"]["calls"][-1][0]
-    assert threading.current_thread() not in threads and len(threads) < 10
+    assert push["key"] == push["catalog"]["calls"][-1][0] and len(threads) < 10
+    assert threads[0] is threading.current_thread()
+    assert ("timeline" in push["scene"]) == (widget._follower._lacks_charts is False)
 
 
 def test_a_fault_in_the_view_is_shown_and_breaks_no_call(explore, monkeypatch):

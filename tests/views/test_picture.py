@@ -67,12 +67,12 @@ from fedlab.views.pictures.steps import dataflow
 from fedlab.views.reprs import context
 trace = fl.load_trace(sys.argv[1])
 trace.explore().close()
-trace.save("report.html")
 trace._repr_html_()
 for graph in (trace.tree, trace.placements, trace.calls, trace.server_view):
     assert graph().svg
 assert trace.timeline().text and trace.heatmap("train").text
 assert not {"tensorflow", "matplotlib"} & set(sys.modules)
+trace.save("report.html")
 trace.heatmap("train").save("picture.png")
 assert not {"tensorflow", "matplotlib.pyplot"} & set(sys.modules)
 os.write(2, b"stderr is back")

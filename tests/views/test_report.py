@@ -165,9 +165,11 @@ def test_one_cursor_drives_every_pane(show, story):
     expect(it["listing lit"]).to_contain_text("roots = fl.federated_map(checked_root, readings)")
     expect(it["listing"]).to_contain_text("def mean_root(readings):")
     expect(it.row("ann").locator("td")).to_contain_text(["4", "<img src=z> 2"])
-    bar = it["steps"].locator("rect", has_text=re.compile("^checked_root$"))
-    expect(it["steps mark"]).to_have_attribute("x", bar.get_attribute("x"))
-    expect(it["threads"]).to_contain_text("fedlab-clients-1")
+    for _ in range(2):
+        bar, mark = it.bar("checked_root").bounding_box(), it["step"].bounding_box()
+        assert mark == pytest.approx(bar, abs=3)
+        it.click("Zoom into the timeline")
+    expect(it["names"]).to_contain_text("fedlab-clients-1")
 
 
 def test_keys_slider_and_play_move_the_cursor_and_stop_at_the_ends(show, story):
@@ -193,7 +195,7 @@ def test_a_click_on_any_node_moves_the_cursor(show, story):
     expect(it.field("Client")).to_have_value("ann")
     it.click_text("tree", "FederatingExecutor")
     expect(it["sentence"]).to_contain_text("For step checked_root: FederatingExecutor")
-    it["steps"].locator("rect", has_text="federated_mean").click(force=True)
+    it.bar("federated_mean").click(force=True)
     expect(it["position"]).to_have_text("step 4 of 5")
     it["listing"].get_by_text("roots = ").click()
     expect(it["position"]).to_have_text("step 2 of 5")
@@ -209,6 +211,7 @@ def test_filters_leave_one_operation_and_its_bar_can_be_clicked(show, story):
     expect(it["sentence"]).to_contain_text(sentence)
     expect(it["position"]).to_have_text("operation 1 of 1")
     expect(it["tree lit"]).to_have_count(1)
+    assert it["fade"].get_attribute("d").count("M") == 2  # The cover, and one hole in it.
     bar = it["event"].bounding_box()
     it.press("Escape", "Home")
     expect(it["sentence"]).to_contain_text("For the whole call")
@@ -434,6 +437,7 @@ def test_like_rounds_share_their_pictures(trace):
 
 def test_past_its_budgets_it_keeps_the_ends_and_the_first_nan_and_says_so(trace, view, monkeypatch):
     limits = {"STEPS": 20, "EVENTS": len(trace.runs[1].events), "CELLS": 0, "PICTURES": 2}
+    limits["TIMELINES"] = 1
     for name, limit in limits.items():
         monkeypatch.setattr(report, f"MAX_{name}", limit)
     text = report_html(trace._log, "t")
@@ -441,11 +445,11 @@ def test_past_its_budgets_it_keeps_the_ends_and_the_first_nan_and_says_so(trace,
     page = view(text)
     expect(page.locator("header")).to_contain_text(
         "leaves out all of 2 calls; the executor operations of 3 calls; some clients' values in "
-        "1 call; some pictures of 4 calls."
+        "1 call; the timelines of 3 calls; some pictures of 4 calls."
     )
     page.keyboard.press("PageUp")
     expect(page.locator(".fedlab-row").first).to_contain_text("The report leaves out these values")
-    expect(page.locator(".fedlab-timeline")).to_contain_text("leaves out this call's operations")
+    expect(page.locator(".fedlab-timeline")).to_contain_text("leaves out this timeline")
 
 
 def test_an_empty_trace_says_so(view):

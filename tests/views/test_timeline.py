@@ -1,13 +1,13 @@
 import dataclasses
 import re
+import types
 
-import numpy as np
 import pytest
 
 from fedlab.records.model import Event, ExecutorRecord, Run, Span
 from fedlab.views.analysis import activity
 from fedlab.views.explorer.events import describe_events
-from fedlab.views.pictures.timeline import timeline
+from fedlab.views.pictures.timeline import brief_svg, timeline
 
 
 def crowd(events, processes, threads):
@@ -34,15 +34,13 @@ def test_each_thread_of_each_process_has_a_row(call, seen):
     assert "invoke" in shown.text and "compile" in shown.text
 
 
-def test_the_explorer_gets_the_same_rows_and_bars(call, seen):
+def test_the_explorers_form_has_a_row_for_the_steps_and_then_one_for_each_thread(call, seen):
     run = call("workers")
-    sent, rows = describe_events(run), activity.rows_of(run)
-    drawn = [text for text in seen(timeline(run)).texts if text.startswith("fedlab-")]
-    assert [row["thread"] for row in sent["rows"]] == drawn
-    bars = np.repeat(sent["row"], sent["work"]["count"])
-    for at, row in enumerate(rows):
-        lengths = [1e6 * (end - start) for start, end, _ in row.work]
-        assert np.array(sent["work"]["length"])[bars == at] == pytest.approx(lengths, abs=2)
+    texts = seen(types.SimpleNamespace(svg=brief_svg(run))).texts
+    names = [text for text in texts if re.match(r"(driver|worker \d) · ", text)]
+    threads = describe_events(run)["threads"]
+    assert [f"fedlab-{name.split(' · ')[1]}" for name in names] == threads
+    assert texts.index("steps") < texts.index(names[0])
 
 
 def test_a_failure_is_named_and_marked_on_its_thread(call, seen):

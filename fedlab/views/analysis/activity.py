@@ -1,7 +1,4 @@
-"""The layout of the timeline: a row for each thread, with the times at which it worked.
-
-`Trace.timeline` and the explorer both show these rows.
-"""
+"""The layout of the timeline: a row for each thread, with the times at which it worked."""
 
 import dataclasses
 import itertools

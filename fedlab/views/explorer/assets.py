@@ -38,6 +38,7 @@ def _palette() -> str:
         "paper": (theme.PAPER, paper),
         "ink": (theme.INK, "#eceff3"),
         "muted": (theme.MUTED, "#aab3be"),
+        "grid": (theme.GRID, "#39414b"),
     }
     for tone in (*theme.PLACEMENTS, theme.FAILED):
         for use, share, base in [
@@ -51,8 +52,10 @@ def _palette() -> str:
     variables = "".join(
         f"--fl-{name}: light-dark({light}, {dark});" for name, (light, dark) in colours.items()
     )
+    # Graphviz writes a colour as an attribute, and Matplotlib as a style.
     rules = [
         f':where(.fedlab-paper [{paint}="{light}"]) {{ {paint}: var(--fl-{name}); }}\n'
+        f'.fedlab-chart [style*="{paint}: {light}"] {{ {paint}: var(--fl-{name}) !important; }}\n'
         for name, (light, _) in colours.items()
         for paint in ("fill", "stroke")
     ]

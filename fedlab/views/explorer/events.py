@@ -24,7 +24,6 @@ def describe_events(run: Run) -> Json:
     action_of = [actions[event.op, event.label, event.type, event.error] for event in events]
     examples = dict(zip(action_of, events, strict=True))
     activity = Activity(run)
-    owners, work_starts, work_ends = activity.work()
     return {
         "roleOf": [roles[_role(record, run)] for record in run.executors.values()],
         "roles": [
@@ -32,15 +31,7 @@ def describe_events(run: Run) -> Json:
             for kind, at, of, process in roles
         ],
         "actions": [_action(event) for event in examples.values()],
-        "rows": [
-            {"process": words.clip(process, 30), "thread": words.clip(thread, 40, tail=3)}
-            for process, thread in activity.threads
-        ],
-        "work": {
-            "count": np.bincount(owners, minlength=len(events)).tolist(),
-            "wait": _microseconds(work_starts - activity.starts[owners]),
-            "length": _microseconds(work_ends - work_starts),
-        },
+        "threads": [words.clip(thread, 40, tail=3) for _, thread in activity.threads],
         "executor": [executors[event.executor] for event in events],
         "step": [steps.get(event.step, EARLIER_ATTEMPT) for event in events],
         "action": action_of,
@@ -48,7 +39,7 @@ def describe_events(run: Run) -> Json:
         "served": [len(event.positions) for event in events],
         "start": _microseconds(activity.starts),
         "length": _microseconds(activity.ends - activity.starts),
-        "row": activity.thread_of.tolist(),
+        "thread": activity.thread_of.tolist(),
         "ops": OPS,
     }
 

@@ -1,4 +1,4 @@
-"""A call's three pictures, and what each of their parts stands for."""
+"""A call's pictures, and what each of their parts stands for."""
 
 import collections
 import dataclasses
@@ -11,6 +11,7 @@ from fedlab.views.analysis.activity import merged
 from fedlab.views.explorer.packing import Json, spans_of
 from fedlab.views.graphics import render
 from fedlab.views.graphics.drawing import Drawing
+from fedlab.views.pictures import timeline
 from fedlab.views.pictures.placements.view import draw_placements
 from fedlab.views.pictures.steps.calls import draw_calls
 from fedlab.views.pictures.tree.view import draw_tree
@@ -48,6 +49,11 @@ def plans(run: Run, unfolded: range = NO_CLIENTS) -> dict[str, Plan]:
 
 def draw(run: Run, unfolded: range = NO_CLIENTS) -> Json:
     return {name: drawn() for name, (_, drawn) in plans(run, unfolded).items()}
+
+
+def timeline_of(run: Run) -> Json:
+    """No two calls share one, and it takes Matplotlib, so it is drawn only when it is wanted."""
+    return {"svg": timeline.brief_svg(run), "length": timeline.length_of(run) * 1e6}
 
 
 def _placed(step: Step, places: dict[int, int]) -> Step:

@@ -22,6 +22,7 @@ MAX_STEPS = 25_000
 MAX_EVENTS = 150_000
 MAX_CELLS = 200_000
 MAX_PICTURES = 300
+MAX_TIMELINES = 20
 CELLS_OF_A_KEY_CALL = 100_000
 
 
@@ -82,6 +83,8 @@ class _Contents:
         if len(run.events) <= self._events_left:
             self._events_left -= len(run.events)
             scene["events"] = describe_events(run)
+        if len(self._scenes) < MAX_TIMELINES:
+            scene["timeline"] = pictures.timeline_of(run)
         return scene
 
     def _picture(self, name: str, plan: pictures.Plan) -> int | None:
@@ -102,6 +105,7 @@ class _Contents:
                 sum(b - a for a, b in scene["values"]["clients"]) < scene["clientCount"]
                 for scene in scenes
             ),
+            "the timelines of {}": sum("timeline" not in scene for scene in scenes),
             "some pictures of {}": sum(None in scene["pictures"].values() for scene in scenes),
         }
         return [what.format(count_of(count, "call")) for what, count in counts.items() if count]

@@ -47,7 +47,6 @@ def describe_scene(run: Run, most_clients: int, most_cells: int) -> Json:
         "clientCount": len(labels),
         "labels": None if are_numbers else labels,
         "eventCount": len(run.events),
-        "length": microseconds(run.duration),
         "listing": rows,
         "steps": [
             {**_step(step, run), **outline, "row": row}

@@ -1,9 +1,7 @@
 """The explorer as a widget: it pushes the call on show, and answers for what was not pushed."""
 
 import threading
-import time
-import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any
 
 import anywidget
@@ -17,6 +15,7 @@ from fedlab.views.explorer import assets, pictures
 from fedlab.views.explorer.catalog import Catalog
 from fedlab.views.explorer.events import describe_events
 from fedlab.views.explorer.flaws import describe_finding, new_flaws
+from fedlab.views.explorer.following import Follower
 from fedlab.views.explorer.inspection import Inspection
 from fedlab.views.explorer.packing import Json, dumps
 from fedlab.views.explorer.scene import describe_scene, failure_of, steadied
@@ -25,10 +24,6 @@ from fedlab.views.explorer.scene import describe_scene, failure_of, steadied
 PUSHED_CLIENTS = 20
 PUSHED_CELLS = 4_000
 PUSHED_EVENTS = 5_000
-
-SHORTEST_PAUSE = 0.25
-LONGEST_PAUSE = 5.0
-PAUSE_PER_WORK = 30
 
 
 class Explorer(anywidget.AnyWidget):
@@ -59,7 +54,7 @@ class Explorer(anywidget.AnyWidget):
         self._drawn: dict[str, tuple[Hashable, Json]] = {}
         self._troubled_pushed: set[int] = set()
         self._lock = threading.RLock()  # Pushes and answers come from different threads.
-        self._follower = _Follower(log, self._push_latest)
+        self._follower = Follower(log, self._push_latest)
         super().__init__(follow=run is None, _view_count=0)
         self._open(run or next(reversed(log.runs), None))
         self.on_msg(self._reply)
@@ -106,10 +101,10 @@ class Explorer(anywidget.AnyWidget):
         with self._lock:
             return self._catalog.find(self._call)
 
-    def _push_latest(self) -> None:
-        self._push(next(reversed(self._catalog.log.runs), None))
+    def _push_latest(self, with_charts: bool) -> None:
+        self._push(next(reversed(self._catalog.log.runs), None), with_charts)
 
-    def _push(self, run: Run | None) -> None:
+    def _push(self, run: Run | None, with_charts: bool = False) -> None:
         """A trait, and not a message, so that a view that opens later has it too."""
         with self._lock:
             pushed: Json = {}
@@ -122,6 +117,8 @@ class Explorer(anywidget.AnyWidget):
                         "key": self._catalog.key_of(run),
                         "scene": self._scene(steadied(run)),
                     }
+                    if with_charts and "events" in pushed["scene"]:
+                        pushed["scene"]["timeline"] = pictures.timeline_of(steadied(run))
                 self._pushed = dumps(pushed)
             except Exception as error:
                 self._pushed = dumps({"catalog": pushed.get("catalog"), "fault": _fault(error)})
@@ -160,6 +157,8 @@ class Explorer(anywidget.AnyWidget):
                 return self._scene(run)
             case "events":
                 return describe_events(run)
+            case "timeline":
+                return pictures.timeline_of(run)
             case "values":
                 return Inspection(run).page(request["clients"], request["step"])
             case "pictures":
@@ -208,50 +207,3 @@ def _fault(error: Exception) -> str:
     return (
         f"The explorer could not show this: {type(error).__name__}: {words.gist(str(error), 300)}"
     )
-
-
-class _Follower:
-    """Pushes after a log's calls, from a timer's thread, and seldom enough to cost a loop little.
-
-    A timer is pending whenever a call is newer than the last push, so the last round is shown.
-    """
-
-    def __init__(self, log: RunLog, push: Callable[[], None]) -> None:
-        self.is_wanted = True
-        self._push = weakref.WeakMethod(push)
-        self._pause = SHORTEST_PAUSE
-        self._is_behind = False
-        self._timer: threading.Timer | None = None
-        self._lock = threading.Lock()
-        self._unwatch: Callable[[], None] | None = log.watch(self._notice)
-
-    def _notice(self, run: Run) -> None:
-        self._is_behind = True
-        self.catch_up()
-
-    def catch_up(self) -> None:
-        with self._lock:
-            if self._is_behind and self.is_wanted and self._unwatch and not self._timer:
-                self._timer = threading.Timer(self._pause, self._work)
-                self._timer.name, self._timer.daemon = "fedlab-explorer", True
-                self._timer.start()
-
-    def _work(self) -> None:
-        self._is_behind = False
-        began = time.thread_time()
-        try:
-            if push := self._push():
-                push()
-        finally:
-            work = time.thread_time() - began
-            self._pause = min(max(SHORTEST_PAUSE, PAUSE_PER_WORK * work), LONGEST_PAUSE)
-            self._timer = None
-        self.catch_up()
-
-    def stop(self) -> None:
-        with self._lock:
-            unwatch, self._unwatch = self._unwatch, None
-            if self._timer:
-                self._timer.cancel()
-        if unwatch:
-            unwatch()

@@ -13,7 +13,7 @@ import re
 import textwrap
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from fedlab.views import theme, words
@@ -63,20 +63,11 @@ class Chart(Content):
     plot: Callable[[Axes], None]
 
     def svg(self) -> str:
-        svg = self.render("svg").decode()
-        return re.sub(
-            rf'<g id="{_TOOLTIP}(\w*)">',
-            lambda found: f"<g><title>{html.escape(bytes.fromhex(found[1]).decode())}</title>",
-            svg[svg.index("<svg") :],
-        )
+        return _element(self.render("svg"))
 
     def render(self, format: str) -> bytes:
-        import matplotlib.style
-
-        with _LOCK, matplotlib.style.context(["default", _STYLE]):
-            with warnings.catch_warnings():
-                # A browser draws an SVG with its own fonts.
-                warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
+        with _styled():
+            with _any_letters():
                 figure = self._figure()
                 if format == "svg":
                     return _saved(figure, format)
@@ -84,11 +75,8 @@ class Chart(Content):
             return _saved(figure, format)
 
     def _figure(self) -> Figure:
-        from matplotlib.figure import Figure
-
         width, height = self.size
-        figure = Figure((width / 72, height / 72), dpi=72)
-        self.plot(figure.add_axes((0, 0, 1, 1)))
+        figure = _plotted(self.size, self.plot)
         box = figure.get_tightbbox().transformed(figure.dpi_scale_trans)
 
         def write(y: float, text: str, size: float, ink: str, **style: Any) -> Text:
@@ -110,14 +98,59 @@ class Chart(Content):
         return figure
 
 
+def bare_svg(size: tuple[float, float], plot: Callable[[Axes], None]) -> str:
+    """A chart with no title or notes, for a page. Its `viewBox` is the axes, without the labels."""
+    from matplotlib.backends.backend_svg import FigureCanvasSVG
+
+    stream = io.BytesIO()
+    with _styled(), _any_letters():
+        figure = _plotted(size, plot)
+        figure.set_frameon(False)
+        FigureCanvasSVG(figure).print_svg(stream, metadata=_UNDATED["svg"])
+    return _element(stream.getvalue())
+
+
 def fits(text: str, room: float) -> bool:
     """Whether `text` is likely to be narrower than `room`."""
     return 6 * words.columns(text) + 4 <= room
 
 
 def set_tooltip(artist: Artist, *lines: str) -> None:
-    """Matplotlib writes no tooltips, so the text travels in an id, for `Chart.svg` to unpack."""
+    """Matplotlib writes no tooltips, so the text travels in an id, for `_element` to unpack."""
     artist.set_gid(_TOOLTIP + "\n".join(filter(None, lines)).encode().hex())
+
+
+@contextlib.contextmanager
+def _styled() -> Iterator[None]:
+    import matplotlib.style
+
+    with _LOCK, matplotlib.style.context(["default", _STYLE]):
+        yield
+
+
+@contextlib.contextmanager
+def _any_letters() -> Iterator[None]:
+    """A browser draws an SVG with its own fonts."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
+        yield
+
+
+def _plotted(size: tuple[float, float], plot: Callable[[Axes], None]) -> Figure:
+    from matplotlib.figure import Figure
+
+    figure = Figure((size[0] / 72, size[1] / 72), dpi=72)
+    plot(figure.add_axes((0, 0, 1, 1)))
+    return figure
+
+
+def _element(file: bytes) -> str:
+    svg = file.decode()
+    return re.sub(
+        rf'<g id="{_TOOLTIP}(\w*)">',
+        lambda found: f"<g><title>{html.escape(bytes.fromhex(found[1]).decode())}</title>",
+        svg[svg.index("<svg") :],
+    )
 
 
 def _saved(figure: Figure, format: str) -> bytes:

@@ -37,6 +37,11 @@ export class Call {
     return this.need("events", {}, (events) => (this.events = events));
   }
 
+  needTimeline() {
+    if (this.timeline) return "";
+    return this.need("timeline", {}, (timeline) => (this.timeline = timeline));
+  }
+
   needValues(step, positions) {
     const clients = positions.filter((at) => !this.pageOf(step, at)).sort((a, b) => a - b);
     if (!clients.length) return "";
@@ -104,13 +109,12 @@ export class Call {
   }
 
   tellEvent(index) {
-    const { step, row, rows, length } = this.events;
+    const { step, thread, threads, length } = this.events;
     const apart = step[index] === EARLIER_ATTEMPT ? "In an earlier attempt" : "For the whole call";
     const purpose = this.steps[step[index]]?.purpose ?? apart;
-    const { thread } = rows[row[index]];
     return {
       sentence: `${purpose}: ${this.who(index)} ${this.action(index).text}`,
-      detail: `${this.action(index).op} · on ${thread} · ${duration(length[index])}`,
+      detail: `${this.action(index).op} · on ${threads[thread[index]]} · ${duration(length[index])}`,
     };
   }
 

@@ -1,4 +1,4 @@
-// Users' text enters the page only as text nodes, or inside SVG that Graphviz has escaped.
+// Users' text enters the page only as text nodes, or inside SVG that Graphviz or Matplotlib escaped.
 
 export function make(tag, names, properties = {}, children = []) {
   const element = Object.assign(document.createElement(tag), properties);
@@ -27,6 +27,12 @@ export function shape(tag, attributes = {}, children = []) {
   for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
   element.append(...children);
   return element;
+}
+
+export function parseSvg(source) {
+  const svg = new DOMParser().parseFromString(source, "image/svg+xml").documentElement;
+  svg.querySelector("style")?.remove(); // Matplotlib's would apply to the whole page.
+  return document.importNode(svg, true);
 }
 
 export function pane(name, heading, body) {

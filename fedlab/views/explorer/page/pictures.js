@@ -7,6 +7,7 @@ import {
   make,
   overlap,
   pane,
+  parseSvg,
   reveal,
   text,
   within,
@@ -105,8 +106,7 @@ class Paper {
       const leftOut = picture === null && text("p", "empty", "The report leaves this picture out.");
       return this.element.replaceChildren(leftOut || "");
     }
-    const parsed = new DOMParser().parseFromString(picture.svg, "image/svg+xml");
-    this.svg = document.importNode(parsed.documentElement, true);
+    this.svg = parseSvg(picture.svg);
     this.size = this.svg.viewBox.baseVal;
     // Ids would clash with those of other pictures in the page.
     for (const element of this.svg.querySelectorAll("[id]")) {

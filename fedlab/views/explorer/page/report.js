@@ -9,7 +9,7 @@ const unpacked = new Blob([packed]).stream().pipeThrough(new DecompressionStream
 const report = await new Response(unpacked).json();
 
 async function answer({ what, key }) {
-  const nouns = { events: "this call's operations", values: "these values" };
+  const nouns = { events: "this call's operations", values: "these values", timeline: "this timeline" };
   if (what !== "scene") throw new Error(`The report leaves out ${nouns[what]}.`);
   const scene = report.scenes[key];
   const drawn = Object.entries(scene.pictures).map(([name, number]) => [
