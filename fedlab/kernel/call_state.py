@@ -53,7 +53,7 @@ class CallState(NamedTuple):
     """The requests to workers whose replies nobody has waited for yet."""
     on_print: Callable[[str, bool], None] | None = None
     """Gets what the running function prints, and whether that was for standard output."""
-    round: tuple[object, int | None, int | None] = None, None, None
+    round: Any = None
     """The computation that a training loop is about to call, and its round."""
     delays: list[tuple[str, float]] | None = None
     """The wait for late clients that is still to come: its name, and its seconds."""

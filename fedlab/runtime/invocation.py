@@ -21,6 +21,7 @@ from fedlab.language.python_values import Argument
 from fedlab.records import nonfinite
 from fedlab.records.log import RunLog
 from fedlab.records.model import Replayer, Run
+from fedlab.records.summarizing import Summarizer
 from fedlab.runtime.origins import find_origin
 from fedlab.runtime.replay import replay
 from fedlab.tracing import print_capture, scopes, sessions, training
@@ -53,7 +54,9 @@ class Invocation:
             source=self.at,
             replayer=Replayer(replay, find_origin),
         )
-        self.run.training_round, self.run.after_round = training.rounds_of(comp)
+        mark = training.mark_of(comp)
+        self.run.training_round, self.run.after_round = mark.training_round, mark.after_round
+        self._summarizer = comp.algorithm_info and Summarizer(comp.algorithm_info, mark.population)
 
     @contextlib.contextmanager
     def recorded(self) -> Iterator[None]:
@@ -75,6 +78,8 @@ class Invocation:
             self.prints.show(ended=True)
             if recorder:
                 run = recorder.finish()
+                if self._summarizer:
+                    run.summary = self._summarizer.summary(run)
                 if stopped:
                     self._complete(stopped, run)
                 sessions.publish(run, self._logs)

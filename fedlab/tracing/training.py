@@ -1,18 +1,38 @@
-"""Tells a trace which round of a training a call belongs to."""
+"""How a training tells a trace what its calls are."""
 
 import contextlib
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 from fedlab.kernel import call_state
+from fedlab.language.programs.base_computation import BaseComputation
+from fedlab.records.algorithm_info import AlgorithmInfo
+
+
+class Mark(NamedTuple):
+    computation: object = None
+    training_round: int | None = None
+    after_round: int | None = None
+    population: Sequence[Hashable] = ()
+
+
+def describe(computation: BaseComputation, info: AlgorithmInfo) -> None:
+    """From now on each call of it, also one made by hand, gets a `RoundSummary`."""
+    computation.algorithm_info = info
 
 
 def marked(
-    computation: object, *, training_round: int | None = None, after_round: int | None = None
+    computation: object,
+    *,
+    training_round: int | None = None,
+    after_round: int | None = None,
+    population: Sequence[Hashable] = (),
 ) -> contextlib.AbstractContextManager[None]:
     """In the block, a call of `computation` is that round, or the evaluation after that round."""
-    return call_state.changed(round=(computation, training_round, after_round))
+    return call_state.changed(round=Mark(computation, training_round, after_round, population))
 
 
-def rounds_of(computation: object) -> tuple[int | None, int | None]:
-    """The `training_round` and the `after_round` of a call that is made now."""
-    wanted, training_round, after_round = call_state.current().round
-    return (training_round, after_round) if computation is wanted else (None, None)
+def mark_of(computation: object) -> Mark:
+    """Of a call that is made now."""
+    mark = call_state.current().round
+    return mark if mark and mark.computation is computation else Mark()

@@ -17,7 +17,7 @@ from fedlab.records import lookup, nonfinite, replaying, traffic
 from fedlab.records.log import RunLog
 from fedlab.records.model import Event, ExecutorRecord, Run, Step
 from fedlab.records.nonfinite import Flaw
-from fedlab.records.queries import client_values, diff, outliers
+from fedlab.records.queries import client_values, diff, outliers, training_rounds
 from fedlab.records.queries.diff import Difference
 from fedlab.views import words
 from fedlab.views.finding import Finding, describe_flaw
@@ -233,6 +233,34 @@ class Trace:
 
         steps = self._steps(step, None, computation)
         return client_table(client_values.measure_rounds(steps, field, inputs))
+
+    @short_tracebacks()
+    def metrics(self, *, computation: str | BaseComputation | None = None) -> pd.DataFrame:
+        """Returns each client's own loss and metrics in each round of a training.
+
+        Args:
+            computation: The algorithm's `next`, or its name. Default: the latest that trained.
+
+        Returns:
+            A table with a row for each round and client that answered. Its columns are `round`,
+            `client`, `examples`, `loss`, each metric, and `update_norm`. An evaluation after the
+            round adds columns that start with `test_`, and rows for clients that were only tested.
+
+        Example:
+            >>> import fedlab as fl, keras, tensorflow as tf
+            >>> data = {"ann": tf.data.Dataset.from_tensor_slices(([[1.0]], [2.0]))}
+            >>> model = keras.Sequential([keras.layers.Dense(1, kernel_initializer="zeros")])
+            >>> fed_avg = fl.learning.fed_avg(model, data, loss="mse")
+            >>> with fl.trace() as trace:
+            ...     _ = fl.learning.train(fed_avg, data, rounds=2, progress=False)
+            >>> trace.metrics().round(2)
+               round client  examples  loss  update_norm
+            0      1    ann         1  4.00         0.06
+            1      2    ann         1  3.69         0.05
+        """
+        from fedlab.records.queries.metrics import metrics_table
+
+        return metrics_table(training_rounds.select(self.runs, computation))
 
     @short_tracebacks()
     def first_nonfinite(

@@ -149,6 +149,7 @@ def test_who_dropped_out_is_kept(reopened):
 
 def test_the_summary_of_a_round_is_kept_unless_values_are_left_out(reopened):
     summary = RoundSummary(
+        answered=np.array([True, True]),
         examples=np.array([3, 0]),
         metrics={"loss": np.array([0.5, np.nan])},
         pooled={"loss": math.inf, "recall": 0.1},

@@ -1,6 +1,7 @@
 """What a context or a trace needs to know of a computation."""
 
 import itertools
+from typing import Any
 
 from fedlab.language import ir
 from fedlab.language.programs import steps
@@ -11,6 +12,9 @@ _serials = itertools.count(1)
 
 class BaseComputation:
     """A function of the IR. Its subclass, `fl.Computation`, can be called from Python."""
+
+    algorithm_info: Any = None
+    """What a trace should know of it, if it is a round of training or an evaluation."""
 
     def __init__(self, node: ir.Node) -> None:
         signature = node.type_signature

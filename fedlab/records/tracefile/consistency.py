@@ -43,12 +43,15 @@ def check_summary(run: Run) -> None:
         *((column, (count,)) for column in (summary.examples, *summary.metrics.values())),
         (summary.norms, (count, layers)),
         (summary.sketches, (count, None)),
+        (summary.answered, (count,)),
+        (summary.seconds, (count,)),
+        (summary.model_norms, (layers,)),
     ]
     for array, shape in shapes:
         if array is not None:
             sizes = zip(shape, array.shape, strict=False)
             fits = array.ndim == len(shape) and all(want in (None, got) for want, got in sizes)
-            _require(fits and array.dtype.kind in "iuf", "a round's summary does not fit its call")
+            _require(fits and array.dtype.kind in "biuf", "a round's summary does not fit its call")
 
 
 def _require(holds: bool, problem: str) -> None:

@@ -160,6 +160,7 @@ STEP_VALUES = _record(
 LAYER = _record(Layer, name=TEXT, size=COUNT, is_trainable=FLAG)
 SUMMARY = _record(
     RoundSummary,
+    answered=ARRAY,
     examples=ARRAY,
     metrics=pairs(NAME, ARRAY),
     pooled=pairs(NAME, REAL),
@@ -167,6 +168,10 @@ SUMMARY = _record(
     norms=optional(ARRAY),
     sketches=optional(ARRAY),
     population=LABELS,
+    weights=pooled("layers", many(LAYER, tuple)),
+    model_norms=optional(ARRAY),
+    frozen=many(NAME, tuple),
+    seconds=optional(ARRAY),
 )
 RUN = _record(
     Run,

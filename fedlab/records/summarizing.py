@@ -1,0 +1,157 @@
+"""Makes the `RoundSummary` of a call from the values of its steps."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fedlab.language import structure
+from fedlab.language.types import Type
+from fedlab.records import lookup, training
+from fedlab.records.algorithm_info import AlgorithmInfo, Totals
+from fedlab.records.measures import Array
+from fedlab.records.model import Run
+from fedlab.records.series import Series
+from fedlab.records.training import RoundSummary
+from fedlab.records.values import Captured, count_components
+
+T = TypeVar("T")
+
+
+class _Lazy(Mapping[str, T]):
+    """Most rounds' metrics are never read, and some need a call of the framework."""
+
+    def __init__(self, make: Callable[[], Mapping[str, T]]) -> None:
+        self._made = functools.cache(make)
+
+    def __getitem__(self, name: str) -> T:
+        return self._made()[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._made())
+
+    def __len__(self) -> int:
+        return len(self._made())
+
+
+@dataclasses.dataclass(frozen=True)
+class _Layout:
+    """Where the parts of the clients' result are, among its components."""
+
+    examples: int
+    totals: Mapping[str, slice]
+    update: slice
+
+
+@functools.lru_cache(256)
+def _parts(struct: Any, start: int = 0) -> dict[str, slice]:
+    ends = itertools.accumulate(map(count_components, struct), initial=start)
+    slices = itertools.starmap(slice, itertools.pairwise(ends))
+    return {name: part for name, part in zip(structure.names(struct), slices, strict=True) if name}
+
+
+def _layout(result: Type, is_round: bool) -> _Layout:
+    member = result.member  # type: ignore[attr-defined]
+    parts = _parts(member)
+    if not is_round:
+        return _Layout(parts["examples"].start, parts, slice(0))
+    totals = _parts(member["totals"], parts["totals"].start)
+    return _Layout(parts["examples"].start, totals, parts["update"])
+
+
+class Summarizer:
+    """For one call. `population` has the labels of all the clients that could have been drawn."""
+
+    def __init__(self, info: AlgorithmInfo, population: Sequence[Hashable] = ()) -> None:
+        self.info, self._population = info, population
+
+    def summary(self, run: Run) -> RoundSummary:
+        info, count = self.info, len(run.clients)
+        blank = RoundSummary(
+            answered=np.zeros(count, bool),
+            examples=np.full(count, np.nan),
+            metrics={},
+            pooled={},
+            layers=info.layers,
+            population=self._population,
+            weights=info.weights,
+            model_norms=self._model_norms(run),
+            frozen=info.frozen,
+        )
+        step = lookup.step_named(run, info.step)
+        values = run.step_values.get(step.id) if step else None
+        if values is None or values.output is None:
+            return blank
+        series, layout = values.output.series, _layout(values.output.type, bool(info.layers))
+        answered = _has_rows(series[layout.examples])
+        if not answered.any():
+            return blank
+        blank.examples[answered] = _stack(series[layout.examples], answered)
+        totals = {
+            name: [_stack(one, answered) for one in series[part]]
+            for name, part in layout.totals.items()
+        }
+        scored = dataclasses.replace(
+            blank,
+            answered=answered,
+            metrics=_Lazy(functools.partial(_by_client, info.scores, totals, answered)),
+            pooled=_Lazy(functools.partial(_pooled, info.scores, totals)),
+        )
+        return training.with_updates(scored, info.layers, series[layout.update])
+
+    def _model_norms(self, run: Run) -> Array | None:
+        state = first_argument(run) if self.info.layers else None
+        if state is None:
+            return None
+        weights = state.series[_parts(state.type.member)["weights"]]  # type: ignore[attr-defined]
+        by_name = dict(zip((layer.name for layer in self.info.weights), weights, strict=True))
+        found = (by_name[layer.name].summary.norms for layer in self.info.layers)
+        return np.array([np.nan if norms is None else norms[0] for norms in found])
+
+
+def first_argument(run: Run) -> Captured | None:
+    step = next((step for step in run.final_steps if step.kind == "argument"), None)
+    values = run.step_values.get(step.id) if step else None
+    return values.output if values else None
+
+
+def _has_rows(series: Series) -> Array:
+    if series.stack is not None:
+        return np.ones(series.count, bool)
+    return np.array([isinstance(series.row(at), np.ndarray) for at in range(series.count)], bool)
+
+
+def _stack(series: Series, answered: Array) -> Array:
+    if series.stack is not None:
+        return series.stack
+    return np.array([series.row(at) for at in np.flatnonzero(answered).tolist()])
+
+
+def _columns(scores: Mapping[str, Array]) -> Iterator[tuple[str, Array]]:
+    """A metric with several numbers, such as one for each class, has a column for each."""
+    for name, score in scores.items():
+        for index in np.ndindex(score.shape[1:]):
+            yield name + "".join(f"[{at}]" for at in index), score[(slice(None), *index)]
+
+
+def _by_client(
+    scores: Callable[[Totals], Mapping[str, Array]], totals: Totals, answered: Array
+) -> dict[str, Array]:
+    columns = {}
+    for name, score in _columns(scores(totals)):
+        columns[name] = np.full(len(answered), np.nan)
+        columns[name][answered] = np.where(totals["examples"][0] > 0, score, np.nan)
+    return columns
+
+
+def _pooled(scores: Callable[[Totals], Mapping[str, Array]], totals: Totals) -> dict[str, float]:
+    with np.errstate(all="ignore"):
+        summed = {
+            name: [part.sum(0, part.dtype, keepdims=True) for part in parts]
+            for name, parts in totals.items()
+        }
+    columns = _by_client(scores, summed, np.ones(1, bool))
+    return {name: float(column[0]) for name, column in columns.items()}
