@@ -1,12 +1,12 @@
-"""Federated learning for Keras 3 models, written in the public language so that traces show it."""
+"""Federated learning for Keras and PyTorch, in the public language so that traces show it."""
 
-from fedlab.learning.aggregators import Median, SimulatedSecureMean, WeightedMean
-from fedlab.learning.algorithms import Algorithm, fed_avg, fed_prox, fed_sgd
-from fedlab.learning.evaluation import fed_eval
-from fedlab.learning.loop import Training, train
-from fedlab.learning.privacy import PrivateMean
-from fedlab.learning.quantization import QuantizedMean
-from fedlab.learning.server import ServerState
+from fedlab.learning.aggregators.means import Median, SimulatedSecureMean, WeightedMean
+from fedlab.learning.aggregators.privacy import PrivateMean
+from fedlab.learning.aggregators.quantization import QuantizedMean
+from fedlab.learning.algorithms.algorithm import Algorithm
+from fedlab.learning.algorithms.relatives import fed_avg, fed_eval, fed_prox, fed_sgd
+from fedlab.learning.learner import ServerState
+from fedlab.learning.training.loop import Training, train
 
 __all__ = [
     "Algorithm",

@@ -1,7 +1,8 @@
 """The clients' data as users pass it: a mapping by label, or a descriptor with a URI for each."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
-from typing import Any
+import sys
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import fedlab as fl
 from fedlab.executors.data_descriptors import CreateDataDescriptor, DataDescriptor
@@ -9,7 +10,10 @@ from fedlab.graphs import tf
 from fedlab.language import faults, ir
 from fedlab.language.aliases import Label
 
-Data = Mapping[Label, tf.data.Dataset] | DataDescriptor
+if TYPE_CHECKING:
+    import tensorflow
+
+Data: TypeAlias = Mapping[Label, "tensorflow.data.Dataset"] | DataDescriptor
 
 
 class Described(Mapping[Hashable, str]):
@@ -80,11 +84,16 @@ def _is_plain(descriptor: DataDescriptor) -> bool:
     return is_list and all(isinstance(block, ir.Data) for block in blocks)
 
 
+def is_tf_dataset(value: Any) -> bool:
+    """Asking does not import TensorFlow."""
+    return "tensorflow" in sys.modules and isinstance(value, tf.data.Dataset)
+
+
 def holds_datasets(data: Data) -> bool:
     """Whether `for_types` gives datasets. A computation also takes a plain list of elements."""
     if isinstance(data, DataDescriptor):
         return _is_plain(data)
-    return isinstance(next(iter(data.values()), None), tf.data.Dataset)
+    return is_tf_dataset(next(iter(data.values()), None))
 
 
 def for_types(data: Mapping[Hashable, Any]) -> Mapping[Hashable, Any]:
@@ -95,20 +104,20 @@ def for_types(data: Mapping[Hashable, Any]) -> Mapping[Hashable, Any]:
 def given_datasets(data: Mapping[Hashable, Any]) -> list[tuple[Hashable, Any]]:
     """Those that the user made. Another mapping may make one only when it is asked for."""
     pairs = data.items() if isinstance(data, dict) else ()
-    return [(label, value) for label, value in pairs if isinstance(value, tf.data.Dataset)]
+    return [(label, value) for label, value in pairs if is_tf_dataset(value)]
 
 
 class EmptyClients:
     """Tells whether a client has no examples. It looks at each client once, when it is asked."""
 
-    def __init__(self, data: Mapping[Hashable, Any]) -> None:
-        self._data = data
+    def __init__(self, data: Mapping[Hashable, Any], is_empty: Callable[[Any], bool]) -> None:
+        self._data, self._is_empty = data, is_empty
         self._known: dict[Hashable, bool] = {}
 
     def __contains__(self, label: Hashable) -> bool:
         """False for a client whose data is at a worker, until `ask_workers` has run."""
         if label not in self._known and not isinstance(self._data, Described):
-            self._known[label] = _is_empty(self._data[label])
+            self._known[label] = self._is_empty(self._data[label])
         return self._known.get(label, False)
 
     def skip_call(self, labels: list[Hashable], computation: str) -> bool:
@@ -138,8 +147,8 @@ class EmptyClients:
         self._known = {label: bool(answer) for label, answer in found.items()}
 
 
-def _is_empty(dataset: Any) -> bool:
-    if not isinstance(dataset, tf.data.Dataset):
+def is_empty(dataset: Any) -> bool:
+    if not is_tf_dataset(dataset):
         return isinstance(dataset, list | tuple) and not dataset
     if (count := int(dataset.cardinality())) != tf.data.UNKNOWN_CARDINALITY:
         return count == 0

@@ -11,6 +11,7 @@ from fedlab.graphs import tf
 from fedlab.graphs.data import dataset_bytes, datasets
 from fedlab.graphs.protos import graph_defs
 from fedlab.language.type_system import containers
+from fedlab.learning import clients
 
 _MOST_ELEMENTS = 100_000  # A dataset may be endless.
 _READ_TOGETHER = 1024
@@ -29,7 +30,7 @@ def of(value: Any) -> str | None:
 
 
 def _arrays(value: Any) -> Iterator[Any]:
-    if isinstance(value, tf.data.Dataset):
+    if clients.is_tf_dataset(value):
         for element in _steady_copy(value):
             yield from map(np.asarray, tf.nest.flatten(element, expand_composites=True))
     elif (parts := containers.elements_of(value)) is not None:

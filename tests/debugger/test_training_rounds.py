@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 import fedlab as fl
-from fedlab.learning import processes
+from fedlab.learning.training import processes
 
 DATA = {label: tf.data.Dataset.from_tensors(x) for label, x in (("ann", 9.0), ("bo", 2.5))}
 DATASETS = fl.type_at_clients(fl.SequenceType(tf.float32))

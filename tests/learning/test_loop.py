@@ -11,7 +11,7 @@ import tensorflow as tf
 
 import fedlab as fl
 from fedlab import learning
-from fedlab.learning import curves
+from fedlab.learning.training import curves
 
 TEN = {f"c{n}": float(n) for n in range(10)}
 COHORTS = [("a", "b"), ("b", "c"), ("b", "a")]

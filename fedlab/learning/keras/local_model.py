@@ -6,9 +6,9 @@ from typing import Any
 import keras
 
 from fedlab.graphs import tf
-from fedlab.learning import models
-from fedlab.learning.batches import Batch
-from fedlab.learning.models import Task
+from fedlab.learning.keras import models
+from fedlab.learning.keras.batches import Batch
+from fedlab.learning.keras.models import Task
 
 _FLOAT16_SCALE = 2.0**15  # Where Keras's LossScaleOptimizer starts.
 

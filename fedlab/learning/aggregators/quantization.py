@@ -8,7 +8,7 @@ import numpy as np
 
 import fedlab as fl
 from fedlab.graphs import tf
-from fedlab.learning import aggregators
+from fedlab.learning.aggregators.means import NO_EXAMPLES, member_type
 from fedlab.learning.seeds import SEED
 
 
@@ -32,7 +32,7 @@ class QuantizedMean:
     def __call__(
         self, updates: fl.Value, examples: fl.Value, client_seeds: fl.Value, server_seed: fl.Value
     ) -> fl.Value:
-        update_type, bits = aggregators.member_type(updates), int(self.bits)
+        update_type, bits = member_type(updates), int(self.bits)
         zero = [np.zeros(part.shape) for part in update_type], np.float64(0)
         total_type = fl.types.type_from_tensors(zero)
 
@@ -54,7 +54,7 @@ class QuantizedMean:
 
         @fl.tf_computation(total_type)
         def divide(sums: list[Any], weight: Any) -> list[Any]:
-            tf.Assert(weight > 0, [aggregators.NO_EXAMPLES])
+            tf.Assert(weight > 0, [NO_EXAMPLES])
             return [tf.cast(s / weight, update_type[at].dtype) for at, s in enumerate(sums)]
 
         sent = fl.federated_map(quantize, (updates, examples, client_seeds))

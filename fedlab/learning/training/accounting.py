@@ -8,8 +8,8 @@ from typing import Any
 from fedlab.language import ir, source
 from fedlab.language.support import extras
 from fedlab.learning import fingerprints
-from fedlab.learning.privacy import Declared
-from fedlab.learning.schedule import Schedule
+from fedlab.learning.aggregators.privacy import Declared
+from fedlab.learning.training.schedule import Schedule
 
 # The digests of the weights on which the latest private runs of this process ended.
 _RESULTS: collections.deque[str | None] = collections.deque(maxlen=1024)
@@ -17,7 +17,7 @@ _RESULTS: collections.deque[str | None] = collections.deque(maxlen=1024)
 _FIRST_ROUNDS: dict[tuple[int | None, ...], str | None] = {}
 
 
-def start(weights: list[Any], program: ir.Node) -> int:
+def start(weights: Any, program: ir.Node) -> int:
     """The salt of a new run's noise. With the same noise, one run minus another would have none."""
     if fingerprints.of(weights) in _RESULTS:
         source.warn(
@@ -29,7 +29,7 @@ def start(weights: list[Any], program: ir.Node) -> int:
     return int(fingerprints.of([weights, program.fingerprint]) or "0", 16)
 
 
-def check_first_round(noise: tuple[int | None, ...], weights: list[Any]) -> None:
+def check_first_round(noise: tuple[int | None, ...], weights: Any) -> None:
     """The salt does not depend on the data, which may be large or at the workers."""
     result = fingerprints.of(weights)
     if _FIRST_ROUNDS.setdefault(noise, result) != result:
@@ -40,7 +40,7 @@ def check_first_round(noise: tuple[int | None, ...], weights: list[Any]) -> None
         )
 
 
-def finish(weights: list[Any]) -> None:
+def finish(weights: Any) -> None:
     _RESULTS.append(fingerprints.of(weights))
 
 

@@ -1,26 +1,13 @@
 """The server's half of a round: it takes the clients' update for a negative gradient."""
 
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 import fedlab as fl
 from fedlab.graphs import tf
 from fedlab.graphs.defining.staging import without_autograph
-from fedlab.learning.models import Task
-from fedlab.learning.optimizers import OptimizerSpec
-
-
-class ServerState(NamedTuple):
-    """What the server keeps from one round to the next.
-
-    Attributes:
-        weights: The model's weights, as from `model.get_weights()`.
-        optimizer: The variables of the server's optimizer, such as its momentum.
-    """
-
-    weights: list[np.ndarray]
-    optimizer: list[np.ndarray]
+from fedlab.learning.keras.models import Task
+from fedlab.learning.keras.optimizers import OptimizerSpec
+from fedlab.learning.learner import ServerState
 
 
 def initial_state(task: Task, spec: OptimizerSpec, seed: int) -> ServerState:
@@ -34,7 +21,7 @@ def update_step(task: Task, spec: OptimizerSpec, state_type: fl.Type, update_typ
     @fl.tf_computation(state_type, update_type)
     @without_autograph
     def update_server(state: ServerState, update: list[Any]) -> ServerState:
-        weights = list(state.weights)
+        weights: list[Any] = list(state.weights)
         variables = [task.variable(at, weights[at]) for at in task.trainable]
         optimizer = spec.build(variables)
         for slot, value in zip(optimizer.variables, state.optimizer, strict=True):

@@ -14,50 +14,13 @@ from fedlab.graphs import tf
 from fedlab.graphs.defining.staging import without_autograph
 from fedlab.language.aliases import PythonValue
 from fedlab.language.errors import short_tracebacks
-from fedlab.learning import clients, labels
-from fedlab.learning.batches import Batch, Batches
-from fedlab.learning.clients import Data
-from fedlab.learning.local_model import LocalModel
-from fedlab.learning.models import Model, Task
-from fedlab.learning.scoring import Loss, LossWeights, Metrics
-from fedlab.learning.server import ServerState
-from fedlab.learning.snapshot import Snapshot
-
-
-@short_tracebacks()
-def fed_eval(
-    model: Model,
-    data: Data,
-    *,
-    loss: Loss,
-    loss_weights: LossWeights = None,
-    metrics: Metrics = (),
-    batch_size: int | None = None,
-) -> fl.Computation:
-    """Makes a computation that scores a model on the data of all clients together.
-
-    Args:
-        model: A Keras model, or a function that makes one.
-        data: A `tf.data.Dataset` for each client, by label. It gives the types.
-        loss: A Keras loss, its name or a function; for several outputs, a list or a dict.
-        loss_weights: How much each output's loss counts, as in `Model.compile`.
-        metrics: A list of Keras metrics, names or functions, as in `Model.compile`.
-        batch_size: 32 by default. Leave it out if the data is in batches already.
-
-    Returns:
-        A computation `evaluate(weights, data)`, where `weights` is a list as from
-        `model.get_weights()`. It returns a dict of the loss, each metric and `"examples"`.
-
-    Example:
-        >>> import fedlab as fl, keras, tensorflow as tf
-        >>> data = {"ann": tf.data.Dataset.from_tensor_slices(([[1.0], [2.0]], [3.0, 4.0]))}
-        >>> model = keras.Sequential([keras.layers.Dense(1, kernel_initializer="ones")])
-        >>> evaluate = fl.learning.fed_eval(model, data, loss="mae")
-        >>> print(evaluate(model.get_weights(), data)["loss"])
-        2.0
-    """
-    task = Task(model, data, loss, loss_weights, metrics, batch_size)
-    return Evaluation(task, Snapshot(task.keras_objects(), "fed_eval"))
+from fedlab.learning import clients
+from fedlab.learning.keras import labels
+from fedlab.learning.keras.batches import Batches
+from fedlab.learning.keras.models import Task
+from fedlab.learning.keras.passes import totals_of
+from fedlab.learning.keras.snapshot import Snapshot
+from fedlab.learning.learner import ServerState
 
 
 class Evaluation(fl.Computation):
@@ -119,13 +82,7 @@ def _stage(task: Task, batches: Batches) -> fl.Computation:
     @fl.tf_computation(task.weights_type, batches.type)
     @without_autograph
     def evaluate_client(weights: list[Any], dataset: Any) -> dict[str, Any]:
-        local = LocalModel(task, weights, seed=[0, 0])
-
-        def score(batch: Batch) -> None:
-            local.loss(batch, training=False)
-
-        batches.visit_all(dataset, score)
-        return local.read_totals()
+        return totals_of(task, batches, weights, dataset)
 
     @fl.federated_computation(
         fl.type_at_server(task.weights_type), fl.type_at_clients(batches.type)

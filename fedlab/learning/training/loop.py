@@ -16,12 +16,13 @@ from fedlab.language import source
 from fedlab.language.aliases import Label, PythonValue
 from fedlab.language.errors import short_tracebacks
 from fedlab.language.support import arguments
-from fedlab.learning import accounting, clients, curves, fingerprints, processes
-from fedlab.learning.algorithm_rounds import AlgorithmRounds
-from fedlab.learning.algorithms import Algorithm
-from fedlab.learning.checkpoints import Checkpoint, Progress
-from fedlab.learning.progress_bar import progress_bar
-from fedlab.learning.schedule import Schedule
+from fedlab.learning import clients, fingerprints
+from fedlab.learning.algorithms.algorithm import Algorithm
+from fedlab.learning.training import accounting, curves, processes
+from fedlab.learning.training.algorithm_rounds import AlgorithmRounds
+from fedlab.learning.training.checkpoints import Checkpoint, Progress
+from fedlab.learning.training.progress_bar import progress_bar
+from fedlab.learning.training.schedule import Schedule
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -152,7 +153,14 @@ def train(
             "client_state": fingerprints.of(client_state),
             **runner.settings,
         }
-        file = Checkpoint(Path(checkpoint), data, settings, runner.state_type, runner.client_type)
+        file = Checkpoint(
+            Path(checkpoint),
+            data,
+            settings,
+            runner.state_type,
+            runner.client_type,
+            runner.fingerprint,
+        )
     resumed = _resume(file, schedule) if file and file.path.exists() else None
     done = runner.begin(resumed)
     if stop_when:

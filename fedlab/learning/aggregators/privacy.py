@@ -10,7 +10,7 @@ from fedlab.frontend import builder, symbols
 from fedlab.graphs import tf
 from fedlab.language import ir, source
 from fedlab.language.support import arguments
-from fedlab.learning import aggregators
+from fedlab.learning.aggregators.means import NO_EXAMPLES, counts, member_type
 from fedlab.learning.seeds import SEED
 
 # The graph of each `add_noise` step, and the aggregator that made it.
@@ -43,7 +43,7 @@ class PrivateMean:
     def __call__(
         self, updates: fl.Value, examples: fl.Value, client_seeds: fl.Value, server_seed: fl.Value
     ) -> fl.Value:
-        update_type, clip_norm = aggregators.member_type(updates), float(self.clip_norm)
+        update_type, clip_norm = member_type(updates), float(self.clip_norm)
         deviation = float(self.noise_multiplier) * clip_norm
 
         @fl.tf_computation
@@ -59,7 +59,7 @@ class PrivateMean:
 
         @fl.tf_computation(update_type, tf.int32, SEED)
         def add_noise(total: list[Any], clients: Any, seed: Any) -> list[Any]:
-            tf.Assert(clients > 0, [aggregators.NO_EXAMPLES])
+            tf.Assert(clients > 0, [NO_EXAMPLES])
             means = []
             for part, key in zip(total, tf.unstack(tf.random.split(seed, len(total))), strict=True):
                 noise = tf.random.stateless_normal(part.shape, key, 0, deviation, part.dtype)
@@ -67,7 +67,7 @@ class PrivateMean:
             return means
 
         _NOISE_STEPS[add_noise.to_building_block().graph] = self
-        votes = fl.federated_map(has_examples, aggregators.counts(examples))
+        votes = fl.federated_map(has_examples, counts(examples))
         total = fl.federated_sum(fl.federated_map(clip, (updates, votes)))
         return fl.federated_map(add_noise, (total, fl.federated_sum(votes), server_seed))
 

@@ -10,18 +10,16 @@ import keras
 import fedlab as fl
 from fedlab.graphs import tf
 from fedlab.graphs.defining.staging import without_autograph
-from fedlab.learning import aggregators, batches, labels
-from fedlab.learning.batches import Batch, Batches
-from fedlab.learning.outputs import Outputs
+from fedlab.learning.aggregators import means
+from fedlab.learning.keras import batches, labels
+from fedlab.learning.keras.batches import Batch, Batches
+from fedlab.learning.keras.outputs import Outputs
 
 _OneLoss: TypeAlias = str | keras.Loss | Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 _OneMetric: TypeAlias = str | keras.Metric | Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 Loss = _OneLoss | Sequence[_OneLoss | None] | Mapping[str, _OneLoss | None]
 LossWeights = float | Sequence[float] | Mapping[str, float] | None
 Metrics = Sequence[_OneMetric | Sequence[_OneMetric]] | Mapping[str, Sequence[_OneMetric]]
-
-SKIPPED = "skipped_by_loss_scaling"
-"""The column with the share of the examples whose step overflowed."""
 
 
 @dataclasses.dataclass
@@ -153,11 +151,11 @@ class Scoring:
     def pool(self, totals: fl.Value, epochs: int = 1) -> fl.Value:
         """The metrics of all the clients' examples, as if they had been in one place."""
 
-        @fl.tf_computation(aggregators.member_type(totals))
+        @fl.tf_computation(means.member_type(totals))
         @without_autograph
         def finish_metrics(summed: dict[str, Any]) -> dict[str, Any]:
             examples, results = summed["examples"], {}
-            tf.Assert(examples > 0, [aggregators.NO_EXAMPLES])
+            tf.Assert(examples > 0, [means.NO_EXAMPLES])
             for name, total in summed.items():
                 if name in self.metrics:
                     results[name] = self.metrics[name].stateless_result(total)

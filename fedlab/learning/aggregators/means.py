@@ -1,4 +1,4 @@
-"""Ways to make one update at the server of the clients' updates."""
+"""The mean, the median and the secure mean."""
 
 import dataclasses
 import inspect

@@ -1,6 +1,6 @@
 """Calls a process's `next` for one round, giving it those arguments that it names."""
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,8 @@ import numpy as np
 import fedlab as fl
 from fedlab.language import types
 from fedlab.language.type_system import containers
-from fedlab.learning import clients, seeds
-from fedlab.learning.checkpoints import Progress
+from fedlab.learning import clients, fingerprints, seeds
+from fedlab.learning.training.checkpoints import Progress
 from fedlab.tracing import training
 
 _OFFERED = ("client_seeds", "server_seed", "client_states")
@@ -59,6 +59,13 @@ class Rounds:
     def begin(self, resumed: Progress | None) -> Progress:
         return resumed or Progress(self._process.initialize())
 
+    def fingerprint(self, dataset: Any) -> str | None:
+        return fingerprints.of(dataset)
+
+    def argument(self, data: Mapping[Hashable, Any], client_seeds: Mapping[Hashable, Any]) -> Any:
+        """What a computation gets as the data of those clients."""
+        return clients.argument(data, client_seeds)
+
     def test(self, state: Any, after_round: int) -> dict[str, Any]:
         """Only an `Algorithm` can evaluate."""
         return {}
@@ -67,7 +74,7 @@ class Rounds:
         """Moves the states in `progress` one round on, and returns the metrics."""
         round = len(progress.history) + 1
         members = {self.labels[at]: at for at in cohort}
-        offered = {
+        offered: dict[str, Any] = {
             "server_seed": seeds.for_server(self._seed, round, progress.noise_salt, cohort),
             "client_seeds": dict(
                 zip(members, seeds.for_clients(self._seed, round, cohort), strict=True)
@@ -79,7 +86,8 @@ class Rounds:
         named = {name: offered[name] for name in self._wanted}
         try:
             with training.marked(self._next, training_round=round):
-                result = call_on(self._data, members, self._next, progress.state, **named)
+                cohort_data = self.argument(self._data, offered["client_seeds"])
+                result = call_on(self._next, progress.state, cohort_data, len(members), **named)
         except Exception as error:
             error.add_note(f"This was round {round} of the training.")
             raise
@@ -92,26 +100,26 @@ class Rounds:
         return columns(parts.get("metrics", parts.get("measurements", ())))
 
 
-def test_scores(evaluate: Any, weights: Any, data: Any, after_round: int) -> dict[str, Any]:
+def test_scores(
+    evaluate: Any, weights: Any, data: Any, count: int, after_round: int
+) -> dict[str, Any]:
     """The history's `test_` columns, for the weights that a round has left."""
     try:
         with training.marked(evaluate, after_round=after_round):
-            scores = call_on(data, data, evaluate, weights)
+            scores = call_on(evaluate, weights, data, count)
     except Exception as error:
         error.add_note(f"This was the evaluation after round {after_round}.")
         raise
     return {f"test_{name}": value for name, value in columns(scores or {}).items()}
 
 
-def call_on(
-    data: Any, labels: Collection[Hashable], computation: Any, first: Any, **named: Any
-) -> Any:
-    """None if `fl.faults` left no client, which is a lost round and no reason to end the run."""
+def call_on(computation: Any, first: Any, data: Any, count: int, **named: Any) -> Any:
+    """None if `fl.faults` left none of the `count` clients: a lost round does not end the run."""
     try:
-        return computation(first, clients.argument(data, labels), **named)
+        return computation(first, data, **named)
     except fl.ClientError as error:
         never_began = error.step == computation.__name__
-        if never_began and len(error.clients) == len(labels):
+        if never_began and len(error.clients) == count:
             return None
         raise
 

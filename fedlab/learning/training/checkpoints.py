@@ -5,7 +5,7 @@ import hashlib
 import json
 import zipfile
 import zlib
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,6 @@ import numpy as np
 import fedlab as fl
 from fedlab.language import faults
 from fedlab.language.type_system import containers
-from fedlab.learning import fingerprints
 from fedlab.records import atomic
 
 FORMAT, VERSION = "fedlab-checkpoint", 1
@@ -45,9 +44,10 @@ class Checkpoint:
         settings: dict[str, Any],
         state_type: Any,
         client_type: Any,
+        fingerprint: Callable[[Any], str | None],
     ) -> None:
         self.path, self._state_type, self._client_type = path, state_type, client_type
-        self._data, self._labels = data, list(data)
+        self._data, self._labels, self._fingerprint = data, list(data), fingerprint
         self._fingerprints: dict[int, str | None] = {}
         self._calls: int | None = None
         for component in fl.structure.flatten(fl.StructType([state_type, client_type])):
@@ -66,7 +66,7 @@ class Checkpoint:
 
     def save(self, progress: Progress) -> None:
         for at in set(progress.cohorts[-1]) - self._fingerprints.keys():
-            self._fingerprints[at] = fingerprints.of(self._data[self._labels[at]])
+            self._fingerprints[at] = self._fingerprint(self._data[self._labels[at]])
         plan = faults.current()
         header = {
             "format": FORMAT,
@@ -104,7 +104,7 @@ class Checkpoint:
         if objection:
             raise ValueError(self.refusal(objection))
         for at, then in self._fingerprints.items():
-            if then and fingerprints.of(self._data[self._labels[at]]) not in (then, None):
+            if then and self._fingerprint(self._data[self._labels[at]]) not in (then, None):
                 raise ValueError(self.refusal(f"the data of {self._labels[at]!r} has changed"))
         if (plan := faults.current()) and self._calls is not None:
             plan.go_on_from(self._calls, [self._labels[at] for at in self._fingerprints])

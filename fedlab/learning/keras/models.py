@@ -9,10 +9,11 @@ import keras
 import fedlab as fl
 from fedlab.graphs import tf
 from fedlab.language import source
-from fedlab.learning import clients, labels
-from fedlab.learning.batches import Batches
+from fedlab.learning import clients
 from fedlab.learning.clients import Data
-from fedlab.learning.scoring import Scoring
+from fedlab.learning.keras import labels
+from fedlab.learning.keras.batches import Batches
+from fedlab.learning.keras.scoring import Scoring
 
 Model: TypeAlias = keras.Layer | Callable[[], keras.Layer]
 

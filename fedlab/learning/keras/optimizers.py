@@ -96,21 +96,30 @@ class OptimizerSpec:
             described[f"optimizer {number}"] = part.describe() | {"weights": own}
         return described
 
-    def build(self, variables: Sequence[Any]) -> Any:
-        optimizer = self._copy(variables)
+    def build(self, variables: Sequence[Any], learning_rate: Any = None) -> Any:
+        """A `learning_rate`, which may be a tensor, replaces the optimizer's own."""
+        optimizer = self._copy(variables, learning_rate)
         if self.loss_scale is not None:
             optimizer = _LossScaled(optimizer, **self.loss_scale)
         optimizer.build(variables)
         return optimizer
 
-    def _copy(self, variables: Sequence[Any]) -> Any:
+    def _copy(self, variables: Sequence[Any], learning_rate: Any) -> Any:
         if self._parts:
             owner_of: dict[int, Any] = {}
             for part, own in self._parts:
                 its = [variables[at] for at in own]
-                owner_of |= dict.fromkeys(map(id, its), part._copy(its))
+                owner_of |= dict.fromkeys(map(id, its), part._copy(its, learning_rate))
             return self._kind(lambda variable: owner_of[id(variable)], **self._config)
-        optimizer = self._kind.from_config(dict(self._config))
+        config = dict(self._config)
+        if learning_rate is not None:
+            if callable(config["learning_rate"]):
+                raise ValueError(
+                    "`client_optimizer` has a schedule, which the round's `learning_rate` would "
+                    "replace. Give the optimizer a plain number."
+                )
+            config["learning_rate"] = lambda: learning_rate
+        optimizer = self._kind.from_config(config)
         if self._undecayed or self._undecayed_names:
             names = [self._undecayed_names.pattern] if self._undecayed_names else None
             optimizer.exclude_from_weight_decay([variables[at] for at in self._undecayed], names)

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from fedlab.language import source
-from fedlab.learning import accounting, clients, labels, processes, server
-from fedlab.learning.algorithms import Algorithm
-from fedlab.learning.checkpoints import Progress
-from fedlab.learning.schedule import Schedule
-from fedlab.learning.scoring import SKIPPED
+from fedlab.learning import clients
+from fedlab.learning.algorithms.algorithm import Algorithm
+from fedlab.learning.learner import SKIPPED
+from fedlab.learning.training import accounting, processes
+from fedlab.learning.training.checkpoints import Progress
+from fedlab.learning.training.schedule import Schedule
 
 _MOST_SKIPPED = 0.1
 
@@ -27,10 +28,8 @@ class AlgorithmRounds(processes.Rounds):
         test_data: Mapping[Hashable, Any],
         test_every: int,
     ) -> None:
-        task = algorithm._task
-        classes = {"data": labels.classes_in(data), "test_data": labels.classes_in(test_data)}
-        labels.warn_of_class_numbers(classes)
-        task.check_types("data", task.batches.first_misfit("data", data), task.batches)
+        self._learner = learner = algorithm._learner
+        learner.check_data(data, test_data)
         if client_state is not None:
             raise TypeError(
                 f"The clients of {algorithm.next.__name__} keep nothing between rounds. "
@@ -40,19 +39,24 @@ class AlgorithmRounds(processes.Rounds):
         super().__init__(algorithm, data, seed, client_state)
         self.settings = algorithm._settings
         self._algorithm, self._test_data, self._test_every = algorithm, test_data, test_every
-        self._evaluate = test_data and algorithm.evaluate.for_data("test_data", test_data)
-        self._empty = clients.EmptyClients(data)
-        self._empty_in_test = clients.EmptyClients(test_data)
+        self._evaluate = test_data and learner.evaluation_for("test_data", test_data)
+        self._empty = clients.EmptyClients(data, learner.is_empty)
+        self._empty_in_test = clients.EmptyClients(test_data, learner.is_empty)
+
+    def fingerprint(self, dataset: Any) -> str | None:
+        return self._learner.fingerprint(dataset)
+
+    def argument(self, data: Mapping[Hashable, Any], client_seeds: Mapping[Hashable, Any]) -> Any:
+        return self._learner.argument(data, client_seeds)
 
     def begin(self, resumed: Progress | None) -> Progress:
         algorithm = self._algorithm
-        algorithm._warn_of_changes(is_resumed=resumed is not None)
+        self._learner.warn_of_changes(is_resumed=resumed is not None)
         if algorithm._privacy or not algorithm._takes_empty_clients:
             self._empty.ask_workers()
         if resumed:
             return resumed
-        with algorithm._snapshot.restored():
-            state = server.initial_state(algorithm._task, algorithm._server_optimizer, self._seed)
+        state = self._learner.initial_state(self._seed)
         program = algorithm.next.to_building_block()
         salt = accounting.start(state.weights, program) if algorithm._privacy else None
         return Progress(state, noise_salt=salt)
@@ -76,10 +80,14 @@ class AlgorithmRounds(processes.Rounds):
         if self._empty_in_test.skip_call(list(self._test_data), "evaluate"):
             source.warn(f"Round {after_round} is not tested, because no test client has examples.")
             return {}
-        return processes.test_scores(self._evaluate, state.weights, self._test_data, after_round)
+        data, count = (
+            self.argument(self._test_data, dict.fromkeys(self._test_data)),
+            len(self._test_data),
+        )
+        return processes.test_scores(self._evaluate, state.weights, data, count, after_round)
 
     def finish(self, done: Progress, schedule: Schedule) -> accounting.Account | None:
-        _warn_of_nonfinite(done)
+        _warn_of_nonfinite(done, self._learner.passes.layers_of(done.state.weights))
         _warn_of_skipped_steps(done)
         if not self._algorithm._privacy:
             return None
@@ -89,7 +97,7 @@ class AlgorithmRounds(processes.Rounds):
         return accounting.Account(self._algorithm._privacy, schedule, allowed, population)
 
 
-def _warn_of_nonfinite(done: Progress) -> None:
+def _warn_of_nonfinite(done: Progress, weights: list[Any]) -> None:
     found = [
         f"The {name} is {row[name]} in round {round}."
         for round, row in enumerate(done.history, 1)
@@ -97,7 +105,7 @@ def _warn_of_nonfinite(done: Progress) -> None:
         if not np.isfinite(row.get(name, 0))
     ]
     # A ReLU can turn a NaN into 0, so the loss may look well.
-    if not all(np.isfinite(weight).all() for weight in done.state.weights):
+    if not all(np.isfinite(weight).all() for weight in weights):
         found.append("The trained weights have a NaN or an infinity.")
     if found:
         source.warn(

@@ -1,0 +1,1 @@
+"""Ways to make one update at the server of the clients' updates."""

@@ -1,0 +1,215 @@
+"""FedAvg and its relatives. They share one round, and differ in what a client does."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import fedlab as fl
+from fedlab.language.errors import short_tracebacks
+from fedlab.language.support import arguments
+from fedlab.learning import frameworks
+from fedlab.learning.algorithms.algorithm import Algorithm
+from fedlab.learning.learner import Options, Pass, Passes
+
+if TYPE_CHECKING:
+    import keras
+
+    from fedlab.learning.aggregators.means import Aggregator
+    from fedlab.learning.clients import Data
+    from fedlab.learning.keras.models import Model
+    from fedlab.learning.keras.scoring import Loss, LossWeights, Metrics
+
+
+@short_tracebacks()
+def fed_avg(
+    model: Model,
+    data: Data,
+    *,
+    loss: Loss,
+    loss_weights: LossWeights = None,
+    metrics: Metrics = (),
+    client_optimizer: keras.Optimizer | str = "sgd",
+    server_optimizer: keras.Optimizer | str | None = None,
+    aggregator: Aggregator | None = None,
+    epochs: int = 1,
+    batch_size: int | None = None,
+) -> Algorithm:
+    """Federated averaging: clients train on their own data, and the server averages the changes.
+
+    Args:
+        model: A Keras model, or a function that makes one. Its weights are not changed.
+        data: A `tf.data.Dataset` for each client, by label. It gives the types. An element is
+            `(x, y)`, `(x, y, sample_weight)`, or a dict with those keys. For data that stays at
+            the workers, pass a descriptor.
+        loss: A Keras loss, its name, or a function of the labels and the predictions. For a model
+            with several outputs, a list or a dict of them.
+        loss_weights: How much each output's loss counts, as in `Model.compile`.
+        metrics: A list of Keras metrics, names or functions, as in `Model.compile`.
+        client_optimizer: A Keras optimizer or its name. It starts afresh in every round.
+        server_optimizer: Applies the clients' update, and keeps its state. By default `SGD(1.0)`,
+            which just adds it. With momentum this is FedAvgM, and with Adam it is FedAdam.
+        aggregator: Makes one update of the clients'. By default `WeightedMean()`.
+        epochs: How often a client goes through its data in a round.
+        batch_size: 32 by default. Leave it out if the data is in batches already.
+
+    Returns:
+        An `Algorithm`, which `fl.learning.train` runs.
+
+    Example:
+        >>> import fedlab as fl, keras, tensorflow as tf
+        >>> data = {"ann": tf.data.Dataset.from_tensor_slices(([[1.0]], [2.0]))}
+        >>> model = keras.Sequential([keras.layers.Dense(1, kernel_initializer="zeros")])
+        >>> sgd = keras.optimizers.SGD(0.25)
+        >>> fed_avg = fl.learning.fed_avg(model, data, loss="mse", client_optimizer=sgd)
+        >>> fl.learning.train(fed_avg, data, rounds=2, progress=False).history.loss.tolist()
+        [4.0, 0.0]
+    """
+    options = Options(
+        "fed_avg",
+        loss,
+        loss_weights,
+        metrics,
+        batch_size,
+        client_optimizer,
+        server_optimizer,
+        epochs,
+    )
+    return _with_local_steps(model, data, options, aggregator, mu=0.0)
+
+
+@short_tracebacks()
+def fed_prox(
+    model: Model,
+    data: Data,
+    *,
+    mu: float,
+    loss: Loss,
+    loss_weights: LossWeights = None,
+    metrics: Metrics = (),
+    client_optimizer: keras.Optimizer | str = "sgd",
+    server_optimizer: keras.Optimizer | str | None = None,
+    aggregator: Aggregator | None = None,
+    epochs: int = 1,
+    batch_size: int | None = None,
+) -> Algorithm:
+    """FedProx: federated averaging in which each client stays near the server's weights.
+
+    Args:
+        mu: A client adds `mu / 2` times its squared distance from the server's weights to its loss.
+        model, data, loss, loss_weights, metrics: As for `fed_avg`.
+        client_optimizer, server_optimizer, aggregator, epochs, batch_size: As for `fed_avg`.
+
+    Returns:
+        An `Algorithm`, which `fl.learning.train` runs.
+
+    Example:
+        >>> import fedlab as fl, keras, tensorflow as tf
+        >>> data = {"ann": tf.data.Dataset.from_tensor_slices(([[1.0]], [2.0]))}
+        >>> model = keras.Sequential([keras.layers.Dense(1, kernel_initializer="zeros")])
+        >>> fed_prox = fl.learning.fed_prox(model, data, mu=0.1, loss="mse")
+        >>> fl.learning.train(fed_prox, data, rounds=1, progress=False)
+        <Training after round 1: loss=4>
+    """
+    arguments.check_positive("mu", mu, or_zero=True)
+    options = Options(
+        "fed_prox",
+        loss,
+        loss_weights,
+        metrics,
+        batch_size,
+        client_optimizer,
+        server_optimizer,
+        epochs,
+    )
+    return _with_local_steps(model, data, options, aggregator, float(mu))
+
+
+@short_tracebacks()
+def fed_sgd(
+    model: Model,
+    data: Data,
+    *,
+    loss: Loss,
+    loss_weights: LossWeights = None,
+    metrics: Metrics = (),
+    server_optimizer: keras.Optimizer | str = "sgd",
+    aggregator: Aggregator | None = None,
+    batch_size: int | None = None,
+) -> Algorithm:
+    """FedSGD: each client sends its gradient over all its data, and the server takes one step.
+
+    Args:
+        server_optimizer: The Keras optimizer that takes the step, or its name.
+        model, data, loss, loss_weights, metrics, aggregator, batch_size: As for `fed_avg`.
+
+    Returns:
+        An `Algorithm`, which `fl.learning.train` runs.
+
+    Example:
+        >>> import fedlab as fl, keras, tensorflow as tf
+        >>> data = {"ann": tf.data.Dataset.from_tensor_slices(([[1.0]], [2.0]))}
+        >>> model = keras.Sequential([keras.layers.Dense(1, kernel_initializer="zeros")])
+        >>> sgd = keras.optimizers.SGD(0.25)
+        >>> fed_sgd = fl.learning.fed_sgd(model, data, loss="mse", server_optimizer=sgd)
+        >>> fl.learning.train(fed_sgd, data, rounds=2, progress=False).history.loss.tolist()
+        [4.0, 0.0]
+    """
+    options = Options("fed_sgd", loss, loss_weights, metrics, batch_size, None, server_optimizer)
+
+    def descend(passes: Passes, weights: Any, dataset: Any, seed: Any) -> Pass:
+        return passes.descend(weights, dataset, seed)
+
+    return Algorithm(model, data, options, descend, aggregator, {})
+
+
+@short_tracebacks()
+def fed_eval(
+    model: Model,
+    data: Data,
+    *,
+    loss: Loss,
+    loss_weights: LossWeights = None,
+    metrics: Metrics = (),
+    batch_size: int | None = None,
+) -> fl.Computation:
+    """Makes a computation that scores a model on the data of all clients together.
+
+    Args:
+        model: A Keras model, or a function that makes one.
+        data: A `tf.data.Dataset` for each client, by label. It gives the types.
+        loss: A Keras loss, its name or a function; for several outputs, a list or a dict.
+        loss_weights: How much each output's loss counts, as in `Model.compile`.
+        metrics: A list of Keras metrics, names or functions, as in `Model.compile`.
+        batch_size: 32 by default. Leave it out if the data is in batches already.
+
+    Returns:
+        A computation `evaluate(weights, data)`, where `weights` is a list as from
+        `model.get_weights()`. It returns a dict of the loss, each metric and `"examples"`.
+
+    Example:
+        >>> import fedlab as fl, keras, tensorflow as tf
+        >>> data = {"ann": tf.data.Dataset.from_tensor_slices(([[1.0], [2.0]], [3.0, 4.0]))}
+        >>> model = keras.Sequential([keras.layers.Dense(1, kernel_initializer="ones")])
+        >>> evaluate = fl.learning.fed_eval(model, data, loss="mae")
+        >>> print(evaluate(model.get_weights(), data)["loss"])
+        2.0
+    """
+    options = Options("fed_eval", loss, loss_weights, metrics, batch_size)
+    return frameworks.of(model).evaluation(model, data, options)
+
+
+def _with_local_steps(
+    model: Model, data: Data, options: Options, aggregator: Aggregator | None, mu: float
+) -> Algorithm:
+    arguments.check_whole("epochs", options.epochs)
+    if options.client_optimizer is None:
+        raise TypeError("`client_optimizer` must be an optimizer, got None.")
+
+    def fit(passes: Passes, weights: Any, dataset: Any, seed: Any) -> Pass:
+        def pull(gradients: list[Any], now: list[Any]) -> list[Any]:
+            layers = zip(gradients, now, passes.layers_of(weights), strict=False)
+            return [gradient + mu * (value - received) for gradient, value, received in layers]
+
+        return passes.fit(weights, dataset, seed, pull if mu else None)
+
+    return Algorithm(model, data, options, fit, aggregator, {"mu": mu})

@@ -1,0 +1,1 @@
+"""Keras models as learners. A client's step is a TensorFlow graph."""

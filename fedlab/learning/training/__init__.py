@@ -1,0 +1,1 @@
+"""Runs a process round after round: cohorts, tests, checkpoints and curves."""
