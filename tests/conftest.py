@@ -11,6 +11,7 @@ import fedlab as fl
 # The processes share two cores, so more threads for one operation or one compilation only wait.
 os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
 os.environ.setdefault("XLA_FLAGS", "--xla_cpu_parallel_codegen_split_count=1")
+os.environ["FLWR_TELEMETRY_ENABLED"] = "0"  # Or Flower reports each run to its makers.
 from tests.support.forking import Forker
 
 hypothesis.settings.register_profile(

@@ -30,6 +30,10 @@ jobs:
           python-version: ${{ matrix.python }}
           cache: pip
           cache-dependency-path: pyproject.toml
+      - name: Install the CPU build of PyTorch
+        run: |
+          python -m venv .venv
+          pipx run uv pip install --python .venv --torch-backend cpu -e ".[all,dev]"
       - run: python run.py test
 
   lint-and-package:
@@ -42,4 +46,8 @@ jobs:
           python-version: "3.11"
           cache: pip
           cache-dependency-path: pyproject.toml
+      - name: Install the CPU build of PyTorch
+        run: |
+          python -m venv .venv
+          pipx run uv pip install --python .venv --torch-backend cpu -e ".[all,dev]"
       - run: make lint docs check-stubs check-wheel

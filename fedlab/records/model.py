@@ -207,6 +207,8 @@ class Run:
     """If `train` made the call as a round, that round's number in the training's history."""
     after_round: int | None = None
     """If `train` made the call as an evaluation, the round that it followed."""
+    is_reported: bool = False
+    """Whether it ran outside fedlab, and a `TraceBuilder` was told of it. It has no executors."""
     summary: RoundSummary | None = dataclasses.field(default=None, repr=False, compare=False)
     """If the call was a round of training or an evaluation: its clients' metrics and updates."""
     replayer: Replayer | None = dataclasses.field(default=None, repr=False, compare=False)

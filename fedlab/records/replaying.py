@@ -14,6 +14,11 @@ _RUNNING_CODE = ("map", "eval", "local")
 
 def replay(run: Run, step: Step, position: int | None) -> Any:
     """The result of the step's function on a client's input, or else an error that says why not."""
+    if run.is_reported:
+        raise MissingValueError(
+            f"{run.name} did not run on fedlab, so its steps cannot be run again. "
+            "client_values('train_client', inputs=True) gives the model that each client received."
+        )
     values = run.step_values.get(step.id)
     if run.replayer and values and values.function is not None:
         return run.replayer.replay(run, step, position)

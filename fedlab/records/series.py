@@ -12,7 +12,9 @@ import numpy as np
 
 from fedlab.records.measures import Summary, join_summaries, payload_of, summarize
 
-AbsentKind = Literal["dropped", "left out", "withheld", "failed", "uri", "dataset", "function"]
+AbsentKind = Literal[
+    "dropped", "left out", "withheld", "failed", "unreported", "uri", "dataset", "function"
+]
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -29,6 +31,8 @@ class Absent:
 DROPPED = Absent("dropped")
 FAILED = Absent("failed")
 LEFT_OUT = Absent("left out")
+UNREPORTED = Absent("unreported")
+"""What a client of another framework did not send. So it took no bytes."""
 
 
 @dataclasses.dataclass(slots=True)  # A frozen one takes twice as long to make.
@@ -199,7 +203,8 @@ def _copy(row: Row) -> Row:
 def _summarize_row(row: Row) -> Summary:
     if isinstance(row, np.ndarray):
         return summarize(row[None])
-    return Summary(np.array([row.size if isinstance(row, HeldDataset) else -1]))
+    size = row.size if isinstance(row, HeldDataset) else 0 if row == UNREPORTED else -1
+    return Summary(np.array([size]))
 
 
 def join(parts: Sequence[Series]) -> Series:

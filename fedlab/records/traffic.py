@@ -84,6 +84,7 @@ def wire_shares(run: Run) -> tuple[list[str | None], Array, Array]:
             for column, total in ((down, record.bytes_sent), (up, record.bytes_received)):
                 if total:
                     column[held] += total // count + (np.arange(count) < total % count)
-    if run.executors and all(record.process != DRIVER for record in run.executors.values()):
+    is_of_worker = run.executors and all(one.process != DRIVER for one in run.executors.values())
+    if is_of_worker or run.is_reported:
         down, up = np.full((2, len(run.clients)), np.nan)  # Only a driver counts them.
     return workers, down, up

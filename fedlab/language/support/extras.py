@@ -7,6 +7,7 @@ from types import ModuleType
 # By top-level module: the extra, and what it installs for that, as a shell would be given it.
 _PROVIDERS = {
     "dp_accounting": ("lab", "dp-accounting"),
+    "flwr": ("flower", "flwr"),
     "iree": ("iree", "iree-base-compiler iree-base-runtime"),
     "jax": ("jax", '"jax>=0.10,<0.11"'),
     "ray": ("ray", "ray"),

@@ -149,7 +149,7 @@ def _plain(row: Row, series: Series, side: Side, position: int | None) -> Any:
         return Absent("dataset", "no longer in use") if dataset is None else dataset
     if not isinstance(row, Absent):
         return row.copy()[()]
-    if row.kind in ("uri", "dataset", "function"):
+    if row.kind in ("uri", "dataset", "function", "unreported"):
         return row
     raise explain_absence(row, series, side, position)
 

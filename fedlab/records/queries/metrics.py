@@ -23,8 +23,12 @@ def metrics_table(rounds: Sequence[TrainingRound]) -> pd.DataFrame:
                 for at in np.flatnonzero(run.summary.answered).tolist():
                     row = rows.setdefault((round.number, run.clients[at]), {})
                     row.update((name, column[at]) for name, column in columns.items())
+    at_server = {round.number: _server_columns(round) for round in rounds}
+    for (number, _), row in rows.items():
+        row.update(at_server[number])
+    shared = (name for columns in at_server.values() for name in columns)
     trained = sorted(names[""], key=lambda name: name in ("update_norm", "seconds"))
-    order = list(dict.fromkeys([*trained, *names["test_"]]))
+    order = list(dict.fromkeys([*trained, *names["test_"], *shared]))
     table = pd.DataFrame(list(rows.values()), columns=order, dtype=float)
     for name in {"examples", "test_examples"}.intersection(order):
         if (table[name].dropna() % 1 == 0).all():
@@ -32,6 +36,12 @@ def metrics_table(rounds: Sequence[TrainingRound]) -> pd.DataFrame:
     table.insert(0, "round", pd.Series([number for number, _ in rows], dtype="int64"))
     table.insert(1, "client", pd.Index([client for _, client in rows], tupleize_cols=False))
     return table
+
+
+def _server_columns(round: TrainingRound) -> dict[str, float]:
+    """An evaluation at the server has no clients, so its scores are in every row of the round."""
+    summaries = (test.summary for test in round.tests if test.summary and not test.clients)
+    return {f"server_test_{name}": one.pooled[name] for one in summaries for name in one.pooled}
 
 
 def _columns(run: Run, prefix: str) -> dict[str, list[float]]:

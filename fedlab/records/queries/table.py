@@ -44,7 +44,7 @@ def event_table(runs: Sequence[Run]) -> pd.DataFrame:
 
 def _add_after_round(table: pd.DataFrame, column: list[int | None]) -> None:
     """Beside `round`, which counts the evaluations, if `train` made any."""
-    if any(column):
+    if any(number is not None for number in column):
         table.insert(2, "after_round", pd.Series(column, dtype="Int64"))
 
 

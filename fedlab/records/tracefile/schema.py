@@ -181,6 +181,7 @@ RUN = _record(
     round=COUNT,
     training_round=optional(COUNT),
     after_round=optional(COUNT),
+    is_reported=FLAG,
     context=TEXT,
     source=SOURCE,
     clients=Codec(_write_clients, _read_clients),

@@ -156,7 +156,7 @@ def _undrawn(error: Exception) -> str:
 
 def _row(runs: list[Run]) -> tuple[str, ...]:
     mark = f"{theme.CROSS} " * any(run.error for run in runs)
-    numbers = [run.after_round or run.round for run in runs]
+    numbers = [run.round if run.after_round is None else run.after_round for run in runs]
     span = _span(numbers)
     if runs[0].after_round is not None:
         span = f"after round{'s' * (len(set(numbers)) > 1)} {span}"

@@ -53,7 +53,8 @@ class _Calls:
         if depth != 0:
             drawing.subtitle += f" · depth {'unlimited' if depth is None else depth}"
             if run.steps and not run.executors:
-                drawing.notes.append("This context has no executors, so there are no operations.")
+                what = "call" if run.is_reported else "context"
+                drawing.notes.append(f"This {what} has no executors, so there are no operations.")
             if any(operation.count > 1 for operation in self.listed):
                 drawing.notes.append(
                     "Folded: similar operations share one line, and × counts them."

@@ -33,6 +33,9 @@ INTERPRETED = (
     "This context has no executors: it interprets the program directly. "
     "placements() and calls() show its steps."
 )
+REPORTED = (
+    "This call has no executors: it did not run on fedlab. placements() and calls() show its steps."
+)
 
 
 def draw_tree(run: Run, unfolded: range = NO_CLIENTS) -> Drawing:
@@ -64,7 +67,8 @@ class _Tree:
 
         if not stacks:
             self.drawing.tones, self.drawing.explanation = (), ""
-            self.drawing.say(INTERPRETED if run.steps else "No executor ran.")
+            reason = REPORTED if run.is_reported else INTERPRETED
+            self.drawing.say(reason if run.steps else "No executor ran.")
             return
         if folded:
             chains = sum(len(stack.chains) for stack in folded)
