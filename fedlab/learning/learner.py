@@ -13,6 +13,7 @@ import numpy as np
 
 import fedlab as fl
 from fedlab.learning import clients, fingerprints
+from fedlab.records.algorithm_info import AlgorithmInfo
 from fedlab.records.training import Layer
 
 SKIPPED = "skipped_by_loss_scaling"
@@ -100,6 +101,8 @@ class Learner(abc.ABC):
     """
 
     layers: Sequence[Layer]
+    weights: Sequence[Layer]
+    """All of the model's, in the order of the state's. `layers` are among them."""
     data_type: fl.Type
     """Of one client's data."""
     passes: Passes
@@ -132,6 +135,16 @@ class Learner(abc.ABC):
     def evaluation_for(self, name: str, data: Mapping[Hashable, Any]) -> fl.Computation:
         """`evaluate` for the type of this data."""
         return self.evaluate
+
+    def info(self) -> AlgorithmInfo:
+        """What a trace needs to know of a round. A subclass adds what only it knows."""
+        return AlgorithmInfo("train_client", self.weights, self.layers, test_loss=self.test_loss)
+
+    def test_loss(self, test_data: Any) -> Callable[[ServerState], float]:
+        data = clients.by_label("test_data", test_data)
+        evaluate = self.evaluation_for("test_data", data)
+        argument = self.argument(data, dict.fromkeys(data))
+        return lambda state: float(evaluate(state.weights, argument)["loss"])
 
     def argument(self, data: Mapping[Hashable, Any], seeds: Mapping[Hashable, Any]) -> Any:
         """The data of the clients in `seeds`, for a call. In an evaluation each seed is None."""

@@ -13,6 +13,7 @@ from fedlab.learning.aggregators.privacy import PrivateMean
 from fedlab.learning.aggregators.quantization import QuantizedMean
 from fedlab.learning.learner import Learner, Options, Pass, Passes
 from fedlab.learning.seeds import SEED
+from fedlab.tracing import training
 
 # These give no vote to a client without examples. `train` keeps such clients from any other.
 _BUILT_IN = (WeightedMean, Median, QuantizedMean, PrivateMean, SimulatedSecureMean)
@@ -80,6 +81,7 @@ class Algorithm(fl.templates.IterativeProcess):
         super().__init__(
             fl.federated_computation(initialize), fl.federated_computation(one_round, *taken)
         )
+        training.describe(self.next, learner.info())
         self._takes_empty_clients = type(aggregate) in _BUILT_IN
         self._settings = settings | learner.settings
         self._settings |= {

@@ -3,23 +3,28 @@
 import functools
 import itertools
 import re
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any
+
+import keras
 
 import fedlab as fl
 from fedlab.graphs import tf
-from fedlab.graphs.data import conversion, datasets
+from fedlab.graphs.data import conversion, dataset_bytes, datasets
+from fedlab.graphs.data.array_dataset import ArrayDataset
 from fedlab.graphs.defining import batch_loop
 from fedlab.graphs.defining.batch_loop import BatchLoop
 from fedlab.language import structure, types
 from fedlab.language.support import arguments
 from fedlab.language.type_system import containers
 from fedlab.learning import clients
+from fedlab.records.algorithm_info import Examples
 
 Batch = tuple[Any, ...]
 """`(x, y)` or `(x, y, sample_weight)`."""
 
 _DEFAULT_SIZE = 32
+_READ_TOGETHER = 1024
 
 
 class Batches:
@@ -51,7 +56,7 @@ class Batches:
             )  # Test data keeps its remainder.
         self.type = fl.SequenceType(element)
         self.size = int(size or default_size)
-        self._name, self._data, self._features = name, data, _feature_names(data)
+        self._name, self._data, self.features = name, data, _feature_names(data)
 
     def of_other(self, name: str, data: Mapping[Hashable, Any]) -> "Batches":
         return Batches(name, data, None, default_size=self.size)
@@ -94,17 +99,17 @@ class Batches:
         """Columns in another order, or one-hot columns of other values, have the same types."""
         own, other = (
             [re.sub(r"[\s_-]", "", feature.casefold()) for feature in names]
-            for names in (self._features, features)
+            for names in (self.features, features)
         )
         has_moved = any(was != now and now in own for was, now in zip(own, other, strict=False))
         # A one-hot column such as "sex=F" may have another name, but not another value.
         values = [
-            [f.partition("=")[2] for f in each if "=" in f] for each in (self._features, features)
+            [f.partition("=")[2] for f in each if "=" in f] for each in (self.features, features)
         ]
         if has_moved or (own and other and values[0] != values[1]):
             raise ValueError(
                 f"The features of {name} are {features}, but the algorithm was made for "
-                f"{self._features}. Make it with batches(..., features={self._features})."
+                f"{self.features}. Make it with batches(..., features={self.features})."
             )
 
     def visit_all(
@@ -115,12 +120,41 @@ class Batches:
         loop = BatchLoop(self._columns(), size, int(epochs), shuffles)
         batch_loop.run(loop, dataset, _as_batch, visit, seed if shuffles else [0, 0])
 
+    def in_own_order(self, dataset: Any) -> Iterator[Examples]:
+        """All of a client's examples, without its shuffles."""
+        dataset = left_alone(dataset, shuffled=False)
+        for many in dataset if self._are_made else dataset.batch(_READ_TOGETHER):
+            yield by_name(_as_batch(many))
+
     def _columns(self) -> tuple[int, ...]:
         element = self.type.element
         if any(containers.composite_fields(kind) for kind in element.python_containers if kind):
             return ()
         positions = structure.pack_sequence_as(element, itertools.count())
         return tuple(tf.nest.flatten(_as_batch(datasets.nested_for_user(positions, element))))
+
+
+def left_alone(dataset: Any, shuffled: bool = True) -> Any:
+    """A copy to read, since reading the user's own dataset would move its shuffle on."""
+    if not isinstance(dataset, tf.data.Dataset) or isinstance(dataset, ArrayDataset):
+        return dataset
+    element = fl.to_type(dataset.element_spec)
+    try:
+        copy, is_random = dataset_bytes.independent_copy(dataset, element, shuffled)
+    except TypeError:  # It calls Python.
+        return dataset
+    return datasets.for_user(copy, element) if is_random else dataset
+
+
+def by_name(batch: Batch) -> dict[str, Any]:
+    """Its dense tensors in NumPy, under names such as `x`, `x.age` and `x[0]`."""
+    named = {}
+    for part, value in zip(("x", "y", "sample_weight"), batch, strict=False):
+        for path, tensor in keras.tree.flatten_with_path(value):
+            if isinstance(tensor, tf.Tensor):
+                keys = (f"[{key}]" if isinstance(key, int) else f".{key}" for key in path)
+                named[part + "".join(keys)] = tensor.numpy()
+    return named
 
 
 def count(batch: Batch) -> Any:

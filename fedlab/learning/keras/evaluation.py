@@ -15,12 +15,13 @@ from fedlab.graphs.defining.staging import without_autograph
 from fedlab.language.aliases import PythonValue
 from fedlab.language.errors import short_tracebacks
 from fedlab.learning import clients
-from fedlab.learning.keras import labels
+from fedlab.learning.keras import describing, labels
 from fedlab.learning.keras.batches import Batches
 from fedlab.learning.keras.models import Task
 from fedlab.learning.keras.passes import totals_of
 from fedlab.learning.keras.snapshot import Snapshot
 from fedlab.learning.learner import ServerState
+from fedlab.tracing import training
 
 
 class Evaluation(fl.Computation):
@@ -91,4 +92,5 @@ def _stage(task: Task, batches: Batches) -> fl.Computation:
         totals = fl.federated_map(evaluate_client, (fl.federated_broadcast(weights), data))
         return task.scoring.pool(totals)
 
+    training.describe(evaluate, describing.evaluation(task))
     return evaluate

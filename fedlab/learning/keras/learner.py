@@ -1,6 +1,6 @@
 """A Keras model, as a round needs it."""
 
-import math
+import dataclasses
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
@@ -11,13 +11,13 @@ from fedlab.graphs.defining.staging import without_autograph
 from fedlab.language import source
 from fedlab.learning import learner
 from fedlab.learning.aggregators.means import member_type
-from fedlab.learning.keras import labels, models, optimizers, server
+from fedlab.learning.keras import batches, describing, labels, models, optimizers, server
 from fedlab.learning.keras.evaluation import Evaluation
 from fedlab.learning.keras.models import Task
 from fedlab.learning.keras.passes import KerasPasses
 from fedlab.learning.keras.snapshot import Snapshot
 from fedlab.learning.learner import Options, ServerState
-from fedlab.records.training import Layer
+from fedlab.records.algorithm_info import AlgorithmInfo
 
 
 def evaluation(model: Any, data: Any, options: Options) -> Evaluation:
@@ -46,10 +46,8 @@ class Learner(learner.Learner):
 
         self.passes = KerasPasses(task, spec, int(options.epochs))
         self.data_type = task.batches.type
-        self.layers = [
-            Layer(weight.path, math.prod(weight.shape), is_trainable=at < len(variables))
-            for at, weight in enumerate(self.passes.layers_of(task.weights))
-        ]
+        self.weights = describing.layers(task)
+        self.layers = self.passes.layers_of(self.weights)
         self.settings = {"client_optimizer": spec.describe()} if spec else {}
         self.settings |= task.scoring.describe() | {
             "model": models.describe(task.model),
@@ -88,6 +86,21 @@ class Learner(learner.Learner):
 
     def evaluation_for(self, name: str, data: Mapping[Hashable, Any]) -> fl.Computation:
         return self.evaluate.for_data(name, data)
+
+    def info(self) -> AlgorithmInfo:
+        task = self._task
+        return dataclasses.replace(
+            super().info(),
+            frozen=describing.frozen(task),
+            scores=describing.Scores(task.scoring.metrics),
+            examples=task.batches.in_own_order,
+            features=task.batches.features,
+        )
+
+    def test_loss(self, test_data: Any) -> Callable[[ServerState], float]:
+        if isinstance(test_data, dict):  # They may be the training's datasets too.
+            test_data = {label: batches.left_alone(own) for label, own in test_data.items()}
+        return super().test_loss(test_data)
 
     def warn_of_changes(self, is_resumed: bool) -> None:
         name, task = self._name, self._task

@@ -85,7 +85,7 @@ class Rounds:
         }
         named = {name: offered[name] for name in self._wanted}
         try:
-            with training.marked(self._next, training_round=round):
+            with training.marked(self._next, training_round=round, population=self.labels):
                 cohort_data = self.argument(self._data, offered["client_seeds"])
                 result = call_on(self._next, progress.state, cohort_data, len(members), **named)
         except Exception as error:
