@@ -14,6 +14,8 @@ class RoundCounter:
     _latest_trained: Run | None = None
 
     def next_round(self, run: Run) -> int:
+        if run.is_reported and run.after_round is not None:  # It goes by the round that it follows.
+            return run.round
         if run.training_round is None or run.training_round == 1:
             return self._highest + 1
         latest = self._latest_trained

@@ -29,6 +29,9 @@ _HEADINGS: dict[Fate, str] = {
     "down": "Sent down to the clients",
     "returned": "Handed back to the caller",
 }
+_REPORTED = (
+    "This call did not run on fedlab, so the trace does not know what stayed on the clients."
+)
 _KEPT = {
     operators.SUM.name: "their sum",
     operators.MEAN.name: "their mean",
@@ -47,6 +50,8 @@ def server_view(run: Run) -> Picture:
     sections = {fate: [item for item in items if item.fate == fate] for fate in _HEADINGS}
     if not sections["returned"]:
         del sections["returned"]
+    if run.is_reported:  # What it has beyond the messages was worked out at the server.
+        del sections["stayed"]
     groups = {fate: _groups(members) for fate, members in sections.items()}
     height = 36 + sum(34 + (_HEIGHT + 6) * len(each) for each in groups.values())
     for left, tone in ((_CLIENTS, theme.CLIENTS), (_SERVER, theme.SERVER)):
@@ -63,7 +68,7 @@ def server_view(run: Run) -> Picture:
             _draw(layout, top, run, fate, group)
             top += _HEIGHT + 6
         drawing.lines += [""] * bool(drawing.lines) + [heading, *_lines(run, members)]
-    drawing.notes = _notes(items)
+    drawing.notes = [_REPORTED] if run.is_reported else _notes(items)
     return Picture(drawing)
 
 

@@ -143,6 +143,9 @@ def _notes(run: Run, threads: list[activity.Row]) -> Iterator[str]:
             f"The trace dropped {count_of(run.dropped_events, 'event')} of this call, so the "
             "rows lack them. Raise max_bytes to keep more."
         )
+    elif run.is_reported:
+        yield "This call did not run on fedlab, so there are no executors and no rows for threads."
+        yield "The clients' step includes the sending. metrics() has any times of single clients."
     elif not threads:
         yield "No executor ran during this call, so there are no rows for threads."
     if any(thread.is_folded for thread in threads):

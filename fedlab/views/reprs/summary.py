@@ -71,7 +71,11 @@ class Summary:
     def _featured(self) -> Run:
         """The latest failure, unless a resumed training has run that round again."""
         failed = next((run for run in reversed(self.runs) if run.error), None)
-        return failed if failed and not rounds.is_repeated(failed, self.runs) else self.runs[-1]
+        if failed and not rounds.is_repeated(failed, self.runs):
+            return failed
+        # An evaluation at the server is one box, which says little of a training.
+        shown = (run for run in reversed(self.runs) if run.clients or not run.is_reported)
+        return next(shown, self.runs[-1])
 
     def _views(self) -> list[str]:
         """What to call for more on the call that is drawn."""
