@@ -25,6 +25,7 @@ from fedlab.views.graphics.picture import Picture
 from fedlab.views.pictures.placements.view import draw_placements
 from fedlab.views.pictures.steps.calls import draw_calls
 from fedlab.views.pictures.tree.view import draw_tree
+from fedlab.views.reprs.diagnosis import Diagnosis, diagnose
 from fedlab.views.reprs.summary import Summary
 
 if TYPE_CHECKING:
@@ -261,6 +262,35 @@ class Trace:
         from fedlab.records.queries.metrics import metrics_table
 
         return metrics_table(training_rounds.select(self.runs, computation))
+
+    @short_tracebacks()
+    def diagnose(
+        self, *, round: int | None = None, computation: str | BaseComputation | None = None
+    ) -> Diagnosis:
+        """Reads a whole training, and lists what went wrong in it, causes first.
+
+        It looks for NaN and Inf, a loss that rises or stalls, dead layers, clients unlike the
+        others or with the same data, and clients that are empty, fail or are never drawn. Calls
+        that are no training are checked for NaN, Inf and failing clients.
+
+        Args:
+            round: Use the training that has this round. Default: the latest training.
+            computation: Use the latest training of this computation, or of this name.
+
+        Returns:
+            A list of findings, which displays itself and is empty for a healthy run. Each has
+            `.kind`, `.round`, `.clients`, `.layers`, `.evidence`, and in `.next` the code to type
+            next. The list's `.notes` say what could not be checked.
+
+        Example:
+            >>> import fedlab as fl
+            >>> add = fl.federated_computation(fl.federated_sum, fl.type_at_clients(float))
+            >>> with fl.trace() as trace:
+            ...     _ = add({"ann": 1.0, "bo": float("nan")})
+            >>> [(found.kind, found.round, found.clients) for found in trace.diagnose()]
+            [('nonfinite', 1, ('bo',))]
+        """
+        return diagnose(self._log, round, computation)
 
     @short_tracebacks()
     def first_nonfinite(
