@@ -32,6 +32,7 @@ from fedlab.frontend.federated import federated_value as federated_value
 from fedlab.frontend.federated import federated_zip as federated_zip
 from fedlab.frontend.federated import to_value as to_value
 from fedlab.frontend.jax import jax_computation as jax_computation
+from fedlab.frontend.python import python_computation as python_computation
 from fedlab.frontend.secure import federated_secure_modular_sum as federated_secure_modular_sum
 from fedlab.frontend.secure import federated_secure_select as federated_secure_select
 from fedlab.frontend.secure import federated_secure_sum as federated_secure_sum

@@ -9,7 +9,7 @@ from fedlab.compiler.passes import compiler_pass
 from fedlab.frontend import builder, federated
 from fedlab.frontend.computation import Computation
 from fedlab.frontend.decorators import federated_computation, tf_computation
-from fedlab.graphs import tf
+from fedlab.graphs import not_converted, tf
 from fedlab.graphs.operators import arithmetic
 from fedlab.language import ir, operators, structure, types
 from fedlab.language.placements import CLIENTS
@@ -97,7 +97,7 @@ def _plain_sum(operator: operators.Operator, parameter: Any, cache_key: object) 
 def _leafwise(rule: Callable[..., Any], member: types.Type) -> Any:
     """A computation of values and then their bounds, which applies `rule` to each tensor."""
 
-    @tf.autograph.experimental.do_not_convert
+    @not_converted
     def apply(given: Any) -> Any:
         columns = map(structure.flatten, containers.from_container(given, recursive=True))
         results = structure.pack_sequence_as(member, map(rule, *columns))

@@ -11,7 +11,9 @@ import pandas as pd
 from fedlab.datasets import blanks, labels, naming, preview
 from fedlab.datasets import features as inputs
 from fedlab.datasets.columns import Array, Columns, Rows, one_per_row
-from fedlab.language import types
+from fedlab.graphs import has_tensorflow, tf
+from fedlab.graphs.data.arrays import Table, TableRows
+from fedlab.language import python_values, types
 from fedlab.language.errors import count_of, name_clients, short_tracebacks
 from fedlab.language.support.arguments import check_whole
 from fedlab.views.graphics.picture import Picture
@@ -54,8 +56,10 @@ class ClientData(Mapping[str, "tensorflow.data.Dataset"]):
         self._pairs: tuple[Array, Array] | None = None  # What `batches` made of the columns.
         self._table: Any = None  # The one or the other, as the datasets share them.
         self._features: list[str] | None = None
+        self._batch_size: int | None = None
         self._steps: tuple[Step, ...] = ()
         self._made: dict[str, tensorflow.data.Dataset] = {}
+        self._in_arrays: dict[str, TableRows] = {}
 
     @property
     def client_ids(self) -> list[str]:
@@ -70,7 +74,7 @@ class ClientData(Mapping[str, "tensorflow.data.Dataset"]):
     @property
     def element_type(self) -> types.Type:
         """The type of one element: a computation takes `fl.SequenceType(data.element_type)`."""
-        return types.to_type(self[next(iter(self))].element_spec)
+        return python_values.infer_type(self.sequence_of(next(iter(self)))).element  # type: ignore[attr-defined]
 
     @property
     def feature_names(self) -> list[str] | None:
@@ -97,17 +101,28 @@ class ClientData(Mapping[str, "tensorflow.data.Dataset"]):
             self._made.setdefault(client, self._make(client))  # The first of two threads wins.
         return self._made[client]
 
+    def sequence_of(self, client: str) -> "tensorflow.data.Dataset | TableRows":
+        """Returns what a call takes as one client's data. That needs no TensorFlow."""
+        if has_tensorflow() or self._steps:
+            return self[client]
+        if client not in self._in_arrays:
+            self._check_has(client)
+            self._in_arrays[client] = TableRows(*self._selection(client))
+        return self._in_arrays[client]
+
+    def _selection(self, client: str) -> tuple[Table, Array, int | None]:
+        self._table = self._table or Table(self._pairs or self._columns)
+        return self._table, self._rows[client], self._batch_size
+
     def _check_has(self, client: str) -> None:
         if client not in self._rows:
             known = name_clients(self.client_ids)
             raise KeyError(f"There is no client {client!r}, only {known}. Client ids are text.")
 
     def _make(self, client: str) -> "tensorflow.data.Dataset":
-        from fedlab.graphs import tf
-        from fedlab.graphs.data.array_dataset import ArrayDataset, Table
+        from fedlab.graphs.data.array_dataset import ArrayDataset
 
-        self._table = self._table or Table(self._pairs or self._columns)
-        dataset = ArrayDataset(self._table, self._rows[client])
+        dataset = ArrayDataset(*self._selection(client))
         for step in self._steps:
             # It may be first asked for while a function is staged, and must outlive that graph.
             with tf.init_scope():
@@ -121,7 +136,7 @@ class ClientData(Mapping[str, "tensorflow.data.Dataset"]):
 
     def _with_rows(self, rows: Rows) -> "ClientData":
         changed = copy.copy(self)
-        changed._rows, changed._made = rows, {}
+        changed._rows, changed._made, changed._in_arrays = rows, {}, {}
         return changed
 
     def _only(self, positions: Iterable[int]) -> "ClientData":
@@ -189,7 +204,7 @@ class ClientData(Mapping[str, "tensorflow.data.Dataset"]):
             [[[61.0, 1.0, 0.0]], [1]]
         """
         check_whole("size", size)
-        if self._steps:
+        if self._steps or self._batch_size:
             raise ValueError("Call `batches` only once, and before preprocess(...).")
         name = self._label_or(label)
         chosen = inputs.find(self._columns, name, features, self._all_rows, self._changes)
@@ -198,7 +213,8 @@ class ClientData(Mapping[str, "tensorflow.data.Dataset"]):
         paired = self._with_rows(rows)
         paired._label, paired._features = name, [feature.name for feature in chosen]
         paired._pairs, paired._table = (inputs.matrix(self._columns, chosen), y), None
-        return paired.preprocess(lambda dataset: dataset.batch(size))
+        paired._batch_size = int(size)
+        return paired
 
     def _label_or(self, label: str | None) -> str:
         return naming.find_label(label or self._label, list(self._columns))

@@ -71,7 +71,7 @@ class ClientDataBackend(DataBackend):
         self, data: computation_pb2.Data, type_spec: Type
     ) -> "tensorflow.data.Dataset":
         name, _, client = data.uri.partition("/")
-        return self._find(name, [client])[client]
+        return self._find(name, [client]).sequence_of(client)
 
     def _find(self, name: str, clients: list[str]) -> ClientData:
         if name not in self._named:

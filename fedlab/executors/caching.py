@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from fedlab.executors.forwarding import ForwardedValue, ForwardingExecutor
-from fedlab.graphs import tf
-from fedlab.graphs.data import conversion, values
+from fedlab.graphs.data import conversion, datasets, values
 from fedlab.graphs.running import loader
 from fedlab.kernel import base
 from fedlab.kernel.base import Elements, Executor, ExecutorValue
@@ -19,6 +18,7 @@ from fedlab.language import ir, structure, types
 from fedlab.language.structure import Struct
 from fedlab.language.type_system import shapes
 from fedlab.language.types import TypeSpec
+from fedlab.python_steps.function import calls_python
 
 MAX_BYTES = 32 * 2**20
 
@@ -27,7 +27,7 @@ class CachingExecutor(ForwardingExecutor):
     """Sends an identical value or function to its target once, and makes a pure call once.
 
     A call that draws random numbers, prints, asserts, reads a file or has any other effect always
-    runs.
+    runs, and so does a Python step.
 
     Args:
         target_executor: The executor that does the work.
@@ -128,9 +128,9 @@ def _identify(value: Any) -> str | None:
         return _digest(*map(_identify, value))
     if isinstance(value, ir.Node):
         return None if any(isinstance(n, ir.Data) for n in ir.walk(value)) else value.fingerprint
-    if isinstance(value, tf.data.Dataset):
+    if datasets.is_sequence(value):
         return None
-    plain = values.to_numpy(value) if isinstance(value, tf.Tensor) else value
+    plain = values.to_numpy(value) if values.is_tensor(value) else value
     array = np.array(plain, object) if isinstance(plain, bytes) else np.asarray(plain)
     content = repr(array.tolist()).encode() if array.dtype == object else array.tobytes()
     return f"{array.shape}{hashlib.sha256(content).hexdigest()}"
@@ -138,6 +138,8 @@ def _identify(value: Any) -> str | None:
 
 def _is_pure(function: ir.Node) -> bool:
     graphs = [node.graph for node in ir.walk(function) if isinstance(node, ir.CompiledComputation)]
+    if calls_python(function):
+        return False
     has_operators = any(isinstance(node, ir.Intrinsic) for node in ir.walk(function))
     takes_functions = any(
         types.contains(t, types.FunctionType) for t in function.type_signature.children()

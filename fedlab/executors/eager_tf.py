@@ -1,15 +1,20 @@
-"""The leaf that runs TensorFlow graphs."""
+"""fedlab's own leaf, which runs TensorFlow graphs and Python steps."""
+
+from __future__ import annotations
 
 import contextlib
+import functools
+import math
 from typing import Any
 
 from fedlab.fastpaths.batching import calls
 from fedlab.fastpaths.batching.mapper import Batched, Fold
 from fedlab.fastpaths.compiled_training import clients, program
 from fedlab.fastpaths.loops import lowering
-from fedlab.graphs import tf
+from fedlab.graphs import has_tensorflow, load_tensorflow, tf
 from fedlab.graphs.data import conversion, values
 from fedlab.graphs.operators import fusion
+from fedlab.graphs.operators.in_numpy import Arithmetic
 from fedlab.graphs.running import loader
 from fedlab.kernel import call_state, local_function
 from fedlab.kernel.call_state import Site
@@ -17,7 +22,13 @@ from fedlab.kernel.leaf import LeafExecutor, LeafValue
 from fedlab.language import ir, structure
 from fedlab.language.aliases import PythonValue
 from fedlab.language.types import TensorType, Type
+from fedlab.python_steps import running
+from fedlab.python_steps.function import PythonFunction
 from fedlab.tracing import print_capture
+
+_MOST_KEPT_BYTES = (
+    2**16
+)  # A larger array is made a tensor once, and not by each graph that takes it.
 
 
 class EagerValue(LeafValue):
@@ -27,6 +38,8 @@ class EagerValue(LeafValue):
 class EagerTFExecutor(LeafExecutor):
     """The leaf executor that runs TensorFlow computations, at once and on the calling thread.
 
+    It runs Python steps too, and for those alone it does not import TensorFlow.
+
     Args:
         device: A logical TensorFlow device, or its name. By default TensorFlow chooses.
     """
@@ -34,7 +47,10 @@ class EagerTFExecutor(LeafExecutor):
     value_class = EagerValue
     client_mapper: type | None = Batched
 
-    def __init__(self, device: tf.config.LogicalDevice | str | None = None) -> None:
+    def __init__(
+        self, device: tf.config.LogicalDevice | str | None = None, *, _keeps_arrays: bool = False
+    ) -> None:
+        self._keeps_arrays = _keeps_arrays  # Only where no executor of a user's can see them.
         self._device: str | None = getattr(device, "name", device)
 
     def describe(self) -> str:
@@ -43,14 +59,30 @@ class EagerTFExecutor(LeafExecutor):
     def prepare_value(self, value: object, type_spec: Type) -> PythonValue:
         if isinstance(value, Fold):
             return value
+        embed = functools.partial(self._embed, self._most_kept_bytes())
         converted = conversion.convert(value, type_spec)
         with self._on_device():
-            return structure.map_structure(self._embed, converted, type_spec)
+            return structure.map_structure(embed, converted, type_spec)
+
+    def _most_kept_bytes(self) -> float:
+        """The size of the largest array that it holds as it is, and not as a tensor."""
+        if self._device or call_state.current().prints is None:  # The latter is a call by hand.
+            load_tensorflow()
+            return -1
+        if not has_tensorflow():
+            return math.inf
+        return _MOST_KEPT_BYTES if self._keeps_arrays else -1
 
     def is_short(self, function: object) -> bool:
         if isinstance(function, Fold):
             return bool(function.in_numpy)
+        if isinstance(function, Arithmetic):
+            return function.is_short
         return isinstance(function, ir.CompiledComputation) and loader.load(function.graph).is_short
+
+    def goes_to_the_caller(self, function: object) -> bool:
+        """Whether it runs on the thread that waits for the call, and so needs none of the pool."""
+        return type(function) is PythonFunction and call_state.current().caller is not None
 
     def run_function(self, function: object, argument: object) -> PythonValue:
         if isinstance(function, ir.Intrinsic):
@@ -58,30 +90,42 @@ class EagerTFExecutor(LeafExecutor):
         site = call_state.current_site()
         with self._on_device(), print_capture.printing_as(print_capture.current_client()):
             if isinstance(function, Fold):
-                return calls.fold(function, argument, may_use_numpy=self._device is None)
+                return self._held(calls.fold(function, argument), function.function)
             assert isinstance(function, ir.LocalFunction)
             if isinstance(function, ir.CompiledComputation):
                 if site.batched:
                     return self._call_batch(function, argument, site)
                 return self._call(function, argument)
-            if site.batched:
-                return calls.call(function, argument, site)
-            return local_function.call(function, argument)
+            if not site.batched:
+                return self._held(local_function.call(function, argument), function)
+            if isinstance(function, PythonFunction):  # One trip to the user's thread does for all.
+                return running.for_the_user(lambda: calls.call(function, argument, site))
+            return calls.call(function, argument, site)
+
+    def _held(self, result: Any, function: ir.LocalFunction) -> Any:
+        """What NumPy computed, as tensors if a user may look at it."""
+        most = self._most_kept_bytes()
+        if most >= 0:
+            return result
+        embed = functools.partial(self._embed, most)
+        return structure.map_structure(embed, result, function.type_signature.result)
 
     def _on_device(self) -> contextlib.AbstractContextManager[Any]:
         return tf.device(self._device) if self._device else contextlib.nullcontext()
 
-    def _embed(self, component: Any, type_spec: Type) -> Any:
+    def _embed(self, most_kept: float, component: Any, type_spec: Type) -> Any:
         if isinstance(component, ir.Data):
             component.refuse()
         if isinstance(component, ir.Node):
             if not isinstance(component, ir.Intrinsic | ir.LocalFunction):
-                component = fusion.fuse(component)
+                component = fusion.as_local(component)
             # Loading a model's graph takes long, and compiled training may never run it.
             if isinstance(component, ir.CompiledComputation) and not program.read(component):
                 loader.load_for(lowering.lowered(component))
         elif isinstance(type_spec, TensorType) and not isinstance(component, values.Column):
-            return values.to_tensor(component, type_spec)
+            if values.is_tensor(component) or values.view(component).nbytes > most_kept:
+                return values.to_tensor(component, type_spec)
+            return values.view(component)
         return component
 
     def _call(self, node: ir.CompiledComputation, argument: Any) -> Any:
@@ -102,11 +146,16 @@ class EagerTFExecutor(LeafExecutor):
         return calls.call(lowering.lowered(node), argument, site, known)
 
 
-def _sequence_operator(operator: ir.Intrinsic, argument: Any) -> tuple[ir.CompiledComputation, Any]:
-    """A graph with the operator's function built in, and the data that is left to give it."""
+def own_leaf(device: Any) -> EagerTFExecutor:
+    """For a stack with no executor of a user's in it, who would expect tensors."""
+    return EagerTFExecutor(device, _keeps_arrays=True)
+
+
+def _sequence_operator(operator: ir.Intrinsic, argument: Any) -> tuple[ir.LocalFunction, Any]:
+    """A function with the operator's own built in, and the data that is left to give it."""
     parameter: Any = operator.type_signature.parameter  # type: ignore[attr-defined]
     if not isinstance(argument, structure.Struct):
-        return fusion.fuse(operator), argument
+        return fusion.as_local(operator), argument
     positions = [index for index, item in enumerate(argument) if not isinstance(item, ir.Node)]
     data = ir.Reference("data", [parameter[index] for index in positions])
     operands = [
@@ -115,4 +164,4 @@ def _sequence_operator(operator: ir.Intrinsic, argument: Any) -> tuple[ir.Compil
     ]
     body = ir.Call(operator, ir.Struct(operands))
     function = ir.Lambda(data.name, data.type_signature, body, name=operator.name)
-    return fusion.fuse(function), structure.unnamed(*(argument[index] for index in positions))
+    return fusion.as_local(function), structure.unnamed(*(argument[index] for index in positions))

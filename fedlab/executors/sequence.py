@@ -73,7 +73,7 @@ class SequenceExecutor(Executor):
         elif isinstance(type_spec, SequenceType) and not isinstance(held, ir.Data):
             held = _Lazy(held, type_spec.element)
         elif not (isinstance(held, ir.Intrinsic) and held.operator.kind == "local"):
-            runnable = fusion.fuse(held) if isinstance(held, ir.Lambda) else held
+            runnable = fusion.as_local(held) if isinstance(held, ir.Lambda) else held
             held = await self._target.create_value(runnable, type_spec)
         return SequenceValue(held, type_spec, self)
 
@@ -102,7 +102,7 @@ class SequenceExecutor(Executor):
                 sequence, await self._in_target(zero), await self._in_target(op)
             )
         else:
-            adding = arithmetic.DEFAULT_FACTORY.sum_of(result_type)
+            adding = arithmetic.for_any_leaf().sum_of(result_type)
             start = await self._target.create_value(adding.zero, result_type)
             tally = overflow.Tally.of(result_type)
             add = await self._target.create_value(adding.merge)

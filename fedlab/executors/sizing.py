@@ -1,5 +1,7 @@
 """The executor that counts what is sent to its target and fetched from it."""
 
+from __future__ import annotations
+
 import collections
 import math
 import threading
@@ -14,7 +16,7 @@ from fedlab.graphs.data import conversion, specs
 from fedlab.kernel.base import Executor
 from fedlab.kernel.call_state import current_site
 from fedlab.language import ir
-from fedlab.language.type_system import shapes
+from fedlab.language.type_system import dtypes, shapes
 from fedlab.language.types import StructType, TensorType, Type, TypeSpec
 from fedlab.tracing import sizes
 
@@ -37,14 +39,18 @@ class Tally:
             for element, element_type in zip(elements, type_spec, strict=True):
                 self.add(element, element_type)
         elif isinstance(type_spec, TensorType):
-            dtype = specs.tf_dtype(type_spec.dtype)
+            dtype = type_spec.dtype
             if isinstance(value, ir.Data):
                 count = (
-                    0 if dtype == tf.string else shapes.num_elements_in_shape(type_spec.shape) or 0
+                    0
+                    if dtype == dtypes.STRING
+                    else shapes.num_elements_in_shape(type_spec.shape) or 0
                 )
             else:
-                count = sizes.payload(value) if dtype == tf.string else math.prod(np.shape(value))
-            width = {tf.string: 8, tf.bool: 1}.get(dtype) or 8 * dtype.size
+                count = (
+                    sizes.payload(value) if dtype == dtypes.STRING else math.prod(np.shape(value))
+                )
+            width = {"U": 8, "b": 1}.get(dtype.kind) or 8 * dtype.itemsize
             with self._lock:
                 self.bits += count * width
                 self._seen += 1
@@ -57,7 +63,8 @@ class Tally:
             message = f"A size history keeps its first {MAX_ENTRIES:,} entries; the bits are exact."
             warnings.warn(message, stacklevel=3)
         with self._lock:
-            return [list(entry) for _, row in sorted(self._by_client.items()) for entry in row]
+            rows = sorted(self._by_client.items())
+            return [[count, specs.tf_dtype(dtype)] for _, row in rows for count, dtype in row]
 
 
 class SizingExecutor(ForwardingExecutor):

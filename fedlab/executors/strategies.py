@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from fedlab.fastpaths import switches
 from fedlab.fastpaths.batching import mapper
-from fedlab.graphs.operators.arithmetic import DEFAULT_FACTORY, TensorFlowComputationFactory
+from fedlab.graphs.operators.aggregations import Aggregations
+from fedlab.graphs.operators.arithmetic import DEFAULT_FACTORY
 from fedlab.kernel.aggregation import Aggregation, Contribution
 from fedlab.kernel.base import Executor
 from fedlab.kernel.children import Child, Group, OneByOne
@@ -30,7 +31,7 @@ class FederatedResolvingStrategy(FederatingStrategy):
     def factory(
         cls,
         target_executors: Mapping[Placement, Executor | Sequence[Executor]],
-        local_computation_factory: TensorFlowComputationFactory = DEFAULT_FACTORY,
+        local_computation_factory: Aggregations = DEFAULT_FACTORY,
         *,
         in_order: bool = False,
     ) -> StrategyFactory:
@@ -72,7 +73,7 @@ class FederatedComposingStrategy(FederatingStrategy):
         cls,
         server_executor: Executor,
         target_executors: Sequence[Executor],
-        local_computation_factory: TensorFlowComputationFactory = DEFAULT_FACTORY,
+        local_computation_factory: Aggregations = DEFAULT_FACTORY,
         *,
         in_order: bool = False,
     ) -> StrategyFactory:

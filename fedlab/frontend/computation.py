@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fedlab.frontend import builder, parameters, symbols
 from fedlab.frontend.parameters import Parameters
-from fedlab.graphs import tf
+from fedlab.graphs import has_tensorflow, not_converted, tf
 from fedlab.graphs.data import conversion
 from fedlab.graphs.defining import staging
 from fedlab.graphs.running import eager, loader
+from fedlab.kernel import local_function
 from fedlab.language import ir, python_values, source, structure, types
 from fedlab.language.aliases import PythonValue
 from fedlab.language.context_stack import get_context_stack
@@ -21,11 +22,14 @@ from fedlab.language.errors import short_tracebacks
 from fedlab.language.programs.base_computation import BaseComputation
 from fedlab.language.type_system import containers
 from fedlab.language.types import SequenceType, StructType, Type
+from fedlab.python_steps import values
+from fedlab.python_steps.function import PythonFunction, is_running
 
 if TYPE_CHECKING:
     from fedlab.views.graphics.picture import Picture
 
 _MAX_INSTANCES = 64
+_KINDS: dict[type, str] = {ir.CompiledComputation: "tf", PythonFunction: "python"}
 
 
 class Stager(NamedTuple):
@@ -54,7 +58,7 @@ class Computation(BaseComputation):
         taken = self.type_signature.parameter
         names = () if taken is None else (getattr(node, "parameter_name", "arg"),)
         self.declared_parameters = parameters or Parameters(names, taken)
-        self._kind = "tf" if isinstance(node, ir.CompiledComputation) else "federated"
+        self._kind = _KINDS.get(type(node), "federated")
 
     @classmethod
     def from_building_block(cls, building_block: ir.Node) -> Computation:
@@ -78,15 +82,17 @@ class Computation(BaseComputation):
         return dataflow(self._node)
 
     @short_tracebacks()
-    @tf.autograph.experimental.do_not_convert
+    @not_converted
     def __call__(self, *args: object, **kwargs: object) -> PythonValue:
         return self._call(self.declared_parameters.pack(self.__name__, args, kwargs))
 
     def _call(self, argument: Any) -> Any:
         if builder.current():
             return symbols.call(self._node, argument)
-        if tf.inside_function() or eager.is_on():
+        if has_tensorflow() and (tf.inside_function() or eager.is_on()):
             return _call_in_graph(self, argument)
+        if is_running() and isinstance(self._node, ir.LocalFunction):
+            return _call_in_python_step(self, self._node, argument)
         if self._node.free_names:
             raise TypeError(
                 f"{self.__name__} uses values of the federated computation in which it was "
@@ -103,9 +109,26 @@ class Computation(BaseComputation):
         return computation_html(self._node)
 
 
+def _call_in_python_step(computation: Computation, node: ir.LocalFunction, argument: Any) -> Any:
+    """It is a part of the step that is running, and no call of its own."""
+    given = [
+        conversion.convert(one.value, one.type, f"The argument {one.name!r} of {node.name}")
+        for one in computation.declared_parameters.arguments(argument)
+    ]
+    packed = structure.unnamed(*given) if len(given) > 1 else next(iter(given), None)
+    if isinstance(node, PythonFunction):
+        return values.for_python(node.load().run(packed), node.type_signature.result)
+    return values.for_python(local_function.call(node, packed), node.type_signature.result)
+
+
 def _call_in_graph(computation: Computation, argument: Any) -> Any:
     node, name = computation.to_building_block(), computation.__name__
     if not isinstance(node, ir.CompiledComputation):
+        if isinstance(node, PythonFunction):
+            raise TypeError(
+                f"{name} is a python_computation, so TensorFlow code cannot call it. Call one "
+                "after the other in a federated computation."
+            )
         raise TypeError(f"{name} is a federated computation, so TensorFlow code cannot call it.")
     if source.is_below(f"{os.sep}jax{os.sep}"):
         raise TypeError(f"JAX code cannot call the computation {name}. Share a plain function.")
@@ -196,7 +219,7 @@ class PolymorphicComputation:
         return self._instance(parameter, several).to_building_block()
 
     @short_tracebacks()
-    @tf.autograph.experimental.do_not_convert
+    @not_converted
     def __call__(self, *args: object, **kwargs: object) -> PythonValue:
         every, required = parameters.python_parameters(self._function, self.__name__)
         if len(args) == 1 and not kwargs and len(required) > 1 and _is_struct(args[0]):

@@ -10,7 +10,7 @@ from fedlab.frontend import builder, computation, parameters, symbols
 from fedlab.frontend.computation import Computation, PolymorphicComputation, Stager
 from fedlab.frontend.parameters import Parameters
 from fedlab.frontend.settings import Settings
-from fedlab.graphs import tf
+from fedlab.graphs import not_converted
 from fedlab.graphs.defining import staging
 from fedlab.language import ir, source, types
 from fedlab.language.aliases import PythonValue
@@ -28,16 +28,20 @@ class _Overloads(Protocol):
 
     @overload
     def __call__(  # type: ignore[overload-overlap]  # `int` is a type, and can be called.
-        self, spec: TypeSpec, /, *more: TypeSpec
+        self, spec: TypeSpec, /, *more: TypeSpec, **options: Any
     ) -> Callable[[Function], Computation]: ...
     @overload
-    def __call__(self, function: Function, spec: TypeSpec, /, *more: TypeSpec) -> Computation: ...
+    def __call__(
+        self, function: Function, spec: TypeSpec, /, *more: TypeSpec, **options: Any
+    ) -> Computation: ...
     @overload
-    def __call__(self, function: Callable[Concatenate[Any, ...], object], /) -> Decorated: ...
+    def __call__(
+        self, function: Callable[Concatenate[Any, ...], object], /, **options: Any
+    ) -> Decorated: ...
     @overload
-    def __call__(self, function: Function, spec: None = None, /) -> Computation: ...
+    def __call__(self, function: Function, spec: None = None, /, **options: Any) -> Computation: ...
     @overload
-    def __call__(self, spec: None = None, /) -> Decorator: ...
+    def __call__(self, spec: None = None, /, **options: Any) -> Decorator: ...
 
 
 def with_overloads(decorator: Callable[..., Decorated | Decorator]) -> _Overloads:
@@ -193,7 +197,7 @@ def check_returns_type(*args: Function | TypeSpec) -> Callable[..., PythonValue]
 
         return checked
 
-    @tf.autograph.experimental.do_not_convert
+    @not_converted
     def check(name: str, result: Any) -> None:
         actual = None if result is None else computation.type_of(result)
         if actual is None or not expected.is_identical_to(actual):

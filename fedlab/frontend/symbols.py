@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Iterator
 from typing import Any, NoReturn
@@ -9,7 +10,6 @@ from typing import Any, NoReturn
 from numpy.typing import ArrayLike
 
 from fedlab.frontend import builder, field_order
-from fedlab.graphs import tf
 from fedlab.graphs.data import conversion, values
 from fedlab.graphs.operators import arithmetic
 from fedlab.language import ir, operators, python_values, source, structure, types
@@ -178,9 +178,8 @@ def _add(left: ir.Node, right: ir.Node) -> ir.Node:
             f"`+` needs numbers of one type, shape and placement, got {first} and {second}. Put "
             "other arithmetic in a @fl.tf_computation, and apply that with fl.federated_map."
         )
-    add = arithmetic.DEFAULT_FACTORY.sum_of(member).merge
-    assert isinstance(add, ir.CompiledComputation)
-    add = ir.CompiledComputation(add.graph, FunctionType([member, member], member), name=add.name)
+    add = copy.copy(arithmetic.for_any_leaf().sum_of(member).merge)
+    add.type_signature = FunctionType([member, member], member)  # With the user's containers.
     pair = ir.Struct([left, right], location=at)
     if not isinstance(first, FederatedType):
         return builder.require("+").bind(ir.Call(add, pair, location=at))
@@ -229,7 +228,10 @@ def _has_symbols(value: Any) -> bool:
 def _constant(value: Any, hint: Type | None, subject: str, at: source.SourceLine | None) -> ir.Node:
     if callable(value):
         name = getattr(value, "__name__", repr(value))
-        raise TypeError(f"{name} is a plain Python function. Decorate it with @fl.tf_computation.")
+        raise TypeError(
+            f"{name} is a plain Python function. Decorate it with @fl.tf_computation, or with "
+            "@fl.python_computation."
+        )
     wanted = hint if isinstance(hint, TensorType) else python_values.infer_type(value)
     if not isinstance(wanted, TensorType):
         raise TypeError(
@@ -285,6 +287,3 @@ def map_over(function: ir.Node, placed: ir.Node, keep_all_equal: bool = False) -
         return apply(operators.APPLY, function, placed)
     all_equal = keep_all_equal and operand.all_equal
     return apply(operators.MAP_ALL_EQUAL if all_equal else operators.MAP, function, placed)
-
-
-tf.register_tensor_conversion_function(Value, Value._to_number)

@@ -1,22 +1,19 @@
-"""What the language knows of Python values: their types, their fields, and their names in errors.
-
-A package with tensors of its own, such as TensorFlow's, registers them with the generic functions.
-"""
+"""What the language knows of Python values: their types, their fields and their names."""
 
 import contextlib
 import contextvars
 import dataclasses
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from fedlab.language import ir, structure, types
+from fedlab.language.aliases import PythonValue
 from fedlab.language.programs.base_computation import BaseComputation
 from fedlab.language.structure import Struct
 from fedlab.language.type_system import containers, dtypes, nesting
-from fedlab.language.types import StructType, TensorType, Type
+from fedlab.language.types import SequenceType, StructType, TensorType, Type
 
 # The wire format lies above this package, and adds the reader of its `Computation` message.
 NODE_READERS: dict[type, Callable[[Any, Type | None], ir.Node]] = {}
@@ -56,7 +53,7 @@ def explained(subject: str) -> Iterator[None]:
 
 
 @nesting.limited(nesting.check_type_depth)
-def infer_type(value: object) -> Type:
+def infer_type(value: PythonValue) -> Type:
     """Gives the fedlab type of a value.
 
     Args:
@@ -70,8 +67,10 @@ def infer_type(value: object) -> Type:
         >>> print(fl.types.type_from_tensors({"count": 3, "weights": np.zeros(2)}))
         <count=int32,weights=float64[2]>
     """
-    if (found := type_of_tensor(value)) is not None:
-        return found
+    if _is_array(value) or dtypes.is_tensorflow(value, "Variable"):
+        return TensorType(value.dtype, value.shape)
+    if dtypes.is_tensorflow(value, "data.Dataset"):
+        return SequenceType(value.element_spec)
     if isinstance(value, int) and not isinstance(value, bool):
         return TensorType(np.int32 if -(2**31) <= value < 2**31 else np.int64)
     if dtypes.is_dtype(type(value)):
@@ -90,19 +89,16 @@ def infer_type(value: object) -> Type:
     )
 
 
-@functools.singledispatch
-def type_of_tensor(value: Any) -> Type | None:
-    is_array = isinstance(value, np.ndarray | np.generic)
-    return TensorType(value.dtype, value.shape) if is_array else None
+def _is_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray | np.generic) or dtypes.is_tensorflow(value, "Tensor")
 
 
-@functools.singledispatch
 def to_numpy(tensor: Any) -> Any:
     """It may share its memory with the tensor."""
-    return tensor
+    is_tensor = type(tensor) is not np.ndarray and dtypes.is_tensorflow(tensor, "Tensor")
+    return tensor.numpy() if is_tensor else tensor
 
 
-@functools.singledispatch
 def describe(value: Any) -> str:
     """A value in a few words, for an error message."""
     if value is None or isinstance(value, int | float | complex | str | bytes):
@@ -110,15 +106,13 @@ def describe(value: Any) -> str:
             return f"a value of type {type(value).__name__}"
         text = repr(value)
         return text if len(text) <= 40 else f"{text[:37]}..."
-    if isinstance(value, np.ndarray | np.generic):
-        return describe_array(value)
+    if _is_array(value):
+        return f"an array of {value.dtype.name} with shape {list(value.shape)}"
+    if dtypes.is_tensorflow(value, "data.Dataset"):
+        return "a dataset"
     if isinstance(value, list | tuple | dict | set):
         return f"a {type(value).__name__} of length {len(value)}"
     return f"an object of class {type(value).__name__}"
-
-
-def describe_array(value: Any) -> str:
-    return f"an array of {value.dtype.name} with shape {list(value.shape)}"
 
 
 def field_name(struct: StructType, index: int) -> str:

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from fedlab.graphs import tf
-from fedlab.graphs.data import dataset_sizes
+from fedlab.graphs.data import dataset_sizes, datasets
 from fedlab.language import structure, types
 from fedlab.language.errors import count_of
 from fedlab.language.types import FederatedType, SequenceType, Type
@@ -35,7 +34,7 @@ def _datasets(value: Any) -> list[Any]:
         item = pending.pop()
         if isinstance(item, list | structure.Struct):
             pending += item
-        elif isinstance(item, tf.data.Dataset):
+        elif datasets.is_sequence(item):
             found[id(item)] = item
     return list(found.values())
 

@@ -4,7 +4,9 @@ from typing import Any
 
 from fedlab.frontend.computation import Computation
 from fedlab.frontend.roster import Roster
+from fedlab.graphs import has_tensorflow
 from fedlab.graphs.data import datasets, values
+from fedlab.graphs.data.batches import Batches
 from fedlab.language import types
 from fedlab.language.types import FederatedType, FunctionType, SequenceType, Type
 
@@ -14,7 +16,7 @@ def to_python(value: Any, type_spec: Type, roster: Roster) -> Any:
 
     def component(item: Any, item_type: Type) -> Any:
         if isinstance(item_type, SequenceType):
-            return datasets.for_user(item, item_type.element)
+            return (datasets.for_user if has_tensorflow() else Batches)(item, item_type.element)
         if isinstance(item_type, FunctionType):
             return Computation(item)
         if not isinstance(item_type, FederatedType):

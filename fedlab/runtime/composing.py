@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from fedlab.executors.factory import Cardinalities, ExecutorFactory
 from fedlab.executors.strategies import FederatedComposingStrategy
 from fedlab.fastpaths.chunking.chunked_aggregation import Wrapper
-from fedlab.graphs.operators.arithmetic import DEFAULT_FACTORY, TensorFlowComputationFactory
+from fedlab.graphs.operators.aggregations import Aggregations
+from fedlab.graphs.operators.arithmetic import DEFAULT_FACTORY
 from fedlab.kernel.base import Executor
 from fedlab.kernel.federating import FederatingExecutor
 from fedlab.kernel.resolving import ReferenceResolvingExecutor
@@ -37,7 +38,7 @@ class ComposingExecutorFactory(ExecutorFactory):
         max_fanout: int,
         unplaced_ex_factory: UnplacedExecutorFactory,
         flat_stack_fn: Callable[[Cardinalities], Sequence[Executor]],
-        local_computation_factory: TensorFlowComputationFactory = DEFAULT_FACTORY,
+        local_computation_factory: Aggregations = DEFAULT_FACTORY,
     ) -> None:
         check_whole("max_fanout", max_fanout, 2)
         self._fanout = max_fanout

@@ -161,6 +161,8 @@ def _has_awaitable(value: Any) -> bool:
 def _items(value: Any) -> list[Any]:
     if isinstance(value, dict):  # Its keys may be labels of any type.
         return list(value.values())
+    if hasattr(value, "sequence_of"):  # Client data, whose datasets would import TensorFlow.
+        return []
     return [item for _, item in containers.elements_of(value) or ()]
 
 

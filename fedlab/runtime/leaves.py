@@ -1,5 +1,7 @@
 """The executors at the bottom of a stack, and the threads that they share."""
 
+from __future__ import annotations
+
 import inspect
 import itertools
 from collections.abc import Callable, Sequence

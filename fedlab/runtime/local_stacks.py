@@ -1,5 +1,7 @@
 """Factories of stacks that run in this process."""
 
+from __future__ import annotations
+
 import contextlib
 import functools
 import itertools
@@ -7,12 +9,15 @@ import sys
 from collections.abc import AsyncIterator, Callable, Sequence
 
 from fedlab.executors.eager_python import EagerPythonExecutor
-from fedlab.executors.eager_tf import EagerTFExecutor
+from fedlab.executors.eager_tf import EagerTFExecutor, own_leaf
 from fedlab.executors.factory import Cardinalities, ExecutorFactory
 from fedlab.executors.strategies import FederatedResolvingStrategy
 from fedlab.fastpaths.chunking.chunked_aggregation import Stacks, Wrapper, evaluate_large_sections
 from fedlab.graphs import tf
-from fedlab.graphs.operators.arithmetic import DEFAULT_FACTORY, TensorFlowComputationFactory
+from fedlab.graphs.operators import arithmetic
+from fedlab.graphs.operators.aggregations import Aggregations
+from fedlab.graphs.operators.arithmetic import DEFAULT_FACTORY
+from fedlab.graphs.operators.in_numpy import NUMPY_FACTORY
 from fedlab.kernel.base import Executor
 from fedlab.kernel.federating import FederatingExecutor
 from fedlab.kernel.resolving import ReferenceResolvingExecutor
@@ -27,7 +32,7 @@ from fedlab.runtime.leaves import LeafFn, UnplacedExecutorFactory
 def local_stacks(
     options: Layout,
     leaves: UnplacedExecutorFactory,
-    computations: TensorFlowComputationFactory = DEFAULT_FACTORY,
+    computations: Aggregations,
     wrap_leaf: Callable[[Executor, Cardinalities], Executor] = lambda leaf, _: leaf,
     wrap_strategy: Wrapper = usual,
 ) -> ComposingExecutorFactory:
@@ -61,6 +66,10 @@ def local_stacks(
     )
 
 
+def arithmetic_for(leaf_executor_fn: LeafFn) -> Aggregations:
+    return NUMPY_FACTORY if leaf_executor_fn is EagerTFExecutor else arithmetic.for_any_leaf()
+
+
 def local_executor_factory(
     default_num_clients: int = 0,
     max_fanout: int | None = None,
@@ -70,7 +79,7 @@ def local_executor_factory(
     reference_resolving_clients: bool = True,
     support_sequence_ops: bool = False,
     leaf_executor_fn: LeafFn = EagerTFExecutor,
-    local_computation_factory: TensorFlowComputationFactory = DEFAULT_FACTORY,
+    local_computation_factory: Aggregations = DEFAULT_FACTORY,
 ) -> ExecutorFactory:
     """Makes stacks whose leaves share a small pool of threads.
 
@@ -85,6 +94,7 @@ def local_executor_factory(
         support_sequence_ops: Puts a `SequenceExecutor` above each leaf. fedlab's own needs none.
         leaf_executor_fn: Makes each leaf from its device, and may return any executor.
         local_computation_factory: Builds the arithmetic of sums and means, for that leaf to run.
+            By default fedlab's own leaf does it in NumPy, unless the server has a device.
 
     Returns:
         A factory for an `ExecutionContext`.
@@ -103,15 +113,17 @@ def local_executor_factory(
         can_resolve_references=reference_resolving_clients,
         server_device=server_tf_device,
         client_devices=client_tf_devices,
-        leaf_executor_fn=leaf_executor_fn,
+        leaf_executor_fn=own_leaf if leaf_executor_fn is EagerTFExecutor else leaf_executor_fn,
     )
     options = Layout(default_num_clients, max_fanout, clients_per_thread)
+    if local_computation_factory is DEFAULT_FACTORY and not server_tf_device:
+        local_computation_factory = arithmetic_for(leaf_executor_fn)
     if leaf_executor_fn is not EagerTFExecutor:  # Another leaf may expect to keep its clients.
         maker = local_stacks(options, leaves, local_computation_factory)
         return ResourceManagingExecutorFactory._over(maker)
     factory = _with_chunks(options, leaves, local_computation_factory)
     factory.shared_resources.callback(leaves.close)
-    factory.inline_leaf = EagerTFExecutor(server_tf_device)
+    factory.inline_leaf = own_leaf(server_tf_device)
     if not (max_fanout or clients_per_thread or client_tf_devices or support_sequence_ops):
         together = Layout(default_num_clients, clients_per_thread=sys.maxsize)
         factory.with_one_leaf = _with_chunks(together, leaves, local_computation_factory)
@@ -120,7 +132,7 @@ def local_executor_factory(
 
 
 def _with_chunks(
-    options: Layout, leaves: UnplacedExecutorFactory, computations: TensorFlowComputationFactory
+    options: Layout, leaves: UnplacedExecutorFactory, computations: Aggregations
 ) -> ResourceManagingExecutorFactory:
     maker = local_stacks(options, leaves, computations)
 
@@ -172,4 +184,6 @@ def thread_debugging_executor_factory(
         threaded=False,
     )
     options = Layout(default_num_clients, max_fanout, clients_per_thread)
-    return ResourceManagingExecutorFactory._over(local_stacks(options, leaves))
+    return ResourceManagingExecutorFactory._over(
+        local_stacks(options, leaves, arithmetic_for(leaf_executor_fn))
+    )

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from fedlab.graphs import has_tensorflow
 from fedlab.graphs.data import datasets, values
-from fedlab.graphs.operators import overflow
+from fedlab.graphs.operators import interpreting, overflow
 from fedlab.kernel import local_function, partial_results
 from fedlab.language import ir, operators, structure
 from fedlab.language.errors import ClientError, ClientFailure, ComputationError
@@ -125,6 +126,8 @@ class Interpreter:
                 parts = ([select(whole, key) for key in np.asarray(k)] for k in self._clients(keys))
                 return [datasets.from_elements(part, result.member.element) for part in parts]
             case operators.SEQUENCE_MAP:
+                if not has_tensorflow() or arg[0].calls_python:
+                    return interpreting.map_now(signature, arg)
                 elements = functools.partial(
                     datasets.iterate, arg[1], signature.parameter[1].element
                 )

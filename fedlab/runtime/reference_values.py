@@ -14,6 +14,7 @@ from fedlab.language.programs import closures, steps
 from fedlab.language.structure import Struct
 from fedlab.language.support.coroutines import at_once
 from fedlab.language.types import StructType, Type
+from fedlab.python_steps.function import calls_python
 from fedlab.records.series import Absent
 from fedlab.tracing import scopes, snapshot
 from fedlab.tracing.notes import Note, note
@@ -51,6 +52,13 @@ class Function:
     node: ir.Node
     captured: dict[str, Held]
     call: Callable[[Held | None], Held]
+
+    @property
+    def calls_python(self) -> bool:
+        inner = (one for held in self.captured.values() for one in structure.flatten(held.plain()))
+        return calls_python(self.node) or any(
+            isinstance(one, Function) and one.calls_python for one in inner
+        )
 
     def __call__(self, *arguments: Any) -> Any:
         """On plain values, as an operator calls it: a part of a step, and not one itself."""

@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from fedlab.executors.factory import Cardinalities
 from fedlab.fastpaths.chunking.chunked_aggregation import Stacks, Wrapper, evaluate_large_sections
 from fedlab.frontend.roster import Roster
+from fedlab.graphs.operators import arithmetic
 from fedlab.kernel import caller_thread
 from fedlab.kernel.base import Executor
 from fedlab.kernel.resolving import ReferenceResolvingExecutor
@@ -206,6 +207,7 @@ class RemoteExecutorFactory(ResourceManagingExecutorFactory):
             max_fanout=self._options.fanout,
             unplaced_ex_factory=self._leaves,
             flat_stack_fn=lambda _: children,
+            local_computation_factory=arithmetic.for_any_leaf(),
         )
         return composing._federating({}, wrap)
 

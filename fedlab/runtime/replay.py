@@ -7,11 +7,13 @@ import numpy as np
 
 from fedlab.frontend.roster import Roster
 from fedlab.graphs.data import dataset_bytes
+from fedlab.graphs.data.arrays import ArraySequence
 from fedlab.graphs.running import eager, loader
 from fedlab.kernel import call_state
 from fedlab.language import ir, source, structure
 from fedlab.language.errors import short_tracebacks
 from fedlab.language.types import Type
+from fedlab.python_steps.function import PythonFunction
 from fedlab.records import rounds
 from fedlab.records.model import Run, Step
 from fedlab.records.queries import client_values
@@ -35,12 +37,19 @@ def replay(run: Run, step: Step, position: int | None) -> Any:
     prints.labels, prints.is_live = run.clients, True
     with call_state.changed(prints=prints, caller=None), print_capture.printing_as(position):
         try:
-            runnable = Interpreter((), eager.call).evaluate(function, {}).value
+            runnable = Interpreter((), _plainly).evaluate(function, {}).value
             result = runnable() if argument is None else runnable(argument)
         finally:
             prints.end_step(None)
     _compare(run, step, position, function, result)
     return call.to_python(result, function.type_signature.result, Roster((), ""))
+
+
+def _plainly(function: ir.LocalFunction, argument: Any) -> Any:
+    """The user's errors pass unchanged, so that a debugger can look into them."""
+    if isinstance(function, PythonFunction):
+        return function.load().run(argument)
+    return eager.call(function, argument)
 
 
 def recorded_argument(
@@ -63,6 +72,8 @@ def recorded_argument(
 
 def _copy_or_itself(dataset: Any, sequence: Any) -> Any:
     """Reading the user's own dataset would move its shuffle on, and so change their next round."""
+    if isinstance(dataset, ArraySequence):
+        return dataset
     try:
         return dataset_bytes.independent_copy(dataset, sequence.element)[0]
     except TypeError:

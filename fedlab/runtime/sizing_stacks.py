@@ -1,11 +1,14 @@
 """Local stacks that count what goes to the clients and comes back."""
 
+from __future__ import annotations
+
 import dataclasses
 
 from fedlab.executors.eager_tf import EagerTFExecutor
 from fedlab.executors.factory import Cardinalities
 from fedlab.executors.sizing import SizingExecutor, Tally
 from fedlab.graphs import tf
+from fedlab.graphs.operators import arithmetic
 from fedlab.kernel.base import Executor
 from fedlab.runtime.factories import ResourceManagingExecutorFactory
 from fedlab.runtime.layout import Layout
@@ -34,7 +37,7 @@ class SizingExecutorFactory(ResourceManagingExecutorFactory):
 
     def __init__(self, options: Layout, leaves: UnplacedExecutorFactory) -> None:
         self._tallies: dict[_Key, tuple[Tally, Tally]] = {}
-        stacks = local_stacks(options, leaves, wrap_leaf=self._counted)
+        stacks = local_stacks(options, leaves, arithmetic.for_any_leaf(), wrap_leaf=self._counted)
         super().__init__(stacks.create_executor)
         self.shared_resources.callback(stacks.close)
 

@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from fedlab.graphs import tf
+from fedlab.graphs import has_tensorflow, tf
 from fedlab.graphs.data import values
 from fedlab.graphs.operators import fusion
+from fedlab.graphs.operators.in_numpy import Arithmetic
 from fedlab.graphs.running import loader, numerics
 from fedlab.kernel import call_state
 from fedlab.language import ir, notices, structure, types
@@ -25,8 +26,10 @@ from fedlab.tracing import snapshot
 from fedlab.tracing.snapshot import Quota
 
 
-def can_repeat(accumulate: ir.CompiledComputation) -> bool:
+def can_repeat(accumulate: ir.LocalFunction) -> bool:
     """Whether a second run gives the same, and leaves no mark."""
+    if not isinstance(accumulate, ir.CompiledComputation):
+        return False
     return _can_search(accumulate) and not loader.load(accumulate.graph).is_random
 
 
@@ -42,7 +45,8 @@ class TotalMonitor:
         self._accumulate, self._position = accumulate, position
         self._total = structure.flatten(start)
         self._flaws = list(map(_flaw, self._total))
-        self._told = 0
+        # NumPy's sums and means come here only in a worker, and nobody asks about them.
+        self._told = NAN if isinstance(accumulate, Arithmetic) else 0
 
     async def added(self, total: Any, value: Any, count: int) -> None:
         self.after(await snapshot.read(total, Quota(0)), value, count)
@@ -86,7 +90,7 @@ class TotalMonitor:
     def _tell(self, flaw: int, member: Any) -> None:
         self._told, found, is_random = flaw, None, False
         with contextlib.suppress(Exception):  # The client is known without the line.
-            if _can_search(node := self._node()):
+            if has_tensorflow() and _can_search(node := self._node()):
                 search = numerics.Search(made=True, only_nan=flaw == NAN)
                 found = numerics.first_operation(node, self._argument(member), search)
                 is_random = loader.load(node.graph).is_random
@@ -101,7 +105,7 @@ def _flaw(component: Any) -> int:
     if isinstance(component, values.Column):
         has_stack = "stack" in vars(component) and component.stack is not None
         return _flaw(component.stack) if has_stack else max(map(_flaw, component.rows))
-    is_tensor = isinstance(component, tf.Tensor) and component.dtype != tf.variant
+    is_tensor = values.is_tensor(component) and component.dtype != tf.variant
     if not (is_tensor or isinstance(component, np.ndarray | np.generic)):
         return 0
     array = values.view(component)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from fedlab.graphs import tf
-from fedlab.graphs.data.values import Column
+from fedlab.graphs.data.datasets import is_sequence
+from fedlab.graphs.data.values import Column, is_tensor
 from fedlab.language.structure import Struct
 from fedlab.language.type_system import containers
 from fedlab.language.type_system.shapes import num_elements_in_shape
@@ -14,7 +15,7 @@ from fedlab.language.types import TensorType
 
 def payload(value: Any) -> int:
     """Datasets count as nothing, because measuring one could mean running it."""
-    if isinstance(value, tf.Tensor):
+    if is_tensor(value):
         is_text = value.dtype is tf.string
         return payload(value.numpy()) if is_text else value._num_elements() * value.dtype.size
     if isinstance(value, Column):
@@ -29,9 +30,11 @@ def payload(value: Any) -> int:
         )
     if isinstance(value, np.ndarray | np.generic):
         return sum(map(payload, value.flat)) if value.dtype == object else value.nbytes
-    if isinstance(value, tf.data.Dataset):
-        return 0
-    if isinstance(value, list) and value and isinstance(value[0], np.number | tf.data.Dataset):
+    if (
+        isinstance(value, list)
+        and value
+        and (isinstance(value[0], np.number) or is_sequence(value[0]))
+    ):
         return len(value) * payload(value[0])  # One for each client: all have one type.
     if (
         isinstance(value, list)
@@ -45,4 +48,6 @@ def payload(value: Any) -> int:
         return len(value.encode() if isinstance(value, str) else value)
     if isinstance(value, int | float):
         return 1 if isinstance(value, bool) else 4
+    if is_sequence(value):
+        return 0
     return sum(payload(item) for _, item in containers.elements_of(value) or ())

@@ -17,9 +17,9 @@ from typing import Any
 import numpy as np
 
 from fedlab.graphs import tf
-from fedlab.graphs.data import dataset_sizes, values
-from fedlab.graphs.data.array_dataset import ArrayDataset
-from fedlab.graphs.data.values import Column, EagerTensor
+from fedlab.graphs.data import dataset_sizes, datasets, values
+from fedlab.graphs.data.arrays import ArraySequence
+from fedlab.graphs.data.values import Column
 from fedlab.kernel.base import ExecutorValue
 from fedlab.language import ir, structure, types
 from fedlab.language.programs import steps
@@ -121,7 +121,7 @@ def _whole_stacks(entries: Sequence[Any], room: int) -> list[Series] | None:
     """The usual case, quickly: tensors of numbers, at the server or stacked by batch, that fit."""
     components = []
     for entry in entries:
-        is_shared = isinstance(entry, np.ndarray | tf.Tensor)
+        is_shared = _is_array(entry)
         blocks = [values.view(entry)[None]] if is_shared else _stacks_in(entry)
         if not blocks or blocks[0].dtype == object or len({b.shape[1:] for b in blocks}) > 1:
             return None
@@ -133,12 +133,14 @@ def _whole_stacks(entries: Sequence[Any], room: int) -> list[Series] | None:
     return [Series(len(stack), is_shared, stack) for is_shared, stack in stacks]
 
 
+def _is_array(entry: Any) -> bool:
+    return isinstance(entry, np.ndarray) or values.is_tensor(entry)
+
+
 def _stacks_in(entry: Any) -> list[Any] | None:
     if type(entry) is Parts:
         blocks = [
-            [values.view(part)[None]]
-            if count == 1 and type(part) is EagerTensor
-            else _stacks_in(part)
+            [values.view(part)[None]] if count == 1 and _is_array(part) else _stacks_in(part)
             for count, part in entry.entries
         ]
         return [block for some in blocks for block in some or ()] if all(blocks) else None
@@ -192,7 +194,7 @@ def _column(column: Column) -> Series:
         kinds == {np.ndarray} and _is_tiny(column.type)
     ):
         return Series(len(rows), stack=np.array(rows))
-    row = _held if kinds == {ArrayDataset} else _row
+    row = _held if kinds and all(issubclass(kind, ArraySequence) for kind in kinds) else _row
     return Series(len(rows), rows=dict(enumerate(map(row, rows))))
 
 
@@ -209,7 +211,7 @@ def _row(component: Any) -> Row:
         return Absent("uri", component.uri)
     if isinstance(component, ir.Node):
         return Absent("function", steps.function_name(component))
-    if not isinstance(component, tf.data.Dataset):
+    if isinstance(component, np.ndarray) or not datasets.is_sequence(component):
         return values.view(component)
     return _held(component)
 

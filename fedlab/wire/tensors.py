@@ -14,8 +14,6 @@ from fedlab.graphs.data import specs
 from fedlab.language.types import TensorType
 from fedlab.wire.limits import DEFAULT_MAX_VALUE_BYTES
 
-_TensorProto = type(tf.make_tensor_proto(0))
-
 
 def pack(message_name: str, serialized: bytes) -> any_pb2.Any:
     return any_pb2.Any(type_url=f"type.googleapis.com/tensorflow.{message_name}", value=serialized)
@@ -40,7 +38,7 @@ def deserialize_tensor(
 ) -> tuple[Any, TensorType]:
     """`claim` is told its size before it is built, and may refuse it."""
     with _unreadable():
-        proto = _TensorProto.FromString(unpack("TensorProto", packed))
+        proto = type(tf.make_tensor_proto(0)).FromString(unpack("TensorProto", packed))
         # One number may stand for a tensor that is full of it, of any size that is claimed.
         count = math.prod(dim.size for dim in proto.tensor_shape.dim)
         size = abs(count) * tf.as_dtype(proto.dtype).size

@@ -3,11 +3,10 @@
 import contextlib
 from collections.abc import Iterator
 
-from fedlab.graphs import tf
 from fedlab.graphs.data import specs
 from fedlab.language import structure
 from fedlab.language.placements import Placement
-from fedlab.language.type_system import nesting
+from fedlab.language.type_system import dtypes, nesting
 from fedlab.language.types import (
     FederatedType,
     FunctionType,
@@ -17,6 +16,8 @@ from fedlab.language.types import (
     Type,
 )
 from fedlab.proto import computation_pb2 as pb
+
+_DTYPE_NAMES = {number: name for name, number in specs.DTYPE_NUMBERS.items()}
 
 
 @contextlib.contextmanager
@@ -32,7 +33,7 @@ def serialize_type(type_spec: Type) -> pb.Type:
     match type_spec:
         case TensorType(dtype=dtype, shape=shape):
             tensor = pb.TensorType(
-                dtype=specs.tf_dtype(dtype).as_datatype_enum,
+                dtype=specs.DTYPE_NUMBERS[dtypes.name_of(dtype)],
                 dims=[-1 if size is None else size for size in shape or ()],
                 unknown_rank=shape is None,
             )
@@ -67,7 +68,7 @@ def deserialize_type(proto: pb.Type) -> Type:
         case "tensor":
             sizes = [None if size == -1 else size for size in proto.tensor.dims]
             return TensorType(
-                _dtype(proto.tensor.dtype), None if proto.tensor.unknown_rank else sizes
+                read_dtype(proto.tensor.dtype), None if proto.tensor.unknown_rank else sizes
             )
         case "struct":
             elements = proto.struct.element
@@ -92,8 +93,7 @@ def deserialize_placement(proto: pb.Placement) -> Placement:
         raise ValueError(f"A placement must be 'clients' or 'server', got {proto.uri!r}.") from None
 
 
-def _dtype(number: int) -> tf.DType:
-    try:
-        return tf.as_dtype(number)
-    except TypeError:
-        raise ValueError(f"TensorFlow has no dtype with the number {number}.") from None
+def read_dtype(number: int) -> dtypes.DType:
+    if number not in _DTYPE_NAMES:
+        raise ValueError(f"fedlab knows no dtype with the number {number}.")
+    return dtypes.to_dtype(_DTYPE_NAMES[number])

@@ -56,10 +56,11 @@ def _client_error(errors: Mapping[int, tuple[str, SourceLine | None]], site: Sit
     return ClientError(ClientFailure(at, site.label(at), *why) for at, why in errors.items())
 
 
-def fold(function: Fold, argument: Any, may_use_numpy: bool) -> Any:
+def fold(function: Fold, argument: Any) -> Any:
     (total, batch), node = argument, function.function
-    if function.in_numpy and may_use_numpy:
+    if function.in_numpy:
         return function.in_numpy(total, batch, function.size)
+    assert isinstance(node, ir.CompiledComputation)
     components = graphs.fold_at_once(node, values.components(argument), function.size)
     if components is not None:
         return structure.pack_sequence_as(node.type_signature.result, components)

@@ -18,7 +18,7 @@ _EXACT = frozenset(
 _PASSING = frozenset({"Placeholder", "Const", "Identity"})
 # What these make of a NaN or a negative zero depends on the instruction.
 _NOT_FOR_FLOATS = frozenset({"Cast", "Maximum", "Minimum"})
-_DTYPES = frozenset({tf.bool, tf.int32, tf.int64, tf.float32, tf.float64})
+_DTYPES = frozenset({"bool", "int32", "int64", "float32", "float64"})
 _MOST_NUMBERS = 1024  # With larger tensors the loop costs nothing, and takes less memory.
 
 
@@ -31,7 +31,7 @@ def _is_elementwise(op: Any) -> bool:
         return False
     (result,) = op.outputs
     count = result.shape.num_elements()
-    is_small = result.dtype in _DTYPES and count is not None and count <= _MOST_NUMBERS
+    is_small = result.dtype.name in _DTYPES and count is not None and count <= _MOST_NUMBERS
     return is_small and (
         op.type in _PASSING or all(_is_safe_operand(op, tensor) for tensor in op.inputs)
     )

@@ -1,6 +1,6 @@
-"""Sums and means of a batch in NumPy, where a graph's loop would take longer than the arithmetic.
+"""Sums and means of a whole batch, where a call for each client would be slower than the work.
 
-Each adds client after client, as the graphs do, so the bits do not depend on which of them ran.
+Each adds client after client, as those calls do, so the bits do not depend on which of them ran.
 """
 
 import functools
@@ -10,17 +10,43 @@ from typing import Any
 import numpy as np
 
 from fedlab.graphs.data import values
-from fedlab.kernel.aggregation import Aggregation
-from fedlab.language import structure, types
+from fedlab.graphs.operators import overflow
+from fedlab.graphs.operators.in_numpy import Arithmetic
+from fedlab.kernel import local_function
+from fedlab.language import ir, structure, types
 from fedlab.language.types import Type
 
 _BLOCK_NUMBERS = 2**15  # So many stay in the processor's cache.
 
 
-def for_aggregation(aggregation: Aggregation) -> Callable[[Any, Any, int], Any] | None:
+def for_function(function: ir.Node) -> Callable[[Any, Any, int], Any] | None:
     """A function of the total so far, the clients' values and their number, if there is one."""
-    known = {"sum": add, "mean": mean, "weighted mean": weighted_mean}.get(aggregation.kind)
-    return known if known and _suit(aggregation.member) else None
+    return _for_arithmetic(function) if isinstance(function, Arithmetic) else None
+
+
+@functools.lru_cache(256)
+def _for_arithmetic(function: Arithmetic) -> Callable[[Any, Any, int], Any]:
+    parameter: Any = function.type_signature.parameter
+    known: dict[str, Callable[[Any, Any, int], Any]] = {
+        "add": add,
+        "add estimates": functools.partial(_add_with_estimates, parameter[1]),
+        "accumulate": mean,
+        "accumulate weighted": weighted_mean,
+    }
+    if function.operation in known and _suit(parameter):
+        return known[function.operation]
+    return functools.partial(_one_by_one, function)
+
+
+def _one_by_one(function: Arithmetic, total: Any, batch: Any, size: int) -> Any:
+    for member in values.from_batch(batch, size):
+        total = local_function.call(function, structure.unnamed(total, member))
+    return total
+
+
+def _add_with_estimates(member: Type, total: Any, batch: Any, size: int) -> Any:
+    integers = structure.with_values(total[1], overflow.integers(batch, member))
+    return structure.with_values(total, [add(total[0], batch, size), add(total[1], integers, size)])
 
 
 def _suit(member: Type) -> bool:

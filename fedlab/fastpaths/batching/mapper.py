@@ -11,7 +11,7 @@ from fedlab.kernel.aggregation import Aggregation, Contribution, Total
 from fedlab.kernel.base import Executor
 from fedlab.kernel.children import Child, OneByOne, Share
 from fedlab.kernel.placed_executor import PlacedExecutor
-from fedlab.language import ir, python_values, structure
+from fedlab.language import ir, python_values
 from fedlab.language.placements import CLIENTS
 from fedlab.language.types import Type
 from fedlab.tracing import accumulation
@@ -35,8 +35,8 @@ class Batched(OneByOne):
     async def apply(self, function: ir.Node, share: Share | None) -> Share:
         # A sequence operator's function may close over a value that differs by client.
         has_operator = any(isinstance(node, ir.Intrinsic) for node in ir.walk(function))
-        is_fused = has_operator and fusion.can_fuse(function)
-        return await super().apply(fusion.fuse(function) if is_fused else function, share)
+        is_joined = has_operator and fusion.is_local(function)
+        return await super().apply(fusion.as_local(function) if is_joined else function, share)
 
     async def fetch(self, share: Share) -> list[Any]:
         return values.from_batch(await self.whole.compute(share[0]), len(self.clients))
@@ -56,7 +56,7 @@ class Fold:
     `in_numpy` does the same, to the same bits.
     """
 
-    function: ir.CompiledComputation
+    function: ir.LocalFunction
     size: int
     in_numpy: Callable[[Any, Any, int], Any] | None
 
@@ -68,20 +68,21 @@ class Fold:
 def joined(items: list[Contribution], aggregation: Aggregation) -> list[Contribution]:
     """Single clients as one batch, if NumPy can add them."""
     is_single = all(type(item) is Contribution for item in items)
-    if len(items) < _FEWEST_JOINED or not is_single or not folds.for_aggregation(aggregation):
+    if (
+        len(items) < _FEWEST_JOINED
+        or not is_single
+        or not folds.for_function(aggregation.accumulate)
+    ):
         return items
     batch = values.to_batch([item.value for item in items], items[0].type)
-    return [_Joined(batch, items[0].type, len(items))]
+    return [_Batch(batch, items[0].type, len(items))]
 
 
 class _Batch(Contribution):
-    def in_numpy(self, total: Total) -> Callable[[Any, Any, int], Any] | None:
-        return folds.for_aggregation(total.aggregation)
-
     async def add_to(self, total: Total) -> None:
-        function, in_numpy = total.function, self.in_numpy(total)
+        function, in_numpy = total.function, folds.for_function(total.function)
         if (
-            isinstance(function, ir.CompiledComputation)
+            isinstance(function, ir.LocalFunction)
             and total.server.executor.client_mapper is Batched
             # The client that made a NaN is found by going through the batch again.
             and (in_numpy or accumulation.can_repeat(function))
@@ -92,12 +93,3 @@ class _Batch(Contribution):
             return
         for member in values.from_batch(self.value, self.count):
             await total.add(member, self.type)
-
-
-class _Joined(_Batch):
-    """Its total is of tensors, as that of one client after another is."""
-
-    def in_numpy(self, total: Total) -> Callable[[Any, Any, int], Any]:
-        add: Any = super().in_numpy(total)
-        kind = total.value.type_signature
-        return lambda *operands: structure.map_structure(values.to_tensor, add(*operands), kind)

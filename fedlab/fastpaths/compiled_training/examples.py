@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fedlab.fastpaths.compiled_training.program import Program
-from fedlab.graphs import tf
 from fedlab.graphs.data import dataset_sizes, datasets, values
-from fedlab.graphs.data.array_dataset import ArrayDataset
+from fedlab.graphs.data.arrays import TableRows
 from fedlab.language import structure
 from fedlab.language.errors import ComputationError
 
@@ -58,13 +57,13 @@ _copies = _Copies()
 def read(dataset: Any, program: Program) -> Examples | str:
     """Its examples, or why tf.data has to read it for the client."""
     size = program.loop.size
-    if type(dataset) is ArrayDataset and bool(size) != bool(dataset.batch_size):
+    if isinstance(dataset, TableRows) and bool(size) != bool(dataset.batch_size):
         table, rows = dataset.table, dataset.rows
         if len(rows) * table.row_bytes > MAX_CLIENT_BYTES:
             return _TOO_LARGE
         sizes = _cut(len(rows), size or dataset.batch_size)
         return Examples(table.in_order_of(program.element), rows, sizes)
-    if not isinstance(dataset, tf.data.Dataset):
+    if not datasets.is_sequence(dataset):
         return "a client's data has not been loaded"
     key = size, program.loop.columns, str(program.element)
     if (found := _copies.found.get(dataset, {}).get(key)) is None:
@@ -88,7 +87,8 @@ def _copy(dataset: Any, program: Program) -> Examples | str:
     parts, held = [], 0
     try:
         for batch in datasets.iterate(
-            dataset.batch(_READ_TOGETHER) if size else dataset, program.element
+            datasets.in_tensorflow(dataset).batch(_READ_TOGETHER) if size else dataset,
+            program.element,
         ):
             parts.append(list(map(values.view, structure.flatten(batch))))
             if (held := held + sum(column.nbytes for column in parts[-1])) > MAX_CLIENT_BYTES:

@@ -28,7 +28,7 @@ _SUITED = frozenset(
     """.split()  # noqa: SIM905
 )
 UNIFORM = "StatelessRandomUniformV2"
-_SUITED_FOR = {"StatelessRandomGetKeyCounter": ("Tseed", tf.int32), UNIFORM: ("dtype", tf.float32)}
+_SUITED_FOR = {"StatelessRandomGetKeyCounter": ("Tseed", "int32"), UNIFORM: ("dtype", "float32")}
 # TensorFlow fails on a bad index or divisor among these operands, and XLA carries on.
 _CHECKED = {
     "FloorDiv": [1],
@@ -61,7 +61,7 @@ def objection(functions: Iterable[Any]) -> str | None:
 
 def _suits(node: Any) -> bool:
     attribute, dtype = _SUITED_FOR.get(node.op, ("", None))
-    return node.op in _SUITED or _dtype(node, attribute) is dtype
+    return node.op in _SUITED or (dtype is not None and _dtype(node, attribute) == dtype)
 
 
 def _dtype(node: Any, attribute: str) -> Any:

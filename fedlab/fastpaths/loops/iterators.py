@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 # Private, but `tf.data.Options` has no public way to serialise itself.
-from tensorflow.core.framework import dataset_options_pb2
-
+from fedlab.graphs import on_demand
 from fedlab.graphs.protos import function_defs
 from fedlab.graphs.protos.function_defs import BOOL, RESOURCE, STRING, VARIANT, Value, Writer
+
+_options_pb2 = on_demand("tensorflow.core.framework.dataset_options_pb2")
 
 _HOST = "/device:CPU:0"
 
@@ -30,7 +31,7 @@ def start(writer: Writer, dataset: Value, origin: Value, element: Sequence[int])
     """A new iterator, freed with its last use. Only `PLAIN_STEPS` lie between the two datasets."""
 
     def with_options(options: dict[str, Any]) -> Value:
-        text = {"s": dataset_options_pb2.Options(**options).SerializeToString(deterministic=True)}
+        text = {"s": _options_pb2.Options(**options).SerializeToString(deterministic=True)}
         node = writer.node(
             "OptionsDataset", [dataset], _HOST, serialized_options=text, **_spec(element)
         )

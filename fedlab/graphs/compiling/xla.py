@@ -8,11 +8,12 @@ from fedlab.graphs import quiet, tf
 from fedlab.graphs.compiling import xla_checks
 from fedlab.graphs.compiling.xla_checks import Uncompilable
 from fedlab.graphs.operators import arithmetic
+from fedlab.graphs.operators.aggregations import Operation
 from fedlab.graphs.protos import graph_defs
 from fedlab.graphs.running import loader
 from fedlab.language import ir, types
 from fedlab.language.errors import ComputationError
-from fedlab.language.types import SequenceType, TensorType, Type
+from fedlab.language.types import FunctionType, SequenceType, TensorType, Type
 
 # From flat tensors to flat tensors, followed by a scalar that says whether all checks passed.
 Program = Callable[[Sequence[Any]], list[Any]]
@@ -29,10 +30,8 @@ def refusal(compiler: str, node: ir.CompiledComputation, cause: Uncompilable) ->
 class XlaComputationFactory(arithmetic.TensorFlowComputationFactory):
     """Builds the aggregations for a leaf that compiles, and refuses the types that it cannot."""
 
-    def _compile(
-        self, name: str, function: Callable[..., Any], *parameters: Type
-    ) -> ir.CompiledComputation:
-        node = super()._compile(name, function, *parameters)
+    def _make(self, operation: Operation, signature: FunctionType) -> ir.CompiledComputation:
+        node = super()._make(operation, signature)
         try:
             check_signature(node.type_signature)
         except Uncompilable as cause:

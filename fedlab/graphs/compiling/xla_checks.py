@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from fedlab.graphs import tf
+from fedlab.graphs.data import specs
 from fedlab.graphs.protos import graph_defs
 
 
@@ -96,7 +97,7 @@ _CHECK_TABLE: list[tuple[str, str, Callable[..., Any]]] = [
     ("TensorListGetItem TensorListSetItem TensorListGather", "variant int32", _in_list),
 ]
 _CHECKS = {op: (dtypes, check) for ops, dtypes, check in _CHECK_TABLE for op in ops.split()}
-_BOOL = tf.bool.as_datatype_enum
+_BOOL = specs.DTYPE_NUMBERS["bool"]
 _PASSED = "fedlab_passed"
 
 

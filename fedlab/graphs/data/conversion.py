@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import Message
 
-from fedlab.graphs import tf
+from fedlab.graphs import has_tensorflow, tf
 from fedlab.graphs.data import datasets, specs
-from fedlab.graphs.data.array_dataset import ArrayDataset
-from fedlab.graphs.data.values import Column, EagerTensor
+from fedlab.graphs.data.arrays import ArraySequence
+from fedlab.graphs.data.batches import Batches
+from fedlab.graphs.data.values import Column
 from fedlab.kernel.ingestable import Ingestable
 from fedlab.language import ir, python_values, structure, types
 from fedlab.language.python_values import Mismatch, as_node, field_name, fields
@@ -91,7 +92,7 @@ def _fits_as_it_is(value: Any, wanted: TensorType) -> bool:
     """A quick test for the usual case, since each executor asks again."""
     if type(value) is np.ndarray:
         return value.dtype == wanted.dtype and value.shape == wanted.shape and value.itemsize > 0
-    if type(value) is EagerTensor:
+    if has_tensorflow() and type(value) is tf.__internal__.EagerTensor:
         return value._shape_tuple() == wanted.shape and value.dtype is specs.tf_dtype(wanted.dtype)
     return False
 
@@ -129,7 +130,8 @@ def _clients(value: Any, type_spec: FederatedType, labels: Sequence[Hashable] | 
     check_clients(value, type_spec)
     if isinstance(value, Mapping):
         labels = list(value) if labels is None else labels
-        value = [value[label] for label in labels]
+        # Client data has a way to give its rows that needs no TensorFlow.
+        value = list(map(getattr(value, "sequence_of", value.__getitem__), labels))
     member = type_spec.member
     if isinstance(member, TensorType) and member.shape == ():
         classes = set(map(type, value))
@@ -152,15 +154,15 @@ def _clients(value: Any, type_spec: FederatedType, labels: Sequence[Hashable] | 
 def _are_alike(members: Sequence[Any]) -> bool:
     """Whether all need no conversion, if the first needs none."""
     classes = set(map(type, members))
-    if classes == {ArrayDataset}:
-        return len({id(member.element_spec) for member in members}) == 1
+    if len(classes) == 1 and isinstance(members[0], ArraySequence):
+        return len({id(member.element) for member in members}) == 1
     if classes == {np.ndarray}:
         return len({(member.dtype, member.shape) for member in members}) == 1
     return False
 
 
 def _tensor(value: Any, wanted: TensorType) -> Any:
-    if isinstance(value, tf.Tensor | tf.Variable):
+    if has_tensorflow() and isinstance(value, tf.Tensor | tf.Variable):
         if tf.is_symbolic_tensor(value):
             raise Mismatch("this tensor belongs to a graph that is being staged; it has no value.")
         fits = shapes.shape_fits(tuple(value.shape), wanted.known_shape)
@@ -248,7 +250,8 @@ _canonical: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDict
 
 
 def _sequence(value: Any, wanted: SequenceType) -> Any:
-    if isinstance(value, tf.data.Dataset):
+    value = value.sequence if isinstance(value, Batches) else value
+    if datasets.is_sequence(value):
         # Each executor asks again, and a worker knows a dataset that it has kept by its identity.
         checked = _canonical.setdefault(value, {})
         key = str(wanted), wanted.python_containers
@@ -274,7 +277,8 @@ def _sequence(value: Any, wanted: SequenceType) -> Any:
 
 def check_dataset(dataset: Any, wanted: SequenceType) -> None:
     try:
-        _check_element(dataset.element_spec, wanted.element)
+        is_dataset = datasets.is_dataset(dataset)
+        _check_element(dataset.element_spec if is_dataset else dataset.element, wanted.element)
     except Mismatch as fault:
         raise fault.within("the dataset's elements") from None
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from fedlab.graphs import tf
 from fedlab.graphs.data import dataset_bytes, datasets
-from fedlab.graphs.data.array_dataset import ArrayDataset
+from fedlab.graphs.data.arrays import ArraySequence, TableRows
 from fedlab.graphs.data.datasets import Dataset
 from fedlab.graphs.protos import graph_defs
 
@@ -38,9 +38,9 @@ class _Unknown(Exception):
 
 def estimate(dataset: Dataset) -> Estimate | None:
     """None if there is no telling, as of a generator, which may hold on to anything."""
-    if _is_of_numbers(dataset):
-        size = len(dataset.rows) * dataset.table.row_bytes
-        return Estimate({id(dataset): size}, {}, set(), size)
+    if isinstance(dataset, ArraySequence) and not _is_dataset_with_text(dataset):
+        overhead = {id(dataset) + 1: dataset.overhead} if dataset.overhead else {}
+        return Estimate({id(dataset): dataset.size}, overhead, set(), dataset.size)
     if dataset not in _known:
         try:
             _known[dataset] = _estimate(dataset)
@@ -49,8 +49,10 @@ def estimate(dataset: Dataset) -> Estimate | None:
     return _known[dataset]
 
 
-def _is_of_numbers(dataset: Dataset) -> bool:
-    return type(dataset) is ArrayDataset and not dataset.table.has_text
+def _is_dataset_with_text(sequence: ArraySequence) -> bool:
+    """A table does not know how long its texts are, but TensorFlow's copy of them does."""
+    has_text = isinstance(sequence, TableRows) and sequence.table.has_text
+    return has_text and datasets.is_dataset(sequence)
 
 
 def is_repeatable(dataset: Dataset) -> bool:
@@ -73,8 +75,7 @@ def _stages(dataset: Dataset) -> Iterator[Dataset]:
     """It and those that it is made from, sources first, in a loop because chains get long."""
     found, pending = {}, [dataset]
     while pending:
-        stage = pending.pop()
-        stage = stage.in_tensorflow if type(stage) is ArrayDataset else stage
+        stage = datasets.in_tensorflow(pending.pop())
         if id(stage) not in found:
             found[id(stage)] = stage
             pending += [*stage._inputs(), *_datasets_in(datasets.sources_of(stage))]
@@ -84,7 +85,7 @@ def _stages(dataset: Dataset) -> Iterator[Dataset]:
 def _datasets_in(sources: Any) -> list[Dataset]:
     if isinstance(sources, list | tuple):
         return [dataset for item in sources for dataset in _datasets_in(item)]
-    return [sources] if isinstance(sources, tf.data.Dataset) else []
+    return [sources] if datasets.is_sequence(sources) else []
 
 
 def _add_stage(stage: Dataset, found: Estimate) -> None:

@@ -1,4 +1,4 @@
-"""Sequences as `tf.data.Dataset`s.
+"""Sequences: `tf.data.Dataset`s, and those in arrays, which stand in for them.
 
 A variant carries an element's tensors in the order of `tf.nest`: by sorted key for a dict, by
 position otherwise. Python containers don't cross the wire, so inside the runtime every dataset is
@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from fedlab.graphs import tf
-from fedlab.graphs.data import specs
+from fedlab.graphs import has_tensorflow, not_converted, tf
+from fedlab.graphs.data import arrays, specs
+from fedlab.graphs.data.arrays import ArraySequence, as_structs
 from fedlab.graphs.protos import graph_defs
 from fedlab.kernel import interrupts
 from fedlab.language import structure, types
@@ -23,6 +24,31 @@ from fedlab.language.types import StructType, TensorType, Type
 Dataset = Any
 
 _sources: weakref.WeakKeyDictionary[Dataset, tuple[object, ...]] = weakref.WeakKeyDictionary()
+
+
+_in_tensorflow: weakref.WeakKeyDictionary[ArraySequence, Dataset] = weakref.WeakKeyDictionary()
+
+
+def is_dataset(value: Any) -> bool:
+    return has_tensorflow() and isinstance(value, tf.data.Dataset)
+
+
+def is_sequence(value: Any) -> bool:
+    return isinstance(value, ArraySequence) or is_dataset(value)
+
+
+def in_tensorflow(sequence: Any) -> Dataset:
+    """A canonical dataset that TensorFlow itself made."""
+    if not isinstance(sequence, ArraySequence):
+        return sequence
+    if sequence not in _in_tensorflow:
+        # It may be first used while a function is being staged, and must outlive that graph.
+        with tf.init_scope():
+            made = sequence.to_tensorflow()
+            _in_tensorflow[sequence] = (
+                _sliced(list(sequence.elements()), sequence.element) if made is None else made
+            )
+    return _in_tensorflow[sequence]
 
 
 def _nest(value: Any, element: Type | None, keep_records: bool = False) -> Any:
@@ -51,19 +77,9 @@ def _is_record(container: type | None) -> bool:
     )
 
 
-def as_structs(value: Any, element: Type) -> Any:
-    """An element as nested structs in the order of its type, matched by name where it has them."""
-    if not isinstance(element, StructType):
-        return value
-    given = structure.Struct(containers.elements_of(value) or ())
-    items = containers.match(given, element)
-    return structure.with_values(element, map(as_structs, items, element))
-
-
 def _map(dataset: Dataset, function: Callable[[Any], Any]) -> Dataset:
     spread = type(dataset.element_spec) is tuple  # `map` passes a tuple's elements one by one.
-    convert = tf.autograph.experimental.do_not_convert
-    return dataset.map(convert(lambda *args: function(args if spread else args[0])))
+    return dataset.map(not_converted(lambda *args: function(args if spread else args[0])))
 
 
 def _is_canonical(spec: Any, element: Type) -> bool:
@@ -79,20 +95,27 @@ def _is_canonical(spec: Any, element: Type) -> bool:
 
 def to_canonical(dataset: Dataset, element: Type) -> Dataset:
     """`dataset`, whose elements are known to fit `element`, in the canonical containers."""
+    if not is_dataset(dataset):
+        is_same = _names(dataset.element) == _names(element)
+        return dataset if is_same else arrays.Renamed(dataset, element)
     if _is_canonical(dataset.element_spec, element):
         return dataset
     return _map(dataset, lambda item: _nest(as_structs(item, element), element))
 
 
+def _names(element: Type) -> list[Any]:
+    return [structure.names(part) for part in types.walk(element) if isinstance(part, StructType)]
+
+
 def to_variant(dataset: Dataset) -> Any:
-    return tf.data.experimental.to_variant(dataset)
+    return tf.data.experimental.to_variant(in_tensorflow(dataset))
 
 
 def from_variant(variant: Any, element: Type) -> Dataset:
-    return tf.data.experimental.from_variant(variant, _spec(element))
+    return tf.data.experimental.from_variant(variant, element_spec(element))
 
 
-def _spec(element: Type) -> Any:
+def element_spec(element: Type) -> Any:
     return _nest(structure.map_structure(specs.component_spec, element), element)
 
 
@@ -104,17 +127,27 @@ def for_user(dataset: Dataset, element: Type) -> Dataset:
     return _map(dataset, lambda item: nested_for_user(as_structs(item, element), element))
 
 
-def from_elements(elements: Sequence[Any], element: Type) -> Dataset:
-    """A canonical dataset of nested structs of arrays."""
+def from_elements(elements: Sequence[Any], element: Type, are_copies: bool = False) -> Dataset:
+    """A sequence of nested structs of arrays. It is a dataset too, if TensorFlow is there."""
+    if not are_copies:
+        elements = [structure.map_structure(arrays.own_copy, item, element) for item in elements]
+    if not has_tensorflow():
+        return arrays.Listed(elements, element)
+    from fedlab.graphs.data.array_dataset import ListDataset
+
+    return ListDataset(elements, element)
+
+
+def _sliced(elements: Sequence[Any], element: Type) -> Dataset:
     if not elements:
-        return from_elements([structure.map_structure(_placeholder, element)], element).take(0)
+        return _sliced([structure.map_structure(_placeholder, element)], element).take(0)
     rows = [structure.flatten(item) for item in elements]
     shapes = [np.shape(component) for component in rows[0]]
     if all([np.shape(component) for component in row] == shapes for row in rows):
         stacked = structure.pack_sequence_as(element, map(np.stack, zip(*rows, strict=True)))
         return tf.data.Dataset.from_tensor_slices(_nest(stacked, element))
     middle = len(elements) // 2  # Halving keeps the chain of concatenations shallow.
-    head, tail = (from_elements(half, element) for half in (elements[:middle], elements[middle:]))
+    head, tail = (_sliced(half, element) for half in (elements[:middle], elements[middle:]))
     return _with_declared_spec(head, element).concatenate(_with_declared_spec(tail, element))
 
 
@@ -142,7 +175,7 @@ def map_elements(
 def reduce_elements(
     dataset: Dataset, zero: Any, function: Callable[[Any, Any], Any], element: Type
 ) -> Any:
-    @tf.autograph.experimental.do_not_convert
+    @not_converted
     def step(components: Any, item: Any) -> Any:
         total = function(structure.pack_sequence_as(zero, components), as_structs(item, element))
         return tuple(structure.flatten(total))
@@ -151,7 +184,13 @@ def reduce_elements(
 
 
 def iterate(dataset: Dataset, element: Type) -> Iterator[Any]:
-    """Its elements as nested structs of tensors."""
+    """Its elements as nested structs of tensors or arrays."""
+    if isinstance(dataset, ArraySequence):
+        is_same = _names(dataset.element) == _names(element)
+        for item in dataset.elements():
+            interrupts.check()
+            yield item if is_same else as_structs(item, element)
+        return
     with graph_defs.failures_explained():
         for item in dataset:
             interrupts.check()
@@ -161,13 +200,22 @@ def iterate(dataset: Dataset, element: Type) -> Iterator[Any]:
 def from_iterable(make: Callable[[], Iterable[Any]], element: Type) -> Dataset:
     """A lazy dataset of the nested structs that `make()` yields. It cannot leave this process."""
     return tf.data.Dataset.from_generator(
-        lambda: (_nest(item, element) for item in make()), output_signature=_spec(element)
+        lambda: (_nest(item, element) for item in make()), output_signature=element_spec(element)
     )
 
 
 def is_endless(dataset: Dataset) -> bool:
     """False also if tf.data cannot tell."""
+    if isinstance(dataset, ArraySequence):
+        return False
     return bool(dataset.cardinality() == tf.data.INFINITE_CARDINALITY)
+
+
+def count_of(dataset: Dataset) -> int | None:
+    """How many elements it has, if that is known without reading it."""
+    if isinstance(dataset, ArraySequence):
+        return dataset.count
+    return count if (count := int(dataset.cardinality())) >= 0 else None
 
 
 def _placeholder(component: TensorType) -> Any:

@@ -4,17 +4,32 @@ import functools
 from typing import Any
 
 from fedlab.graphs import tf
-from fedlab.language import python_values, types
+from fedlab.language import types
 from fedlab.language.aliases import PythonValue
 from fedlab.language.type_system import dtypes, type_tools
-from fedlab.language.types import SequenceType, TensorType, Type, TypeSpec
+from fedlab.language.types import TensorType, Type, TypeSpec
 
-python_values.type_of_tensor.register(tf.Tensor, lambda t: TensorType(t.dtype, t.shape))
-python_values.type_of_tensor.register(tf.Variable, lambda t: TensorType(t.dtype, t.shape))
-python_values.type_of_tensor.register(tf.data.Dataset, lambda d: SequenceType(d.element_spec))
-python_values.to_numpy.register(tf.Tensor, lambda tensor: tensor.numpy())
-python_values.describe.register(tf.Tensor, python_values.describe_array)
-python_values.describe.register(tf.data.Dataset, lambda dataset: "a dataset")
+# The numbers of TensorFlow's DataType, which graphs and the wire use.
+DTYPE_NUMBERS = {
+    "float32": 1,
+    "float64": 2,
+    "int32": 3,
+    "uint8": 4,
+    "int16": 5,
+    "int8": 6,
+    "string": 7,
+    "complex64": 8,
+    "int64": 9,
+    "bool": 10,
+    "bfloat16": 14,
+    "uint16": 17,
+    "complex128": 18,
+    "float16": 19,
+    "resource": 20,
+    "variant": 21,
+    "uint32": 22,
+    "uint64": 23,
+}
 
 
 @functools.cache

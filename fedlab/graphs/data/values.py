@@ -12,13 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from fedlab.graphs import tf
+from fedlab.graphs import has_tensorflow, tf
 from fedlab.graphs.data import buffers, datasets, specs
 from fedlab.language import structure
 from fedlab.language.structure import Struct
 from fedlab.language.types import SequenceType, TensorType, Type, has_fixed_shape
 
-EagerTensor: Any = tf.__internal__.EagerTensor
+
+def is_tensor(value: Any) -> bool:
+    return type(value) is not np.ndarray and has_tensorflow() and isinstance(value, tf.Tensor)
 
 
 class Column:
@@ -46,14 +48,19 @@ class Column:
         """All rows as one tensor, or None if their shapes differ."""
         if isinstance(self.type, SequenceType):
             return tf.stack([datasets.to_variant(dataset) for dataset in self.rows])
+        stacked = self.as_array()
+        return None if stacked is None else to_tensor(stacked, self.type)
+
+    def as_array(self) -> Any:
+        """The same in NumPy, for a column of tensors."""
         assert isinstance(self.type, TensorType)
-        rows = [row._numpy() if isinstance(row, tf.Tensor) else row for row in self.rows]
+        rows = [row._numpy() if is_tensor(row) else row for row in self.rows]
         if self.type.dtype.kind == "U":  # NumPy would keep an array of rank 0 as an element.
             rows = [row[()] if isinstance(row, np.ndarray) else row for row in rows]
         if not has_fixed_shape(self.type) and len(set(map(np.shape, rows))) > 1:
             return None
         dtype = object if self.type.dtype.kind == "U" else self.type.dtype
-        return to_tensor(np.array(rows, dtype), self.type)
+        return np.array(rows, dtype)
 
 
 def to_batch(members: Sequence[Any], member_type: Type) -> Any:
@@ -78,8 +85,10 @@ def rows_of(component: Any, size: int) -> Any:
     """A batch's component as an array with a row for each client, or as a list of large rows."""
     if not isinstance(component, Column):
         return np.broadcast_to(shared := view(component), (size, *shared.shape))
-    if "stack" in vars(component) or component.type.shape == ():  # type: ignore[attr-defined]
+    if vars(component).get("stack") is not None:
         return view(component.stack)
+    if component.type.shape == ():  # type: ignore[attr-defined]
+        return component.as_array()
     return list(map(view, component.rows))  # Stacking these would copy them all at once.
 
 
@@ -90,7 +99,7 @@ def components(value: Any) -> list[Any]:
 
 def to_tensor(component: Any, type_spec: Type) -> Any:
     """A component as a graph takes it."""
-    if isinstance(component, tf.Tensor):
+    if is_tensor(component):
         return component
     if isinstance(type_spec, TensorType):
         is_large = isinstance(component, np.ndarray) and component.nbytes >= buffers.LARGE_BYTES
@@ -114,7 +123,7 @@ def from_tensor(tensor: Any, type_spec: Type, sources: object) -> Any:
 
 def to_numpy(component: Any) -> Any:
     """A tensor as an array that nothing else holds; one of rank 0 as a scalar."""
-    if isinstance(component, tf.Tensor):
+    if is_tensor(component):
         return component.numpy()
     if not isinstance(component, np.ndarray) or (component.ndim and buffers.take(component)):
         return component
@@ -123,6 +132,8 @@ def to_numpy(component: Any) -> Any:
 
 def view(component: Any) -> Any:
     """A tensor as an array that may share its memory, and so must not be changed or kept."""
+    if type(component) is np.ndarray:
+        return component
     # `numpy()` would copy it.
-    plain = component._numpy() if isinstance(component, tf.Tensor) else component
+    plain = component._numpy() if is_tensor(component) else component
     return np.array(plain, object) if isinstance(plain, bytes) else np.asarray(plain)

@@ -6,11 +6,11 @@ import gc
 from collections.abc import Iterator
 from typing import Any
 
-# Private, but a table's handle does not tell its dtypes, and nothing public lists new tables.
-from tensorflow.python.trackable import resource
-
-from fedlab.graphs import tf
+from fedlab.graphs import on_demand, tf
 from fedlab.graphs.protos import graph_defs
+
+# Private, but a table's handle does not tell its dtypes, and nothing public lists new tables.
+resource = on_demand("tensorflow.python.trackable.resource")
 
 _ANONYMOUS = {
     "HashTableV2": "AnonymousHashTable",

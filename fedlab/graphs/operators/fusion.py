@@ -7,10 +7,10 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from fedlab.graphs import tf
+from fedlab.graphs import has_tensorflow, tf
 from fedlab.graphs.data import datasets, specs, values
 from fedlab.graphs.defining import staging
-from fedlab.graphs.operators import overflow
+from fedlab.graphs.operators import interpreting, overflow
 from fedlab.graphs.running import loader
 from fedlab.language import ir, operators, structure, types
 from fedlab.language.types import FederatedType, FunctionType, Type
@@ -21,21 +21,36 @@ _fused: collections.OrderedDict[str, ir.TensorFlowGraph] = collections.OrderedDi
 _lock = threading.Lock()
 
 
+def as_local(function: ir.Node) -> ir.LocalFunction:
+    """A function as a leaf runs it: as one graph if it can be, and else call by call."""
+    if isinstance(function, ir.LocalFunction):
+        return function
+    is_graph = has_tensorflow() and can_fuse(function)
+    return (
+        interpreting.Interpreted(function)
+        if is_local(function) and not is_graph
+        else fuse(function)
+    )
+
+
 def can_fuse(function: ir.Node) -> bool:
+    functions = (node for node in ir.walk(function) if isinstance(node, ir.LocalFunction))
+    return is_local(function) and all(isinstance(one, ir.CompiledComputation) for one in functions)
+
+
+def is_local(function: ir.Node) -> bool:
     """Whether it is a closed function from data to data, with nothing to place or load inside."""
     signature = function.type_signature
     return (
         isinstance(signature, FunctionType)
         and not function.free_names
         and not any(types.contains(part, FunctionType) for part in signature.children())
-        and all(map(_fits_a_graph, ir.walk(function)))
+        and all(map(_stays_here, ir.walk(function)))
     )
 
 
-def _fits_a_graph(node: ir.Node) -> bool:
-    if isinstance(node, ir.LocalFunction | ir.Data):
-        return isinstance(node, ir.CompiledComputation)
-    return not types.contains(node.type_signature, FederatedType)
+def _stays_here(node: ir.Node) -> bool:
+    return not (isinstance(node, ir.Data) or types.contains(node.type_signature, FederatedType))
 
 
 def fuse(function: ir.Node) -> ir.CompiledComputation:
@@ -48,7 +63,7 @@ def fuse(function: ir.Node) -> ir.CompiledComputation:
     def body(tensors: Sequence[Any]) -> list[Any]:
         parameter = signature.parameter
         argument = None if parameter is None else structure.pack_sequence_as(parameter, tensors)
-        return structure.flatten(_emit(function, {})(argument))
+        return structure.flatten(interpreting.evaluate(function, {}, _emit)(argument))
 
     graphs = (n.graph for n in ir.walk(function) if isinstance(n, ir.CompiledComputation))
     lines = {tag: line for graph in graphs for tag, line in graph.lines.items()}
@@ -69,28 +84,9 @@ def fuse(function: ir.Node) -> ir.CompiledComputation:
     return ir.CompiledComputation(graph, signature, name=name, location=function.location)
 
 
-def _emit(node: ir.Node, scope: dict[str, Any]) -> Any:
-    """Adds `node` to the graph. Data is nested structs of tensors, and a function is Python's."""
+def _emit(node: ir.Node) -> Any:
+    """A constant of the graph that is being staged, or a function that adds to that graph."""
     match node:
-        case ir.Reference():
-            return scope[node.name]
-        case ir.Selection():
-            return _emit(node.source, scope)[node.index]
-        case ir.Struct():
-            return structure.with_values(node.elements, [_emit(n, scope) for n in node.elements])
-        case ir.Block():
-            scope = dict(scope)
-            for name, value in node.locals:
-                scope[name] = _emit(value, scope)
-            return _emit(node.result, scope)
-        case ir.Call():
-            function = _emit(node.function, scope)
-            return function(None if node.argument is None else _emit(node.argument, scope))
-        case ir.Lambda():
-            captured = {name: scope[name] for name in node.free_names}
-            return lambda argument: _emit(
-                node.result, {**captured, str(node.parameter_name): argument}
-            )
         case ir.Literal():
             return tf.constant(node.value, specs.tf_dtype(node.type_signature.dtype))
         case ir.CompiledComputation():

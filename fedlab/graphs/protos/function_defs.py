@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from fedlab.graphs import tf
+from fedlab.graphs.data.specs import DTYPE_NUMBERS
 
 BOOL, RESOURCE, STRING, VARIANT = (
-    dtype.as_datatype_enum for dtype in (tf.bool, tf.resource, tf.string, tf.variant)
+    DTYPE_NUMBERS[name] for name in ("bool", "resource", "string", "variant")
 )
 
 

@@ -1,19 +1,16 @@
 """Runs the Python function that a graph was staged from, on real tensors."""
 
 import contextlib
-import sys
 import threading
 import warnings
 from collections.abc import Iterator
 from typing import Any
 
-# Private, but nothing public lets an eager `tf.print` be labelled.
-from tensorflow.python.ops import gen_logging_ops
-
 from fedlab.graphs import tf
 from fedlab.graphs.running import loader
 from fedlab.kernel import call_state, local_function
 from fedlab.language import ir
+from fedlab.language.support.debuggers import breakpoints_heeded
 
 _lock = threading.RLock()  # The switch for `tf.function` holds for the whole process.
 _thread: int | None = None  # The one that holds the lock.
@@ -35,7 +32,7 @@ def call(node: ir.LocalFunction, argument: Any) -> Any:
 @contextlib.contextmanager
 def _eagerly() -> Iterator[None]:
     global _thread
-    with _lock, warnings.catch_warnings(), _prints_heard(), _breakpoints_heeded():
+    with _lock, warnings.catch_warnings(), _prints_heard(), breakpoints_heeded():
         warnings.filterwarnings("ignore", "Even though the `tf.config.experimental_run_functions")
         before, outer, _thread = tf.config.functions_run_eagerly(), _thread, threading.get_ident()
         tf.config.run_functions_eagerly(True)
@@ -48,6 +45,9 @@ def _eagerly() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _prints_heard() -> Iterator[None]:
+    # Private, but nothing public lets an eager `tf.print` be labelled.
+    from tensorflow.python.ops import gen_logging_ops
+
     original = gen_logging_ops.print_v2
 
     def print_v2(
@@ -64,16 +64,3 @@ def _prints_heard() -> Iterator[None]:
         yield
     finally:
         gen_logging_ops.print_v2 = original
-
-
-@contextlib.contextmanager
-def _breakpoints_heeded() -> Iterator[None]:
-    """Jupyter's kernel loads debugpy, which ignores `breakpoint()` while nothing is attached."""
-    hook, debugpy = sys.breakpointhook, sys.modules.get("debugpy")
-    is_debugpys = getattr(hook, "__name__", "") == "debugpy_breakpointhook"
-    if debugpy and is_debugpys and not debugpy.is_client_connected():
-        sys.breakpointhook = sys.__breakpointhook__
-    try:
-        yield
-    finally:
-        sys.breakpointhook = hook

@@ -6,12 +6,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-# Private, but nothing public tells the dtypes of a node in a GraphDef.
-from tensorflow.python.framework import op_def_registry
-
-from fedlab.graphs import tf
+from fedlab.graphs import on_demand, tf
 from fedlab.graphs.data import datasets, values
 from fedlab.graphs.data.datasets import Dataset
+from fedlab.graphs.data.specs import DTYPE_NUMBERS
 from fedlab.graphs.protos import graph_defs, lines
 from fedlab.graphs.running import loader
 from fedlab.language import ir, structure
@@ -19,10 +17,13 @@ from fedlab.language.errors import ComputationError
 from fedlab.language.source import SourceLine
 from fedlab.language.types import Type
 
+# Private, but nothing public tells the dtypes of a node in a GraphDef.
+op_def_registry = on_demand("tensorflow.python.framework.op_def_registry")
+
 MAX_ELEMENTS = 1_000_000
 
-_FLOATS = frozenset(t.as_datatype_enum for t in (tf.float16, tf.bfloat16, tf.float32, tf.float64))
-_HANDLES = frozenset(t.as_datatype_enum for t in (tf.resource, tf.variant))
+_FLOATS = frozenset(DTYPE_NUMBERS[name] for name in ("float16", "bfloat16", "float32", "float64"))
+_HANDLES = frozenset(DTYPE_NUMBERS[name] for name in ("resource", "variant"))
 _WRITES = re.compile("^(WriteFile|Save|Write.*Summary|DatasetToTFRecord)")
 _MARK = "fedlab found a non-finite number in "
 

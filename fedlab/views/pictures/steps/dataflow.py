@@ -18,13 +18,19 @@ def dataflow(node: ir.Node) -> Picture:
     return Picture(_draw(node))
 
 
+def _kind(node: ir.Node) -> str:
+    if isinstance(node, ir.CompiledComputation):
+        return "TensorFlow"
+    return "Python" if isinstance(node, ir.LocalFunction) else "federated"
+
+
 def computation_html(node: ir.Node) -> str:
     """What a computation shows as a cell's result."""
     signature = str(node.type_signature)
     page = pages.fill(
         "computation.html",
         name=function_name(node),
-        kind="TensorFlow" if isinstance(node, ir.CompiledComputation) else "federated",
+        kind=_kind(node),
         source=node.location,
         signature=short_type(signature, 400),
         whole_signature=words.clip(signature, 4_000),

@@ -122,11 +122,11 @@ def _uses(argument: ir.Node, named: bool) -> list[str]:
     """What the functions among an operator's arguments run. A step may be `named` after its own."""
     names = []
     for given in argument.children() if isinstance(argument, ir.Struct) else [argument]:
-        if isinstance(given, ir.CompiledComputation) and not named:
+        if isinstance(given, ir.LocalFunction) and not named:
             names.append(given.name)
         elif isinstance(given, ir.Lambda):
             parts = (child for part in ir.walk(given) for child in part.children())
-            names += [str(p) for p in parts if isinstance(p, ir.CompiledComputation | ir.Data)]
+            names += [str(p) for p in parts if isinstance(p, ir.LocalFunction | ir.Data)]
     return names
 
 

@@ -1,0 +1,178 @@
+"""Sequences that are held in NumPy arrays. TensorFlow hears of one only when a graph takes it."""
+
+import abc
+import functools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from fedlab.graphs import tf
+from fedlab.graphs.data import specs
+from fedlab.language import python_values, structure, types
+from fedlab.language.type_system import containers, dtypes
+from fedlab.language.types import SequenceType, StructType, TensorType, Type
+
+_ARRAY_BYTES = 128  # Of an array's own record.
+
+
+def as_structs(value: Any, element: Type) -> Any:
+    """An element as nested structs in the order of its type, matched by name where it has them."""
+    if not isinstance(element, StructType):
+        return value
+    given = structure.Struct(containers.elements_of(value) or ())
+    items = containers.match(given, element)
+    return structure.with_values(element, map(as_structs, items, element))
+
+
+class ArraySequence(abc.ABC):
+    """It gives the same elements each time, and nothing changes its arrays."""
+
+    element: Type
+    size = 0
+    """The bytes of its elements, as far as it knows."""
+    overhead = 0
+    """What else it keeps alive."""
+    count: int | None = None
+    """How many elements it has, if it knows."""
+
+    @property
+    def type_signature(self) -> SequenceType:
+        return SequenceType(self.element)
+
+    @abc.abstractmethod
+    def read(self) -> Iterable[Any]:
+        """Its elements: arrays that fit `element`, in any containers."""
+
+    def elements(self) -> Iterator[Any]:
+        """The same in nested structs."""
+        return (as_structs(item, self.element) for item in self.read())
+
+    def stacked(self) -> Any:
+        """New arrays with one row for each element, or None if there are none or shapes differ."""
+        rows = [structure.flatten(item) for item in self.elements()]
+        if len({tuple(map(np.shape, row)) for row in rows}) != 1:
+            return None
+        return structure.pack_sequence_as(self.element, map(np.stack, zip(*rows, strict=True)))
+
+    def to_tensorflow(self) -> Any:
+        """A canonical dataset of its elements, or None to have that made from `elements`."""
+        return None
+
+
+class Listed(ArraySequence):
+    """It keeps `items`, which are nested structs of arrays."""
+
+    def __init__(self, items: Sequence[Any], element: Type) -> None:
+        self._items, self.element, self.count = items, element, len(items)
+        arrays = [array for item in items for array in structure.flatten(item)]
+        self.size, self.overhead = sum(map(_bytes_of, arrays)), _ARRAY_BYTES * len(arrays)
+
+    def read(self) -> Iterable[Any]:
+        return self._items
+
+    def elements(self) -> Iterator[Any]:
+        return iter(self._items)
+
+
+class Renamed(ArraySequence):
+    """Another sequence, as one of a type that names or orders its fields in another way."""
+
+    def __init__(self, source: ArraySequence, element: Type) -> None:
+        self._source, self.element = source, element
+        self.size, self.overhead, self.count = source.size, source.overhead, source.count
+
+    def read(self) -> Iterable[Any]:
+        return self._source.elements()
+
+    def stacked(self) -> Any:
+        stacks = self._source.stacked()
+        return None if stacks is None else as_structs(stacks, self.element)
+
+
+class Table:
+    """Arrays of one length, in the containers of one element. Many sequences share it."""
+
+    def __init__(self, columns: Any) -> None:
+        self.columns = columns
+        whole = python_values.infer_type(columns)
+        self.row_type, self.batch_type = (
+            types.map_components(functools.partial(_with_leading, leading), whole)
+            for leading in ((), (None,))
+        )
+        self.arrays = structure.flatten(as_structs(columns, whole))
+        self.row_bytes = sum(array.itemsize * math.prod(array.shape[1:]) for array in self.arrays)
+        self.has_text = any(array.dtype == object for array in self.arrays)
+        self._ordered: tuple[Type | None, list[np.ndarray]] = None, []
+
+    def in_order_of(self, element: Type) -> list[np.ndarray]:
+        """One array for each tensor of the type."""
+        known, arrays = self._ordered
+        if known is not element:
+            arrays = structure.flatten(as_structs(self.columns, element))
+            self._ordered = element, arrays
+        return arrays
+
+    @functools.cached_property
+    def row_spec(self) -> Any:
+        return specs.type_to_tf_tensor_specs(self.row_type)
+
+    @functools.cached_property
+    def batch_spec(self) -> Any:
+        return specs.type_to_tf_tensor_specs(self.batch_type)
+
+
+def _with_leading(leading: tuple[None, ...], column: Any) -> TensorType:
+    return TensorType(column.dtype, [*leading, *column.shape[1:]])
+
+
+class TableRows(ArraySequence):
+    """Some rows of a table, one by one or in batches. They are copied only when they are read."""
+
+    def __init__(self, table: Table, rows: np.ndarray, batch_size: int | None = None) -> None:
+        self.table, self.rows, self.batch_size = table, rows, batch_size
+        self.element = table.batch_type if batch_size else table.row_type
+        self.size, self.count = len(rows) * table.row_bytes, -(-len(rows) // (batch_size or 1))
+
+    def columns(self) -> list[np.ndarray]:
+        """A copy of its rows of each array."""
+        return [_as_bytes(array[self.rows]) for array in self.table.arrays]
+
+    def elements(self) -> Iterator[Any]:
+        columns, size = self.columns(), self.batch_size
+        for start in range(0, len(self.rows), size or 1):
+            part = slice(start, start + size) if size else start
+            yield structure.pack_sequence_as(self.element, [one[part, ...] for one in columns])
+
+    read = elements
+
+    def stacked(self) -> Any:
+        if self.batch_size:
+            return super().stacked()
+        return structure.pack_sequence_as(self.element, self.columns()) if self.count else None
+
+    def to_tensorflow(self) -> Any:
+        kinds = (specs.tf_dtype(kind.dtype) for kind in structure.flatten(self.element))
+        own = structure.pack_sequence_as(self.element, map(tf.constant, self.columns(), kinds))
+        nested = types.to_containers(own, self.element, lambda tensor, _: tensor)
+        dataset = tf.data.Dataset.from_tensor_slices(nested)
+        return dataset.batch(self.batch_size) if self.batch_size else dataset
+
+
+def own_copy(component: Any, kind: TensorType) -> np.ndarray:
+    """A tensor, an array or a scalar as an array that nothing else holds."""
+    return np.array(
+        python_values.to_numpy(component), object if kind.dtype == dtypes.STRING else kind.dtype
+    )
+
+
+_encoded = np.frompyfunc(lambda text: text.encode() if isinstance(text, str) else text, 1, 1)
+
+
+def _as_bytes(array: np.ndarray) -> np.ndarray:
+    return _encoded(array) if array.dtype == object else array
+
+
+def _bytes_of(array: np.ndarray) -> int:
+    return sum(map(len, array.flat)) if array.dtype == object else array.nbytes

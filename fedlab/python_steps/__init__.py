@@ -1,0 +1,1 @@
+"""Python functions on NumPy arrays, as local functions."""
