@@ -6,7 +6,7 @@ from typing import Any
 
 from fedlab.executors.forwarding import ForwardingExecutor
 from fedlab.executors.loop_thread import LoopThread
-from fedlab.kernel import call_state
+from fedlab.kernel import call_state, local_function
 from fedlab.kernel.base import Executor
 from fedlab.kernel.leaf import LeafExecutor
 from fedlab.language import ir
@@ -30,6 +30,7 @@ class ThreadDelegatingExecutor(ForwardingExecutor):
             and isinstance(target_executor, LeafExecutor)
             and target_executor.only_calls_wait
         )
+        self._loaded: weakref.WeakSet[ir.Node] = weakref.WeakSet()  # Loading again takes no time.
         if self._owns_thread:
             weakref.finalize(self, self._thread.close)
 
@@ -51,10 +52,15 @@ class ThreadDelegatingExecutor(ForwardingExecutor):
             return self._thread.run(operation)
         leaf: Any = self._target
         if is_call:  # Clients work side by side, but nobody works beside the server.
-            is_alone = call_state.current_site().placement != "clients"
-            stays = is_alone and leaf.is_short(getattr(subject, "internal_representation", None))
+            site = call_state.current_site()
+            are_many = len(site.labels or ()) >= local_function.FEWEST_IN_TURN
+            in_turn = site.placement != "clients" or (are_many and not site.batched)
+            stays = in_turn and leaf.is_short(getattr(subject, "internal_representation", None))
         else:
-            stays = not isinstance(subject, ir.LocalFunction) or leaf.is_short(subject)
+            stays = not isinstance(subject, ir.LocalFunction) or subject in self._loaded
+            if not stays:
+                self._loaded.add(subject)
+                stays = leaf.is_short(subject)
         return operation if stays else self._thread.run_at_once(operation)
 
     def close(self) -> None:

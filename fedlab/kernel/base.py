@@ -207,7 +207,7 @@ class HeldValue(ExecutorValue):
 
     def __init__(self, held: object, type_spec: TypeSpec) -> None:
         self.internal_representation: Any = held
-        self.type_signature = types.to_type(type_spec)
+        self.type_signature = type_spec if isinstance(type_spec, Type) else types.to_type(type_spec)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of type {self.type_signature}>"
@@ -218,7 +218,8 @@ V = TypeVar("V", bound=ExecutorValue)
 
 def typed(value: Any, type_spec: Any) -> tuple[Any, Type]:
     """The arguments of `create_value`, with a computation as its IR and the type filled in."""
-    declared = None if type_spec is None else types.to_type(type_spec)
+    is_read = type_spec is None or isinstance(type_spec, Type)
+    declared = type_spec if is_read else types.to_type(type_spec)
     node = python_values.as_node(value, declared)
     value = value if node is None else node
     return value, python_values.infer_type(value) if declared is None else declared

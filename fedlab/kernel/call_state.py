@@ -75,11 +75,13 @@ def current_site() -> Site:
 
 def update(**fields: Any) -> None:
     """Changes the state until the task ends, or the enclosing `changed` block does."""
-    _current.set(current()._replace(**fields))
+    _current.set(_with(fields))
 
 
 class _Entered:
     """A `with` block in which this is the state. It is a class because that is faster."""
+
+    __slots__ = ("_state", "_token")
 
     def __init__(self, state: CallState) -> None:
         self._state = state
@@ -93,7 +95,18 @@ class _Entered:
 
 def changed(**fields: Any) -> _Entered:
     """A `with` block in which the state has other values."""
-    return _Entered(current()._replace(**fields))
+    return _Entered(_with(fields))
+
+
+_POSITIONS = {name: at for at, name in enumerate(CallState._fields)}
+
+
+def _with(fields: dict[str, Any]) -> CallState:
+    """As `_replace`, in a third of the time."""
+    values = [*_current.get(_outside_any_call)]
+    for name, value in fields.items():
+        values[_POSITIONS[name]] = value
+    return tuple.__new__(CallState, values)
 
 
 def enter(state: CallState, site: Site, scope: Any) -> contextvars.Token[CallState]:

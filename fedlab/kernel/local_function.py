@@ -10,3 +10,13 @@ from fedlab.language import ir
 def call(function: ir.Node, argument: Any) -> Any:
     """Runs a function on the value of one client or the server. It may raise `ComputationError`."""
     raise TypeError(f"A leaf executor cannot run {function}, which is a {type(function).__name__}.")
+
+
+@functools.singledispatch
+def is_short(function: object) -> bool:
+    """Whether one call takes less time than the way to another thread and back."""
+    return False
+
+
+FEWEST_IN_TURN = 6
+"""From so many clients on, short calls run in turn. A smaller example shows a class the threads."""

@@ -45,7 +45,8 @@ class PlacedExecutor:
 
     async def _at_site(self, operation: Awaitable[T]) -> T:
         state = call_state.current()
-        token = call_state.enter(state, self.site(), state.scope)
+        parent, site = self._last
+        token = call_state.enter(state, site if parent is state.site else self.site(), state.scope)
         try:
             return await operation
         finally:

@@ -5,11 +5,12 @@ import functools
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
-from fedlab.kernel import call_state, interrupts, partial_results
+from fedlab.kernel import call_state, interrupts, local_function, partial_results
 from fedlab.kernel.aggregation import Aggregation, ComputationFactory, Contribution, Total
 from fedlab.kernel.base import Executor, ExecutorValue
 from fedlab.kernel.children import Child, Group
 from fedlab.kernel.placed_executor import PlacedExecutor
+from fedlab.language import ir
 from fedlab.language.errors import ClientError, ComputationError, RetryableError, WorkerError
 from fedlab.language.placements import SERVER
 
@@ -35,6 +36,11 @@ class FederatingStrategy:
         self.has_groups = bool(children) and isinstance(children[0], Group)
         self.in_order = in_order
         self._only_calls_wait = all(child.executor.only_calls_wait for child in children)
+
+    def runs_in_turn(self, function: ir.Node) -> bool:
+        """Whether its calls on the clients are too short to be worth running side by side."""
+        has_leaf_each = len(self.children) == self.num_clients >= local_function.FEWEST_IN_TURN
+        return has_leaf_each and local_function.is_short(function)
 
     async def each(
         self, work: Callable[..., Awaitable[T]], *per_child: Iterable[object], calls: bool = False

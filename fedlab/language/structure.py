@@ -63,7 +63,7 @@ class Struct(Generic[T_co]):
     @overload
     def __getitem__(self, key: slice) -> tuple[T_co, ...]: ...
     def __getitem__(self, key: int | str | slice) -> T_co | tuple[T_co, ...]:
-        if isinstance(key, slice):
+        if isinstance(key, slice) or (type(key) is int and 0 <= key < len(self._values)):
             return self._values[key]
         return self._values[index_of(self, key)]
 
@@ -101,7 +101,9 @@ def _no_such_field(struct: Struct[Any], name: str) -> str:
 
 
 def unnamed(*values: T) -> Struct[T]:
-    return Struct((None, value) for value in values)
+    struct: Struct[T] = object.__new__(Struct)
+    struct._names, struct._values = (None,) * len(values), values
+    return struct
 
 
 def with_values(template: Struct[Any], values: Iterable[T]) -> Struct[T]:

@@ -185,6 +185,7 @@ class StructType(Type, Struct[Type]):
     """
 
     python_container: type | None = None
+    _last_assigned: object = ()  # Each executor asks the same, for each client, in each round.
 
     def __init__(self, elements: Iterable[object] | TypeSpec) -> None:
         pairs = containers.elements_of(elements)
@@ -195,13 +196,18 @@ class StructType(Type, Struct[Type]):
         self._check_depth()
 
     def is_assignable_from(self, source: Type) -> bool:
+        if self is source or source is self._last_assigned:
+            return True
         # An unnamed element can take a name, but a named one keeps its own.
-        return self is source or (
+        fits = (
             isinstance(source, StructType)
             and len(self) == len(source)
             and all(given in (None, own) for own, given in zip(self._names, source._names))  # noqa: B905
             and all(own.is_assignable_from(given) for own, given in zip(self, source))  # noqa: B905
         )
+        if fits:
+            self._last_assigned = source
+        return fits
 
     def _format(self, show: _Show, spread: bool = False) -> str:
         fields = [f"{n}={show(t)}" if n else show(t) for n, t in structure.to_elements(self)]
@@ -302,8 +308,8 @@ class FunctionType(Type):
         self._check_depth()
 
     def is_assignable_from(self, source: Type) -> bool:
-        if not isinstance(source, FunctionType):
-            return False
+        if self is source or not isinstance(source, FunctionType):
+            return self is source
         return source.accepts(self.parameter) and self.result.is_assignable_from(source.result)
 
     def accepts(self, argument: Type | None) -> bool:

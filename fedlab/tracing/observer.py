@@ -21,11 +21,10 @@ from fedlab.tracing import (
     kernel_values,  # noqa: F401 (it registers them)
     print_capture,
     scopes,
-    sizes,
     stragglers,
 )
 from fedlab.tracing.notes import note
-from fedlab.tracing.recorder import Recorder, now
+from fedlab.tracing.recorder import now
 from fedlab.tracing.scopes import Scope
 
 T = TypeVar("T")
@@ -47,21 +46,24 @@ class _Tracing(Observer):
 
     def operation_ended(self, scope: Any, operands: tuple[Any, ...], result: Any) -> None:
         recorder, event, step, _, _ = scope
-        event.end = now()
-        if event.op == "compute":
-            event.type, event.bytes = str(operands[0].type_signature), _payload(result, recorder)
+        event.end, op = now(), event.op
+        if op == "compute":
+            event.type, event.bytes = recorder.measure(result, operands[0].type_signature)
             return
         if not hasattr(result, "made_by"):
             return
-        event.type = str(result.type_signature)
+        kind = result.type_signature
         is_new = result.made_by is None  # One that is handed on unchanged keeps its history.
-        if event.op == "create_value" and type(result.type_signature) is FunctionType:
+        if op != "create_value":
+            event.type = str(kind)
+        elif type(kind) is not FunctionType:
+            event.type, event.bytes = recorder.measure(operands[0], kind)
+        else:
+            event.type = str(kind)
             event.label = getattr(operands[0], "__name__", None) or steps.function_name(operands[0])
             if is_new:
                 note(result).function_name = event.label
-        elif event.op == "create_value":
-            event.bytes = _payload(operands[0], recorder)
-        if is_new:
+        if is_new and event.placement is None:  # Steps see no value of a client's or the server's.
             _note_origins(event, result, operands, step)
 
     def operation_failed(self, scope: Any, error: BaseException) -> None:
@@ -92,14 +94,6 @@ class _Tracing(Observer):
 
 
 TRACING = _Tracing()
-
-
-def _payload(value: Any, recorder: Recorder) -> int:
-    """A value passes unchanged through one executor after another."""
-    measured, size = recorder.last_measured
-    if measured is not value:
-        recorder.last_measured = _, size = value, sizes.payload(value)
-    return size
 
 
 def _label(op: Op, operands: tuple[Any, ...]) -> str | None:

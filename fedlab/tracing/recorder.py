@@ -2,6 +2,7 @@
 
 import asyncio
 import bisect
+import collections
 import dataclasses
 import itertools
 import math
@@ -18,8 +19,10 @@ from fedlab.language.errors import ClientError, ComputationError, count_of
 from fedlab.language.programs.naming import Namer
 from fedlab.language.programs.steps import Op, StepSummary, base_name
 from fedlab.language.source import SourceLine
+from fedlab.language.types import Type
 from fedlab.records.log import Budget
 from fedlab.records.model import DRIVER, INTERRUPTED, Event, ExecutorRecord, Run, Step
+from fedlab.tracing import sizes
 
 _EPOCH = time.time() - time.perf_counter()
 _ids = itertools.count(1)  # Shared by all calls, so that ids are unique in any trace.
@@ -62,9 +65,9 @@ class Recorder:
         self.stops_at_nonfinite = stops_at_nonfinite
         self._max_events = self.budget.events_of_one_call
         self.begin_attempt()
-        self.last_measured: tuple[object, int] = None, 0
+        self._measured: tuple[object, object, tuple[str, int]] = None, None, ("", 0)
         self._labels: dict[range, tuple[Hashable, ...]] = {}
-        self._lock = threading.Lock()
+        self._lock, self._pid = threading.Lock(), os.getpid()
 
     def hold(self, holdings: Mapping[int, int]) -> None:
         self.room -= sum(size for key, size in holdings.items() if key not in self._held)
@@ -86,7 +89,7 @@ class Recorder:
         thread, serves, run = _this_thread.name, site.serves, self.run
         with self._lock:
             record = run.executors.get(executor.trace_id) or self._meet(executor, site, parent)
-            record.counts[op] += 1
+            record.counts[op] = record.counts.get(op, 0) + 1
             if op == "create_call":  # A leaf's other operations do not leave the caller's thread.
                 record.thread = thread
             start = _EPOCH + time.perf_counter()
@@ -108,17 +111,26 @@ class Recorder:
                 run.events.append(event)
         return event
 
+    def measure(self, value: object, type_spec: Type) -> tuple[str, int]:
+        """Its type as text, and its bytes. It passes unchanged through several executors."""
+        last, last_type, found = self._measured
+        if last is not value or last_type is not type_spec:
+            found = str(type_spec), sizes.payload(value)
+            self._measured = value, type_spec, found
+        return found
+
     def _meet(self, executor: Traceable, site: Site, parent: Event | None) -> ExecutorRecord:
         record = self.run.executors[executor.trace_id] = ExecutorRecord(
-            id=executor.trace_id,
-            kind=type(executor).__name__,
-            parent=parent.executor if parent else None,
-            process=DRIVER,
-            pid=os.getpid(),
-            thread=_this_thread.name,
-            placement=site.placement,
-            positions=site.holds,
-            detail=executor.describe(),
+            executor.trace_id,
+            type(executor).__name__,
+            parent.executor if parent else None,
+            DRIVER,
+            self._pid,
+            _this_thread.name,
+            site.placement,
+            site.holds,
+            executor.describe(),
+            dict.__new__(collections.Counter),  # Its `__init__` takes longer than all the rest.
         )
         return record
 

@@ -54,24 +54,28 @@ def span(name: str) -> Iterator[None]:
 @contextlib.contextmanager
 def step(summary: StepSummary, source: SourceLine | None) -> Iterator[None]:
     """The operations in the block serve one step."""
-    scope = current()
-    if scope.recorder is None:
+    state = call_state.current()
+    recorder, event, _, body_of, repeats = state.scope or current()
+    if recorder is None:
         yield
         return
-    record = scope.repeats or scope.recorder.begin_step(summary, source, scope.body_of)
+    record = repeats or recorder.begin_step(summary, source, body_of)
+    token = call_state.enter(state, state.site, Scope(recorder, event, record, body_of))
     try:
-        with call_state.changed(scope=scope._replace(step=record, repeats=None)):
-            yield
+        yield
     except BaseException as error:
-        scope.recorder.fail_step(record, error)
+        recorder.fail_step(record, error)
         raise
     finally:
+        call_state.leave(token)
         record.end = now()
 
 
 def step_takes(value: Any) -> None:
     """Notes the value that the current step works on. Steps that begin later are in its body."""
-    scope = current()
-    if scope.step and scope.step.kind != "argument":
-        scope.step.inputs = () if value is None else note(value).origins
-        call_state.update(scope=scope._replace(body_of=scope.step.id))  # Until the step ends.
+    state = call_state.current()
+    recorder, event, step, _, repeats = state.scope or current()
+    if step and step.kind != "argument":
+        step.inputs = () if value is None else note(value).origins
+        # Until the step ends.
+        call_state.enter(state, state.site, Scope(recorder, event, step, step.id, repeats))

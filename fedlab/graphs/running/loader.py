@@ -8,7 +8,7 @@ import itertools
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
 
@@ -27,6 +27,7 @@ from fedlab.language.types import SequenceType
 MAX_LOADED_GRAPHS = 256
 # Of the graphs that no computation has any more, so many are kept for a cell that runs again.
 MAX_UNUSED_GRAPHS, MAX_UNUSED_BYTES = 8, 16 * 2**20
+_MOST_INLINED = 512  # TensorFlow keeps some 50 KB of each such function until the process ends.
 _SMALL_NUMBERS = 200_000
 _SMALL_OPERATION = 1_000  # An operation takes about as long as so many numbers.
 
@@ -123,7 +124,35 @@ def _import(graph_def: graph_defs.GraphDef, graph: ir.TensorFlowGraph) -> Any:
         return whole.prune([find(name) for name in graph.inputs], outputs + effects)
 
 
-_calls: weakref.WeakKeyDictionary[Any, tuple[str, list[Any], int]] = weakref.WeakKeyDictionary()
+class _Call(NamedTuple):
+    """How a concrete function is called. Asking it costs as much as a small run."""
+
+    name: str
+    captured: list[Any]
+    count: int
+    inline: tuple[str, tuple[Any, ...]] | None
+    """The operation that runs it on the calling thread, and its attributes."""
+
+
+_calls: weakref.WeakKeyDictionary[Any, _Call] = weakref.WeakKeyDictionary()
+_inlined = itertools.count()
+
+
+def _describe_call(function: Any, on_this_thread: bool) -> _Call:
+    eager, definition, inline = context.context(), function.inference_fn.cached_definition, None
+    name, signature = definition.signature.name, definition.signature
+    if on_this_thread and len(eager.devices()) == 1:
+        config = eager.function_call_options.config_proto_serialized
+        attrs = "executor_type", "SINGLE_THREADED_EXECUTOR", "config_proto", config
+        is_xla = "_XlaMustCompile" in definition.attr and definition.attr["_XlaMustCompile"].b
+        inline = name, attrs
+        # A function that is called by its name still waits for one of TensorFlow's threads.
+        if not is_xla and next(_inlined) < _MOST_INLINED:
+            taken, given = (
+                [one.type for one in some] for some in (signature.input_arg, signature.output_arg)
+            )
+            inline = "PartitionedCall", (*attrs, "f", name, "Tin", taken, "Tout", given)
+    return _Call(name, function.captured_inputs, len(signature.output_arg), inline)
 
 
 def run(
@@ -137,25 +166,23 @@ def run(
     For small operations, the way to TensorFlow's own threads takes longer than the work. A function
     that runs `on_this_thread` must have no effect, because it is run again if it fails.
     """
-    if (known := _calls.get(function)) is None:  # Asking costs as much as a small run.
-        atomic = function.inference_fn
-        count = len(atomic.function_type.flat_outputs)
-        known = _calls[function] = atomic.name.decode(), function.captured_inputs, count
-    name, captured, count = known
     eager = context.context()
-    inputs, config = [*tensors, *captured], eager.function_call_options.config_proto_serialized
-
-    def run_with(executor: str, manager: Any) -> list[Any]:
-        attrs = "executor_type", executor, "config_proto", config
-        return execute.execute_with_cancellation(name, count, inputs, attrs, eager, manager) or []
-
-    if on_this_thread and len(eager.devices()) == 1:
+    if (call := _calls.get(function)) is None:
+        call = _calls[function] = _describe_call(function, on_this_thread)
+    inputs = [*tensors, *call.captured]
+    if on_this_thread and call.inline:
         interrupts.check()
-        with contextlib.suppress(tf.errors.OpError):  # This executor does not name the node.
-            return run_with("SINGLE_THREADED_EXECUTOR", cancellation.CancellationManager())
+        try:
+            return execute.execute(call.inline[0], call.count, inputs, call.inline[1], eager) or []
+        except tf.errors.OpError:
+            if lines is None:  # With lines, a second run tells which one failed.
+                with graph_defs.failures_explained(None):
+                    raise
+    attrs = "executor_type", "", "config_proto", eager.function_call_options.config_proto_serialized
     manager = cancellation.CancellationManager()
     with interrupts.on_interrupt(manager.start_cancel), graph_defs.failures_explained(lines):
-        return run_with("", manager)
+        run = execute.execute_with_cancellation
+        return run(call.name, call.count, inputs, attrs, eager, manager) or []
 
 
 def load_for(node: ir.CompiledComputation) -> LoadedGraph:
@@ -172,6 +199,11 @@ def load_for(node: ir.CompiledComputation) -> LoadedGraph:
                 )
         loaded.derived[str(signature)] = True
     return loaded
+
+
+@local_function.is_short.register
+def _is_short(node: ir.CompiledComputation) -> bool:
+    return load(node.graph).is_short
 
 
 @local_function.call.register
@@ -211,7 +243,8 @@ def load(graph: ir.TensorFlowGraph) -> LoadedGraph:
         if (loaded := _cache.get(graph.digest)) is None:
             loaded = _cache[graph.digest] = LoadedGraph(graph)
             _evict()
-        loaded.users.add(graph)
+        if graph not in loaded.users:
+            loaded.users.add(graph)
         _cache.move_to_end(graph.digest)
         return loaded
 
