@@ -14,7 +14,6 @@ from fedlab.fastpaths.loops import lowering
 from fedlab.graphs import has_tensorflow, load_tensorflow, tf
 from fedlab.graphs.data import conversion, values
 from fedlab.graphs.operators import fusion
-from fedlab.graphs.operators.in_numpy import Arithmetic
 from fedlab.graphs.running import loader
 from fedlab.kernel import call_state, local_function
 from fedlab.kernel.call_state import Site
@@ -26,9 +25,8 @@ from fedlab.python_steps import running
 from fedlab.python_steps.function import PythonFunction
 from fedlab.tracing import print_capture
 
-_MOST_KEPT_BYTES = (
-    2**16
-)  # A larger array is made a tensor once, and not by each graph that takes it.
+# A larger array is made a tensor once, and not by each graph that takes it.
+_MOST_KEPT_BYTES = 2**16
 
 
 class EagerValue(LeafValue):
@@ -76,12 +74,9 @@ class EagerTFExecutor(LeafExecutor):
     def is_short(self, function: object) -> bool:
         if isinstance(function, Fold):
             return bool(function.in_numpy)
-        if isinstance(function, Arithmetic):
-            return function.is_short
-        return isinstance(function, ir.CompiledComputation) and loader.load(function.graph).is_short
+        return local_function.is_short(function)
 
     def goes_to_the_caller(self, function: object) -> bool:
-        """Whether it runs on the thread that waits for the call, and so needs none of the pool."""
         return type(function) is PythonFunction and call_state.current().caller is not None
 
     def run_function(self, function: object, argument: object) -> PythonValue:

@@ -50,18 +50,25 @@ class ThreadDelegatingExecutor(ForwardingExecutor):
     ) -> Awaitable[Any]:
         if not self._hands_over_only_calls:
             return self._thread.run(operation)
-        leaf: Any = self._target
-        if is_call:  # Clients work side by side, but nobody works beside the server.
-            site = call_state.current_site()
-            are_many = len(site.labels or ()) >= local_function.FEWEST_IN_TURN
-            in_turn = site.placement != "clients" or (are_many and not site.batched)
-            stays = in_turn and leaf.is_short(getattr(subject, "internal_representation", None))
+        if is_call:
+            stays = self._call_stays(getattr(subject, "internal_representation", None))
         else:
-            stays = not isinstance(subject, ir.LocalFunction) or subject in self._loaded
-            if not stays:
-                self._loaded.add(subject)
-                stays = leaf.is_short(subject)
+            stays = not isinstance(subject, ir.CompiledComputation) or self._load_stays(subject)
         return operation if stays else self._thread.run_at_once(operation)
+
+    def _call_stays(self, function: object) -> bool:
+        leaf: Any = self._target
+        site = call_state.current_site()
+        # Clients work side by side, but nobody works beside the server.
+        are_many = len(site.labels or ()) >= local_function.FEWEST_IN_TURN
+        in_turn = site.placement != "clients" or (are_many and not site.batched)
+        return (in_turn and leaf.is_short(function)) or leaf.goes_to_the_caller(function)
+
+    def _load_stays(self, function: ir.Node) -> bool:
+        if function in self._loaded:
+            return True
+        self._loaded.add(function)
+        return self._target.is_short(function)  # type: ignore[attr-defined]
 
     def close(self) -> None:
         super().close()

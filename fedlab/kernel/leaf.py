@@ -29,6 +29,10 @@ class LeafExecutor(Executor):
         """Whether loading or calling it takes less time than the way to another thread and back."""
         return False
 
+    def goes_to_the_caller(self, function: object) -> bool:
+        """Whether it runs on the thread that waits for the call, and so needs none of the pool."""
+        return False
+
     def run_function(self, function: object, argument: object) -> PythonValue:
         """Returns the result of a function on an argument, both as this leaf holds them."""
         assert isinstance(function, ir.Node)

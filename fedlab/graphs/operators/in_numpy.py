@@ -45,6 +45,11 @@ class NumpyComputationFactory(Aggregations):
 NUMPY_FACTORY = NumpyComputationFactory()
 
 
+@local_function.is_short.register
+def _is_short(function: Arithmetic) -> bool:
+    return function.is_short
+
+
 @local_function.call.register
 def _call(function: Arithmetic, argument: Any) -> Any:
     with np.errstate(all="ignore"):

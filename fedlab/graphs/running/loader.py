@@ -12,17 +12,19 @@ from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
 
-# Private, but nothing public stops a graph that is running, or calls one without checks.
-from tensorflow.python.eager import cancellation, context, execute
-
-from fedlab.graphs import quiet, tf
-from fedlab.graphs.data import specs, values
+from fedlab.graphs import on_demand, quiet, tf
+from fedlab.graphs.data import datasets, specs, values
 from fedlab.graphs.protos import graph_defs
 from fedlab.graphs.running import printing
 from fedlab.kernel import call_state, interrupts, local_function
 from fedlab.language import ir, structure, types
 from fedlab.language.source import SourceLine
 from fedlab.language.types import SequenceType
+
+# Private, but nothing public stops a graph that is running, or calls one without checks.
+cancellation, context, execute = (
+    on_demand(f"tensorflow.python.eager.{name}") for name in ("cancellation", "context", "execute")
+)
 
 MAX_LOADED_GRAPHS = 256
 # Of the graphs that no computation has any more, so many are kept for a cell that runs again.
@@ -219,7 +221,7 @@ def call_through(
     signature, given = node.type_signature, values.components(argument)
     tensors = values.to_tensors(argument, signature.parameter)
     outputs = zip(flat(tensors), structure.flatten(signature.result), strict=True)
-    sources = node, [component for component in given if isinstance(component, tf.data.Dataset)]
+    sources = node, [component for component in given if datasets.is_sequence(component)]
     components = [values.from_tensor(*output, sources) for output in outputs]
     return structure.pack_sequence_as(signature.result, components)
 
