@@ -40,6 +40,7 @@ class Changes:
 
     choices: dict[str, Choice] = dataclasses.field(default_factory=dict)
     num_dropped: int = 0
+    kept: Array | None = None  # If rows were dropped, the places that the others had.
     dropped: Columns = dataclasses.field(default_factory=dict)  # The values in the dropped rows.
     before_median: dict[str, Column] = dataclasses.field(default_factory=dict)
     # Where a number that was given for all columns at once went.
@@ -98,7 +99,7 @@ def resolve(
     if causes := {name: rows for name, rows in blanks.items() if chosen[name] == "drop"}:
         dropped = np.logical_or.reduce(list(causes.values()))
         _report_drops(owners, dropped, causes, origin)
-        changes.num_dropped = int(dropped.sum())
+        changes.num_dropped, changes.kept = int(dropped.sum()), np.flatnonzero(~dropped)
         changes.dropped = {name: c.values[dropped & ~c.blank] for name, c in columns.items()}
         columns = {name: column.only(~dropped) for name, column in columns.items()}
         owners = owners[~dropped]

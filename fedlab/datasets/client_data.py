@@ -111,7 +111,7 @@ class ClientData(Mapping[str, "tensorflow.data.Dataset"]):
         return self._in_arrays[client]
 
     def _selection(self, client: str) -> tuple[Table, Array, int | None]:
-        self._table = self._table or Table(self._pairs or self._columns)
+        self._table = self._table or Table(self._pairs or self._columns, self._changes.kept)
         return self._table, self._rows[client], self._batch_size
 
     def _check_has(self, client: str) -> None:

@@ -3,7 +3,7 @@
 import difflib
 import numbers
 import re
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from fedlab.language import structure
@@ -124,8 +124,13 @@ def natural_order(label: Hashable) -> list[Any]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
-def find_field(value: Captured, field: str | int, subject: str) -> tuple[str, Captured]:
-    """The part at a path such as `model.layers[0]`, or at a position, and its path by names."""
+def find_field(
+    value: Captured, field: str | int, subject: str, shown: Mapping[str, str]
+) -> tuple[str, Captured]:
+    """The part at a path such as `model.layers[0]`, or at a position, and its path by names.
+
+    An error suggests the paths in `shown` under those other spellings.
+    """
     wanted = field if isinstance(field, str) else f"[{field}]"
     paths = []
     pending = [("", value)]
@@ -140,4 +145,5 @@ def find_field(value: Captured, field: str | int, subject: str) -> tuple[str, Ca
                 return paths[-1], part.element(index)
             if isinstance(struct[index], StructType | FederatedType):  # type: ignore[index]
                 pending.append((paths[-1], part.element(index)))
+    paths = [shown.get(path, path) for path in paths]
     raise ValueError(f"{subject} has no field {field!r}. {near(wanted, paths, 'fields')}")

@@ -2,12 +2,14 @@
 
 import collections
 import dataclasses
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, Self, get_args
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol, Self, get_args
 
 from fedlab.language.errors import ClientFailure
 from fedlab.language.programs.steps import Op, StepKind, StepSummary, placement_of
 from fedlab.language.source import SourceLine
+from fedlab.records.algorithm_info import AlgorithmInfo, Batch
 from fedlab.records.training import RoundSummary
 from fedlab.records.values import Origin, StepValues
 
@@ -166,12 +168,32 @@ class Span:
     error: str | None = None
 
 
+class RoundReplayer(Protocol):
+    """The runtime's means to run a round of training again."""
+
+    @property
+    def info(self) -> AlgorithmInfo | None:
+        """None for a process of the user's own."""
+
+    def watch(
+        self, run: "Run", step: Step, position: int, on_batch: Callable[[Batch], None]
+    ) -> None:
+        """Replays a client's training."""
+
+    def states(self, run: "Run", cohorts: Iterable[Sequence[int]]) -> Iterator[Any]:
+        """The server's new state, had only the clients at these positions taken part."""
+
+    def unrecorded(self) -> AbstractContextManager[None]:
+        """The calls in the block leave no mark on any trace, and meet no `fl.faults`."""
+
+
 @dataclasses.dataclass(frozen=True, slots=True)
 class Replayer:
     """The runtime's means to run a step again, for a client's position or None at the server."""
 
     replay: Callable[["Run", Step, int | None], Any]
     find_origin: Callable[["Run", Step, int | None], Origin | None]
+    round: RoundReplayer | None = None
 
 
 @dataclasses.dataclass(slots=True)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from fedlab.records import layer_names
 from fedlab.records.measures import FLAW_NAMES, NAN
 from fedlab.records.model import Run, Step
 from fedlab.records.series import Absent
@@ -55,7 +56,7 @@ def flaw_in(run: Run, step: Step, only_nan: bool = False) -> Flaw | None:
         return None
     flawed = [
         (field, range(len(run.clients)) if field.series.shared else rows)
-        for field in values.output.fields()
+        for field in layer_names.fields(run, step, values.output)
         if (flaws := field.series.summary.flaws) is not None
         if (rows := np.flatnonzero(flaws == NAN if only_nan else flaws).tolist())
     ]

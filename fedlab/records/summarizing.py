@@ -15,6 +15,7 @@ from fedlab.records.algorithm_info import AlgorithmInfo, Totals
 from fedlab.records.measures import Array
 from fedlab.records.model import Run
 from fedlab.records.series import Series
+from fedlab.records.sketch import sketch
 from fedlab.records.training import RoundSummary
 from fedlab.records.values import Captured, count_components
 
@@ -67,6 +68,19 @@ class Summarizer:
 
     def __init__(self, info: AlgorithmInfo, population: Sequence[Hashable] = ()) -> None:
         self.info, self._population = info, population
+        self._sketches: dict[int, Array] = {}
+        self._totals: dict[int, dict[int, Array]] = {}
+
+    def note_unkept(self, position: int, result: Type, rows: Sequence[Any]) -> None:
+        """Keeps what the summary needs of a client's result, for which the trace has no room."""
+        if not all(isinstance(row, np.ndarray) for row in rows):
+            return
+        layout = _layout(result, bool(self.info.layers))
+        parts = (range(len(rows))[part] for part in layout.totals.values())
+        self._totals[position] = {at: rows[at].copy() for part in parts for at in part}
+        pairs = zip(self.info.layers, rows[layout.update], strict=True)
+        if trained := [row[None] for layer, row in pairs if layer.is_trainable]:
+            self._sketches[position] = sketch(trained)[0]
 
     def summary(self, run: Run) -> RoundSummary:
         info, count = self.info, len(run.clients)
@@ -83,15 +97,25 @@ class Summarizer:
         )
         step = lookup.step_named(run, info.step)
         values = run.step_values.get(step.id) if step else None
-        if values is None or values.output is None:
+        if values is None or values.output is None or not count:
             return blank
         series, layout = values.output.series, _layout(values.output.type, bool(info.layers))
-        answered = _has_rows(series[layout.examples])
+        needed = [
+            series[layout.examples],
+            *(s for at in layout.totals.values() for s in series[at]),
+        ]
+        answered = np.ones(count, bool)
+        for one in needed:
+            if one.stack is None:
+                answered &= [
+                    at in self._totals or isinstance(one.row(at), np.ndarray) for at in range(count)
+                ]
         if not answered.any():
             return blank
-        blank.examples[answered] = _stack(series[layout.examples], answered)
+        stack = functools.partial(self._stack, series, answered)
+        blank.examples[answered] = stack(layout.examples)
         totals = {
-            name: [_stack(one, answered) for one in series[part]]
+            name: list(map(stack, range(part.start, part.stop)))
             for name, part in layout.totals.items()
         }
         scored = dataclasses.replace(
@@ -100,7 +124,17 @@ class Summarizer:
             metrics=_Lazy(functools.partial(_by_client, info.scores, totals, answered)),
             pooled=_Lazy(functools.partial(_pooled, info.scores, totals)),
         )
-        return training.with_updates(scored, info.layers, series[layout.update])
+        return training.with_updates(scored, info.layers, series[layout.update], self._sketches)
+
+    def _stack(self, series: Sequence[Series], answered: Array, index: int) -> Array:
+        """One component of the result, for the clients that answered."""
+        one = series[index]
+        if one.stack is not None:
+            return one.stack
+        rows = ((at, one.row(at)) for at in np.flatnonzero(answered).tolist())
+        return np.array(
+            [row if isinstance(row, np.ndarray) else self._totals[at][index] for at, row in rows]
+        )
 
     def _model_norms(self, run: Run) -> Array | None:
         state = first_argument(run) if self.info.layers else None
@@ -116,18 +150,6 @@ def first_argument(run: Run) -> Captured | None:
     step = next((step for step in run.final_steps if step.kind == "argument"), None)
     values = run.step_values.get(step.id) if step else None
     return values.output if values else None
-
-
-def _has_rows(series: Series) -> Array:
-    if series.stack is not None:
-        return np.ones(series.count, bool)
-    return np.array([isinstance(series.row(at), np.ndarray) for at in range(series.count)], bool)
-
-
-def _stack(series: Series, answered: Array) -> Array:
-    if series.stack is not None:
-        return series.stack
-    return np.array([series.row(at) for at in np.flatnonzero(answered).tolist()])
 
 
 def _columns(scores: Mapping[str, Array]) -> Iterator[tuple[str, Array]]:

@@ -89,21 +89,16 @@ def with_updates(
     return dataclasses.replace(summary, layers=layers, norms=norms, sketches=sketches)
 
 
-def sketches_by_position(trained: Sequence[Series]) -> dict[int, Array]:
-    """Of the clients that have a row in each series."""
-    rows = ([series.row(at) for series in trained] for at in range(trained[0].count))
-    return {
-        at: sketch([part[None] for part in own if isinstance(part, np.ndarray)])[0]
-        for at, own in enumerate(rows)
-        if all(isinstance(part, np.ndarray) for part in own)
-    }
-
-
 def _sketches(trained: Sequence[Series], count: int, known: Mapping[int, Array]) -> Array | None:
     stacks = [series.stack for series in trained if series.stack is not None]
     if count and len(stacks) == len(trained):
         return sketch(stacks)
-    if not (found := {**known, **sketches_by_position(trained)}):
+    found = dict(known)
+    for position in set(range(count)).difference(known):
+        own = (series.row(position) for series in trained)
+        if len(parts := [p[None] for p in own if isinstance(p, np.ndarray)]) == len(trained):
+            found[position] = sketch(parts)[0]
+    if not found:
         return None
     rows = np.array(list(found.values()))
     sketches = np.full((count, rows.shape[1]), np.nan, rows.dtype)

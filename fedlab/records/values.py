@@ -85,6 +85,8 @@ class Origin:
     """Whether the run that found it could have shuffled, or drawn numbers, unlike the real one."""
     accumulated: str = ""
     """`"NaN"` or `"Inf"`, if an aggregation's `accumulate` made it while it added this client."""
+    batch: str = ""
+    """In a client's training: sentences that name the batch, the layer and the rows."""
 
 
 @dataclasses.dataclass(slots=True)

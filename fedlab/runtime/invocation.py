@@ -20,10 +20,8 @@ from fedlab.language.programs.base_computation import BaseComputation
 from fedlab.language.python_values import Argument
 from fedlab.records import nonfinite
 from fedlab.records.log import RunLog
-from fedlab.records.model import Replayer, Run
-from fedlab.records.summarizing import Summarizer
-from fedlab.runtime.origins import find_origin
-from fedlab.runtime.replay import replay
+from fedlab.records.model import Run
+from fedlab.runtime import rerun
 from fedlab.tracing import print_capture, scopes, sessions, training
 from fedlab.tracing.recorder import Recorder, describe_error, now
 from fedlab.views.trace import finding_of
@@ -42,7 +40,8 @@ class Invocation:
         self.interrupt = Interrupt()
         self.unwound: concurrent.futures.Future[None] = concurrent.futures.Future()
         self.prints = print_capture.PrintBuffer(keeps_notices=True)
-        self._logs = sessions.listeners()
+        self._mark = mark = training.mark_of(comp)
+        self._logs = sessions.listeners() if mark.is_recorded else []
         self.faults = faults.current() if faults.current() and _uses_clients(comp) else None
         self._draw: faults.Draw | None = None
         self._waits: list[tuple[str, float]] = []
@@ -52,11 +51,9 @@ class Invocation:
             computation=comp.serial_number,
             context=context_name,
             source=self.at,
-            replayer=Replayer(replay, find_origin),
+            replayer=rerun.replayer_of(comp, bool(mark.training_round)) if self._logs else None,
         )
-        mark = training.mark_of(comp)
         self.run.training_round, self.run.after_round = mark.training_round, mark.after_round
-        self._summarizer = comp.algorithm_info and Summarizer(comp.algorithm_info, mark.population)
 
     @contextlib.contextmanager
     def recorded(self) -> Iterator[None]:
@@ -67,7 +64,9 @@ class Invocation:
         self.run.start = now()
         stopped, scope = None, scopes.Scope(recorder)
         try:
-            with call_state.changed(scope=scope, prints=self.prints, delays=self._waits):
+            with call_state.changed(
+                scope=scope, prints=self.prints, delays=self._waits, round=self._mark
+            ):
                 yield
         except BaseException as error:
             self.run.error = describe_error(error)
@@ -78,8 +77,8 @@ class Invocation:
             self.prints.show(ended=True)
             if recorder:
                 run = recorder.finish()
-                if self._summarizer:
-                    run.summary = self._summarizer.summary(run)
+                if self._mark.summarizer:
+                    run.summary = self._mark.summarizer.summary(run)
                 if stopped:
                     self._complete(stopped, run)
                 sessions.publish(run, self._logs)

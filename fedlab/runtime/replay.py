@@ -14,10 +14,12 @@ from fedlab.language import ir, source, structure
 from fedlab.language.errors import short_tracebacks
 from fedlab.language.types import Type
 from fedlab.python_steps.function import PythonFunction
-from fedlab.records import rounds
+from fedlab.records import layer_names, rounds
 from fedlab.records.model import Run, Step
 from fedlab.records.queries import client_values
+from fedlab.records.queries.client_values import Side
 from fedlab.records.series import Absent, HeldDataset
+from fedlab.records.values import Field
 from fedlab.runtime import call
 from fedlab.runtime.reference import Interpreter
 from fedlab.tracing import print_capture
@@ -32,7 +34,7 @@ def replay(run: Run, step: Step, position: int | None) -> Any:
         raise ValueError(f"{step.name} ran on the clients. Say on which to replay it{example}.")
     if position is not None and not on_clients:
         raise ValueError(f"{step.name} ran on no client, so leave out client=.")
-    argument = recorded_argument(run, step, position, _copy_or_itself)
+    argument = recorded_argument(run, step, position, copy_or_itself)
     prints = print_capture.PrintBuffer()
     prints.labels, prints.is_live = run.clients, True
     with call_state.changed(prints=prints, caller=None), print_capture.printing_as(position):
@@ -58,19 +60,24 @@ def recorded_argument(
     parameter = run.step_values[step.id].function.type_signature.parameter
     if parameter is None:
         return None
-    side, components = client_values.side_of(run, step, inputs=True), []
-    for field in side.value.fields():
-        row = field.series.row(position)
-        if isinstance(row, HeldDataset):
-            dataset = row.get()
-            row = Absent("dataset") if dataset is None else copy(dataset, field.type)
-        if isinstance(row, Absent):
-            raise client_values.explain_absence(row, field.series, side, position)
-        components.append(row.copy() if isinstance(row, np.ndarray) else row)
+    side = client_values.side_of(run, step, inputs=True)
+    components = [recorded_row(side, field, position, copy) for field in side.value.fields()]
     return structure.pack_sequence_as(parameter, components)
 
 
-def _copy_or_itself(dataset: Any, sequence: Any) -> Any:
+def recorded_row(
+    side: Side, field: Field, position: int | None, copy: Callable[[Any, Type], Any]
+) -> Any:
+    row = field.series.row(position)
+    if isinstance(row, HeldDataset):
+        dataset = row.get()
+        row = Absent("dataset") if dataset is None else copy(dataset, field.type)
+    if isinstance(row, Absent):
+        raise client_values.explain_absence(row, field.series, side, position)
+    return row.copy() if isinstance(row, np.ndarray) else row
+
+
+def copy_or_itself(dataset: Any, sequence: Any) -> Any:
     """Reading the user's own dataset would move its shuffle on, and so change their next round."""
     if isinstance(dataset, ArraySequence):
         return dataset
@@ -83,7 +90,9 @@ def _copy_or_itself(dataset: Any, sequence: Any) -> Any:
 def _compare(run: Run, step: Step, position: int | None, function: ir.Node, result: Any) -> None:
     output = run.step_values[step.id].output
     for field, component in zip(
-        output.fields() if output else (), structure.flatten(result), strict=False
+        layer_names.fields(run, step, output) if output else (),
+        structure.flatten(result),
+        strict=False,
     ):
         recorded = field.series.row(position)
         if isinstance(recorded, np.ndarray) and not _agree(

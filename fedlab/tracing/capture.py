@@ -14,7 +14,7 @@ from fedlab.records import evidence, footprint, nonfinite
 from fedlab.records.model import Step
 from fedlab.records.series import Absent, Series
 from fedlab.records.values import Captured, StepValues, count_components, map_series
-from fedlab.tracing import accumulation, scopes, snapshot
+from fedlab.tracing import accumulation, scopes, snapshot, training
 from fedlab.tracing.notes import note
 from fedlab.tracing.recorder import Recorder, describe_error
 from fedlab.tracing.snapshot import Quota
@@ -58,6 +58,7 @@ class _StepCapture:
         except ClientError as error:
             if (partial := partial_results.take(error)) is not None:
                 self._values.output = await self._capture(partial)
+                await self._summarize_unkept(partial)
             first = current_site().holds.start  # A chunk's values count from its own first client.
             await self._keep_evidence([item.position - first for item in error.failures], None)
             raise
@@ -83,7 +84,7 @@ class _StepCapture:
         if isinstance(self._node, ir.Node) and step.kind != "select":
             given = given and _as_parameter(given, self._node)
             if step.operator != "sequence_map":
-                self._values.function, self._values.function_keeps = _kept(self._node)
+                self._values.function, self._values.function_keeps = kept(self._node)
                 self._values.had_function = True
         self._values.input = given and _operand(step, given)
 
@@ -96,6 +97,7 @@ class _StepCapture:
         if given:  # It was only moved.
             note(result).captured = Captured(result.type_signature, given.series)
         self._values.output = await self._capture(result)
+        await self._summarize_unkept(result)
         recorder = self._recorder
         if step.kind == "aggregate":
             # A worker tells of a sum too, which it runs as an aggregation like any other.
@@ -125,6 +127,11 @@ class _StepCapture:
             recorder.hold(footprint.merged(one.holdings() for one in series))
             own.captured = Captured(value.type_signature, tuple(series))
         return own.captured
+
+    async def _summarize_unkept(self, result: Any) -> None:
+        if self._recorder.is_short_of_room and self._values.output:
+            with contextlib.suppress(Exception):  # Such as a lost worker.
+                await training.summarize_unkept(self._step, result, self._values.output)
 
     async def _keep_evidence(self, positions: list[int], result: Any) -> None:
         """Reads again, for the clients at fault, the values that had no room."""
@@ -193,7 +200,7 @@ def _operand(step: Step, given: Captured) -> Captured:
     return Captured(named, tuple(series for part in parts.values() for series in part.series))
 
 
-def _kept(function: ir.Node) -> tuple[ir.Node, dict[int, int]]:
+def kept(function: ir.Node) -> tuple[ir.Node, dict[int, int]]:
     """What a trace holds of a function, and the bytes of that, by the id of what holds them."""
     if not isinstance(function, ir.Lambda | ir.CompiledComputation):
         return function, {}

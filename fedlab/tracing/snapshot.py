@@ -117,6 +117,19 @@ async def series_of(value: Any, quota: Quota) -> tuple[list[Series], bool]:
     return series, fits and all(part.is_complete for part in parts)
 
 
+async def rows_of(value: Any, positions: tuple[int, ...]) -> list[list[Row]]:
+    """Each of these clients' rows, whatever the room. They may share the value's memory."""
+    rows: dict[int, list[Row]] = {position: [] for position in positions}
+    for entry in await read(value, Quota(0, positions)):
+        start = 0
+        for part in _views(entry, None):
+            for position in positions:
+                if part.shared or start <= position < start + part.count:
+                    rows[position].append(part.row(position - start))
+            start += part.count
+    return list(rows.values())
+
+
 def _whole_stacks(entries: Sequence[Any], room: int) -> list[Series] | None:
     """The usual case, quickly: tensors of numbers, at the server or stacked by batch, that fit."""
     components = []

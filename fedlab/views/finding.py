@@ -33,7 +33,8 @@ class Finding:
         client: The first client that has it after this step, or None at the server. If
             `accumulate` made it, the client whose value was being added.
         clients: All clients that have one after this step.
-        field: Its place in the value, such as `model.bias`. Empty for a single tensor.
+        field: Its place in the value, such as `model.bias` or `update.dense/kernel`. Empty for a
+            single tensor.
         source: The line in your function that made it, or `called_at` if that is not known.
         called_at: The line of the step in the federated computation.
         operation: The TensorFlow operation that made it.
@@ -83,7 +84,7 @@ class Finding:
         """Why the line inside the step's function is not known, or else an empty string."""
         flaw, origin = self.flaw, self._origin
         runs_code = flaw.step.kind in ("map", "eval", "local") or (origin and origin.accumulated)
-        if not runs_code or (origin and origin.source):
+        if not runs_code or (origin and (origin.source or origin.batch)):
             return ""
         position = AT_SERVER if flaw.position is None else flaw.position
         if origin:
@@ -131,6 +132,8 @@ class Finding:
 
     def _causes(self) -> list[str]:
         origin = self._origin or Origin("", None)
+        if origin.batch:
+            return self._causes_in_training(origin)
         if self.from_input is None:
             lines = ["It may have come in with the input. Part of the input could not be read."]
         elif self.from_input:
@@ -150,6 +153,15 @@ class Finding:
                     "grow too large become Inf, and then NaN."
                 )
         return lines + [self.why_no_line] * bool(self.why_no_line)
+
+    def _causes_in_training(self, origin: Origin) -> list[str]:
+        """A line inside the framework would not help, but one in the user's layer or loss does."""
+        lines = [origin.batch]
+        if origin.source and not origin.source.package and not self.from_input:
+            lines.append(f"It was first made by {origin.operation} at {origin.source.quote()}")
+        if self.flaw.run.replayer:
+            lines.append(f"See batches(client={self.client!r}, round={self.round}).")
+        return lines
 
 
 def describe_flaw(flaw: Flaw, others: Sequence[Run] = (), trace: "Trace | None" = None) -> Finding:

@@ -17,7 +17,8 @@ from fedlab.records import lookup, nonfinite, replaying, traffic
 from fedlab.records.log import RunLog
 from fedlab.records.model import Event, ExecutorRecord, Run, Step
 from fedlab.records.nonfinite import Flaw
-from fedlab.records.queries import client_values, diff, outliers, training_rounds
+from fedlab.records.queries import client_values, diff, outliers, training_rounds, what_if
+from fedlab.records.queries.batches import ClientBatches
 from fedlab.records.queries.diff import Difference
 from fedlab.views import words
 from fedlab.views.finding import Finding, describe_flaw
@@ -131,7 +132,8 @@ class Trace:
         Args:
             step: A name from `steps`, or the name of an argument.
             inputs: If True, return the step's input instead of its output.
-            field: The part of the value to use, such as `"model.layers[0]"`. Default: all of it.
+            field: The part of the value to use, such as `"model.layers[0]"`, or a weight's Keras
+                path. Default: all of it.
             clients: The labels of the clients to return. Default: all clients.
             round: The round to use, counting from 1. Default: the latest.
             computation: The computation to use, or its name. Default: the latest.
@@ -176,7 +178,8 @@ class Trace:
         Args:
             step: A name from `steps`, or the name of an argument.
             inputs: If True, return the step's input instead of its output.
-            field: The part of the value to use, such as `"model.layers[0]"`. Default: all of it.
+            field: The part of the value to use, such as `"model.layers[0]"`, or a weight's Keras
+                path. Default: all of it.
             round: The round to use, counting from 1. Default: the latest.
             computation: The computation to use, or its name. Default: the latest.
 
@@ -215,7 +218,7 @@ class Trace:
         Args:
             step: A name from `steps`, or the name of an argument.
             inputs: If True, measure the step's input instead of its output.
-            field: The part of the value to measure, such as `"model.layers[0]"`.
+            field: The part of the value to measure, such as `"update[0]"` or `"dense/kernel"`.
             computation: The computation to use, or its name. Default: the latest that has the step.
 
         Returns:
@@ -422,6 +425,116 @@ class Trace:
         return replaying.replay(run, found, position)
 
     @short_tracebacks()
+    def batches(
+        self,
+        client: Hashable,
+        *,
+        round: int | None = None,
+        computation: str | BaseComputation | None = None,
+    ) -> pd.DataFrame:
+        """Replays a client's training in one round, and returns a row for each of its batches.
+
+        If a NaN, an Inf or an error arose, the table says above its rows in which batch and layer,
+        and in which rows and columns of the data. That text is also `.attrs["explanation"]`.
+
+        Args:
+            client: The client's label.
+            round: The round to use, counting from 1. Default: the latest.
+            computation: The algorithm's `next`, or its name. Default: the latest that trained.
+
+        Returns:
+            A table with the columns `batch`, `epoch`, `examples`, `loss`, `gradient_norm` and
+            `rows`. Batches, epochs and rows count from 0. After a NaN or an Inf it also has
+            `layer`, `nonfinite_rows` and `nonfinite_columns`.
+
+        Example:
+            >>> import fedlab as fl, keras, tensorflow as tf
+            >>> pairs = tf.data.Dataset.from_tensor_slices
+            >>> data = {"ann": pairs(([[1.0]], [2.0])), "bo": pairs(([[1.0]], [-4.0]))}
+            >>> model = keras.Sequential([keras.layers.Dense(1, kernel_initializer="zeros")])
+            >>> sgd = keras.optimizers.SGD(0.25)
+            >>> fed_avg = fl.learning.fed_avg(model, data, loss="mse", client_optimizer=sgd)
+            >>> with fl.trace() as trace:
+            ...     _ = fl.learning.train(fed_avg, data, rounds=1, progress=False)
+            >>> trace.batches(client="bo", round=1).loss.tolist()
+            [16.0]
+        """
+        from fedlab.records.queries.batch_table import batch_table
+
+        run = what_if.live_round(self.runs, round, computation, "batches")
+        return batch_table(ClientBatches(run, lookup.positions_of(run, [client])[0]))
+
+    @short_tracebacks()
+    def what_if(
+        self,
+        *,
+        without: Iterable[Hashable] = (),
+        round: int | None = None,
+        computation: str | BaseComputation | None = None,
+    ) -> PythonValue:
+        """Runs a round of training again without some clients, and leaves the run as it was.
+
+        Args:
+            without: The labels of the clients to leave out.
+            round: The round to use, counting from 1. Default: the latest.
+            computation: The algorithm's `next`, or its name. Default: the latest that trained.
+
+        Returns:
+            The server's state after that round.
+
+        Example:
+            >>> import fedlab as fl, keras, tensorflow as tf
+            >>> pairs = tf.data.Dataset.from_tensor_slices
+            >>> data = {"ann": pairs(([[1.0]], [2.0])), "bo": pairs(([[1.0]], [-4.0]))}
+            >>> model = keras.Sequential([keras.layers.Dense(1, kernel_initializer="zeros")])
+            >>> sgd = keras.optimizers.SGD(0.25)
+            >>> fed_avg = fl.learning.fed_avg(model, data, loss="mse", client_optimizer=sgd)
+            >>> with fl.trace() as trace:
+            ...     _ = fl.learning.train(fed_avg, data, rounds=1, progress=False)
+            >>> trace.what_if(round=1, without=["bo"]).weights[0].item()
+            1.0
+        """
+        run = what_if.live_round(self.runs, round, computation, "what_if")
+        return what_if.state_without(run, without)
+
+    @short_tracebacks()
+    def influence(
+        self,
+        *,
+        test_data: object,
+        round: int | None = None,
+        computation: str | BaseComputation | None = None,
+    ) -> pd.Series[float]:
+        """Measures how much each client of a round changed the loss on test data.
+
+        Args:
+            test_data: The clients to evaluate on, as for `fl.learning.train`.
+            round: The round to use, counting from 1. Default: the latest.
+            computation: The algorithm's `next`, or its name. Default: the latest that trained.
+
+        Returns:
+            For each client, the test loss after the round minus the test loss had the client been
+            left out. A positive number means harm, and the largest comes first. `.attrs` has the
+            `"test_loss"`, and by client the `"test_loss_without"` it.
+
+        Example:
+            >>> import fedlab as fl, keras, tensorflow as tf
+            >>> pairs = tf.data.Dataset.from_tensor_slices
+            >>> data = {"ann": pairs(([[1.0]], [2.0])), "bo": pairs(([[1.0]], [-4.0]))}
+            >>> model = keras.Sequential([keras.layers.Dense(1, kernel_initializer="zeros")])
+            >>> sgd = keras.optimizers.SGD(0.25)
+            >>> fed_avg = fl.learning.fed_avg(model, data, loss="mse", client_optimizer=sgd)
+            >>> with fl.trace() as trace:
+            ...     _ = fl.learning.train(fed_avg, data, rounds=1, progress=False)
+            >>> trace.influence(round=1, test_data={"test": data["ann"]}).to_dict()
+            {'bo': 9.0, 'ann': -27.0}
+        """
+        from fedlab.records.queries.table import influence_table
+
+        run = what_if.live_round(self.runs, round, computation, "influence")
+        return influence_table(run.clients, *what_if.test_losses(run, test_data))
+
+    @short_tracebacks()
     def traffic(
         self, *, round: int | None = None, computation: str | BaseComputation | None = None
     ) -> pd.DataFrame:
@@ -618,7 +731,7 @@ class Trace:
         Args:
             step: A name from `steps`, or the name of an argument.
             inputs: If True, measure the step's input instead of its output.
-            field: The part of the value to measure, such as `"model.layers[0]"`.
+            field: The part of the value to measure, such as `"update[0]"` or `"dense/kernel"`.
             computation: The computation to use, or its name. Default: the latest that has the step.
 
         Returns:

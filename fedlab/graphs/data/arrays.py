@@ -92,10 +92,13 @@ class Renamed(ArraySequence):
 
 
 class Table:
-    """Arrays of one length, in the containers of one element. Many sequences share it."""
+    """Arrays of one length, in the containers of one element. Many sequences share it.
 
-    def __init__(self, columns: Any) -> None:
-        self.columns = columns
+    If some rows of the user's table were left out, `source_rows` has the places of the others.
+    """
+
+    def __init__(self, columns: Any, source_rows: np.ndarray | None = None) -> None:
+        self.columns, self.source_rows = columns, source_rows
         whole = python_values.infer_type(columns)
         self.row_type, self.batch_type = (
             types.map_components(functools.partial(_with_leading, leading), whole)
@@ -134,6 +137,11 @@ class TableRows(ArraySequence):
         self.table, self.rows, self.batch_size = table, rows, batch_size
         self.element = table.batch_type if batch_size else table.row_type
         self.size, self.count = len(rows) * table.row_bytes, -(-len(rows) // (batch_size or 1))
+
+    @property
+    def table_rows(self) -> np.ndarray:
+        """The places of its rows in the user's table."""
+        return self.rows if self.table.source_rows is None else self.table.source_rows[self.rows]
 
     def columns(self) -> list[np.ndarray]:
         """A copy of its rows of each array."""

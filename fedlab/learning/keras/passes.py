@@ -10,7 +10,9 @@ from fedlab.learning.keras.batches import Batch, Batches
 from fedlab.learning.keras.local_model import LocalModel
 from fedlab.learning.keras.models import Task
 from fedlab.learning.keras.optimizers import OptimizerSpec
+from fedlab.learning.keras.watched_model import WatchedModel
 from fedlab.learning.learner import SKIPPED, Adjust, Pass, Passes
+from fedlab.tracing import training
 
 
 class KerasPasses(Passes):
@@ -72,7 +74,9 @@ class KerasPasses(Passes):
         return [changed.get(at, weight) for at, weight in enumerate(weights)]
 
     def _local(self, weights: Any, seed: Any) -> LocalModel:
-        return LocalModel(self._task, weights, tf.random.split(seed)[0])  # The other half shuffles.
+        given = self._task, weights, tf.random.split(seed)[0]  # The other half shuffles.
+        watch = training.batch_watcher()
+        return WatchedModel(*given, watch) if watch else LocalModel(*given)
 
 
 def totals_of(task: Task, data: Batches, weights: Any, dataset: Any) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """What a step took and gave on each client: as NumPy values, or as one number each."""
 
 import dataclasses
+import functools
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from fedlab.language import source, structure
 from fedlab.language.errors import MissingValueError, name_clients
 from fedlab.language.type_system import containers
 from fedlab.language.types import FederatedType, StructType, Type
-from fedlab.records import lookup, measures, rounds
+from fedlab.records import layer_names, lookup, measures, rounds
 from fedlab.records.model import INTERRUPTED, Run, Step
 from fedlab.records.queries import quantities
 from fedlab.records.series import FAILED, Absent, HeldDataset, Row, Series
@@ -39,10 +40,25 @@ class Side:
         return f"{noun} {self.step.name} {rounds.when(self.run)}"
 
     def narrowed(self, field: str | int | None) -> "Side":
-        part = (
-            self.value if field is None else lookup.find_field(self.value, field, self.subject)[1]
-        )
-        return dataclasses.replace(self, value=part)
+        return self if field is None else dataclasses.replace(self, value=self._find(field)[1])
+
+    @functools.cached_property
+    def _layers(self) -> list[layer_names.Named]:
+        return layer_names.named_in(self.run, self.step, self.value.type)
+
+    def _find(self, field: str | int) -> tuple[str, Captured]:
+        shown = {layer.path: layer.layer for layer in self._layers}
+        try:
+            return lookup.find_field(self.value, field, self.subject, shown)
+        except ValueError:
+            if not (layer := layer_names.called(self._layers, str(field), self.subject)):
+                raise
+        return lookup.find_field(self.value, layer.path, self.subject, shown)
+
+    def name_of(self, field: str | int | None) -> str | int | None:
+        """As it was given, but a layer that was picked by its position goes by its name."""
+        path = f"[{field}]" if isinstance(field, int) else field
+        return next((layer.shown for layer in self._layers if layer.path == path), field)
 
     def quantity(self, field: str | int | None) -> str | int | None:
         """The field that one number can stand for: `field` or the whole, or else its main part.
@@ -57,7 +73,7 @@ class Side:
         parts = quantities.ranked(self.narrowed(within).value.type, moved, field)
         if len(parts) < 2:
             return within
-        start = "" if within is None else lookup.find_field(self.value, within, self.subject)[0]
+        start = "" if within is None else self._find(within)[0]
         paths = [start + "." * bool(start and path[0] != "[") + path for _, path in parts]
         (best, _), (second, _) = parts[:2]
         # What was asked for or aggregated as a whole may be a model, with a scalar for its bias.
@@ -203,7 +219,7 @@ class Measured:
 
 def measure(side: Side, field: str | int | None) -> Measured:
     """A scalar as it is, and any other quantity as the Euclidean norm of all its numbers."""
-    side = side.narrowed(field)
+    side, field = side.narrowed(field), side.name_of(field)
     count, fields = len(side.run.clients), side.client_fields()
     if len(fields) == 1 and (scalars := _scalars(fields[0])):
         numbers, known = (np.broadcast_to(column, count) for column in scalars)

@@ -9,7 +9,7 @@ import numpy as np
 
 from fedlab.language.errors import name_clients
 from fedlab.language.source import SourceLine
-from fedlab.records import measures, rounds
+from fedlab.records import layer_names, measures, rounds
 from fedlab.records.log import RunLog
 from fedlab.records.lookup import name_of
 from fedlab.records.model import INTERRUPTED, Run, Step
@@ -157,7 +157,9 @@ class _Comparison:
             return difference(f"it gives {mine.type} here, and {theirs.type} in the other")
         unequal = [
             (rows, field, series)
-            for field, series in zip(mine.fields(), theirs.series, strict=True)
+            for field, series in zip(
+                layer_names.fields(run, step, mine), theirs.series, strict=True
+            )
             if (rows := self._unequal_rows(field, series, partners))
         ]
         if not unequal:

@@ -84,6 +84,20 @@ def outlier_table(ranking: Ranking) -> pd.DataFrame:
     return table.sort_values("distance", ascending=False, kind="stable")
 
 
+def influence_table(
+    clients: Sequence[Hashable], whole: float, without: Sequence[float]
+) -> "pd.Series[float]":
+    """A NaN counts as the largest loss, so that a client who alone caused it comes first."""
+    losses = np.nan_to_num([whole, *without], nan=np.inf, posinf=np.inf)
+    with np.errstate(invalid="ignore"):
+        effects = pd.Series(losses[0] - losses[1:], _labels(clients), name="effect on test_loss")
+    effects.attrs = {
+        "test_loss": whole,
+        "test_loss_without": dict(zip(clients, without, strict=True)),
+    }
+    return effects.sort_values(ascending=False, kind="stable")
+
+
 def traffic_table(runs: Sequence[Run], dropped: dict[str, int]) -> pd.DataFrame:
     """`dropped` has the payloads of calls that are no longer listed, for the totals."""
     columns: dict[str, list[object]] = {name: [] for name in _TRAFFIC_COLUMNS}

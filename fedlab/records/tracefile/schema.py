@@ -150,6 +150,7 @@ ORIGIN = _record(
     element=TEXT,
     may_differ=FLAG,
     accumulated=TEXT,
+    batch=TEXT,
 )
 STEP_VALUES = _record(
     StepValues,

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from fedlab.language import operators
-from fedlab.records import traffic
+from fedlab.records import layer_names, traffic
 from fedlab.records.model import Run, Step
 from fedlab.records.series import Series
 from fedlab.records.values import Field
@@ -81,7 +81,9 @@ def _outputs(run: Run) -> Iterator[tuple[Step, Field]]:
     for step in run.final_steps:
         values = run.step_values.get(step.id)
         # A step that failed on some clients has an output on the others.
-        for field in values.output.fields() if values and values.output else ():
+        for field in (
+            layer_names.fields(run, step, values.output) if values and values.output else ()
+        ):
             yield step, field
 
 

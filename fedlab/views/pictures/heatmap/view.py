@@ -219,7 +219,7 @@ def _title(last: Measured, step: str, field: str | int | None, inputs: bool) -> 
     side = "input" if inputs or kind in ("aggregate", "result") else "output"
     what = f"argument {name}" if kind == "argument" else f"{side} of {name}"
     if field is not None:
-        what = f"field {words.clip(str(field), 40)} in the {what}"
+        what = f"field {words.clip(str(field), 60, tail=20)} in the {what}"
     return f"Norm of the {what}" if last.is_norm else f"The {what}"
 
 
