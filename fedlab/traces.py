@@ -5,7 +5,8 @@ import os
 from collections.abc import Iterator
 from typing import Literal
 
-from fedlab.records.log import MAX_BYTES, RunLog
+from fedlab.records.budget import MAX_BYTES
+from fedlab.records.log import RunLog
 from fedlab.tracing import sessions
 from fedlab.views.trace import Trace
 
@@ -14,13 +15,22 @@ __all__ = ["Trace", "history", "last_trace", "load_trace", "trace"]
 
 @contextlib.contextmanager
 def trace(
-    *, max_bytes: int = MAX_BYTES, stop_at_nonfinite: bool | Literal["nan"] = False
+    *,
+    path: str | os.PathLike[str] | None = None,
+    max_bytes: int = MAX_BYTES,
+    max_disk_bytes: int | None = None,
+    stop_at_nonfinite: bool | Literal["nan"] = False,
 ) -> Iterator[Trace]:
     """Records every call made inside a `with` block, in any context, including failed calls.
 
     Args:
-        max_bytes: The trace's memory limit, 256 MiB by default. Above it, the oldest values are
-            dropped first.
+        path: A file that gets each call as soon as that ends. `fl.load_trace` opens it during the
+            run, and after a crash. A trace that is there already is renamed, not overwritten.
+        max_bytes: The trace's memory limit, 256 MiB by default. The values of old calls move to
+            temporary files.
+        max_disk_bytes: The limit for those files and `path` together. Above it, the oldest values
+            are dropped, with a warning. The default is 16 GiB, or 0 if `max_bytes` is below its
+            default and there is no `path`.
         stop_at_nonfinite: If True, raise a `NonFiniteError` after the first step that gives a NaN
             or an Inf. If `"nan"`, stop only at a NaN.
 
@@ -35,13 +45,16 @@ def trace(
         >>> trace.client_values("federated_sum")
         {'ann': np.float32(1.0), 'bo': np.float32(2.0)}
     """
-    log = RunLog(max_bytes, stop_at_nonfinite)
-    with sessions.recording(log):
+    log = RunLog(max_bytes, stop_at_nonfinite, path=path, max_disk_bytes=max_disk_bytes)
+    with contextlib.closing(log), sessions.recording(log):
         yield Trace(log)
 
 
 def load_trace(path: str | os.PathLike[str], *, max_bytes: int = 2**31) -> Trace:
-    """Opens a file that `Trace.save` wrote. This does not import TensorFlow.
+    """Opens a file that `Trace.save` or `fl.trace(path=...)` wrote, without TensorFlow.
+
+    A large file stays open, and its values are read when you ask for them. A file that is not
+    finished gives the calls that it has now, and a warning.
 
     Args:
         path: The `.fedtrace` file.

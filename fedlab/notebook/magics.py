@@ -36,7 +36,7 @@ _CONTEXTS: dict[str, tuple[Callable[..., ClosableContext], str]] = {
     "xla": (contexts.xla, "local, compiled by XLA"),
     "iree": (contexts.iree, "local, compiled by IREE"),
 }
-_OF_HISTORY = ("max_bytes", "stop_at_nonfinite")
+_OF_HISTORY = ("max_bytes", "max_disk_bytes", "stop_at_nonfinite")
 _USAGE = f"%fedlab [{' | '.join(_CONTEXTS)} | NAME] [options]"
 
 
@@ -102,6 +102,9 @@ def _parser() -> _Parser:
     )
     parser.add_argument(
         "--max-bytes", type=_byte_count, metavar="SIZE", help="the history's memory limit (256MiB)"
+    )
+    parser.add_argument(
+        "--max-disk-bytes", type=_byte_count, metavar="SIZE", help="its limit on disk (16GiB)"
     )
     parser.add_argument("-h", "--help", action="store_true", help="show this text")
     return parser
@@ -220,8 +223,8 @@ class FedlabMagics(Magics):
     @contextlib.contextmanager
     def _traced(self, name: str) -> Iterator[None]:
         shell: Any = self.shell
-        history = sessions.history() or RunLog()
-        with traces.trace(max_bytes=history.budget.total) as trace:
+        limits = (sessions.history() or RunLog()).budget
+        with traces.trace(max_bytes=limits.total, max_disk_bytes=limits.disk) as trace:
             try:
                 yield
             finally:

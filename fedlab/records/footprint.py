@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from fedlab.records.model import Run
+from fedlab.records.on_demand import OnDemand
 from fedlab.records.series import Series
 from fedlab.records.values import StepValues, all_series
 
@@ -14,10 +15,12 @@ _SERIES_BYTES = 900
 _LABEL_BYTES = 70
 _TEXT_BYTES = 200
 _LIGHT_ROW_BYTES = 200
-_SUMMARY_ROW_BYTES = 17  # A size, a norm and a flaw.
+_SUMMARY_ROW_BYTES = 41  # A size, a norm, a flaw and a range.
 
 
 def of_events(run: Run) -> int:
+    if isinstance(run.events, OnDemand):
+        return 0
     # Events list their clients, in tuples that they share: a few for each client.
     return len(run.events) * EVENT_BYTES + len(run.clients) * _LABEL_BYTES if run.events else 0
 
@@ -27,6 +30,9 @@ def of_summaries(run: Run) -> int:
     total = _RUN_BYTES + len(run.executors) * _EXECUTOR_BYTES + len(run.error or "")
     total += 0 if isinstance(run.clients, range) else len(run.clients) * _LABEL_BYTES
     total += len(run.dropped_out) * _LABEL_BYTES
+    total += run.summary.nbytes if run.summary else 0
+    if isinstance(run.step_values, OnDemand):
+        return total
     for step in run.steps:
         total += _STEP_BYTES + len(step.error or "")
         total += sum(_TEXT_BYTES + len(failure.message) for failure in step.failures)
@@ -43,10 +49,18 @@ def _of_summary(series: Series) -> int:
 
 def of_values(values: Mapping[int, StepValues]) -> dict[int, int]:
     """Bytes by the id of what holds them, because calls share their datasets and functions."""
+    if isinstance(values, OnDemand):
+        return {}
     return merged(
         [series.holdings() for series in all_series(values)]
         + [step.function_keeps for step in values.values()]
     )
+
+
+def of_tensors(run: Run) -> int:
+    """Of those in memory."""
+    tensors = (series for series in all_series(run.step_values) if not series.has_datasets)
+    return sum(merged(series.holdings() for series in tensors).values())
 
 
 def merged(holdings: Iterable[Mapping[int, int]]) -> dict[int, int]:

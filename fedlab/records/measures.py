@@ -22,6 +22,18 @@ class Summary:
     """Euclidean norms, or -1 for a row that is not numbers. None if no row is."""
     flaws: Array | None = None
     """`NAN`, else `INFINITE`, else 0. None if all are 0."""
+    ranges: Array | None = None
+    """Three columns: the least and the greatest finite number, and how many are not finite.
+
+    NaN where a row has no such number. None if no row is numbers, and in a file of version 1.
+    """
+
+    def of_rows(self, part: slice) -> "Summary":
+        norms, flaws, ranges = (
+            None if column is None else column[part]
+            for column in (self.norms, self.flaws, self.ranges)
+        )
+        return Summary(self.sizes[part], norms, flaws, ranges)
 
 
 def payload_of(array: Any) -> int:
@@ -37,7 +49,23 @@ def summarize(stack: Array) -> Summary:
     flaws = None
     if not np.isfinite(norms).all():
         flaws = (NAN * np.isnan(norms) + INFINITE * np.isinf(norms)).astype(np.int8)
-    return Summary(np.broadcast_to(np.int64(flat.shape[1] * stack.itemsize), count), norms, flaws)
+    sizes = np.broadcast_to(np.int64(flat.shape[1] * stack.itemsize), count)
+    return Summary(sizes, norms, flaws, _ranges(flat, flaws))
+
+
+def _ranges(flat: Array, flaws: Array | None) -> Array:
+    ranges = np.zeros((len(flat), 3))
+    has_order = flat.dtype.kind != "c"
+    if has_order and flat.size:
+        with np.errstate(all="ignore"):
+            ranges[:, 0], ranges[:, 1] = flat.min(1), flat.max(1)
+    else:
+        ranges[:, :2] = np.nan
+    for at in () if flaws is None else np.flatnonzero(flaws):
+        finite = flat[at][np.isfinite(flat[at])]
+        ends = (finite.min(), finite.max()) if has_order and finite.size else (np.nan, np.nan)
+        ranges[at] = *ends, flat.shape[1] - finite.size
+    return ranges
 
 
 def _norms(flat: Array) -> Array:
@@ -68,15 +96,18 @@ def careful_norm(row: Array) -> float:
 
 
 def join_summaries(parts: Sequence[Summary]) -> Summary:
-    def joined(arrays: list[Array | None], filler: Any) -> Array | None:
+    def joined(arrays: list[Array | None], filler: Any, *width: int) -> Array | None:
         if all(array is None for array in arrays):
             return None
         pairs = zip(arrays, parts, strict=True)
-        return np.concatenate([np.full(len(p.sizes), filler) if a is None else a for a, p in pairs])
+        return np.concatenate(
+            [np.full((len(p.sizes), *width), filler) if a is None else a for a, p in pairs]
+        )
 
     sizes = np.concatenate([np.zeros(0, np.int64), *(part.sizes for part in parts)])
     return Summary(
         np.broadcast_to(sizes[0], len(sizes)) if len(sizes) and np.ptp(sizes) == 0 else sizes,
         joined([part.norms for part in parts], -1.0),
         joined([part.flaws for part in parts], np.int8(0)),
+        joined([part.ranges for part in parts], np.nan, 3),
     )

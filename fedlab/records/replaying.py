@@ -33,7 +33,7 @@ def replay(run: Run, step: Step, position: int | None) -> Any:
         )
     raise MissingValueError(
         f"The input of {step.name} {rounds.when(run)} was dropped to keep the trace within "
-        f"max_bytes. {RAISE_THE_CAP}"
+        f"its limits. {RAISE_THE_CAP}"
     )
 
 

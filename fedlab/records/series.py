@@ -5,11 +5,13 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
+import types
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
+from fedlab.records.arrays import Block, StoredArray
 from fedlab.records.measures import Summary, join_summaries, payload_of, summarize
 
 AbsentKind = Literal[
@@ -61,7 +63,8 @@ class Series:
     count: int
     shared: bool = False
     stack: np.ndarray[Any, Any] | None = None
-    rows: Mapping[int, Row] = dataclasses.field(default_factory=dict)
+    rows: Mapping[int, Row | StoredArray] = dataclasses.field(default_factory=dict)
+    """Read them through `row`, since some may be on disk."""
     missing: Absent = DROPPED
     """What stands for the rows that it lacks."""
     saved_summary: Summary | None = None
@@ -80,7 +83,8 @@ class Series:
         index = self.index(position)
         if self.stack is not None:
             return self.stack[index, ...]
-        return self.rows.get(index, self.missing)
+        row = self.rows.get(index, self.missing)
+        return row.read() if isinstance(row, StoredArray) else row
 
     @functools.cached_property
     def summary(self) -> Summary:
@@ -97,7 +101,13 @@ class Series:
 
     @functools.cached_property
     def light_rows(self) -> int:
-        return 0 if self.has_only_datasets else sum(map(_is_light, self.rows.values()))
+        if self.has_only_datasets:
+            return 0
+        return sum(_is_light(row) or type(row) is StoredArray for row in self.rows.values())
+
+    @property
+    def has_datasets(self) -> bool:
+        return HeldDataset in map(type, self.rows.values())
 
     @property
     def has_only_datasets(self) -> bool:
@@ -120,25 +130,50 @@ class Series:
     def _rows_hold(self) -> dict[int, int]:
         return self._holdings_of(self.rows.values())
 
-    def _holdings_of(self, rows: Iterable[Row]) -> dict[int, int]:
+    def _holdings_of(self, rows: Iterable[Row | StoredArray]) -> dict[int, int]:
         held: dict[int, int] = {}
         own = 0
         for row in rows:
             if type(row) is HeldDataset:
                 held.update(row.keeps)
                 own += _ROW_BYTES
-            elif not _is_light(row):
+            elif isinstance(row, np.ndarray) and not _is_light(row):
                 own += _ROW_BYTES + _memory_of(row)
         return held | {id(self): own}
 
     def reduced(self, positions: Iterable[int] = ()) -> Series:
         """Its summary, with the values of only these clients."""
         positions = tuple(positions)
-        if self.is_numbers or (self.shared and positions):
+        if self.is_numbers or (self.shared and positions and not self.stored_arrays):
             return self
-        rows: dict[int, Row] = {at: r for at, r in self.rows.items() if _is_light(r)}
+        rows = {at: row for at, row in self.rows.items() if _is_light(row)}
         rows |= {at: _copy(row) for at, row in self._rows_at(positions).items()}
         return Series(self.count, self.shared, None, rows, self.missing, self.summary)
+
+    def stored_in(self, block: Block, summarized_from: int = 0) -> Series:
+        """The same series, once `block` is written: its tensors are then read from there.
+
+        One of fewer bytes than `summarized_from` works out its summary only when it is asked.
+        """
+        if self.is_numbers or self.has_datasets:
+            return self
+        if (stack := self.stack) is not None:
+            is_due = stack.nbytes >= summarized_from or "summary" in vars(self)
+            summary = self.summary if is_due else self.saved_summary
+            return StoredStack(self.shared, block.add(stack), summary)
+        rows = {at: self.row(at) for at in self.rows}
+        stored = {
+            at: block.add(row)
+            for at, row in rows.items()
+            if isinstance(row, np.ndarray) and not _is_light(row)
+        }
+        if not stored:
+            return self
+        return Series(self.count, self.shared, None, rows | stored, self.missing, self.summary)
+
+    @property
+    def stored_arrays(self) -> list[StoredArray]:
+        return [row for row in self.rows.values() if type(row) is StoredArray]
 
     def sliced(self, positions: range) -> Series:
         """For these clients alone, counted from 0. It shares its memory."""
@@ -146,14 +181,12 @@ class Series:
         if self.stack is not None:
             return Series(len(positions), stack=self.stack[part])
         rows = {at - part.start: self.rows[at] for at in positions if at in self.rows}
-        saved = self.saved_summary
-        columns = (saved.sizes, saved.norms, saved.flaws) if saved else ()
-        summary = saved and Summary(*(c if c is None else c[part] for c in columns))  # type: ignore[arg-type]
+        summary = self.saved_summary and self.saved_summary.of_rows(part)
         return Series(len(positions), False, None, rows, self.missing, summary)
 
     def bare(self) -> Series:
         """Its sizes and where it is not finite, and nothing that tells a value."""
-        summary = dataclasses.replace(self.summary, norms=None)
+        summary = dataclasses.replace(self.summary, norms=None, ranges=None)
         failed = {at: row for at, row in self.rows.items() if row is FAILED}
         return Series(self.count, self.shared, None, failed, LEFT_OUT, summary)
 
@@ -172,16 +205,48 @@ class Series:
         return {at: row for at, row in rows.items() if row is not self.missing}
 
     def _held(self) -> Iterator[tuple[int, Row]]:
-        if self.stack is None:
-            return iter(self.rows.items())
-        return ((at, self.row(at)) for at in range(self.count))
+        return (
+            (at, self.row(at)) for at in (self.rows if self.stack is None else range(self.count))
+        )
+
+
+class StoredStack(Series):
+    """A series whose stack is on disk. It is read at each use: whole by `stack`, a row by `row`."""
+
+    array: StoredArray
+    rows = types.MappingProxyType({})
+
+    def __init__(self, shared: bool, array: StoredArray, summary: Summary | None) -> None:
+        vars(self).update(count=array.shape[0], shared=shared, array=array, saved_summary=summary)
+
+    @property
+    def stack(self) -> np.ndarray[Any, Any]:  # type: ignore[override]
+        return self.array.read()
+
+    def row(self, position: int | None) -> Row:
+        return self.array.read_row(self.index(position))
+
+    @property
+    def is_complete(self) -> bool:
+        return True
+
+    @property
+    def is_numbers(self) -> bool:
+        return False
+
+    @property
+    def stored_arrays(self) -> list[StoredArray]:
+        return [self.array]
+
+    def holdings(self, positions: Iterable[int] | None = None) -> dict[int, int]:
+        return {} if positions is None else super().holdings(positions)
 
 
 _ROW_BYTES = 320  # An array's or a dataset's own record, and its entry in a dict.
 _STRING_BYTES = 48
 
 
-def _is_light(row: Row) -> bool:
+def _is_light(row: Row | StoredArray) -> bool:
     """Whether it is so small that it counts as a part of the summary."""
     if isinstance(row, np.ndarray):
         return row.ndim == 0 and row.dtype != object

@@ -20,7 +20,7 @@ from fedlab.language.programs.naming import Namer
 from fedlab.language.programs.steps import Op, StepSummary, base_name
 from fedlab.language.source import SourceLine
 from fedlab.language.types import Type
-from fedlab.records.log import Budget
+from fedlab.records.budget import Budget
 from fedlab.records.model import DRIVER, INTERRUPTED, Event, ExecutorRecord, Run, Step
 from fedlab.tracing import sizes
 
@@ -77,7 +77,7 @@ class Recorder:
         """The steps of a call that is tried again keep their names, and have the room again."""
         self._namer, self.run.step_values = Namer(), {}
         self._held: dict[int, int] = {}
-        self.room = self.budget.values - self.budget.evidence
+        self.room = self.budget.values_of_one_call
         self.room_for_evidence = self.budget.evidence
         self.is_short_of_room = False
         self.first_flawed_step = {False: math.inf, True: math.inf}  # By `only_nan`.

@@ -46,7 +46,7 @@ def recording(log: RunLog, alone: bool = False) -> Iterator[None]:
                 held = (record.positions.stop for record in run.executors.values())
                 run.clients = tuple(range(max(held, default=0)))
                 publish(
-                    run, [log, *(outer.log for outer in _active_blocks() if outer is not block)]
+                    run, [*(outer.log for outer in _active_blocks() if outer is not block), log]
                 )
             if alone:
                 _last = last
@@ -71,7 +71,8 @@ def listeners() -> list[RunLog]:
 
 def publish(run: Run, logs: Sequence[RunLog]) -> None:
     global _last
-    _last, *_ = [log.add(run) for log in logs]
+    # The innermost first: if it has a file, the others need not write the call again.
+    *_, _last = [log.add(run) for log in reversed(logs)]
 
 
 def last_run() -> Run | None:

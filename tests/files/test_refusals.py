@@ -63,10 +63,10 @@ def test_a_file_that_is_cut_short(kept_file, tmp_path, length):
 
 def test_a_newer_version_is_refused_whatever_else_has_changed(edited):
     def change(members):
-        members["fedtrace.json"]["version"] = 2
+        members["fedtrace.json"]["version"] = 3
         del members["records.json"]
 
-    assert "version 2" in refusal(edited(change))
+    assert "version 3" in refusal(edited(change))
 
 
 def test_an_oversized_file_is_refused_before_it_is_inflated(edited, monkeypatch):

@@ -6,8 +6,8 @@ import tensorflow as tf
 
 import fedlab as fl
 from fedlab.kernel import call_state
+from fedlab.records.budget import Budget
 from fedlab.records.footprint import EVENT_BYTES
-from fedlab.records.log import Budget
 from fedlab.records.model import Run
 from fedlab.tracing import scopes
 from fedlab.tracing.recorder import Recorder

@@ -18,8 +18,8 @@ from fedlab.records.series import FAILED, Absent, HeldDataset, Row, Series
 from fedlab.records.values import Captured, Field
 
 RAISE_THE_CAP = (
-    "To keep more, raise max_bytes and run again: fl.trace(max_bytes=2**30), or in a notebook "
-    "fl.history().max_bytes = 2**30."
+    "To keep more, raise the limits and run again: fl.trace(max_bytes=2**30, max_disk_bytes=2**36),"
+    " or in a notebook set fl.history().max_bytes and .max_disk_bytes."
 )
 _NOTHING = object()
 
@@ -201,7 +201,7 @@ def explain_absence(
     kept = [labels[at] for at, row in series.rows.items() if not isinstance(row, Absent)]
     evidence = f" It is kept only for {name_clients(kept)}: pass clients=[...]." if kept else ""
     return MissingValueError(
-        f"{side.subject} was dropped to keep the trace within max_bytes.{evidence} "
+        f"{side.subject} was dropped to keep the trace within its limits.{evidence} "
         f"client_table still has its norms. {RAISE_THE_CAP}"
     )
 

@@ -6,33 +6,38 @@ import numpy as np
 
 from fedlab.language.type_system import dtypes
 from fedlab.language.types import TensorType
+from fedlab.records.arrays import StoredArray
 from fedlab.records.measures import Array
 from fedlab.records.model import Event, Run, Step
+from fedlab.records.series import StoredStack
 from fedlab.records.values import AT_SERVER, Captured, Field, count_components
 
 
-def check(run: Run) -> None:
-    """Raises a `ValueError` that names the first thing that does not fit."""
-    steps, events = _ids(run.steps, "steps"), _ids(run.events, "events")
-    _check_steps(run)
-    check_summary(run)
+def check_steps(run: Run) -> None:
+    """With its executors and values. A `ValueError` names the first thing that does not fit."""
+    steps = _ids(run.steps, "steps")
+    _check_order(run)
     seen: set[str | None] = {None}
     for key, executor in run.executors.items():
         _require(key == executor.id, "an executor is listed under another's id")
         _require(executor.parent in seen, "an executor comes before its parent, or has none")
         seen.add(key)
-    for event in run.events:
-        _require(event.executor in run.executors, "an event names an unknown executor")
-        _require(event.step is None or event.step in steps, "an event names an unknown step")
-        # Ids count up, so this also rules out a cycle.
-        has_parent = event.parent is None or (event.parent in events and event.parent < event.id)
-        _require(has_parent, "an event names a parent that is not an earlier event")
     for step, values in run.step_values.items():
         _require(step in steps, "some values belong to an unknown step")
         is_known = all(AT_SERVER <= at < len(run.clients) for at in values.origins)
         _require(is_known, "the origin of a NaN names an unknown client")
         for side in values.sides():
             _check_value(side, len(run.clients))
+
+
+def check_events(run: Run) -> None:
+    steps, events = _ids(run.steps, "steps"), _ids(run.events, "events")
+    for event in run.events:
+        _require(event.executor in run.executors, "an event names an unknown executor")
+        _require(event.step is None or event.step in steps, "an event names an unknown step")
+        # Ids count up, so this also rules out a cycle.
+        has_parent = event.parent is None or (event.parent in events and event.parent < event.id)
+        _require(has_parent, "an event names a parent that is not an earlier event")
 
 
 def check_summary(run: Run) -> None:
@@ -65,7 +70,7 @@ def _ids(records: Sequence[Step] | Sequence[Event], plural: str) -> set[int]:
     return ids
 
 
-def _check_steps(run: Run) -> None:
+def _check_order(run: Run) -> None:
     earlier: set[int] = set()
     calls: set[int | None] = {None}
     for step in run.steps:
@@ -89,9 +94,10 @@ def _check_value(value: Captured, clients: int) -> None:
         series = field.series
         fits = series.shared or (field.placement == "clients" and series.count == clients)
         _require(fits, "a value does not have a row for each client")
-        if series.stack is not None:
-            _check_rows(field, [(series.stack.dtype, series.stack.ndim - 1)])
-        arrays = (row for row in series.rows.values() if isinstance(row, np.ndarray))
+        stack = series.array if isinstance(series, StoredStack) else series.stack
+        if stack is not None:
+            _check_rows(field, [(stack.dtype, stack.ndim - 1)])
+        arrays = (row for row in series.rows.values() if isinstance(row, np.ndarray | StoredArray))
         _check_rows(field, ((row.dtype, row.ndim) for row in arrays))
 
 

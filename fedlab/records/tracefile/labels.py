@@ -24,8 +24,13 @@ class LabelWriter:
 
     def __init__(self, rosters: Iterable[Sequence[Hashable]]) -> None:
         self._rosters = list(rosters)
+        self._latest: list[Sequence[Hashable]] = []
         self._texts: dict[Hashable, str] = {}
         self._uses: dict[str, int] = {}
+
+    def meet(self, rosters: Iterable[Sequence[Hashable]]) -> None:
+        """The labels of the next call, for a file whose later calls are not known yet."""
+        self._latest = list(rosters)
 
     def write(self, label: Any, depth: int = 0) -> Json:
         if label is None or type(label) in (str, int, bool):
@@ -49,6 +54,8 @@ class LabelWriter:
     def _text_of(self, label: Hashable) -> str:
         if label not in self._texts:
             text = base = str(label)
+            while self._latest:
+                self._taken.update(_strings_in(self._latest.pop()))
             while text in self._taken:
                 self._uses[base] = self._uses.get(base, 1) + 1
                 text = f"{base} ({self._uses[base]})"

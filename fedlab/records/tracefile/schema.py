@@ -1,7 +1,7 @@
 """How each field of each record is written in a trace file. docs/files.md says the same in words.
 
 To add a field, give it a default in its dataclass and a line here: older files then still open.
-A field may never change its meaning or its form, unless `files.VERSION` goes up.
+A field may never change its meaning or its form, unless `VERSION` goes up.
 """
 
 import collections
@@ -13,7 +13,7 @@ import numpy as np
 from fedlab.language.errors import ClientFailure
 from fedlab.language.programs.steps import StepKind
 from fedlab.language.source import SourceLine
-from fedlab.records.log import Dropped
+from fedlab.records.budget import Dropped
 from fedlab.records.model import OPS, Event, ExecutorRecord, Printed, Run, Span, Step
 from fedlab.records.packing import MAX_ROWS, Json
 from fedlab.records.tracefile import codecs
@@ -22,6 +22,9 @@ from fedlab.records.tracefile.labels import read_label
 from fedlab.records.tracefile.type_json import read_type, write_type
 from fedlab.records.training import Layer, RoundSummary
 from fedlab.records.values import Captured, Origin, StepValues
+
+VERSION = 2
+MANIFEST, TOTALS, TENSORS = "fedtrace.json", "dropped.json", "tensors"
 
 FIELDS: dict[type, dict[str, Codec]] = {}
 
@@ -73,7 +76,7 @@ LABELS = pooled("labels", many(LABEL, tuple))
 SOURCE = optional(pooled("sources", _record(SourceLine, file=TEXT, line=ID, text=TEXT)))
 TYPE = pooled("types", Codec(lambda spec, _: write_type(spec), lambda found, _: read_type(found)))
 SERIES = pooled(
-    "series",
+    codecs.OF_ONE_CALL,
     Codec(
         lambda series, writer: writer.packer.series(series),
         lambda found, reader: reader.unpacker.series(found),
@@ -201,3 +204,12 @@ RUN = _record(
 DROPPED = _record(
     Dropped, runs=COUNT, counts=OP_COUNTS, payloads=pairs(TEXT, COUNT, collections.Counter)
 )
+
+# From version 2 on, a call is in three parts. The first two are read only when they are used.
+EVENTS = codecs.columns(Event, FIELDS[Event])
+ON_DEMAND = ("events", "steps", "executors", "step_values")
+PARTS = {
+    "events": codecs.record(Run, {"name": TEXT, "events": EVENTS}),
+    "steps": codecs.record(Run, {name: FIELDS[Run][name] for name in ("name", *ON_DEMAND[1:])}),
+    "call": codecs.record(Run, {k: v for k, v in FIELDS[Run].items() if k not in ON_DEMAND}),
+}

@@ -1,0 +1,81 @@
+"""The file of `fl.trace(path=...)`, which gets each call as soon as that ends."""
+
+import contextlib
+import errno
+import itertools
+import os
+from pathlib import Path
+
+from fedlab.language import source
+from fedlab.records import atomic
+from fedlab.records.budget import Dropped
+from fedlab.records.model import Run
+from fedlab.records.tracefile import schema
+from fedlab.records.tracefile.archive import Archive
+from fedlab.records.tracefile.writing import TraceWriter
+
+_OTHER_FORMATS = (".html", ".htm", ".json")
+_DIRECTORY_BYTES = 96  # For each member.
+
+
+class Recording:
+    """The operating system has a call when `add` returns, so it outlives this process."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        if not isinstance(path, str | os.PathLike):
+            raise TypeError(f"`path` must be a file name such as 'run.fedtrace', got {path!r}.")
+        given = Path(path).expanduser()
+        if given.suffix.lower() in _OTHER_FORMATS:
+            raise ValueError(
+                f"`path` must name a trace file, such as 'run.fedtrace', got {given.name!r}. "
+                f"After the run, trace.save({given.name!r}) writes that format."
+            )
+        file = Path(os.path.realpath(given))
+        self.name, self.folder = repr(str(given)), file.parent
+        with atomic.errors_named(given):
+            _set_aside(file)
+            self._stream = file.open("a+b", buffering=0)
+            self._writer = TraceWriter(Archive(self._stream, self.name), is_live=True)
+        self.archive = self._writer.archive
+
+    @property
+    def finished_size(self) -> int:
+        return self.archive.size + _DIRECTORY_BYTES * (len(self._writer.members) + 4)
+
+    def add(self, run: Run) -> Run:
+        """All of the call, or else nothing. Returns it with series that read from the file."""
+        if not os.fstat(self._stream.fileno()).st_nlink:
+            raise OSError(errno.ENOENT, "The file was deleted or replaced")
+        try:
+            return self._writer.add(run)
+        except BaseException:
+            self.archive.truncate(self._writer.whole_size)
+            raise
+
+    def finish(self) -> None:
+        try:
+            self._writer.finish(Dropped())
+        except BaseException:
+            with contextlib.suppress(OSError):
+                self.archive.truncate(self._writer.whole_size)
+            raise
+
+
+def _set_aside(file: Path) -> None:
+    """An earlier trace may be the only record of a crash, so it is never overwritten."""
+    if file.is_dir():
+        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+    if not file.exists() or (file.is_file() and not file.stat().st_size):
+        return
+    if not (file.is_file() and _is_trace(file)):
+        raise OSError(errno.EEXIST, "This file exists, and is not a trace. Choose another `path`")
+    names = (file.with_name(f"{file.stem}.{number}{file.suffix}") for number in itertools.count(1))
+    aside = next(name for name in names if not os.path.lexists(name))
+    file.rename(aside)
+    source.warn(f"{file.name!r} held an earlier trace, which is now {aside.name!r}.")
+
+
+def _is_trace(file: Path) -> bool:
+    with file.open("rb") as stream:
+        first = next(Archive(stream, "", file.stat().st_size, owns=False).members(), None)
+    return first is not None and first.name == schema.MANIFEST
