@@ -58,6 +58,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--tls-cert", metavar="FILE", type=Path, help="this worker's certificate chain, in PEM")
     add("--tls-key", metavar="FILE", type=Path, help="its private key, in PEM")
     add("--data-backend", metavar="MODULE:OBJECT", help="the DataBackend that loads URIs here")
+    add(
+        "--import",
+        dest="modules",
+        metavar="MODULE",
+        action="append",
+        default=[],
+        help="a module whose Python steps may run here; repeat it for more",
+    )
     add("--share-values", action="store_true", help="let a driver's trace hold clients' values")
     add("--save-trace", metavar="FILE", type=Path, help="where to save its own trace when it stops")
     add(
@@ -74,6 +82,7 @@ def run(arguments: argparse.Namespace) -> None:
     token = None if arguments.no_token else given or addresses.new_token()
     if arguments.data_backend is not None:
         hosting.check_backend_name(arguments.data_backend)
+    if arguments.data_backend is not None or arguments.modules:
         sys.path.append(os.getcwd())
     trace_file = arguments.save_trace and _writable(arguments.save_trace.expanduser())
     address = addresses.join(host, _free_port(host, arguments.port))
@@ -85,6 +94,8 @@ def run(arguments: argparse.Namespace) -> None:
         data_backend=arguments.data_backend,
         share_values=arguments.share_values,
         alias=arguments.name,
+        step_modules=arguments.modules,
+        needs_tensorflow=not arguments.modules,
     )
     log = RunLog() if trace_file else None
     service = hosting.make_service(settings, log)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import hashlib
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -71,8 +73,16 @@ def _stage(
         with builder.building(None):
             result = trial.result_type(code, name)
     _check_local(result, name, "return")
-    code = dataclasses.replace(code, signature=FunctionType(declared.type, result))
+    signature = FunctionType(declared.type, result)
+    code = dataclasses.replace(code, signature=signature, source_hash=_source_hash(function))
     return PythonFunction(code.itself, code.signature, name, source.definition_of(function))
+
+
+def _source_hash(function: Callable[..., Any]) -> str:
+    try:
+        return hashlib.sha256(inspect.getsource(function).encode()).hexdigest()
+    except (OSError, TypeError):
+        return ""
 
 
 def _check_local(kind: Type | None, name: str, verb: str) -> None:

@@ -8,7 +8,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Computation(_message.Message):
-    __slots__ = ("type", "tensorflow", "intrinsic", "block", "reference", "call", "struct", "selection", "data", "placement", "literal", "part_index", "location", "name", "part")
+    __slots__ = ("type", "tensorflow", "intrinsic", "block", "reference", "call", "struct", "selection", "data", "placement", "literal", "part_index", "python", "arithmetic", "location", "name", "part")
     TYPE_FIELD_NUMBER: _ClassVar[int]
     TENSORFLOW_FIELD_NUMBER: _ClassVar[int]
     INTRINSIC_FIELD_NUMBER: _ClassVar[int]
@@ -22,6 +22,8 @@ class Computation(_message.Message):
     PLACEMENT_FIELD_NUMBER: _ClassVar[int]
     LITERAL_FIELD_NUMBER: _ClassVar[int]
     PART_INDEX_FIELD_NUMBER: _ClassVar[int]
+    PYTHON_FIELD_NUMBER: _ClassVar[int]
+    ARITHMETIC_FIELD_NUMBER: _ClassVar[int]
     LOCATION_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     PART_FIELD_NUMBER: _ClassVar[int]
@@ -37,10 +39,12 @@ class Computation(_message.Message):
     placement: Placement
     literal: Literal
     part_index: int
+    python: Python
+    arithmetic: Arithmetic
     location: SourceLine
     name: str
     part: _containers.RepeatedCompositeFieldContainer[Computation]
-    def __init__(self, type: _Optional[_Union[Type, _Mapping]] = ..., tensorflow: _Optional[_Union[TensorFlow, _Mapping]] = ..., intrinsic: _Optional[_Union[Intrinsic, _Mapping]] = ..., block: _Optional[_Union[Block, _Mapping]] = ..., reference: _Optional[_Union[Reference, _Mapping]] = ..., call: _Optional[_Union[Call, _Mapping]] = ..., struct: _Optional[_Union[Struct, _Mapping]] = ..., selection: _Optional[_Union[Selection, _Mapping]] = ..., data: _Optional[_Union[Data, _Mapping]] = ..., placement: _Optional[_Union[Placement, _Mapping]] = ..., literal: _Optional[_Union[Literal, _Mapping]] = ..., part_index: _Optional[int] = ..., location: _Optional[_Union[SourceLine, _Mapping]] = ..., name: _Optional[str] = ..., part: _Optional[_Iterable[_Union[Computation, _Mapping]]] = ..., **kwargs) -> None: ...
+    def __init__(self, type: _Optional[_Union[Type, _Mapping]] = ..., tensorflow: _Optional[_Union[TensorFlow, _Mapping]] = ..., intrinsic: _Optional[_Union[Intrinsic, _Mapping]] = ..., block: _Optional[_Union[Block, _Mapping]] = ..., reference: _Optional[_Union[Reference, _Mapping]] = ..., call: _Optional[_Union[Call, _Mapping]] = ..., struct: _Optional[_Union[Struct, _Mapping]] = ..., selection: _Optional[_Union[Selection, _Mapping]] = ..., data: _Optional[_Union[Data, _Mapping]] = ..., placement: _Optional[_Union[Placement, _Mapping]] = ..., literal: _Optional[_Union[Literal, _Mapping]] = ..., part_index: _Optional[int] = ..., python: _Optional[_Union[Python, _Mapping]] = ..., arithmetic: _Optional[_Union[Arithmetic, _Mapping]] = ..., location: _Optional[_Union[SourceLine, _Mapping]] = ..., name: _Optional[str] = ..., part: _Optional[_Iterable[_Union[Computation, _Mapping]]] = ..., **kwargs) -> None: ...
 
 class SourceLine(_message.Message):
     __slots__ = ("file", "line", "text")
@@ -109,6 +113,55 @@ class TensorFlow(_message.Message):
     effects_op: str
     lines: _containers.MessageMap[str, SourceLine]
     def __init__(self, graph_def: _Optional[_Union[_any_pb2.Any, _Mapping]] = ..., parameter: _Optional[_Union[TensorFlow.Binding, _Mapping]] = ..., result: _Optional[_Union[TensorFlow.Binding, _Mapping]] = ..., initialize_op: _Optional[str] = ..., cache_key: _Optional[_Union[TensorFlow.CacheKey, _Mapping]] = ..., session_token_tensor_name: _Optional[str] = ..., effects_op: _Optional[str] = ..., lines: _Optional[_Mapping[str, SourceLine]] = ...) -> None: ...
+
+class Python(_message.Message):
+    __slots__ = ("pickle", "line", "module", "attribute", "source_hash")
+    class Line(_message.Message):
+        __slots__ = ("path", "line")
+        PATH_FIELD_NUMBER: _ClassVar[int]
+        LINE_FIELD_NUMBER: _ClassVar[int]
+        path: str
+        line: SourceLine
+        def __init__(self, path: _Optional[str] = ..., line: _Optional[_Union[SourceLine, _Mapping]] = ...) -> None: ...
+    PICKLE_FIELD_NUMBER: _ClassVar[int]
+    LINE_FIELD_NUMBER: _ClassVar[int]
+    MODULE_FIELD_NUMBER: _ClassVar[int]
+    ATTRIBUTE_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_HASH_FIELD_NUMBER: _ClassVar[int]
+    pickle: bytes
+    line: _containers.RepeatedCompositeFieldContainer[Python.Line]
+    module: str
+    attribute: str
+    source_hash: str
+    def __init__(self, pickle: _Optional[bytes] = ..., line: _Optional[_Iterable[_Union[Python.Line, _Mapping]]] = ..., module: _Optional[str] = ..., attribute: _Optional[str] = ..., source_hash: _Optional[str] = ...) -> None: ...
+
+class Arithmetic(_message.Message):
+    __slots__ = ("operation",)
+    OPERATION_FIELD_NUMBER: _ClassVar[int]
+    operation: str
+    def __init__(self, operation: _Optional[str] = ...) -> None: ...
+
+class Tensor(_message.Message):
+    __slots__ = ("dtype", "tensor_shape", "tensor_content", "string_val")
+    class Shape(_message.Message):
+        __slots__ = ("dim",)
+        DIM_FIELD_NUMBER: _ClassVar[int]
+        dim: _containers.RepeatedCompositeFieldContainer[Tensor.Dimension]
+        def __init__(self, dim: _Optional[_Iterable[_Union[Tensor.Dimension, _Mapping]]] = ...) -> None: ...
+    class Dimension(_message.Message):
+        __slots__ = ("size",)
+        SIZE_FIELD_NUMBER: _ClassVar[int]
+        size: int
+        def __init__(self, size: _Optional[int] = ...) -> None: ...
+    DTYPE_FIELD_NUMBER: _ClassVar[int]
+    TENSOR_SHAPE_FIELD_NUMBER: _ClassVar[int]
+    TENSOR_CONTENT_FIELD_NUMBER: _ClassVar[int]
+    STRING_VAL_FIELD_NUMBER: _ClassVar[int]
+    dtype: int
+    tensor_shape: Tensor.Shape
+    tensor_content: bytes
+    string_val: _containers.RepeatedScalarFieldContainer[bytes]
+    def __init__(self, dtype: _Optional[int] = ..., tensor_shape: _Optional[_Union[Tensor.Shape, _Mapping]] = ..., tensor_content: _Optional[bytes] = ..., string_val: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class Intrinsic(_message.Message):
     __slots__ = ("uri",)

@@ -32,14 +32,25 @@ class Value(_message.Message):
         element: _containers.RepeatedCompositeFieldContainer[Value.Struct.Element]
         def __init__(self, element: _Optional[_Iterable[_Union[Value.Struct.Element, _Mapping]]] = ...) -> None: ...
     class Sequence(_message.Message):
-        __slots__ = ("element_type", "serialized_graph_def", "graph")
+        __slots__ = ("element_type", "serialized_graph_def", "graph", "arrays")
         ELEMENT_TYPE_FIELD_NUMBER: _ClassVar[int]
         SERIALIZED_GRAPH_DEF_FIELD_NUMBER: _ClassVar[int]
         GRAPH_FIELD_NUMBER: _ClassVar[int]
+        ARRAYS_FIELD_NUMBER: _ClassVar[int]
         element_type: _computation_pb2.Type
         serialized_graph_def: bytes
         graph: Bytes
-        def __init__(self, element_type: _Optional[_Union[_computation_pb2.Type, _Mapping]] = ..., serialized_graph_def: _Optional[bytes] = ..., graph: _Optional[_Union[Bytes, _Mapping]] = ...) -> None: ...
+        arrays: Value.Arrays
+        def __init__(self, element_type: _Optional[_Union[_computation_pb2.Type, _Mapping]] = ..., serialized_graph_def: _Optional[bytes] = ..., graph: _Optional[_Union[Bytes, _Mapping]] = ..., arrays: _Optional[_Union[Value.Arrays, _Mapping]] = ...) -> None: ...
+    class Arrays(_message.Message):
+        __slots__ = ("element", "column", "batch_size")
+        ELEMENT_FIELD_NUMBER: _ClassVar[int]
+        COLUMN_FIELD_NUMBER: _ClassVar[int]
+        BATCH_SIZE_FIELD_NUMBER: _ClassVar[int]
+        element: _containers.RepeatedCompositeFieldContainer[Value]
+        column: _containers.RepeatedCompositeFieldContainer[Value]
+        batch_size: int
+        def __init__(self, element: _Optional[_Iterable[_Union[Value, _Mapping]]] = ..., column: _Optional[_Iterable[_Union[Value, _Mapping]]] = ..., batch_size: _Optional[int] = ...) -> None: ...
     class Federated(_message.Message):
         __slots__ = ("type", "value", "column")
         TYPE_FIELD_NUMBER: _ClassVar[int]

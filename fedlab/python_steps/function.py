@@ -30,6 +30,8 @@ class Code:
     """Whether the result's type came from a trial."""
     only_reads: bool = False
     """Whether it is known to change no argument, and so needs no copies."""
+    source_hash: str = ""
+    """Of its text, for a worker that imports it from a file of its own."""
     lines: Mapping[tuple[str, int], SourceLine] = dataclasses.field(default_factory=dict)
     """In a worker, which has neither the notebook's cells nor their names."""
 
@@ -88,10 +90,9 @@ def calls_python(function: ir.Node) -> bool:
 
 @local_function.call.register
 def _call(function: PythonFunction, argument: Any) -> Any:
-    code = function.load()
-
     def work() -> Any:
         interrupts.check()
+        code = function.load()
         try:
             return code.run(argument)
         except (Exception, SystemExit) as error:

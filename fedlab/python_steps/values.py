@@ -22,10 +22,9 @@ def for_python(argument: Any, parameter: Type, copies: bool = True) -> Any:
         if isinstance(kind, SequenceType):
             return Batches(held, kind.element)
         if copies:
-            array = arrays.own_copy(held, kind)
-        else:
-            array = values.view(held).view()
-            array.flags.writeable = False
+            return arrays.for_python(held, kind)
+        array = values.view(held).view()
+        array.flags.writeable = False
         return array if array.ndim else array[()]
 
     return types.to_containers(argument, parameter, component)

@@ -125,9 +125,10 @@ class RemoteExecutor(Executor):
         link, message = await self._fresh_link(), pb.CreateValueRequest()
         check_size(value, type_spec, link.limit)
         if link.connection is None:
-            Writer(shuffles.graph_for_worker).write(value, type_spec, message.value)
+            plain = Writer(shuffles.graph_for_worker, self._stub.takes_code)
+            plain.write(value, type_spec, message.value)
             return await self._create(link, "CreateValue", message, type_spec)
-        writer = CachingWriter(link.connection.cache_index)
+        writer = CachingWriter(link.connection.cache_index, self._stub.takes_code)
         try:
             writer.write(value, type_spec, message.value)
         except BaseException:

@@ -30,6 +30,7 @@ from fedlab.wire import captures, failures, reports
 from fedlab.wire.blocks import Attachments, Block
 from fedlab.wire.compact import CompactWriter
 from fedlab.wire.limits import Limit
+from fedlab.wire.python import Trust
 from fedlab.wire.values import Writer
 
 Answer = tuple[Any, Sequence[Block]]
@@ -50,6 +51,7 @@ class Policy:
     share_values: bool
     share_datasets: bool
     limit: Limit
+    trust: Trust
 
 
 class Operation:
@@ -152,7 +154,7 @@ class Operation:
         match self._method:
             case "CreateValue":
                 cache = driver.cache if driver else ValueCache()
-                reader = CachingReader(self._blocks, self._policy.limit, cache)
+                reader = CachingReader(self._blocks, self._policy.limit, cache, self._policy.trust)
                 return await executor.create_value(*reader.read(request.value))
             case "CreateCall":
                 return await executor.create_call(*operands)

@@ -3,6 +3,7 @@
 import concurrent.futures
 import contextlib
 import functools
+import importlib
 import itertools
 import os
 import weakref
@@ -25,9 +26,11 @@ from fedlab.remote.operations import Answer, Operation, Policy
 from fedlab.remote.sessions import Driver, Session, Sessions
 from fedlab.remote.statuses import StatusError
 from fedlab.remote.worker_log import WorkerLog
+from fedlab.tracing.recorder import describe_error
 from fedlab.wire.blocks import Block
 from fedlab.wire.frames import Parcel
 from fedlab.wire.limits import DEFAULT_MAX_VALUE_BYTES, MAX_CLIENTS, Limit, TooLargeError
+from fedlab.wire.python import Trust
 from fedlab.wire.types import deserialize_placement
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -68,6 +71,9 @@ class ExecutorService(executor_pb2_grpc.ExecutorGroupServicer):
         share_datasets: Whether the shared values include datasets.
         max_value_bytes: The size of the largest value that it accepts or sends.
         log: Where it records its own work, for all its drivers.
+        step_modules: The names of modules, which it imports, whose Python steps it runs.
+        takes_code: Whether it runs the code of any Python step that it is sent. A context sets
+            this for the workers that it starts.
     """
 
     def __init__(
@@ -78,9 +84,15 @@ class ExecutorService(executor_pb2_grpc.ExecutorGroupServicer):
         share_datasets: bool = True,
         max_value_bytes: int = DEFAULT_MAX_VALUE_BYTES,
         log: RunLog | None = None,
+        step_modules: Sequence[str] = (),
+        takes_code: bool = False,
     ) -> None:
         self._factory = factory
-        self._policy = Policy(share_values, share_datasets, Limit(max_value_bytes, "the worker"))
+        limit, trust = (
+            Limit(max_value_bytes, "the worker"),
+            Trust(takes_code, _imported(step_modules)),
+        )
+        self._policy = Policy(share_values, share_datasets, limit, trust)
         self._log, self._log_numbers = log, itertools.count(1)
         self._sessions = Sessions()
         self._thread = LoopThread("fedlab-service")
@@ -210,6 +222,17 @@ class ExecutorService(executor_pb2_grpc.ExecutorGroupServicer):
                 return response
             driver.outbox.put(parcel)
             return type(response)(report=pb.Report(is_on_exchange=True))
+
+
+def _imported(modules: Sequence[str]) -> frozenset[str]:
+    if isinstance(modules, str):
+        raise TypeError(f"`step_modules` must be a list of names, got the string {modules!r}.")
+    for name in modules:
+        try:
+            importlib.import_module(name)
+        except (Exception, SystemExit) as error:
+            raise ValueError(f"Could not import {name!r}. {describe_error(error)}") from None
+    return frozenset(modules)
 
 
 def _cancel(operation: weakref.ref[concurrent.futures.Future[Answer]]) -> None:

@@ -82,6 +82,8 @@ class RemoteExecutorStub(abc.ABC):
     """What traces and errors call the worker."""
     max_value_bytes = DEFAULT_MAX_VALUE_BYTES
     """A larger value is refused before it is sent."""
+    takes_code = False
+    """Whether the code of Python steps is sent. Only for a worker that this process started."""
 
     @property
     @abc.abstractmethod

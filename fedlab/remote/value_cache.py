@@ -14,14 +14,17 @@ import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+from fedlab.graphs.data.arrays import ArraySequence
 from fedlab.language import ir
 from fedlab.language.errors import RetryableError
 from fedlab.language.types import Type
 from fedlab.proto.executor_pb2 import Value
+from fedlab.python_steps.function import calls_python
 from fedlab.wire import programs, shuffles
 from fedlab.wire.blocks import Block
 from fedlab.wire.compact import CompactReader, CompactWriter
 from fedlab.wire.limits import Limit
+from fedlab.wire.python import Trust
 
 MAX_CACHE_BYTES = 2**28  # For each driver.
 
@@ -105,8 +108,8 @@ def _note(collected: collections.deque[Hashable], key: Hashable, _: object) -> N
 class CachingWriter(CompactWriter):
     """Writes one request. Call `release` when it has been answered, or will not be."""
 
-    def __init__(self, cache_index: CacheIndex) -> None:
-        super().__init__()
+    def __init__(self, cache_index: CacheIndex, with_code: bool = False) -> None:
+        super().__init__(with_code)
         self._cache_index = cache_index
         self._used: dict[Hashable, _Entry] = {}
 
@@ -119,16 +122,31 @@ class CachingWriter(CompactWriter):
         if isinstance(node, ir.Data):
             super()._node(node, message)
             return
+        sent = None
         if isinstance(node, ir.Intrinsic):  # They are made afresh for each use.
             key: Hashable = node.uri, str(node.type_signature), node.location
+        elif node in _digests:
+            key = _digests[node]
         else:
-            key = _digest(node)
+            # Of all that is sent, so a function that moved to other lines is another one.
+            sent = programs.serialize_node(node, self.with_code)
+            key = hashlib.sha256(sent.SerializeToString(deterministic=True)).digest()
+            if not calls_python(node):  # Such a step reads its globals as they are at each call.
+                _digests[node] = key
         if not self._refer(key, message):
-            super()._node(node, message)
+            message.computation.CopyFrom(sent or programs.serialize_node(node))
             self._offer(key, message.computation.ByteSize(), message)
 
     def _dataset(self, dataset: Any, element: Type, message: Value) -> None:
-        key, passes = (id(dataset), str(element)), shuffles.count_pass(dataset)
+        key = id(dataset), str(element)
+        if isinstance(dataset, ArraySequence):
+            if not self._refer(key, message):
+                first = len(self.attachments.blocks)
+                super()._dataset(dataset, element, message)
+                size = message.ByteSize() + sum(map(len, self.attachments.blocks[first:]))
+                self._offer(key, max(size, dataset.size), message, dataset)
+            return
+        passes = shuffles.count_pass(dataset)
         if not self._refer(key, message):
             graph, stays_true = shuffles.snapshot(dataset, element, passes)
             self.write_sequence(graph, element, message)
@@ -144,14 +162,6 @@ class CachingWriter(CompactWriter):
     def _offer(self, key: Hashable, size: int, message: Value, owner: Any = None) -> None:
         if entry := self._cache_index.add(key, size, owner):
             self._used[key], message.keep_as = entry, entry.number
-
-
-def _digest(node: ir.Node) -> bytes:
-    """Of all that is sent, so a function that moved to other lines is another one."""
-    if node not in _digests:
-        sent = programs.serialize_node(node).SerializeToString(deterministic=True)
-        _digests[node] = hashlib.sha256(sent).digest()
-    return _digests[node]
 
 
 class ValueCache:
@@ -188,8 +198,10 @@ class ValueCache:
 
 
 class CachingReader(CompactReader):
-    def __init__(self, blocks: Sequence[Block], limit: Limit, cache: ValueCache) -> None:
-        super().__init__(blocks, limit)
+    def __init__(
+        self, blocks: Sequence[Block], limit: Limit, cache: ValueCache, trust: Trust
+    ) -> None:
+        super().__init__(blocks, limit, trust)
         self._cache = cache
 
     def _read(self, kind: str | None, proto: Value) -> tuple[Any, Type]:

@@ -1,25 +1,99 @@
-"""Looks inside a step for where its NaN came from. None of the user's Python runs."""
+"""Looks inside a step for where its NaN came from. Only a Python step is run as Python."""
 
 import functools
+import itertools
 from typing import Any
 
-from fedlab.graphs.data import dataset_bytes
+from fedlab.graphs import has_tensorflow
+from fedlab.graphs.data import dataset_bytes, datasets
+from fedlab.graphs.data import values as graph_values
 from fedlab.graphs.operators import fusion
 from fedlab.graphs.running import loader, numerics
 from fedlab.graphs.running.numerics import Search
+from fedlab.kernel import call_state, local_function
 from fedlab.language import structure
 from fedlab.language.errors import ComputationError, MissingValueError
-from fedlab.language.types import SequenceType
+from fedlab.language.types import SequenceType, Type
+from fedlab.python_steps import search
+from fedlab.python_steps.function import calls_python
+from fedlab.records.measures import INFINITE, NAN
 from fedlab.records.model import Run, Step
 from fedlab.records.values import Origin, components_of
 from fedlab.runtime.replay import recorded_argument
 
+_MOST_READ = 100_000  # Elements of a sequence that Python looks through.
+
 
 def find_origin(run: Run, step: Step, position: int | None) -> Origin | None:
     try:
-        return _Inquiry(run, step, position).origin()
+        is_python = calls_python(run.step_values[step.id].function)
+        return (_in_python if is_python else _in_graph)(run, step, position)
     except (TypeError, ValueError, MissingValueError, ComputationError):
         return None  # The finding stands without its line.
+
+
+def _had_flaws(run: Run, step: Step) -> bool:
+    """Then only a NaN is looked for: an Inf was there already."""
+    given = run.step_values[step.id].input
+    return any(series.summary.flaws is not None for series in (given.series if given else ()))
+
+
+def _where(path: str, element: Type, found: tuple[int, int], order: str = "") -> str:
+    field = [name for name, _, _ in components_of(element)][found[1]]
+    text = f"element {found[0]} of {path or 'the dataset'}{order}"
+    return f"field {field} of {text}" if field else text
+
+
+def _in_python(run: Run, step: Step, position: int | None) -> Origin:
+    values, only_nan = run.step_values[step.id], _had_flaws(run, step)
+    function, shuffles = fusion.as_local(values.function), []
+
+    def copy(shuffled: bool, dataset: Any, sequence: Any) -> Any:
+        copied, is_random = dataset_bytes.independent_copy(dataset, sequence.element, shuffled)
+        shuffles.append(is_random)
+        return copied
+
+    in_order, as_given = (
+        recorded_argument(run, step, position, functools.partial(copy, shuffled))
+        for shuffled in (False, True)
+    )
+    element, flaw = _first_flawed(
+        in_order, function.type_signature.parameter, only_nan, any(shuffles)
+    )
+    with call_state.changed(caller=None, on_print=lambda text, to_stdout: None):
+        seen, draws = search.watch(lambda: local_function.call(function, as_given), only_nan)
+    made = next((one for one in seen if one.operation), None)
+    read = next((one for one in seen if element and one.flaw >= flaw and one is not made), None)
+    # An Inf that NumPy did not make may be there on purpose, so it counts only without a NaN.
+    found = read or made or max(seen, key=lambda one: one.flaw, default=None)
+    if found is None:
+        return Origin("", None, bool(element), element)
+    operation, may_differ = found.operation or "Python code", draws or any(shuffles)
+    return Origin(operation, found.line, found is read, element, may_differ)
+
+
+def _first_flawed(
+    argument: Any, parameter: Type | None, only_nan: bool, shuffles: bool
+) -> tuple[str, int]:
+    """Where a sequence first has a NaN or an Inf, and which of the two."""
+    components = () if parameter is None else components_of(parameter)
+    for (path, _, kind), value in zip(components, graph_values.components(argument), strict=True):
+        if not isinstance(kind, SequenceType):
+            continue
+        items = itertools.islice(datasets.iterate(value, kind.element), _MOST_READ)
+        for index, item in enumerate(items):
+            for field, tensor in enumerate(structure.flatten(item)):
+                flaw = search.flaw_in(graph_values.view(tensor))
+                if flaw >= (NAN if only_nan else INFINITE):
+                    order = " (unshuffled)" * shuffles
+                    return _where(path, kind.element, (index, field), order), flaw
+    return "", 0
+
+
+def _in_graph(run: Run, step: Step, position: int | None) -> Origin | None:
+    if not has_tensorflow():  # Then it is fedlab's own arithmetic, which has no line.
+        return None
+    return _Inquiry(run, step, position).origin()
 
 
 class _Inquiry:
@@ -27,9 +101,7 @@ class _Inquiry:
         values = run.step_values[step.id]
         self._where, self._node = (run, step, position), fusion.fuse(values.function)
         self._is_random = loader.load(self._node.graph).is_random
-        # An Inf that was there already is not what is being looked for.
-        given = values.input.series if values.input else ()
-        self._only_nan = any(series.summary.flaws is not None for series in given)
+        self._only_nan = _had_flaws(run, step)
 
     def origin(self) -> Origin:
         """A flaw in the data is blamed unless the step makes one of its own from sound numbers."""
@@ -64,7 +136,5 @@ class _Inquiry:
             if isinstance(component, SequenceType):
                 found = numerics.first_element(value, component.element, self._only_nan)
                 if found:
-                    field = [name for name, _, _ in components_of(component.element)][found[1]]
-                    element = f"element {found[0]} of {path or 'the dataset'}{order}"
-                    return f"field {field} of {element}" if field else element
+                    return _where(path, component.element, found, order)
         return ""

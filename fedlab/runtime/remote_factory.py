@@ -12,6 +12,7 @@ from fedlab.executors.factory import Cardinalities
 from fedlab.fastpaths.chunking.chunked_aggregation import Stacks, Wrapper, evaluate_large_sections
 from fedlab.frontend.roster import Roster
 from fedlab.graphs.operators import arithmetic
+from fedlab.graphs.operators.in_numpy import NUMPY_FACTORY
 from fedlab.kernel import caller_thread
 from fedlab.kernel.base import Executor
 from fedlab.kernel.resolving import ReferenceResolvingExecutor
@@ -203,11 +204,12 @@ class RemoteExecutorFactory(ResourceManagingExecutorFactory):
         except BaseException:
             self._close_all(children)
             raise
+        are_ours = all(stub.takes_code for stub, _ in shares)
         composing = ComposingExecutorFactory(
             max_fanout=self._options.fanout,
             unplaced_ex_factory=self._leaves,
             flat_stack_fn=lambda _: children,
-            local_computation_factory=arithmetic.for_any_leaf(),
+            local_computation_factory=NUMPY_FACTORY if are_ours else arithmetic.for_any_leaf(),
         )
         return composing._federating({}, wrap)
 

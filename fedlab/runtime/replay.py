@@ -7,7 +7,6 @@ import numpy as np
 
 from fedlab.frontend.roster import Roster
 from fedlab.graphs.data import dataset_bytes
-from fedlab.graphs.data.arrays import ArraySequence
 from fedlab.graphs.running import eager, loader
 from fedlab.kernel import call_state
 from fedlab.language import ir, source, structure
@@ -79,8 +78,6 @@ def recorded_row(
 
 def copy_or_itself(dataset: Any, sequence: Any) -> Any:
     """Reading the user's own dataset would move its shuffle on, and so change their next round."""
-    if isinstance(dataset, ArraySequence):
-        return dataset
     try:
         return dataset_bytes.independent_copy(dataset, sequence.element)[0]
     except TypeError:

@@ -7,13 +7,16 @@ from typing import Any
 
 from fedlab.graphs.data import dataset_bytes, datasets
 from fedlab.language.types import SequenceType, Type
-from fedlab.proto.executor_pb2 import Captured
+from fedlab.proto.executor_pb2 import Captured, Value
 from fedlab.records.measures import Summary
 from fedlab.records.packing import Packer, Unpacker
 from fedlab.records.series import Absent, HeldDataset, Series
 from fedlab.records.values import components_of
 from fedlab.wire.blocks import Attachments, Block, read_bytes
 from fedlab.wire.types import malformed
+from fedlab.wire.values import Reader, Writer
+
+_IN_ARRAYS = b"\0"  # No GraphDef begins with it.
 
 
 def withheld(series: Series, worker: str) -> Series:
@@ -42,8 +45,11 @@ def _write_dataset(held: HeldDataset) -> bytes | None:
         return None
     if not held.is_here:
         return held.get.args[0]  # type: ignore[attr-defined]
+    if not datasets.is_dataset(sequence := held.get()):
+        Writer().write(sequence, sequence.type_signature, message := Value())
+        return _IN_ARRAYS + message.SerializeToString()
     try:
-        return dataset_bytes.variant_to_bytes(datasets.to_variant(held.get()))
+        return dataset_bytes.variant_to_bytes(datasets.to_variant(sequence))
     except TypeError:
         return None
 
@@ -58,8 +64,14 @@ def read_series(message: Captured, type_spec: Type, blocks: Sequence[Block]) -> 
         ]
 
 
+def _build(written: bytes, element: Type) -> Any:
+    if not written.startswith(_IN_ARRAYS):
+        return dataset_bytes.from_bytes(written, element)
+    return Reader().read(Value.FromString(written[1:]))[0]
+
+
 def _read_dataset(component: Type, graph: bytes, size: int) -> HeldDataset:
     if not isinstance(component, SequenceType):
         raise ValueError(f"expected a value of type {component}, got a dataset")
-    build = functools.partial(dataset_bytes.from_bytes, graph, component.element)
+    build = functools.partial(_build, graph, component.element)
     return HeldDataset(build, size, {id(graph): len(graph)}, is_here=False)

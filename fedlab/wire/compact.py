@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from fedlab.graphs.data import buffers, dataset_bytes, values
+from fedlab.graphs.data.arrays import ArraySequence
 from fedlab.language import ir, python_values, structure
 from fedlab.language.types import StructType, TensorType, Type, has_fixed_shape
 from fedlab.proto import computation_pb2
 from fedlab.proto.executor_pb2 import Value
 from fedlab.wire.blocks import Attachments, Block, read_bytes
 from fedlab.wire.limits import MAX_CLIENTS, Limit
+from fedlab.wire.python import NO_TRUST, Trust
 from fedlab.wire.types import deserialize_type, serialize_type
 from fedlab.wire.values import Reader, Writer
 
@@ -23,8 +25,8 @@ _LARGEST_STACKED = 4096  # Of one client's tensor. Past it, the copy costs more 
 
 
 class CompactWriter(Writer):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, with_code: bool = False) -> None:
+        super().__init__(with_code=with_code)
         self.attachments = Attachments()
 
     def _tensor(self, value: Any, type_spec: TensorType, message: Value) -> None:
@@ -42,7 +44,11 @@ class CompactWriter(Writer):
             self.attachments.write(raw.data, message.data)
 
     def _dataset(self, dataset: Any, element: Type, message: Value) -> None:
-        self.write_sequence(dataset_bytes.to_bytes(dataset, element), element, message)
+        if isinstance(dataset, ArraySequence):
+            message.sequence.element_type.CopyFrom(serialize_type(element))
+            self._arrays(dataset, element, message.sequence.arrays)
+        else:
+            self.write_sequence(dataset_bytes.to_bytes(dataset, element), element, message)
 
     def write_sequence(self, graph: bytes, element: Type, message: Value) -> None:
         message.sequence.element_type.CopyFrom(serialize_type(element))
@@ -96,8 +102,10 @@ def _read_type(serialized: bytes) -> tuple[Any, int | None]:
 class CompactReader(Reader):
     """Reads both forms. A large array is a view of its block."""
 
-    def __init__(self, blocks: Sequence[Block], limit: Limit | None = None) -> None:
-        super().__init__(limit)
+    def __init__(
+        self, blocks: Sequence[Block], limit: Limit | None = None, trust: Trust = NO_TRUST
+    ) -> None:
+        super().__init__(limit, trust)
         self._blocks = blocks
 
     def _read(self, kind: str | None, proto: Value) -> tuple[Any, Type]:

@@ -2,33 +2,57 @@
 
 import collections
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from fedlab.graphs.operators.in_numpy import OPERATIONS, Arithmetic
 from fedlab.language import ir, python_values, structure
 from fedlab.language.programs import checks
 from fedlab.language.type_system import nesting
 from fedlab.language.types import FunctionType, Type
 from fedlab.proto import computation_pb2 as pb
-from fedlab.wire import graphs, tensors
+from fedlab.python_steps.function import PythonFunction
+from fedlab.wire import graphs, python, tensors
 from fedlab.wire.graphs import read_line, write_line
+from fedlab.wire.python import NO_TRUST, Trust
 from fedlab.wire.types import deserialize_type, malformed, serialize_type
 
-# For each kind of local function: its field in a `Computation`, its writer and its reader.
-_LOCAL_FUNCTIONS = {ir.CompiledComputation: ("tensorflow", graphs.write, graphs.read)}
+
+def _read_arithmetic(whole: Any, signature: FunctionType, *_: object) -> Arithmetic:
+    if whole.arithmetic.operation not in OPERATIONS:
+        raise ValueError(f"fedlab knows no arithmetic called {whole.arithmetic.operation!r}.")
+    return Arithmetic(whole.arithmetic.operation, signature)
+
+
+# For each kind of local function: its field in a `Computation`, its writer and its reader. A writer
+# is told whether code may go along, and a reader what it may trust.
+_LOCAL_FUNCTIONS: dict[type, tuple[str, Callable[..., Any], Callable[..., ir.Node]]] = {
+    ir.CompiledComputation: (
+        "tensorflow",
+        lambda node, _: graphs.write(node),
+        lambda whole, signature, at, _: graphs.read(whole, signature, at),
+    ),
+    PythonFunction: ("python", python.write, python.read),
+    Arithmetic: (
+        "arithmetic",
+        lambda node, _: pb.Arithmetic(operation=node.operation),
+        _read_arithmetic,
+    ),
+}
 # Of the 100 levels that protobuf reads, this leaves enough for the deepest type.
 _MAX_INLINE_DEPTH = 6
 
 
-def serialize_node(node: ir.Node) -> pb.Computation:
-    writer = _Writer(node)
+def serialize_node(node: ir.Node, with_code: bool = False) -> pb.Computation:
+    writer = _Writer(node, with_code)
     proto = writer.write(node, 0)
     proto.part.extend(writer.parts)
     return proto
 
 
 class _Writer:
-    def __init__(self, root: ir.Node) -> None:
+    def __init__(self, root: ir.Node, with_code: bool) -> None:
+        self._with_code = with_code
         self.parts: list[pb.Computation] = []
         self._indexes: dict[int, int] = {}
         self._uses = collections.Counter(id(c) for node in ir.walk(root) for c in node.children())
@@ -84,7 +108,7 @@ class _Writer:
             case ir.LocalFunction():
                 for kind, (field, writer, _) in _LOCAL_FUNCTIONS.items():
                     if isinstance(node, kind):
-                        return {field: writer(node)}
+                        return {field: writer(node, self._with_code)}
                 raise TypeError(
                     f"{node.name} is a {type(node).__name__}, which cannot leave its process. "
                     "Use a local context."
@@ -92,15 +116,17 @@ class _Writer:
         raise TypeError(f"Expected a node of the IR, got {node!r}.")
 
 
-def deserialize_node(proto: pb.Computation, type_spec: Type | None = None) -> ir.Node:
+def deserialize_node(
+    proto: pb.Computation, type_spec: Type | None = None, trust: Trust = NO_TRUST
+) -> ir.Node:
     """Building the nodes checks their types. `type_spec` serves a `Data` block that has none."""
     if proto.HasField("data") and not proto.HasField("type") and type_spec is not None:
         return ir.Data(proto.data.uri, type_spec)
     parts: list[ir.Node] = []
     with malformed("program"):
         for part in proto.part:
-            parts.append(_read(part, parts))
-        node = _read(proto, parts)
+            parts.append(_read(part, parts, trust))
+        node = _read(proto, parts, trust)
         checks.check_program(node)
     return node
 
@@ -109,8 +135,8 @@ python_values.NODE_READERS[pb.Computation] = deserialize_node
 
 
 @nesting.limited(nesting.check_program_depth)
-def _read(proto: pb.Computation, parts: Sequence[ir.Node]) -> ir.Node:
-    read = functools.partial(_read, parts=parts)
+def _read(proto: pb.Computation, parts: Sequence[ir.Node], trust: Trust) -> ir.Node:
+    read = functools.partial(_read, parts=parts, trust=trust)
     at = read_line(proto.location) if proto.HasField("location") else None
     name = proto.name or "lambda"
     match kind := proto.WhichOneof("computation"):
@@ -145,7 +171,7 @@ def _read(proto: pb.Computation, parts: Sequence[ir.Node]) -> ir.Node:
             return ir.Literal(*tensors.deserialize_tensor(proto.literal.tensor), location=at)
     for field, _, reader in _LOCAL_FUNCTIONS.values():
         if kind == field:
-            return reader(proto, _function_type(proto), at)
+            return reader(proto, _function_type(proto), at, trust)
     raise ValueError(f"fedlab cannot run a computation of the kind {kind or 'that is unknown'}.")
 
 

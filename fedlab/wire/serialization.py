@@ -1,8 +1,10 @@
 """The public functions that write computations, types and values as protobuf, and read them."""
 
+import sys
 from typing import Any
 
 from fedlab.frontend.computation import Computation
+from fedlab.graphs import load_tensorflow
 from fedlab.graphs.data import conversion
 from fedlab.language import python_values, types
 from fedlab.language.aliases import PythonValue
@@ -11,6 +13,7 @@ from fedlab.language.types import Type, TypeSpec
 from fedlab.proto import computation_pb2, executor_pb2
 from fedlab.wire import programs, values
 from fedlab.wire import types as wire_types
+from fedlab.wire.python import Trust
 from fedlab.wire.types import malformed
 
 
@@ -25,7 +28,8 @@ def serialize_computation(computation: Computation) -> computation_pb2.Computati
     """Writes a computation as a protobuf message.
 
     Args:
-        computation: A federated or TensorFlow computation.
+        computation: A computation. Of a Python step in it, only the module and the name are
+            written, and the reader must have imported that module.
 
     Returns:
         The message. It has the names and source lines, but not the Python containers of results.
@@ -58,7 +62,9 @@ def deserialize_computation(computation_proto: computation_pb2.Computation) -> C
     """
     _expect(computation_proto, computation_pb2.Computation)
     with malformed("program"):
-        return Computation(programs.deserialize_node(computation_proto))
+        return Computation(
+            programs.deserialize_node(computation_proto, trust=Trust(modules=sys.modules))
+        )
 
 
 @short_tracebacks()
@@ -116,6 +122,8 @@ def serialize_value(
         if type_spec is None
         else types.to_type(type_spec)
     )
+    if types.contains(declared, types.SequenceType):
+        load_tensorflow()  # So that a list is written as a dataset, which TFF reads too.
     message = executor_pb2.Value()
     values.Writer().write(conversion.convert(value, declared), declared, message)
     return message, declared

@@ -18,7 +18,8 @@ READY = "fedlab worker is listening"
 
 def _aggregator(settings: hosting.Settings, below: list[dict[str, Any]]) -> Any:
     """A service whose own stack is remote."""
-    hosting.import_tensorflow_alone()
+    if settings.needs_tensorflow:
+        hosting.import_tensorflow_alone()
     from fedlab.remote.service import ExecutorService
     from fedlab.runtime.remote_stacks import remote_executor_factory_from_stubs
     from fedlab.workers.connecting import AddressedStub
@@ -27,13 +28,16 @@ def _aggregator(settings: hosting.Settings, below: list[dict[str, Any]]) -> Any:
     workers = [AddressedStub(**worker) for worker in below]
     factory = remote_executor_factory_from_stubs(workers, max_fanout=settings.max_fanout)
     assert settings.max_value_bytes
-    return ExecutorService(factory, share_values=True, max_value_bytes=settings.max_value_bytes)
+    return ExecutorService(
+        factory, share_values=True, takes_code=True, max_value_bytes=settings.max_value_bytes
+    )
 
 
 def main() -> None:
     config = json.loads(sys.stdin.buffer.readline())
     lifetime.end_with_driver(config["driver"])  # First, because importing TensorFlow is slow.
     print(f"\n{STARTED}{os.getpid()}", flush=True)
+    hosting.pass_over_breakpoints()
     settings, below = hosting.Settings(**config["settings"]), config["below"]
     try:
         service = _aggregator(settings, below) if below else hosting.make_service(settings)

@@ -30,8 +30,10 @@ class AddressedStub(stubs.RemoteExecutorGrpcStub):
         token: str | None,
         credentials: grpc.ChannelCredentials | None = None,
         is_foreign: bool = False,
+        takes_code: bool = False,
         **options: Any,
     ) -> None:
+        self.takes_code = takes_code
         self._endpoint = addresses.split(address)
         self._hint = ""
         if credentials is not None:

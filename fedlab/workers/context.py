@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
 from fedlab.compiler.native_form import transform_to_native_form
+from fedlab.graphs import has_tensorflow
 from fedlab.language.support.arguments import check_whole
 from fedlab.remote import stubs
 from fedlab.runtime import worker_health
@@ -68,7 +69,10 @@ def settings_of_each(
     for name in each if backends is not None else ():
         hosting.check_backend_name(name)
     options = transport.max_value_bytes, layout.max_fanout, layout.clients_per_thread
-    return [hosting.Settings(f"worker {index}", *options, name) for index, name in enumerate(each)]
+    ours: dict[str, Any] = {"takes_code": True, "needs_tensorflow": has_tensorflow()}
+    return [
+        hosting.Settings(f"worker {at}", *options, name, **ours) for at, name in enumerate(each)
+    ]
 
 
 def have_same_data(settings: Sequence[hosting.Settings]) -> bool:

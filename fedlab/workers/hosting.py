@@ -5,6 +5,7 @@ import gc
 import importlib
 import re
 import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -27,6 +28,10 @@ class Settings:
     share_values: bool = True
     alias: str | None = None
     """What its errors call it, besides the name that a driver puts before them."""
+    takes_code: bool = False
+    step_modules: Sequence[str] = ()
+    needs_tensorflow: bool = True
+    """Whether to import it at the start. Otherwise the first graph does that."""
 
 
 def import_tensorflow_alone() -> None:
@@ -38,12 +43,25 @@ def import_tensorflow_alone() -> None:
     modules.update(dict.fromkeys(hidden))
     gc.disable()
     try:
-        importlib.import_module("fedlab.graphs")
+        importlib.import_module("fedlab.graphs").load_tensorflow()
     finally:
         gc.freeze()  # Or each full collection would go through all of TensorFlow.
         gc.enable()
         for name in hidden:
             del modules[name]
+
+
+def pass_over_breakpoints() -> None:
+    """For a worker with no terminal, where a debugger could read no command."""
+
+    def warn(*args: object, **kwargs: object) -> None:
+        from fedlab.tracing import print_capture
+
+        print_capture.warn(
+            ["breakpoint() cannot stop in a worker. Use a local context, or the trace's replay()."]
+        )
+
+    sys.breakpointhook = warn
 
 
 def check_backend_name(name: object) -> None:
@@ -62,7 +80,8 @@ def check_backend_name(name: object) -> None:
 
 def make_service(settings: Settings, log: "RunLog | None" = None) -> "ExecutorService":
     """A service that runs clients in this process."""
-    import_tensorflow_alone()
+    if settings.needs_tensorflow:
+        import_tensorflow_alone()
     from fedlab.remote.service import ExecutorService
     from fedlab.remote.stubs import DEFAULT_MAX_VALUE_BYTES
     from fedlab.runtime.local_stacks import local_executor_factory
@@ -79,4 +98,6 @@ def make_service(settings: Settings, log: "RunLog | None" = None) -> "ExecutorSe
         share_datasets=settings.data_backend is None,
         max_value_bytes=settings.max_value_bytes or DEFAULT_MAX_VALUE_BYTES,
         log=log,
+        step_modules=settings.step_modules,
+        takes_code=settings.takes_code,
     )

@@ -5,7 +5,7 @@ import pkgutil
 from typing import Any
 
 from fedlab.executors.data import DataBackend, DataExecutor
-from fedlab.executors.eager_tf import EagerTFExecutor
+from fedlab.executors.eager_tf import EagerTFExecutor, own_leaf
 from fedlab.language.types import Type
 from fedlab.proto import computation_pb2
 from fedlab.runtime.leaves import LeafFn
@@ -32,7 +32,7 @@ def leaf_with_backend(name: str | None, worker: str | None) -> LeafFn:
     backend = _import_backend(name)
     # Traces and errors call a backend by the name of its class.
     named = type(type(backend).__name__, (_OnWorker,), {})(backend, worker)
-    return lambda device: DataExecutor(EagerTFExecutor(device), named)
+    return lambda device: DataExecutor(own_leaf(device), named)
 
 
 def _import_backend(name: str) -> DataBackend:

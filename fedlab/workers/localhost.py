@@ -33,7 +33,7 @@ class LocalWorker(Worker):
     ) -> None:
         address, self._token = _reserve_address(resources), addresses.new_token()
         self._contact = {"address": address, "token": self._token, "name": settings.name}
-        self._contact |= transport.stub_options()
+        self._contact |= transport.stub_options() | {"takes_code": True}
         super().__init__(AddressedStub(**self._contact), address)  # type: ignore[arg-type]
         resources.callback(self._stub.close)
         self._config = {
@@ -132,8 +132,8 @@ def start_workers(
     check_whole("aggregators", aggregators, 0)
     if workers > MAX_WORKERS:
         raise ValueError(
-            f"`workers` must be at most {MAX_WORKERS}, got {workers}. Each is a process with its "
-            "own TensorFlow, and each can serve thousands of clients."
+            f"`workers` must be at most {MAX_WORKERS}, got {workers}. Each is a process of its "
+            "own, and each can serve thousands of clients."
         )
     if aggregators > workers:
         raise ValueError(

@@ -57,7 +57,9 @@ def trained_by_hand(seed):
     return weights
 
 
-@pytest.fixture(params=["flat", "deep", "batched", "debug", "eager", "caching", "reference"])
+@pytest.fixture(
+    params=["flat", "deep", "batched", "debug", "eager", "caching", "reference", "localhost"]
+)
 def everywhere(request, shared_contexts):
     with fl.framework.get_context_stack().install(shared_contexts(request.param)):
         yield request.param
@@ -177,7 +179,7 @@ def test_steps_take_turns_on_the_callers_thread_and_are_never_cached(clients):
     program = over_clients(lambda x: seen.append((x, threading.current_thread())) or x)
     with fl.contexts.local():
         program(np.arange(clients))
-    assert sorted(seen) == [(x, threading.current_thread()) for x in range(clients)]
+    assert seen == [(x, threading.current_thread()) for x in range(clients)]
     with fl.contexts.local(caching=True, clients_per_thread=2):
         program([1.0, 1.0])
     assert len(seen) == clients + 2

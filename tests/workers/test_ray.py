@@ -47,6 +47,18 @@ def test_ray_stays_on_loopback_with_a_token_and_no_dashboard(on_ray):
     assert ray._raylet.get_authentication_mode() == ray._raylet.AuthenticationMode.TOKEN
 
 
+def test_a_python_step_goes_to_the_actors(on_ray):
+    batches = fl.SequenceType((int, [None]))
+    step = fl.python_computation(
+        lambda rows: (sum(map(sum, rows)), os.getpid()), batches, returns=(int, int)
+    )
+    program = fl.federated_computation(
+        lambda x: fl.federated_map(step, x), fl.type_at_clients(batches)
+    )
+    sums, pids = zip(*program([[[1, 2], [3]], [[4]]]), strict=True)
+    assert sums == (6, 4) and set(pids) == {worker.pid for worker in on_ray.workers}
+
+
 def test_under_uv_run_the_current_folder_is_not_uploaded(on_ray):
     assert not {"working_dir", "py_executable"} & set(ray.get_runtime_context().runtime_env)
 

@@ -49,6 +49,10 @@ class ArraySequence(abc.ABC):
         """The same in nested structs."""
         return (as_structs(item, self.element) for item in self.read())
 
+    def __iter__(self) -> Iterator[Any]:
+        """Copies of them in the containers of their type, for a user who finds it in a trace."""
+        return (types.to_containers(item, self.element, for_python) for item in self.elements())
+
     def stacked(self) -> Any:
         """New arrays with one row for each element, or None if there are none or shapes differ."""
         rows = [structure.flatten(item) for item in self.elements()]
@@ -173,6 +177,12 @@ def own_copy(component: Any, kind: TensorType) -> np.ndarray:
     return np.array(
         python_values.to_numpy(component), object if kind.dtype == dtypes.STRING else kind.dtype
     )
+
+
+def for_python(component: Any, kind: TensorType) -> Any:
+    """The same, but a scalar if its rank is 0."""
+    array = own_copy(component, kind)
+    return array if array.ndim else array[()]
 
 
 _encoded = np.frompyfunc(lambda text: text.encode() if isinstance(text, str) else text, 1, 1)

@@ -21,7 +21,7 @@ class Batches:
 
     def __iter__(self) -> Iterator[PythonValue]:
         for item in datasets.iterate(self.sequence, self._element):
-            yield types.to_containers(item, self._element, _plain)
+            yield types.to_containers(item, self._element, arrays.for_python)
 
     as_numpy_iterator = __iter__
 
@@ -46,8 +46,3 @@ class Batches:
 
     def __repr__(self) -> str:
         return f"<sequence of {self._element}: loop over it, or pass it to list()>"
-
-
-def _plain(component: Any, kind: Any) -> Any:
-    array = arrays.own_copy(component, kind)
-    return array if array.ndim else array[()]

@@ -5,6 +5,7 @@ from typing import Any
 
 from fedlab.graphs import tf
 from fedlab.graphs.data import datasets
+from fedlab.graphs.data.arrays import ArraySequence
 from fedlab.graphs.data.datasets import Dataset
 from fedlab.graphs.protos import graph_defs
 from fedlab.language.types import Type
@@ -65,6 +66,8 @@ def independent_copy(
     dataset: Dataset, element: Type, shuffled: bool = True
 ) -> tuple[Dataset, bool]:
     """A copy whose shuffles start afresh, or are left out, and whether it has anything random."""
+    if isinstance(dataset, ArraySequence):
+        return dataset, False
     graph_def = tf.compat.v1.GraphDef.FromString(variant_to_bytes(datasets.to_variant(dataset)))
     is_random = graph_defs.is_random(node.op for node in graph_defs.all_nodes(graph_def))
     for node in list(graph_def.node):

@@ -138,6 +138,17 @@ def from_elements(elements: Sequence[Any], element: Type, are_copies: bool = Fal
     return ListDataset(elements, element)
 
 
+def from_columns(columns: Sequence[Any], element: Type, batch_size: int | None) -> ArraySequence:
+    """The same of all rows of some arrays, one for each tensor of the type. It keeps them."""
+    table = arrays.Table(_nest(structure.pack_sequence_as(element, columns), element))
+    rows = np.arange(len(columns[0]))
+    if not has_tensorflow():
+        return arrays.TableRows(table, rows, batch_size)
+    from fedlab.graphs.data.array_dataset import ArrayDataset
+
+    return ArrayDataset(table, rows, batch_size)
+
+
 def _sliced(elements: Sequence[Any], element: Type) -> Dataset:
     if not elements:
         return _sliced([structure.map_structure(_placeholder, element)], element).take(0)

@@ -153,7 +153,9 @@ def first_element(dataset: Dataset, element: Type, only_nan: bool) -> tuple[int,
             [_has_flaw(component, only_nan) for component in structure.flatten(item)] or [False]
         )
 
-    flags = datasets.map_elements(dataset.take(MAX_ELEMENTS), flaws, element, None)
+    flags = datasets.map_elements(
+        datasets.in_tensorflow(dataset).take(MAX_ELEMENTS), flaws, element, None
+    )
     flawed = flags.enumerate().filter(
         tf.autograph.experimental.do_not_convert(lambda _, row: tf.reduce_any(row))
     )

@@ -49,6 +49,7 @@ class ServiceActor:
 
     def __init__(self, settings: dict[str, Any]) -> None:
         self._problem = ""
+        hosting.pass_over_breakpoints()
         try:
             self._service = hosting.make_service(hosting.Settings(**settings))
         except ValueError as error:  # If this raised, Ray would print a crash dump at the driver.

@@ -22,6 +22,8 @@ _LOSSES = (RayActorError, ObjectLostError, ray.exceptions.OutOfMemoryError)
 
 
 class RayStub(SendingStub):
+    takes_code = True
+
     def __init__(self, actor: Any, name: str, timeout: float, max_value_bytes: int) -> None:
         self.name, self.max_value_bytes = name, max_value_bytes
         self._actor, self._timeout = actor, timeout

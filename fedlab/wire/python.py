@@ -1,0 +1,162 @@
+"""A Python step to and from protobuf: by its name, or with its code between a context's processes.
+
+Loading a pickle runs whatever it says. So only a reader that `takes_code` ever loads one.
+"""
+
+import dataclasses
+import functools
+import io
+import marshal
+import pickle
+import sys
+from collections.abc import Callable, Collection
+from types import CodeType
+from typing import Any
+
+import cloudpickle
+
+from fedlab.language import ir, source
+from fedlab.language.programs.base_computation import BaseComputation
+from fedlab.language.source import SourceLine
+from fedlab.language.types import FunctionType
+from fedlab.proto import computation_pb2 as pb
+from fedlab.python_steps.function import Code, PythonFunction
+from fedlab.wire.graphs import read_line, write_line
+
+
+@dataclasses.dataclass(frozen=True)
+class Trust:
+    """The Python steps that a reader runs: any that it is sent, or those of some modules."""
+
+    takes_code: bool = False
+    modules: Collection[str] = ()
+
+
+NO_TRUST = Trust()
+
+
+class _Received(PythonFunction):
+    """An aggregator hands `message` on as it came."""
+
+    def __init__(
+        self, whole: pb.Computation, signature: FunctionType, at: SourceLine | None
+    ) -> None:
+        self.message = pb.Python()
+        self.message.CopyFrom(whole.python)
+        load: Callable[[], Code] = functools.cache(
+            functools.partial(_load, self.message, whole.name)
+        )
+        super().__init__(load, signature, whole.name, at)
+
+
+def write(node: PythonFunction, with_code: bool) -> pb.Python:
+    if isinstance(node, _Received):
+        return node.message if with_code else pb.Python()
+    code = node.load()
+    if with_code:
+        return _pickled(code, node.name)
+    module = getattr(code.function, "__module__", None) or ""
+    defined = {} if module == "__main__" else getattr(sys.modules.get(module), "__dict__", {})
+    name = next((name for name, value in list(defined.items()) if _code_of(value) is code), None)
+    if name is None:
+        raise TypeError(
+            f"{node.name} is a Python step, and its code goes only to workers that the context "
+            "started, as fl.contexts.localhost() does. For other workers, define it with its types "
+            "at the top of a module such as steps.py, import it from there, and start each with "
+            "`fedlab worker --import steps`."
+        )
+    return pb.Python(module=module, attribute=name, source_hash=code.source_hash)
+
+
+def _step_in(value: object) -> PythonFunction | None:
+    # Not `isinstance`, which would make a library's lazy objects load.
+    node = (
+        BaseComputation.to_building_block(value)
+        if issubclass(type(value), BaseComputation)
+        else None
+    )  # type: ignore[arg-type]
+    return node if isinstance(node, PythonFunction) else None
+
+
+def _code_of(value: object) -> Code | None:
+    step = _step_in(value)
+    return step.load() if step else None
+
+
+def read(
+    whole: pb.Computation, signature: FunctionType, at: SourceLine | None, trust: Trust
+) -> PythonFunction:
+    proto, name = whole.python, whole.name
+    if proto.pickle and trust.takes_code:
+        return _Received(whole, signature, at)
+    if proto.module not in trust.modules:
+        raise ValueError(
+            f"{name} is a Python step, and this process runs no code that it is sent. Start the "
+            "worker with the module that defines it, as in `fedlab worker --import "
+            f"{proto.module or 'steps'}`, or use fl.contexts.localhost()."
+        )
+    step = _step_in(vars(sys.modules[proto.module]).get(proto.attribute))
+    if step is None or not (
+        step.load().source_hash == proto.source_hash
+        and step.type_signature.is_equivalent_to(signature)
+    ):
+        raise ValueError(
+            f"The module {proto.module} has {'another version of' if step else 'no'} "
+            f"{proto.attribute} here. Give the worker the same file, and start it again."
+        )
+    return step
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """It notes the lines of the code that goes by value, since a worker has no notebook."""
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.lines: dict[tuple[str, int], SourceLine] = {}
+
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is CodeType:  # cloudpickle would drop the name of its file.
+            written, lines = _written(value, value.co_filename)
+            self.lines |= lines
+            return marshal.loads, (written,)
+        if type(value) is ir.TensorFlowGraph:  # Of a tf_computation that the step calls.
+            fields = value.graph_def, value.inputs, value.outputs, value.effects
+            return ir.TensorFlowGraph, (*fields, value.python_callbacks, None, value.lines)
+        return super().reducer_override(value)
+
+
+@functools.lru_cache(256)
+def _written(code: CodeType, path: str) -> tuple[bytes, dict[tuple[str, int], SourceLine]]:
+    """Its bytes and its lines. `path` is an argument because equal code in two cells is one key."""
+    numbers = sorted({number for _, _, number in code.co_lines() if number})
+    lines = {(path, number): source.line_at(path, number) for number in numbers}
+    for inner in code.co_consts:
+        lines |= _written(inner, path)[1] if isinstance(inner, CodeType) else {}
+    return marshal.dumps(code), lines
+
+
+def _pickled(code: Code, name: str) -> pb.Python:
+    pickler = _Pickler(file := io.BytesIO())
+    try:
+        pickler.dump(code)
+    except Exception as error:
+        raise TypeError(
+            f"{name} cannot be sent to a worker, because something that it uses cannot be pickled "
+            f"({error}). Make that object inside the function, or use a local context."
+        ) from None
+    lines = (
+        pb.Python.Line(path=path, line=write_line(one)) for (path, _), one in pickler.lines.items()
+    )
+    return pb.Python(pickle=file.getvalue(), line=lines)
+
+
+def _load(proto: pb.Python, name: str) -> Code:
+    try:
+        code = pickle.loads(proto.pickle)
+    except Exception as error:
+        raise ValueError(
+            f"Could not load the Python step {name}. A worker must be able to import the modules "
+            f"that it uses. {type(error).__name__}: {error}"
+        ) from None
+    lines = {(one.path, one.line.line): read_line(one.line) for one in proto.line}
+    return dataclasses.replace(code, lines=lines)
