@@ -187,12 +187,17 @@ class RoundReplayer(Protocol):
         """The calls in the block leave no mark on any trace, and meet no `fl.faults`."""
 
 
+PackedDataset = tuple[Sequence[Any], Callable[[Sequence[Any]], Any]]
+"""A dataset as some arrays, and the function that makes it from them again."""
+
+
 @dataclasses.dataclass(frozen=True, slots=True)
 class Replayer:
     """The runtime's means to run a step again, for a client's position or None at the server."""
 
     replay: Callable[["Run", Step, int | None], Any]
     find_origin: Callable[["Run", Step, int | None], Origin | None]
+    pack_dataset: Callable[[Any, Any], PackedDataset | None]
     round: RoundReplayer | None = None
 
 

@@ -59,7 +59,7 @@ class Invocation:
     def recorded(self) -> Iterator[None]:
         recorder = None
         if self._logs:
-            budget = max((log.budget for log in self._logs), key=lambda budget: budget.total)
+            budget = max((log.budget for log in self._logs), key=lambda b: b.values_of_one_call)
             recorder = Recorder(self.run, budget, self._stopping().stop_at_nonfinite)
         self.run.start = now()
         stopped, scope = None, scopes.Scope(recorder)

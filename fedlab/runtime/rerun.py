@@ -25,6 +25,7 @@ from fedlab.records.queries.batches import ClientBatches
 from fedlab.records.queries.client_values import Side
 from fedlab.records.values import Field, Origin, count_components
 from fedlab.runtime import call, origins
+from fedlab.runtime.dataset_copies import pack_dataset
 from fedlab.runtime.reference import Interpreter
 from fedlab.runtime.replay import copy_or_itself, recorded_row, replay
 from fedlab.tracing import capture, print_capture, scopes, training
@@ -33,9 +34,9 @@ from fedlab.tracing import capture, print_capture, scopes, training
 def replayer_of(comp: Computation, is_marked_as_round: bool) -> Replayer:
     info = comp.algorithm_info
     if not (info.layers if info else is_marked_as_round):
-        return Replayer(replay, origins.find_origin)
+        return Replayer(replay, origins.find_origin, pack_dataset)
     program, _ = capture.kept(comp.to_building_block())
-    return Replayer(replay, _origin_in_round, _RoundReplayer(program, info))
+    return Replayer(replay, _origin_in_round, pack_dataset, _RoundReplayer(program, info))
 
 
 def _origin_in_round(run: Run, step: Step, position: int | None) -> Origin | None:

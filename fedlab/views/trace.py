@@ -97,7 +97,7 @@ class Trace:
 
     @property
     def dropped_events(self) -> int:
-        """How many events were dropped to keep the trace within `max_bytes`."""
+        """How many events were dropped to keep the trace within its limits."""
         return self._log.dropped_events
 
     @property
@@ -108,6 +108,20 @@ class Trace:
     @max_bytes.setter
     def max_bytes(self, max_bytes: int) -> None:
         self._log.set_cap(max_bytes)
+
+    @property
+    def max_disk_bytes(self) -> int:
+        """The limit for the trace's files, in bytes. You can set it; 0 means no temporary files."""
+        return self._log.budget.disk
+
+    @max_disk_bytes.setter
+    def max_disk_bytes(self, max_bytes: int) -> None:
+        self._log.set_disk_cap(max_bytes)
+
+    @property
+    def disk_bytes(self) -> int:
+        """The size of the trace's temporary files now, and of the file that it records to."""
+        return self._log.disk_bytes
 
     @property
     def held_bytes(self) -> int:
@@ -294,6 +308,44 @@ class Trace:
             [('nonfinite', 1, ('bo',))]
         """
         return diagnose(self._log, round, computation)
+
+    @short_tracebacks()
+    def statistics(
+        self,
+        step: str,
+        *,
+        inputs: bool = False,
+        field: str | int | None = None,
+        round: int | None = None,
+        computation: str | BaseComputation | None = None,
+    ) -> pd.DataFrame:
+        """Returns the norm, minimum, maximum and count of NaN and Inf of each tensor of a step.
+
+        The trace keeps these also when it has dropped the tensors.
+
+        Args:
+            step: A name from `steps`, or the name of an argument.
+            inputs: If True, measure the step's input instead of its output.
+            field: The part of the value to use, such as `"dense/kernel"`. Default: all of it.
+            round: Use only this round, counting from 1. Default: all rounds.
+            computation: The computation to use, or its name. Default: the latest that has the step.
+
+        Returns:
+            A table with the columns `round`, `client` (None at the server), `field`, `norm`, `min`,
+            `max` and `nonfinite`. `min` and `max` are of the finite numbers.
+
+        Example:
+            >>> import fedlab as fl
+            >>> add = fl.federated_computation(fl.federated_sum, fl.type_at_clients((float, [2])))
+            >>> with fl.trace() as trace:
+            ...     _ = add({"ann": [3, -4], "bo": [1, float("nan")]})
+            >>> table = trace.statistics("federated_sum", inputs=True)
+            >>> table[["client", "min", "max", "nonfinite"]].values.tolist()
+            [['ann', -4.0, 3.0, 0], ['bo', 1.0, 1.0, 1]]
+        """
+        from fedlab.records.queries.statistics import statistics
+
+        return statistics(self._steps(step, round, computation), field, inputs)
 
     @short_tracebacks()
     def first_nonfinite(

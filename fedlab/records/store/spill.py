@@ -103,7 +103,7 @@ class Spill:
         block, made = Block(), dict[Any, _DatasetCopy]()
         fields = (f for step in run.step_values.values() for s in step.sides() for f in s.fields())
         types = {id(field.series): field.type for field in fields}
-        pack = getattr(run.replayer, "pack_dataset", None) if with_copies else None
+        pack = run.replayer.pack_dataset if run.replayer and with_copies else None
         is_worth_copying = functools.cache(_shares_little)
 
         uncopied = []
