@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 import fedlab as fl
-from fedlab.learning.training import processes
+from fedlab.tracing import training
 
 DATA = {label: tf.data.Dataset.from_tensors(x) for label, x in (("ann", 9.0), ("bo", 2.5))}
 DATASETS = fl.type_at_clients(fl.SequenceType(tf.float32))
@@ -37,6 +37,11 @@ PROCESS = fl.templates.IterativeProcess(
 
 def train(rounds, checkpoint=None):
     fl.learning.train(PROCESS, DATA, rounds=rounds, checkpoint=checkpoint, progress=False)
+
+
+def score_after_round(state, data, after_round):
+    with training.marked(score, after_round=after_round):
+        score(state, data)
 
 
 def rounds_in(trace):
@@ -111,7 +116,7 @@ def test_a_resumed_trace_is_compared_with_the_same_rounds_of_a_whole_one(tmp_pat
 def evaluations(*done):
     with fl.trace() as trace:
         for index, state in enumerate(done, 1):
-            processes.test_scores(score, state, DATA, after_round=3 * index)
+            score_after_round(state, DATA, after_round=3 * index)
     return trace
 
 
@@ -139,7 +144,7 @@ def test_an_evaluation_is_named_by_the_round_before_it_and_picked_by_its_count(t
 
 def test_an_evaluation_by_hand_is_not_taken_for_one_of_the_training():
     with fl.trace() as trace:
-        processes.test_scores(score, 1.0, DATA, after_round=3)
+        score_after_round(1.0, DATA, after_round=3)
         score(1.0, DATA)
     assert list(trace.client_table("root_of_rest").index) == ["after round 3", "round 2"]
     assert "after round 3: from" in repr(trace.heatmap("root_of_rest"))

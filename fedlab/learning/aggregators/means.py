@@ -1,48 +1,24 @@
 """The mean, the median and the secure mean."""
 
 import dataclasses
-import inspect
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import fedlab as fl
 from fedlab.graphs import tf
 from fedlab.language.support import arguments
-
-Aggregator = Callable[[fl.Value, fl.Value, fl.Value, fl.Value], fl.Value]
-"""`(updates, examples, client_seeds, server_seed)` to one update, in the federated language."""
+from fedlab.learning.parts.steps import member_type
 
 NO_EXAMPLES = "None of these clients has an example."
 _SECURE_LEVELS = 2**24
 _SECURE_BITS = 48  # Leaves room in an int64 for the sum of 2**15 clients at the very limit.
 
 
-def check(aggregator: Any) -> None:
-    try:
-        inspect.signature(aggregator).bind("updates", "examples", "client_seeds", "server_seed")
-    except TypeError:
-        raise TypeError(
-            "`aggregator` must be an aggregator such as fl.learning.Median(), or a function of "
-            f"(updates, examples, client_seeds, server_seed); got {aggregator!r}."
-        ) from None
-
-
-def member_type(placed: fl.Value) -> Any:
-    return placed.type_signature.member  # type: ignore[attr-defined]
-
-
 def counts(examples: fl.Value | None) -> fl.Value:
     """An aggregator that does not weight by examples may be called without them."""
     return fl.federated_value(np.int64(1), fl.CLIENTS) if examples is None else examples
-
-
-def describe(aggregator: Any) -> dict[str, Any]:
-    """What a checkpoint compares."""
-    fields = dataclasses.fields(aggregator) if dataclasses.is_dataclass(aggregator) else ()
-    name = getattr(aggregator, "__name__", type(aggregator).__name__)
-    return {"name": name} | {field.name: getattr(aggregator, field.name) for field in fields}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,6 +63,10 @@ class Median:
 
         nobody = [np.zeros([0, *part.shape], part.dtype) for part in update_type]
         return fl.federated_aggregate(sent, nobody, collect, join, median)
+
+    def combine(self, updates: NDArray[np.floating]) -> NDArray[np.floating]:
+        """Takes the median of a matrix of `updates` in NumPy, at the end of a `chain`."""
+        return np.median(np.where(np.isnan(updates), np.inf, updates), axis=0)
 
 
 def _middle(stack: Any) -> Any:

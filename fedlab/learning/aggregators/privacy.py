@@ -10,7 +10,8 @@ from fedlab.frontend import builder, symbols
 from fedlab.graphs import tf
 from fedlab.language import ir, source
 from fedlab.language.support import arguments
-from fedlab.learning.aggregators.means import NO_EXAMPLES, counts, member_type
+from fedlab.learning.aggregators.means import NO_EXAMPLES, counts
+from fedlab.learning.parts.steps import member_type
 from fedlab.learning.seeds import SEED
 
 # The graph of each `add_noise` step, and the aggregator that made it.
@@ -93,6 +94,15 @@ def aggregate(aggregator: Any, *values: fl.Value) -> tuple[fl.Value, Declared | 
     if declared and declared.flaw:
         source.warn(f"This aggregator has no epsilon, because {declared.flaw}.")
     return result, declared
+
+
+def with_sums(declared: Declared | None, names: Sequence[str]) -> Declared | None:
+    """The privacy that is left when the server also gets exact sums of these values."""
+    if not (declared and names) or declared.flaw:
+        return declared
+    flaw = f"the clients also send {names[0]!r}, outside the PrivateMean"
+    source.warn(f"This algorithm has no epsilon, because {flaw}.")
+    return Declared(declared.like, flaw)
 
 
 def _of_steps(steps: Sequence[ir.Node], server_seed: ir.Node) -> Declared | None:

@@ -8,7 +8,8 @@ import numpy as np
 
 import fedlab as fl
 from fedlab.graphs import tf
-from fedlab.learning.aggregators.means import NO_EXAMPLES, member_type
+from fedlab.learning.aggregators.means import NO_EXAMPLES
+from fedlab.learning.parts.steps import member_type
 from fedlab.learning.seeds import SEED
 
 

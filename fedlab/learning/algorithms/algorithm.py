@@ -1,93 +1,80 @@
-"""The round that all algorithms share."""
+"""An algorithm as a process: its first states, its round and its evaluation."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Hashable, Mapping
 from typing import Any
 
+import pandas as pd
+
 import fedlab as fl
-from fedlab.learning import frameworks
-from fedlab.learning.aggregators import means, privacy
-from fedlab.learning.aggregators.means import Aggregator, Median, SimulatedSecureMean, WeightedMean
+from fedlab.language.aliases import PythonValue
+from fedlab.language.errors import short_tracebacks
+from fedlab.learning import clients, frameworks, metrics
+from fedlab.learning.aggregators import base
+from fedlab.learning.aggregators.means import Median, SimulatedSecureMean, WeightedMean
 from fedlab.learning.aggregators.privacy import PrivateMean
 from fedlab.learning.aggregators.quantization import QuantizedMean
-from fedlab.learning.learner import Learner, Options, Pass, Passes
+from fedlab.learning.algorithms.round import CLIENT, Given, Parts
+from fedlab.learning.learner import Learner, Options
+from fedlab.learning.parts import hooks
 from fedlab.learning.seeds import SEED
 from fedlab.tracing import training
 
 # These give no vote to a client without examples. `train` keeps such clients from any other.
 _BUILT_IN = (WeightedMean, Median, QuantizedMean, PrivateMean, SimulatedSecureMean)
 
-ClientWork = Callable[[Passes, Any, Any, Any], Pass]
-"""From the weights, a client's dataset and its seed to the change that it proposes."""
-
 
 class Algorithm(fl.templates.IterativeProcess):
-    """A federated learning algorithm, as `fed_avg`, `fed_prox` and `fed_sgd` return it.
+    """A federated learning algorithm, as `fed_avg` and its relatives return it.
 
     Run it with `fl.learning.train`, or by hand. `initialize()` gives the first `ServerState`.
     `next(state, data, client_seeds, server_seed)` is one round, and gives a dict of the next
-    `"state"` and the `"metrics"` of training.
+    `"state"` and the `"metrics"` of training. If a part needs them, `next` also takes
+    `client_states`, `round` and `population`, and returns the next `"client_states"`.
     """
 
-    def __init__(
-        self,
-        model: Any,
-        data: Any,
-        options: Options,
-        work: ClientWork,
-        aggregator: Aggregator | None,
-        settings: dict[str, Any],
-    ) -> None:
-        aggregate = WeightedMean() if aggregator is None else aggregator
-        means.check(aggregate)
+    def __init__(self, model: Any, data: Any, options: Options, given: Given) -> None:
+        if given.aggregator is not None:
+            base.stages_of(given.aggregator)  # Before the model takes its time.
         self._learner: Learner = frameworks.of(model).Learner(model, data, options)
-        learner, passes, epochs = self._learner, self._learner.passes, int(options.epochs)
-        first = learner.initial_state(seed=0)
-        state_type: Any = fl.types.type_from_tensors(first)
-
-        def train_client(weights: Any, dataset: Any, seed: Any) -> dict[str, Any]:
-            update, totals, buffers = work(passes, weights, dataset, seed)
-            sent = {"update": update, "examples": totals["examples"] // epochs, "totals": totals}
-            return sent | ({"buffers": list(buffers)} if buffers else {})
-
-        step = learner.computation(train_client, state_type["weights"], learner.data_type, SEED)
-
-        def one_round(state: Any, data: Any, client_seeds: Any, server_seed: Any) -> dict[str, Any]:
-            weights = fl.federated_broadcast(state.weights)
-            sent = fl.federated_map(step, (weights, data, client_seeds))
-            updates, examples = sent["update"], sent["examples"]
-            update, self._privacy = privacy.aggregate(
-                aggregate, updates, examples, client_seeds, server_seed
-            )
-            # Exact buffers or metrics would void the epsilon.
-            has_buffers = "buffers" in dir(sent) and not self._privacy
-            buffers = fl.federated_mean(sent["buffers"], examples) if has_buffers else None
-            result = {"state": learner.update_server(state, update, buffers)}
-            if not self._privacy:
-                result["metrics"] = learner.pool(sent["totals"], epochs)
-            return result
+        client = next(iter(clients.by_label("data", data)))
+        self._parts = parts = Parts(self._learner, options, given, client)
+        self._personalize = getattr(given.client_update, "personalize", None)
+        first = parts.first_state(parts.plain_state)
+        taken = {
+            "state": fl.type_at_server(fl.types.type_from_tensors(first)),
+            "data": fl.type_at_clients(self._learner.data_type),
+            "client_seeds": fl.type_at_clients(SEED),
+            "server_seed": fl.type_at_server(SEED),
+        } | parts.more_arguments()
 
         def initialize() -> fl.Value:
             return fl.federated_value(first, fl.SERVER)
 
+        def one_round(*values: fl.Value) -> dict[str, Any]:
+            return parts.one_round(**dict(zip(taken, values, strict=True)))
+
         one_round.__name__ = options.name
-        taken = (
-            fl.type_at_server(state_type),
-            fl.type_at_clients(learner.data_type),
-            fl.type_at_clients(SEED),
-            fl.type_at_server(SEED),
-        )
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        one_round.__signature__ = inspect.Signature([inspect.Parameter(n, kind) for n in taken])  # type: ignore[attr-defined]
         super().__init__(
-            fl.federated_computation(initialize), fl.federated_computation(one_round, *taken)
+            fl.federated_computation(initialize),
+            fl.federated_computation(one_round, *taken.values()),
         )
-        training.describe(self.next, learner.info())
-        self._takes_empty_clients = type(aggregate) in _BUILT_IN
-        self._settings = settings | learner.settings
-        self._settings |= {
-            "epochs": epochs,
-            "aggregator": means.describe(aggregate),
-            "privacy": self._privacy and means.describe(self._privacy.like),
+        training.describe(self.next, self._learner.info())
+        has_own_parts = given.client_update is not None or given.server_update is not None
+        self._takes_empty_clients = type(parts.aggregator) in _BUILT_IN and not has_own_parts
+        self._privacy = parts.privacy
+        self._settings = self._learner.settings | {
+            "epochs": int(options.epochs),
+            "mu": given.mu,
+            "client_settings": parts.settings and parts.settings.first,
+            "client_update": hooks.describe(given.client_update),
+            "aggregator": hooks.describe(parts.aggregator),
+            "server_update": hooks.describe(given.server_update),
+            "privacy": self._privacy and hooks.describe(self._privacy.like),
         }
 
     @property
@@ -100,3 +87,76 @@ class Algorithm(fl.templates.IterativeProcess):
     def evaluate(self) -> fl.Computation:
         """`evaluate(state.weights, data)` scores the weights, as with `fed_eval`."""
         return self._learner.evaluate
+
+    def initialize_client(self, client: Hashable) -> dict[str, PythonValue]:
+        """Makes a client's state before its first round, for a call of `next` by hand.
+
+        Args:
+            client: Its label.
+
+        Returns:
+            The state of each part that keeps one on the clients, by the part's name.
+        """
+        parts = self._parts
+        return parts.first_client_state(parts.vector_of(parts.plain_state.weights), client)
+
+    @short_tracebacks()
+    def evaluate_clients(
+        self,
+        weights: PythonValue,
+        data: clients.Data,
+        client_states: Mapping[Hashable, PythonValue] | None = None,
+    ) -> pd.DataFrame:
+        """Scores the model on each client's data by itself.
+
+        Args:
+            weights: The server's, such as `training.state.weights`.
+            data: Each client's test data, by label.
+            client_states: Pass `training.client_states` to score each client's own model, which
+                the method `personalize` of the `client_update` makes. A client that is not in it
+                gets the server's model.
+
+        Returns:
+            A row for each client, with the loss, each metric and `examples`. They are NaN for a
+            client with no examples.
+
+        Example:
+            >>> import fedlab as fl, keras, tensorflow as tf
+            >>> rows = tf.data.Dataset.from_tensor_slices
+            >>> data = {"ann": rows(([[1.0]], [2.0])), "bo": rows(([[1.0]], [5.0]))}
+            >>> model = keras.Sequential([keras.layers.Dense(1, kernel_initializer="ones")])
+            >>> fed_avg = fl.learning.fed_avg(model, data, loss="mae")
+            >>> fed_avg.evaluate_clients(model.get_weights(), data).loss.to_dict()
+            {'ann': 1.0, 'bo': 4.0}
+        """
+        learner, tests = self._learner, clients.by_label("data", data)
+        if hasattr(getattr(weights, "state", weights), "weights"):
+            raise TypeError(
+                f"`weights` must be such as training.state.weights; got a {type(weights).__name__}."
+            )
+        if client_states is not None and not (
+            self._personalize and CLIENT in self._parts.on_clients
+        ):
+            raise TypeError(
+                "`client_states` needs a `client_update` with a state, and with a method "
+                "personalize(weights, state) that gives a client's own weights."
+            )
+        evaluate = learner.evaluation_for("data", tests)
+        empty = clients.EmptyClients(tests, learner.is_empty)
+        empty.ask_workers()
+        rows: list[dict[str, Any]] = []
+        with fl.faults():  # Nobody drops out.
+            for label in tests:
+                own = weights
+                if client_states and label in client_states:
+                    own = self._own_weights(weights, client_states[label][CLIENT])
+                is_scored = label not in empty
+                scores = evaluate(own, learner.argument(tests, {label: None})) if is_scored else {}
+                rows.append(metrics.columns(scores))
+        return pd.DataFrame(rows, pd.Index(list(tests), name="client", tupleize_cols=False))
+
+    def _own_weights(self, weights: Any, state: Any) -> Any:
+        hook, layout = hooks.Hook(self._personalize, ["state", "layers"]), self._parts.layout
+        vector = hook(self._parts.vector_of(weights), state=state, layers=layout.layers)
+        layers = layout.split(vector, f"The result of {hook.title}")
+        return self._learner.passes.with_layers(weights, layers)

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
 import fedlab as fl
 from fedlab.language.errors import short_tracebacks
 from fedlab.language.support import arguments
 from fedlab.learning import frameworks
 from fedlab.learning.algorithms.algorithm import Algorithm
-from fedlab.learning.learner import Options, Pass, Passes
+from fedlab.learning.algorithms.round import Given
+from fedlab.learning.learner import Options
 
 if TYPE_CHECKING:
     import keras
 
-    from fedlab.learning.aggregators.means import Aggregator
+    from fedlab.learning.aggregators.base import Aggregator, AggregatorFunction
     from fedlab.learning.clients import Data
     from fedlab.learning.keras.models import Model
     from fedlab.learning.keras.scoring import Loss, LossWeights, Metrics
+    from fedlab.learning.parts.hooks import Part
 
 
 @short_tracebacks()
@@ -30,9 +33,13 @@ def fed_avg(
     metrics: Metrics = (),
     client_optimizer: keras.Optimizer | str = "sgd",
     server_optimizer: keras.Optimizer | str | None = None,
-    aggregator: Aggregator | None = None,
+    aggregator: Aggregator | AggregatorFunction | None = None,
     epochs: int = 1,
     batch_size: int | None = None,
+    client_settings: Callable[[int], Mapping[str, float]] | None = None,
+    client_update: Part | None = None,
+    server_update: Part | None = None,
+    name: str = "fed_avg",
 ) -> Algorithm:
     """Federated averaging: clients train on their own data, and the server averages the changes.
 
@@ -51,6 +58,13 @@ def fed_avg(
         aggregator: Makes one update of the clients'. By default `WeightedMean()`.
         epochs: How often a client goes through its data in a round.
         batch_size: 32 by default. Leave it out if the data is in batches already.
+        client_settings: A function from the round, which counts from 1, to a dict of numbers. The
+            `"learning_rate"` replaces that of `client_optimizer`, and `client_update` gets others.
+        client_update: What a client does, in place of `model.train()`: a function of a
+            `LocalModel` that returns the update, or an object with methods `init` and `update`.
+        server_update: Changes the aggregator's result, before `server_optimizer` applies it: a
+            function of that vector, or an object with methods `init` and `update`.
+        name: That of a round in a trace.
 
     Returns:
         An `Algorithm`, which `fl.learning.train` runs.
@@ -64,8 +78,10 @@ def fed_avg(
         >>> fl.learning.train(fed_avg, data, rounds=2, progress=False).history.loss.tolist()
         [4.0, 0.0]
     """
+    if not (isinstance(name, str) and name.isidentifier()):
+        raise ValueError(f"`name` must be a word such as 'my_algorithm', got {name!r}.")
     options = Options(
-        "fed_avg",
+        name,
         loss,
         loss_weights,
         metrics,
@@ -74,7 +90,8 @@ def fed_avg(
         server_optimizer,
         epochs,
     )
-    return _with_local_steps(model, data, options, aggregator, mu=0.0)
+    given = Given(aggregator, server_update, client_update, client_settings)
+    return _with_local_steps(model, data, options, given)
 
 
 @short_tracebacks()
@@ -88,9 +105,11 @@ def fed_prox(
     metrics: Metrics = (),
     client_optimizer: keras.Optimizer | str = "sgd",
     server_optimizer: keras.Optimizer | str | None = None,
-    aggregator: Aggregator | None = None,
+    aggregator: Aggregator | AggregatorFunction | None = None,
     epochs: int = 1,
     batch_size: int | None = None,
+    client_settings: Callable[[int], Mapping[str, float]] | None = None,
+    server_update: Part | None = None,
 ) -> Algorithm:
     """FedProx: federated averaging in which each client stays near the server's weights.
 
@@ -98,6 +117,7 @@ def fed_prox(
         mu: A client adds `mu / 2` times its squared distance from the server's weights to its loss.
         model, data, loss, loss_weights, metrics: As for `fed_avg`.
         client_optimizer, server_optimizer, aggregator, epochs, batch_size: As for `fed_avg`.
+        client_settings, server_update: As for `fed_avg`.
 
     Returns:
         An `Algorithm`, which `fl.learning.train` runs.
@@ -121,7 +141,8 @@ def fed_prox(
         server_optimizer,
         epochs,
     )
-    return _with_local_steps(model, data, options, aggregator, float(mu))
+    given = Given(aggregator, server_update, None, client_settings, float(mu))
+    return _with_local_steps(model, data, options, given)
 
 
 @short_tracebacks()
@@ -133,14 +154,16 @@ def fed_sgd(
     loss_weights: LossWeights = None,
     metrics: Metrics = (),
     server_optimizer: keras.Optimizer | str = "sgd",
-    aggregator: Aggregator | None = None,
+    aggregator: Aggregator | AggregatorFunction | None = None,
     batch_size: int | None = None,
+    server_update: Part | None = None,
 ) -> Algorithm:
     """FedSGD: each client sends its gradient over all its data, and the server takes one step.
 
     Args:
         server_optimizer: The Keras optimizer that takes the step, or its name.
         model, data, loss, loss_weights, metrics, aggregator, batch_size: As for `fed_avg`.
+        server_update: As for `fed_avg`.
 
     Returns:
         An `Algorithm`, which `fl.learning.train` runs.
@@ -155,11 +178,7 @@ def fed_sgd(
         [4.0, 0.0]
     """
     options = Options("fed_sgd", loss, loss_weights, metrics, batch_size, None, server_optimizer)
-
-    def descend(passes: Passes, weights: Any, dataset: Any, seed: Any) -> Pass:
-        return passes.descend(weights, dataset, seed)
-
-    return Algorithm(model, data, options, descend, aggregator, {})
+    return Algorithm(model, data, options, Given(aggregator, server_update))
 
 
 @short_tracebacks()
@@ -198,18 +217,8 @@ def fed_eval(
     return frameworks.of(model).evaluation(model, data, options)
 
 
-def _with_local_steps(
-    model: Model, data: Data, options: Options, aggregator: Aggregator | None, mu: float
-) -> Algorithm:
+def _with_local_steps(model: Model, data: Data, options: Options, given: Given) -> Algorithm:
     arguments.check_whole("epochs", options.epochs)
     if options.client_optimizer is None:
         raise TypeError("`client_optimizer` must be an optimizer, got None.")
-
-    def fit(passes: Passes, weights: Any, dataset: Any, seed: Any) -> Pass:
-        def pull(gradients: list[Any], now: list[Any]) -> list[Any]:
-            layers = zip(gradients, now, passes.layers_of(weights), strict=False)
-            return [gradient + mu * (value - received) for gradient, value, received in layers]
-
-        return passes.fit(weights, dataset, seed, pull if mu else None)
-
-    return Algorithm(model, data, options, fit, aggregator, {"mu": mu})
+    return Algorithm(model, data, options, given)

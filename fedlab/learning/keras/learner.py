@@ -10,13 +10,13 @@ import fedlab as fl
 from fedlab.graphs.defining.staging import without_autograph
 from fedlab.language import source
 from fedlab.learning import learner
-from fedlab.learning.aggregators.means import member_type
 from fedlab.learning.keras import batches, describing, labels, models, optimizers, server
 from fedlab.learning.keras.evaluation import Evaluation
 from fedlab.learning.keras.models import Task
 from fedlab.learning.keras.passes import KerasPasses
 from fedlab.learning.keras.snapshot import Snapshot
 from fedlab.learning.learner import Options, ServerState
+from fedlab.learning.parts.steps import member_type
 from fedlab.records.algorithm_info import AlgorithmInfo
 
 

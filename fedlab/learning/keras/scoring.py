@@ -10,10 +10,11 @@ import keras
 import fedlab as fl
 from fedlab.graphs import tf
 from fedlab.graphs.defining.staging import without_autograph
-from fedlab.learning.aggregators import means
+from fedlab.learning.aggregators.means import NO_EXAMPLES
 from fedlab.learning.keras import batches, labels
 from fedlab.learning.keras.batches import Batch, Batches
 from fedlab.learning.keras.outputs import Outputs
+from fedlab.learning.parts.steps import member_type
 
 _OneLoss: TypeAlias = str | keras.Loss | Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 _OneMetric: TypeAlias = str | keras.Metric | Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
@@ -151,11 +152,11 @@ class Scoring:
     def pool(self, totals: fl.Value, epochs: int = 1) -> fl.Value:
         """The metrics of all the clients' examples, as if they had been in one place."""
 
-        @fl.tf_computation(means.member_type(totals))
+        @fl.tf_computation(member_type(totals))
         @without_autograph
         def finish_metrics(summed: dict[str, Any]) -> dict[str, Any]:
             examples, results = summed["examples"], {}
-            tf.Assert(examples > 0, [means.NO_EXAMPLES])
+            tf.Assert(examples > 0, [NO_EXAMPLES])
             for name, total in summed.items():
                 if name in self.metrics:
                     results[name] = self.metrics[name].stateless_result(total)

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import json
 import math
 from typing import Any
 
@@ -10,6 +11,7 @@ from fedlab.language.support import extras
 from fedlab.learning import fingerprints
 from fedlab.learning.aggregators.privacy import Declared
 from fedlab.learning.training.schedule import Schedule
+from fedlab.python_steps.function import calls_python
 
 # The digests of the weights on which the latest private runs of this process ended.
 _RESULTS: collections.deque[str | None] = collections.deque(maxlen=1024)
@@ -17,7 +19,7 @@ _RESULTS: collections.deque[str | None] = collections.deque(maxlen=1024)
 _FIRST_ROUNDS: dict[tuple[int | None, ...], str | None] = {}
 
 
-def start(weights: Any, program: ir.Node) -> int:
+def start(weights: Any, program: ir.Node, settings: dict[str, Any]) -> int:
     """The salt of a new run's noise. With the same noise, one run minus another would have none."""
     if fingerprints.of(weights) in _RESULTS:
         source.warn(
@@ -26,7 +28,9 @@ def start(weights: Any, program: ir.Node) -> int:
             "same clients again. For one epsilon over all rounds, pass `checkpoint` to train, and "
             "raise `rounds`."
         )
-    return int(fingerprints.of([weights, program.fingerprint]) or "0", 16)
+    # A Python step has a new fingerprint in each process, and one seed must give the same bits.
+    algorithm = json.dumps(settings, default=repr) if calls_python(program) else program.fingerprint
+    return int(fingerprints.of([weights, algorithm]) or "0", 16)
 
 
 def check_first_round(noise: tuple[int | None, ...], weights: Any) -> None:

@@ -1,19 +1,17 @@
 """What `train` does for an `Algorithm` beyond calling `next`: checks, tests, and the epsilon."""
 
+import functools
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-import numpy as np
-
+import fedlab as fl
 from fedlab.language import source
 from fedlab.learning import clients
 from fedlab.learning.algorithms.algorithm import Algorithm
-from fedlab.learning.learner import SKIPPED
-from fedlab.learning.training import accounting, processes
+from fedlab.learning.learner import ServerState
+from fedlab.learning.training import accounting, processes, trouble
 from fedlab.learning.training.checkpoints import Progress
 from fedlab.learning.training.schedule import Schedule
-
-_MOST_SKIPPED = 0.1
 
 
 class AlgorithmRounds(processes.Rounds):
@@ -25,23 +23,35 @@ class AlgorithmRounds(processes.Rounds):
         data: Mapping[Hashable, Any],
         seed: int,
         client_state: Any,
-        test_data: Mapping[Hashable, Any],
-        test_every: int,
+        tests: processes.Tests,
     ) -> None:
+        self._algorithm, self._parts = algorithm, algorithm._parts
         self._learner = learner = algorithm._learner
-        learner.check_data(data, test_data)
+        learner.check_data(data, tests.data)
         if client_state is not None:
             raise TypeError(
-                f"The clients of {algorithm.next.__name__} keep nothing between rounds. "
-                "`client_state` is for your own fl.templates.IterativeProcess, whose next takes "
-                "client_states."
+                f"The clients of {algorithm.next.__name__} get their first state from the `init` "
+                "of a `client_update`, or keep nothing between rounds. `client_state` is for your "
+                "own fl.templates.IterativeProcess, whose next takes client_states."
             )
-        super().__init__(algorithm, data, seed, client_state)
+        if tests.data and tests.evaluate is None:
+            tests = tests._replace(evaluate=learner.evaluation_for("test_data", tests.data))
+        super().__init__(algorithm, data, seed, {} if self._parts.on_clients else None, tests)
         self.settings = algorithm._settings
-        self._algorithm, self._test_data, self._test_every = algorithm, test_data, test_every
-        self._evaluate = test_data and learner.evaluation_for("test_data", test_data)
         self._empty = clients.EmptyClients(data, learner.is_empty)
-        self._empty_in_test = clients.EmptyClients(test_data, learner.is_empty)
+        self._empty_in_test = clients.EmptyClients(tests.data, learner.is_empty)
+        self._is_resumed = False
+
+    @functools.cached_property
+    def _first_state(self) -> ServerState:
+        return self._learner.initial_state(self._seed)
+
+    @functools.cached_property
+    def _first_vector(self) -> Any:
+        return self._parts.vector_of(self._first_state.weights)
+
+    def first_client_state(self, label: Hashable) -> Any:
+        return self._parts.first_client_state(self._first_vector, label)
 
     def fingerprint(self, dataset: Any) -> str | None:
         return self._learner.fingerprint(dataset)
@@ -55,10 +65,13 @@ class AlgorithmRounds(processes.Rounds):
         if algorithm._privacy or not algorithm._takes_empty_clients:
             self._empty.ask_workers()
         if resumed:
+            self._is_resumed = True
             return resumed
-        state = self._learner.initial_state(self._seed)
+        state = self._parts.first_state(self._first_state)
         program = algorithm.next.to_building_block()
-        salt = accounting.start(state.weights, program) if algorithm._privacy else None
+        salt = (
+            accounting.start(state.weights, program, self.settings) if algorithm._privacy else None
+        )
         return Progress(state, noise_salt=salt)
 
     def run(self, progress: Progress, cohort: list[int]) -> dict[str, Any]:
@@ -68,57 +81,34 @@ class AlgorithmRounds(processes.Rounds):
         if self._empty.skip_call([self.labels[at] for at in cohort], self._next.__name__):
             source.warn(f"Round {round} changes nothing, because its clients have no examples.")
             return {}
-        row = super().run(progress, cohort)
+        try:
+            row = super().run(progress, cohort)
+        except fl.ClientError as error:
+            error.add_note(trouble.where_to_look())
+            raise
         if round == 1 and progress.noise_salt is not None:
             noise = self._seed, progress.noise_salt, *cohort
             accounting.check_first_round(noise, progress.state.weights)
         return row
 
-    def test(self, state: Any, after_round: int) -> dict[str, Any]:
-        if not self._test_data or after_round % self._test_every:
-            return {}
-        if self._empty_in_test.skip_call(list(self._test_data), "evaluate"):
+    def is_tested(self, after_round: int) -> bool:
+        if not super().is_tested(after_round):
+            return False
+        if self._empty_in_test.skip_call(list(self.tests.data), "evaluate"):
             source.warn(f"Round {after_round} is not tested, because no test client has examples.")
-            return {}
-        data, count = (
-            self.argument(self._test_data, dict.fromkeys(self._test_data)),
-            len(self._test_data),
-        )
-        return processes.test_scores(self._evaluate, state.weights, data, count, after_round)
+            return False
+        return True
 
     def finish(self, done: Progress, schedule: Schedule) -> accounting.Account | None:
-        _warn_of_nonfinite(done, self._learner.passes.layers_of(done.state.weights))
-        _warn_of_skipped_steps(done)
-        if not self._algorithm._privacy:
+        parts, privacy = self._parts, self._algorithm._privacy
+        first = None if self._is_resumed else self._first_vector
+        trouble.warn(done.history, first, parts.vector_of(done.state.weights))
+        if not privacy:
             return None
         accounting.finish(done.state.weights)
-        population = sum(label not in self._empty for label in self.labels)
+        # A client's state tells when it was drawn, so sampling would not hide it.
+        population = (
+            0 if parts.on_clients else sum(label not in self._empty for label in self.labels)
+        )
         allowed = max(done.rounds_allowed, schedule.rounds)
-        return accounting.Account(self._algorithm._privacy, schedule, allowed, population)
-
-
-def _warn_of_nonfinite(done: Progress, weights: list[Any]) -> None:
-    found = [
-        f"The {name} is {row[name]} in round {round}."
-        for round, row in enumerate(done.history, 1)
-        for name in ("loss", "test_loss")
-        if not np.isfinite(row.get(name, 0))
-    ]
-    # A ReLU can turn a NaN into 0, so the loss may look well.
-    if not all(np.isfinite(weight).all() for weight in weights):
-        found.append("The trained weights have a NaN or an infinity.")
-    if found:
-        source.warn(
-            f"{found[0]} A NaN in the data, unscaled features or a large learning rate can do "
-            "that. In a trace, first_nonfinite() finds where it began."
-        )
-
-
-def _warn_of_skipped_steps(done: Progress) -> None:
-    shares = [row[SKIPPED] for row in done.history if SKIPPED in row]
-    if shares and np.mean(shares) > _MOST_SKIPPED:
-        source.warn(
-            f"Loss scaling skipped {np.mean(shares):.0%} of the clients' training, because the "
-            "scaled gradients overflowed. Each round starts again at the first scale, so lower it: "
-            "client_optimizer=keras.optimizers.LossScaleOptimizer(optimizer, initial_scale=128.0)."
-        )
+        return accounting.Account(privacy, schedule, allowed, population)

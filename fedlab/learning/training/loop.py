@@ -85,6 +85,7 @@ def train(
     client_state: object = None,
     test_data: clients.Data | None = None,
     test_every: int = 1,
+    evaluate: Callable[..., PythonValue] | None = None,
     stop_when: Callable[[dict[str, PythonValue]], bool] | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     progress: bool = True,
@@ -93,9 +94,9 @@ def train(
     """Runs an algorithm, or a process of your own, round after round in the current context.
 
     Args:
-        process: An algorithm from `fed_avg`, `fed_prox` or `fed_sgd`. Or your own process, whose
-            `next` takes the state, the data, and any of `client_seeds`, `server_seed` and
-            `client_states`. That returns the state, or a dict of `"state"` and any of `"metrics"`
+        process: An algorithm from `fed_avg` or a relative. Or your own process, whose `next` takes
+            the state, the data, and any of `client_seeds`, `server_seed`, `client_states`, `round`
+            and `population`. That returns the state, or a dict of `"state"` and any of `"metrics"`
             and `"client_states"`.
         data: Each client's data, by label. Or a descriptor, with a URI for each client.
         rounds: The number of rounds, including those of the checkpoint.
@@ -103,8 +104,10 @@ def train(
         cohorts: The labels of each round's clients, in place of `clients_per_round` and `rounds`.
         seed: Decides the sampling, the seeds, and the first weights of a model that is a function.
         client_state: For a process of your own, a client's state before its first round.
-        test_data: The clients on which an algorithm is evaluated.
+        test_data: The clients on which the state is evaluated.
         test_every: The number of rounds from one evaluation to the next.
+        evaluate: A computation or a function of the state and `test_data`, which returns metrics.
+            By default it is `process.evaluate`.
         stop_when: Gets each round's metrics, and ends the run by returning true.
         checkpoint: A file that is written after each round, and resumed from if it exists.
         progress: Whether to show a progress bar.
@@ -124,23 +127,13 @@ def train(
         [1.0, 0.25]
         >>> model.set_weights(training.state.weights)
     """
-    data = clients.by_label("data", data)
-    test_data = {} if test_data is None else clients.by_label("test_data", test_data)
-    arguments.check_whole("seed", seed, least=0)
-    arguments.check_whole("test_every", test_every)
     if not (stop_when is None or callable(stop_when)):
         raise TypeError(f"`stop_when` must be a function of a round's metrics, got {stop_when!r}.")
-    runner: processes.Rounds
-    if isinstance(process, Algorithm):
-        runner = AlgorithmRounds(process, data, seed, client_state, test_data, test_every)
-    elif test_data:
-        raise TypeError("`test_data` needs an Algorithm, because your own process has no evaluate.")
-    else:
-        runner = processes.Rounds(process, data, seed, client_state)
-    labels = runner.labels
-    schedule = Schedule(labels, rounds, clients_per_round, cohorts, seed)
+    runner = runner_of(process, data, seed, client_state, test_data, test_every, evaluate)
+    has_tests = bool(runner.tests.data)
+    schedule = Schedule(runner.labels, rounds, clients_per_round, cohorts, seed)
     rounds = schedule.rounds
-    if test_data and test_every > rounds:
+    if has_tests and test_every > rounds:
         source.warn(f"No round is tested, because test_every={test_every} and rounds={rounds}.")
     live = curves.LivePlot(rounds) if plot else None
 
@@ -155,7 +148,7 @@ def train(
         }
         file = Checkpoint(
             Path(checkpoint),
-            data,
+            runner.data,
             settings,
             runner.state_type,
             runner.client_type,
@@ -169,7 +162,7 @@ def train(
     def has_stopped() -> bool:
         if not (stop_when and done.history):
             return False
-        return bool(stop_when(_Row(done.history[-1], runner.has_metrics, bool(test_data))))
+        return bool(stop_when(_Row(done.history[-1], runner.has_metrics, has_tests)))
 
     if live:  # An output in the middle of the bar would cut it in two.
         live.show(_table(done))
@@ -178,7 +171,7 @@ def train(
         while len(done.history) < rounds and not has_stopped():
             round = len(done.history) + 1
             cohort = schedule.cohort(round)
-            row = runner.run(done, cohort) | runner.test(done.state, round)
+            row = runner.run(done, cohort) | runner.test(done, round)
             done.cohorts.append(cohort)
             done.history.append(row)
             if file:
@@ -190,12 +183,37 @@ def train(
                 live.show(_table(done))
     if live:
         live.show(_table(done))
+    return result_of(runner, done, schedule)
+
+
+def runner_of(
+    process: Any,
+    data: Any,
+    seed: int,
+    client_state: Any,
+    test_data: Any,
+    test_every: int,
+    evaluate: Any,
+) -> processes.Rounds:
+    """The arguments are those of `train`."""
+    data = clients.by_label("data", data)
+    test_data = {} if test_data is None else clients.by_label("test_data", test_data)
+    arguments.check_whole("seed", seed, least=0)
+    arguments.check_whole("test_every", test_every)
+    if evaluate is not None and not test_data:
+        raise TypeError("`evaluate` has no effect without `test_data`.")
+    kind = AlgorithmRounds if isinstance(process, Algorithm) else processes.Rounds
+    return kind(process, data, seed, client_state, processes.Tests(test_data, test_every, evaluate))
+
+
+def result_of(runner: processes.Rounds, done: Progress, schedule: Schedule) -> Training:
+    labels = runner.labels
     return Training(
         done.state,
         _table(done),
         [tuple(labels[at] for at in cohort) for cohort in done.cohorts],
         {labels[at]: state for at, state in sorted(done.client_states.items())},
-        runner.finish(done, schedule) if isinstance(runner, AlgorithmRounds) else None,
+        runner.finish(done, schedule),
     )
 
 

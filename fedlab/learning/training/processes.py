@@ -1,25 +1,36 @@
 """Calls a process's `next` for one round, giving it those arguments that it names."""
 
+import functools
 from collections.abc import Hashable, Mapping
-from typing import Any
-
-import numpy as np
+from typing import Any, NamedTuple
 
 import fedlab as fl
 from fedlab.language import types
 from fedlab.language.type_system import containers
 from fedlab.learning import clients, fingerprints, seeds
+from fedlab.learning.metrics import columns
+from fedlab.learning.training import evaluations
+from fedlab.learning.training.accounting import Account
 from fedlab.learning.training.checkpoints import Progress
+from fedlab.learning.training.schedule import Schedule
 from fedlab.tracing import training
 
-_OFFERED = ("client_seeds", "server_seed", "client_states")
+_OFFERED = ("client_seeds", "server_seed", "client_states", "round", "population")
+
+
+class Tests(NamedTuple):
+    """The arguments `test_data`, `test_every` and `evaluate` of `train`."""
+
+    data: Mapping[Hashable, Any]
+    every: int
+    evaluate: Any
 
 
 class Rounds:
     """`state_type` and `client_type` are those of what `next` returns, without placements."""
 
     def __init__(
-        self, process: Any, data: Mapping[Hashable, Any], seed: int, client_state: Any
+        self, process: Any, data: Mapping[Hashable, Any], seed: int, client_state: Any, tests: Tests
     ) -> None:
         if not isinstance(process, fl.templates.IterativeProcess):
             raise TypeError(
@@ -29,16 +40,9 @@ class Rounds:
         self.labels = list(data)
         self.settings: dict[str, Any] = {}  # What a checkpoint compares.
         self._process = process
-        self._next, self._data, self._seed, self._first = process.next, data, seed, client_state
-        taken: Any = process.next.type_signature.parameter
+        self._next, self.data, self._seed, self._first = process.next, data, seed, client_state
         returned: Any = process.next.type_signature.result
-        names = _names(taken)
-        self._wanted = names[2:]
-        if len(names) < 2 or not set(self._wanted) <= set(_OFFERED):
-            raise TypeError(
-                f"`next` must take the state, the data, and then any of {', '.join(_OFFERED)}; "
-                f"it takes {taken}."
-            )
+        self._wanted = _wanted("next", process.next)
         self._is_bare = process.state_type.is_assignable_from(returned)
         self._given = [] if self._is_bare else _names(returned)
         if not self._is_bare and self._given[0] != "state":
@@ -56,6 +60,12 @@ class Rounds:
         self.state_type = _unplaced(returned if self._is_bare else returned["state"])
         self.client_type = _unplaced(returned["client_states"] if all(keeps) else fl.StructType([]))
 
+        self.tests = tests
+        self._evaluate = evaluations.of(process, tests.evaluate) if tests.data else None
+        self._tests_weights = evaluations.takes_only_weights(self._evaluate, self.state_type)
+        is_staged = isinstance(self._evaluate, fl.Computation)
+        self._wanted_in_test = _wanted("evaluate", self._evaluate) if is_staged else []
+
     def begin(self, resumed: Progress | None) -> Progress:
         return resumed or Progress(self._process.initialize())
 
@@ -66,27 +76,23 @@ class Rounds:
         """What a computation gets as the data of those clients."""
         return clients.argument(data, client_seeds)
 
-    def test(self, state: Any, after_round: int) -> dict[str, Any]:
-        """Only an `Algorithm` can evaluate."""
-        return {}
+    def first_client_state(self, label: Hashable) -> Any:
+        return self._first
+
+    def finish(self, done: Progress, schedule: Schedule) -> Account | None:
+        """After the last round. Only a private `Algorithm` has an account."""
+        return None
 
     def run(self, progress: Progress, cohort: list[int]) -> dict[str, Any]:
         """Moves the states in `progress` one round on, and returns the metrics."""
         round = len(progress.history) + 1
         members = {self.labels[at]: at for at in cohort}
-        offered: dict[str, Any] = {
-            "server_seed": seeds.for_server(self._seed, round, progress.noise_salt, cohort),
-            "client_seeds": dict(
-                zip(members, seeds.for_clients(self._seed, round, cohort), strict=True)
-            ),
-            "client_states": {
-                label: progress.client_states.get(at, self._first) for label, at in members.items()
-            },
-        }
-        named = {name: offered[name] for name in self._wanted}
+        server_seed = seeds.for_server(self._seed, round, progress.noise_salt, cohort)
+        client_seeds = dict(zip(members, seeds.for_clients(self._seed, round, cohort), strict=True))
         try:
+            named = self._named(self._wanted, progress, client_seeds, server_seed)
             with training.marked(self._next, training_round=round, population=self.labels):
-                cohort_data = self.argument(self._data, offered["client_seeds"])
+                cohort_data = self.argument(self.data, client_seeds)
                 result = call_on(self._next, progress.state, cohort_data, len(members), **named)
         except Exception as error:
             error.add_note(f"This was round {round} of the training.")
@@ -99,18 +105,51 @@ class Rounds:
             progress.client_states[members[label]] = state
         return columns(parts.get("metrics", parts.get("measurements", ())))
 
+    def is_tested(self, after_round: int) -> bool:
+        return bool(self.tests.data) and not after_round % self.tests.every
 
-def test_scores(
-    evaluate: Any, weights: Any, data: Any, count: int, after_round: int
-) -> dict[str, Any]:
-    """The history's `test_` columns, for the weights that a round has left."""
-    try:
-        with training.marked(evaluate, after_round=after_round):
-            scores = call_on(evaluate, weights, data, count)
-    except Exception as error:
-        error.add_note(f"This was the evaluation after round {after_round}.")
-        raise
-    return {f"test_{name}": value for name, value in columns(scores or {}).items()}
+    def test(self, progress: Progress, after_round: int) -> dict[str, Any]:
+        """The history's `test_` columns, for the state that a round has left."""
+        if not self.is_tested(after_round):
+            return {}
+        evaluate, data, named = self._evaluate, self.tests.data, {}
+        if self._wanted_in_test:  # Other seeds than those of the round.
+            positions = list(range(len(self.labels), len(self.labels) + len(data)))
+            own = dict(
+                zip(data, seeds.for_clients(self._seed, after_round, positions), strict=True)
+            )
+            server_seed = seeds.for_server(self._seed, after_round, 0, [])
+            named = self._named(self._wanted_in_test, progress, own, server_seed)
+        first = progress.state
+        if self._tests_weights:
+            first = dict(containers.elements_of(first) or ())["weights"]
+        try:
+            with training.marked(evaluate, after_round=after_round):
+                test_data = self.argument(data, dict.fromkeys(data))
+                scores = call_on(evaluate, first, test_data, len(data), **named)
+        except Exception as error:
+            error.add_note(f"This was the evaluation after round {after_round}.")
+            raise
+        return {f"test_{k}": v for k, v in columns({} if scores is None else scores).items()}
+
+    def _named(
+        self, wanted: list[str], progress: Progress, client_seeds: Any, server_seed: Any
+    ) -> dict[str, Any]:
+        offered = {"client_seeds": client_seeds, "server_seed": server_seed}
+        offered |= {"round": len(progress.history) + 1, "population": len(self.labels)}
+        if "client_states" in wanted:
+            kept = {
+                label: progress.client_states.get(self._at.get(label, -1)) for label in client_seeds
+            }
+            offered["client_states"] = {
+                label: self.first_client_state(label) if state is None else state
+                for label, state in kept.items()
+            }
+        return {name: offered[name] for name in wanted}
+
+    @functools.cached_property
+    def _at(self) -> dict[Hashable, int]:
+        return {label: at for at, label in enumerate(self.labels)}
 
 
 def call_on(computation: Any, first: Any, data: Any, count: int, **named: Any) -> Any:
@@ -118,23 +157,21 @@ def call_on(computation: Any, first: Any, data: Any, count: int, **named: Any) -
     try:
         return computation(first, data, **named)
     except fl.ClientError as error:
-        never_began = error.step == computation.__name__
+        never_began = error.step == getattr(computation, "__name__", None)
         if never_began and len(error.clients) == count:
             return None
         raise
 
 
-def columns(metrics: Any, name: str = "") -> dict[str, Any]:
-    """Nested metrics as plain Python values, under names such as `client.loss`."""
-    parts = containers.elements_of(metrics)
-    if parts is None:
-        is_text = isinstance(metrics, bytes)
-        value = metrics.decode(errors="replace") if is_text else np.asarray(metrics).tolist()
-        return {name or "metrics": value}
-    flat: dict[str, Any] = {}
-    for index, (key, part) in enumerate(parts):
-        flat |= columns(part, f"{name}.{key or index}".removeprefix("."))
-    return flat
+def _wanted(role: str, computation: Any) -> list[str]:
+    taken = computation.type_signature.parameter
+    names = _names(taken)
+    if len(names) < 2 or not set(names[2:]) <= set(_OFFERED):
+        raise TypeError(
+            f"`{role}` must take the state, the data, and then any of {', '.join(_OFFERED)}; "
+            f"it takes {taken}."
+        )
+    return names[2:]
 
 
 def _names(struct: Any) -> list[Any]:

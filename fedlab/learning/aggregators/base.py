@@ -1,0 +1,120 @@
+"""An aggregator that is written in NumPy, and the chain of several."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+import fedlab as fl
+from fedlab.learning.aggregators import means
+from fedlab.learning.aggregators.pipeline import Pipeline
+from fedlab.learning.parts.hooks import Start
+from fedlab.learning.parts.steps import RoundValues, member_type
+from fedlab.learning.parts.vectors import Layout
+
+AggregatorFunction = Callable[[fl.Value, fl.Value, fl.Value, fl.Value], fl.Value]
+"""`(updates, examples, client_seeds, server_seed)` to one update, in the federated language."""
+
+_STEPS = ("encode", "combine", "update")
+
+
+class Aggregator:
+    """The base of your own aggregator. Define those of these methods that you need, in NumPy.
+
+    - `encode(update)` runs on each client, and returns what it sends.
+    - `decode(update)` undoes that, when it has arrived.
+    - `combine(updates)` gets a matrix with a row for each client, and returns one update. Without
+      it, the result is the mean by examples.
+    - `update(update)` changes that result, at the server.
+    - `init_client()` and `init()` give the first `state` of each client, and of the server.
+
+    An update is a flat vector. A method gets more values by naming them as parameters, such as
+    `state`, `examples` or `rng`: the manual's page on writing algorithms lists them.
+
+    Example:
+        >>> import fedlab as fl, numpy as np
+        >>> class Vote(fl.learning.Aggregator):
+        ...     def combine(self, updates):
+        ...         return np.sign(np.sign(updates).sum(axis=0))
+        >>> @fl.federated_computation(fl.type_at_clients((np.float32, [2])))
+        ... def vote(updates):
+        ...     return Vote()(updates, None, None, None)
+        >>> print(vote([[1, -2], [3, -1], [-9, 9]]))
+        [ 1. -1.]
+    """
+
+    def __call__(
+        self, updates: fl.Value, examples: fl.Value, client_seeds: fl.Value, server_seed: fl.Value
+    ) -> fl.Value:
+        """Aggregates in a federated computation of your own, if no method needs a state."""
+        layout = Layout(member_type(updates))
+        start = Start(layout, np.zeros(layout.size, layout.dtype), None)
+        pipeline = pipeline_of(self, start, ())
+        if needs := sorted(pipeline.wanted & {"state", "round", "population", "weights"}):
+            raise TypeError(
+                f"{self!r} needs `{needs[0]}`, which a call with four arguments cannot give it. "
+                "Pass it as the `aggregator` of fed_avg, alone or in fl.learning.chain."
+            )
+        now = RoundValues(layout, client_seeds, {"server_seed": server_seed})
+        now.sent["examples"] = means.counts(examples)
+        return pipeline(now, updates)[0]
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Chain(Aggregator):
+    stages: tuple[Any, ...]
+
+    def __repr__(self) -> str:
+        return f"chain({', '.join(map(repr, self.stages))})"
+
+
+def chain(*aggregators: Aggregator | AggregatorFunction) -> Aggregator:
+    """Makes one aggregator of several. An update passes through them from left to right.
+
+    Args:
+        *aggregators: Each but the last changes single updates, as `Clip`, `Quantize` and `TopK` do.
+            The last may be any aggregator. If it too changes single updates, the mean follows.
+
+    Returns:
+        The aggregator.
+
+    Example:
+        >>> from fedlab.learning import Clip, Quantize, WeightedMean, chain
+        >>> chain(Clip(1.0), Quantize(bits=4), WeightedMean())
+        chain(Clip(norm=1.0), Quantize(bits=4), WeightedMean())
+    """
+    if not aggregators:
+        raise ValueError("`chain` needs at least one aggregator.")
+    stages = tuple(stage for one in aggregators for stage in stages_of(one))
+    for stage in stages[:-1]:
+        if not isinstance(stage, Aggregator) or hasattr(stage, "combine"):
+            raise ValueError(
+                f"{stage!r} makes one update of the clients' updates, so it must come last."
+            )
+    return Chain(stages)
+
+
+def stages_of(aggregator: Any) -> tuple[Any, ...]:
+    """Raises for what is no aggregator."""
+    if isinstance(aggregator, Chain):
+        return aggregator.stages
+    if isinstance(aggregator, Aggregator) and not any(hasattr(aggregator, n) for n in _STEPS):
+        raise TypeError(f"{type(aggregator).__name__} must define one of {', '.join(_STEPS)}.")
+    try:
+        inspect.signature(aggregator).bind("updates", "examples", "client_seeds", "server_seed")
+    except TypeError:
+        raise TypeError(
+            "`aggregator` must be an aggregator such as fl.learning.Median(), or a function of "
+            f"(updates, examples, client_seeds, server_seed); got {aggregator!r}."
+        ) from None
+    return (aggregator,)
+
+
+def pipeline_of(aggregator: Any, start: Start, sent: Sequence[str]) -> Pipeline:
+    *stages, last = stages_of(aggregator)
+    if isinstance(last, Aggregator) or (stages and type(last) is means.Median):
+        return Pipeline([*stages, last], None, start, sent)
+    is_default = stages and type(last) is means.WeightedMean
+    return Pipeline(stages, None if is_default else last, start, sent)

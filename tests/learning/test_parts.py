@@ -1,0 +1,227 @@
+"""A student's own client update, aggregator and server update."""
+
+import dataclasses
+
+import keras
+import numpy as np
+import pytest
+
+import fedlab as fl
+from fedlab import learning
+from tests.learning import linear
+from tests.learning.linear import BATCH, DATA, RATE, ROWS, SIZE, assert_close, vector
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return linear.make()
+
+
+def test_plain_fed_avg_has_no_step_and_no_argument_for_parts(plain):
+    with fl.trace() as trace:
+        training = linear.train(plain, rounds=1)
+    assert type(training.state) is learning.ServerState and not training.client_states
+    taken = fl.structure.name_list(plain.next.type_signature.parameter)
+    assert taken == ["state", "data", "client_seeds", "server_seed"]
+    steps = [step.name for step in trace.runs[0].steps if step.kind == "map"]
+    assert steps == ["train_client", "update_server", "finish_metrics"]
+
+
+def test_a_client_update_that_just_trains_is_fed_avg(fresh_network, data):
+    """With BatchNorm, dropout, shuffles, an empty client and two epochs."""
+
+    def trained(**options):
+        loss = "sparse_categorical_crossentropy"
+        made = learning.fed_avg(fresh_network, data, loss=loss, epochs=2, batch_size=8, **options)
+        return learning.train(made, data, cohorts=[["bo", "cy", "di"]], progress=False)
+
+    own, usual = trained(client_update=lambda model: model.train(lambda g, w: g)), trained()
+    assert_close(vector(own.state.weights), vector(usual.state.weights))
+    assert_close(own.history.to_numpy(), usual.history.to_numpy())
+
+
+class OwnBias:
+    """Each client keeps its bias to itself, and starts from another."""
+
+    def init(self, client):
+        return {"bias": float(ord(client) - ord("a")), "turns": 0}
+
+    def personalize(self, weights, state, layers):
+        is_own = np.zeros(SIZE, np.float32)
+        is_own[layers["line/dense/bias"]] = 1
+        return (1 - is_own) * weights + is_own * state["bias"]
+
+    def update(self, model, state, layers, round, boost):
+        change = model.train(start=self.personalize(model.weights, state, layers))
+        sent = {"update": boost * change / round, "loss": model.loss(), "steps": model.steps}
+        return sent, {"bias": state["bias"] + change[-1], "turns": state["turns"] + 1}
+
+
+@dataclasses.dataclass
+class FairMean(learning.Aggregator):
+    """Weighs by the loss, and clips to a norm that follows the share of clipped clients."""
+
+    first_norm: float = 0.3
+
+    def init(self):
+        return self.first_norm
+
+    def encode(self, update, server_state):
+        length = np.linalg.norm(update)
+        return {
+            "update": update / max(1, length / server_state),
+            "clipped": int(length > server_state),
+        }
+
+    def combine(self, updates, loss):
+        return np.average(updates, 0, loss)
+
+    def update(self, update, state, clipped):
+        return update, state * 1.5 ** (clipped - 1)
+
+
+def decayed(update, weights, steps, round, population):
+    return update * steps / population - 0.1 * weights / round
+
+
+def make_all_three(norm=0.3):
+    return linear.make(
+        client_update=OwnBias(),
+        aggregator=FairMean(norm),
+        server_update=decayed,
+        client_settings=lambda round: {"boost": 2 if round == 2 else 1},
+    )
+
+
+@pytest.fixture(scope="module")
+def all_three():
+    return make_all_three()
+
+
+def test_all_three_parts_get_what_they_name(all_three):
+    training = linear.train(all_three, rounds=3)
+    x, norm, biases = np.zeros(SIZE), 0.3, {label: at for at, label in enumerate(ROWS)}
+    for round, cohort in enumerate(training.cohorts, 1):
+        updates, steps = [], sum(len(ROWS[label][1]) / BATCH for label in cohort)
+        for label in cohort:
+            start = np.append(x[:-1], biases[label])
+            change = linear.descend(start, label) - start
+            biases[label] += change[-1]
+            updates.append(change * (2 if round == 2 else 1) / round)
+        lengths = np.linalg.norm(updates, axis=1, keepdims=True)
+        losses = [linear.loss(x, *ROWS[label]) for label in cohort]
+        mean = np.average(updates / np.maximum(1, lengths / norm), 0, losses)
+        x = x + mean * steps / len(ROWS) - 0.1 * x / round
+        norm *= 1.5 ** ((lengths > norm).sum() - 1)
+    assert_close(vector(training.state.weights), x)
+    assert_close(training.state.parts["fair_mean"], norm)
+
+    shared = all_three.evaluate_clients(training.state.weights, DATA)
+    own = all_three.evaluate_clients(training.state.weights, DATA, training.client_states)
+    for label, rows in ROWS.items():
+        bias = biases[label] if label in training.client_states else x[-1]
+        assert_close(shared.loss[label], linear.loss(x, *rows))
+        assert_close(own.loss[label], linear.loss(np.append(x[:-1], bias), *rows))
+
+
+def test_a_round_by_hand_and_a_client_that_drops_out(all_three):
+    data = {label: DATA[label] for label in "ab"}
+    seeds, first = dict.fromkeys(data, (0, 0)), {c: all_three.initialize_client(c) for c in data}
+    by_hand = all_three.next(all_three.initialize(), data, seeds, [0, 0], first, 1, len(DATA))
+    with fl.faults(dropout=["c"]):
+        training = learning.train(all_three, DATA, cohorts=[["a", "b", "c"]], progress=False)
+    np.testing.assert_equal(by_hand["state"], training.state)
+    np.testing.assert_equal(by_hand["client_states"], training.client_states)
+
+
+def test_a_checkpoint_knows_the_settings_of_a_part(all_three, tmp_path):
+    linear.train(all_three, rounds=1, checkpoint=tmp_path / "run")
+    with pytest.raises(ValueError, match=r"aggregator first_norm 0\.3, and this run has 0\.5"):
+        linear.train(make_all_three(0.5), checkpoint=tmp_path / "run")
+
+
+def test_a_gradient_step_of_ones_own():
+    algorithm = linear.make(client_update=lambda model: -RATE * model.gradient(model.weights + 1))
+    training = linear.train(algorithm, rounds=1)
+    steps = {c: -RATE * linear.gradient(np.ones(SIZE), *ROWS[c]) for c in training.cohorts[0]}
+    assert_close(vector(training.state.weights), linear.by_examples(steps))
+
+
+def test_a_private_chain_keeps_an_epsilon_and_its_bits(plain):
+    def private(*stages):
+        chain = learning.chain(*stages, learning.PrivateMean(1, 4))
+        return linear.train(linear.make(aggregator=chain), rounds=2, clients_per_round=1)
+
+    first, again = private(learning.Clip(0.5)), private(learning.Clip(0.5))
+    np.testing.assert_equal(first.state, again.state)
+    with pytest.warns(UserWarning, match="no bytes are saved"):
+        with_state = private(learning.TopK(2))
+    assert 0 < first.epsilon(1e-5) < with_state.epsilon(1e-5)  # Sampling no longer counts.
+
+    with pytest.warns(UserWarning, match="also send 'steps'"):
+        leaking = linear.make(
+            client_update=lambda model: {"update": model.train(), "steps": model.steps},
+            aggregator=learning.PrivateMean(1, 4),
+            server_update=lambda update, steps: update / steps,
+        )
+    with pytest.raises(ValueError, match="no epsilon"):
+        linear.train(leaking, rounds=1).epsilon(1e-5)
+
+
+class Keeping:
+    def __init__(self, update, first=0):
+        self.init, self.update = lambda: first, update
+
+
+def branching(model, round):
+    return model.weights if round > 2 else -model.weights
+
+
+SCHEDULED = keras.optimizers.SGD(keras.optimizers.schedules.CosineDecay(0.1, 10))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"client_update": OwnBias}, "Add brackets"),
+        ({"client_update": lambda model, state: 0}, "needs a method that gives the first one"),
+        ({"client_update": lambda model: None}, "vector of 12 numbers, got a NoneType"),
+        ({"client_update": lambda model: {"change": 0}}, "a dict of 'update'"),
+        ({"client_update": lambda model: {"update": model.weights, "n": 1}}, "sends 'n', but"),
+        ({"client_update": lambda model: model.weights, "epochs": 2}, "`epochs` has no effect"),
+        ({"client_update": lambda model: model.mean_gradient}, "only after model.train"),
+        ({"client_update": branching}, "use `client_settings`"),
+        ({"client_update": Keeping(lambda model: 0)}, "no method of its part takes `state`"),
+        ({"client_update": Keeping(lambda model, state: model.weights)}, "must return a pair"),
+        ({"client_update": Keeping(lambda model, state: (0, 0.5))}, "must stay int64"),
+        ({"client_settings": {"learning_rate": 1}}, "must be a function of the round"),
+        ({"client_settings": lambda round: 0.1}, "must return a dict"),
+        ({"client_settings": lambda round: {"lr": 1}}, "gives 'lr', but nothing takes it"),
+        (
+            {"client_settings": lambda r: {"learning_rate": 1}, "client_optimizer": SCHEDULED},
+            "schedule",
+        ),
+        ({"aggregator": learning.TopK(13)}, "at most the size of an update, 12"),
+        ({"aggregator": learning.Aggregator()}, "must define one of"),
+    ],
+)
+def test_mistakes_are_explained(options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        linear.make(**options)
+
+
+@pytest.mark.parametrize(
+    ("factor", "message"), [(-1, "The loss has grown"), (0, "not changed"), (np.nan, "is nan")]
+)
+def test_train_points_to_the_diagnosis(factor, message, scaled):
+    SCALE[0] = factor
+    with pytest.warns(UserWarning, match=rf"{message}.*fl\.trace\(\).*trace\.diagnose\(\)"):
+        linear.train(scaled, clients_per_round=6)
+
+
+SCALE = [1.0]
+
+
+@pytest.fixture(scope="module")
+def scaled():
+    return linear.make(server_update=lambda update: SCALE[0] * update)
