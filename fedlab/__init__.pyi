@@ -5,6 +5,7 @@ from fedlab import conformance as conformance
 from fedlab import contexts as contexts
 from fedlab import course as course
 from fedlab import datasets as datasets
+from fedlab import flower as flower
 from fedlab import framework as framework
 from fedlab import jax as jax
 from fedlab import learning as learning
@@ -14,6 +15,7 @@ from fedlab import templates as templates
 from fedlab import tensorflow as tensorflow
 from fedlab import test as test
 from fedlab import types as types
+from fedlab.builder import TraceBuilder as TraceBuilder
 from fedlab.frontend.computation import Computation as Computation
 from fedlab.frontend.decorators import check_returns_type as check_returns_type
 from fedlab.frontend.decorators import federated_computation as federated_computation

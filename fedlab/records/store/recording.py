@@ -22,15 +22,7 @@ class Recording:
     """The operating system has a call when `add` returns, so it outlives this process."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        if not isinstance(path, str | os.PathLike):
-            raise TypeError(f"`path` must be a file name such as 'run.fedtrace', got {path!r}.")
-        given = Path(path).expanduser()
-        if given.suffix.lower() in _OTHER_FORMATS:
-            raise ValueError(
-                f"`path` must name a trace file, such as 'run.fedtrace', got {given.name!r}. "
-                f"After the run, trace.save({given.name!r}) writes that format."
-            )
-        file = Path(os.path.realpath(given))
+        file, given = checked_path(path), Path(path).expanduser()
         self.name, self.folder = repr(str(given)), file.parent
         with atomic.errors_named(given):
             _set_aside(file)
@@ -61,14 +53,36 @@ class Recording:
             raise
 
 
+def checked_path(path: str | os.PathLike[str]) -> Path:
+    """The real path of a file that a recording may take. This changes nothing on the disk."""
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"`path` must be a file name such as 'run.fedtrace', got {path!r}.")
+    given = Path(path).expanduser()
+    if given.suffix.lower() in _OTHER_FORMATS:
+        raise ValueError(
+            f"`path` must name a trace file, such as 'run.fedtrace', got {given.name!r}. "
+            f"After the run, trace.save({given.name!r}) writes that format."
+        )
+    file = Path(os.path.realpath(given))
+    with atomic.errors_named(given):
+        if not file.parent.is_dir():
+            raise OSError(errno.ENOENT, "The folder of this file does not exist")
+        if file.is_dir():
+            raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+        if _is_taken(file) and not (file.is_file() and _is_trace(file)):
+            reason = "This file exists, and is not a trace. Choose another `path`"
+            raise OSError(errno.EEXIST, reason)
+    return file
+
+
+def _is_taken(file: Path) -> bool:
+    return file.exists() and not (file.is_file() and not file.stat().st_size)
+
+
 def _set_aside(file: Path) -> None:
     """An earlier trace may be the only record of a crash, so it is never overwritten."""
-    if file.is_dir():
-        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
-    if not file.exists() or (file.is_file() and not file.stat().st_size):
+    if not _is_taken(file):
         return
-    if not (file.is_file() and _is_trace(file)):
-        raise OSError(errno.EEXIST, "This file exists, and is not a trace. Choose another `path`")
     names = (file.with_name(f"{file.stem}.{number}{file.suffix}") for number in itertools.count(1))
     aside = next(name for name in names if not os.path.lexists(name))
     file.rename(aside)
