@@ -180,6 +180,9 @@ class RoundReplayer(Protocol):
     ) -> None:
         """Replays a client's training."""
 
+    def is_random(self, dataset: Any) -> bool:
+        """Whether a client's dataset may give other batches each time that it is read."""
+
     def states(self, run: "Run", cohorts: Iterable[Sequence[int]]) -> Iterator[Any]:
         """The server's new state, had only the clients at these positions taken part."""
 

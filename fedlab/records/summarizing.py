@@ -16,7 +16,7 @@ from fedlab.records.measures import Array
 from fedlab.records.model import Run
 from fedlab.records.series import Series
 from fedlab.records.sketch import sketch
-from fedlab.records.training import RoundSummary
+from fedlab.records.training import DeferredSummary, RoundSummary
 from fedlab.records.values import Captured, count_components
 
 T = TypeVar("T")
@@ -83,7 +83,13 @@ class Summarizer:
             self._sketches[position] = sketch(trained)[0]
 
     def summary(self, run: Run) -> RoundSummary:
-        info, count = self.info, len(run.clients)
+        step, count = lookup.step_named(run, self.info.step), len(run.clients)
+        values = run.step_values.get(step.id) if step else None
+        make = functools.partial(self._made, count, first_argument(run), values and values.output)
+        return DeferredSummary.of(make, count, len(self.info.layers))
+
+    def _made(self, count: int, state: Captured | None, sent: Captured | None) -> RoundSummary:
+        info = self.info
         blank = RoundSummary(
             answered=np.zeros(count, bool),
             examples=np.full(count, np.nan),
@@ -92,14 +98,12 @@ class Summarizer:
             layers=info.layers,
             population=self._population,
             weights=info.weights,
-            model_norms=self._model_norms(run),
+            model_norms=self._model_norms(state),
             frozen=info.frozen,
         )
-        step = lookup.step_named(run, info.step)
-        values = run.step_values.get(step.id) if step else None
-        if values is None or values.output is None or not count:
+        if sent is None or not count:
             return blank
-        series, layout = values.output.series, _layout(values.output.type, bool(info.layers))
+        series, layout = sent.series, _layout(sent.type, bool(info.layers))
         needed = [
             series[layout.examples],
             *(s for at in layout.totals.values() for s in series[at]),
@@ -136,9 +140,8 @@ class Summarizer:
             [row if isinstance(row, np.ndarray) else self._totals[at][index] for at, row in rows]
         )
 
-    def _model_norms(self, run: Run) -> Array | None:
-        state = first_argument(run) if self.info.layers else None
-        if state is None:
+    def _model_norms(self, state: Captured | None) -> Array | None:
+        if state is None or not self.info.layers:
             return None
         weights = state.series[_parts(state.type.member)["weights"]]  # type: ignore[attr-defined]
         by_name = dict(zip((layer.name for layer in self.info.weights), weights, strict=True))

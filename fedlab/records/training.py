@@ -1,13 +1,14 @@
 """What a trace always keeps of a round of training, in terms that every framework has."""
 
 import dataclasses
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from fedlab.records.measures import Array
 from fedlab.records.series import Series
-from fedlab.records.sketch import sketch
+from fedlab.records.sketch import WIDTH, sketch
 
 _METRIC_BYTES = 64  # For each client. Counting them exactly would work out the lazy metrics.
 
@@ -65,6 +66,43 @@ class RoundSummary:
     def nbytes(self) -> int:
         arrays = self.examples, self.norms, self.sketches, self.model_norms, self.seconds
         return sum(a.nbytes for a in arrays if a is not None) + _METRIC_BYTES * len(self.answered)
+
+    def settle(self) -> None:
+        """Lets go of the call's values. A log calls this before they leave its memory."""
+
+
+class _SettlesFirst:
+    """Stands for a field until the instance has its own."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, summary: RoundSummary, owner: type) -> Any:
+        summary.settle()
+        return vars(summary)[self._name]
+
+
+class DeferredSummary(RoundSummary):
+    """Worked out when it is first read. For a small model that would be a tenth of a round."""
+
+    @classmethod
+    def of(cls, make: Callable[[], RoundSummary], clients: int, layers: int) -> RoundSummary:
+        summary = object.__new__(cls)
+        most = clients * (_METRIC_BYTES + 8 + 8 * layers + 4 * WIDTH * bool(layers)) + 8 * layers
+        vars(summary).update(_make=make, _most_bytes=most)
+        return summary
+
+    def settle(self) -> None:
+        if make := vars(self).get("_make"):
+            vars(self).update(vars(make()), _make=None)
+
+    @property
+    def nbytes(self) -> int:
+        return vars(self)["_most_bytes"] if vars(self).get("_make") else super().nbytes
+
+
+for _field in dataclasses.fields(RoundSummary):
+    setattr(DeferredSummary, _field.name, _SettlesFirst(_field.name))
 
 
 def with_updates(

@@ -21,7 +21,7 @@ from fedlab.records.series import Absent, HeldDataset
 from fedlab.records.values import Field
 from fedlab.runtime import call
 from fedlab.runtime.reference import Interpreter
-from fedlab.tracing import print_capture
+from fedlab.tracing import print_capture, training
 
 
 @short_tracebacks()
@@ -42,7 +42,8 @@ def replay(run: Run, step: Step, position: int | None) -> Any:
             result = runnable() if argument is None else runnable(argument)
         finally:
             prints.end_step(None)
-    _compare(run, step, position, function, result)
+    if not training.batch_watcher():  # `Trace.batches` compares the loss, which is what it shows.
+        _compare(run, step, position, function, result)
     return call.to_python(result, function.type_signature.result, Roster((), ""))
 
 

@@ -10,13 +10,14 @@ import numpy as np
 
 from fedlab.frontend.computation import Computation
 from fedlab.frontend.roster import Roster
-from fedlab.graphs.data import values
+from fedlab.graphs.data import dataset_bytes, values
+from fedlab.graphs.data.arrays import ArraySequence
 from fedlab.kernel import call_state, local_function
 from fedlab.language import faults, ir, source, structure
 from fedlab.language.errors import MissingValueError, name_clients
 from fedlab.language.placements import CLIENTS
 from fedlab.language.programs import steps
-from fedlab.language.types import FederatedType, SequenceType, StructType, Type
+from fedlab.language.types import FederatedType, SequenceType, StructType, Type, to_type
 from fedlab.records import lookup, measures, replaying, rounds
 from fedlab.records.algorithm_info import AlgorithmInfo, Batch
 from fedlab.records.model import Replayer, Run, Step
@@ -48,13 +49,12 @@ def _origin_in_round(run: Run, step: Step, position: int | None) -> Origin | Non
         return origin
     try:
         replayed = ClientBatches(run, position, whole=False)
-    except MissingValueError:
+    except Exception:  # The data may be at a worker, or a layer may not run eagerly.
         return origin
     if replayed.first_bad is None:
         return origin
-    from_dataset = bool(replayed.batches[-1].bad_cells.at)
-    origin = origin or Origin("", None)
-    return dataclasses.replace(origin, from_dataset=from_dataset, batch=replayed.explanation())
+    origin = origin or Origin("", None, from_dataset=replayed.is_from_data)
+    return dataclasses.replace(origin, batch=replayed.explanation())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,6 +65,14 @@ class _RoundReplayer:
     def watch(self, run: Run, step: Step, position: int, on_batch: Callable[[Batch], None]) -> None:
         with training.watched(on_batch):
             replaying.replay(run, step, position)
+
+    def is_random(self, dataset: Any) -> bool:
+        if dataset is None or isinstance(dataset, ArraySequence):
+            return False
+        try:
+            return dataset_bytes.independent_copy(dataset, to_type(dataset.element_spec))[1]
+        except TypeError:  # It calls Python, so only a comparison of the results can tell.
+            return False
 
     def states(self, run: Run, cohorts: Iterable[Sequence[int]]) -> Iterator[Any]:
         return map(_Rerun(run, self.program, self.info).state, cohorts)

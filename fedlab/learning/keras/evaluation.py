@@ -37,6 +37,7 @@ class Evaluation(fl.Computation):
         snapshot.ignore_changes_so_far()
         self._others: dict[fl.Type, fl.Computation] = {}
         super().__init__(self._usual.to_building_block())
+        self.serial_number = self._usual.serial_number  # So that `computation=` finds its calls.
         self.__signature__ = inspect.signature(self._usual)
 
     @short_tracebacks()

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from fedlab.language.errors import count_of
 from fedlab.records import lookup
 from fedlab.records.algorithm_info import AlgorithmInfo, Batch, Examples, Place
 from fedlab.records.measures import Array
@@ -25,6 +24,10 @@ _PLACES = {
     "gradient": "the gradient of {!r}, while the loss was finite",
     "statistic": "the statistic {!r}",
 }
+_OTHER_ORDER = (
+    "This dataset shuffles itself or draws random numbers, so the round may have had other "
+    "batches than these. To replay them exactly, pass single examples and `batch_size`."
+)
 
 Column = int | str
 """A feature's name; else its position in `x`; or another tensor, such as `y`."""
@@ -69,6 +72,7 @@ class ClientBatches:
         self._run, self._position, self._whole = run, position, whole
         _, step = lookup.select_steps([run], self._info.step)[0]
         self._dataset = _dataset_of(run, step, position)
+        self._is_random = run.replayer.round.is_random(self._dataset)
         self._index: _RowIndex | None = None
         self._largest: tuple[float, Seen, Cells] | None = None
         self._error = ""
@@ -144,8 +148,34 @@ class ClientBatches:
         known = getattr(self._dataset, "table_rows", None)
         return None if known is None or rows is None else known[list(rows)].tolist()
 
+    @property
+    def is_from_data(self) -> bool:
+        """Not if earlier batches had such numbers too: then the model means to take them."""
+        first = next((at for at, batch in enumerate(self.batches) if batch.bad_cells.at), None)
+        return first is not None and first == self.first_bad
+
     def explanation(self) -> str:
-        """Where a NaN, an Inf or an error began. Empty if there is none."""
+        """Where a NaN, an Inf or an error began. Empty if there is nothing to say."""
+        return f"{self._fault()} {_OTHER_ORDER if self._is_random else self._mismatch()}".strip()
+
+    def _mismatch(self) -> str:
+        summary, sizes = self._run.summary, [batch.examples for batch in self.batches]
+        if not (self._whole and sum(sizes) and summary and summary.answered[self._position]):
+            return ""
+        recorded = summary.metrics["loss"][self._position]
+        with np.errstate(all="ignore"):
+            replayed = np.average([batch.loss for batch in self.batches], weights=sizes)
+        if (
+            np.isclose(replayed, recorded, 1e-2, 1e-6)
+            or not np.isfinite([replayed, recorded]).any()
+        ):
+            return ""
+        return (
+            f"The replay's mean loss is {replayed:.4g}, but the round recorded {recorded:.4g}. The "
+            "data may have changed since, or the training may be so unstable that rounding matters."
+        )
+
+    def _fault(self) -> str:
         if self.first_bad is not None:
             return self._of_nonfinite(self.first_bad)
         if self._error:
@@ -175,7 +205,7 @@ class ClientBatches:
                 f"{self._of_sound_data(number - 1)}"
             )
         began = f"The first NaN or Inf is in batch {number}, in {place}."
-        if batch.bad_cells.at:
+        if self.is_from_data:
             return f"{began} It came from the data: {self._cells_text(batch, batch.bad_cells)}."
         return f"{began} {self._of_sound_data(number)}"
 
@@ -188,7 +218,10 @@ class ClientBatches:
             if norms and norms[-1] > 10 * norms[0]
             else ""
         )
-        return f"The data of that batch is finite. {self._of_largest()}".strip() + growth
+        data = "The data of that batch is finite."
+        if self.batches[number].bad_cells.at:
+            data = "The data has such numbers too, but they did no harm in earlier batches."
+        return f"{data} {self._of_largest()}".strip() + growth
 
     def _of_largest(self) -> str:
         if self._largest is None:
@@ -211,7 +244,7 @@ class ClientBatches:
 def _listed(noun: str, items: Sequence[object]) -> str:
     more = len(items) - _MOST_LISTED
     text = ", ".join(map(repr, items[:_MOST_LISTED])) + (f" and {more:,} more" if more > 0 else "")
-    return f"{count_of(len(items), noun).partition(' ')[2]} {text}"
+    return f"{noun}{'s' * (len(items) > 1)} {text}"
 
 
 def _dataset_of(run: Run, step: Step, position: int) -> Any:

@@ -40,12 +40,16 @@ def by_computation(runs: Sequence[Run]) -> dict[int, list[TrainingRound]]:
         elif is_evaluation(run) and (tested := _tested_by(runs, at)):
             rounds = found.setdefault(tested[0], {})
             rounds.setdefault(tested[1], TrainingRound(tested[1])).tests.append(run)
+    for rounds in found.values():  # A call by hand may have had other data than the training's.
+        if any(test.after_round is not None for own in rounds.values() for test in own.tests):
+            for own in rounds.values():
+                own.tests = [test for test in own.tests if test.after_round is not None]
     return {key: [rounds[number] for number in sorted(rounds)] for key, rounds in found.items()}
 
 
 def select(runs: Sequence[Run], computation: Any = None) -> list[TrainingRound]:
     """Those of the latest training. If `computation` only evaluates, each call stands alone."""
-    chosen = lookup.select_runs(runs, None, computation)
+    chosen = lookup.select_runs(runs, None, getattr(computation, "next", computation))
     if latest := next(filter(is_round, reversed(chosen)), None):
         return by_computation(runs)[latest.computation]
     tests = [run for run in chosen if is_evaluation(run)]

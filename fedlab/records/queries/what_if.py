@@ -13,7 +13,7 @@ from fedlab.records.queries import training_rounds
 
 def live_round(runs: Sequence[Run], round: int | None, computation: Any, method: str) -> Run:
     """That round of the latest training, if `method` can run it again. Evaluations do not count."""
-    chosen = lookup.select_runs(runs, None, computation)
+    chosen = lookup.select_runs(runs, None, getattr(computation, "next", computation))
     trained = [run for run in chosen if run.training_round or training_rounds.is_round(run)]
     if not trained:
         names = ", ".join(dict.fromkeys(run.name for run in chosen))

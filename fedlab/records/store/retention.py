@@ -180,6 +180,8 @@ class Store:
             release(with_copies=False)
 
     def _put_values(self, entry: Entry, run: Run) -> None:
+        if run.summary:
+            run.summary.settle()
         self._held.put(entry, run)
         self.disk.release(entry.value_files)
         entry.value_files, entry.recorded = self.disk.use(spill.archives_of(run)), []
