@@ -12,6 +12,7 @@ _PROVIDERS = {
     "jax": ("jax", '"jax>=0.10,<0.11"'),
     "ray": ("ray", "ray"),
     "sklearn": ("lab", "scikit-learn"),
+    "torch": ("torch", "torch"),
 }
 
 

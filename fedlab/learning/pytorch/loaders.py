@@ -1,0 +1,156 @@
+"""A `DataLoader` as a sequence: the batches that it gives for one seed.
+
+A loader is code, and only values travel. So all of a round's epochs are one sequence, which gives
+the same batches whenever and wherever it is read: in the client's step, for a worker, in a replay.
+"""
+
+import itertools
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, Subset, TensorDataset, default_collate
+
+import fedlab as fl
+from fedlab.graphs.data.arrays import ArraySequence
+from fedlab.language import python_values, structure, types
+from fedlab.learning.pytorch import nests, randomness
+
+_LABELS = ("y", "label", "labels", "target")
+
+
+def is_loader(dataset: Any) -> bool:
+    """A list of batches is read in the same way."""
+    return isinstance(dataset, DataLoader | list)
+
+
+class Drawn(ArraySequence):
+    """An element has a batch's `x` and `y`, its `rows` in the loader's dataset, and its `epoch`."""
+
+    def __init__(
+        self, label: Hashable, loader: Any, element: fl.Type, seed: int, epochs: int
+    ) -> None:
+        self._label, self._loader, self._seed, self._epochs = label, loader, seed, epochs
+        self.element, self._kinds = element, structure.flatten(element)
+
+    def read(self) -> Iterator[Any]:
+        for batch in draw(self._loader, self._seed, self._epochs):
+            yield structure.pack_sequence_as(self.element, self._fitted(batch))
+
+    elements = read
+
+    def _fitted(self, batch: dict[str, Any]) -> list[np.ndarray]:
+        arrays = nests.flatten(batch)
+        if len(arrays) != len(self._kinds) or not all(map(_fits, arrays, self._kinds)):
+            got = python_values.infer_type({name: batch[name] for name in "xy"})
+            raise TypeError(
+                f"The loader of client {self._label!r} gave a batch of {got}, but the first "
+                f"client's have x={self.element['x']} and y={self.element['y']}."  # type: ignore[index]
+            )
+        return [np.asarray(one, kind.dtype) for one, kind in zip(arrays, self._kinds, strict=True)]
+
+
+def element_type(loader: Any, batch: dict[str, Any]) -> fl.Type:
+    """Only PyTorch's own collation shows that all examples have one shape."""
+    is_even = getattr(loader, "collate_fn", None) is default_collate and len(batch["rows"]) > 1
+
+    def declared(kind: Any) -> fl.Type:
+        sizes = [size if at and is_even else None for at, size in enumerate(kind.shape)]
+        return fl.TensorType(kind.dtype, sizes)
+
+    return types.map_components(declared, python_values.infer_type(batch))
+
+
+def draw(loader: Any, seed: int, epochs: int) -> Iterator[dict[str, Any]]:
+    """The elements of `Drawn`. The user's generators are as they were between any two."""
+    sampler = getattr(loader, "batch_sampler", None)
+    owners = (loader, sampler, getattr(sampler, "sampler", None))
+    found = (getattr(owner, "generator", None) for owner in owners)
+    generators = {one for one in found if isinstance(one, torch.Generator)}
+    turns = (randomness.as_number((seed, turn)) for turn in itertools.count(1))
+
+    def seeded(batches: Iterator[Any]) -> Iterator[Any]:
+        while True:
+            with randomness.seeded(next(turns), generators):
+                batch = next(batches, None)
+            if batch is None:
+                return
+            yield batch
+
+    for epoch in range(epochs):
+        if sampler is None or not _is_indexed(loader):
+            batches = seeded(_counted(loader))
+        else:
+            with randomness.seeded(next(turns), generators):
+                plan = list(sampler)
+            batches = _sliced(loader, plan) or seeded(_fetched(loader, plan))
+        for rows, (x, y) in batches:
+            yield {"x": x, "y": y, "rows": np.asarray(rows, np.int64), "epoch": np.array(epoch)}
+
+
+def _is_indexed(loader: Any) -> bool:
+    is_stream = isinstance(loader.dataset, torch.utils.data.IterableDataset)
+    return type(loader).__iter__ is DataLoader.__iter__ and not is_stream
+
+
+def _sliced(loader: Any, plan: list[Any]) -> Iterator[Any] | None:
+    """Tensors are indexed once for a batch. A loader would take longer than a small model does."""
+    dataset, subsets = loader.dataset, []
+    while type(dataset) is Subset:
+        subsets.append(np.asarray(dataset.indices))
+        dataset = dataset.dataset
+    if type(dataset) is not TensorDataset or loader.collate_fn is not default_collate:
+        return None
+    x, y = _pair(dataset.tensors)
+
+    def take(rows: Any) -> Any:
+        at = np.asarray(rows, np.int64)
+        for indices in subsets:
+            at = indices[at]
+        return rows, (x[at], y[at])
+
+    return map(take, plan)
+
+
+def _fetched(loader: Any, plan: list[Any]) -> Iterator[Any]:
+    """In this process, where the seed reaches the transforms."""
+    batches = DataLoader(loader.dataset, batch_sampler=plan, collate_fn=loader.collate_fn)
+    yield from zip(plan, map(_pair, batches), strict=True)
+
+
+def _counted(loader: Any) -> Iterator[Any]:
+    """Where there are no indices, the rows are numbered as they come."""
+    start = 0
+    for x, y in map(_pair, loader):
+        yield range(start, start := start + nests.count(y)), (x, y)
+
+
+def _pair(batch: Any) -> tuple[Any, Any]:
+    parts = batch if isinstance(batch, list | tuple) else ()
+    if isinstance(batch, Mapping) and (label := next((k for k in _LABELS if k in batch), None)):
+        others = {key: value for key, value in batch.items() if key != label}
+        parts = (others if len(others) != 1 else next(iter(others.values()))), batch[label]
+    if len(parts) != 2:
+        got = f"{len(parts)} parts" if parts else f"a {type(batch).__name__}"
+        raise TypeError(
+            f"Each batch must be a pair (x, y), or a dict with the labels under one of {_LABELS}; "
+            f"got {got}. For several inputs or labels, let x or y be a tuple or a dict."
+        )
+    return nests.map_leaves(_as_array, parts[0]), nests.map_leaves(_as_array, parts[1])
+
+
+def _as_array(part: Any) -> np.ndarray:
+    array = part.numpy(force=True) if isinstance(part, torch.Tensor) else np.asarray(part)
+    if array.dtype.kind not in "biufc" or not array.ndim:
+        raise TypeError(
+            "Each part of a batch must be a tensor of numbers, with a row for each example; got "
+            f"{python_values.describe(part)}."
+        )
+    return array
+
+
+def _fits(array: np.ndarray, kind: Any) -> bool:
+    if array.ndim != len(kind.shape) or not np.can_cast(array.dtype, kind.dtype, "same_kind"):
+        return False
+    return all(size in (None, own) for size, own in zip(kind.shape, array.shape, strict=True))

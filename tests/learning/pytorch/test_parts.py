@@ -1,0 +1,85 @@
+"""The replaceable parts of a round, with a PyTorch model."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import fedlab as fl
+from tests.learning.pytorch import by_hand
+from tests.learning.pytorch.by_hand import CROSS_ENTROPY, assert_close, loaders, network, train
+
+
+def plain(parameters):
+    return torch.optim.SGD(parameters, 0.1)
+
+
+def vector(weights):
+    return np.concatenate([np.ravel(weight) for weight in weights.values()])
+
+
+def gradient(weights, x, y):
+    weights = torch.tensor(weights, requires_grad=True)
+    CROSS_ENTROPY(x @ weights[:9].reshape(3, 3).T + weights[9:], y).backward()
+    return weights.grad.numpy()
+
+
+def test_scaffold_with_a_rate_that_decays():
+    model, data = nn.Linear(3, 3), loaders()
+    scaffold = fl.learning.scaffold(
+        model,
+        data,
+        loss=CROSS_ENTROPY,
+        client_optimizer=plain,
+        client_settings=lambda round: {"learning_rate": 0.5 / round},
+        epochs=2,
+    )
+    weights = vector(model.state_dict())
+    controls = dict.fromkeys(data, 0 * weights)
+    for rate in 0.5 / np.arange(1, 4, dtype=np.float32):
+        shared, reached = np.mean(list(controls.values()), 0), []
+        for label, loader in data.items():
+            own = weights
+            for x, y in 2 * list(loader):
+                own = own - rate * (gradient(own, x, y) - controls[label] + shared)
+            controls[label] = controls[label] - shared + (weights - own) / (2 * len(loader) * rate)
+            reached.append(own)
+        weights = np.mean(reached, 0)
+    np.testing.assert_allclose(vector(train(scaffold, data, 3).state.weights), weights, 0, 1e-5)
+
+
+def test_an_update_of_ones_own_reads_the_data_once_for_a_loss_or_a_gradient():
+    def update(model):
+        return 0 * model.train() - model.loss() * model.gradient()
+
+    model, data = nn.Linear(3, 3), {"bo": loaders()["bo"]}
+    fed_avg = fl.learning.fed_avg(model, data, loss=CROSS_ENTROPY, client_update=update, epochs=3)
+    first, (x, y) = vector(model.state_dict()), data["bo"].dataset.tensors
+    wanted = first - CROSS_ENTROPY(model(x), y).item() * gradient(first, x, y)
+    np.testing.assert_allclose(vector(train(fed_avg, data, 1).state.weights), wanted, 0, 1e-6)
+
+
+@pytest.mark.parametrize("name", ["Median", "TrimmedMean", "TopK"])
+def test_an_aggregator(name):
+    model, data = network(), loaders()
+    aggregator = getattr(fl.learning, name)(
+        *{"Median": (), "TrimmedMean": (1,), "TopK": (1.0,)}[name]
+    )
+    fed_avg = fl.learning.fed_avg(
+        model, data, loss=CROSS_ENTROPY, client_optimizer=by_hand.sgd, aggregator=aggregator
+    )
+    weights, wanted = train(fed_avg, data, 1).state.weights, by_hand.fed_avg(model, data, 1)[0]
+    if name != "TopK":
+        alone = [by_hand.fed_avg(model, {label: data[label]}, 1)[0] for label in data]
+        floats = [key for key, weight in wanted.items() if weight.is_floating_point()]
+        wanted |= {key: np.median([own[key] for own in alone], 0) for key in floats}
+    assert_close(weights, wanted)
+
+
+def test_each_client_is_scored_by_itself():
+    model, data = network(), loaders()
+    fed_avg = fl.learning.fed_avg(model, data, loss=CROSS_ENTROPY)
+    table = fed_avg.evaluate_clients(model.state_dict(), data)
+    for label, loader in data.items():
+        x, y = loader.dataset.tensors
+        assert table.loss[label] == pytest.approx(CROSS_ENTROPY(model.eval()(x), y).item(), 1e-5)
