@@ -82,6 +82,53 @@ for rounds, clients in [(50, 200), (1000, 10)]:
     print(f"report of {rounds:,} rounds of {clients} clients: {size:.1f} MB in {taken:.1f} s")
 """
 
+TRAINING = """
+import keras
+from sklearn.datasets import load_digits
+
+def clinics(count):
+    x, y = load_digits(return_X_y=True)
+    x, order = (x / 16).astype("float32"), np.random.default_rng(0).permutation(1500)
+    rows = {f"clinic_{at:02}": own for at, own in enumerate(np.array_split(order, count))}
+    return {name: (x[own], y[own]) for name, own in rows.items()}, {"test": (x[1500:], y[1500:])}
+
+def batched(clients):
+    return {name: tf.data.Dataset.from_tensor_slices(xy).batch(10) for name, xy in clients.items()}
+
+def trained(clients, test, **options):
+    hidden = keras.layers.Dense(32, "relu", name="hidden")
+    layers = [hidden, keras.layers.Dense(10, "softmax", name="output")]
+    data, loss = batched(clients), "sparse_categorical_crossentropy"
+    fed_avg = fl.learning.fed_avg(
+        keras.Sequential(layers), data, loss=loss, metrics=["accuracy"],
+        client_optimizer=keras.optimizers.SGD(0.2),
+    )
+    with fl.contexts.local(), fl.trace() as trace:
+        fl.learning.train(fed_avg, data, test_data=batched(test), progress=False, **options)
+    return trace
+"""
+
+# From a click on the map, a column's head or a client until the frame that shows it is painted.
+TIME_CLICKS = """async root => {
+    const times = [];
+    const click = async (target, place = {}) => {
+        const began = performance.now();
+        target.dispatchEvent(new MouseEvent("click", {bubbles: true, ...place}));
+        await new Promise(painted => requestAnimationFrame(() => setTimeout(painted)));
+        times.push(performance.now() - began);
+        if (!root.querySelector(".fedlab-member tbody tr")) throw new Error("No layers are shown.");
+        await new Promise(rested => setTimeout(rested, 100));
+    };
+    const map = root.querySelectorAll(".fedlab-map image")[1];
+    const {x, y, width, height} = map.getBoundingClientRect();
+    for (let at = 1; at <= 20; at++) {
+        await click(map, {clientX: x + width * at / 21, clientY: y + height * (at * 8 % 21) / 21});
+        await click(root.querySelectorAll(".fedlab-cohort .fedlab-sort")[1 + at % 2]);
+        await click(root.querySelectorAll(".fedlab-cohort tbody tr")[at]);
+    }
+    return times;
+}"""
+
 # From a key's press until the frame that shows its effect has been painted.
 TIME_STEPS = """async root => {
     const times = [];
@@ -243,6 +290,36 @@ def time_explorer(lab: Lab, context: str, clients: int) -> None:
         print(f"  {unit}: median {statistics.median(times):.0f} ms, slowest {max(times):.0f} ms")
 
 
+def time_training(lab: Lab) -> None:
+    lab.run("trace = trained(*clinics(100), rounds=200, test_every=10)")
+    began = time.perf_counter()
+    explorer = lab.show("trace.explore()")
+    explorer.locator(".fedlab-map svg").wait_for()
+    print(f"200 rounds of 100 clients: opens in {time.perf_counter() - began:.2f} s")
+    times = explorer.evaluate(TIME_CLICKS)
+    print(f"  a click: median {statistics.median(times):.0f} ms, slowest {max(times):.0f} ms")
+
+
+def photograph_training(lab: Lab, path: Path) -> None:
+    """One clinic's labels are shifted, and another has a NaN, which it brings in round 36."""
+    lab.run("""
+clients, test = clinics(30)
+clients["clinic_07"][1][:] = (clients["clinic_07"][1] + 1) % 10
+clients["clinic_21"][0][23, 5] = np.nan
+random, others = np.random.default_rng(0), [name for name in clients if name != "clinic_21"]
+cohorts = [random.choice(others, 20, replace=False).tolist() for _ in range(40)]
+cohorts[35].append("clinic_21")
+trace = trained(clients, test, cohorts=cohorts)
+""")
+    explorer = lab.show("trace.explore()")
+    explorer.locator(".fedlab-open").first.click()
+    explorer.get_by_title("Colour the map by loss").click()
+    explorer.get_by_role("button", name="Batches").click()
+    expect(explorer.locator(".fedlab-member")).to_contain_text("gradient norm", timeout=60_000)
+    explorer.page.mouse.move(0, 0)
+    explorer.screenshot(path=path)
+
+
 def photograph(lab: Lab, folder: Path) -> None:
     lab.run("""
 with fl.contexts.local(), fl.trace() as trace:
@@ -267,11 +344,17 @@ with fl.contexts.local(), fl.trace() as trace:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", type=Path, help="only redraw the manual's screenshots, here")
-    images = parser.parse_args().images
+    parser.add_argument("--training", action="store_true", help="only time the training screen")
+    arguments = parser.parse_args()
+    images = arguments.images
     with jupyter_lab(find_chromium() or sys.exit("No chromium."), 1.5 if images else 1) as lab:
-        lab.run(PROGRAM)
+        lab.run(PROGRAM + TRAINING)
         if images:
+            photograph_training(lab, images / "training.png")
             return photograph(lab, images)
+        time_training(lab)
+        if arguments.training:
+            return None
         time_explorer(lab, "local()", 10)
         time_explorer(lab, "local()", 10_000)
         time_explorer(lab, "thread_debug()", 6_500)

@@ -55,6 +55,17 @@ class Shown:
         title = self.root.page.locator("> title", has_text=re.compile(f"^{step}, "))
         return self["bars"].locator("g", has=title).locator("path")
 
+    def click_map(self, right, down):
+        """At these shares of the width and the height of the map of clients by rounds."""
+        cells = self["map"].locator("image").nth(1)
+        cells.scroll_into_view_if_needed()
+        box = cells.bounding_box()
+        self.root.page.mouse.click(box["x"] + right * box["width"], box["y"] + down * box["height"])
+
+    def names(self, pane):
+        """Of the rows in a table of the training screen."""
+        return self[pane].locator("tbody th")
+
     def field(self, label):
         return self.root.get_by_label(label, exact=True)
 

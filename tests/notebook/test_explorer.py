@@ -15,8 +15,9 @@ import tensorflow as tf
 
 import fedlab as fl
 from fedlab.records.log import RunLog
-from fedlab.records.model import Span
+from fedlab.records.model import Run, Span
 from fedlab.views.explorer import widget as explorer
+from tests.views.trained import a_round, a_test, log_of
 
 
 @fl.tf_computation(tf.float32)
@@ -146,10 +147,10 @@ def test_each_client_that_makes_a_nan_has_a_finding_and_one_that_is_given_it_has
 
 def test_the_first_failure_and_the_first_nan_are_pushed_once(trace, explore):
     widget = explore(trace)
-    troubled = [scene for _, scene in pushed(widget)["troubled"]]
+    troubled = [scene for _, scene in pushed(widget)["earlier"]]
     assert "far too small" in troubled[0]["error"] and "round 2" in troubled[1]["flaw"]["text"]
     widget.round = 1
-    assert pushed(widget)["troubled"] == []
+    assert pushed(widget)["earlier"] == []
 
 
 def test_the_source_is_the_whole_federated_function(trace, explore):
@@ -168,6 +169,7 @@ def test_unfolded_clients_get_rows_and_a_column_of_their_own(explore):
         assert client in unfolded[name]["svg"] and client not in folded[name]["svg"]
 
 
+@pytest.mark.filterwarnings("ignore:The trace dropped")
 def test_dropped_values_show_their_norms_and_dropped_calls_say_so(explore):
     total = fl.federated_computation(
         lambda x: fl.federated_sum(x), fl.type_at_clients((tf.float32, [40_000]))
@@ -219,6 +221,24 @@ def test_a_loop_is_pushed_with_charts_only_on_its_own_thread_and_its_last_round_
     assert ("timeline" in push["scene"]) == (widget._follower._lacks_charts is False)
 
 
+def test_it_stays_on_a_training_and_sends_each_round_about_once(explore):
+    log = log_of(*(a_round(number, ["ann", "bo"]) for number in range(1, 9)), a_test(8, 1.0))
+    widget = explore(fl.Trace(log))
+    assert (widget.view, widget.round, len(json.loads(widget._rounds))) == ("training", 8, 8)
+    widget._view_count = 1
+    widget._view_count = 0
+    for run in (a_round(9, ["ann"]), a_test(9, 0.5), Run("initialize", computation=3)):
+        log.add(run)
+    widget._view_count = 1
+    assert widget.round == 9 and len(json.loads(widget._rounds)) == 8
+    (recent,) = pushed(widget)["training"]["rounds"].values()
+    assert recent["scores"] == "loss 0.5556 · test loss 0.5"
+    assert "9 rounds · 2 clients" in widget._repr_mimebundle_()[0]["text/html"]
+    widget._view_count = 0
+    log.add(Run("another", computation=4))
+    assert widget.round == 1
+
+
 def test_a_fault_in_the_view_is_shown_and_breaks_no_call(explore, monkeypatch):
     with fl.contexts.local(), fl.trace() as trace:
         pushes = pushes_of(explore(trace))
@@ -242,6 +262,7 @@ def test_a_widget_that_is_off_the_page_rests_until_it_is_back(explore):
     assert len(pushes.get(timeout=30)["catalog"]["calls"]) == 1
 
 
+@pytest.mark.filterwarnings("ignore:The trace dropped")
 def test_it_keeps_alive_neither_dropped_events_nor_itself_once_closed(trace):
     class Events(list):
         """A list to which there can be a weak reference."""

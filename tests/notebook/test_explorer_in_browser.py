@@ -12,6 +12,7 @@ from playwright.sync_api import expect
 from benchmarks.explorer import jupyter_lab
 from tests.notebook.page import HOSPITALS, Shown, chromium
 
+NOTEBOOK = "jupyterapp.shell.currentWidget"
 SETUP = """
 import contextlib, os, time
 import numpy as np
@@ -174,6 +175,54 @@ def test_it_follows_a_loop_and_steps_while_the_kernel_is_busy(lab, show, live, b
     assert any(
         lab.run("print(live._log._watchers[0].__self__.is_wanted)") == "False" for _ in range(50)
     )
+
+
+TRAINING = """
+import keras
+data = {name: tf.data.Dataset.from_tensor_slices(([[1.0], [2.0]], [y, y])).batch(1)
+        for name, y in [("ann", 1.0), ("bo", 2.0)]}
+model = keras.Sequential([keras.layers.Dense(1, kernel_initializer="zeros", name="dense")])
+fed_avg = fl.learning.fed_avg(model, data, loss="mse")
+def train(rounds):
+    fl.learning.train(fed_avg, data, rounds=rounds, test_data=data, progress=False)
+"""
+
+
+def test_a_training_is_followed_opened_while_it_runs_and_saved_as_a_picture(lab, live, busy):
+    it = live
+    with busy(TRAINING + "train(4)", later="train(2)") as go_on:
+        expect(it["cohort caption"]).to_contain_text(re.compile("Round 4.*test loss"))
+        expect(it.field("Round")).to_have_value("4")
+        go_on()
+        expect(it["cohort caption"]).to_contain_text("Round 6")
+        it.type_round("2")
+        it["cohort"].get_by_role("button", name="bo").click()
+        expect(it.names("member")).to_have_text([re.compile("kernel"), re.compile("bias")])
+        it.click("Runtime")
+        expect(it["sentence"]).to_contain_text("The call takes the argument")
+        it.click("Training")
+        it.click("Batches")
+        expect(it["member"]).to_contain_text("Waiting for the kernel")
+        assert lab.page.evaluate(f"{NOTEBOOK}.sessionContext.session.kernel.status") == "busy"
+    expect(it["map"]).to_contain_text("train 2")
+    expect(it.names("member")).to_have_text(["0", "1"])
+    lab.run("widget.round, widget.cursor = 3, 2")
+    expect(it["position"]).to_contain_text("step 3 of")
+
+    picture = 'img[alt^="The loss of fed_avg"]'
+    expect(lab.page.locator(picture)).to_be_hidden()
+    # A copy of the saved file has no kernel, is not trusted, and is not the live widget's to hide.
+    lab.page.evaluate(f"{NOTEBOOK}.context.save()")
+    lab.run("open('c.ipynb', 'w').write(open('explore.ipynb').read().replace('-still', '-copy'))")
+    opening = "{path: 'c.ipynb', kernelPreference: {shouldStart: false, canStart: false}}"
+    lab.page.evaluate(f"jupyterapp.commands.execute('docmanager:open', {opening}).then(() => 0)")
+    try:
+        shown = lab.page.locator(f"{picture}:visible")
+        assert shown.evaluate("image => image.decode().then(() => image.naturalWidth)")
+        expect(shown.locator("..")).to_contain_text("6 rounds · 2 clients")
+    finally:
+        lab.page.evaluate(f"{NOTEBOOK}.dispose()")
+        lab.page.wait_for_function(f"{NOTEBOOK}?.context.path === 'explore.ipynb'")
 
 
 def test_beside_the_sidebar_at_1024_pixels_nothing_is_cut_off_and_the_theme_applies(lab, show):

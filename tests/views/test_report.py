@@ -138,7 +138,7 @@ def view(tab, tmp_path):
         path.write_text(text, "utf-8")
         page.set_viewport_size({"width": width, "height": 720})
         page.goto(path.as_uri())
-        page.wait_for_selector(".fedlab-sentence:not(:empty)")
+        page.wait_for_selector(".fedlab-sentence:not(:empty), .fedlab-map svg")
         return page
 
     yield open_report
@@ -426,6 +426,7 @@ def test_its_policy_allows_no_source_but_itself(trace):
     policy = re.search(r'Security-Policy" content="(.*?)"', report_html(trace._log, "t"))[1]
     rules = dict(rule.split(" ", 1) for rule in html.unescape(policy).split("; "))
     assert rules.pop("script-src").startswith("'sha256-")
+    assert rules.pop("img-src") == "data:"
     assert rules.pop("style-src") == "'unsafe-inline'"
     assert rules["default-src"] == "'none'" and set(rules.values()) == {"'none'"}
 
@@ -445,7 +446,7 @@ def test_past_its_budgets_it_keeps_the_ends_and_the_first_nan_and_says_so(trace,
     page = view(text)
     expect(page.locator("header")).to_contain_text(
         "leaves out all of 2 calls; the executor operations of 3 calls; some clients' values in "
-        "1 call; the timelines of 3 calls; some pictures of 4 calls."
+        "1 call; some pictures of 4 calls."
     )
     page.keyboard.press("PageUp")
     expect(page.locator(".fedlab-row").first).to_contain_text("The report leaves out these values")
@@ -488,6 +489,16 @@ def test_a_large_model_unfolds_field_by_field(call, view):
     page.get_by_role("button", name="… 98 more").click()
     expect(page.locator(".fedlab-field")).to_have_count(16)
     expect(page.locator(".fedlab-row")).to_contain_text("… 84 more, in trace.client_values")
+
+
+def test_the_largest_tensors_are_never_behind_the_fold(view):
+    model = {f"layer_{at}": [1.0] * (50 if at == 20 else 2) for at in range(30)}
+    model["layer_25"] = [100.0, 0.0]
+    spec = fl.type_at_clients({name: (tf.float32, [len(row)]) for name, row in model.items()})
+    with fl.contexts.reference(), fl.trace() as trace:
+        fl.federated_computation(lambda x: fl.federated_sum(x), spec)([model])
+    paths = view(report_of(trace)).locator(".fedlab-path")
+    expect(paths).to_have_text(["layer_20", "layer_25"])
 
 
 def test_without_values_it_holds_no_number_and_says_why(trace, view):

@@ -5,7 +5,9 @@ import itertools
 from fedlab.records import nonfinite
 from fedlab.records.log import RunLog
 from fedlab.records.model import INTERRUPTED, Run
+from fedlab.records.queries.training_rounds import is_round
 from fedlab.views import words
+from fedlab.views.analysis.overview import followed
 from fedlab.views.explorer.packing import Json, Numbering
 
 FAILED, FLAWED = 1, 2
@@ -56,7 +58,10 @@ class Catalog:
         return {
             "calls": calls,
             "names": names,
+            "computations": [str(computation) for computation, _ in computations],
             "remarks": remarks,
+            "rounds": [self.key_of(run) for run in runs if is_round(run)],
+            "followed": self.key_of(opening) if (opening := followed(runs)) else None,
             "evaluations": [self.key_of(run) for run in runs if run.after_round is not None],
             "dropped": self.log.dropped.runs,
         }

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fedlab.records import nonfinite
+from fedlab.records import layer_names, nonfinite
 from fedlab.records.measures import Array
 from fedlab.records.model import Run, Step
 from fedlab.records.nonfinite import Flaw
@@ -53,7 +53,8 @@ def _new_on_clients(run: Run, step: Step) -> list[int]:
 
 def _fields(run: Run, step: Step) -> list[list[Field]]:
     values = run.step_values[step.id]
-    return [side.fields() if side else [] for side in (values.input, values.output)]
+    sides = values.input, values.output
+    return [layer_names.fields(run, step, side) if side else [] for side in sides]
 
 
 def _worst(run: Run, fields: list[Field]) -> Array:

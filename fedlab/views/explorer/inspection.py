@@ -1,11 +1,13 @@
 """What the steps of a call took, gave and printed on some of its clients, as short texts."""
 
 import collections
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from fedlab.records import layer_names
 from fedlab.records.measures import FLAW_NAMES
 from fedlab.records.model import Run, Step
 from fedlab.records.series import Absent, HeldDataset, Series
@@ -40,24 +42,27 @@ class Inspection:
         if step.kind == "result":
             taken, given = None, taken or given
         return {
-            "input": self._side(taken),
-            "output": self._side(given),
+            "input": self._side(step, taken),
+            "output": self._side(step, given),
             "failed": spans_of(failure.position for failure in step.failures),
             "flawed": self._flawed(taken if step.kind == "aggregate" else given),
         }
 
-    def _side(self, captured: Captured | None) -> Json | None:
+    def _side(self, step: Step, captured: Captured | None) -> Json | None:
         if captured is None:
             return None
-        fields = captured.fields()
+        fields = layer_names.fields(self._run, step, captured)
+        tensors = [field for field in fields if getattr(field.type, "shape", ()) != ()]
+        largest = {id(max(tensors, key=measure)) for measure in (_size, _norm) if tensors}
         if len(fields) > MAX_FIELDS:
-            fields.sort(key=_dispensability)
+            fields.sort(key=lambda field: (id(field) not in largest, *_dispensability(field)))
         shown = [
             {
-                "path": words.clip(field.path, 40, tail=12),
+                "path": words.clip(field.path, 48, tail=16),
                 "type": words.clip(str(field.type), 60),
                 "series": self._numbers[id(field.series)],
                 "onClients": field.placement == "clients",
+                "isLargest": id(field) in largest,
             }
             for field in fields[:MAX_FIELDS]
         ]
@@ -99,6 +104,15 @@ class Inspection:
     def _fields(self, indexes: Iterable[int]) -> set[int]:
         sides = (self.outlines[index][side] for index in indexes for side in ("input", "output"))
         return {field["series"] for side in sides if side for field in side["fields"]}
+
+
+def _size(field: Field) -> int:
+    return math.prod(length or 1 for length in getattr(field.type, "shape", None) or ())
+
+
+def _norm(field: Field) -> float:
+    norms = field.series.summary.norms
+    return 0.0 if norms is None else float(np.fmax.reduce(norms, initial=0.0))
 
 
 def _dispensability(field: Field) -> tuple[bool, ...]:

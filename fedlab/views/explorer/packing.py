@@ -1,9 +1,11 @@
 """Keeps what goes to the browser small."""
 
 import json
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeVar
 
+from fedlab.language.errors import MissingValueError
+from fedlab.views import words
 from fedlab.views.analysis.activity import merged
 
 Json = dict[str, Any]
@@ -21,6 +23,17 @@ class Numbering(dict[_Item, int]):
 def spans_of(numbers: Iterable[int]) -> list[tuple[int, int]]:
     """As `(start, stop)` pairs."""
     return merged((number, number + 1) for number in numbers)
+
+
+def reply_of(answer: Callable[[], Json]) -> Json:
+    """The answer, or else the words that the page shows in its place."""
+    try:
+        return {"answer": answer()}
+    except MissingValueError as error:
+        return {"fault": words.gist(str(error), 400)}
+    except Exception as error:
+        cause = f"{type(error).__name__}: {words.gist(str(error), 300)}"
+        return {"fault": f"The explorer could not show this: {cause}"}
 
 
 def dumps(value: object) -> str:

@@ -3,18 +3,20 @@
 import base64
 import gzip
 import hashlib
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from functools import partial
 
 import markupsafe
 
 from fedlab.language.errors import count_of
 from fedlab.records.log import RunLog
 from fedlab.records.model import Run
+from fedlab.records.queries.training_rounds import is_round
 from fedlab.views import pages, words
-from fedlab.views.explorer import assets, pictures
+from fedlab.views.explorer import assets, pictures, training
 from fedlab.views.explorer.catalog import Catalog
 from fedlab.views.explorer.events import describe_events
-from fedlab.views.explorer.packing import Json, dumps
+from fedlab.views.explorer.packing import Json, dumps, reply_of
 from fedlab.views.explorer.scene import describe_scene, steadied
 
 # For the whole report. They keep it to a few megabytes, and to seconds in the making.
@@ -23,6 +25,8 @@ MAX_EVENTS = 150_000
 MAX_CELLS = 200_000
 MAX_PICTURES = 300
 MAX_TIMELINES = 20
+MAX_TRAININGS = 8
+MAX_REPLAYS = 3
 CELLS_OF_A_KEY_CALL = 100_000
 
 
@@ -66,14 +70,28 @@ class _Contents:
             is_key = id(run) in key_calls
             cells = CELLS_OF_A_KEY_CALL if is_key else MAX_CELLS // len(chosen)
             self._scenes[catalog.key_of(run)] = self._scene(run, cells)
-        listed = catalog.describe([run for run in runs if id(run) in chosen])
-        opening = catalog.key_of(runs[-1]) if runs else None
+        listed = catalog.describe([run for run in runs if id(run) in chosen or is_round(run)])
+        trained = list(dict.fromkeys(run.computation for run in reversed(runs) if is_round(run)))
+        feed = training.TrainingFeed(catalog)
+        self._trainings = [feed.describe(each, runs) for each in trained[:MAX_TRAININGS]]
         self.data = {
             "catalog": listed,
-            "opening": opening,
+            "trainings": self._trainings,
+            "batches": dict(self._batches(catalog)),
             "scenes": self._scenes,
             "pictures": self._pictures,
         }
+
+    def _batches(self, catalog: Catalog) -> Iterator[tuple[str, Json]]:
+        """Of the clients that the first findings lead to."""
+        findings = (found for each in self._trainings for found in each["chart"]["findings"])
+        places = [(one["key"], one["position"]) for one in findings if one["position"] is not None]
+        for key, position in list(dict.fromkeys(places))[:MAX_REPLAYS]:
+            if run := catalog.find(key):
+                yield (
+                    f"{key} {position}",
+                    reply_of(partial(training.describe_batches, run, position)),
+                )
 
     def _scene(self, run: Run, cells: int) -> Json:
         scene = describe_scene(run, len(run.clients), cells)
@@ -105,9 +123,11 @@ class _Contents:
                 sum(b - a for a, b in scene["values"]["clients"]) < scene["clientCount"]
                 for scene in scenes
             ),
-            "the timelines of {}": sum("timeline" not in scene for scene in scenes),
             "some pictures of {}": sum(None in scene["pictures"].values() for scene in scenes),
         }
+        sent = sum(len(each["rounds"]) for each in self._trainings)
+        rounds = {(run.computation, run.round) for run in self._runs if is_round(run)}
+        counts["the training screen's tables of {}"] = len(rounds) - sent
         return [what.format(count_of(count, "call")) for what, count in counts.items() if count]
 
     def index(self) -> list[str]:

@@ -8,11 +8,9 @@ const EARLIER_ATTEMPT = -2;
 // A host's refusal of a request, because a newer one of its kind took its place.
 export class Superseded extends Error {}
 
-export class Call {
-  constructor(key, scene, host, changed) {
-    Object.assign(this, scene, { key, host, changed, foldedPictures: scene.pictures });
-    this.pages = [scene.values];
-    this.flaws = scene.flaw ? [scene.flaw, ...scene.laterFlaws] : [];
+export class Asker {
+  constructor(host, changed) {
+    Object.assign(this, { host, changed });
     this.asked = new Map(); // By request: what to say while there is no answer.
   }
 
@@ -29,6 +27,15 @@ export class Call {
         .then(this.changed);
     }
     return this.asked.get(name);
+  }
+}
+
+export class Call extends Asker {
+  constructor(key, scene, host, changed) {
+    super(host, changed);
+    Object.assign(this, scene, { key, foldedPictures: scene.pictures });
+    this.pages = [scene.values];
+    this.flaws = scene.flaw ? [scene.flaw, ...scene.laterFlaws] : [];
   }
 
   // These return why something is not here, or nothing if it is.

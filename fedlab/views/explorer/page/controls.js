@@ -52,10 +52,20 @@ export function roundBar(session, toggleFullScreen) {
     follow,
     screen,
   ]);
+  const views = {
+    training: button("", "Training", "The loss and the clients in every round", () =>
+      session.setView("training"),
+    ),
+    runtime: button("", "Runtime", "The steps and the executors of this call", () =>
+      session.setView("runtime"),
+    ),
+  };
+  const viewGroup = make("span", "choice", {}, Object.values(views));
+  actions.prepend(viewGroup);
   const parts = [title, computation, rounds, remark, facts, actions];
 
   function update() {
-    const { entry, names, entries } = session;
+    const { entry, names, entries, isNamed, isOnTraining } = session;
     title.textContent = names[0] ?? "No calls yet";
     [title.hidden, computation.hidden] = [names.length > 1, names.length <= 1];
     const distinct = (name, at) => (names.indexOf(name) < at ? `${name} (${at + 1})` : name);
@@ -66,12 +76,14 @@ export function roundBar(session, toggleFullScreen) {
     );
     rounds.hidden = !entries.length;
     if (round.value !== session.roundText) round.value = session.roundText;
-    const isNamed = Number(session.roundText) === entry?.round;
     round.ariaInvalid = session.typed !== null && !isNamed;
     noun.textContent = entry?.noun ?? "round";
     total.textContent = `of ${count(session.roundRange[1])}`;
     remark.textContent = isNamed ? entry.remark : "";
-    facts.textContent = facts.title = session.call?.facts ?? "";
+    const subject = isOnTraining ? session.trainings.charts.get(entry.computation) : session.call;
+    facts.textContent = facts.title = subject?.facts ?? "";
+    viewGroup.hidden = !entries.some((one) => one.isRound);
+    [views.training.ariaPressed, views.runtime.ariaPressed] = [isOnTraining, !isOnTraining];
     for (const [trouble, each] of jumps)
       each.disabled = !entries.some((one) => one.trouble & trouble);
     follow.ariaPressed = session.follow;
@@ -166,8 +178,7 @@ export function sentenceBar(session) {
       call && client !== null && position === null && `This call has no client “${client}”.`,
       trouble,
       ...(call?.notes ?? []),
-      dropped > 0 &&
-        `The trace dropped its ${count(dropped)} oldest calls to stay within max_bytes.`,
+      dropped,
     ];
     notice.replaceChildren(...unbroken(notes.filter(Boolean).join(" ")));
     notice.classList.toggle("fedlab-bad", Boolean(trouble));

@@ -29,6 +29,11 @@ export function shape(tag, attributes = {}, children = []) {
   return element;
 }
 
+// Moves a rectangle to a box, or with none hides it.
+export function placeMark(mark, box) {
+  for (const [name, value] of Object.entries(box || { width: 0 })) mark.setAttribute(name, value);
+}
+
 export function parseSvg(source) {
   const svg = new DOMParser().parseFromString(source, "image/svg+xml").documentElement;
   svg.querySelector("style")?.remove(); // Matplotlib's would apply to the whole page.
@@ -50,10 +55,10 @@ export function offer(select, choices, value) {
 }
 
 // scrollIntoView would scroll the notebook too, and take the slider from under the pointer.
-export function reveal(scroller, part) {
+export function reveal(scroller, part, covered = 0) {
   const frame = scroller.getBoundingClientRect();
   const box = part.getBoundingClientRect();
-  if (box.top < frame.top || box.bottom > frame.bottom) {
+  if (box.top < frame.top + covered || box.bottom > frame.bottom) {
     scroller.scrollTop += box.top - frame.top - Math.max(4, (frame.height - box.height) / 2);
   }
   if (box.left < frame.left || (box.right > frame.right && box.width < frame.width)) {

@@ -8,6 +8,7 @@ import { FAILED, FLAWED } from "./rounds.js";
 import { Session } from "./session.js";
 import { sourcePane } from "./source.js";
 import { Timeline } from "./timeline.js";
+import { TrainingScreen } from "./training.js";
 
 export function mount(parent, host) {
   let isDue = false;
@@ -19,7 +20,7 @@ export function mount(parent, host) {
     document.fullscreenElement ? document.exitFullscreen() : root.requestFullscreen();
   const rounds = roundBar(session, toggleFullScreen);
   const cursor = cursorBar(session);
-  const bars = [rounds, cursor, sentenceBar(session)];
+  const bars = [cursor, sentenceBar(session)];
   const panes = [
     picturePane(session),
     sourcePane(session),
@@ -33,17 +34,23 @@ export function mount(parent, host) {
     {},
     panes.map((each) => each.element),
   );
+  const runtime = make("div", "screen", {}, [...bars.map((each) => each.element), grid]);
+  const training = new TrainingScreen(session);
   const root = make("div", "explorer", { tabIndex: 0 }, [
-    ...bars.map((each) => each.element),
+    rounds.element,
     fault,
-    grid,
+    training.element,
+    runtime,
   ]);
 
   function redraw() {
     isDue = false;
     fault.textContent = "";
     const hadFocus = root.contains(document.activeElement);
-    for (const part of [...bars, ...panes]) {
+    const { isOnTraining } = session;
+    [training.element.hidden, runtime.hidden] = [!isOnTraining, isOnTraining];
+    if (isOnTraining) cursor.pause();
+    for (const part of [rounds, ...(isOnTraining ? [training] : [...bars, ...panes])]) {
       try {
         part.element.classList.remove("fedlab-blank");
         part.update();
@@ -59,20 +66,31 @@ export function mount(parent, host) {
     host.shown?.(session);
   }
 
-  const keys = {
+  const runtimeKeys = {
     ArrowLeft: (stride) => session.moveBy(-stride),
     ArrowRight: (stride) => session.moveBy(stride),
     Home: () => session.moveToRank(0),
     End: () => session.moveToRank(Infinity),
+    " ": cursor.togglePlay,
+  };
+  const trainingKeys = {
+    ArrowLeft: (stride) => rounds.turn(-stride),
+    ArrowRight: (stride) => rounds.turn(stride),
+    Home: () => rounds.turn(-Infinity),
+    End: () => rounds.turn(Infinity),
+    ArrowUp: () => training.clients.moveBy(-1),
+    ArrowDown: () => training.clients.moveBy(1),
+  };
+  const sharedKeys = {
     PageUp: (stride) => rounds.turn(-stride),
     PageDown: (stride) => rounds.turn(stride),
-    " ": cursor.togglePlay,
     e: () => session.jump(FAILED),
     n: () => session.jump(FLAWED),
     Escape: () => session.filter({ client: null, executor: "", op: "" }),
   };
   root.dataset.lmSuppressShortcuts = "true"; // Or JupyterLab takes the keys for its cells.
   root.onkeydown = (event) => {
+    const keys = { ...sharedKeys, ...(session.isOnTraining ? trainingKeys : runtimeKeys) };
     const act = keys[event.key.length === 1 ? event.key.toLowerCase() : event.key];
     const isTaken = event.target.matches(
       `select, input:not([type=range])${event.key === " " ? ", button" : ""}`,

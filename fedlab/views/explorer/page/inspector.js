@@ -170,6 +170,7 @@ class ValueTable {
         isWhole ||
         fields.length <= FIELDS_AT_A_GLANCE + 1 ||
         at < FIELDS_AT_A_GLANCE ||
+        field.isLargest ||
         flawed.includes(field),
     );
     const lines = shown.map((field) => {

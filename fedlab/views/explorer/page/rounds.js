@@ -2,18 +2,32 @@
 
 import { Call, Superseded } from "./call.js";
 import { count } from "./dom.js";
+import { Trainings } from "./trainings.js";
 
 export const FAILED = 1;
 export const FLAWED = 2;
-const CALLS_KEPT = 24;
+const CALLS_KEPT = 250;
 
 // A subclass has `leave(then)`, called before another call is opened, and `arrive()`, called when
 // the open call is here.
 export class Rounds {
   // `host.ask(request)` promises what the browser lacks. `changed` is told of every change.
   constructor(host, changed) {
-    Object.assign(this, { host, changed, calls: new Map(), entries: [], names: [], dropped: 0 });
+    Object.assign(this, { host, changed, calls: new Map(), entries: [], names: [], dropped: "" });
     Object.assign(this, { key: null, entry: null, typed: null, refusal: "", follow: false });
+    Object.assign(this, { view: "training", trainings: new Trainings(host, changed) });
+  }
+
+  // A call that is no round of training has only the runtime's view.
+  get isOnTraining() {
+    return this.view === "training" && Boolean(this.entry?.isRound);
+  }
+
+  setView(view) {
+    const last = this.entries.findLast((entry) => entry.isRound);
+    this.view = view;
+    if (view === "training" && !this.entry?.isRound && last) this.pick(last.key);
+    else if (this.key !== null) this.open(this.key);
   }
 
   // What the round box says: `typed` while it is being edited.
@@ -24,10 +38,10 @@ export class Rounds {
   // The call that the header names, or null. It is looked up from the header each time and never
   // stored, so no pane can show another round. `absence` says why it is null.
   get call() {
-    return (this.#namesEntry && this.calls.get(this.entry.key)) || null;
+    return (this.isNamed && this.calls.get(this.entry.key)) || null;
   }
 
-  get #namesEntry() {
+  get isNamed() {
     return Number(this.roundText) === this.entry?.round;
   }
 
@@ -36,7 +50,7 @@ export class Rounds {
     const noun = entry?.noun ?? "round";
     if (!siblings.length)
       return host.isLive ? "Each call appears here as it ends." : "This trace is empty.";
-    if (typed === null || this.#namesEntry) {
+    if (typed === null || this.isNamed) {
       const waiting = `Waiting for the kernel to send ${noun} ${this.roundText}.`;
       return this.refusal || `${waiting} If a cell is running, it may come only when that ends.`;
     }
@@ -57,15 +71,19 @@ export class Rounds {
     return [rounds[0] ?? 0, rounds.at(-1) ?? 0];
   }
 
-  list({ calls, names, remarks, evaluations, dropped }) {
-    const isEvaluation = new Set(evaluations);
+  list({ calls, names, computations, remarks, evaluations, rounds, followed, dropped }) {
+    const [isEvaluation, isRound] = [new Set(evaluations), new Set(rounds)];
     this.entries = calls.map(([key, trouble, name, round]) => {
       const noun = isEvaluation.has(key) ? "evaluation" : "round";
-      return { key, trouble, name, round, noun, remark: remarks[key] ?? "" };
+      const entry = { key, trouble, name, round, noun, remark: remarks[key] ?? "" };
+      return { ...entry, computation: computations[name], isRound: isRound.has(key) };
     });
-    Object.assign(this, { names, dropped });
+    Object.assign(this, { names, followed });
+    this.dropped = dropped
+      ? `The trace dropped its ${count(dropped)} oldest calls to stay within max_bytes.`
+      : "";
     this.#findEntry();
-    if (this.typed !== null && !this.#namesEntry) this.type(this.typed);
+    if (this.typed !== null && !this.isNamed) this.type(this.typed);
   }
 
   // A call that the trace has dropped is not shown, since the header could not name it.
@@ -92,6 +110,7 @@ export class Rounds {
     this.#findEntry();
     this.changed();
     if (this.calls.has(key)) return this.arrive();
+    if (this.isOnTraining) return;
     const refuse = (error) => {
       if (this.key === key && !(error instanceof Superseded)) this.refusal = error.message;
     };
@@ -113,7 +132,7 @@ export class Rounds {
   endTyping() {
     const { typed, siblings } = this;
     const away = (entry) => Math.abs(entry.round - Number(typed));
-    if (typed && siblings.length && !this.#namesEntry)
+    if (typed && siblings.length && !this.isNamed)
       this.open(siblings.reduce((a, b) => (away(b) <= away(a) ? b : a)).key);
     this.typed = null;
     this.changed();
@@ -126,7 +145,7 @@ export class Rounds {
 
   setFollow(follow) {
     this.follow = follow;
-    if (follow && this.entries.length) this.open(this.entries.at(-1).key);
+    if (follow && this.entries.length) this.open(this.followed);
     this.changed();
   }
 

@@ -192,6 +192,7 @@ export class Session extends Rounds {
     const isRepeated = this.jumped === `${trouble} ${this.key} ${this.by} ${this.cursor}`;
     const target = troubled[isRepeated ? (here + 1) % troubled.length : 0];
     if (!target) return;
+    this.view = "runtime";
     this.pick(target.key, (call) => {
       const place = placeIn(call);
       Object.assign(this, NO_FILTERS, { unfolded: null });

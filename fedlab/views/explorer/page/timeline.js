@@ -8,6 +8,7 @@ import {
   make,
   pane,
   parseSvg,
+  placeMark,
   reveal,
   shape,
   text,
@@ -156,14 +157,10 @@ export class Timeline {
 
   moveCursor(isMoved) {
     const { call, step, event } = this.session;
-    const place = (mark, box) => {
-      for (const [name, value] of Object.entries(box || { width: 0 }))
-        mark.setAttribute(name, value);
-    };
     const ofStep = step !== null && this.boxOf(call.steps[step], 3);
-    place(this.stepMark, ofStep);
-    place(this.veil, ofStep && { ...ofStep, height: this.height });
-    place(this.eventMark, event !== null && this.boxOf(this.barOf(event), 5));
+    placeMark(this.stepMark, ofStep);
+    placeMark(this.veil, ofStep && { ...ofStep, height: this.height });
+    placeMark(this.eventMark, event !== null && this.boxOf(this.barOf(event), 5));
     if (isMoved && event !== null) reveal(this.body, this.eventMark);
   }
 

@@ -2,9 +2,17 @@
 
 import { Superseded } from "./call.js";
 import { connect } from "./connection.js";
+import { make } from "./dom.js";
 import { mount } from "./explorer.js";
 
-const SHARED = { by: "by", cursor: "cursor", follow: "follow", _call: "key", _client: "client" };
+const SHARED = {
+  view: "view",
+  by: "by",
+  cursor: "cursor",
+  follow: "follow",
+  _call: "key",
+  _client: "client",
+};
 const LOST =
   "The kernel was restarted or shut down, so nothing more can be loaded. " +
   "Run the cells again to get a new explorer.";
@@ -70,13 +78,22 @@ function render({ model, el }) {
   };
   const { session, unmount } = mount(el, host);
 
+  // The picture below is for a notebook that is opened without its kernel.
+  el.append(make("style", "", { textContent: `.${model.get("_still")} { display: none; }` }));
+
+  const receiveRounds = () => {
+    session.trainings.take({ rounds: JSON.parse(model.get("_rounds")) });
+    session.changed();
+  };
   let lastPushed;
   function receivePush() {
     if (lastPushed === model.get("_pushed")) return;
     lastPushed = model.get("_pushed");
-    const { catalog, troubled = [], key, scene, fault = "" } = JSON.parse(lastPushed);
+    const { catalog, earlier = [], training, key, scene, fault = "" } = JSON.parse(lastPushed);
     if (catalog) session.list(catalog);
-    for (const each of troubled) session.keep(...each);
+    for (const each of earlier) session.keep(...each);
+    if (training) session.trainings.take(training);
+    session.trainings.pushed = training?.computation;
     if (scene) session.keep(key, scene);
     session.notice = fault;
     session.setFollow(session.follow);
@@ -86,20 +103,29 @@ function render({ model, el }) {
   function receiveShared() {
     if (isSaving) return;
     receivePush();
-    const [by, cursor, follow, call, client] = Object.keys(SHARED).map((trait) => model.get(trait));
+    const [view, by, cursor, follow, call, client] = Object.keys(SHARED).map((trait) =>
+      model.get(trait),
+    );
     if (by !== session.by) Object.assign(session, { executor: "", op: "" });
-    const isNewClient = client !== session.client;
-    Object.assign(session, { by, cursor, client });
-    if (!follow && call !== null && (call !== session.key || isNewClient)) session.open(call);
+    const isNew = call !== session.key || client !== session.client || view !== session.view;
+    Object.assign(session, { view, by, cursor, client });
+    if (!follow && call !== null && isNew) session.open(call);
     session.setFollow(follow);
   }
 
+  // Only the runtime's view has a cursor.
+  const showCursor = () => isSaving || queueMicrotask(() => session.setView("runtime"));
+
   const listeners = [
     ...Object.keys(SHARED).map((trait) => [`change:${trait}`, receiveShared]),
+    ["change:cursor", showCursor],
+    ["change:by", showCursor],
     ["change:_pushed", receivePush],
+    ["change:_rounds", receiveRounds],
     ["msg:custom", (content, buffers) => kernel.hear(content, buffers)],
   ];
   for (const each of listeners) model.on(...each);
+  receiveRounds();
   receiveShared();
   return () => {
     for (const each of listeners) model.off(...each);

@@ -1,0 +1,123 @@
+"""What the training screen shows of one algorithm: losses, clients by round, and findings."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Hashable, Sequence
+
+import numpy as np
+
+from fedlab.records import diagnosis, lookup
+from fedlab.records.measures import Array
+from fedlab.records.model import Run
+from fedlab.records.queries.training_rounds import TrainingRound, is_evaluation, is_round
+from fedlab.records.training import RoundSummary
+
+MAX_ROWS, MAX_COLUMNS = 150, 250
+MAX_MARKS = 4  # For the clients of one finding.
+
+# What a cell shows. Of the clients and rounds that share a cell, the highest of these wins.
+ABSENT, SOUND, FAILED, NONFINITE = range(4)
+
+MEASURES: dict[str, Callable[[RoundSummary], Array | None]] = {
+    "update norm": lambda summary: summary.update_norms,
+    "loss": lambda summary: summary.metrics.get("loss"),
+}
+
+
+@dataclasses.dataclass
+class Map:
+    """A row stands for `tall` clients, and a column for `wide` rounds."""
+
+    tall: int
+    wide: int
+    states: Array
+    largest: dict[str, Array]
+    """By measure, the largest finite number in each cell, or NaN."""
+
+
+class Overview:
+    """`rounds` are those of one computation, among the calls `runs`."""
+
+    def __init__(self, rounds: Sequence[TrainingRound], runs: Sequence[Run]) -> None:
+        self.rounds = rounds
+        self.runs = [round.run for round in rounds if round.run]
+        self.first, self.last = self.runs[0].round, self.runs[-1].round
+        self.starts: list[int] = []
+        """The first round of each `train`."""
+        self.findings: list[diagnosis.Problem] = []
+        self.notes: list[str] = []
+        for calls in diagnosis.trainings([run for run in runs if run.summary]):
+            opening = next(filter(is_round, calls), None)
+            if opening and opening.computation == self.runs[0].computation:
+                findings, notes = diagnosis.diagnose(calls)
+                self.starts.append(opening.round)
+                self.findings[:0], self.notes = findings, list(notes)  # The latest training first.
+
+    @functools.cached_property
+    def rows(self) -> dict[Hashable, int]:
+        """The place of each client that was drawn, or that a finding names."""
+        labels = lookup.in_order(self.runs)
+        named = {client for found in self.findings for client in found.clients[:MAX_MARKS]}
+        if not named.issubset(labels):
+            labels = sorted(named.union(labels), key=lookup.natural_order)
+        return {label: at for at, label in enumerate(labels)}
+
+    def place_of(self, found: diagnosis.Problem) -> tuple[Run, int | None]:
+        """The first round of a finding in which one of its clients took part, and its position."""
+        later = [run for run in self.runs if found.round is not None and run.round >= found.round]
+        named = set(found.clients)
+        for run in later if named else ():
+            if present := named.intersection(run.clients):
+                return run, run.clients.index(next(c for c in found.clients if c in present))
+        return (later or self.runs)[0], None
+
+    def losses(self) -> dict[str, dict[int, float]]:
+        """The pooled loss by round: of `training`, and of each kind of test."""
+        curves: dict[str, dict[int, float]] = {"training": {}}
+        kinds = {test.name for round in self.rounds for test in round.tests}
+        for round in self.rounds:
+            named = [(test.name if len(kinds) > 1 else "test", test) for test in round.tests]
+            for name, run in [("training", round.run), *named]:
+                if run and run.summary and "loss" in run.summary.pooled:
+                    curves.setdefault(name, {})[round.number] = run.summary.pooled["loss"]
+        return curves
+
+    @functools.cached_property
+    def map(self) -> Map:
+        clients, rounds = max(len(self.rows), 1), self.last - self.first + 1
+        tall, wide = -(-clients // MAX_ROWS), -(-rounds // MAX_COLUMNS)
+        shape = -(-clients // tall), -(-rounds // wide)
+        made = Map(tall, wide, np.full(shape, ABSENT), {})
+        for run in self.runs:
+            assert run.summary
+            column = (run.round - self.first) // wide
+            at = np.array([self.rows[one] for one in (*run.clients, *run.dropped_out)], int) // tall
+            states = np.full(len(at), FAILED)
+            states[: len(run.clients)] = states_of(run.summary)
+            np.maximum.at(made.states[:, column], at, states)
+            for name, measure in MEASURES.items():
+                if (numbers := measure(run.summary)) is not None:
+                    if name not in made.largest:
+                        made.largest[name] = np.full(shape, np.nan)
+                    kept = np.flatnonzero(run.summary.answered & np.isfinite(numbers))
+                    np.fmax.at(made.largest[name][:, column], at[kept], numbers[kept])
+        order = [name for name in MEASURES if name in made.largest]
+        return dataclasses.replace(made, largest={name: made.largest[name] for name in order})
+
+
+def states_of(summary: RoundSummary) -> Array:
+    """Of each client. One with no examples has no loss, which is no fault."""
+    norms, losses = (measure(summary) for measure in MEASURES.values())
+    is_flawed = np.zeros(len(summary.answered), bool)
+    if norms is not None:
+        is_flawed |= ~np.isfinite(norms)
+    if losses is not None:
+        is_flawed |= ~np.isfinite(losses) & (summary.examples != 0)
+    return np.where(summary.answered, np.where(is_flawed, NONFINITE, SOUND), FAILED)
+
+
+def followed(runs: Sequence[Run]) -> Run | None:
+    """The latest call, passing over those that `train` makes between its rounds."""
+    others = (run for run in reversed(runs) if not (is_evaluation(run) or run.name == "initialize"))
+    latest = next(others, None)
+    return latest if latest and is_round(latest) else next(reversed(runs), None)
