@@ -43,12 +43,17 @@ class History:
         self.summaries = [run.summary for run in self.runs if run.summary]
         self.layers: Sequence[Layer] = next((s.layers for s in self.summaries if s.layers), ())
         self.trainable = np.array([layer.is_trainable for layer in self.layers], bool)
-        numbers: dict[Hashable, int] = {}
-        who = [[numbers.setdefault(c, len(numbers)) for c in run.clients] for run in self.runs]
-        self.labels = list(numbers)
         self._used = [s.answered & (s.examples != 0) for s in self.summaries]
-        self.at = self._joined([np.full(len(own), at) for at, own in enumerate(who)], int)
-        self.who = self._joined([np.array(own) for own in who], int)
+        numbers: dict[Hashable, int] = {}
+        served = map(itertools.compress, (run.clients for run in self.runs), self._used)
+        who = [numbers.setdefault(c, len(numbers)) for c in itertools.chain.from_iterable(served)]
+        self.labels = list(numbers)
+        self.who = np.array(who, int)
+        """Each entry's client, by its place in `labels`."""
+        self.at = np.repeat(np.arange(len(self.runs)), np.fromiter(map(np.sum, self._used), int))
+        """Each entry's round, by its place in `runs`."""
+        self.firsts = np.unique(self.who, return_index=True)[1]
+        """Each client's first entry."""
         self.examples = self._joined([s.examples for s in self.summaries])
         self.loss = self._joined([s.metrics.get("loss") for s in self.summaries])
         width = len(self.layers)
@@ -68,6 +73,29 @@ class History:
         sketches /= lengths[:, None]
         sketches[~(np.isfinite(lengths) & (lengths > 0))] = 0
         return sketches
+
+    @functools.cached_property
+    def entries(self) -> list[Array]:
+        """Those of each client."""
+        ends = np.bincount(self.who, minlength=len(self.labels)).cumsum()
+        return np.split(np.argsort(self.who, kind="stable"), ends[:-1])
+
+    def typical(self, values: Array) -> Array:
+        """For each entry, the median of its round."""
+        return medians(values, self.at, len(self.runs))[self.at]
+
+    def over_highest(self, values: Array) -> Array:
+        """The log of each value over the highest median of a round so far.
+
+        Late in a training the median may be near zero, and every value is many times as large.
+        """
+        return np.log(values / np.fmax.accumulate(self.typical(values)))
+
+    def by_client(self, values: Array, weights: Array | float = 1.0) -> Array:
+        """Each client's mean over its finite entries, or NaN if it has none."""
+        known, count = np.isfinite(values), len(self.labels)
+        sums = np.bincount(self.who, np.where(known, values, 0) * weights, count)
+        return sums / np.bincount(self.who, known * weights, count)
 
     def _joined(self, parts: Sequence[Array | None], dtype: type = float, *width: int) -> Array:
         """The entries' rows. They are NaN for a round that lacks them, or has another shape."""
@@ -104,5 +132,12 @@ def medians(values: Array, groups: Array, count: int) -> Array:
 
 def median(values: Array) -> float:
     """Without the NaNs, and NaN if nothing is left."""
-    known = values[~np.isnan(values)]
-    return float(np.median(known)) if len(known) else np.nan
+    known = np.sort(values[~np.isnan(values)])
+    count = len(known)
+    return float(known[(count - 1) // 2] / 2 + known[count // 2] / 2) if count else np.nan
+
+
+def unit(vectors: Array) -> Array:
+    """Scaled to length 1 along the last axis. A vector of zeros stays so."""
+    lengths = np.sqrt(np.vecdot(vectors, vectors))[..., None]
+    return vectors / np.where(lengths > 0, lengths, 1)

@@ -84,7 +84,7 @@ def empty(history: History) -> Iterator[Problem]:
     for run, summary in history.pairs:
         for at in np.flatnonzero(summary.answered & (summary.examples == 0)):
             first.setdefault(run.clients[at], run.round)
-    served = {history.labels[who] for who in np.unique(history.who)}
+    served = set(history.labels)
     if clients := tuple(client for client in first if client not in served):
         have = "It has" if len(clients) == 1 else f"{len(clients):,} clients have"
         evidence = f"{have} no examples in any round. Check the filters and the split of the data."

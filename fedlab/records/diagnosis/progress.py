@@ -161,7 +161,7 @@ def _still_server(history: History) -> Problem | None:
 
 def _flat_loss(history: History) -> Problem | None:
     """Each client is compared with itself, so that the cohorts' luck does not count."""
-    _, firsts = np.unique(history.who, return_index=True)
+    firsts = history.firsts
     lasts = len(history.who) - 1 - np.unique(history.who[::-1], return_index=True)[1]
     spans = history.at[lasts] - history.at[firsts]
     changes = np.abs(history.loss[lasts] / history.loss[firsts] - 1)[spans > 1]
@@ -202,9 +202,7 @@ def _dead_layers(history: History) -> Iterator[Problem]:
 def _idle_clients(history: History) -> Iterator[Problem]:
     """A client that has nothing to learn also sends zeros, but its loss is low."""
     count = len(history.labels)
-    has_work = ~(
-        history.loss < 0.1 * medians(history.loss, history.at, len(history.runs))[history.at]
-    )
+    has_work = ~(history.loss < 0.1 * history.typical(history.loss))
     idle = np.bincount(history.who, (history.norms == 0) & has_work, count)
     who = np.flatnonzero((idle > 0) & (idle == np.bincount(history.who, minlength=count)))
     if len(who):

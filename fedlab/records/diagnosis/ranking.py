@@ -6,7 +6,7 @@ import numpy as np
 
 from fedlab.language.errors import count_of
 from fedlab.records import nonfinite, traffic
-from fedlab.records.diagnosis import flaws, outliers, participation, progress
+from fedlab.records.diagnosis import duplicates, flaws, outliers, participation, progress
 from fedlab.records.diagnosis.history import History
 from fedlab.records.diagnosis.problem import Problem
 from fedlab.records.model import Run
@@ -27,6 +27,7 @@ def diagnose(runs: Sequence[Run]) -> tuple[list[Problem], list[str]]:
             *([flaw, *odd] if is_own else [*odd, divergence, flaw]),
             *participation.errors(runs),
             *progress.stalls(finite),
+            *duplicates.find(sound),
             *participation.always_failing(whole.runs or runs),
             *participation.empty(whole),
             *participation.unsampled(whole),
