@@ -27,7 +27,7 @@ from fedlab.tracing import sessions
 from training import CLASSES, WORKLOADS, Workload
 
 MIB = 2**20
-LARGE = Workload((14, 14, 1), (430,), 50, 10, 20, 20, 0.05, 200, filters=(32,))
+LARGE = Workload((14, 14, 1), (438,), 50, 10, 20, 20, 0.05, 200, filters=(32,))
 
 
 def algorithm_for(work: Workload, normalizes: bool = False) -> tuple[Any, Any]:

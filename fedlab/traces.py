@@ -61,7 +61,7 @@ def load_trace(path: str | os.PathLike[str], *, max_bytes: int = 2**31) -> Trace
         max_bytes: Refuse a file that would need more memory than this, 2 GiB by default.
 
     Returns:
-        The trace. It can do everything that the original could, except `replay`.
+        The trace. It can do everything that the original could, except run code again.
 
     Raises:
         ValueError: If the file is not a trace, is damaged, has a newer format, or is too large.

@@ -44,6 +44,7 @@ class RunLog:
         self._open: Run | None = None
         self._watchers: list[Callable[[Run], object]] = []
         self._lock = threading.RLock()
+        self._store.losses.announce()
 
     @classmethod
     def of(cls, runs: Iterable[Run], dropped: Dropped | None = None) -> "RunLog":

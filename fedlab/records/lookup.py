@@ -47,10 +47,11 @@ def near(wanted: object, known: Iterable[Hashable], plural: str) -> str:
 def select_runs(
     runs: Sequence[Run], round: int | None, computation: Any, dropped_runs: int = 0
 ) -> list[Run]:
-    """At least one call. `computation` is a name, or the computation itself."""
+    """At least one call. `computation` is a name, the computation itself, or its process."""
     if not runs:
         raise ValueError("This trace is empty: no computation was called while it recorded.")
     if computation is not None:
+        computation = getattr(computation, "next", computation)
         name = getattr(computation, "__name__", computation)
         names = ", ".join(dict.fromkeys(run.name for run in runs))
         runs = [run for run in runs if run.name == name]
@@ -102,6 +103,11 @@ def positions_of(run: Run, clients: Iterable[Hashable]) -> list[int]:
         if isinstance(client, Hashable) and client in run.dropped_out:
             raise ValueError(f"In {rounds.which_call(run)}, client {client!r} dropped out.")
         if not isinstance(client, Hashable) or client not in known:
+            if isinstance(client, Hashable) and run.summary and client in run.summary.population:
+                raise ValueError(
+                    f"Client {client!r} took no part in {rounds.which_call(run)}. "
+                    "metrics() lists the clients of each round."
+                )
             raise ValueError(
                 f"{_as_subject(run)} has no client {client!r}. "
                 + near(client, run.clients, "clients")

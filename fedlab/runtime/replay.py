@@ -102,6 +102,8 @@ def _compare(run: Run, step: Step, position: int | None, function: ir.Node, resu
             )
             if any(loader.load(graph).is_random for graph in graphs):
                 cause = "It draws random numbers."
+            if recorded.dtype.kind == "f" and np.isnan(recorded).any():
+                cause = "A NaN may spread differently in eager code than in an optimised graph."
             what = f"{step.name}'s {field.path}" if field.path else step.name
             earlier = run.round_text if run.after_round is None else rounds.which_call(run)
             source.warn(f"The replay of {what} differs from what {earlier} recorded. {cause}")

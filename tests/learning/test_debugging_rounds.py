@@ -153,6 +153,23 @@ def test_a_network_with_statistics_dropout_and_momentum(traced_network, network,
     assert trace.batches(client="cy").empty
 
 
+def test_what_if_starts_from_the_states_of_the_clients_and_of_the_parts():
+    process = learning.scaffold(
+        keras.Sequential([keras.layers.Dense(1)]),
+        TABLE,
+        loss="mse",
+        aggregator=learning.TopK(0.5),
+        client_settings=lambda round: {"learning_rate": RATE / round},
+    )
+    with fl.trace() as trace:
+        train(process, TABLE, rounds=3)
+    expected = train(process, TABLE, cohorts=[EVERYONE, ["ann", "cy"]]).state
+    found = trace.what_if(round=2, without=["bo"])
+    for mine, right in zip(tf.nest.flatten(found), tf.nest.flatten(expected), strict=True):
+        np.testing.assert_allclose(mine, right, atol=1e-6)
+    assert trace.batches(client="bo", round=2).attrs["explanation"] == ""
+
+
 def test_layers_go_by_their_paths(traced_network, tmp_path):
     live, _ = traced_network
     live.save(tmp_path / "run.fedtrace")
@@ -198,6 +215,23 @@ def test_a_nan_is_followed_to_the_row_of_the_table(line, tmp_path):
         assert said in repr(found) and "of keras" not in repr(found)
     influence = trace.influence(round=1, test_data=TABLE)
     assert (influence.index[0], influence.iloc[0]) == ("bo", np.inf)
+
+
+def test_a_nan_in_an_image_that_a_relu_may_hide():
+    images = np.ones((3, 4, 4, 4, 1), np.float32)
+    images[1, 3, 2, 1, 0] = np.nan
+    data = {client: slices((own, Y[:4])) for client, own in zip(EVERYONE, images, strict=True)}
+    layers = [keras.layers.Conv2D(1, 4, activation="relu", name="conv"), keras.layers.Flatten()]
+    process = learning.fed_avg(keras.Sequential(layers), data, loss="mse", batch_size=4)
+    with pytest.warns(UserWarning), fl.trace() as trace:
+        train(process, data, cohorts=[["ann", "bo"]])
+    said = trace.batches(client="bo", round=1, computation=process).attrs["explanation"]
+    assert "conv'. It came from the data: row 3 of this client, column 'x[2, 1, 0]'" in said
+    assert "may have changed" not in said
+    assert trace.influence(test_data={"test": data["cy"]})["bo"] == np.inf
+    assert len(trace.client_table("train_client", computation=process)) == 1
+    with pytest.raises(ValueError, match="'cy' took no part in round 1"):
+        trace.batches(client="cy")
 
 
 def test_an_overflow_names_the_largest_number(line):

@@ -142,6 +142,16 @@ def test_a_full_disk_ends_the_recording_and_not_the_run(spread, path):
     assert len(loaded.runs) == 2 and is_right(anns(loaded, 2), 2)
 
 
+def test_a_disk_that_is_full_from_the_start_lets_the_run_begin(spread, path):
+    with (
+        pytest.warns(UserWarning, match=r"Nothing is recorded to .*run\.fedtrace"),
+        full_disk(10),
+        fl.trace(path=path) as live,
+    ):
+        spread(1)
+    assert is_right(anns(live, 1), 1)
+
+
 def test_at_the_cap_the_file_goes_on_with_summaries_and_evidence(spread, path):
     with (
         pytest.warns(UserWarning, match="lacks the values of round 12 of.*max_disk_bytes"),

@@ -170,6 +170,11 @@ class ClientBatches:
             or not np.isfinite([replayed, recorded]).any()
         ):
             return ""
+        if np.isnan(replayed) and np.isnan(summary.norms[self._position]).any():  # type: ignore[index]
+            return (
+                f"The round recorded a loss of {recorded:.4g} all the same, since an optimised "
+                "operation such as ReLU can turn a NaN into 0."
+            )
         return (
             f"The replay's mean loss is {replayed:.4g}, but the round recorded {recorded:.4g}. The "
             "data may have changed since, or the training may be so unstable that rounding matters."

@@ -49,7 +49,7 @@ def by_computation(runs: Sequence[Run]) -> dict[int, list[TrainingRound]]:
 
 def select(runs: Sequence[Run], computation: Any = None) -> list[TrainingRound]:
     """Those of the latest training. If `computation` only evaluates, each call stands alone."""
-    chosen = lookup.select_runs(runs, None, getattr(computation, "next", computation))
+    chosen = lookup.select_runs(runs, None, computation)
     if latest := next(filter(is_round, reversed(chosen)), None):
         return by_computation(runs)[latest.computation]
     tests = [run for run in chosen if is_evaluation(run)]
@@ -57,8 +57,8 @@ def select(runs: Sequence[Run], computation: Any = None) -> list[TrainingRound]:
         names = ", ".join(dict.fromkeys(run.name for run in chosen))
         raise ValueError(
             f"This trace has no metrics of training for its calls of {names}. They are recorded "
-            "for the algorithms of fl.learning, such as fed_avg. For a program of your own, use "
-            "client_table(step, field=...)."
+            "for the algorithms of fl.learning, such as fed_avg, but are not in a file of version "
+            "1 or one saved with values=False. Try client_table(step, field=...)."
         )
     tests = [run for run in tests if run.computation == tests[-1].computation]
     numbers = [run.after_round for run in tests if run.after_round is not None]

@@ -1,8 +1,10 @@
 """Questions that are answered by running a round of training again."""
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from fedlab.language import source
 from fedlab.language.errors import MissingValueError, name_clients
@@ -13,23 +15,24 @@ from fedlab.records.queries import training_rounds
 
 def live_round(runs: Sequence[Run], round: int | None, computation: Any, method: str) -> Run:
     """That round of the latest training, if `method` can run it again. Evaluations do not count."""
-    chosen = lookup.select_runs(runs, None, getattr(computation, "next", computation))
+    chosen = lookup.select_runs(runs, None, computation)
     trained = [run for run in chosen if run.training_round or training_rounds.is_round(run)]
+    latest = (trained or chosen)[-1]
+    if latest.replayer is None:
+        cause = "ran outside fedlab" if latest.is_reported else "was loaded from a file"
+        raise MissingValueError(
+            f"{method} runs a round again, but this trace {cause}, so it has neither the model's "
+            "code nor the data. metrics() and diagnose() work without them."
+        )
     if not trained:
         names = ", ".join(dict.fromkeys(run.name for run in chosen))
         raise ValueError(
             f"{method} needs a round of training, as from fl.learning.train. This trace has only "
             f"calls of {names}."
         )
-    own = [run for run in trained if run.computation == trained[-1].computation]
+    own = [run for run in trained if run.computation == latest.computation]
     run = lookup.select_runs(own, round, None)[-1]
-    if not (run.replayer and run.replayer.round):
-        cause = "ran outside fedlab" if run.is_reported else "was loaded from a file"
-        raise MissingValueError(
-            f"{method} runs a round again, but this trace {cause}, so it has neither the model's "
-            "code nor the data. metrics() and diagnose() work without them."
-        )
-    if method != "what_if" and run.replayer.round.info is None:
+    if method != "what_if" and _replayer(run).info is None:
         raise ValueError(
             f"{method} needs an algorithm of fl.learning, such as fed_avg, but {run.name} is a "
             "process of your own. Use what_if(...), or replay(step, client)."
@@ -73,7 +76,13 @@ def test_losses(run: Run, test_data: Any) -> tuple[float, list[float]]:
             + f" Try what_if(round={run.round}, without={failed[:8]!r})." * bool(failed)
         )
     assert replayer.info and replayer.info.test_loss
-    loss_of = replayer.info.test_loss(test_data)
+    evaluate = replayer.info.test_loss(test_data)
+
+    def loss_of(state: Any) -> float:
+        # An optimised ReLU turns a NaN into 0, so such a model may score like any other.
+        weights = state.weights.values() if isinstance(state.weights, Mapping) else state.weights
+        return math.nan if any(np.isnan(weight).any() for weight in weights) else evaluate(state)
+
     cohorts = [everyone, *(_others(run, {at}) for at in everyone)]
     with replayer.unrecorded():
         whole, *without = map(loss_of, replayer.states(run, cohorts))

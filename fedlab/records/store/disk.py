@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import errno
 import os
 import shutil
 import tempfile
@@ -23,7 +24,7 @@ class Disk:
     def __init__(self, cap: int, path: str | os.PathLike[str] | None, notices: Losses) -> None:
         self.cap = cap
         self.spill = spill.Spill()
-        self.recording = None if path is None else Recording(path)
+        self.recording = None if path is None else _opened(path, notices)
         self.failure: Cause | None = None
         """Why nothing more goes to temporary files."""
         self._notices = notices
@@ -122,6 +123,17 @@ class Disk:
                     "fl.load_trace still opens all its calls."
                 )
             self.recorded = recording.archive.size
+
+
+def _opened(path: str | os.PathLike[str], notices: Losses) -> Recording | None:
+    """A wrong path is an error, but a full disk does not keep the run from starting."""
+    try:
+        return Recording(path)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        notices.say(f"Nothing is recorded to {error.filename!r} ({error.strerror}).")
+        return None
 
 
 def _records_bytes(run: Run) -> int:

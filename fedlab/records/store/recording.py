@@ -29,6 +29,11 @@ class Recording:
             self._stream = file.open("a+b", buffering=0)
             self._writer = TraceWriter(Archive(self._stream, self.name), is_live=True)
         self.archive = self._writer.archive
+        self._has_links = self._links > 0  # Some network disks count none.
+
+    @property
+    def _links(self) -> int:
+        return os.fstat(self._stream.fileno()).st_nlink
 
     @property
     def finished_size(self) -> int:
@@ -36,7 +41,7 @@ class Recording:
 
     def add(self, run: Run) -> Run:
         """All of the call, or else nothing. Returns it with series that read from the file."""
-        if not os.fstat(self._stream.fileno()).st_nlink:
+        if self._has_links and not self._links:
             raise OSError(errno.ENOENT, "The file was deleted or replaced")
         try:
             return self._writer.add(run)
@@ -85,7 +90,11 @@ def _set_aside(file: Path) -> None:
         return
     names = (file.with_name(f"{file.stem}.{number}{file.suffix}") for number in itertools.count(1))
     aside = next(name for name in names if not os.path.lexists(name))
-    file.rename(aside)
+    try:
+        file.rename(aside)
+    except PermissionError as error:  # Windows refuses while a trace still reads from the file.
+        advice = "An earlier trace is there, and may be in use. Choose another `path`"
+        raise OSError(error.errno, f"{error.strerror}. {advice}") from None
     source.warn(f"{file.name!r} held an earlier trace, which is now {aside.name!r}.")
 
 
