@@ -7,6 +7,9 @@ import functools
 import math
 from typing import Any
 
+import numpy as np
+
+from fedlab.fastpaths import small_arithmetic
 from fedlab.fastpaths.batching import calls
 from fedlab.fastpaths.batching.mapper import Batched, Fold
 from fedlab.fastpaths.compiled_training import clients, program
@@ -20,6 +23,7 @@ from fedlab.kernel.call_state import Site
 from fedlab.kernel.leaf import LeafExecutor, LeafValue
 from fedlab.language import ir, structure
 from fedlab.language.aliases import PythonValue
+from fedlab.language.programs import steps
 from fedlab.language.types import TensorType, Type
 from fedlab.python_steps import running
 from fedlab.python_steps.function import PythonFunction
@@ -54,13 +58,27 @@ class EagerTFExecutor(LeafExecutor):
     def describe(self) -> str:
         return self._device or ""
 
-    def prepare_value(self, value: object, type_spec: Type) -> PythonValue:
-        if isinstance(value, Fold):
+    def prepare_value(self, value: Any, type_spec: Type) -> PythonValue:
+        if isinstance(value, Fold) or (steps.only_selects(value) and not value.free_names):
             return value
-        embed = functools.partial(self._embed, self._most_kept_bytes())
+        most = self._most_kept_bytes()
+        if most >= 0 and self._needs_nothing(value, type_spec, most):
+            return value if isinstance(value, ir.Node) else np.asarray(value)
+        embed = functools.partial(self._embed, most)
         converted = conversion.convert(value, type_spec)
         with self._on_device():
             return structure.map_structure(embed, converted, type_spec)
+
+    def _needs_nothing(self, value: Any, type_spec: Any, most_kept: float) -> bool:
+        """A quick test for what each client of a small round is given."""
+        if isinstance(value, ir.CompiledComputation):
+            return value.type_signature is type_spec and small_arithmetic.suits(value)
+        return (
+            (type(value) is np.ndarray or isinstance(value, np.number))
+            and type(type_spec) is TensorType
+            and (value.dtype, value.shape) == (type_spec.dtype, type_spec.shape)
+            and 0 < value.nbytes <= most_kept
+        )
 
     def _most_kept_bytes(self) -> float:
         """The size of the largest array that it holds as it is, and not as a tensor."""
@@ -79,10 +97,17 @@ class EagerTFExecutor(LeafExecutor):
     def goes_to_the_caller(self, function: object) -> bool:
         return type(function) is PythonFunction and call_state.current().caller is not None
 
-    def run_function(self, function: object, argument: object) -> PythonValue:
+    def run_function(self, function: Any, argument: Any) -> PythonValue:
+        if isinstance(function, ir.Lambda):  # Any other than a selection has become a graph.
+            return argument[function.result.index]
         if isinstance(function, ir.Intrinsic):
             function, argument = _sequence_operator(function, argument)
         site = call_state.current_site()
+        is_graph = isinstance(function, ir.CompiledComputation)
+        if is_graph and self._keeps_arrays and not (site.batched or self._device):
+            result = small_arithmetic.call(function, argument)
+            if result is not None:
+                return self._held(result, function)
         with self._on_device(), print_capture.printing_as(print_capture.current_client()):
             if isinstance(function, Fold):
                 return self._held(calls.fold(function, argument), function.function)

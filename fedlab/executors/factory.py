@@ -2,11 +2,13 @@
 
 import abc
 import contextlib
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 
 from fedlab.frontend.roster import Roster
 from fedlab.kernel.base import Executor
+from fedlab.language import ir
 from fedlab.language.placements import CLIENTS, Placement
+from fedlab.language.python_values import Argument
 
 Cardinalities = Mapping[Placement, int]
 
@@ -16,8 +18,8 @@ class ExecutorFactory(abc.ABC):
 
     inline_leaf: Executor | None = None
     """It may stand in for a whole stack, if that has no executor of a user's and no worker."""
-    with_one_leaf: "ExecutorFactory | None" = None
-    """Its stacks stand in for this one's, when a leaf trains all the clients faster together."""
+    stand_in: "Callable[[ir.Node, Sequence[Argument], int], ExecutorFactory | None] | None" = None
+    """From a call's program, arguments and number of clients to a factory that is faster for it."""
     clients_if_unreachable = 0
     """The default number of clients, for the trace of a call that gets no stack."""
 

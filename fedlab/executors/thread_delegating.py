@@ -6,7 +6,7 @@ from typing import Any
 
 from fedlab.executors.forwarding import ForwardingExecutor
 from fedlab.executors.loop_thread import LoopThread
-from fedlab.kernel import call_state, local_function
+from fedlab.kernel import call_state
 from fedlab.kernel.base import Executor
 from fedlab.kernel.leaf import LeafExecutor
 from fedlab.language import ir
@@ -58,11 +58,9 @@ class ThreadDelegatingExecutor(ForwardingExecutor):
 
     def _call_stays(self, function: object) -> bool:
         leaf: Any = self._target
-        site = call_state.current_site()
         # Clients work side by side, but nobody works beside the server.
-        are_many = len(site.labels or ()) >= local_function.FEWEST_IN_TURN
-        in_turn = site.placement != "clients" or (are_many and not site.batched)
-        return (in_turn and leaf.is_short(function)) or leaf.goes_to_the_caller(function)
+        is_alone = call_state.current_site().placement != "clients"
+        return (is_alone and leaf.is_short(function)) or leaf.goes_to_the_caller(function)
 
     def _load_stays(self, function: ir.Node) -> bool:
         if function in self._loaded:

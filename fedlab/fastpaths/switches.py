@@ -5,7 +5,15 @@ import os
 from typing import Literal, get_args
 
 VARIABLE = "FEDLAB_NO_FAST_PATHS"
-Name = Literal["batching", "chunking", "compiled_training", "inline_call", "loops"]
+Name = Literal[
+    "bare_leaves",
+    "batching",
+    "chunking",
+    "compiled_training",
+    "inline_call",
+    "loops",
+    "small_arithmetic",
+]
 NAMES: tuple[Name, ...] = get_args(Name)
 
 

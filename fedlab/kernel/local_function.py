@@ -16,7 +16,3 @@ def call(function: ir.Node, argument: Any) -> Any:
 def is_short(function: object) -> bool:
     """Whether one call takes less time than the way to another thread and back."""
     return False
-
-
-FEWEST_IN_TURN = 6
-"""From so many clients on, short calls run in turn. A smaller example shows a class the threads."""

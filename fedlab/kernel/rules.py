@@ -83,7 +83,7 @@ async def _call_at_clients(
     strategy: Strategy, function: ir.Node, shares: Sequence[Share], result: FederatedType
 ) -> Any:
     try:
-        calls = not (steps.only_selects(function) or strategy.runs_in_turn(function))
+        calls = not steps.only_selects(function)
         return AtClients(
             await strategy.each(lambda c, share: c.apply(function, share), shares, calls=calls)
         )

@@ -5,12 +5,12 @@ import functools
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
-from fedlab.kernel import call_state, interrupts, local_function, partial_results
+from fedlab.kernel import call_state, interrupts, partial_results
 from fedlab.kernel.aggregation import Aggregation, ComputationFactory, Contribution, Total
 from fedlab.kernel.base import Executor, ExecutorValue
 from fedlab.kernel.children import Child, Group
+from fedlab.kernel.leaf import LeafExecutor
 from fedlab.kernel.placed_executor import PlacedExecutor
-from fedlab.language import ir
 from fedlab.language.errors import ClientError, ComputationError, RetryableError, WorkerError
 from fedlab.language.placements import SERVER
 
@@ -36,11 +36,8 @@ class FederatingStrategy:
         self.has_groups = bool(children) and isinstance(children[0], Group)
         self.in_order = in_order
         self._only_calls_wait = all(child.executor.only_calls_wait for child in children)
-
-    def runs_in_turn(self, function: ir.Node) -> bool:
-        """Whether its calls on the clients are too short to be worth running side by side."""
-        has_leaf_each = len(self.children) == self.num_clients >= local_function.FEWEST_IN_TURN
-        return has_leaf_each and local_function.is_short(function)
+        are_leaves = all(isinstance(child.executor, LeafExecutor) for child in children)
+        self._in_turn = in_order or len(children) == 1 or (self._only_calls_wait and are_leaves)
 
     async def each(
         self, work: Callable[..., Awaitable[T]], *per_child: Iterable[object], calls: bool = False
@@ -60,7 +57,7 @@ class FederatingStrategy:
                 return error
 
         rows = zip(self.children, *per_child, strict=True)
-        if self.in_order or len(self.children) == 1 or (self._only_calls_wait and not calls):
+        if self._in_turn or (self._only_calls_wait and not calls):
             outcomes = [await outcome(*row) for row in rows]
         else:
             outcomes = await concurrently([functools.partial(outcome, *row) for row in rows])

@@ -62,14 +62,19 @@ class Captured:
 
     def element(self, index: int) -> Captured:
         """An element of a struct, or of a placed struct."""
-        whole: Any = self.type
-        struct: Any = whole.member if isinstance(whole, FederatedType) else whole
-        element = struct[index]
-        start = sum(map(count_components, struct[:index]))
-        series = self.series[start : start + count_components(element)]
-        if struct is not whole:
-            element = FederatedType(element, whole.placement, whole.all_equal)
-        return Captured(element, series)
+        element, part = _element_of(self.type, self.type.python_containers, index)
+        return Captured(element, self.series[part])
+
+
+@functools.lru_cache(1024)
+def _element_of(whole: Any, _containers: object, index: int) -> tuple[Type, slice]:
+    """Equal types may differ in their containers, so those are a part of the cache's key."""
+    struct: Any = whole.member if isinstance(whole, FederatedType) else whole
+    element, start = struct[index], sum(map(count_components, struct[:index]))
+    part = slice(start, start + count_components(element))
+    if struct is not whole:
+        element = FederatedType(element, whole.placement, whole.all_equal)
+    return element, part
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

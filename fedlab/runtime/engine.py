@@ -14,7 +14,6 @@ from fedlab.executors.data_descriptors import names_data
 from fedlab.executors.factory import ExecutorFactory
 from fedlab.executors.loop_thread import LoopThread
 from fedlab.fastpaths import inline_call
-from fedlab.fastpaths.compiled_training import one_leaf
 from fedlab.frontend.computation import Computation
 from fedlab.frontend.roster import Roster
 from fedlab.kernel import call_state, caller_thread, engine
@@ -157,8 +156,9 @@ class Engine:
         with scopes.span("invoke"):
             reads_data = functools.partial(names_data, program, arguments)
             factory = self.factory
-            if factory.with_one_leaf and one_leaf.is_faster(program.to_building_block(), arguments):
-                factory = factory.with_one_leaf
+            if factory.stand_in and roster:
+                node = program.to_building_block()
+                factory = factory.stand_in(node, arguments, len(roster.labels)) or factory
             async with factory.lease_for_call(roster, reads_data) as executor:
                 roster = invocation.settle_roster(roster, executor.num_clients or 0, program)
                 everyone = range(len(roster.labels))

@@ -97,3 +97,10 @@ class UnplacedExecutorFactory(ExecutorFactory):
     def close(self) -> None:
         for thread in (self._server_thread, *self._client_threads):
             thread.close()
+
+
+class BareLeaves(UnplacedExecutorFactory):
+    """Makes leaves with nothing above them, which run on the runtime's own thread."""
+
+    def _make(self, device: Any, thread: LoopThread, resolving: bool) -> Executor:
+        return self._leaf_fn(device)

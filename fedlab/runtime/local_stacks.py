@@ -12,7 +12,9 @@ from fedlab.executors.eager_python import EagerPythonExecutor
 from fedlab.executors.eager_tf import EagerTFExecutor, own_leaf
 from fedlab.executors.factory import Cardinalities, ExecutorFactory
 from fedlab.executors.strategies import FederatedResolvingStrategy
+from fedlab.fastpaths import bare_leaves
 from fedlab.fastpaths.chunking.chunked_aggregation import Stacks, Wrapper, evaluate_large_sections
+from fedlab.fastpaths.compiled_training import one_leaf
 from fedlab.graphs import tf
 from fedlab.graphs.operators import arithmetic
 from fedlab.graphs.operators.aggregations import Aggregations
@@ -21,12 +23,14 @@ from fedlab.graphs.operators.in_numpy import NUMPY_FACTORY
 from fedlab.kernel.base import Executor
 from fedlab.kernel.federating import FederatingExecutor
 from fedlab.kernel.resolving import ReferenceResolvingExecutor
+from fedlab.language import ir
 from fedlab.language.placements import CLIENTS, SERVER
+from fedlab.language.python_values import Argument
 from fedlab.runtime import layout
 from fedlab.runtime.composing import ComposingExecutorFactory, usual
 from fedlab.runtime.factories import ResourceManagingExecutorFactory
 from fedlab.runtime.layout import Layout
-from fedlab.runtime.leaves import LeafFn, UnplacedExecutorFactory
+from fedlab.runtime.leaves import BareLeaves, LeafFn, UnplacedExecutorFactory
 
 
 def local_stacks(
@@ -125,10 +129,34 @@ def local_executor_factory(
     factory.shared_resources.callback(leaves.close)
     factory.inline_leaf = own_leaf(server_tf_device)
     if not (max_fanout or clients_per_thread or client_tf_devices or support_sequence_ops):
-        together = Layout(default_num_clients, clients_per_thread=sys.maxsize)
-        factory.with_one_leaf = _with_chunks(together, leaves, local_computation_factory)
-        factory.shared_resources.callback(factory.with_one_leaf.close)
+        bare = BareLeaves(server_device=server_tf_device, leaf_executor_fn=own_leaf)
+        _add_stand_ins(factory, leaves, bare, local_computation_factory)
     return factory
+
+
+def _add_stand_ins(
+    factory: ResourceManagingExecutorFactory,
+    leaves: UnplacedExecutorFactory,
+    bare: BareLeaves,
+    computations: Aggregations,
+) -> None:
+    """Where the user chose no shape for the stack, a speed-up may choose one for a call."""
+    together, leaf = Layout(clients_per_thread=sys.maxsize), own_leaf(None)
+    shapes = {  # By whether the clients share one leaf, and whether the leaves are bare.
+        (True, False): _with_chunks(together, leaves, computations),
+        (True, True): _with_chunks(together, bare, computations),
+        (False, True): _with_chunks(Layout(), bare, computations),
+    }
+
+    def stand_in(
+        program: ir.Node, arguments: Sequence[Argument], clients: int
+    ) -> ExecutorFactory | None:
+        on_one_leaf = one_leaf.is_faster(program, arguments)
+        return shapes.get((on_one_leaf, bare_leaves.suit(program, clients, leaf, on_one_leaf)))
+
+    factory.stand_in = stand_in
+    for shaped in shapes.values():
+        factory.shared_resources.callback(shaped.close)
 
 
 def _with_chunks(

@@ -124,7 +124,7 @@ class _StepCapture:
             recorder = self._recorder
             series, whole = await _series_of(value, Quota(recorder.room))
             recorder.is_short_of_room |= not whole
-            recorder.hold(footprint.merged(one.holdings() for one in series))
+            recorder.hold(series)
             own.captured = Captured(value.type_signature, tuple(series))
         return own.captured
 

@@ -11,7 +11,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Protocol
 
 from fedlab.kernel.call_state import Site
@@ -22,6 +22,7 @@ from fedlab.language.source import SourceLine
 from fedlab.language.types import Type
 from fedlab.records.budget import Budget
 from fedlab.records.model import DRIVER, INTERRUPTED, Event, ExecutorRecord, Run, Step
+from fedlab.records.series import Series
 from fedlab.tracing import sizes
 
 _EPOCH = time.time() - time.perf_counter()
@@ -69,14 +70,20 @@ class Recorder:
         self._labels: dict[range, tuple[Hashable, ...]] = {}
         self._lock, self._pid = threading.Lock(), os.getpid()
 
-    def hold(self, holdings: Mapping[int, int]) -> None:
-        self.room -= sum(size for key, size in holdings.items() if key not in self._held)
-        self._held.update(holdings)
+    def hold(self, series: Iterable[Series]) -> None:
+        """Takes their bytes off the room. Steps share series, and series share datasets."""
+        for one in series:
+            if id(one) not in self._counted:
+                self._counted.add(id(one))
+                holdings = one.holdings()
+                self.room -= sum([holdings[key] for key in holdings.keys() - self._held])
+                self._held.update(holdings)
 
     def begin_attempt(self) -> None:
         """The steps of a call that is tried again keep their names, and have the room again."""
         self._namer, self.run.step_values = Namer(), {}
-        self._held: dict[int, int] = {}
+        self._held: set[int] = set()
+        self._counted: set[int] = set()
         self.room = self.budget.values_of_one_call
         self.room_for_evidence = self.budget.evidence
         self.is_short_of_room = False

@@ -12,9 +12,15 @@ from fedlab.language.type_system import containers
 from fedlab.language.type_system.shapes import num_elements_in_shape
 from fedlab.language.types import TensorType
 
+_NUMPY = np.ndarray, np.generic
+
 
 def payload(value: Any) -> int:
     """Datasets count as nothing, because measuring one could mean running it."""
+    if isinstance(value, _NUMPY):
+        return sum(map(payload, value.flat)) if value.dtype == object else value.nbytes
+    if isinstance(value, Struct):
+        return sum(map(payload, value))
     if is_tensor(value):
         is_text = value.dtype is tf.string
         return payload(value.numpy()) if is_text else value._num_elements() * value.dtype.size
@@ -28,8 +34,6 @@ def payload(value: Any) -> int:
             if count is None
             else len(value) * count * component.dtype.itemsize
         )
-    if isinstance(value, np.ndarray | np.generic):
-        return sum(map(payload, value.flat)) if value.dtype == object else value.nbytes
     if (
         isinstance(value, list)
         and value
@@ -42,7 +46,7 @@ def payload(value: Any) -> int:
         and value[0].dtype != object
     ):
         return sum(array.nbytes for array in value)
-    if isinstance(value, Struct | list | tuple):
+    if isinstance(value, list | tuple):
         return sum(map(payload, value))
     if isinstance(value, str | bytes):
         return len(value.encode() if isinstance(value, str) else value)

@@ -28,7 +28,6 @@ from fedlab.language.types import FederatedType, StructType, Type
 from fedlab.records import footprint
 from fedlab.records.series import Absent, HeldDataset, Row, Series, join
 from fedlab.records.values import count_components
-from fedlab.tracing.notes import note
 
 _TINY_NUMBERS = 8
 
@@ -54,8 +53,9 @@ class Parts:
 
 
 async def read(value: Any, quota: Quota) -> list[Any]:
-    if (captured := note(value).captured) is not None and not quota.wanted:
-        return list(captured.series)
+    own = value.observer_note
+    if own is not None and own.captured is not None and not quota.wanted:
+        return list(own.captured.series)
     return await contents(value, quota)
 
 
@@ -132,18 +132,29 @@ async def rows_of(value: Any, positions: tuple[int, ...]) -> list[list[Row]]:
 
 def _whole_stacks(entries: Sequence[Any], room: int) -> list[Series] | None:
     """The usual case, quickly: tensors of numbers, at the server or stacked by batch, that fit."""
-    components = []
+    found: list[Any] = []
     for entry in entries:
+        if type(entry) is Series:  # It has been captured, and counted, already.
+            found.append(entry)
+            continue
+        if isinstance(entry, ir.Node):
+            found.append(Series.of_one(_row(entry)))
+            continue
         is_shared = _is_array(entry)
         blocks = [values.view(entry)[None]] if is_shared else _stacks_in(entry)
-        if not blocks or blocks[0].dtype == object or len({b.shape[1:] for b in blocks}) > 1:
+        if not blocks or blocks[0].dtype == object:
             return None
-        room -= sum(block.nbytes for block in blocks if block.ndim > 1)
-        components.append((is_shared, blocks))
-    if room < 0:
-        return None
-    stacks = ((is_shared, np.concatenate(blocks)) for is_shared, blocks in components)
-    return [Series(len(stack), is_shared, stack) for is_shared, stack in stacks]
+        for block in blocks:
+            room -= block.nbytes if block.ndim > 1 else 0
+            if room < 0 or block.shape[1:] != blocks[0].shape[1:]:
+                return None
+        found.append((is_shared, blocks))
+    return [one if type(one) is Series else _joined(*one) for one in found]
+
+
+def _joined(is_shared: bool, blocks: list[Any]) -> Series:
+    stack = blocks[0].copy() if len(blocks) == 1 else np.concatenate(blocks)
+    return Series(len(stack), is_shared, stack)
 
 
 def _is_array(entry: Any) -> bool:

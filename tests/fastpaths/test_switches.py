@@ -7,7 +7,7 @@ import tensorflow as tf
 import fedlab as fl
 from fedlab.fastpaths import switches
 from fedlab.fastpaths.chunking import chunked_aggregation, sections
-from fedlab.graphs.running import loader
+from fedlab.graphs.running import calling
 
 double = fl.tf_computation(lambda n: 2 * n, np.int64)
 total = fl.tf_computation(lambda n: tf.data.Dataset.range(n).reduce(n, tf.add), np.int64)
@@ -24,7 +24,7 @@ def totals():
 def speed_ups_in_use(monkeypatch):
     monkeypatch.setattr(sections, "MAX_HELD_BYTES", 0)
     monkeypatch.setattr(chunked_aggregation, "CHUNK_BYTES", 4 * 8)
-    ran, run = set(), loader.run
+    ran, run = set(), calling.run
 
     def noting(function, *rest):
         graph = function.graph.as_graph_def()
@@ -32,7 +32,7 @@ def speed_ups_in_use(monkeypatch):
         ran.update(node.op for inner in graph.library.function for node in inner.node_def)
         return run(function, *rest)
 
-    monkeypatch.setattr(loader, "run", noting)
+    monkeypatch.setattr(calling, "run", noting)
 
     def find():
         ran.clear()
@@ -51,7 +51,7 @@ def speed_ups_in_use(monkeypatch):
 
 
 def test_each_can_be_switched_off_alone_in_a_context_that_is_open(monkeypatch, speed_ups_in_use):
-    every = set(switches.NAMES) - {"compiled_training"}  # Its own tests switch it off.
+    every = {"batching", "chunking", "inline_call", "loops"}  # The others have tests of their own.
     settings = {name: every - {name} for name in every}
     settings |= {"": every, "1": set(), "0": every, "loops, batching": {"chunking", "inline_call"}}
     with fl.contexts.local(clients_per_thread=2):
@@ -72,5 +72,5 @@ def test_a_stack_that_was_kept_is_built_again(monkeypatch):
 def test_an_unknown_name_is_refused(monkeypatch):
     with fl.contexts.local():
         monkeypatch.setenv(switches.VARIABLE, "batchng")
-        with pytest.raises(ValueError, match=r"must be 1, or some of batching, .*got 'batchng'"):
+        with pytest.raises(ValueError, match=r"must be 1, or some of .*batching, .*got 'batchng'"):
             double(1)

@@ -29,10 +29,11 @@ def test_many_clients_share_a_few_leaves_that_each_make_one_call():
 
 
 def test_a_cohort_is_one_tensorflow_call(monkeypatch):
-    from fedlab.graphs.running import loader
+    from fedlab.graphs.running import calling
 
-    runs, run = [], loader.run
-    monkeypatch.setattr(loader, "run", lambda *args: runs.append(args) or run(*args))
+    runs = []
+    for name, run in [("run", calling.run), ("run_short", calling.run_short)]:
+        monkeypatch.setattr(calling, name, lambda *args, run=run: runs.append(args) or run(*args))
     leaf_calls(100, clients_per_thread=100)
     assert len(runs) == 2  # The map and the division. NumPy does the fold.
 

@@ -14,7 +14,7 @@ from fedlab.graphs import quiet, tf
 from fedlab.graphs.data import dataset_sizes, specs, values
 from fedlab.graphs.data.values import Column
 from fedlab.graphs.operators import overflow
-from fedlab.graphs.running import loader
+from fedlab.graphs.running import calling, loader
 from fedlab.language import ir, structure, types
 from fedlab.language.types import StructType, Type
 
@@ -115,7 +115,9 @@ def _run(
         if key not in graph.derived:
             flat = kind == "map" and elementwise.suits(graph.function)
             graph.derived[key] = _build(graph.function, None if flat else loop, declared, stacked)
-    return loader.run(graph.derived[key], [tf.constant(size), *tensors], node.graph.lines)
+    # A graph gives the same bits in a batch as alone only if both are optimized, or neither.
+    inputs = [tf.constant(size), *tensors]
+    return calling.run(graph.derived[key], inputs, node.graph.lines, not graph.runs_inline)
 
 
 def _build(

@@ -19,7 +19,7 @@ from fedlab.fastpaths.compiled_training.variants import Variant
 from fedlab.graphs import tf
 from fedlab.graphs.data import buffers, values
 from fedlab.graphs.data.values import Column
-from fedlab.graphs.running import loader
+from fedlab.graphs.running import calling
 from fedlab.language import ir, structure
 from fedlab.language.errors import ComputationError
 from fedlab.tracing import print_capture
@@ -81,7 +81,7 @@ class _Clients:
 
         self._stacked = tuple(type(value) is Column for value in inputs)
         self._arguments = [
-            values.view(value.stack) if type(value) is Column else values.to_tensor(value, kind)
+            values.view(value.stack) if type(value) is Column else values.to_input(value, kind)
             for value, kind in zip(inputs, program.inputs, strict=True)
         ]
         self._results = [buffers.empty((size, *kind.shape), kind.dtype) for kind in program.results]
@@ -145,9 +145,8 @@ class _Clients:
             batches = self._batches_for(call, self._clients[part], rows[call.has_row])
             try:
                 with tf.device(self._device) if self._device else contextlib.nullcontext():
-                    stacks = loader.run(
-                        function, [*inputs, *stacks, *batches], None, bool(call.xla_batches)
-                    )
+                    run = calling.run_xla if call.xla_batches else calling.run
+                    stacks = run(function, [*inputs, *stacks, *batches])
             except ComputationError:
                 if call.xla_batches:
                     raise

@@ -10,7 +10,7 @@ from fedlab.graphs.compiling.xla_checks import Uncompilable
 from fedlab.graphs.operators import arithmetic
 from fedlab.graphs.operators.aggregations import Operation
 from fedlab.graphs.protos import graph_defs
-from fedlab.graphs.running import loader
+from fedlab.graphs.running import calling, loader
 from fedlab.language import ir, types
 from fedlab.language.errors import ComputationError
 from fedlab.language.types import FunctionType, SequenceType, TensorType, Type
@@ -94,7 +94,7 @@ def compile_graph(graph: ir.TensorFlowGraph, inputs: Sequence[Any]) -> Program:
 
     def program(tensors: Sequence[Any]) -> list[Any]:
         try:
-            return loader.run(concrete, tensors)
+            return calling.run(concrete, tensors)
         except ComputationError as error:
             raise explain(error.reason) from None
 

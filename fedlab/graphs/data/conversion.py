@@ -1,6 +1,7 @@
 """Checks a Python value against a type, and converts it to the runtime's form without loss."""
 
 import contextlib
+import functools
 import weakref
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
@@ -135,9 +136,11 @@ def _clients(value: Any, type_spec: FederatedType, labels: Sequence[Hashable] | 
     member = type_spec.member
     if isinstance(member, TensorType) and member.shape == ():
         classes = set(map(type, value))
+        if classes == {member.dtype.type} and member.dtype.kind in "iuf":
+            return list(value)
         if len(classes) == 1 and issubclass(classes.pop(), int | float | np.number):
             with contextlib.suppress(Mismatch):  # The slow way below finds the client.
-                return list(_tensor(value, TensorType(member.dtype, [None])))
+                return list(_tensor(value, _vector_of(member.dtype)))
     if len(value) > 1 and _are_alike(value):
         with contextlib.suppress(Mismatch):
             if _convert(value[0], member, _INSIDE) is value[0]:
@@ -149,6 +152,11 @@ def _clients(value: Any, type_spec: FederatedType, labels: Sequence[Hashable] | 
         except Mismatch as fault:
             raise fault.within(f"client {labels[position] if labels else position!r}") from None
     return converted
+
+
+@functools.cache
+def _vector_of(dtype: dtypes.DType) -> TensorType:
+    return TensorType(dtype, [None])
 
 
 def _are_alike(members: Sequence[Any]) -> bool:
@@ -231,7 +239,8 @@ def _cast(array: Any, value: Any, wanted: TensorType) -> Any:
         array = array.astype(np.float64)
     with np.errstate(over="ignore"):
         cast = array.astype(dtype)
-    _refuse_any(array, np.isfinite(array) & ~np.isfinite(cast), dtype)
+    if not np.isfinite(cast).all():
+        _refuse_any(array, np.isfinite(array) & ~np.isfinite(cast), dtype)
     return cast
 
 

@@ -111,7 +111,15 @@ def to_tensor(component: Any, type_spec: Type) -> Any:
 
 def to_tensors(argument: Any, parameter: Type | None) -> list[Any]:
     """An argument, or None, as a graph's flat inputs."""
-    return list(map(to_tensor, components(argument), components(parameter)))
+    return list(map(to_input, components(argument), components(parameter)))
+
+
+def to_input(component: Any, type_spec: Any) -> Any:
+    """As `to_tensor`, for a graph to take at once. It is faster, since it picks no device."""
+    is_numbers = type(component) is np.ndarray and component.dtype.kind in "iuf"
+    if is_numbers and component.nbytes < buffers.LARGE_BYTES and component.dtype == type_spec.dtype:
+        return buffers.copied(component)
+    return to_tensor(component, type_spec)
 
 
 def from_tensor(tensor: Any, type_spec: Type, sources: object) -> Any:

@@ -7,29 +7,22 @@ import functools
 import itertools
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from fedlab.graphs import on_demand, quiet, tf
+from fedlab.graphs import quiet, tf
 from fedlab.graphs.data import datasets, specs, values
 from fedlab.graphs.protos import graph_defs
-from fedlab.graphs.running import printing
-from fedlab.kernel import call_state, interrupts, local_function
+from fedlab.graphs.running import calling, printing
+from fedlab.kernel import call_state, local_function
 from fedlab.language import ir, structure, types
-from fedlab.language.source import SourceLine
 from fedlab.language.types import SequenceType
-
-# Private, but nothing public stops a graph that is running, or calls one without checks.
-cancellation, context, execute = (
-    on_demand(f"tensorflow.python.eager.{name}") for name in ("cancellation", "context", "execute")
-)
 
 MAX_LOADED_GRAPHS = 256
 # Of the graphs that no computation has any more, so many are kept for a cell that runs again.
 MAX_UNUSED_GRAPHS, MAX_UNUSED_BYTES = 8, 16 * 2**20
-_MOST_INLINED = 512  # TensorFlow keeps some 50 KB of each such function until the process ends.
 _SMALL_NUMBERS = 200_000
 _SMALL_OPERATION = 1_000  # An operation takes about as long as so many numbers.
 
@@ -66,13 +59,14 @@ class LoadedGraph:
         """Equal graphs are loaded once, so it is `node` that knows the lines."""
         hear = call_state.current().on_print if "PrintV2" in self.ops else None
         if hear is None:
-            return run(self.function, tensors, node.graph.lines, self._can_run_inline)
+            run = calling.run_short if self.runs_inline else calling.run
+            return run(self.function, tensors, node.graph.lines)
         with printing.channel_to(hear) as channel:
             if channel not in self.derived:
                 graph_def = self.graph_def()
                 channel.rewrite(graph_def, types.contains(node.type_signature.result, SequenceType))
                 self.derived[channel] = _import(graph_def, self._graph)
-            return run(self.derived[channel], tensors, node.graph.lines)
+            return calling.run(self.derived[channel], tensors, node.graph.lines)
 
     @functools.cached_property
     def is_pure(self) -> bool:
@@ -98,7 +92,8 @@ class LoadedGraph:
         )
 
     @functools.cached_property
-    def _can_run_inline(self) -> bool:
+    def runs_inline(self) -> bool:
+        """Whether it is short and has no effect, as `calling.run_short` needs."""
         return self.is_short and all(
             not op.op_def.is_stateful or op.type == "Assert" or "Var" in op.type
             for op in self.function.graph.get_operations()
@@ -124,67 +119,6 @@ def _import(graph_def: graph_defs.GraphDef, graph: ir.TensorFlowGraph) -> Any:
         outputs = [find(name) for name in graph.outputs]
         effects = [find(graph.effects)] if graph.effects else []
         return whole.prune([find(name) for name in graph.inputs], outputs + effects)
-
-
-class _Call(NamedTuple):
-    """How a concrete function is called. Asking it costs as much as a small run."""
-
-    name: str
-    captured: list[Any]
-    count: int
-    inline: tuple[str, tuple[Any, ...]] | None
-    """The operation that runs it on the calling thread, and its attributes."""
-
-
-_calls: weakref.WeakKeyDictionary[Any, _Call] = weakref.WeakKeyDictionary()
-_inlined = itertools.count()
-
-
-def _describe_call(function: Any, on_this_thread: bool) -> _Call:
-    eager, definition, inline = context.context(), function.inference_fn.cached_definition, None
-    name, signature = definition.signature.name, definition.signature
-    if on_this_thread and len(eager.devices()) == 1:
-        config = eager.function_call_options.config_proto_serialized
-        attrs = "executor_type", "SINGLE_THREADED_EXECUTOR", "config_proto", config
-        is_xla = "_XlaMustCompile" in definition.attr and definition.attr["_XlaMustCompile"].b
-        inline = name, attrs
-        # A function that is called by its name still waits for one of TensorFlow's threads.
-        if not is_xla and next(_inlined) < _MOST_INLINED:
-            taken, given = (
-                [one.type for one in some] for some in (signature.input_arg, signature.output_arg)
-            )
-            inline = "PartitionedCall", (*attrs, "f", name, "Tin", taken, "Tout", given)
-    return _Call(name, function.captured_inputs, len(signature.output_arg), inline)
-
-
-def run(
-    function: Any,
-    tensors: Sequence[Any],
-    lines: Mapping[str, SourceLine] | None = None,
-    on_this_thread: bool = False,
-) -> list[Any]:
-    """Runs a concrete function whose inputs have been checked already. An interrupt stops it.
-
-    For small operations, the way to TensorFlow's own threads takes longer than the work. A function
-    that runs `on_this_thread` must have no effect, because it is run again if it fails.
-    """
-    eager = context.context()
-    if (call := _calls.get(function)) is None:
-        call = _calls[function] = _describe_call(function, on_this_thread)
-    inputs = [*tensors, *call.captured]
-    if on_this_thread and call.inline:
-        interrupts.check()
-        try:
-            return execute.execute(call.inline[0], call.count, inputs, call.inline[1], eager) or []
-        except tf.errors.OpError:
-            if lines is None:  # With lines, a second run tells which one failed.
-                with graph_defs.failures_explained(None):
-                    raise
-    attrs = "executor_type", "", "config_proto", eager.function_call_options.config_proto_serialized
-    manager = cancellation.CancellationManager()
-    with interrupts.on_interrupt(manager.start_cancel), graph_defs.failures_explained(lines):
-        run = execute.execute_with_cancellation
-        return run(call.name, call.count, inputs, attrs, eager, manager) or []
 
 
 def load_for(node: ir.CompiledComputation) -> LoadedGraph:

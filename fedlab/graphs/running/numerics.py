@@ -11,7 +11,7 @@ from fedlab.graphs.data import datasets, values
 from fedlab.graphs.data.datasets import Dataset
 from fedlab.graphs.data.specs import DTYPE_NUMBERS
 from fedlab.graphs.protos import graph_defs, lines
-from fedlab.graphs.running import loader
+from fedlab.graphs.running import calling, loader
 from fedlab.language import ir, structure
 from fedlab.language.errors import ComputationError
 from fedlab.language.source import SourceLine
@@ -54,7 +54,7 @@ def first_operation(
     checked = dataclasses.replace(node.graph, graph_def=graph_def.SerializeToString())
     tensors = values.to_tensors(argument, node.type_signature.parameter)
     try:
-        loader.run(loader.LoadedGraph(checked).function, tensors, checked.lines)
+        calling.run(loader.LoadedGraph(checked).function, tensors, checked.lines)
     except ComputationError as error:
         if found := re.search(rf"{_MARK}(\w+)", error.reason):
             return found[1], error.source

@@ -1,0 +1,116 @@
+"""The two speed-ups for a round of a few clients with short steps."""
+
+import operator
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as st_np
+
+import fedlab as fl
+from fedlab.fastpaths import small_arithmetic, switches
+from fedlab.graphs.running import loader
+from fedlab.language import structure
+
+add = fl.tf_computation(lambda a, b: a + b, np.float32, np.float32)
+
+
+def small_round(step=add):
+    @fl.federated_computation(fl.type_at_server(np.float32), fl.type_at_clients(np.float32))
+    def one_round(offset, values):
+        moved = fl.federated_map(step, (fl.federated_broadcast(offset), values))
+        return fl.federated_mean(moved), fl.federated_sum(moved)
+
+    return one_round
+
+
+def kinds_in(run):
+    return {executor.kind for executor in run.executors.values()}
+
+
+def test_bare_leaves_change_no_value_and_each_client_keeps_its_leaf(monkeypatch):
+    one_round, values = small_round(), np.random.default_rng(0).random(10, np.float32)
+    with fl.contexts.local(), fl.trace() as trace:
+        fast = one_round(0.1, list(values))
+        monkeypatch.setenv(switches.VARIABLE, "bare_leaves,small_arithmetic")
+        assert one_round(0.1, list(values)) == fast
+    bare, whole = trace.runs
+    assert kinds_in(whole) - kinds_in(bare) == {"ThreadDelegatingExecutor"}
+    assert len(bare.events) < len(whole.events) / 2
+    calls = {e.executor: e.clients for e in bare.events if e.op == "create_call" and e.clients}
+    assert sorted(c for c in calls.values() if len(c) == 1) == [(client,) for client in range(10)]
+    for round in (1, 2):
+        np.testing.assert_array_equal(
+            list(trace.client_values("lambda_1", round=round).values()), values + np.float32(0.1)
+        )
+
+
+@pytest.mark.parametrize("clients", [5, 17])
+def test_a_smaller_or_larger_round_keeps_the_whole_stack(clients):
+    with fl.contexts.local(), fl.trace() as trace:
+        small_round()(0.0, [1.0] * clients)
+    assert "ThreadDelegatingExecutor" in kinds_in(trace.runs[0])
+
+
+def test_a_long_step_keeps_its_threads():
+    @fl.tf_computation(np.float32, np.float32)
+    def count_up(a, b):
+        return tf.data.Dataset.range(3).reduce(a + b, lambda total, _: total + 1)
+
+    with fl.contexts.local(), fl.trace() as trace:
+        assert small_round(count_up)(0.0, [1.0] * 8) == (4, 32)
+    assert "ThreadDelegatingExecutor" in kinds_in(trace.runs[0])
+
+
+def test_a_failure_on_a_bare_leaf_names_the_client_and_the_line():
+    @fl.tf_computation(np.float32, np.float32)
+    def checked(a, b):
+        return tf.debugging.check_numerics(a / b, "no number")
+
+    values = {name: float(name != "g") for name in "abcdefgh"}
+    with fl.contexts.local(), pytest.raises(fl.ClientError, match="check_numerics") as raised:
+        small_round(checked)(1.0, values)
+    assert raised.value.clients == ["g"]
+
+
+_OPERATORS = [operator.add, operator.sub, operator.mul, operator.truediv]
+_FORMULAS = st.recursive(
+    st.sampled_from(["a", "b", 0, 1, 3, -7]),
+    lambda inner: (
+        st.tuples(st.sampled_from(_OPERATORS), inner, inner)
+        | st.tuples(st.sampled_from([tf.negative, tf.square]), inner)
+    ),
+    max_leaves=6,
+)
+
+
+@settings(max_examples=25)
+@given(_FORMULAS, st.sampled_from(["float32", "float64", "int32", "int64"]), st.data())
+def test_numpy_gives_the_bits_of_tensorflow(formula, dtype, data):
+    def evaluate(part, names):
+        if not isinstance(part, tuple):
+            return names[part] if part in names else tf.constant(part, dtype)
+        is_exact = part[0] is not operator.truediv or dtype.startswith("float")
+        return (part[0] if is_exact else operator.sub)(*(evaluate(p, names) for p in part[1:]))
+
+    step = fl.tf_computation(
+        lambda a, b: evaluate(formula, {"a": a, "b": b}), fl.TensorType(dtype, [5]), np.dtype(dtype)
+    )
+    node = step.to_building_block()
+    assert small_arithmetic.suits(node)
+    for _ in range(4):
+        arrays = [data.draw(st_np.arrays(dtype, shape)) for shape in (5, ())]
+        argument = structure.Struct.unnamed(*arrays)
+        if (quick := small_arithmetic.call(node, argument)) is not None:
+            expected = loader.call(node, argument).numpy()
+            np.testing.assert_array_equal(quick, expected, strict=True)
+
+
+def test_a_subnormal_number_gives_what_tensorflow_gives(monkeypatch):
+    one_round = small_round(fl.tf_computation(lambda a, b: a * b, np.float32, np.float32))
+    with fl.contexts.local():
+        fast = one_round(1e30, [1e-40] * 8)
+        monkeypatch.setenv(switches.VARIABLE, "small_arithmetic")
+        assert one_round(1e30, [1e-40] * 8) == fast
