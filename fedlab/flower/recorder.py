@@ -5,6 +5,7 @@ import dataclasses
 import io
 import os
 import sys
+import weakref
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -89,9 +90,7 @@ class Recorder:
     ) -> None:
         """`sent` has what each client got, which a strategy may choose client by client."""
         self.end(error="The strategy's aggregation was not recorded.")
-        builder = self._builder or TraceBuilder(
-            self._path, name=self._name, framework="Flower", max_disk_bytes=self._most
-        )
+        builder = self._builder or self._new_builder()
         self._builder, self._model, self._sent = builder, model, sent
         if is_training:
             everyone = sorted(population, key=natural_order)
@@ -99,6 +98,13 @@ class Recorder:
         else:
             builder.begin_evaluation(_decoded(model), after_round=round)
         self._open = round, is_training
+
+    def _new_builder(self) -> TraceBuilder:
+        builder = TraceBuilder(
+            self._path, name=self._name, framework="Flower", max_disk_bytes=self._most
+        )
+        weakref.finalize(self, builder.close)  # Nothing tells a strategy that its run is over.
+        return builder
 
     def receive(self, round: int, is_training: bool, replies: Sequence[Reply]) -> None:
         """Call it before the strategy gets the replies, since some strategies change them."""

@@ -126,8 +126,8 @@ def _call_in_graph(computation: Computation, argument: Any) -> Any:
     if not isinstance(node, ir.CompiledComputation):
         if isinstance(node, PythonFunction):
             raise TypeError(
-                f"{name} is a python_computation, so TensorFlow code cannot call it. Call one "
-                "after the other in a federated computation."
+                f"{name} is a python_computation, so TensorFlow or JAX code cannot call it. Call "
+                "one after the other in a federated computation."
             )
         raise TypeError(f"{name} is a federated computation, so TensorFlow code cannot call it.")
     if source.is_below(f"{os.sep}jax{os.sep}"):

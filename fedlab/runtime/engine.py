@@ -62,8 +62,8 @@ class Engine:
             self._running and source.is_below("script_ops.py")
         ):
             raise RuntimeError(
-                f"{name} was called from a Python callback, a data backend or an executor of a "
-                "running computation, and could wait for its own thread for ever. Call it in "
+                f"{name} was called from a Python step, a callback, a data backend or an executor "
+                "of a running computation, and could wait for its own thread for ever. Call it in "
                 "another context, as with `with fl.contexts.reference():`."
             )
 

@@ -8,13 +8,17 @@ import functools
 import io
 import marshal
 import pickle
+import random
 import sys
+import weakref
 from collections.abc import Callable, Collection
 from types import CodeType
 from typing import Any
 
 import cloudpickle
+import numpy as np
 
+from fedlab.kernel import caller_thread
 from fedlab.language import ir, source
 from fedlab.language.programs.base_computation import BaseComputation
 from fedlab.language.source import SourceLine
@@ -33,6 +37,8 @@ class Trust:
 
 
 NO_TRUST = Trust()
+
+_warned: weakref.WeakSet[PythonFunction] = weakref.WeakSet()
 
 
 class _Received(PythonFunction):
@@ -54,27 +60,25 @@ def write(node: PythonFunction, with_code: bool) -> pb.Python:
         return node.message if with_code else pb.Python()
     code = node.load()
     if with_code:
-        return _pickled(code, node.name)
+        return _pickled(code, node)
     module = getattr(code.function, "__module__", None) or ""
     defined = {} if module == "__main__" else getattr(sys.modules.get(module), "__dict__", {})
     name = next((name for name, value in list(defined.items()) if _code_of(value) is code), None)
     if name is None:
         raise TypeError(
             f"{node.name} is a Python step, and its code goes only to workers that the context "
-            "started, as fl.contexts.localhost() does. For other workers, define it with its types "
-            "at the top of a module such as steps.py, import it from there, and start each with "
-            "`fedlab worker --import steps`."
+            "started, as fl.contexts.localhost() does. To serialize it, or to send it to other "
+            "workers, define it with its types at the top of a module such as steps.py, and import "
+            "it from there. Start each worker with `fedlab worker --import steps`."
         )
     return pb.Python(module=module, attribute=name, source_hash=code.source_hash)
 
 
-def _step_in(value: object) -> PythonFunction | None:
+def _step_in(value: Any) -> PythonFunction | None:
     # Not `isinstance`, which would make a library's lazy objects load.
-    node = (
-        BaseComputation.to_building_block(value)
-        if issubclass(type(value), BaseComputation)
-        else None
-    )  # type: ignore[arg-type]
+    if not issubclass(type(value), BaseComputation):
+        return None
+    node = BaseComputation.to_building_block(value)
     return node if isinstance(node, PythonFunction) else None
 
 
@@ -113,8 +117,12 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
         self.lines: dict[tuple[str, int], SourceLine] = {}
+        self.has_generator = False
+        of_torch = getattr(sys.modules.get("torch"), "Generator", ())
+        self._generators = np.random.BitGenerator, np.random.RandomState, random.Random, of_torch
 
     def reducer_override(self, value: Any) -> Any:
+        self.has_generator |= issubclass(type(value), self._generators)
         if type(value) is CodeType:  # cloudpickle would drop the name of its file.
             written, lines = _written(value, value.co_filename)
             self.lines |= lines
@@ -135,8 +143,8 @@ def _written(code: CodeType, path: str) -> tuple[bytes, dict[tuple[str, int], So
     return marshal.dumps(code), lines
 
 
-def _pickled(code: Code, name: str) -> pb.Python:
-    pickler = _Pickler(file := io.BytesIO())
+def _pickled(code: Code, node: PythonFunction) -> pb.Python:
+    pickler, name = _Pickler(file := io.BytesIO()), node.name
     try:
         pickler.dump(code)
     except Exception as error:
@@ -144,6 +152,14 @@ def _pickled(code: Code, name: str) -> pb.Python:
             f"{name} cannot be sent to a worker, because something that it uses cannot be pickled "
             f"({error}). Make that object inside the function, or use a local context."
         ) from None
+    if pickler.has_generator and node not in _warned:
+        _warned.add(node)
+        message = (
+            f"{name} uses a random generator that was made outside it. Each worker gets a copy, so "
+            "clients and rounds draw the same numbers. Make the generator inside the function: "
+            "with no seed, or from a seed that differs for each client and round."
+        )
+        caller_thread.post(functools.partial(source.warn, message, node.location))
     lines = (
         pb.Python.Line(path=path, line=write_line(one)) for (path, _), one in pickler.lines.items()
     )

@@ -55,6 +55,17 @@ def test_diagnose_passes_a_healthy_run_and_finds_where_a_nan_began():
     assert "replay" not in repr(first) + repr(trace.diagnose())
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_failed_client_does_not_hide_an_update_that_points_the_other_way():
+    builder = fl.TraceBuilder()
+    builder.begin_round([np.zeros(2)])
+    builder.add_failure("ann", "gone")
+    for client, size in {"bo": 0.9, "cy": 1.0, "di": -1.0, "ed": 1.2}.items():
+        builder.add_client(client, update=[[size, 0.0]])
+    builder.end([np.ones(2)])
+    assert builder.trace.outliers().distance.head(1).to_dict() == {"di": pytest.approx(1.95)}
+
+
 def test_every_picture_is_drawn_and_none_invents_executors():
     builder = fl.TraceBuilder()
     builder.begin_evaluation([np.zeros(2)])

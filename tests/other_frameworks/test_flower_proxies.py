@@ -3,6 +3,7 @@
 import random
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -78,6 +79,7 @@ def path(tmp_path):
 def test_a_server_on_grpc_is_recorded_without_tensorflow(path):
     script = Path(__file__).with_name("flower_over_grpc.py")
     subprocess.run([sys.executable, script, path], check=True, timeout=120)
+    assert zipfile.is_zipfile(path)  # It was finished, though nobody closed it.
     trace = fl.load_trace(path)
     table = trace.metrics()
     assert table.groupby("round").size().tolist() == [4, 3, 3]

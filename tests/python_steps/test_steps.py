@@ -247,7 +247,7 @@ def test_a_step_calls_local_computations_and_a_graph_cannot_call_a_step():
     with fl.trace() as trace:
         assert outer([1, 2]).tolist() == [2, 3]
     assert len(trace.runs) == 1 and repr(outer).startswith("<python_computation lambda")
-    with pytest.raises(TypeError, match="python_computation, so TensorFlow code cannot call it"):
+    with pytest.raises(TypeError, match="python_computation, so TensorFlow or JAX code"):
         fl.tf_computation(lambda w: double(w), VECTOR)
     with pytest.raises(TypeError, match="federated_map"):
         fl.python_computation(lambda x: x, FLOATS)

@@ -1,8 +1,10 @@
 """Where the code of a Python step goes, and where it does not."""
 
+import random
 import subprocess
 import sys
 import threading
+import warnings
 
 import numpy as np
 import pytest
@@ -56,6 +58,17 @@ def test_what_a_worker_cannot_do_is_said(localhost):
     stops = mapped(fl.python_computation(lambda x: breakpoint() or x, np.float32))
     with pytest.warns(UserWarning, match=r"On clients 0, 1, breakpoint\(\) cannot stop"):
         assert stops([1.0, 2.0]) == [1, 2]
+
+
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState, random.Random])
+def test_a_generator_that_each_worker_would_copy_is_warned_of_once(localhost, make):
+    outside = make(0)
+    noisy = mapped(fl.python_computation(lambda x: outside.random(), np.float32))
+    with pytest.warns(UserWarning, match="draw the same numbers") as caught:
+        drawn = noisy([0.0, 0.0]), noisy([0.0, 0.0])
+    assert len(caught) == 1 and drawn[0][0] == drawn[0][1]
+    with warnings.catch_warnings(action="error"):
+        assert len({*mapped(fl.python_computation(lambda x: make().random()))([0.0, 0.0])}) == 2
 
 
 def test_a_fedlab_worker_runs_only_the_steps_of_its_modules(monkeypatch):

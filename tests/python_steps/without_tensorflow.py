@@ -53,6 +53,8 @@ def check(context, clients):
         assert sum(sum(ones) for ones in result["ones"].values()) == 15
         first = next(iter(clients))
         assert trace.replay("train", first)["n"] == trace.client_values("train")[first]["n"]
+        given = trace.client_values("train", inputs=True)[first]["batches"]
+        assert "sequence of" in repr(given) and next(given.as_numpy_iterator())[0][0, 1] == 1
         with warnings.catch_warnings(action="ignore"):
             one_round([-1, 4], clients)
             assert trace.first_nonfinite().operation == "sqrt"

@@ -174,7 +174,7 @@ def test_a_callback_that_calls_a_computation_is_an_error_and_no_hang():
     with fl.contexts.thread_debug() as context:
         fl.framework.set_default_context(context)
         try:
-            with pytest.raises(fl.ComputationError, match="called from a Python callback"):
+            with pytest.raises(fl.ComputationError, match="called from a Python step, a callback"):
                 calls_back(1)
         finally:
             fl.framework.set_default_context(None)

@@ -18,7 +18,8 @@ _SET_BY_TENSORFLOW = (
 class _Deferred(ArraySequence, tf.data.Dataset):  # type: ignore[misc]
     """`from_tensor_slices` copies the rows, and takes as long as a small client's training."""
 
-    __iter__ = tf.data.Dataset.__iter__
+    __iter__, __repr__ = tf.data.Dataset.__iter__, tf.data.Dataset.__repr__
+    as_numpy_iterator = tf.data.Dataset.as_numpy_iterator
 
     def cardinality(self) -> Any:
         return tf.constant(self.count, tf.int64)

@@ -26,6 +26,10 @@ def as_structs(value: Any, element: Type) -> Any:
     return structure.with_values(element, map(as_structs, items, element))
 
 
+def described(element: Type) -> str:
+    return f"<sequence of {element}: loop over it, or pass it to list()>"
+
+
 class ArraySequence(abc.ABC):
     """It gives the same elements each time, and nothing changes its arrays."""
 
@@ -52,6 +56,11 @@ class ArraySequence(abc.ABC):
     def __iter__(self) -> Iterator[Any]:
         """Copies of them in the containers of their type, for a user who finds it in a trace."""
         return (types.to_containers(item, self.element, for_python) for item in self.elements())
+
+    as_numpy_iterator = __iter__
+
+    def __repr__(self) -> str:
+        return described(self.element)
 
     def stacked(self) -> Any:
         """New arrays with one row for each element, or None if there are none or shapes differ."""

@@ -45,4 +45,4 @@ class Batches:
         return types.to_containers(ordered, self._element, lambda stack, _: stack)
 
     def __repr__(self) -> str:
-        return f"<sequence of {self._element}: loop over it, or pass it to list()>"
+        return arrays.described(self._element)

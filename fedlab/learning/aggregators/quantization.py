@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import fedlab as fl
-from fedlab.graphs import tf
+from fedlab.graphs import not_converted, tf
 from fedlab.learning.aggregators.means import NO_EXAMPLES
 from fedlab.learning.parts.steps import member_type
 from fedlab.learning.seeds import SEED
@@ -62,7 +62,7 @@ class QuantizedMean:
         return fl.federated_aggregate(sent, zero, decode_and_add, add, divide)
 
 
-@tf.autograph.experimental.do_not_convert
+@not_converted
 def _encode(tensor: Any, bits: int, seed: Any) -> dict[str, Any]:
     numbers, top = tf.reshape(tf.cast(tensor, tf.float32), [-1]), 2**bits - 1
     low = tf.reduce_min(numbers)
@@ -77,7 +77,7 @@ def _encode(tensor: Any, bits: int, seed: Any) -> dict[str, Any]:
     return {"codes": codes, "low": low, "step": step}
 
 
-@tf.autograph.experimental.do_not_convert
+@not_converted
 def _decode(coded: dict[str, Any], bits: int, shape: Any) -> Any:
     rows = tf.cast(coded["codes"], tf.int32)[:, None] // _places(bits) % 2**bits
     levels = tf.reshape(tf.reshape(rows, [-1])[: math.prod(shape)], shape)

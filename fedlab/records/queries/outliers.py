@@ -12,6 +12,7 @@ from fedlab.records.measures import Array
 from fedlab.records.model import Run, Step
 from fedlab.records.queries import client_values, quantities
 from fedlab.records.queries.client_values import Measured, Side
+from fedlab.records.series import Series
 
 _ROUNDING = 1e-6
 _BLOCK_NUMBERS = 2**22
@@ -84,7 +85,7 @@ def rank(side: Side, field: str | int | None) -> Ranking:
     measured, side = client_values.measure(side, field), side.narrowed(field)
     sound = measured.known & np.isfinite(measured.numbers)
     series = [f.series for f in side.client_fields() if f.series.summary.norms is not None]
-    stacks = [one.stack for one in series if not one.shared]
+    stacks = [_stack_of(one, sound) for one in series if not one.shared]
     by_values = not measured.is_norm or all(stack is not None for stack in stacks)
     if not (measured.is_norm and by_values):
         stacks = [measured.numbers]
@@ -96,6 +97,18 @@ def rank(side: Side, field: str | int | None) -> Ranking:
     what = side.step.name if field is None or is_all_sent else f"field {field} of {side.step.name}"
     subject = f"{what}, {rounds.which_call(side.run)}"
     return Ranking(subject, measured, distances, scores, by_values)
+
+
+def _stack_of(series: Series, sound: Array) -> Array | None:
+    """A client that failed has no row, which is no reason to compare the others by norms alone."""
+    if series.stack is not None:
+        return series.stack
+    rows = [series.row(at) for at in np.flatnonzero(sound).tolist()]
+    arrays = [row for row in rows if isinstance(row, np.ndarray)]
+    if len(arrays) < len(rows) or len({(row.shape, row.dtype) for row in arrays}) != 1:
+        return None
+    given, blank = iter(arrays), np.zeros_like(arrays[0])
+    return np.stack([next(given) if is_sound else blank for is_sound in sound])
 
 
 def _distances(stacks: Sequence[Array], sound: Array) -> Array:
