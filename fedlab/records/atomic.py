@@ -9,8 +9,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-import tenacity
-
 _IN_USE_SECONDS = 2.0
 
 
@@ -54,6 +52,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 def _replace(draft: Path, target: Path) -> None:
     """Windows refuses while either file is open, as a new one briefly is in a virus scanner."""
+    import tenacity  # Slow to import, and many programs save nothing.
+
     retrying = tenacity.Retrying(
         retry=tenacity.retry_if_exception_type(PermissionError),
         wait=tenacity.wait_fixed(0.05),

@@ -7,8 +7,6 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import tenacity
-
 from fedlab.compiler.pipeline import CompilerPipeline
 from fedlab.executors.data_descriptors import names_data
 from fedlab.executors.factory import ExecutorFactory
@@ -122,6 +120,8 @@ class Engine:
             return await self._attempt(invocation, *job)
         except RetryableError as error:
             announce(error)
+        import tenacity  # Slow to import, and few calls get here.
+
         # A frozen worker was lost some time before that was noticed.
         deadline = max(began, time.monotonic() - heartbeat_timeout(self.timeout)) + self.timeout
         doubling = tenacity.wait_exponential(multiplier=0.1, max=_LONGEST_WAIT)

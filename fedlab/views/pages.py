@@ -3,7 +3,6 @@
 import functools
 from typing import Any
 
-import jinja2
 import markupsafe
 
 from fedlab.views import words
@@ -14,7 +13,9 @@ def _finalize(value: Any) -> Any:
 
 
 @functools.cache
-def _environment() -> jinja2.Environment:
+def _environment() -> Any:
+    import jinja2  # A program that shows nothing starts sooner without it.
+
     return jinja2.Environment(
         loader=jinja2.PackageLoader("fedlab.views"),
         autoescape=True,

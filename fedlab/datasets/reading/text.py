@@ -4,8 +4,6 @@ import json
 import re
 from pathlib import Path
 
-from bs4 import UnicodeDammit
-
 from fedlab.datasets.reading.notices import Notices
 
 MAX_BYTES = 500_000_000
@@ -80,6 +78,8 @@ def _row_after(start: str) -> int:
 
 def _encoding_of(content: bytes) -> str:
     """That of the byte order mark, or else the first that fits: UTF-8, -16 or -32, then Western."""
+    from bs4 import UnicodeDammit  # Slow to import, and only a file needs it.
+
     # Any bytes fit Latin-1. It keeps the library from guessing, which misreads short files.
     candidates = [json.detect_encoding(content), _WESTERN, "latin-1"]
     found = UnicodeDammit(content, user_encodings=candidates)

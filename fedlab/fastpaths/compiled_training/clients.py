@@ -153,6 +153,10 @@ class _Clients:
                 return  # The plain path finds out whose fault it is.
         for result, stack in zip(self._results, stacks, strict=True):
             result[part] = values.view(stack)[: len(block)]
+        # XLA gives a NaN where TensorFlow fails, as for a label that is out of range.
+        *results, is_sound = self._results
+        for result in results:
+            is_sound[part] &= np.isfinite(result[part]).all(tuple(range(1, result.ndim)))
 
     def _batches_for(self, call: schedule.Call, clients: list[Examples], rows: Any) -> list[Any]:
         """Clients of one table are copied from it together."""

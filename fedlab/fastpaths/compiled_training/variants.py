@@ -105,10 +105,7 @@ def _for_clients(
             return state
         variables = dict(zip(variables, state, strict=True))
         copier.copy(program.after, tensors, variables)
-        results = [tensors[name] for name in program.result_names]
-        # XLA gives a NaN where TensorFlow fails, as for a label that is out of range.
-        finite = [tf.reduce_all(tf.math.is_finite(r)) for r in results if r.dtype.is_floating]
-        return [*results, tf.reduce_all([variables[ASSERTS_HOLD], *finite])]
+        return [*(tensors[name] for name in program.result_names), variables[ASSERTS_HOLD]]
 
     def write(client: Any, stacks: list[Any]) -> tuple[Any, list[Any]]:
         pairs = zip(stacks, one_client(client), strict=True)
