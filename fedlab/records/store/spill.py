@@ -144,7 +144,8 @@ class Spill:
         archive = self._latest.get(kind)
         if archive is None or archive.size >= self.file_bytes:
             stream = tempfile.TemporaryFile(buffering=0, prefix="fedlab-")  # noqa: SIM115
-            archive = self._latest[kind] = Archive(stream, "A temporary file of the trace")
+            archive = Archive(stream, "A temporary file of the trace", checksums=False)
+            self._latest[kind] = archive
         return archive
 
 

@@ -44,10 +44,15 @@ class Member:
 
 
 class Archive:
-    """`name` is for messages. With `owns`, the stream is closed when nothing refers to this."""
+    """`name` is for messages. With `owns`, the stream is closed when nothing refers to this.
 
-    def __init__(self, stream: IO[bytes], name: str, size: int = 0, owns: bool = True) -> None:
-        self.name, self.size = name, size
+    A file that nobody else can open needs no `checksums`, which take half as long as the writing.
+    """
+
+    def __init__(
+        self, stream: IO[bytes], name: str, size: int = 0, owns: bool = True, checksums: bool = True
+    ) -> None:
+        self.name, self.size, self._has_checksums = name, size, checksums
         self.serial_number = next(_serial_numbers)
         self._stream = stream
         self._is_at_end = not size
@@ -57,8 +62,7 @@ class Archive:
             weakref.finalize(self, stream.close).atexit = False  # An exit handler may still save.
 
     def add(self, name: str, chunks: Sequence[Chunk], deflate: bool = False) -> Member:
-        crc = functools.reduce(lambda so_far, chunk: zlib.crc32(chunk, so_far), chunks, 0)
-        size = sum(map(len, chunks))
+        crc, size = self._crc(chunks), sum(map(len, chunks))
         if deflate:
             chunks = [zlib.compress(b"".join(chunks), 1, -zlib.MAX_WBITS)]
         method = zipfile.ZIP_DEFLATED if deflate else zipfile.ZIP_STORED
@@ -69,6 +73,10 @@ class Archive:
             self.write(chunk)
         self._leave_page_cache()
         return member
+
+    def _crc(self, chunks: Sequence[Chunk]) -> int:
+        checked = chunks if self._has_checksums else ()
+        return functools.reduce(lambda so_far, chunk: zlib.crc32(chunk, so_far), checked, 0)
 
     def add_block(self, name: str, block: Block) -> list[Member]:
         """From now on the block holds no memory, and reads its arrays from here."""
@@ -139,7 +147,7 @@ class Archive:
             content = self._read(member.start, member.stop - member.start)
             if member.method == zipfile.ZIP_DEFLATED:
                 content = zlib.decompressobj(-zlib.MAX_WBITS).decompress(content, member.size + 1)
-            if (len(content), zlib.crc32(content)) != (member.size, member.crc):
+            if (len(content), self._crc([content])) != (member.size, member.crc):
                 raise ValueError(f"{member.name} has changed since it was written")
             return content
 
