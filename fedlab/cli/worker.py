@@ -87,6 +87,8 @@ def run(arguments: argparse.Namespace) -> None:
     trace_file = arguments.save_trace and _writable(arguments.save_trace.expanduser())
     address = addresses.join(host, _free_port(host, arguments.port))
 
+    if not os.isatty(0):
+        hosting.pass_over_breakpoints()
     stops = _catch_stop_signals()
     settings = hosting.Settings(
         arguments.name or f"the worker at {address}",

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from fedlab.builder import TraceBuilder
+from fedlab.flower.reasons import cause_in
 from fedlab.language import source
 from fedlab.language.errors import count_of
 from fedlab.records.budget import checked_bytes
@@ -35,6 +36,9 @@ class Reply:
     metrics: Mapping[str, Any] | None = None
     seconds: float | None = None
     error: str | None = None
+
+    def __post_init__(self) -> None:
+        self.error = self.error and cause_in(self.error)
 
 
 class Recorder:

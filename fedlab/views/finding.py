@@ -87,7 +87,9 @@ class Finding:
         if not runs_code or (origin and (origin.source or origin.batch)):
             return ""
         position = AT_SERVER if flaw.position is None else flaw.position
-        if origin:
+        if flaw.run.is_reported:
+            reason = "it did not run on fedlab"
+        elif origin:
             reason = "the step calls Python or writes files, or a second run of it showed no line"
         elif evidence.has_dropped_values(flaw.run):
             reason = "the trace dropped this call's values to stay within max_bytes"

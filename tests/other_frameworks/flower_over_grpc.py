@@ -48,4 +48,6 @@ flwr.server.start_server(
     config=flwr.server.ServerConfig(num_rounds=3),
     strategy=fedlab.flower.record(strategy, sys.argv[1]),
 )
-assert not {"tensorflow", "keras", "torch"} & set(sys.modules)
+# The manual says that recording needs none of them.
+heavy = {"tensorflow", "keras", "torch", "pandas", "matplotlib", "IPython", "pygraphviz", "psutil"}
+assert not heavy & set(sys.modules)

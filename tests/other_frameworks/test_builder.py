@@ -53,6 +53,7 @@ def test_diagnose_passes_a_healthy_run_and_finds_where_a_nan_began():
     assert (found.kind, found.round, found.clients) == ("nonfinite", 4, (2,))
     assert (first.round, first.client, first.step) == (4, 2, "train_client")
     assert "replay" not in repr(first) + repr(trace.diagnose())
+    assert "not known: it did not run on fedlab" in repr(first)
 
 
 @pytest.mark.filterwarnings("error")

@@ -2,6 +2,7 @@
 
 import random
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from flwr.serverapp.strategy import FedAvg
 import fedlab as fl
 import fedlab.flower
 from fedlab.cli.main import main
+from fedlab.flower.reasons import cause_in
 from tests.support import regression
 
 pytestmark = pytest.mark.filterwarnings("error:fedlab could not record")
@@ -116,11 +118,37 @@ def test_metrics_agree_with_flowers_own(recorded, federation):
 def test_a_failed_client_is_named_and_sent_no_bytes(recorded, federation):
     trace, node = fl.load_trace(recorded[0]), federation.nodes[1]
     [failure] = [one for run in trace.runs for step in run.steps for one in step.failures]
-    assert failure.client == node and "<no room>" in failure.message
+    assert (failure.client, failure.message) == (node, "MemoryError: <no room>")
     assert node not in trace.client_values("train_client", round=2)
     traffic = trace.traffic(round=2, computation="FedMedian").set_index("client")
     assert set(traffic.bytes_down) == {7 * 8} and traffic.wire_bytes_up.isna().all()
     assert traffic.bytes_up[node] == 0 and set(traffic.bytes_up.drop(node)) == {9 * 8}
+
+
+# As Flower 1.42 gave it under Ray 2.55, with shorter paths and fewer frames.
+FROM_RAY = """<class 'ray.exceptions.RayTaskError(ClientAppException)'>:<'\x1b[36mray::\
+ClientAppActor.run()\x1b[39m (pid=241, ip=127.0.0.1)
+                  ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^
+  File "/app/task.py", line 8, in fit
+    return model(x)
+           ^^^^^^^^
+  File "/env/lib/site-packages/torch/nn/modules/linear.py", line 134, in forward
+    return F.linear(input, self.weight, self.bias)
+ValueError: bad batch
+
+The above exception was the direct cause of the following exception:
+
+\x1b[36mray::ClientAppActor.run()\x1b[39m (pid=241, ip=127.0.0.1)
+  File "/env/lib/site-packages/flwr/simulation/ray_transport/ray_actor.py", line 65, in run
+    raise ClientAppException(str(ex)) from ex
+flwr.clientapp.client_app.ClientAppException:\x20
+Exception ClientAppException occurred. Message: bad batch'>"""
+
+
+def test_an_error_in_a_simulation_is_cut_down_to_its_cause_and_the_users_line():
+    reason = FROM_RAY.replace("/env/lib/site-packages", str(Path(np.__file__).parents[1]))
+    assert cause_in(reason) == "ValueError: bad batch (task.py, line 8)"
+    assert cause_in("Error: Node Unavailable") == "Error: Node Unavailable"
 
 
 def test_the_culprit_is_found(recorded, federation):

@@ -78,6 +78,7 @@ def test_a_fedlab_worker_runs_only_the_steps_of_its_modules(monkeypatch):
         fl.contexts.remote(at, token=token) as context,
     ):
         assert mapped(steps.double)([1.0, 2.0]) == [(2, False), (4, False)]
+        assert mapped(steps.stop)([1.0]) == [1]  # It has no terminal for a debugger.
         with pytest.raises(ValueError, match=f"fedlab worker --import {__name__}"):
             mapped(elsewhere)([1.0])
         with pytest.raises(TypeError, match="goes only to workers that the context started"):

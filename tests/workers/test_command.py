@@ -38,6 +38,7 @@ def started(*flags):
     left_out = ("FEDLAB_TOKEN", "TF_CPP_MIN_LOG_LEVEL")
     environment = {name: value for name, value in os.environ.items() if name not in left_out}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    pipes["stdin"] = subprocess.PIPE  # Never the terminal of whoever runs the tests.
     with subprocess.Popen(command, cwd=ROOT, env=environment, **pipes, **OWN_GROUP) as worker:
         try:
             line, token = worker.stdout.readline().strip(), None

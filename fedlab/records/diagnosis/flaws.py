@@ -72,7 +72,8 @@ def _in_update(flaw: Flaw, layers: Sequence[str]) -> str:
     count, others = len(flaw.positions), len(flaw.run.clients) - len(flaw.positions)
     whose = "Its update has" if count == 1 else f"The updates of {count:,} clients have"
     more = f" and {count_of(len(layers) - 1, 'more layer')}" if layers[1:] else ""
-    text = f"{whose} the run's first {flaw.kind}, in {layers[0]}{more}."
+    layer = f"layer {layers[0]}" if layers[0].isdecimal() else layers[0]
+    text = f"{whose} the run's first {flaw.kind}, in {layer}{more}."
     if others < count:
         return f"{text} Check the learning rate, the loss and the scale of the features."
     rest = "The other client is" if others == 1 else f"The other {others:,} clients are"
