@@ -89,6 +89,8 @@ def test_the_plot_has_the_mean_and_the_spread(compared):
         (axes,) = compared.plot(x=x).axes
         assert axes.lines[0].get_xdata().tolist() == places
         np.testing.assert_allclose(axes.lines[0].get_ydata(), own.test_loss.mean())
+        low, high = axes.get_xlim()
+        assert sum(low <= tick <= high for tick in axes.get_xticks()) >= 2
         band = axes.collections[0].get_paths()[0].vertices[:, 1]
         assert set(band) == {*own.test_loss.min(), *own.test_loss.max()}
     assert "&lt;$top$&gt;" in compared._repr_html_() and "2 seeds" in repr(compared)

@@ -138,7 +138,7 @@ def test_what_would_train_wrongly_is_refused(name, make, message):
 
 def test_train_refuses_what_does_not_fit_before_the_first_round(network, data):
     with fl.trace() as trace:
-        with pytest.raises(TypeError, match="clients of fed_avg keep nothing"):
+        with pytest.raises(TypeError, match=r"clients of fed_avg .* keep nothing"):
             train(network, data, rounds=1, client_state=0)
         with pytest.raises(TypeError, match=r"In test_data, client 'a'.*in the same way"):
             train(network, data, rounds=1, test_data={"a": slices((X, Y))})

@@ -140,6 +140,29 @@ def test_a_checkpoint_knows_the_settings_of_a_part(all_three, tmp_path):
         linear.train(make_all_three(0.5), checkpoint=tmp_path / "run")
 
 
+class Remembering(learning.Aggregator):
+    def __init__(self, memory, rate=1.0):
+        self.memory, self.rate = memory, rate
+
+    def update(self, update):
+        self.memory += [update] if isinstance(self.memory, list) else self.memory + 1
+        return self.rate * update
+
+
+@pytest.mark.parametrize("memory", [0, np.zeros(2), []], ids=repr)
+def test_a_state_that_is_kept_in_self_is_pointed_out_once(memory):
+    with pytest.warns(UserWarning, match=r"Remembering\.update changes self\.memory") as caught:
+        linear.train(linear.make(aggregator=Remembering(memory)), rounds=2)
+    assert [one.filename for one in caught] == [__file__]
+
+
+@pytest.mark.filterwarnings("ignore:Remembering")
+def test_a_checkpoint_knows_the_numbers_of_a_plain_class(tmp_path):
+    linear.train(linear.make(aggregator=Remembering([])), rounds=1, checkpoint=tmp_path / "run")
+    with pytest.raises(ValueError, match=r"aggregator rate 1\.0, and this run has 0\.5"):
+        linear.train(linear.make(aggregator=Remembering([], 0.5)), checkpoint=tmp_path / "run")
+
+
 def test_a_gradient_step_of_ones_own():
     algorithm = linear.make(client_update=lambda model: -RATE * model.gradient(model.weights + 1))
     training = linear.train(algorithm, rounds=1)
@@ -203,10 +226,18 @@ SCHEDULED = keras.optimizers.SGD(keras.optimizers.schedules.CosineDecay(0.1, 10)
         ),
         ({"aggregator": learning.TopK(13)}, "at most the size of an update, 12"),
         ({"aggregator": learning.Aggregator()}, "must define one of"),
+        ({"aggregator": learning.Krum}, "Add brackets"),
+        ({"aggregator": [learning.Clip(1), learning.Median()]}, "pass fl.learning.chain"),
+        ({"aggregator": lambda updates: updates[0]}, "subclass fl.learning.Aggregator"),
+        ({"server_update": lambda weights: weights}, "has `weights` first"),
+        ({"client_update": lambda model, client: 0}, "`init` gets its label"),
+        ({"client_update": lambda model: model.weights.mean()}, "an Aggregator's `encode`"),
+        ({"client_optimizer": lambda round: "sgd"}, "pass `client_settings`"),
+        ({"algorithm": learning.scaffold, "server_update": abs}, "has its own `server_update`"),
     ],
 )
 def test_mistakes_are_explained(options, message):
-    with pytest.raises((TypeError, ValueError), match=message):
+    with pytest.raises((TypeError, ValueError, AttributeError), match=message):
         linear.make(**options)
 
 
@@ -217,6 +248,12 @@ def test_train_points_to_the_diagnosis(factor, message, scaled):
     SCALE[0] = factor
     with pytest.warns(UserWarning, match=rf"{message}.*fl\.trace\(\).*trace\.diagnose\(\)"):
         linear.train(scaled, clients_per_round=6)
+
+
+def test_compare_says_which_run_went_wrong(scaled):
+    SCALE[0] = 0
+    with pytest.warns(UserWarning, match="the run of 'idle' with seed 0: The weights have not"):
+        learning.compare({"idle": scaled}, DATA, rounds=2, seeds=1, progress=False)
 
 
 SCALE = [1.0]

@@ -108,8 +108,17 @@ def stages_of(aggregator: Any) -> tuple[Any, ...]:
         raise TypeError(
             "`aggregator` must be an aggregator such as fl.learning.Median(), or a function of "
             f"(updates, examples, client_seeds, server_seed); got {aggregator!r}."
+            f"{_advice(aggregator)}"
         ) from None
     return (aggregator,)
+
+
+def _advice(given: Any) -> str:
+    if isinstance(given, type):
+        return " Add brackets, to make one."
+    if isinstance(given, list | tuple):
+        return " To use several, pass fl.learning.chain(first, second)."
+    return " To write one in NumPy, subclass fl.learning.Aggregator, and define combine(updates)."
 
 
 def pipeline_of(aggregator: Any, start: Start, sent: Sequence[str]) -> Pipeline:

@@ -67,6 +67,8 @@ def scaffold(model: Model, data: Data, **options: Any) -> Algorithm:
         >>> print(training.client_states["ann"]["client_update"])
         [-4. -4.]
     """
+    if own := sorted(options.keys() & {"client_update", "server_update"}):
+        raise TypeError(f"scaffold has its own `{own[0]}`. To use yours, call fed_avg.")
     if options.get("aggregator") is None:
         options["aggregator"] = unweighted_mean
     options.setdefault("name", "scaffold")

@@ -35,9 +35,11 @@ def for_server(given: Any, variables: Sequence[Any]) -> "OptimizerSpec":
 
 def _optimizer(role: str, given: Any) -> Any:
     if not isinstance(given, str | keras.optimizers.Optimizer):
+        may_decay = role == "client_optimizer" and callable(given)
+        advice = " For a rate that depends on the round, pass `client_settings`." * may_decay
         raise TypeError(
             f"`{role}` must be a Keras optimizer, such as keras.optimizers.SGD(0.1), or its name; "
-            f"got {given!r}."
+            f"got {given!r}.{advice}"
         )
     return keras.optimizers.get(given)
 

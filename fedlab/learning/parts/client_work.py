@@ -119,12 +119,13 @@ class OwnUpdate(ClientWork):
             values["round"] = vectors.cast(given["round"], layout.dtype)
         try:
             result, state = hook.with_state(model, values, self.state and self.state.type)
-        except (TypeError, NotImplementedError) as error:
-            if "symbolic" in str(error):
+        except (TypeError, NotImplementedError, AttributeError) as error:
+            if "symbolic" in str(error).lower():
                 error.add_note(
                     "With a Keras model, a client's update runs once, on TensorFlow's symbolic "
                     "tensors. Use arithmetic and tf functions there, and no `if` or NumPy on a "
-                    "tensor. To decide by the round, use `client_settings`."
+                    "tensor. To decide by the round, use `client_settings`. To change the update "
+                    "in NumPy, use an Aggregator's `encode`."
                 )
             raise
         update, others = hook.message(result, RESERVED)

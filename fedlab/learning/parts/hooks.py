@@ -5,7 +5,10 @@ import inspect
 from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import Any, Protocol
 
+import numpy as np
+
 import fedlab as fl
+from fedlab.language import source
 from fedlab.learning.parts import vectors
 from fedlab.learning.parts.vectors import Layout
 
@@ -18,6 +21,13 @@ class _WithUpdate(Protocol):
 Part = Callable[..., object] | _WithUpdate
 """A client update or a server update."""
 
+_HINTS = {
+    "state": " A `state` needs a method that gives the first one, such as `init`.",
+    "server_state": " A `server_state` needs an `init` at the server.",
+    "client": " Only a client's `init` gets its label. Keep what follows from it in the `state`.",
+    "data": " A client's update reads its data through model.train(), gradient() and loss().",
+}
+
 
 class Hook:
     """Its first parameter may have any name, unless it takes only named values."""
@@ -25,7 +35,7 @@ class Hook:
     def __init__(
         self, function: Callable[..., Any], offered: Collection[str], has_first: bool = True
     ) -> None:
-        self._function = function
+        self._function, self._has_warned = function, False
         owner = getattr(function, "__self__", function)
         self.title = getattr(function, "__name__", "__call__")
         if owner is not function or not inspect.isfunction(function):
@@ -33,18 +43,19 @@ class Hook:
         parameters = list(inspect.signature(function).parameters.values())
         if has_first and not parameters:
             raise TypeError(f"{self.title} must take at least one argument.")
+        if has_first and parameters[0].name in offered:
+            raise TypeError(
+                f"{self.title} has `{parameters[0].name}` first, but the first parameter gets the "
+                f"model or the update, whatever its name. Put `{parameters[0].name}` after that."
+            )
         named = [
             p for p in parameters[has_first:] if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
         ]
         self.wanted = [p.name for p in named if p.name in offered]
         if unknown := [p.name for p in named if p.name not in offered and p.default is p.empty]:
-            hints = {
-                "state": " A `state` needs a method that gives the first one, such as `init`.",
-                "server_state": " A `server_state` needs an `init` at the server.",
-            }
             raise TypeError(
                 f"{self.title} takes `{unknown[0]}`, but it can ask only for "
-                f"{', '.join(offered)}.{hints.get(unknown[0], '')}"
+                f"{', '.join(offered)}.{_HINTS.get(unknown[0], '')}"
             )
 
     def __call__(self, *first: Any, **values: Any) -> Any:
@@ -52,7 +63,17 @@ class Hook:
 
     def with_state(self, first: Any, values: Mapping[str, Any], state_type: Any) -> tuple[Any, Any]:
         """The result, and the next state. That is None if the function takes no `state`."""
+        before = self._attributes()
         returned = self(first, **values)
+        changed = [name for name, now in self._attributes().items() if before.get(name) != now]
+        if changed and not self._has_warned:
+            self._has_warned = True
+            source.warn(
+                f"{self.title} changes self.{changed[0]}. All clients and all runs share that, and "
+                "no trace or checkpoint has it. To keep a value between rounds, give the first one "
+                "in a method `init`, take `state`, and return the next one.",
+                source.definition_of(self._function),
+            )
         if "state" not in self.wanted:
             return returned, None
         if not (isinstance(returned, tuple) and len(returned) == 2):
@@ -61,6 +82,10 @@ class Hook:
                 f"state. It returned a {type(returned).__name__}."
             )
         return returned[0], vectors.as_type(returned[1], state_type, f"The state of {self.title}")
+
+    def _attributes(self) -> dict[str, Hashable]:
+        owner = getattr(self._function, "__self__", self._function)
+        return {name: _mark(value) for name, value in getattr(owner, "__dict__", {}).items()}
 
     def message(self, result: Any, reserved: Collection[str]) -> tuple[Any, dict[str, Any]]:
         """What a client sends: the update, and other values by name."""
@@ -74,6 +99,15 @@ class Hook:
         if taken := [name for name in result if name in reserved]:
             raise ValueError(f"{self.title} sends {taken[0]!r}, but that name is taken.")
         return result["update"], {name: v for name, v in result.items() if name != "update"}
+
+
+def _mark(value: Any) -> Hashable:
+    """It changes with the value, also when that is changed in place."""
+    if isinstance(value, list | dict | set):
+        return tuple(map(id, value.values() if isinstance(value, dict) else value))
+    if isinstance(value, np.ndarray):
+        return hash(value.tobytes())
+    return repr(value) if np.isscalar(value) else id(value)
 
 
 RESERVED = (
@@ -134,11 +168,13 @@ def update_of(argument: str, part: Any) -> Callable[..., Any]:
 
 
 def describe(part: Any) -> dict[str, Any] | None:
-    """What a checkpoint compares: the name, and the fields of a dataclass."""
+    """What a checkpoint compares: the name, and a dataclass's fields or a part's numbers."""
     if part is None:
         return None
     fields = dataclasses.fields(part) if dataclasses.is_dataclass(part) else ()
     described = {"name": getattr(part, "__name__", type(part).__name__)}
+    if any(hasattr(part, method) for method in ("encode", "combine", "update")):
+        described |= {k: v for k, v in getattr(part, "__dict__", {}).items() if np.isscalar(v)}
     return described | {field.name: _described(getattr(part, field.name)) for field in fields}
 
 

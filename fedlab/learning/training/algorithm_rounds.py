@@ -102,7 +102,7 @@ class AlgorithmRounds(processes.Rounds):
     def finish(self, done: Progress, schedule: Schedule) -> accounting.Account | None:
         parts, privacy = self._parts, self._algorithm._privacy
         first = None if self._is_resumed else self._first_vector
-        trouble.warn(done.history, first, parts.vector_of(done.state.weights))
+        trouble.warn(self.heading, done.history, first, parts.vector_of(done.state.weights))
         if not privacy:
             return None
         accounting.finish(done.state.weights)

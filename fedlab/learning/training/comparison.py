@@ -69,7 +69,8 @@ class Comparison:
         """
         known = self._metrics()
         if metric is not None and metric not in known:
-            raise ValueError(f"`metric` must be one of {', '.join(known)}; got {metric!r}.")
+            advice = f" To plot against it, pass x={metric!r}." if metric in _BYTES else ""
+            raise ValueError(f"`metric` must be one of {', '.join(known)}; got {metric!r}.{advice}")
         if x not in ("round", *_BYTES):
             raise ValueError(f"`x` must be one of round, {', '.join(_BYTES)}; got {x!r}.")
         usual = [name for name in known if name.startswith("test_")] or known
@@ -159,6 +160,7 @@ def compare(
     with progress_bar(rounds * len(runners), 0, progress) as bar:
         for (name, seed), runner in runners.items():
             bar.set_postfix_str(f"{name}, seed {seed}", refresh=False)
+            runner.heading = f"In the run of {name!r} with seed {seed}: "
             schedule = Schedule(runner.labels, rounds, clients_per_round, None, seed)
             if plan:  # A round makes at most two calls.
                 plan.go_on_from(calls + 2 * rounds * chosen.index(seed), ())

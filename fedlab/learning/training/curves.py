@@ -54,7 +54,7 @@ def figure(history: pd.DataFrame, rounds: int) -> Any:
 
 def comparison(history: pd.DataFrame, names: list[str], x: str) -> Any:
     """A line for each algorithm's mean over the seeds, in a band from the lowest to the highest."""
-    from matplotlib.ticker import EngFormatter
+    from matplotlib.ticker import EngFormatter, LogLocator
 
     scores = [name for name in history if name not in ("algorithm", "seed", *_AXES)]
     drawn, panels = _panels(names, _AXES[x], width=4.8, height=3.4)
@@ -76,6 +76,9 @@ def comparison(history: pd.DataFrame, names: list[str], x: str) -> Any:
             axes.locator_params(axis="x", integer=True)
         else:  # A compressed run may take a hundredth of the bytes.
             axes.set_xscale("log")
+            low, high = axes.get_xlim()
+            marks = (1, 2, 5) if high < 30 * low else (1, 3) if high < 1000 * low else (1,)
+            axes.xaxis.set_major_locator(LogLocator(subs=marks))
             axes.xaxis.set_major_formatter(EngFormatter("B"))
             axes.tick_params(axis="x", which="minor", labelbottom=False)
     for axes in list(panels.values())[-1:]:

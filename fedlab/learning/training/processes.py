@@ -39,6 +39,7 @@ class Rounds:
             )
         self.labels = list(data)
         self.settings: dict[str, Any] = {}  # What a checkpoint compares.
+        self.heading = ""  # Of the warnings at the end, if there are several runs.
         self._process = process
         self._next, self.data, self._seed, self._first = process.next, data, seed, client_state
         returned: Any = process.next.type_signature.result

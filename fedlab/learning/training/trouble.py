@@ -23,18 +23,19 @@ def where_to_look() -> str:
     return "To find the cause, train inside `with fl.trace() as trace:`, and call trace.diagnose()."
 
 
-def warn(history: History, first_weights: Any, last_weights: Any) -> None:
+def warn(heading: str, history: History, first_weights: Any, last_weights: Any) -> None:
     """The weights are vectors."""
     found = _nonfinite(history, last_weights) or _growth(history)
     if not found and sum(map(bool, history)) > 1 and np.array_equal(first_weights, last_weights):
         found = f"The weights have not changed in {len(history)} rounds."
     if found:
-        source.warn(f"{found} {where_to_look()}")
+        source.warn(f"{heading}{found} {where_to_look()}")
     shares = [row[SKIPPED] for row in history if SKIPPED in row]
     if shares and np.mean(shares) > _MOST_SKIPPED:
         source.warn(
-            f"Loss scaling skipped {np.mean(shares):.0%} of the clients' training, because the "
-            "scaled gradients overflowed. Each round starts again at the first scale, so lower it: "
+            f"{heading}Loss scaling skipped {np.mean(shares):.0%} of the clients' training, "
+            "because the scaled gradients overflowed. Each round starts again at the first scale, "
+            "so lower it: "
             "client_optimizer=keras.optimizers.LossScaleOptimizer(optimizer, initial_scale=128.0)."
         )
 
