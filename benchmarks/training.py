@@ -2,14 +2,19 @@
 
     python benchmarks/training.py [--torch-python PYTHON] [--repeats 3] [WORKLOAD ...]
     python benchmarks/training.py --memory
+    python benchmarks/training.py --pytorch [--repeats 3] [WORKLOAD ...]
 
 Each tool runs each workload in a new process, and the tools take turns. A round's time is the
 median of the rounds after the second. The first round counts from when the data is in NumPy arrays
 and the tool is imported. A run whose model did not learn fails. PyTorch is not among fedlab's
 requirements: install it, or name a Python that has it.
+
+`--pytorch` gives fedlab a PyTorch model. It then takes turns with the loop round by round, in one
+process, and the table has the median of the ratios of neighbouring rounds.
 """
 
 import argparse
+import copy
 import dataclasses
 import itertools
 import json
@@ -79,6 +84,60 @@ WORKLOADS = {
 }
 
 
+def client_data(features: Array, labels: Array) -> Any:
+    import fedlab as fl
+
+    population, rows, *example = features.shape
+    return fl.datasets.from_arrays(
+        {"x": features.reshape(-1, *example), "y": labels.ravel()},
+        client_ids=np.arange(population).astype(str).repeat(rows),
+    )
+
+
+def train_traced(work: Workload, algorithm: Any, data: Any, mark: Callable[[], None]) -> Any:
+    import fedlab as fl
+
+    cohorts = [cohort.astype(str).tolist() for cohort in work.cohorts()]
+    with fl.trace():
+        return fl.learning.train(
+            algorithm, data, cohorts=cohorts, progress=False, stop_when=lambda _: mark()
+        ).state.weights
+
+
+def channels_first(work: Workload, x: Array) -> Array:
+    return np.moveaxis(x, -1, -3) if work.filters else x
+
+
+def torch_model(work: Workload) -> Any:
+    from torch import nn
+
+    layers = []
+    for depths in work.depths():
+        layers += [nn.Conv2d(*depths, 3), nn.ReLU(), nn.MaxPool2d(2)]
+    layers.append(nn.Flatten())
+    for widths in work.widths():
+        layers += [nn.Linear(*widths), nn.ReLU()]
+    return nn.Sequential(*layers[:-1])
+
+
+def torch_round(work: Workload, model: Any, inputs: Any, targets: Any, cohort: Array) -> None:
+    import torch
+    from torch import nn
+
+    server = nn.utils.parameters_to_vector(model.parameters()).detach()
+    mean = torch.zeros_like(server)
+    for client in cohort:
+        nn.utils.vector_to_parameters(server.clone(), model.parameters())
+        sgd = torch.optim.SGD(model.parameters(), work.rate)
+        for batch in torch.randperm(work.rows).split(work.batch):
+            sgd.zero_grad()
+            logits = model(inputs[client][batch])
+            nn.functional.cross_entropy(logits, targets[client][batch]).backward()
+            sgd.step()
+        mean += nn.utils.parameters_to_vector(model.parameters()).detach() / work.cohort
+    nn.utils.vector_to_parameters(mean, model.parameters())
+
+
 # Each of these calls `mark` when it starts and after each round, and returns its trained model.
 
 
@@ -88,10 +147,7 @@ def in_fedlab(work: Workload, features: Array, labels: Array, mark: Callable[[],
     import fedlab as fl
 
     mark()
-    data = fl.datasets.from_arrays(
-        {"x": features.reshape(-1, *work.example), "y": labels.ravel()},
-        client_ids=np.arange(work.population).astype(str).repeat(work.rows),
-    )
+    data = client_data(features, labels)
     model = keras.Sequential([keras.Input(work.example)])
     for depth in work.filters:
         model.add(keras.layers.Conv2D(depth, 3, activation="relu"))
@@ -107,47 +163,21 @@ def in_fedlab(work: Workload, features: Array, labels: Array, mark: Callable[[],
         client_optimizer=keras.optimizers.SGD(work.rate),
         batch_size=work.batch,
     )
-    cohorts = [cohort.astype(str).tolist() for cohort in work.cohorts()]
-    with fl.trace():
-        run = fl.learning.train(
-            algorithm, data, cohorts=cohorts, progress=False, stop_when=lambda _: mark()
-        )
-    model.set_weights(run.state.weights)
+    model.set_weights(train_traced(work, algorithm, data, mark))
     return lambda x: model(x).numpy()
 
 
 def in_torch(work: Workload, features: Array, labels: Array, mark: Callable[[], None]) -> Model:
     import torch
-    from torch import nn
-
-    def channels_first(x: Array) -> Any:
-        return torch.from_numpy(x).movedim(-1, -3) if work.filters else torch.from_numpy(x)
 
     torch.optim.SGD([torch.zeros(1)], 1)  # The first optimizer imports more.
     mark()
-    layers = []
-    for depths in work.depths():
-        layers += [nn.Conv2d(*depths, 3), nn.ReLU(), nn.MaxPool2d(2)]
-    layers.append(nn.Flatten())
-    for widths in work.widths():
-        layers += [nn.Linear(*widths), nn.ReLU()]
-    model = nn.Sequential(*layers[:-1])
-    inputs, targets = channels_first(features), torch.from_numpy(labels).long()
+    model = torch_model(work)
+    inputs, targets = map(torch.from_numpy, (channels_first(work, features), labels.astype(int)))
     for cohort in work.cohorts():
-        server = nn.utils.parameters_to_vector(model.parameters()).detach()
-        mean = torch.zeros_like(server)
-        for client in cohort:
-            nn.utils.vector_to_parameters(server.clone(), model.parameters())
-            sgd = torch.optim.SGD(model.parameters(), work.rate)
-            for batch in torch.randperm(work.rows).split(work.batch):
-                sgd.zero_grad()
-                logits = model(inputs[client][batch])
-                nn.functional.cross_entropy(logits, targets[client][batch]).backward()
-                sgd.step()
-            mean += nn.utils.parameters_to_vector(model.parameters()).detach() / work.cohort
-        nn.utils.vector_to_parameters(mean, model.parameters())
+        torch_round(work, model, inputs, targets, cohort)
         mark()
-    return lambda x: model(channels_first(x)).detach().numpy()
+    return lambda x: model(torch.from_numpy(channels_first(work, x))).detach().numpy()
 
 
 def in_jax(work: Workload, features: Array, labels: Array, mark: Callable[[], None]) -> Model:
@@ -198,6 +228,11 @@ def in_jax(work: Workload, features: Array, labels: Array, mark: Callable[[], No
     return lambda x: np.asarray(predict(layers, x))
 
 
+def check_it_learned(predict: Model, features: Array, labels: Array) -> None:
+    accuracy = np.mean(predict(np.concatenate(features[:10])).argmax(1) == labels[:10].ravel())
+    assert accuracy > 0.8, f"The accuracy is only {accuracy}."
+
+
 def measure(tool: str, work: Workload, with_memory: bool) -> dict[str, float]:
     marks, (features, labels) = [], work.data()
 
@@ -208,9 +243,7 @@ def measure(tool: str, work: Workload, with_memory: bool) -> dict[str, float]:
 
     predict = globals()[f"in_{tool}"](work, features, labels, mark)
     spans, status = np.diff(marks), Path("/proc/self/status").read_bytes() if with_memory else b""
-    logits = predict(features[:10].reshape(-1, *work.example))
-    accuracy = np.mean(logits.argmax(1) == labels[:10].ravel())
-    assert accuracy > 0.8, f"The accuracy is only {accuracy}."
+    check_it_learned(predict, features, labels)
     peak = sum(map(int, re.findall(rb"VmHWM:\s*(\d+)", status))) / 2**10
     return {"round": np.median(spans[2:]), "first": spans[0], "peak": peak}
 
@@ -249,6 +282,55 @@ def compare(names: list[str], repeats: int, torch_python: str) -> None:
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
+def beside_the_loop(work: Workload, with_loaders: bool) -> Array:
+    """The seconds of fedlab and of the loop, with a row for each round after the second."""
+    import torch
+    from torch.utils.data import DataLoader, TensorDataset
+
+    import fedlab as fl
+
+    features, labels = work.data()
+    features = channels_first(work, features)
+    inputs, targets = torch.from_numpy(features), torch.from_numpy(labels).long()
+    if with_loaders:
+        own = map(TensorDataset, inputs, targets)
+        data = {str(at): DataLoader(one, work.batch, shuffle=True) for at, one in enumerate(own)}
+    else:
+        data = client_data(features, labels)
+    twin = copy.deepcopy(model := torch_model(work))
+    algorithm = fl.learning.fed_avg(
+        model,
+        data,
+        loss=torch.nn.CrossEntropyLoss(),
+        client_optimizer=lambda p: torch.optim.SGD(p, work.rate),
+        batch_size=None if with_loaders else work.batch,
+    )
+    marks, cohorts = [time.perf_counter()], iter(work.cohorts())
+
+    def take_a_turn() -> None:
+        marks.append(time.perf_counter())
+        torch_round(work, twin, inputs, targets, next(cohorts))
+        marks.append(time.perf_counter())
+
+    model.load_state_dict(train_traced(work, algorithm, data, take_a_turn))
+    for one in (model, twin):
+        check_it_learned(lambda x, f=one: f(torch.from_numpy(x)).detach().numpy(), features, labels)
+    return np.diff(marks).reshape(-1, 2)[2:]
+
+
+def with_pytorch_models(names: list[str], repeats: int) -> None:
+    print("| workload | data | fedlab (ms) | PyTorch loop (ms) | times as long | middle half |")
+    print("|---" * 6 + "|")
+    for name, data in itertools.product(names, ("`fl.datasets`", "loaders")):
+        runs = [beside_the_loop(WORKLOADS[name], data == "loaders") for _ in range(repeats)]
+        ours, loops = np.concatenate(runs).T
+        low, middle, high = np.percentile(ours / loops, [25, 50, 75])
+        times = " | ".join(f"{1000 * np.median(seconds):,.1f}" for seconds in (ours, loops))
+        print(
+            f"| `{name}` | {data} | {times} | {middle:.2f} | {low:.2f} to {high:.2f} |", flush=True
+        )
+
+
 def memory() -> None:
     for cohort in (10, 2000):
         changes = {"population": 2000, "cohort": cohort, "rows": 100, "rounds": 8}
@@ -262,6 +344,7 @@ if __name__ == "__main__":
     parser.add_argument("--torch-python", default=sys.executable)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--memory", action="store_true", help="compare two sizes of cohort (Linux)")
+    parser.add_argument("--pytorch", action="store_true", help="give fedlab a PyTorch model")
     parser.add_argument("--one", type=json.loads, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.one:
@@ -273,5 +356,7 @@ if __name__ == "__main__":
         )
     elif options.memory:
         memory()
+    elif options.pytorch:
+        with_pytorch_models(options.names, options.repeats)
     else:
         compare(options.names, options.repeats, options.torch_python)

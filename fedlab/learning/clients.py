@@ -2,18 +2,13 @@
 
 import sys
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 import fedlab as fl
 from fedlab.executors.data_descriptors import CreateDataDescriptor, DataDescriptor
 from fedlab.graphs import tf
+from fedlab.graphs.data.arrays import ArraySequence
 from fedlab.language import faults, ir
-from fedlab.language.aliases import Label
-
-if TYPE_CHECKING:
-    import tensorflow
-
-Data: TypeAlias = Mapping[Label, "tensorflow.data.Dataset"] | DataDescriptor
 
 
 class Described(Mapping[Hashable, str]):
@@ -89,7 +84,7 @@ def is_tf_dataset(value: Any) -> bool:
     return "tensorflow" in sys.modules and isinstance(value, tf.data.Dataset)
 
 
-def holds_datasets(data: Data) -> bool:
+def holds_datasets(data: Mapping[Any, Any] | DataDescriptor) -> bool:
     """Whether `for_types` gives datasets. A computation also takes a plain list of elements."""
     if isinstance(data, DataDescriptor):
         return _is_plain(data)
@@ -117,7 +112,7 @@ class EmptyClients:
     def __contains__(self, label: Hashable) -> bool:
         """False for a client whose data is at a worker, until `ask_workers` has run."""
         if label not in self._known and not isinstance(self._data, Described):
-            self._known[label] = self._is_empty(self._data[label])
+            self._known[label] = self._is_empty(dataset_of(self._data, label))
         return self._known.get(label, False)
 
     def skip_call(self, labels: list[Hashable], computation: str) -> bool:
@@ -148,6 +143,8 @@ class EmptyClients:
 
 
 def is_empty(dataset: Any) -> bool:
+    if isinstance(dataset, ArraySequence):
+        return dataset.count == 0
     if not is_tf_dataset(dataset):
         return isinstance(dataset, list | tuple) and not dataset
     if (count := int(dataset.cardinality())) != tf.data.UNKNOWN_CARDINALITY:
@@ -162,4 +159,9 @@ def argument(data: Mapping[Hashable, Any], labels: Iterable[Hashable]) -> Any:
     """What a computation is called with, for these clients."""
     if isinstance(data, Described):
         return data.descriptor(list(labels))
-    return {label: data[label] for label in labels}
+    return {label: dataset_of(data, label) for label in labels}
+
+
+def dataset_of(data: Mapping[Hashable, Any], label: Hashable) -> Any:
+    """A `ClientData` can give its rows without importing TensorFlow."""
+    return getattr(data, "sequence_of", data.__getitem__)(label)

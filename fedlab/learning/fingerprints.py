@@ -1,6 +1,7 @@
 """A digest of a client's data, by which a checkpoint notices that it has changed."""
 
 import hashlib
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,7 +10,9 @@ import numpy as np
 import fedlab as fl
 from fedlab.graphs import tf
 from fedlab.graphs.data import dataset_bytes, datasets
+from fedlab.graphs.data.arrays import ArraySequence
 from fedlab.graphs.protos import graph_defs
+from fedlab.language import structure, types
 from fedlab.language.type_system import containers
 from fedlab.learning import clients
 
@@ -33,11 +36,30 @@ def _arrays(value: Any) -> Iterator[Any]:
     if clients.is_tf_dataset(value):
         for element in _steady_copy(value):
             yield from map(np.asarray, tf.nest.flatten(element, expand_composites=True))
+    elif isinstance(value, ArraySequence):
+        yield from _as_tensorflow_reads(value)
     elif (parts := containers.elements_of(value)) is not None:
         for _, part in parts:
             yield from _arrays(part)
     else:
         yield np.asarray(value)
+
+
+def _as_tensorflow_reads(sequence: ArraySequence) -> Iterator[Any]:
+    """The same bytes as above, so that a run resumes whether or not TensorFlow is imported."""
+    kinds = structure.flatten(sequence.element)
+    together = _READ_TOGETHER if all(map(types.has_fixed_shape, kinds)) else 1
+    items = itertools.islice(sequence.elements(), _MOST_ELEMENTS)
+    while rows := [_in_nest_order(item) for item in itertools.islice(items, together)]:
+        yield from map(np.stack, zip(*rows, strict=True))
+
+
+def _in_nest_order(item: Any) -> list[Any]:
+    if not isinstance(item, structure.Struct):
+        return [item]
+    names = structure.names(item)
+    parts = [item[str(name)] for name in sorted(map(str, names))] if all(names) else item
+    return [leaf for part in parts for leaf in _in_nest_order(part)]
 
 
 def _steady_copy(dataset: Any) -> Any:

@@ -20,7 +20,7 @@ def _is_of_pytorch(model: Any) -> bool:
     if isinstance(model, torch.nn.Module) or not keras:
         return True
     if not callable(model):
-        return False
+        return isinstance(model, dict)  # A state dict, which gets its error there.
     before = random.getstate()  # Making a model to look at must not move the user's generators.
     try:
         with torch.random.fork_rng(devices=[]):

@@ -132,6 +132,10 @@ class Learner(abc.ABC):
     def check_data(self, data: Mapping[Hashable, Any], test_data: Mapping[Hashable, Any]) -> None:
         """Raises if `next` cannot take `data`, before `train` spends a round."""
 
+    def as_next(self, staged: fl.Computation) -> fl.Computation:
+        """The round, so that a call by hand takes the data as the user has it."""
+        return staged
+
     def evaluation_for(self, name: str, data: Mapping[Hashable, Any]) -> fl.Computation:
         """`evaluate` for the type of this data."""
         return self.evaluate

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Hashable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -21,6 +21,9 @@ from fedlab.learning.learner import Learner, Options
 from fedlab.learning.parts import hooks
 from fedlab.learning.seeds import SEED
 from fedlab.tracing import training
+
+if TYPE_CHECKING:
+    from fedlab.learning.aliases import Data
 
 # These give no vote to a client without examples. `train` keeps such clients from any other.
 _BUILT_IN = (WeightedMean, Median, QuantizedMean, PrivateMean, SimulatedSecureMean)
@@ -61,7 +64,7 @@ class Algorithm(fl.templates.IterativeProcess):
         one_round.__signature__ = inspect.Signature([inspect.Parameter(n, kind) for n in taken])  # type: ignore[attr-defined]
         super().__init__(
             fl.federated_computation(initialize),
-            fl.federated_computation(one_round, *taken.values()),
+            self._learner.as_next(fl.federated_computation(one_round, *taken.values())),
         )
         training.describe(self.next, self._learner.info())
         has_own_parts = given.client_update is not None or given.server_update is not None
@@ -104,7 +107,7 @@ class Algorithm(fl.templates.IterativeProcess):
     def evaluate_clients(
         self,
         weights: PythonValue,
-        data: clients.Data,
+        data: Data,
         client_states: Mapping[Hashable, PythonValue] | None = None,
     ) -> pd.DataFrame:
         """Scores the model on each client's data by itself.

@@ -14,11 +14,8 @@ from fedlab.learning.algorithms.round import Given
 from fedlab.learning.learner import Options
 
 if TYPE_CHECKING:
-    import keras
-
     from fedlab.learning.aggregators.base import Aggregator, AggregatorFunction
-    from fedlab.learning.clients import Data
-    from fedlab.learning.keras.models import Model
+    from fedlab.learning.aliases import Data, Model, Optimizer
     from fedlab.learning.keras.scoring import Loss, LossWeights, Metrics
     from fedlab.learning.parts.hooks import Part
 
@@ -31,8 +28,8 @@ def fed_avg(
     loss: Loss,
     loss_weights: LossWeights = None,
     metrics: Metrics = (),
-    client_optimizer: keras.Optimizer | str = "sgd",
-    server_optimizer: keras.Optimizer | str | None = None,
+    client_optimizer: Optimizer = "sgd",
+    server_optimizer: Optimizer | None = None,
     aggregator: Aggregator | AggregatorFunction | None = None,
     epochs: int = 1,
     batch_size: int | None = None,
@@ -44,15 +41,20 @@ def fed_avg(
     """Federated averaging: clients train on their own data, and the server averages the changes.
 
     Args:
-        model: A Keras model, or a function that makes one. Its weights are not changed.
-        data: A `tf.data.Dataset` for each client, by label. It gives the types. An element is
-            `(x, y)`, `(x, y, sample_weight)`, or a dict with those keys. For data that stays at
-            the workers, pass a descriptor.
+        model: A Keras model, a `torch.nn.Module`, or a function that makes one. Its weights are
+            not changed.
+        data: A `tf.data.Dataset` for each client, by label, as from `fl.datasets`; for PyTorch, it
+            may be a `DataLoader`. It gives the types. An element is `(x, y)`, for Keras also
+            `(x, y, sample_weight)`, or a dict with those keys. For data that stays at the workers,
+            pass a descriptor.
         loss: A Keras loss, its name, or a function of the labels and the predictions. For a model
-            with several outputs, a list or a dict of them.
+            with several outputs, a list or a dict of them. For PyTorch, a loss such as
+            `CrossEntropyLoss()`, or a function of the output and the labels, in that order.
         loss_weights: How much each output's loss counts, as in `Model.compile`.
-        metrics: A list of Keras metrics, names or functions, as in `Model.compile`.
-        client_optimizer: A Keras optimizer or its name. It starts afresh in every round.
+        metrics: A list of Keras metrics, names or functions, as in `Model.compile`. For PyTorch,
+            a list or a dict of `"accuracy"` and of functions like `loss`.
+        client_optimizer: A Keras optimizer or its name. For PyTorch, a function such as
+            `lambda p: torch.optim.SGD(p, 0.1)`. It starts afresh in every round.
         server_optimizer: Applies the clients' update, and keeps its state. By default `SGD(1.0)`,
             which just adds it. With momentum this is FedAvgM, and with Adam it is FedAdam.
         aggregator: Makes one update of the clients'. By default `WeightedMean()`.
@@ -103,8 +105,8 @@ def fed_prox(
     loss: Loss,
     loss_weights: LossWeights = None,
     metrics: Metrics = (),
-    client_optimizer: keras.Optimizer | str = "sgd",
-    server_optimizer: keras.Optimizer | str | None = None,
+    client_optimizer: Optimizer = "sgd",
+    server_optimizer: Optimizer | None = None,
     aggregator: Aggregator | AggregatorFunction | None = None,
     epochs: int = 1,
     batch_size: int | None = None,
@@ -153,7 +155,7 @@ def fed_sgd(
     loss: Loss,
     loss_weights: LossWeights = None,
     metrics: Metrics = (),
-    server_optimizer: keras.Optimizer | str = "sgd",
+    server_optimizer: Optimizer = "sgd",
     aggregator: Aggregator | AggregatorFunction | None = None,
     batch_size: int | None = None,
     server_update: Part | None = None,
@@ -161,7 +163,7 @@ def fed_sgd(
     """FedSGD: each client sends its gradient over all its data, and the server takes one step.
 
     Args:
-        server_optimizer: The Keras optimizer that takes the step, or its name.
+        server_optimizer: Takes the step. It is given as `client_optimizer` is to `fed_avg`.
         model, data, loss, loss_weights, metrics, aggregator, batch_size: As for `fed_avg`.
         server_update: As for `fed_avg`.
 
@@ -194,16 +196,11 @@ def fed_eval(
     """Makes a computation that scores a model on the data of all clients together.
 
     Args:
-        model: A Keras model, or a function that makes one.
-        data: A `tf.data.Dataset` for each client, by label. It gives the types.
-        loss: A Keras loss, its name or a function; for several outputs, a list or a dict.
-        loss_weights: How much each output's loss counts, as in `Model.compile`.
-        metrics: A list of Keras metrics, names or functions, as in `Model.compile`.
-        batch_size: 32 by default. Leave it out if the data is in batches already.
+        model, data, loss, loss_weights, metrics, batch_size: As for `fed_avg`.
 
     Returns:
-        A computation `evaluate(weights, data)`, where `weights` is a list as from
-        `model.get_weights()`. It returns a dict of the loss, each metric and `"examples"`.
+        A computation `evaluate(weights, data)`, where `weights` is as from `model.get_weights()`
+        or `model.state_dict()`. It returns a dict of the loss, each metric and `"examples"`.
 
     Example:
         >>> import fedlab as fl, keras, tensorflow as tf

@@ -10,8 +10,7 @@ from fedlab.learning.algorithms.relatives import fed_avg
 
 if TYPE_CHECKING:
     from fedlab.learning import Algorithm, LocalModel
-    from fedlab.learning.clients import Data
-    from fedlab.learning.keras.models import Model
+    from fedlab.learning.aliases import Data, Model
     from fedlab.learning.parts.local_model import Vector
 
 

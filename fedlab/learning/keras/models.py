@@ -10,7 +10,6 @@ import fedlab as fl
 from fedlab.graphs import tf
 from fedlab.language import source
 from fedlab.learning import clients
-from fedlab.learning.clients import Data
 from fedlab.learning.keras import labels
 from fedlab.learning.keras.batches import Batches
 from fedlab.learning.keras.scoring import Scoring
@@ -33,7 +32,7 @@ class Task:
     def __init__(
         self,
         model: Model,
-        data: Data,
+        data: Any,
         loss: Any,
         loss_weights: Any,
         metrics: Any,

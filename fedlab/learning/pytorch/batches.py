@@ -34,6 +34,7 @@ class Reader:
         is_drawn: Whether the data comes from loaders.
         floats: The dtype of the model, which all floats get.
         whole_x, whole_y: The dtypes that whole numbers get. None leaves them as they are.
+        joins_last: Whether a last batch of one example joins the batch before it.
     """
 
     type: fl.SequenceType
@@ -42,11 +43,14 @@ class Reader:
     floats: Any = None
     whole_x: Any = None
     whole_y: Any = None
+    joins_last: bool = False
 
     def batches(self, dataset: Batches, epochs: int = 1, shuffles: bool = False) -> Iterator[Batch]:
         """Only single examples are shuffled, by PyTorch's global generator."""
         if self.is_drawn:
-            drawn = itertools.takewhile(lambda one: one["epoch"] < epochs, dataset)
+            own = dataset.sequence  # In a worker it is a copy.
+            given = own.batches() if isinstance(own, loaders.Drawn) else dataset
+            drawn = itertools.takewhile(lambda one: one["epoch"] < epochs, given)
             found = ((one["x"], one["y"], one["rows"]) for one in drawn)
         elif self.size:
             found = self._cut(dataset, self.size, epochs, shuffles)
@@ -86,10 +90,11 @@ class Reader:
             return
         x, y = elements.as_batch(stacked)
         count = nests.count(y)
+        starts = range(0, max(count - self.joins_last, 1), size)
         for _ in range(epochs):
             order = torch.randperm(count).numpy() if shuffles else np.arange(count)
-            for start in range(0, count, size):
-                rows = order[start : start + size]
+            for start, end in itertools.pairwise([*starts, count]):
+                rows = order[start:end]
                 yield _take(x, rows), _take(y, rows), rows
 
     def _tensors(self, nested: Any, whole: Any) -> Any:
@@ -118,7 +123,7 @@ def sample_of(
     """`name` is that of the argument, for errors, and `size` is the user's `batch_size`."""
     data, best = clients.for_types(data), None
     for label in data:
-        owner, dataset = f"client {label!r} of {name}", dataset_of(data, label)
+        owner, dataset = f"client {label!r} of {name}", clients.dataset_of(data, label)
         check_kind(label, dataset)
         try:
             reader, items = _first_items(label, dataset, size, default)
@@ -134,11 +139,6 @@ def sample_of(
     if best is None:
         raise ValueError(f"In {name}, every client's dataset is empty.")
     return best
-
-
-def dataset_of(data: Mapping[Hashable, Any], label: Hashable) -> Any:
-    """A `ClientData` can give its rows without TensorFlow."""
-    return getattr(data, "sequence_of", data.__getitem__)(label)
 
 
 def check_kind(label: Hashable, dataset: Any) -> None:

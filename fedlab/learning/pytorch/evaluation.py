@@ -61,7 +61,7 @@ class Evaluation(fl.Computation):
 
     def argument(self, data: Mapping[Hashable, Any], seeds: Mapping[Hashable, None]) -> Any:
         """The data of the clients in `seeds`, for the computation that `for_data` gave."""
-        if not (loaders.is_loader(batches.dataset_of(data, next(iter(data))))):
+        if not loaders.is_loader(clients.dataset_of(data, next(iter(data)))):
             return clients.argument(data, seeds)
         return batches.sample_of("test_data", data).reader.argument(data, seeds, epochs=1)
 

@@ -8,10 +8,12 @@ from typing import Any
 from torch.utils.data import DataLoader
 
 import fedlab as fl
+from fedlab.language import source
 from fedlab.learning import fingerprints, learner
 from fedlab.learning.learner import Options, ServerState
 from fedlab.learning.pytorch import loaders
 from fedlab.learning.pytorch.evaluation import Evaluation, pool
+from fedlab.learning.pytorch.loader_round import LoaderRound
 from fedlab.learning.pytorch.optimizers import OptimizerSpec
 from fedlab.learning.pytorch.passes import TorchPasses
 from fedlab.learning.pytorch.server import Server
@@ -27,10 +29,10 @@ class Learner(learner.Learner):
     def __init__(self, model: Any, data: Any, options: Options) -> None:
         self._name, self._epochs = options.name, int(options.epochs)
         self._task = task = Task(model, data, options, trains=True)
-        names, first, reader = task.model.names, task.initial_weights(seed=0), task.sample.reader
+        names, reader = task.model.names, task.sample.reader
         given = {role: getattr(options, role) for role in ("client_optimizer", "server_optimizer")}
-        specs = {
-            role: OptimizerSpec(role, optimizer, [first[name] for name in names.trainable])
+        self._optimizers = specs = {
+            role: OptimizerSpec(role, optimizer, task.trainable)
             for role, optimizer in given.items()
             if optimizer is not None
         }
@@ -82,6 +84,9 @@ class Learner(learner.Learner):
             had = "loaders" if first.is_drawn else "datasets, and not loaders"
             raise TypeError(f"{self._name} was given {had}. Call it again with this `data`.")
 
+    def as_next(self, staged: fl.Computation) -> fl.Computation:
+        return LoaderRound(staged, self.argument) if self._task.sample.reader.is_drawn else staged
+
     def evaluation_for(self, name: str, data: Mapping[Hashable, Any]) -> fl.Computation:
         return self.evaluate.for_data(name, data)
 
@@ -107,4 +112,11 @@ class Learner(learner.Learner):
         return super().fingerprint(dataset)
 
     def warn_of_changes(self, is_resumed: bool) -> None:
-        self._task.warn_of_changes(self._name, of_weights=not is_resumed)
+        name = self._name
+        self._task.warn_of_changes(name, of_weights=not is_resumed)
+        for spec in self._optimizers.values():
+            if spec.has_changed(self._task.trainable):
+                source.warn(
+                    f"The run uses the settings that `{spec.role}` gave when {name} was called, "
+                    f"and it now gives others. To use the new ones, call {name} again."
+                )

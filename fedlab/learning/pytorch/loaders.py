@@ -5,12 +5,12 @@ the same batches whenever and wherever it is read: in the client's step, for a w
 """
 
 import itertools
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader, Subset, TensorDataset, default_collate
+from torch.utils.data import DataLoader, Sampler, Subset, TensorDataset, default_collate
 
 import fedlab as fl
 from fedlab.graphs.data.arrays import ArraySequence
@@ -32,23 +32,30 @@ class Drawn(ArraySequence):
         self, label: Hashable, loader: Any, element: fl.Type, seed: int, epochs: int
     ) -> None:
         self._label, self._loader, self._seed, self._epochs = label, loader, seed, epochs
-        self.element, self._kinds = element, structure.flatten(element)
+        self.element, self._kinds = element, structure.flatten(element)[:-2]  # Those of x and y.
 
-    def read(self) -> Iterator[Any]:
+    def batches(self) -> Iterator[dict[str, Any]]:
+        """Its elements as plain dicts of new arrays."""
         for batch in draw(self._loader, self._seed, self._epochs):
-            yield structure.pack_sequence_as(self.element, self._fitted(batch))
+            yield self._fitted(batch)
 
-    elements = read
+    read = batches
 
-    def _fitted(self, batch: dict[str, Any]) -> list[np.ndarray]:
-        arrays = nests.flatten(batch)
+    def _fitted(self, batch: dict[str, Any]) -> dict[str, Any]:
+        arrays = nests.flatten(batch["x"]) + nests.flatten(batch["y"])
         if len(arrays) != len(self._kinds) or not all(map(_fits, arrays, self._kinds)):
             got = python_values.infer_type({name: batch[name] for name in "xy"})
             raise TypeError(
                 f"The loader of client {self._label!r} gave a batch of {got}, but the first "
                 f"client's have x={self.element['x']} and y={self.element['y']}."  # type: ignore[index]
             )
-        return [np.asarray(one, kind.dtype) for one, kind in zip(arrays, self._kinds, strict=True)]
+        if all(one.dtype == kind.dtype for one, kind in zip(arrays, self._kinds, strict=True)):
+            return batch
+        dtypes = (kind.dtype for kind in self._kinds)
+        return batch | {
+            name: nests.map_leaves(lambda one: one.astype(next(dtypes)), batch[name])
+            for name in "xy"
+        }
 
 
 def element_type(loader: Any, batch: dict[str, Any]) -> fl.Type:
@@ -67,7 +74,7 @@ def draw(loader: Any, seed: int, epochs: int) -> Iterator[dict[str, Any]]:
     sampler = getattr(loader, "batch_sampler", None)
     owners = (loader, sampler, getattr(sampler, "sampler", None))
     found = (getattr(owner, "generator", None) for owner in owners)
-    generators = {one for one in found if isinstance(one, torch.Generator)}
+    generators = dict.fromkeys(one for one in found if one and isinstance(one, torch.Generator))
     turns = (randomness.as_number((seed, turn)) for turn in itertools.count(1))
 
     def seeded(batches: Iterator[Any]) -> Iterator[Any]:
@@ -82,7 +89,9 @@ def draw(loader: Any, seed: int, epochs: int) -> Iterator[dict[str, Any]]:
         if sampler is None or not _is_indexed(loader):
             batches = seeded(_counted(loader))
         else:
-            with randomness.seeded(next(turns), generators):
+            is_torchs = all(type(one).__module__ == Sampler.__module__ for one in owners[1:])
+            seeding = randomness.seeded_in_torch if is_torchs else randomness.seeded
+            with seeding(next(turns), generators):
                 plan = list(sampler)
             batches = _sliced(loader, plan) or seeded(_fetched(loader, plan))
         for rows, (x, y) in batches:
@@ -102,7 +111,7 @@ def _sliced(loader: Any, plan: list[Any]) -> Iterator[Any] | None:
         dataset = dataset.dataset
     if type(dataset) is not TensorDataset or loader.collate_fn is not default_collate:
         return None
-    x, y = _pair(dataset.tensors)
+    x, y = _pair(dataset.tensors, np.asarray)
 
     def take(rows: Any) -> Any:
         at = np.asarray(rows, np.int64)
@@ -126,7 +135,8 @@ def _counted(loader: Any) -> Iterator[Any]:
         yield range(start, start := start + nests.count(y)), (x, y)
 
 
-def _pair(batch: Any) -> tuple[Any, Any]:
+def _pair(batch: Any, to_array: Callable[[Any], np.ndarray] = np.array) -> tuple[Any, Any]:
+    """Copies by default, since a model may change its input in place."""
     parts = batch if isinstance(batch, list | tuple) else ()
     if isinstance(batch, Mapping) and (label := next((k for k in _LABELS if k in batch), None)):
         others = {key: value for key, value in batch.items() if key != label}
@@ -137,7 +147,8 @@ def _pair(batch: Any) -> tuple[Any, Any]:
             f"Each batch must be a pair (x, y), or a dict with the labels under one of {_LABELS}; "
             f"got {got}. For several inputs or labels, let x or y be a tuple or a dict."
         )
-    return nests.map_leaves(_as_array, parts[0]), nests.map_leaves(_as_array, parts[1])
+    x, y = (nests.map_leaves(lambda one: to_array(_as_array(one)), part) for part in parts)
+    return x, y
 
 
 def _as_array(part: Any) -> np.ndarray:
@@ -151,6 +162,8 @@ def _as_array(part: Any) -> np.ndarray:
 
 
 def _fits(array: np.ndarray, kind: Any) -> bool:
+    if array.dtype == kind.dtype and array.shape[1:] == kind.shape[1:]:
+        return True
     if array.ndim != len(kind.shape) or not np.can_cast(array.dtype, kind.dtype, "same_kind"):
         return False
     return all(size in (None, own) for size, own in zip(kind.shape, array.shape, strict=True))

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import dataclasses
 import itertools
+import reprlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -25,7 +26,7 @@ def made(model: Any, seed: int) -> nn.Module:
     if not isinstance(module, nn.Module):
         raise TypeError(
             "`model` must be a torch.nn.Module, a Keras 3 model, or a function that returns one; "
-            f"got {module!r}."
+            f"got {reprlib.repr(module)}."
         )
     _check_state(module)
     return module
@@ -100,12 +101,16 @@ class Names:
 
 
 class ModelCopy:
-    """`reads_others` tells whether the loss reaches weights outside it, as of a teacher."""
+    """`reads_others` tells whether the loss reaches weights outside it, as of a teacher.
+
+    `state_dict()` and `train()` take as long as a small client's steps, so it calls them only once.
+    """
 
     def __init__(self, original: nn.Module) -> None:
         self.module = module = copy_of(original)
-        self._held = [module.get_submodule(name) for name in _held(module)]
-        tensors, seen = self.tensors(), dict[int, str]()
+        self._held = _held(module)
+        self._start_training()
+        tensors, seen = module.state_dict(keep_vars=True), dict[int, str]()
         first = {name: seen.setdefault(id(tensor), name) for name, tensor in tensors.items()}
         learns = {id(weight): weight.requires_grad for weight in module.parameters()}
         kinds = (
@@ -115,21 +120,26 @@ class ModelCopy:
         floats = [one for one in tensors.values() if one.is_floating_point()]
         self.dtype = (floats[0].detach() if floats else torch.zeros(0)).numpy().dtype
 
-        self._attributes = [
-            (part, dict(vars(part)), dict(part._buffers)) for part in module.modules()
+        self._tensors = {name: tensors[name] for name in seen.values()}
+        self._attributes = [(part, dict(vars(part))) for part in module.modules()]
+        self._buffers = [
+            (part, key, buffer)
+            for part in module.modules()
+            for key, buffer in part._buffers.items()
         ]
+        self._slots = {seen[id(one)]: (*at,) for *at, one in self._buffers if id(one) in seen}
         self._unsaved = [(one, one.clone()) for one in module.buffers() if id(one) not in seen]
 
     def tensors(self) -> dict[str, torch.Tensor]:
-        """Asked anew each time, because a forward pass may put a new tensor in a buffer's place."""
-        return self.module.state_dict(keep_vars=True)
+        """By their first names. A forward pass may have put a new tensor in a buffer's place."""
+        return self._tensors | {n: part._buffers[key] for n, (part, key) in self._slots.items()}
 
     def changes(self, weights: Arrays) -> tuple[list[Any], list[Any]]:
         """How far the layers of an update, and the buffers, have moved from `weights`."""
-        tensors = self.tensors()
+        now = {name: tensor.numpy(force=True) for name, tensor in self.tensors().items()}
         with np.errstate(all="ignore"):  # The trace tells of a NaN.
-            update = [tensors[name].detach().numpy() - weights[name] for name in self.names.layers]
-            return update, [_change(weights[n], tensors[n].numpy()) for n in self.names.buffers]
+            update = [now[name] - np.asarray(weights[name]) for name in self.names.layers]
+            return update, [_change(np.asarray(weights[n]), now[n]) for n in self.names.buffers]
 
     @contextlib.contextmanager
     def holding(
@@ -137,25 +147,31 @@ class ModelCopy:
     ) -> Iterator[list[torch.Tensor]]:
         """Yields the trainable weights. The next client finds nothing that this one left."""
         with randomness.seeded(seed), torch.set_grad_enabled(training):
-            tensors = self.tensors()
-            for name, tensor in tensors.items():
-                np.copyto(tensor.detach().numpy(), weights[name])
-            trainable = [tensors[name] for name in self.names.trainable]
+            for name, tensor in self._tensors.items():
+                tensor.numpy(force=True)[...] = weights[name]
+            trainable = [self._tensors[name] for name in self.names.trainable]
             try:
-                self.module.train(training)
-                for part in self._held:
-                    part.training = False
+                if not training:
+                    self.module.eval()
                 yield trainable
             finally:
+                if not training:
+                    self._start_training()
                 self._reset(trainable)
+
+    def _start_training(self) -> None:
+        self.module.train()
+        for part in self._held:
+            part.training = False
 
     def _reset(self, trainable: list[torch.Tensor]) -> None:
         for weight in trainable:
             weight.grad = None
-        for part, attributes, buffers in self._attributes:
+        for part, attributes in self._attributes:
             vars(part).clear()
             vars(part).update(attributes)
-            part._buffers.update(buffers)
+        for part, key, buffer in self._buffers:
+            part._buffers[key] = buffer
         for buffer, first in self._unsaved:
             buffer.detach().copy_(first)
 
@@ -167,13 +183,16 @@ def _change(old: np.ndarray, new: np.ndarray) -> np.ndarray:
     return np.asarray(new.astype(np.int64) - old.astype(np.int64), np.float64)
 
 
-def _held(module: nn.Module) -> list[str]:
+def _held(module: nn.Module) -> list[nn.Module]:
     """The layers that the user has put in `eval()`, as one does to freeze a BatchNorm."""
-    resting = [name for name, part in module.named_modules() if not part.training]
-    return resting if module.training else []
+    return [part for part in module.modules() if module.training and not part.training]
 
 
 def _check_state(module: nn.Module) -> None:
+    if any(isinstance(part, torch.jit.ScriptModule) for part in module.modules()):
+        raise TypeError(
+            "TorchScript cannot be copied for training. Pass the module before scripting."
+        )
     own = dict(itertools.chain(module.named_parameters(), module.named_buffers()))
     for name, tensor in own.items():
         if nn.parameter.is_lazy(tensor):

@@ -4,19 +4,20 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import torch
 
 from fedlab.language.type_system import containers
+from fedlab.learning.parts import vectors
+
+_LEAVES = np.ndarray, torch.Tensor  # Asking for these first is quicker.
 
 
 def map_leaves(function: Callable[[Any], Any], nested: Any) -> Any:
-    if isinstance(nested, np.ndarray) or (parts := containers.elements_of(nested)) is None:
-        return function(nested)
-    mapped = [map_leaves(function, part) for _, part in parts]
-    return containers.build(type(nested), [name for name, _ in parts], mapped)
+    return function(nested) if type(nested) in _LEAVES else vectors.map_leaves(function, nested)
 
 
 def flatten(nested: Any) -> list[Any]:
-    if isinstance(nested, np.ndarray) or (parts := containers.elements_of(nested)) is None:
+    if type(nested) in _LEAVES or (parts := containers.elements_of(nested)) is None:
         return [nested]
     return [leaf for _, part in parts for leaf in flatten(part)]
 

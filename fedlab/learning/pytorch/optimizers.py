@@ -1,7 +1,7 @@
 """The user's function that makes an optimizer, since an optimizer belongs to one set of weights."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,8 +22,8 @@ class OptimizerSpec:
     """
 
     def __init__(self, role: str, given: Any, weights: Sequence[np.ndarray]) -> None:
-        self._role = role
-        self._make = _NAMED.get(given.lower()) if isinstance(given, str) else given
+        self.role = role
+        self._make: Any = _NAMED.get(given.lower()) if isinstance(given, str) else given
         if not callable(self._make):
             kind = type(given)
             is_made = hasattr(given, "state_dict") or hasattr(given, "get_config")
@@ -34,14 +34,22 @@ class OptimizerSpec:
                 f"{got if is_made else repr(given)}."
             )
         trial = as_parameters(weights)
-        optimizer = self.build(trial)
+        try:
+            optimizer = self._make(list(trial))
+        except Exception as error:
+            error.add_note(f"`{role}` gets a list of the trainable parameters, as in {_EXAMPLE}.")
+            raise
         self._check(optimizer, trial)
+        self._kind, self._is_plain = type(optimizer), _is_plain_sgd(optimizer)
+        self._settings = [
+            {name: value for name, value in group.items() if name != "params"}
+            for group in optimizer.param_groups
+        ]
         self.description = _describe(optimizer, trial)
+        is_sparse = isinstance(optimizer, torch.optim.SparseAdam)
         for weight in trial:
-            weight.grad = torch.zeros_like(weight)
-        if isinstance(optimizer, torch.optim.SparseAdam):
-            for weight in trial:
-                weight.grad = torch.zeros_like(weight).to_sparse()
+            zeros = torch.zeros_like(weight)
+            weight.grad = zeros.to_sparse() if is_sparse else zeros
         try:
             optimizer.step()
         except Exception as error:
@@ -57,29 +65,68 @@ class OptimizerSpec:
             isinstance(value, torch.Tensor | int | float) for *_, value in self.kept
         )
 
-    def build(self, weights: list[torch.Tensor], learning_rate: Any = None) -> Any:
-        optimizer = self._make(list(weights))  # type: ignore[misc]
-        if learning_rate is not None:
-            for group in optimizer.param_groups:
-                group["lr"] = float(learning_rate)
+    def build(self, weights: list[torch.Tensor]) -> Any:
+        """With the first settings: a lambda that was made in a loop reads the loop's last value."""
+        optimizer = self._make(list(weights))
+        if type(optimizer) is not self._kind or len(optimizer.param_groups) != len(self._settings):
+            raise ValueError(
+                f"`{self.role}` made a {self._kind.__name__} at first, and now makes another kind "
+                "of optimizer. If it is a lambda in a loop, use functools.partial."
+            )
+        for group, settings in zip(optimizer.param_groups, self._settings, strict=True):
+            group.update(settings)
         return optimizer
+
+    def step_for(self, weights: list[torch.Tensor], learning_rate: Any) -> Callable[[], object]:
+        """That of a new optimizer. Its first group gets the rate, and others keep their ratios."""
+        optimizer = self.build(weights)
+        groups = optimizer.param_groups
+        if learning_rate is not None:
+            first = float(groups[0]["lr"])
+            for group in groups:
+                group["lr"] = float(learning_rate) * (float(group["lr"]) / first if first else 1)
+        return functools.partial(_plain_step, groups) if self._is_plain else optimizer.step
+
+    def has_changed(self, weights: Sequence[np.ndarray]) -> bool:
+        """Whether the user's function would now give other settings."""
+        trial = as_parameters(weights)
+        return repr(_describe(self._make(list(trial)), trial)) != repr(self.description)
 
     def _check(self, optimizer: Any, weights: list[torch.Tensor]) -> None:
         if not isinstance(optimizer, torch.optim.Optimizer):
             raise TypeError(
-                f"`{self._role}` must return a PyTorch optimizer, as {_EXAMPLE} does; it returned "
+                f"`{self.role}` must return a PyTorch optimizer, as {_EXAMPLE} does; it returned "
                 f"{optimizer!r}."
             )
         own = set(map(id, weights))
         if any(id(one) not in own for group in optimizer.param_groups for one in group["params"]):
             raise ValueError(
-                f"`{self._role}` must optimize the parameters that it is given, as {_EXAMPLE} "
+                f"`{self.role}` must optimize the parameters that it is given, as {_EXAMPLE} "
                 "does, and not those of your model: each client trains a copy."
             )
 
 
 def as_parameters(weights: Sequence[np.ndarray]) -> list[torch.Tensor]:
     return [torch.nn.Parameter(torch.from_numpy(np.array(weight))) for weight in weights]
+
+
+def _is_plain_sgd(optimizer: Any) -> bool:
+    """With only a rate, and no hook or other attribute that a new one lacks."""
+    if type(optimizer) is not torch.optim.SGD:
+        return False
+    own, new = vars(optimizer), vars(torch.optim.SGD([torch.zeros(1)]))
+    others = ("momentum", "weight_decay", "maximize", "fused")
+    return all(own[key] == new.get(key) for key in own.keys() - {"defaults", "param_groups"}) and (
+        not any(group[name] for group in optimizer.param_groups for name in others)
+    )
+
+
+def _plain_step(groups: list[dict[str, Any]]) -> None:
+    """The bits of `SGD.step`, whose bookkeeping is a quarter of a small model's step."""
+    for group in groups:
+        for weight in group["params"]:
+            if weight.grad is not None:
+                weight.data.add_(weight.grad, alpha=-float(group["lr"]))
 
 
 def _describe(optimizer: Any, weights: list[torch.Tensor]) -> dict[str, Any]:

@@ -40,12 +40,12 @@ class TorchPasses(Passes):
         assert self._optimizer
         totals, model = self._scoring.new_totals(), self._model
         with model.holding(weights, randomness.as_number(seed), training=True) as trainable:
-            optimizer = self._optimizer.build(trainable, learning_rate)
+            step = self._optimizer.step_for(trainable, learning_rate)
             for batch in self._reader.batches(dataset, self._epochs, shuffles=True):
                 self._backward(batch, trainable, totals)
                 if adjust:
                     _adjust(adjust, trainable)
-                optimizer.step()
+                step()
             update, buffers = model.changes(weights)
         return Pass(update, self._finished(totals), buffers)
 
@@ -81,7 +81,12 @@ class TorchPasses(Passes):
             weight.grad = None
         watcher = training.batch_watcher()
         with watching.step(watcher, self._model, batch) if watcher else _UNWATCHED as watched:
-            output = self._model.module(batch.x)
+            try:
+                output = self._model.module(batch.x)
+            except ValueError as error:
+                if len(batch.rows) == 1 and "more than 1 value" in str(error):
+                    error.args = (f"{error}. {_ONE_EXAMPLE}",)  # A step's error drops notes.
+                raise
             loss = self._scoring.loss_of(output, batch.y)
             if loss.requires_grad:  # In some batch, it may depend on no trainable weight.
                 loss.backward(inputs=trainable if self._model.reads_others else None)
@@ -96,6 +101,10 @@ class TorchPasses(Passes):
 
 
 _UNWATCHED = contextlib.nullcontext()
+_ONE_EXAMPLE = (
+    "BatchNorm cannot train on a batch of one example. Give the loader drop_last=True, or use "
+    "LayerNorm or GroupNorm"
+)
 
 
 def _gradient(weight: torch.Tensor) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A model, its data and its loss, tried together on one batch before any round is spent."""
 
+import dataclasses
 import re
 from collections.abc import Hashable, Mapping
 from typing import Any
@@ -44,6 +45,10 @@ class Task:
         trainable, first = set(self.model.names.trainable), self.model.names.first
         return [Layer(n, w.size, first[n] in trainable) for n, w in self._first.items()]
 
+    @property
+    def trainable(self) -> list[Any]:
+        return [self._first[name] for name in self.model.names.trainable]
+
     def initial_weights(self, seed: int) -> StateDict:
         if isinstance(self._given, torch.nn.Module) or seed == 0:
             return StateDict({name: weight.copy() for name, weight in self._first.items()})
@@ -72,6 +77,8 @@ class Task:
             try:
                 with running.unnoticed():
                     self._try(reader, sample.dataset, trains)
+                    if trains and reader.size and not self._takes_one(reader, sample.dataset):
+                        reader = dataclasses.replace(reader, joins_last=True)
                 return sample._replace(reader=reader)
             except _UsesTheOriginal as error:
                 raise ValueError(error) from None
@@ -81,9 +88,19 @@ class Task:
         x, y, _ = next(sample.reader.batches(sample.dataset))
         x, y = (fl.types.type_from_tensors(nests.map_leaves(torch.Tensor.numpy, v)) for v in (x, y))
         cause.add_note(
-            f"The model and the loss were tried on x={x} and y={y}, from {sample.owner}."
+            f"fl.learning tried loss(model(x), y) on x={x} and y={y}, from {sample.owner}."
         )
         raise cause
+
+    def _takes_one(self, reader: Reader, dataset: Any) -> bool:
+        """BatchNorm cannot train on a single example."""
+        batch = next(dataclasses.replace(reader, size=1).batches(dataset))
+        with self.model.holding(self._first, seed=0, training=True):
+            try:
+                self.scoring.loss_of(self.model.module(batch.x), batch.y)
+            except Exception:
+                return False
+        return True
 
     def _try(self, reader: Reader, dataset: Any, trains: bool) -> None:
         model, scoring = self.model, self.scoring

@@ -46,9 +46,8 @@ def step(
 
     with contextlib.ExitStack() as hooks:
         for name, layer in model.module.named_modules():
-            if not isinstance(layer, torch.jit.ScriptModule):  # These take no hooks.
-                hook = functools.partial(look_at_output, name)
-                hooks.enter_context(layer.register_forward_hook(hook))
+            hook = functools.partial(look_at_output, name)
+            hooks.enter_context(layer.register_forward_hook(hook))
         try:
             yield watched
         except Exception:

@@ -14,6 +14,7 @@ import numpy as np
 import fedlab as fl
 from fedlab.language import faults
 from fedlab.language.type_system import containers
+from fedlab.learning import clients
 from fedlab.records import atomic
 
 FORMAT, VERSION = "fedlab-checkpoint", 1
@@ -66,7 +67,7 @@ class Checkpoint:
 
     def save(self, progress: Progress) -> None:
         for at in set(progress.cohorts[-1]) - self._fingerprints.keys():
-            self._fingerprints[at] = self._fingerprint(self._data[self._labels[at]])
+            self._fingerprints[at] = self._fingerprint_at(at)
         plan = faults.current()
         header = {
             "format": FORMAT,
@@ -104,11 +105,14 @@ class Checkpoint:
         if objection:
             raise ValueError(self.refusal(objection))
         for at, then in self._fingerprints.items():
-            if then and self._fingerprint(self._data[self._labels[at]]) not in (then, None):
+            if then and self._fingerprint_at(at) not in (then, None):
                 raise ValueError(self.refusal(f"the data of {self._labels[at]!r} has changed"))
         if (plan := faults.current()) and self._calls is not None:
             plan.go_on_from(self._calls, [self._labels[at] for at in self._fingerprints])
         return progress
+
+    def _fingerprint_at(self, at: int) -> str | None:
+        return self._fingerprint(clients.dataset_of(self._data, self._labels[at]))
 
     def refusal(self, reason: str) -> str:
         return f"Cannot resume from {self.path}: {reason}. To start afresh, name another file."

@@ -15,7 +15,6 @@ from fedlab.language import faults
 from fedlab.language.aliases import Label
 from fedlab.language.errors import count_of, short_tracebacks
 from fedlab.language.support import arguments
-from fedlab.learning import clients
 from fedlab.learning.training import curves, loop
 from fedlab.learning.training.loop import Training
 from fedlab.learning.training.progress_bar import progress_bar
@@ -23,6 +22,8 @@ from fedlab.learning.training.schedule import Schedule
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from fedlab.learning.aliases import Data
 
 _BYTES = ("bytes", "bytes_up", "bytes_down")
 _KEYS = ("algorithm", "seed", "round")
@@ -106,7 +107,7 @@ def compare(
     rounds: int,
     seeds: int | Iterable[int] = 3,
     clients_per_round: int | None = None,
-    test_data: clients.Data | None = None,
+    test_data: Data | None = None,
     test_every: int = 1,
     progress: bool = True,
 ) -> Comparison:

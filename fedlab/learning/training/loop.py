@@ -27,10 +27,14 @@ from fedlab.learning.training.schedule import Schedule
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from fedlab.learning.aliases import Data
+
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Training:
-    """The result of `train`. For a Keras model, go on with `model.set_weights(state.weights)`.
+    """The result of `train`.
+
+    To use the model, pass `state.weights` to Keras's `set_weights` or PyTorch's `load_state_dict`.
 
     Attributes:
         state: The server's state after the last round.
@@ -83,7 +87,7 @@ def train(
     cohorts: Sequence[Sequence[Hashable]] | None = None,
     seed: int = 0,
     client_state: object = None,
-    test_data: clients.Data | None = None,
+    test_data: Data | None = None,
     test_every: int = 1,
     evaluate: Callable[..., PythonValue] | None = None,
     stop_when: Callable[[dict[str, PythonValue]], bool] | None = None,

@@ -73,6 +73,32 @@ def test_single_examples_are_cut_into_batches():
     assert_close(training.state.weights, by_hand.fed_avg(model, whole, 2, epochs=2)[0])
 
 
+def test_next_takes_loaders_by_hand():
+    model, data = network(), loaders()
+    fed_avg, seeds = fl.learning.fed_avg(model, data, **USUAL), dict.fromkeys(data, (0, 1))
+    state = fed_avg.next(fed_avg.initialize(), data, seeds, server_seed=(0, 0))["state"]
+    assert_close(state.weights, by_hand.fed_avg(model, data, 1)[0])
+    with pytest.raises(ValueError, match="a seed for each of"):
+        fed_avg.next(state, data, {"ann": (0, 1)}, (0, 0))
+
+
+def test_data_that_stays_at_the_clients():
+    model, backend = (
+        network(),
+        fl.datasets.ClientDataBackend(train=by_hand.client_data().batches(4)),
+    )
+    factory = fl.framework.local_executor_factory(
+        leaf_executor_fn=lambda _: fl.framework.DataExecutor(
+            fl.framework.EagerTFExecutor(), backend
+        )
+    )
+    with fl.framework.ExecutionContext(factory):
+        data = backend.descriptor("train")
+        training = train(fl.learning.fed_avg(model, data, **USUAL), data, test_data=data)
+    assert_close(training.state.weights, by_hand.fed_avg(model, loaders(), 2)[0])
+    assert training.history.test_examples[2] == 30
+
+
 def test_fed_prox():
     model, data = network(), loaders()
     training = train(fl.learning.fed_prox(model, data, mu=2.0, **USUAL), data)

@@ -1,7 +1,11 @@
 """The replaceable parts of a round, with a PyTorch model."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
+import tensorflow  # noqa: F401
 import torch
 from torch import nn
 
@@ -83,3 +87,29 @@ def test_each_client_is_scored_by_itself():
     for label, loader in data.items():
         x, y = loader.dataset.tensors
         assert table.loss[label] == pytest.approx(CROSS_ENTROPY(model.eval()(x), y).item(), 1e-5)
+
+
+WITHOUT_TENSORFLOW = """
+import sys
+import fedlab as fl
+from tests.learning.pytorch import by_hand
+
+for at, data in enumerate([by_hand.loaders(), by_hand.client_data()]):
+    fed_avg = fl.learning.fed_avg(by_hand.Network, data, loss=by_hand.CROSS_ENTROPY)
+    with fl.trace() as trace:
+        by_hand.train(fed_avg, data, test_data=data, checkpoint=f"{sys.argv[1]}/{at}.npz")
+    assert len(trace.metrics()) == 6
+assert not {"tensorflow", "keras"} & sys.modules.keys()
+"""
+
+
+def test_it_imports_no_tensorflow_and_its_checkpoint_resumes_with_it(tmp_path, pytestconfig):
+    command = [sys.executable, "-c", WITHOUT_TENSORFLOW, tmp_path]
+    done = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+    # Here TensorFlow is imported, so the client data is of its kind.
+    for at, data in enumerate([loaders(), by_hand.client_data()]):
+        fed_avg = fl.learning.fed_avg(by_hand.Network, data, loss=CROSS_ENTROPY)
+        resumed = train(fed_avg, data, 3, checkpoint=tmp_path / f"{at}.npz")
+        assert_close(resumed.state.weights, train(fed_avg, data, 3).state.weights)

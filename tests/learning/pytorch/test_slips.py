@@ -37,6 +37,9 @@ SLIPS = {
     "and not those of your model": {"client_optimizer": lambda p: by_hand.sgd(MODEL.parameters())},
     "must return a PyTorch optimizer": {"client_optimizer": list},
     "calling its step": {"client_optimizer": torch.optim.LBFGS},
+    "gets a list of the trainable": {"client_optimizer": lambda: None},
+    r"tried loss\(model\(x\), y\)": {"loss": lambda y, output: CROSS_ENTROPY(output, y)},
+    "must be a torch.nn.Module.*got Ordered": {"model": MODEL.state_dict()},
     "no trainable weights": {"model": nn.Linear(3, 3).requires_grad_(False)},
     "Call the model on one batch first": {"model": nn.LazyLinear(3)},
     "is on meta": {"model": nn.Linear(3, 3, device="meta")},
@@ -66,6 +69,25 @@ def test_a_loader_with_other_batches_is_named():
     data = loaders(by_hand.rows() | {"di": (np.zeros((2, 5), np.float32), np.zeros(2, int))})
     with pytest.raises(fl.ClientError, match=r"client 'di' gave a batch of <x=float32\[2,5\]"):
         train(fl.learning.fed_avg(MODEL, data, loss=CROSS_ENTROPY), data)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_torchscript_is_refused():
+    with pytest.raises(TypeError, match="Pass the module before scripting"):
+        fl.learning.fed_avg(torch.jit.script(MODEL), loaders(), loss=CROSS_ENTROPY)
+
+
+def test_a_last_batch_of_one_joins_another_only_if_it_must():
+    arrays = {"di": [part[:5] for part in by_hand.rows()["bo"]]}
+    data = by_hand.client_data(arrays)
+    for model, sizes in ((by_hand.network(), [2, 3]), (MODEL, [2, 2, 1])):
+        with fl.trace() as trace:
+            train(fl.learning.fed_avg(model, data, loss=CROSS_ENTROPY, batch_size=2), data, 1)
+        assert trace.batches(client="di", round=1).examples.tolist() == sizes
+
+    data = loaders(arrays)
+    with pytest.raises(fl.ClientError, match="drop_last=True"):
+        train(fl.learning.fed_avg(by_hand.network(), data, loss=CROSS_ENTROPY), data)
 
 
 def test_later_changes_and_other_data_are_noticed():
