@@ -828,7 +828,7 @@ class Trace:
     def explore(
         self, *, round: int | None = None, computation: str | BaseComputation | None = None
     ) -> Explorer:
-        """Opens a notebook widget that steps through the pictures, the source and the values.
+        """Opens a notebook widget that shows a training on one screen, and steps through any call.
 
         Args:
             round: The round to open, counting from 1.

@@ -89,6 +89,10 @@ def operations(counts: collections.Counter[Op]) -> str:
     return ", ".join(f"{counts[op]:,} {op}" for op in OPS if counts[op]) or "no operations"
 
 
+def number(value: float | complex, digits: int) -> str:
+    return f"{value:.{digits}g}".replace("nan", "NaN").replace("inf", "Inf")
+
+
 def duration(seconds: float) -> str:
     if seconds >= 0.9995:
         return f"{seconds:,.1f} s"

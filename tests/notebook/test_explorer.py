@@ -232,8 +232,8 @@ def test_it_stays_on_a_training_and_sends_each_round_about_once(explore):
     widget._view_count = 1
     assert widget.round == 9 and len(json.loads(widget._rounds)) == 8
     (recent,) = pushed(widget)["training"]["rounds"].values()
-    assert recent["scores"] == "loss 0.5556 · test loss 0.5"
-    assert "9 rounds · 2 clients" in widget._repr_mimebundle_()[0]["text/html"]
+    assert recent["scores"] == ["loss 0.5556", "test loss 0.5"]
+    assert "9 rounds · 2 clients" in widget._still_bundle()["text/html"]
     widget._view_count = 0
     log.add(Run("another", computation=4))
     assert widget.round == 1

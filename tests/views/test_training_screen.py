@@ -55,7 +55,7 @@ def overview_of(log):
 def test_it_opens_on_the_last_round_and_not_on_its_evaluation(screen, page_text):
     it = screen(page_text)
     expect(it.field("Round")).to_have_value("6")
-    expect(it["cohort caption"]).to_have_text("Round 6loss 2.5 · test loss 0.25")
+    expect(it["cohort caption"]).to_have_text("Round 6loss 2.5test loss 0.25")
     expect(it["map"]).to_contain_text("train 2")
     it["cohort"].get_by_role("button", name="▲ bo").click()
     expect(it.names("member").first).to_have_text("block_3/kernel")
@@ -140,6 +140,30 @@ def test_among_many_clients_the_map_and_a_click_keep_the_worst(screen, monkeypat
     it.press("Home")
     expect(it["cohort"]).to_contain_text("The report leaves out the clients of this round.")
     expect(it.root.page.locator("header")).to_contain_text("tables of 1 call")
+
+
+def test_long_labels_that_differ_only_in_their_middle_stay_apart(screen):
+    paths = [f"/{'folder/' * 12}site_{at}/train.csv" for at in range(3)]
+    it = screen(report_html(log_of(a_round(1, paths), a_round(2, paths)), "t"))
+    expect(it["map"]).to_contain_text("…site_1…")
+    it.click_map(0.25, 1.5 / 3)
+    expect(it["cohort lit"].locator("td").nth(1)).to_have_text("9")
+
+
+def test_an_empty_client_does_not_set_the_scale_of_the_colours():
+    run = a_round(1, list(range(4)))
+    run.summary.norms[:] = np.array([[0], [1], [2], [1000]]) / np.sqrt(14)
+    svg = training_svg(overview_of(log_of(run)))
+    assert ">≤ 1<" in svg and ">1,000, log<" in svg
+
+
+def test_a_reported_loss_is_listed_once_and_two_kinds_of_test_are_told_apart():
+    metrics = dict.fromkeys(["train_loss", "loss"], np.array([np.nan]))
+    run = a_round(1, ["ann"], metrics=metrics, pooled={"train_loss": 2.0, "loss": 2.0})
+    log = log_of(run, a_test(1, 3.0), dataclasses.replace(a_test(1, 4.0), name="at_server"))
+    sent = training.describe_round(*by_computation(log.runs)[1])
+    assert sent["columns"] == ["update norm", "loss", "examples"]
+    assert sent["scores"] == ["loss 2", "evaluate loss 3", "at_server loss 4"]
 
 
 def test_the_chart_marks_each_training_and_each_missing_or_bad_update(log, seen):

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from fedlab.records.model import Run
 from fedlab.records.queries.training_rounds import TrainingRound, is_evaluation, is_round
 from fedlab.records.training import RoundSummary
 
+TRAINING = "training"
 MAX_ROWS, MAX_COLUMNS = 150, 250
 MAX_MARKS = 4  # For the clients of one finding.
 
@@ -73,12 +74,11 @@ class Overview:
 
     def losses(self) -> dict[str, dict[int, float]]:
         """The pooled loss by round: of `training`, and of each kind of test."""
-        curves: dict[str, dict[int, float]] = {"training": {}}
-        kinds = {test.name for round in self.rounds for test in round.tests}
+        curves: dict[str, dict[int, float]] = {TRAINING: {}}
+        has_kinds = len({test.name for round in self.rounds for test in round.tests}) > 1
         for round in self.rounds:
-            named = [(test.name if len(kinds) > 1 else "test", test) for test in round.tests]
-            for name, run in [("training", round.run), *named]:
-                if run and run.summary and "loss" in run.summary.pooled:
+            for name, run in named_calls(round, has_kinds):
+                if run.summary and "loss" in run.summary.pooled:
                     curves.setdefault(name, {})[round.number] = run.summary.pooled["loss"]
         return curves
 
@@ -103,6 +103,15 @@ class Overview:
                     np.fmax.at(made.largest[name][:, column], at[kept], numbers[kept])
         order = [name for name in MEASURES if name in made.largest]
         return dataclasses.replace(made, largest={name: made.largest[name] for name in order})
+
+
+def named_calls(round: TrainingRound, has_kinds: bool = False) -> Iterator[tuple[str, Run]]:
+    """Its training and its tests. Those go by their own names if there are several kinds."""
+    if round.run:
+        yield TRAINING, round.run
+    has_kinds |= len({test.name for test in round.tests}) > 1
+    for test in round.tests:
+        yield test.name if has_kinds else "test", test
 
 
 def states_of(summary: RoundSummary) -> Array:

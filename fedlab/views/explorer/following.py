@@ -11,7 +11,7 @@ from fedlab.records.log import RunLog
 from fedlab.records.model import Run
 
 SHORTEST_PAUSE = 0.25
-LONGEST_PAUSE = 5.0
+LONGEST_PAUSE = 5.0  # Charts may wait longer: those of a long training take seconds to make.
 PAUSE_PER_WORK = 20
 
 
@@ -41,7 +41,8 @@ class Follower:
             return
         with self._lock:
             if self.is_wanted and self._unwatch and not self._timer:
-                self._timer = threading.Timer(wait + SHORTEST_PAUSE, self._push_without_charts)
+                wait = min(wait + SHORTEST_PAUSE, LONGEST_PAUSE)
+                self._timer = threading.Timer(wait, self._push_without_charts)
                 self._timer.name, self._timer.daemon = "fedlab-explorer", True
                 self._timer.start()
 
@@ -55,8 +56,7 @@ class Follower:
         push(True)
         work = time.thread_time() - began
         usual, self._last_work = min(work, self._last_work), work  # The first imports Matplotlib.
-        pause = min(max(SHORTEST_PAUSE, PAUSE_PER_WORK * usual), LONGEST_PAUSE)
-        self._due = time.monotonic() + pause
+        self._due = time.monotonic() + max(SHORTEST_PAUSE, PAUSE_PER_WORK * usual)
 
     def _push_without_charts(self) -> None:
         self._cancel()

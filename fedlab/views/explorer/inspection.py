@@ -171,5 +171,5 @@ def _scalar(item: Any, digits: int) -> str:
     if isinstance(item, str):
         return f"'{words.clip(item, 10 * digits)}'"
     if isinstance(item, float | complex):
-        return f"{item:.{digits}g}".replace("nan", "NaN").replace("inf", "Inf")
+        return words.number(item, digits)
     return str(item)

@@ -1,12 +1,15 @@
 """Keeps what goes to the browser small."""
 
 import json
+import zlib
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeVar
 
 from fedlab.language.errors import MissingValueError
 from fedlab.views import words
 from fedlab.views.analysis.activity import merged
+
+NAME_COLUMNS = 80
 
 Json = dict[str, Any]
 _Item = TypeVar("_Item", bound=Hashable)
@@ -23,6 +26,14 @@ class Numbering(dict[_Item, int]):
 def spans_of(numbers: Iterable[int]) -> list[tuple[int, int]]:
     """As `(start, stop)` pairs."""
     return merged((number, number + 1) for number in numbers)
+
+
+def client_name(client: Hashable) -> str:
+    """The page knows a client by this, so two long labels must not be cut to the same."""
+    name = words.label(client, NAME_COLUMNS)
+    if words.columns(name) < NAME_COLUMNS - 1:
+        return name
+    return f"{name} #{zlib.crc32(ascii(client).encode()):08x}"
 
 
 def reply_of(answer: Callable[[], Json]) -> Json:

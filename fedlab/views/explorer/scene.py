@@ -12,7 +12,7 @@ from fedlab.views.explorer.events import microseconds
 from fedlab.views.explorer.flaws import describe_flaws, describe_step_flaws
 from fedlab.views.explorer.inspection import Inspection
 from fedlab.views.explorer.listing import listing, quote
-from fedlab.views.explorer.packing import Json
+from fedlab.views.explorer.packing import Json, client_name
 
 
 def steadied(run: Run) -> Run:
@@ -38,7 +38,7 @@ def describe_scene(run: Run, most_clients: int, most_cells: int) -> Json:
     if run.dropped_out:
         notes.append(f"Dropped out: {words.clip(name_clients(run.dropped_out), 200)}.")
     flaws = describe_flaws(run)
-    labels = [words.label(client, 40) for client in run.clients]
+    labels = [client_name(client) for client in run.clients]
     are_numbers = all(label == str(position) for position, label in enumerate(labels))
     return {
         "facts": words.call_facts(run),

@@ -5,7 +5,8 @@ With those the page answers a click by itself, in a report or while the kernel i
 
 import base64
 import json
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,13 +17,12 @@ from fedlab.records.queries.batches import ClientBatches
 from fedlab.records.queries.training_rounds import TrainingRound, by_computation
 from fedlab.records.queries.what_if import live_round
 from fedlab.views import pages, theme, words
-from fedlab.views.analysis.overview import Overview, states_of
+from fedlab.views.analysis.overview import TRAINING, Overview, named_calls, states_of
 from fedlab.views.explorer.catalog import Catalog
-from fedlab.views.explorer.packing import Json
+from fedlab.views.explorer.packing import Json, client_name
 from fedlab.views.pictures import training as picture
 
 MAX_NUMBERS = 1_000_000
-LABEL_COLUMNS = 40
 
 
 class TrainingFeed:
@@ -81,7 +81,7 @@ def describe_round(round: TrainingRound) -> Json:
     run = round.run
     assert run and run.summary
     summary = run.summary
-    metrics = sorted(summary.metrics, key=lambda name: name != "loss")
+    metrics = _loss_first(summary.metrics)
     extras = [("seconds", summary.seconds), ("examples", summary.examples)]
     named = [
         ("update norm", summary.update_norms),
@@ -100,7 +100,7 @@ def describe_round(round: TrainingRound) -> Json:
         "columns": [words.clip(name, 24) for name, _ in columns],
         "layers": [[words.clip(layer.name, 80, tail=20), layer.size] for layer in layers],
         "rows": [form % tuple(row) for row in table.tolist()],
-        "scores": " · ".join([*_scores(run, ""), *(s for t in round.tests for s in _scores(t))]),
+        "scores": [score for name, call in named_calls(round) for score in _scores(name, call)],
         "error": words.gist(run.error or "", 400),
         "failures": {}
         if summary.answered.all()  # Then the steps need not be read from the disk.
@@ -111,7 +111,7 @@ def describe_round(round: TrainingRound) -> Json:
 
 def describe_batches(run: Run, position: int) -> Json:
     """Replays the client. The numbers are text that JavaScript reads, also NaN and Infinity."""
-    replayed = ClientBatches(live_round([run], None, None, "batches"), position)
+    replayed = ClientBatches(live_round([run], None, None, "Batches"), position)
     rows = [
         [json.dumps(number) for number in (at, batch.loss, batch.gradient_norm, batch.examples)]
         for at, batch in enumerate(replayed.batches)
@@ -157,12 +157,21 @@ def _finding(found: Problem, overview: Overview, catalog: Catalog) -> Json:
     }
 
 
-def _scores(run: Run, prefix: str = "test ") -> list[str]:
+def _scores(call: str, run: Run) -> Iterator[str]:
     pooled = run.summary.pooled if run.summary else {}
-    names = sorted(pooled, key=lambda name: name != "loss")[:2]
-    scores = (f"{pooled[name]:.4g}".replace("nan", "NaN").replace("inf", "Inf") for name in names)
-    return [f"{prefix}{words.clip(n, 24)} {score}" for n, score in zip(names, scores, strict=True)]
+    prefix = "" if call == TRAINING else f"{words.clip(call, 20)} "
+    for name in _loss_first(pooled)[:2]:
+        yield f"{prefix}{words.clip(name, 24)} {words.number(pooled[name], 4)}"
+
+
+def _loss_first(metrics: Mapping[str, Any]) -> list[str]:
+    """Without the copy that a reported loss has under its own name, such as `train_loss`."""
+    if "loss" not in metrics:
+        return list(metrics)
+    alike = (name for name in metrics if "loss" in name)
+    copies = [name for name in alike if np.array_equal(metrics[name], metrics["loss"], True)]
+    return ["loss", *(name for name in metrics if name not in copies)]
 
 
 def _labels(clients: Sequence[Hashable]) -> list[str]:
-    return [words.label(client, LABEL_COLUMNS) for client in clients]
+    return [client_name(client) for client in clients]

@@ -22,7 +22,7 @@ from fedlab.views.explorer.events import describe_events
 from fedlab.views.explorer.flaws import describe_finding, new_flaws
 from fedlab.views.explorer.following import Follower
 from fedlab.views.explorer.inspection import Inspection
-from fedlab.views.explorer.packing import Json, dumps, reply_of
+from fedlab.views.explorer.packing import Json, client_name, dumps, reply_of
 from fedlab.views.explorer.scene import describe_scene, failure_of, steadied
 
 # What comes with a call, so that it can be stepped through while the kernel is busy.
@@ -106,13 +106,13 @@ class Explorer(anywidget.AnyWidget):
         """The label of the client to filter by, or None."""
         run = self._run()
         labels = run.clients if run and self._client is not None else ()
-        return next((label for label in labels if words.label(label, 40) == self._client), None)
+        return next((label for label in labels if client_name(label) == self._client), None)
 
     @client.setter
     def client(self, client: Hashable | None) -> None:
         if client is not None:
             lookup.positions_of(self._run() or self._catalog.log.find(), [client])
-        self._client = None if client is None else words.label(client, 40)
+        self._client = None if client is None else client_name(client)
 
     def _run(self) -> Run | None:
         if self.follow:
@@ -235,13 +235,9 @@ class Explorer(anywidget.AnyWidget):
         self._rounds_pushed = {}
         super().close()
 
-    def _repr_mimebundle_(self, **options: Any) -> Any:
-        bundle, metadata = super()._repr_mimebundle_(**options) or ({}, {})
-        return bundle | self._still_bundle(), metadata
-
     def _ipython_display_(self) -> None:
         """The picture has an output of its own: JupyterLab shows nothing else for a lost widget."""
-        bundle, metadata = super()._repr_mimebundle_() or ({}, {})
+        bundle, metadata = self._repr_mimebundle_() or ({}, {})
         display(bundle, metadata=metadata, raw=True)
         self._picture.display(self._still_bundle(), raw=True)
         self._is_displayed = True

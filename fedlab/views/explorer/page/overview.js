@@ -55,7 +55,7 @@ export class OverviewPane {
     this.wide = (right - left) / (chart.last - chart.first + 1);
     this.tall = (bottom - top) / Math.max(1, chart.clients.length);
     this.svg = parseSvg(chart.svg);
-    this.svg.append(...this.columns, this.cell);
+    this.svg.append(...this.columns, this.cell, ...this.svg.querySelectorAll("[data-mark]"));
     this.body.replaceChildren(this.svg);
   }
 
@@ -102,7 +102,7 @@ export function findingList(screen) {
     const open = button("open", finding.title, "Go to this finding", () =>
       screen.choose(finding.key, finding.client),
     );
-    const words = [open, " ", finding.evidence, " ", text("code", "next", finding.next)];
+    const words = [open, ". ", finding.evidence, " ", text("code", "next", finding.next)];
     return make("div", "finding", {}, [text("span", "rank", at + 1), make("div", "", {}, words)]);
   }
 

@@ -9,8 +9,8 @@ const unpacked = new Blob([packed]).stream().pipeThrough(new DecompressionStream
 const report = await new Response(unpacked).json();
 
 const NO_BATCHES =
-  "A report has the batches of its first findings only. For others, use trace.batches(client=, round=) " +
-  "in the notebook that trained.";
+  "A report has the batches of its first findings only. If fedlab ran this training, " +
+  "use trace.batches(client=, round=) in the notebook that trained.";
 const LEFT_OUT = {
   scene: "the steps of this call",
   events: "this call's operations",

@@ -15,6 +15,8 @@ function figure(number) {
     : number.toPrecision(3);
 }
 
+const breakable = (path) => path.split(/(?<=[/.])/).flatMap((part) => [part, make("wbr")]);
+
 const greatest = (numbers) => numbers.filter(Number.isFinite).reduce((a, b) => Math.max(a, b), 0);
 
 // With a bar behind it, if there is a `most` to compare it with.
@@ -61,7 +63,7 @@ function redrawing(body) {
 export function clientsPane(screen) {
   const { session } = screen;
   const order = { by: "update norm", direction: 1 };
-  const [title, scores] = [text("span", "whole", ""), text("span", "extent", "")];
+  const [title, scores] = [text("span", "whole", ""), text("span", "scores", "")];
   const body = make("div", "scroller");
   const redraw = redrawing(body);
   const sorted = () => screen.round?.sortedBy(order.by, order.direction) ?? [];
@@ -75,7 +77,7 @@ export function clientsPane(screen) {
     const barred = columns.indexOf(order.by);
     const most = greatest(table.map((row) => row[barred]));
     const rows = listed.map((at) => {
-      const name = button("who", (SIGNS[states[at]] ?? "") + labels[at], labels[at], null);
+      const name = make("button", "name", { type: "button" }, [SIGNS[states[at]], labels[at]]);
       const cells = columns.map((_, column) =>
         numberCell(round.isBlank(at, column) ? null : table[at][column], column === barred && most),
       );
@@ -97,7 +99,8 @@ export function clientsPane(screen) {
   function update() {
     const { round, noRound, position } = screen;
     title.textContent = round ? `Round ${count(session.entry.round)}` : "Round";
-    scores.textContent = scores.title = round?.scores ?? "";
+    const listed = (round?.scores ?? []).map((score) => text("span", "whole", score));
+    scores.replaceChildren(...listed);
     if (!redraw([round, noRound, position, order.by, order.direction], draw)) return;
     const lit = body.querySelector(".fedlab-lit th");
     if (lit) reveal(body, lit, body.querySelector("thead").offsetHeight);
@@ -134,6 +137,9 @@ export function clientPane(screen) {
   function layers({ layers, table, columns, states }, position) {
     if (!layers.length) return [text("p", "empty", "The trace has no update of this client.")];
     const answered = table.filter((_, at) => states[at] !== NO_ANSWER);
+    // Keras begins every path with the model's name, which would only take the room.
+    const model = layers[0][0].match(/^[^/]*\/(?=.*\/)/)?.[0] ?? "";
+    const start = layers.every(([name]) => name.startsWith(model)) ? model.length : 0;
     const rows = layers.map(([name, size], at) => {
       const norm = table[position][columns.length + at];
       const all = answered.map((row) => row[columns.length + at]).filter(Number.isFinite);
@@ -153,12 +159,7 @@ export function clientPane(screen) {
     const most = greatest(rows.map((row) => row[barred]));
     const line = (row) =>
       make("tr", Number.isFinite(row[names[1]]) ? "" : "bad", {}, [
-        make(
-          "th",
-          "layer",
-          { scope: "row" },
-          row.name.split(/(?<=[/.])/).flatMap((part) => [part, make("wbr")]),
-        ),
+        make("th", "", { scope: "row", title: row.name }, breakable(row.name.slice(start))),
         ...names.slice(1).map((name) => numberCell(row[name], name === barred && most)),
       ]);
     return [tableOf(sortableHeads(names, order, session.changed), rows.map(line))];
