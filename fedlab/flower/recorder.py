@@ -17,6 +17,7 @@ from fedlab.language import source
 from fedlab.language.errors import count_of
 from fedlab.records.budget import checked_bytes
 from fedlab.records.lookup import natural_order
+from fedlab.records.reported import arrays
 from fedlab.records.reported.reports import error_text
 from fedlab.records.store.recording import checked_path
 
@@ -130,7 +131,7 @@ class Recorder:
             reply.client,
             weights=None if reply.model is None else _decoded(reply.model),
             examples=reply.examples,
-            metrics=reply.metrics,
+            metrics=self._storable(reply.metrics),
             seconds=reply.seconds,
             received=received,
         )
@@ -147,7 +148,25 @@ class Recorder:
             self._model = self._model if model is None else model
             has_weights = begun[1] and error is None
             weights = _decoded(self._model) if has_weights else None
-            self._builder.end(weights, metrics=metrics, error=error)
+            try:
+                self._builder.end(weights, metrics=self._storable(metrics), error=error)
+            except (TypeError, AttributeError):  # Left open, it would cost all later rounds.
+                self._builder.end(error="What the strategy returned could not be recorded.")
+                raise
+
+    def _storable(self, metrics: Mapping[str, Any] | None) -> dict[str, Any]:
+        """The older interface does not check what a user's function gives as metrics."""
+        kept: dict[str, Any] = {}
+        for name, value in (metrics or {}).items():
+            try:
+                arrays.copy_of("metrics", {name: value})
+                kept[name] = value
+            except TypeError:
+                self.tell(
+                    "The trace leaves out a metric.",
+                    f"{name!r} is not the name of a number, an array or a text.",
+                )
+        return kept
 
 
 def _for_each_client(invited: Iterable[Hashable], replies: Sequence[Reply]) -> list[Reply]:

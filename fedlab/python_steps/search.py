@@ -39,7 +39,7 @@ class _Found(BaseException):
 def watch(run: Callable[[], object], only_nan: bool) -> tuple[list[Sighting], bool]:
     """The first Inf and the first NaN, and the first that NumPy made; and whether the run drew."""
     watcher, tracer = _Watcher(only_nan), sys.gettrace()
-    with running.unnoticed(), np.errstate(all="log", under="ignore", call=watcher):  # type: ignore[arg-type]
+    with running.unnoticed(), np.errstate(all="log", under="ignore", call=watcher):
         before = _random_state()
         sys.settrace(watcher.entered)
         try:
@@ -124,8 +124,6 @@ def flaw_in(value: Any, depth: int = _DEEPEST) -> int:
         items = list(value.values())
     else:
         items = []
-        with contextlib.suppress(
-            TypeError, AttributeError
-        ):  # Such as a dataclass that is half made.
+        with contextlib.suppress(TypeError, AttributeError):  # A dataclass may be half made.
             items = [item for _, item in containers.elements_of(value) or ()]
     return max((flaw_in(item, depth - 1) for item in items), default=0) if depth else 0

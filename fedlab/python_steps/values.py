@@ -30,7 +30,7 @@ def for_python(argument: Any, parameter: Type, copies: bool = True) -> Any:
     return types.to_containers(argument, parameter, component)
 
 
-def from_python(result: Any, wanted: Type, subject: str = "its result") -> Any:
+def from_python(result: Any, wanted: Any, subject: str = "its result") -> Any:
     """In the runtime's form, and copied: the function may go on to change what it returned."""
     if isinstance(wanted, StructType):
         try:
@@ -41,7 +41,7 @@ def from_python(result: Any, wanted: Type, subject: str = "its result") -> Any:
             wanted,
             [
                 arrays.own_copy(item, kind)
-                if _fits(item, kind)
+                if type(kind) is types.TensorType and _fits(item, kind)
                 else from_python(item, kind, f"{subject}, {python_values.field_name(wanted, at)}")
                 for at, (item, kind) in enumerate(zip(items, wanted, strict=True))
             ],
@@ -61,11 +61,10 @@ def from_python(result: Any, wanted: Type, subject: str = "its result") -> Any:
     return converted if isinstance(wanted, SequenceType) else arrays.own_copy(converted, wanted)
 
 
-def _fits(item: Any, kind: Any) -> bool:
+def _fits(item: Any, kind: types.TensorType) -> bool:
     """A quick test for the usual case, in which no message needs the field's name."""
-    return (isinstance(item, np.number | np.bool_) or type(item) is np.ndarray) and (
-        type(kind) is types.TensorType and (item.dtype, item.shape) == (kind.dtype, kind.shape)
-    )
+    is_plain = isinstance(item, np.number | np.bool_) or type(item) is np.ndarray
+    return is_plain and (item.dtype, item.shape) == (kind.dtype, kind.shape)
 
 
 def _is_plain_iterable(result: Any) -> bool:

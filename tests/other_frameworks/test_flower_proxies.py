@@ -3,6 +3,8 @@
 import random
 import subprocess
 import sys
+import types
+import warnings
 import zipfile
 from pathlib import Path
 
@@ -12,7 +14,7 @@ from flwr.app import Context, RecordDict
 from flwr.client import NumPyClient
 from flwr.client.mod import secaggplus_mod
 from flwr.clientapp import ClientApp
-from flwr.common import ndarrays_to_parameters, parameters_to_ndarrays
+from flwr.common import Code, FitRes, Status, ndarrays_to_parameters, parameters_to_ndarrays
 from flwr.server import LegacyContext, Server, ServerConfig, SimpleClientManager
 from flwr.server import strategy as strategies
 from flwr.server.compat import start_grid
@@ -145,6 +147,20 @@ def test_a_workflows_errors_are_not_guessed_onto_clients(failing, federation, pa
         assert ("without saying whose" in message) == (len(failing) > 1)
         assert all(f"disk {number}" in message for number in failing)
     assert "seconds" not in fl.load_trace(path).metrics()
+
+
+def test_metrics_that_cannot_be_stored_cost_no_later_round(path):
+    given = iter([["no dict"], {"by_site": {"a": 1}, "mean": 2.0}])
+    strategy = fedlab.flower.record(fed_avg(fit_metrics_aggregation_fn=lambda _: next(given)), path)
+    arrays = strategy.initial_parameters
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        for round in 1, 2:
+            result = FitRes(Status(Code.OK, ""), arrays, 1, {})
+            strategy.aggregate_fit(round, [(types.SimpleNamespace(cid="ann"), result)], [])
+    trace = fl.load_trace(path)
+    assert "leaves out a metric. 'by_site'" in str(caught[-1].message)
+    assert "could not be recorded" in trace.runs[0].error
+    assert trace.server_value("aggregate", field="metrics", round=2) == {"mean": 2.0}
 
 
 def test_secure_aggregation_leaves_no_update_of_one_client(federation, path):

@@ -117,7 +117,7 @@ class _Steps:
     ) -> Step:
         number = len(self._run.steps)
         function = name if kind == "map" else None
-        summary = StepSummary(kind, None, function, given and given.type, made.type)
+        summary = StepSummary(kind, None, function, given.type if given else None, made.type)
         step = Step.begun(number, name, summary, None, None, start)
         step.end, step.inputs = end, (number - 1,) if number else ()
         self._run.steps.append(step)
