@@ -213,6 +213,8 @@ class Recorder:
                 known = self.run.executors.get(local_id(record.id))
                 if known:
                     known.counts.update(record.counts)
+                    if record.counts["create_call"]:
+                        known.thread = record.thread
                     known.failed |= record.failed
                     known.bytes_sent += record.bytes_sent
                     known.bytes_received += record.bytes_received

@@ -44,6 +44,9 @@ def test_a_service_over_a_remote_stack_is_an_aggregator(worker, mode):
     assert caught.value.clients == ["b", "d"]
     processes = {executor.process for executor in trace.executors.values()}
     assert processes == {"driver", "worker 0", "worker 1", "worker 1/worker 0", "worker 1/worker 1"}
+    for run in trace.runs:  # An executor is said to be on the thread that makes its calls.
+        for call in (event for event in run.events if event.op == "create_call"):
+            assert call.placement != "clients" or run.executors[call.executor].thread == call.thread
     assert_nested(trace)
 
 
