@@ -73,6 +73,13 @@ def main(folder):
     trace.save(folder / "run.html")
     assert "train" in fl.load_trace(folder / "run.fedtrace").calls().svg
     assert trace.traffic() is not None and "train" in one_round._repr_html_()
+    start = fl.federated_computation(lambda: fl.federated_value(np.ones(2, np.float32), fl.SERVER))
+    step = fl.federated_computation(
+        lambda weights, clients: one_round(weights, clients)["mean"],
+        *one_round.type_signature.parameter,
+    )
+    process = fl.templates.IterativeProcess(start, step)
+    assert fl.learning.train(process, data, rounds=1, checkpoint=folder / "run.npz").state[0] == 30
     assert "tensorflow" not in sys.modules
 
 
