@@ -30,8 +30,15 @@ class Aggregator:
     - `update(update)` changes that result, at the server.
     - `init_client()` and `init()` give the first `state` of each client, and of the server.
 
-    An update is a flat vector. A method gets more values by naming them as parameters, such as
-    `state`, `examples` or `rng`: the manual's page on writing algorithms lists them.
+    An update is a flat vector. A method gets more values by naming them as parameters:
+
+    - `encode`: `state`, `server_state`, `examples`, `round`, `layers` and `rng`. It may return a
+      dict of `"update"` and other values, which the next three methods get by name.
+    - `decode`: `size`, the length of the update that `encode` got.
+    - `combine` and `update`: `state`, `round`, `population`, `layers`, `rng`, and the model's
+      `weights`. `combine` also gets `examples`, and other values of the `client_update`.
+
+    A method that takes `state` returns a pair: its result, and the next state.
 
     Example:
         >>> import fedlab as fl, numpy as np
@@ -76,6 +83,7 @@ def chain(*aggregators: Aggregator | AggregatorFunction) -> Aggregator:
     Args:
         *aggregators: Each but the last changes single updates, as `Clip`, `Quantize` and `TopK` do.
             The last may be any aggregator. If it too changes single updates, the mean follows.
+            At the server, their methods `decode` and `update` run from right to left.
 
     Returns:
         The aggregator.

@@ -40,11 +40,11 @@ class Krum(Aggregator):
         n, least = len(updates), max(2 * self.f + 3, self.f + self.m)
         if n < least:
             raise ValueError(f"{self} needs at least {least} clients in a round, got {n}.")
-        distances = np.full((n, n), np.inf)
+        exact = np.asarray(updates, np.float64)
         with np.errstate(invalid="ignore", over="ignore"):
-            for at in range(n):
-                differences = np.subtract(updates[:at], updates[at], dtype=np.float64)
-                distances[at, :at] = distances[:at, at] = np.square(differences).sum(axis=1)
+            products = exact @ exact.T
+            distances = products.diagonal() + products.diagonal()[:, None] - 2 * products
+        np.fill_diagonal(distances, np.inf)
         # A NaN is sorted last.
         scores = np.sort(distances, axis=1)[:, : n - self.f - 2].sum(axis=1)
         return updates[np.argsort(scores, kind="stable")[: self.m]].mean(axis=0)

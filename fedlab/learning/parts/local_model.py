@@ -19,6 +19,11 @@ class LocalModel:
     for a Keras model. Code that uses only `+`, `-`, `*`, `/` and `**` works with both. No method
     changes `weights`.
 
+    After the model, a `client_update` may name `state`, `server_state`, `round`, `layers`, `seed`
+    and any of the `client_settings` as parameters. It returns the change of the weights, or a dict
+    of `"update"` and other values, which the server's parts get by name. If it takes `state`, it
+    returns a pair of that and the next state, and its method `init` gives the first state.
+
     Attributes:
         weights: The weights that the server sent.
 
