@@ -61,9 +61,9 @@ def seconds(is_followed):
     with fl.contexts.local(), fl.trace() as trace:
         loop(3, [1.0] * 200)
         widget = trace.explore() if is_followed else None
-        began = time.perf_counter()
+        began = time.process_time()
         loop(50, [1.0] * 200)
-        taken = time.perf_counter() - began
+        taken = time.process_time() - began
     if widget:
         widget.close()
     return taken
@@ -76,9 +76,9 @@ REPORTS = """
 from fedlab.views.explorer.report import report_html
 for rounds, clients in [(50, 200), (1000, 10)]:
     trace = record(fl.contexts.local(), rounds, clients)
-    began = time.perf_counter()
+    began = time.process_time()
     size = len(report_html(trace._log, "benchmark")) / 1e6
-    taken = time.perf_counter() - began
+    taken = time.process_time() - began
     print(f"report of {rounds:,} rounds of {clients} clients: {size:.1f} MB in {taken:.1f} s")
 """
 
@@ -296,8 +296,17 @@ def time_training(lab: Lab) -> None:
     explorer = lab.show("trace.explore()")
     explorer.locator(".fedlab-map svg").wait_for()
     print(f"200 rounds of 100 clients: opens in {time.perf_counter() - began:.2f} s")
-    times = explorer.evaluate(TIME_CLICKS)
+    browser = lab.page.context.new_cdp_session(lab.page)
+    browser.send("Performance.enable")
+
+    def processor_time() -> float:
+        metrics = browser.send("Performance.getMetrics")["metrics"]
+        return next(metric["value"] for metric in metrics if metric["name"] == "ProcessTime")
+
+    before, times = processor_time(), explorer.evaluate(TIME_CLICKS)
+    each = 1000 * (processor_time() - before) / len(times)
     print(f"  a click: median {statistics.median(times):.0f} ms, slowest {max(times):.0f} ms")
+    print(f"  and {each:.0f} ms of the page's processor time, on average")
 
 
 def photograph_training(lab: Lab, path: Path) -> None:

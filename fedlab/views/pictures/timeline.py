@@ -203,10 +203,9 @@ def _plot(run: Run, rows: list[_Row], grain: int, axes: "Axes") -> None:
         axes.add_artist(PathPatch(path, color=colour, lw=0.6, snap=False, zorder=1 + half))
 
     unit, scale = ("s", 1) if length >= 2 else ("ms", 1000)
-    ticks = MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(0, length * scale)
-    axes.set_xticks(
-        np.array(ticks) * WIDTH / length / scale, [f"{tick:,g} {unit}" for tick in ticks]
-    )
+    ticks = np.array(MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(0, length * scale))
+    ticks = ticks[ticks < 0.96 * length * scale]  # The explorer would cut a label at the edge.
+    axes.set_xticks(ticks * WIDTH / length / scale, [f"{tick:,g} {unit}" for tick in ticks])
     axes.set(xlim=(0, WIDTH), ylim=(max(len(rows), 1) - 0.5, -0.5), axisbelow=True)
     axes.yaxis.set_visible(False)
     axes.spines["left"].set_visible(False)
