@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import gc
 import importlib
+import importlib.machinery
 import logging
 import os
 import re
@@ -16,17 +17,38 @@ from typing import Any
 from fedlab.language.support.stderr import silenced_stderr
 
 
+class _Loader(importlib.machinery.SourceFileLoader):
+    def exec_module(self, module: Any) -> None:
+        with contextlib.ExitStack() as during:
+            # Some messages come before TensorFlow reads the level.
+            if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "3":
+                during.enter_context(silenced_stderr())
+            if gc.isenabled():  # Collections would take a fifth of the import's time.
+                gc.disable()
+                during.callback(gc.enable)
+            super().exec_module(module)
+
+
+class _Finder:
+    @staticmethod
+    def find_spec(name: str, path: Any = None, target: Any = None) -> Any:
+        spec = importlib.machinery.PathFinder.find_spec(name) if name == "tensorflow" else None
+        if spec and spec.origin:
+            spec.loader = _Loader(name, spec.origin)
+        return spec
+
+
+def whoever_imports_tensorflow() -> None:
+    """Makes a later import of TensorFlow quiet, also one in the user's own code."""
+    if "tensorflow" not in sys.modules and _Finder not in sys.meta_path:
+        sys.meta_path.insert(0, _Finder)
+
+
 def import_tensorflow() -> Any:
+    whoever_imports_tensorflow()
+    tf = importlib.import_module("tensorflow")
     level = os.environ.get("TF_CPP_MIN_LOG_LEVEL", "")
-    imported_before = "tensorflow" in sys.modules
-    with contextlib.ExitStack() as during:
-        if level == "3" and not imported_before:  # Some messages come before it reads the level.
-            during.enter_context(silenced_stderr())
-        if gc.isenabled():  # Collections would take a fifth of the import's time.
-            gc.disable()
-            during.callback(gc.enable)
-        tf = importlib.import_module("tensorflow")
-    if imported_before and level.isdigit():
+    if level.isdigit():  # It may have been imported before the variable was set.
         _set_native_log_level(Path(str(tf.__file__)).parent, int(level))
     return tf
 

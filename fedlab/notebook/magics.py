@@ -15,6 +15,7 @@ from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_
 from IPython.display import display
 
 from fedlab import contexts, traces
+from fedlab.graphs import quiet
 from fedlab.language import context_stack
 from fedlab.language.context_stack import Context
 from fedlab.language.errors import short_tracebacks
@@ -234,6 +235,7 @@ class FedlabMagics(Magics):
 
 
 def load(shell: Any) -> None:
+    quiet.whoever_imports_tensorflow()
     shell.register_magics(FedlabMagics)
     shell.input_transformers_post.append(AwaitMagic(shell, "fedlab_trace"))
     if sessions.history() is None:
