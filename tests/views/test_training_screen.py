@@ -150,6 +150,21 @@ def test_long_labels_that_differ_only_in_their_middle_stay_apart(screen):
     expect(it["cohort lit"].locator("td").nth(1)).to_have_text("9")
 
 
+def test_error_leads_to_a_client_that_failed_in_a_round_that_went_on(screen):
+    builder = fl.TraceBuilder()
+    for number in (1, 2):
+        builder.begin_round([np.zeros(2)])
+        builder.add_client("ann", weights=[np.ones(2)])
+        if number == 1:
+            builder.add_failure("bo", TimeoutError("too slow"))
+        builder.end([np.ones(2)])
+    it = screen(report_html(builder.trace._log, "t"))
+    it.click("✗ Error")
+    expect(it["error"]).to_contain_text("too slow")
+    it.click("Training")
+    expect(it["member"]).to_contain_text("too slow")
+
+
 def test_an_empty_client_does_not_set_the_scale_of_the_colours():
     run = a_round(1, list(range(4)))
     run.summary.norms[:] = np.array([[0], [1], [2], [1000]]) / np.sqrt(14)

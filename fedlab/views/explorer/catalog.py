@@ -69,7 +69,7 @@ class Catalog:
     def _entry(self, run: Run) -> tuple[int, int]:
         identity = _identity(run)
         if identity not in self._known:
-            trouble = FAILED * is_failure(run.error) + FLAWED * bool(nonfinite.first_flaw([run]))
+            trouble = FAILED * _has_failure(run) + FLAWED * bool(nonfinite.first_flaw([run]))
             self._known[identity] = next(self._keys), trouble
         return self._known[identity]
 
@@ -77,6 +77,12 @@ class Catalog:
 def is_failure(error: str | None) -> bool:
     """What was interrupted has an `error` too, and did not fail."""
     return bool(error) and error != INTERRUPTED
+
+
+def _has_failure(run: Run) -> bool:
+    """A reported round goes on when some of its clients fail."""
+    lacks_answers = bool(run.summary and not run.summary.answered.all())
+    return is_failure(run.error) if run.error else lacks_answers
 
 
 def _remark(run: Run, is_repeated: bool) -> str:
