@@ -205,6 +205,8 @@ def test_a_nan_is_followed_to_the_row_of_the_table(line, tmp_path):
     assert first.tolist() == ["line/slope", [4], [13], ["dose"]]
     said = "row 4 of this client (row 13 of the whole table), column 'dose'"
     assert said in repr(batches) and "row 13" in batches._repr_html_()
+    with pd.option_context("display.max_columns", 4):
+        assert "gradient_norm" in repr(batches)
     assert "The server's model had" in repr(trace.batches(client="ann", round=2))
     trace.save(tmp_path / "run.fedtrace")
     for found in (

@@ -33,6 +33,7 @@ def test_it_samples_evaluates_and_resumes_alike(network, data, trained, describe
         np.testing.assert_allclose(got, wanted, rtol=1e-5, atol=1e-7)
     wanted = network.evaluate(trained.state.weights, data)["loss"]
     assert training.history.test_loss[3] == pytest.approx(wanted, rel=1e-5)
+    np.testing.assert_allclose(trace.what_if().weights[-1], training.state.weights[-1], atol=1e-6)
     held = trace.client_values("data", computation="fed_avg")
     assert [repr(uri) for uri in held.values()] == [f"<uri: rows/{c}>" for c in trained.cohorts[2]]
 

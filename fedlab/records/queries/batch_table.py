@@ -12,7 +12,8 @@ class BatchTable(pd.DataFrame):
     """It shows its explanation above the rows, since a long table hides the row that matters."""
 
     def __repr__(self) -> str:
-        return f"{self.attrs['explanation']}\n{super().__repr__()}"
+        with pd.option_context("display.max_columns", None):  # A terminal would hide the loss.
+            return f"{self.attrs['explanation']}\n{super().__repr__()}"
 
     def _repr_html_(self) -> str | None:
         table = super()._repr_html_()  # type: ignore[misc]
