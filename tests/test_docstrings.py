@@ -5,6 +5,7 @@ import doctest
 import functools
 import importlib
 import inspect
+import re
 import sys
 import typing
 from collections.abc import Callable
@@ -128,3 +129,14 @@ def test_the_check_of_types_finds_what_it_is_for():
 
 def test_no_public_signature_says_any():
     assert vague([thing for _, thing in surface.names_in(fedlab, "fedlab")]) == []
+
+
+def test_each_public_function_describes_its_arguments_and_its_result():
+    missing = []
+    for name, thing in surface.names_in(fedlab, "fedlab"):
+        if inspect.isfunction(thing) and surface.is_ours(thing) and ".proto." not in name:
+            text, signature = inspect.getdoc(thing) or "", inspect.signature(thing)
+            words = [parameter for parameter in signature.parameters if parameter[0] != "_"]
+            words += ["Returns|Yields"] * (signature.return_annotation not in (None, "None"))
+            missing += [(name, word) for word in words if not re.search(rf"\b({word})[:,]", text)]
+    assert missing == []

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import math
 from typing import Any
@@ -17,7 +16,7 @@ from fedlab.fastpaths.loops import lowering
 from fedlab.graphs import has_tensorflow, load_tensorflow, tf
 from fedlab.graphs.data import conversion, values
 from fedlab.graphs.operators import fusion
-from fedlab.graphs.running import loader
+from fedlab.graphs.running import devices, loader
 from fedlab.kernel import call_state, local_function
 from fedlab.kernel.call_state import Site
 from fedlab.kernel.leaf import LeafExecutor, LeafValue
@@ -66,7 +65,7 @@ class EagerTFExecutor(LeafExecutor):
             return value if isinstance(value, ir.Node) else np.asarray(value)
         embed = functools.partial(self._embed, most)
         converted = conversion.convert(value, type_spec)
-        with self._on_device():
+        with devices.on(self._device):
             return structure.map_structure(embed, converted, type_spec)
 
     def _needs_nothing(self, value: Any, type_spec: Any, most_kept: float) -> bool:
@@ -108,7 +107,7 @@ class EagerTFExecutor(LeafExecutor):
             result = small_arithmetic.call(function, argument)
             if result is not None:
                 return self._held(result, function)
-        with self._on_device(), print_capture.printing_as(print_capture.current_client()):
+        with devices.on(self._device), print_capture.printing_as(print_capture.current_client()):
             if isinstance(function, Fold):
                 return self._held(calls.fold(function, argument), function.function)
             assert isinstance(function, ir.LocalFunction)
@@ -129,9 +128,6 @@ class EagerTFExecutor(LeafExecutor):
             return result
         embed = functools.partial(self._embed, most)
         return structure.map_structure(embed, result, function.type_signature.result)
-
-    def _on_device(self) -> contextlib.AbstractContextManager[Any]:
-        return tf.device(self._device) if self._device else contextlib.nullcontext()
 
     def _embed(self, most_kept: float, component: Any, type_spec: Type) -> Any:
         if isinstance(component, ir.Data):

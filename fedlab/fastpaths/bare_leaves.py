@@ -32,11 +32,17 @@ def suit(program: ir.Node, clients: int, leaf: LeafExecutor, on_one_leaf: bool) 
         return False
     if (needs := _needs.get(program)) is None:
         inside = [node for child in program.children() for node in ir.walk(child)]
-        resolving = any(map(_needs_resolving, inside))
+        resolving = _takes_a_function(program) or any(map(_needs_resolving, inside))
         needs = _needs[program] = _Needs(
             resolving, resolving or any(_needs_thread(node, leaf) for node in inside)
         )
     return not needs.resolving and (on_one_leaf or not needs.threads)
+
+
+def _takes_a_function(program: ir.Node) -> bool:
+    """Such an argument may be a lambda, or take long."""
+    parameter = getattr(program.type_signature, "parameter", None)
+    return parameter is not None and types.contains(parameter, types.FunctionType)
 
 
 def _needs_resolving(node: ir.Node) -> bool:

@@ -81,11 +81,12 @@ class ExecutorValue(abc.ABC):
 
     @property
     @abc.abstractmethod
-    def type_signature(self) -> Type: ...
+    def type_signature(self) -> Type:
+        """The type of the value."""
 
     @abc.abstractmethod
     async def compute(self) -> PythonValue:
-        """The value itself: tensors and datasets, in `Struct`s; a list for the clients."""
+        """Returns the value: tensors and datasets, in `Struct`s; a list for the clients."""
 
 
 Elements = Struct[ExecutorValue] | Sequence[ExecutorValue] | Mapping[str, ExecutorValue]
@@ -177,7 +178,7 @@ class Executor(abc.ABC):
         """
 
     def children(self) -> Sequence[Executor]:
-        """The executors that this one hands work to: by default, those among its attributes."""
+        """Returns the executors that it hands work to: by default, those among its attributes."""
         found = []
         for value in vars(self).values():
             items = value if isinstance(value, list | tuple) else [value]

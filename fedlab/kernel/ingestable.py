@@ -14,7 +14,8 @@ class Ingestable(abc.ABC):
 
     @property
     @abc.abstractmethod
-    def type_signature(self) -> Type: ...
+    def type_signature(self) -> Type:
+        """The type of the value that it makes."""
 
     @abc.abstractmethod
     async def ingest(self, executor: Executor) -> ExecutorValue:

@@ -1,7 +1,6 @@
 """What the language knows of Python values: their types, their fields and their names."""
 
 import contextlib
-import contextvars
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -18,9 +17,6 @@ from fedlab.language.types import SequenceType, StructType, TensorType, Type
 # The wire format lies above this package, and adds the reader of its `Computation` message.
 NODE_READERS: dict[type, Callable[[Any, Type | None], ir.Node]] = {}
 
-is_private = contextvars.ContextVar("fedlab private values", default=False)
-"""While it is set, messages give only the kind of a value."""
-
 
 @dataclasses.dataclass(frozen=True)
 class Argument:
@@ -30,18 +26,29 @@ class Argument:
 
 
 class Mismatch(Exception):
-    """Gathers the path to the fault only after it is raised, so that good values cost no time."""
+    """Gathers the path to the fault only after it is raised, so that good values cost no time.
 
-    def __init__(self, problem: str, kind: type[Exception] = TypeError) -> None:
-        self.problem, self.kind = problem, kind
+    If `problem` quotes a value or a key, `unquoted` says the same without it.
+    """
+
+    def __init__(self, problem: str, kind: type[Exception] = TypeError, unquoted: str = "") -> None:
+        self.problem, self.kind, self.unquoted = problem, kind, unquoted or problem
         self.path: list[str] = []
 
     def within(self, part: str) -> "Mismatch":
         self.path.insert(0, part)
         return self
 
-    def explained(self, subject: str) -> Exception:
-        return self.kind(f"{', '.join([subject, *self.path])}: {self.problem}")
+    def explained(self, subject: str, quotes: bool = True) -> Exception:
+        problem = self.problem if quotes else self.unquoted
+        return self.kind(f"{', '.join([subject, *self.path])}: {problem}")
+
+
+def expected(wanted: object, value: Any, hint: str = "") -> Mismatch:
+    start = f"expected {wanted}, but got"
+    return Mismatch(
+        f"{start} {describe(value)}.{hint}", unquoted=f"{start} {describe(value, False)}.{hint}"
+    )
 
 
 @contextlib.contextmanager
@@ -99,10 +106,10 @@ def to_numpy(tensor: Any) -> Any:
     return tensor.numpy() if is_tensor else tensor
 
 
-def describe(value: Any) -> str:
+def describe(value: Any, quotes: bool = True) -> str:
     """A value in a few words, for an error message."""
     if value is None or isinstance(value, int | float | complex | str | bytes):
-        if is_private.get() and value is not None:
+        if not quotes and value is not None:
             return f"a value of type {type(value).__name__}"
         text = repr(value)
         return text if len(text) <= 40 else f"{text[:37]}..."
@@ -126,14 +133,12 @@ def fields(value: Any, struct: StructType) -> list[Any]:
         if not isinstance(value, Struct):
             elements = containers.elements_of(value)
             if elements is None:
-                raise Mismatch(f"expected a struct {struct}, but got {describe(value)}.")
+                raise expected(f"a struct {struct}", value)
             return containers.match(Struct(elements), struct)
         return containers.match(value, struct)
     except TypeError as error:
-        problem = str(error)
-        if is_private.get():
-            problem = f"expected {struct}, but got {describe(value)} with other fields."
-        raise Mismatch(problem) from None
+        unquoted = f"expected {struct}, but got {describe(value, False)} with other fields."
+        raise Mismatch(str(error), unquoted=unquoted) from None
 
 
 def as_node(value: Any, type_spec: Type | None = None) -> ir.Node | None:

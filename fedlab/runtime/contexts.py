@@ -88,6 +88,7 @@ class _EngineContext(ClosableContext):
 
     @property
     def executor_factory(self) -> ExecutorFactory:
+        """The factory that makes its stacks."""
         return self.engine.factory
 
     def close(self) -> None:

@@ -3,6 +3,7 @@
 import concurrent.futures
 import contextlib
 from collections.abc import Sequence
+from typing import Any
 
 import grpc
 
@@ -11,7 +12,6 @@ from fedlab.executors.forwarding import ForwardingExecutor
 from fedlab.kernel.base import Executor
 from fedlab.language.errors import CardinalityError
 from fedlab.language.placements import CLIENTS
-from fedlab.remote.executor import RemoteExecutor
 from fedlab.remote.stubs import RemoteExecutorGrpcStub, RemoteExecutorStub
 from fedlab.runtime import layout
 from fedlab.runtime.client_assignment import Topology
@@ -104,7 +104,7 @@ def worker_pool_executor_factory(
     """
     if not executors:
         raise ValueError("`executors` must hold at least one executor, got none.")
-    free = [e for e in executors if isinstance(e, RemoteExecutor) and e.num_clients is None]
+    free = [e for e in executors if e.num_clients is None and hasattr(e, "set_cardinalities")]
     fixed = [PoolMember(executor) for executor in executors if executor not in free]
 
     def workers(cardinalities: Cardinalities) -> list[Executor]:
@@ -135,7 +135,7 @@ class PoolMember(ForwardingExecutor):
         pass
 
 
-def _spread(clients: int, workers: Sequence[RemoteExecutor]) -> list[Executor]:
+def _spread(clients: int, workers: Sequence[Any]) -> list[Executor]:
     """The workers that got clients."""
     used = workers[:clients]
     with contextlib.ExitStack() as on_error:

@@ -22,8 +22,12 @@ _Key = tuple[tuple[str, int], ...]
 class SizeInfo:
     """Running totals for each set of cardinalities, such as `(("CLIENTS", 3),)`.
 
-    A history has a `[count, dtype]` entry for each tensor, client by client. "Broadcast" is all
-    that clients were given, their own arguments too.
+    Attributes:
+        broadcast_history: A `[count, dtype]` entry for each tensor that clients were given, client
+            by client. Their own arguments count too.
+        aggregate_history: The same for each tensor that clients sent.
+        broadcast_bits: The bits in each history of `broadcast_history`.
+        aggregate_bits: The bits in each history of `aggregate_history`.
     """
 
     broadcast_history: dict[_Key, list[list[int | tf.DType]]]

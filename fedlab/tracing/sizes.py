@@ -6,7 +6,7 @@ import numpy as np
 
 from fedlab.graphs import tf
 from fedlab.graphs.data.datasets import is_sequence
-from fedlab.graphs.data.values import Column, is_tensor
+from fedlab.graphs.data.values import Column, common_class, is_tensor
 from fedlab.language.structure import Struct
 from fedlab.language.type_system import containers
 from fedlab.language.type_system.shapes import num_elements_in_shape
@@ -34,18 +34,11 @@ def payload(value: Any) -> int:
             if count is None
             else len(value) * count * component.dtype.itemsize
         )
-    if (
-        isinstance(value, list)
-        and value
-        and (isinstance(value[0], np.number) or is_sequence(value[0]))
-    ):
-        return len(value) * payload(value[0])  # One for each client: all have one type.
-    if (
-        isinstance(value, list)
-        and set(map(type, value)) == {np.ndarray}
-        and value[0].dtype != object
-    ):
-        return sum(array.nbytes for array in value)
+    if isinstance(value, list) and value:  # One for each client: all have one type.
+        if isinstance(value[0], np.number) or is_sequence(value[0]):
+            return len(value) * payload(value[0])
+        if common_class(value) is np.ndarray and value[0].dtype != object:
+            return sum(array.nbytes for array in value)
     if isinstance(value, list | tuple):
         return sum(map(payload, value))
     if isinstance(value, str | bytes):

@@ -212,13 +212,10 @@ def _views(entry: Any, count: int | None) -> list[Series]:
 def _column(column: Column) -> Series:
     if stacks := _stacks_in(column):
         return Series(len(column), stack=stacks[0])
-    rows = column.rows
-    kinds = set(map(type, rows))
-    if (len(kinds) == 1 and isinstance(rows[0], np.number | np.bool_)) or (
-        kinds == {np.ndarray} and _is_tiny(column.type)
-    ):
+    kind = values.common_class(rows := column.rows)
+    if issubclass(kind, np.number | np.bool_) or (kind is np.ndarray and _is_tiny(column.type)):
         return Series(len(rows), stack=np.array(rows))
-    row = _held if kinds and all(issubclass(kind, ArraySequence) for kind in kinds) else _row
+    row = _held if issubclass(kind, ArraySequence) else _row
     return Series(len(rows), rows=dict(enumerate(map(row, rows))))
 
 

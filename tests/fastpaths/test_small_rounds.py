@@ -59,9 +59,27 @@ def test_a_long_step_keeps_its_threads():
     def count_up(a, b):
         return tf.data.Dataset.range(3).reduce(a + b, lambda total, _: total + 1)
 
+    pairs = fl.type_at_clients(count_up.type_signature.parameter)
+    given_a_step = fl.federated_computation(
+        lambda step, values: fl.federated_map(step, values), count_up.type_signature, pairs
+    )
     with fl.contexts.local(), fl.trace() as trace:
         assert small_round(count_up)(0.0, [1.0] * 8) == (4, 32)
-    assert "ThreadDelegatingExecutor" in kinds_in(trace.runs[0])
+        assert given_a_step(count_up, [(0.0, 1.0)] * 8) == [4] * 8
+    assert all("ThreadDelegatingExecutor" in kinds_in(run) for run in trace.runs)
+
+
+def test_no_result_shares_memory_with_an_argument_a_constant_or_the_trace():
+    vector = fl.TensorType(np.float32, [20])
+    step = fl.tf_computation(lambda x: (x, tf.constant([1.0] * 20)), vector)
+    call = fl.federated_computation(lambda x: fl.federated_map(step, x), fl.type_at_clients(vector))
+    values = [np.ones(20, np.float32) for _ in range(6)]
+    with fl.contexts.local(), fl.trace() as trace:
+        for array in [array for pair in call(values) for array in pair]:
+            array[:] = 0
+        np.testing.assert_array_equal(call(values), 1)
+    values[0][:] = 0
+    np.testing.assert_array_equal(trace.client_values("lambda_1")[0], 1)
 
 
 def test_a_failure_on_a_bare_leaf_names_the_client_and_the_line():

@@ -1,7 +1,6 @@
 """Runs a program for the clients of one leaf."""
 
 import concurrent.futures
-import contextlib
 import contextvars
 import itertools
 import math
@@ -16,10 +15,9 @@ from fedlab.fastpaths.compiled_training.examples import Examples
 from fedlab.fastpaths.compiled_training.program import Program
 from fedlab.fastpaths.compiled_training.variables_as_values import Unsupported
 from fedlab.fastpaths.compiled_training.variants import Variant
-from fedlab.graphs import tf
 from fedlab.graphs.data import buffers, values
 from fedlab.graphs.data.values import Column
-from fedlab.graphs.running import calling
+from fedlab.graphs.running import calling, devices
 from fedlab.language import ir, structure
 from fedlab.language.errors import ComputationError
 from fedlab.tracing import print_capture
@@ -49,14 +47,14 @@ def run(
             raise Unsupported(found)
         clients = _Clients(found, values.components(argument), size, device)
         try:
-            stacks, left = clients.run()
+            stacks, left, paths = clients.run()
         except Unsupported as reason:
             program.give_up(node, str(reason))
             raise
     except Unsupported as reason:
         print_capture.tell_path(f"plain, because {reason}")
         return None
-    for path in clients.paths:
+    for path in paths:
         print_capture.tell_path(path)
     columns = (Column(kind, stack=stack) for kind, stack in zip(found.results, stacks, strict=True))
     return Outcome(structure.pack_sequence_as(node.type_signature.result, columns), left)
@@ -77,7 +75,6 @@ class _Clients:
         if sum(self._batches) < schedule.MIN_BATCHES:
             raise Unsupported(next(iter(reasons.values()), _FEW_BATCHES))
         self._reasons = reasons
-        self.paths: list[str] = []
 
         self._stacked = tuple(type(value) is Column for value in inputs)
         self._arguments = [
@@ -97,7 +94,8 @@ class _Clients:
         order += np.repeat(np.cumsum(counts) - counts, counts * loop.epochs)
         self._rows = np.concatenate([client.rows for client in self._clients])[order]
 
-    def run(self) -> tuple[list[Any], list[int]]:
+    def run(self) -> tuple[list[Any], list[int], list[str]]:
+        """The stack of each result, the clients that are left, and the paths for the trace."""
         program = self._program
         row_bytes = sum(spec.shape.num_elements() * spec.dtype.size for spec in program.columns)
         result_bytes = sum(stack[:1].nbytes for stack in self._results)
@@ -110,15 +108,11 @@ class _Clients:
         without_xla = program.without_xla or (not limits.full_size and "few batches have one size")
         if without_xla:
             self._run_blocks(limits._replace(full_size=None))
-        self.paths.append(
-            f"compiled without XLA, because {without_xla}" if without_xla else "compiled by XLA"
-        )
         *stacks, is_sound = self._results
         reasons = dict.fromkeys(np.flatnonzero(~is_sound).tolist(), _SUSPECT) | self._reasons
-        self.paths += [
-            f"plain for some clients, because {why}" for why in dict.fromkeys(reasons.values())
-        ]
-        return list(map(buffers.as_tensor, stacks)), sorted(reasons)
+        path = f"compiled without XLA, because {without_xla}" if without_xla else "compiled by XLA"
+        others = [f"plain for some clients, because {why}" for why in set(reasons.values())]
+        return list(map(buffers.as_tensor, stacks)), sorted(reasons), [path, *sorted(others)]
 
     def _run_blocks(self, limits: schedule.Limits) -> None:
         inputs = self._program.inputs
@@ -144,7 +138,7 @@ class _Clients:
             function = variants.function(program, variant, stacks)
             batches = self._batches_for(call, self._clients[part], rows[call.has_row])
             try:
-                with tf.device(self._device) if self._device else contextlib.nullcontext():
+                with devices.on(self._device):
                     run = calling.run_xla if call.xla_batches else calling.run
                     stacks = run(function, [*inputs, *stacks, *batches])
             except ComputationError:

@@ -13,10 +13,10 @@ from fedlab.graphs import has_tensorflow, tf
 from fedlab.graphs.data import datasets, specs
 from fedlab.graphs.data.arrays import ArraySequence
 from fedlab.graphs.data.batches import Batches
-from fedlab.graphs.data.values import Column
+from fedlab.graphs.data.values import Column, common_class
 from fedlab.kernel.ingestable import Ingestable
-from fedlab.language import ir, python_values, structure, types
-from fedlab.language.python_values import Mismatch, as_node, field_name, fields
+from fedlab.language import ir, structure, types
+from fedlab.language.python_values import Mismatch, as_node, expected, field_name, fields
 from fedlab.language.type_system import containers, dtypes, shapes
 from fedlab.language.types import (
     FederatedType,
@@ -49,17 +49,14 @@ def convert(
 
 def convert_private(value: Any, type_spec: Type, subject: str) -> Any:
     """As `convert`, for data that stays where it is: no error quotes a value or a key of it."""
-    before = python_values.is_private.set(True)
     try:
         return _convert(value, type_spec, None)
     except Mismatch as fault:
-        refusal = fault.explained(subject)
+        refusal = fault.explained(subject, quotes=False)
     except Exception as error:  # NumPy's and TensorFlow's own messages quote values.
         refusal = TypeError(
             f"{subject}: converting it to {type_spec} raised {type(error).__name__}."
         )
-    finally:
-        python_values.is_private.reset(before)
     raise refusal
 
 
@@ -121,10 +118,8 @@ def check_clients(value: Any, type_spec: FederatedType) -> None:
         return
     if isinstance(value, np.ndarray) and value.ndim:
         return
-    raise Mismatch(
-        f"expected {type_spec}, which is a list with one value for each client or a dict from "
-        f"label to value, but got {python_values.describe(value)}."
-    )
+    forms = "a list with one value for each client or a dict from label to value"
+    raise expected(f"{type_spec}, which is {forms}", value)
 
 
 def _clients(value: Any, type_spec: FederatedType, labels: Sequence[Hashable] | None) -> list[Any]:
@@ -133,15 +128,14 @@ def _clients(value: Any, type_spec: FederatedType, labels: Sequence[Hashable] | 
         labels = list(value) if labels is None else labels
         # Client data has a way to give its rows that needs no TensorFlow.
         value = list(map(getattr(value, "sequence_of", value.__getitem__), labels))
-    member = type_spec.member
+    member, kind = type_spec.member, common_class(value)
     if isinstance(member, TensorType) and member.shape == ():
-        classes = set(map(type, value))
-        if classes == {member.dtype.type} and member.dtype.kind in "iuf":
+        if kind is member.dtype.type and member.dtype.kind in "iuf":
             return list(value)
-        if len(classes) == 1 and issubclass(classes.pop(), int | float | np.number):
+        if issubclass(kind, int | float | np.number):
             with contextlib.suppress(Mismatch):  # The slow way below finds the client.
                 return list(_tensor(value, _vector_of(member.dtype)))
-    if len(value) > 1 and _are_alike(value):
+    if len(value) > 1 and _are_alike(value, kind):
         with contextlib.suppress(Mismatch):
             if _convert(value[0], member, _INSIDE) is value[0]:
                 return list(value)
@@ -159,14 +153,11 @@ def _vector_of(dtype: dtypes.DType) -> TensorType:
     return TensorType(dtype, [None])
 
 
-def _are_alike(members: Sequence[Any]) -> bool:
+def _are_alike(members: Sequence[Any], kind: type) -> bool:
     """Whether all need no conversion, if the first needs none."""
-    classes = set(map(type, members))
-    if len(classes) == 1 and isinstance(members[0], ArraySequence):
+    if issubclass(kind, ArraySequence):
         return len({id(member.element) for member in members}) == 1
-    if classes == {np.ndarray}:
-        return len({(member.dtype, member.shape) for member in members}) == 1
-    return False
+    return kind is np.ndarray and len({(member.dtype, member.shape) for member in members}) == 1
 
 
 def _tensor(value: Any, wanted: TensorType) -> Any:
@@ -195,8 +186,8 @@ def _tensor(value: Any, wanted: TensorType) -> Any:
         if array.dtype != wanted.dtype:
             array = _cast(array, value, wanted)
     if not shapes.shape_fits(array.shape, wanted.known_shape):
-        expected = TensorType(wanted.dtype, wanted.known_shape)
-        raise Mismatch(f"expected {expected}, but got a value of shape {list(array.shape)}.")
+        known = TensorType(wanted.dtype, wanted.known_shape)
+        raise Mismatch(f"expected {known}, but got a value of shape {list(array.shape)}.")
     return array
 
 
@@ -205,7 +196,7 @@ def _strings(value: Any, wanted: TensorType) -> Any:
     array = np.array(value, dtype=object)
     for index, item in np.ndenumerate(array):
         if not isinstance(item, str | bytes):
-            raise Mismatch(f"expected {wanted}, but got {python_values.describe(item)}.")
+            raise expected(wanted, item)
         array[index] = item.encode() if isinstance(item, str) else bytes(item)
     return array
 
@@ -229,7 +220,7 @@ def _cast(array: Any, value: Any, wanted: TensorType) -> Any:
         hint = ""
         if have == 1 and want == 0:
             hint = " A float never becomes an integer by itself: round it, or declare a float type."
-        raise Mismatch(f"expected {wanted}, but got {python_values.describe(value)}.{hint}")
+        raise expected(wanted, value, hint)
     if want == 0:
         limits = np.iinfo(dtype)
         _refuse_any(array, (array < limits.min) | (array > limits.max), dtype)
@@ -251,8 +242,8 @@ def _all_integers(array: Any) -> bool:
 def _refuse_any(array: Any, too_large: Any, dtype: dtypes.DType) -> None:
     if np.any(too_large):
         first = array[np.asarray(too_large, bool)].flat[0]
-        shown = "a number" if python_values.is_private.get() else first
-        raise Mismatch(f"{shown} does not fit in {dtypes.name_of(dtype)}.", ValueError)
+        problem = f"does not fit in {dtypes.name_of(dtype)}."
+        raise Mismatch(f"{first} {problem}", ValueError, f"a number {problem}")
 
 
 _canonical: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDictionary()
@@ -271,10 +262,7 @@ def _sequence(value: Any, wanted: SequenceType) -> Any:
             checked[key] = weakref.ref(canonical)  # It refers to the dataset that it came from.
         return canonical
     if not isinstance(value, list | tuple | range):
-        raise Mismatch(
-            f"expected {wanted}, which is a tf.data.Dataset or a list of elements, but got "
-            f"{python_values.describe(value)}."
-        )
+        raise expected(f"{wanted}, which is a tf.data.Dataset or a list of elements", value)
     elements = []
     for index, item in enumerate(value):
         try:
@@ -313,10 +301,8 @@ def _check_element(spec: Any, wanted: Type) -> None:
 
 
 def _function(value: Any, wanted: Type) -> ir.Node:
-    node = as_node(value)
-    if node is None or not wanted.is_assignable_from(node.type_signature):
-        given = (
-            python_values.describe(value) if node is None else f"one of type {node.type_signature}"
-        )
-        raise Mismatch(f"expected a computation of type {wanted}, but got {given}.")
+    if (node := as_node(value)) is None:
+        raise expected(f"a computation of type {wanted}", value)
+    if not wanted.is_assignable_from(given := node.type_signature):
+        raise Mismatch(f"expected a computation of type {wanted}, but got one of type {given}.")
     return node

@@ -7,7 +7,7 @@ with one entry for each client, or a plain one that all of them share, as after 
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,12 @@ from fedlab.language.types import SequenceType, TensorType, Type, has_fixed_shap
 
 def is_tensor(value: Any) -> bool:
     return type(value) is not np.ndarray and has_tensorflow() and isinstance(value, tf.Tensor)
+
+
+def common_class(members: Iterable[Any]) -> type:
+    """The class of all the clients' values, or `object` if they have several."""
+    classes = set(map(type, members))
+    return classes.pop() if len(classes) == 1 else object
 
 
 class Column:

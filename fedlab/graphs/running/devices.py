@@ -1,8 +1,14 @@
 """The devices that TensorFlow code can be pinned to."""
 
+import contextlib
 from typing import Any
 
 from fedlab.graphs import tf
+
+
+def on(device: str | None) -> contextlib.AbstractContextManager[Any]:
+    """With no device, it does not import TensorFlow."""
+    return tf.device(device) if device else contextlib.nullcontext()
 
 
 def checked(device: Any) -> Any:
