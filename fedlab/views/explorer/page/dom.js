@@ -101,7 +101,7 @@ export function zoomButtons(what, zoom, fit) {
 }
 
 export const clamp = (number, least, most) => Math.max(least, Math.min(number, most));
-export const count = (number) => number.toLocaleString("en");
+export const count = new Intl.NumberFormat("en").format;
 export const upTo = (start, stop) => Array.from({ length: stop - start }, (_, at) => start + at);
 
 export function duration(microseconds) {

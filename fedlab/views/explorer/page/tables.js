@@ -67,6 +67,7 @@ export function clientsPane(screen) {
   const body = make("div", "scroller");
   const redraw = redrawing(body);
   const sorted = () => screen.round?.sortedBy(order.by, order.direction) ?? [];
+  let lit;
 
   function draw() {
     const { round, position } = screen;
@@ -81,9 +82,9 @@ export function clientsPane(screen) {
       const cells = columns.map((_, column) =>
         numberCell(round.isBlank(at, column) ? null : table[at][column], column === barred && most),
       );
-      const names = `${at === position ? "lit" : ""} ${SIGNS[states[at]] ? "bad" : ""}`;
       const onclick = () => screen.choose(session.key, labels[at]);
-      return make("tr", names, { onclick }, [make("th", "", { scope: "row" }, [name]), ...cells]);
+      const head = make("th", "", { scope: "row" }, [name]);
+      return make("tr", SIGNS[states[at]] && "bad", { onclick, position: at }, [head, ...cells]);
     });
     const rest = all.length - listed.length;
     const gone = droppedOut.slice(0, 10).join(", ") + (droppedOut.length > 10 ? ", …" : "");
@@ -101,9 +102,13 @@ export function clientsPane(screen) {
     title.textContent = round ? `Round ${count(session.entry.round)}` : "Round";
     const listed = (round?.scores ?? []).map((score) => text("span", "whole", score));
     scores.replaceChildren(...listed);
-    if (!redraw([round, noRound, position, order.by, order.direction], draw)) return;
-    const lit = body.querySelector(".fedlab-lit th");
-    if (lit) reveal(body, lit, body.querySelector("thead").offsetHeight);
+    const added = sorted().indexOf(position) >= MOST_CLIENTS && position;
+    const isNew = redraw([round, noRound, added, order.by, order.direction], draw);
+    const row = [...body.querySelectorAll("tbody tr")].find((each) => each.position === position);
+    if (!isNew && row === lit) return;
+    lit?.classList.remove("fedlab-lit");
+    (lit = row)?.classList.add("fedlab-lit");
+    if (lit) reveal(body, lit.firstChild, body.querySelector("thead").offsetHeight);
     else body.scrollTop = 0;
   }
 
