@@ -160,7 +160,7 @@ class ClientBatches:
 
     def _mismatch(self) -> str:
         summary, sizes = self._run.summary, [batch.examples for batch in self.batches]
-        if not (self._whole and sum(sizes) and summary and summary.answered[self._position]):
+        if not (self._whole and any(sizes) and summary and summary.answered[self._position]):
             return ""
         recorded = summary.metrics["loss"][self._position]
         with np.errstate(all="ignore"):
