@@ -12,7 +12,7 @@ import fedlab as fl
 from fedlab.executors.loop_thread import LoopThread
 from fedlab.framework import Executor
 from fedlab.frontend.computation import PolymorphicComputation
-from fedlab.graphs import tf
+from fedlab.graphs import has_tensorflow, tf
 from fedlab.views.analysis.disclosure import items_of
 from fedlab.views.graphics.picture import Picture
 
@@ -62,6 +62,17 @@ def expect_types(answer: fl.Computation, takes: Any = None, gives: Any = None) -
             _by_name(gives).is_assignable_from(_by_name(signature.result)),
             f"It should give `{gives}`, and it gives `{signature.result}`.",
         )
+
+
+def expect_parameters(answer: fl.Computation, *types: Any) -> None:
+    """By position, so that the parameters may have any names."""
+    parameter, wanted = answer.type_signature.parameter, [fl.to_type(one) for one in types]
+    expect(
+        isinstance(parameter, fl.StructType)
+        and len(parameter) == len(wanted)
+        and all(own.is_assignable_from(one) for own, one in zip(parameter, wanted, strict=True)),
+        f"Keep the parameters that the starter has. Its type is now `{answer.type_signature}`.",
+    )
 
 
 def _by_name(kind: fl.Type) -> fl.Type:
@@ -173,7 +184,7 @@ def show(value: Any) -> str:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic | tf.Tensor):
+    if isinstance(value, np.ndarray | np.generic) or (has_tensorflow() and tf.is_tensor(value)):
         return _plain(np.asarray(value).tolist())
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}

@@ -58,6 +58,7 @@ def test_it_requires_each_extra_before_importing_it(path):
         "dp_accounting": r"dp_accounting|\.epsilon\(",
         "jax": r"\bjax",
         "iree": r"\biree\b",
+        "torch": r"\btorch\b",
     }
     used = {module for module, sign in signs.items() if re.search(sign, "\n".join(rest))}
     assert used <= required

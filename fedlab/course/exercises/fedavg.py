@@ -10,6 +10,7 @@ from fedlab.course.judging import (
     Mistake,
     expect,
     expect_close,
+    expect_parameters,
     expect_rows_stayed,
     expect_types,
     is_close,
@@ -62,19 +63,8 @@ def _examples(clients: dict[str, Batches]) -> list[int]:
     return [sum(len(y) for _, y in batches) for batches in clients.values()]
 
 
-def _expect_parameters(answer: fl.Computation, *types: Any) -> None:
-    """By position, so that the parameters may have any names."""
-    parameter, wanted = answer.type_signature.parameter, [fl.to_type(one) for one in types]
-    expect(
-        isinstance(parameter, fl.StructType)
-        and len(parameter) == len(wanted)
-        and all(own.is_assignable_from(one) for own, one in zip(parameter, wanted, strict=True)),
-        f"Keep the parameters that the starter has. Its type is now `{answer.type_signature}`.",
-    )
-
-
 def pooled_loss(answer: fl.Computation) -> str:
-    _expect_parameters(answer, fl.type_at_server(_WEIGHTS), fl.type_at_clients(_BATCHES))
+    expect_parameters(answer, fl.type_at_server(_WEIGHTS), fl.type_at_clients(_BATCHES))
     weights, clients = _weights(1), _clients()
     got, few = traced(answer, weights, clients)
     _, many = traced(answer, weights, {client: own * 10 for client, own in clients.items()})
@@ -103,7 +93,7 @@ def pooled_loss(answer: fl.Computation) -> str:
 
 
 def train_near(answer: fl.Computation) -> str:
-    _expect_parameters(answer, _WEIGHTS, {**_PLAN, "mu": np.float32}, _BATCHES)
+    expect_parameters(answer, _WEIGHTS, {**_PLAN, "mu": np.float32}, _BATCHES)
     start, batches = _weights(2), _clients()["ann"]
     for plan in ({"epochs": 2, "rate": 0.1, "mu": 3.0}, {"epochs": 3, "rate": 0.05, "mu": 0.5}):
         _expect_fed_prox(answer(start, plan, batches), start, batches, plan)
@@ -136,7 +126,7 @@ def _expect_fed_prox(got: Any, start: Any, batches: Batches, plan: dict[str, Any
 
 def momentum_round(answer: fl.Computation) -> str:
     at_server = fl.type_at_server(_STATE), fl.type_at_server(_PLAN)
-    _expect_parameters(answer, *at_server, fl.type_at_clients(_BATCHES))
+    expect_parameters(answer, *at_server, fl.type_at_clients(_BATCHES))
     expect_types(answer, gives=fl.type_at_server(_STATE))
     weights, before, clients = _weights(3), _weights(4), _clients()
     state, plan = {"weights": weights, "velocity": before}, {"epochs": 2, "rate": 0.1}
