@@ -79,8 +79,10 @@ def _stage(
 
 
 def _source_hash(function: Callable[..., Any]) -> str:
+    """Of its whole module, which has its constants and the functions that it calls."""
+    module: Any = inspect.getmodule(function)
     try:
-        return hashlib.sha256(inspect.getsource(function).encode()).hexdigest()
+        return hashlib.sha256(inspect.getsource(module).encode()).hexdigest()
     except (OSError, TypeError):
         return ""
 

@@ -31,7 +31,7 @@ class Code:
     only_reads: bool = False
     """Whether it is known to change no argument, and so needs no copies."""
     source_hash: str = ""
-    """Of its text, for a worker that imports it from a file of its own."""
+    """Of its module's text, for a worker that imports it from a file of its own."""
     lines: Mapping[tuple[str, int], SourceLine] = dataclasses.field(default_factory=dict)
     """In a worker, which has neither the notebook's cells nor their names."""
 

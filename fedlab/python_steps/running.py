@@ -70,14 +70,20 @@ def as_failure(
     waiting = call_state.current().caller
     if waiting and waiting.failed_frames is None:
         waiting.failed_frames = error.__traceback__
-    frames = [(f.f_code.co_filename, at) for f, at in traceback.walk_tb(error.__traceback__)]
-    own = [frame for frame in frames if is_users(frame[0])]
-    line = line_at(*own[-1]) if own else None
+    line = users_line(error, line_at)
     if isinstance(error, ComputationError):
         return ComputationError(error.reason, source=error.source or line)
     is_tensorflows = has_tensorflow() and isinstance(error, tf.errors.OpError)
     reason = graph_defs.reason(error) if is_tensorflows else f"{type(error).__name__}: {error}"
     return ComputationError(reason.removesuffix(": "), source=line)
+
+
+def users_line(
+    error: BaseException, line_at: Callable[[str, int], SourceLine] = source.line_at
+) -> SourceLine | None:
+    frames = [(f.f_code.co_filename, at) for f, at in traceback.walk_tb(error.__traceback__)]
+    own = [frame for frame in frames if is_users(frame[0])]
+    return line_at(*own[-1]) if own else None
 
 
 def is_users(path: str) -> bool:

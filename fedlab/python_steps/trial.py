@@ -26,9 +26,12 @@ def result_type(code: Code, name: str) -> Type:
             sizes = _SIZES[:1] if is_fixed else _SIZES
             return _common([_type_of(code.apply(_zeros(parameter, size))) for size in sizes])
     except Exception as error:
+        line = running.users_line(error)
         raise TypeError(
-            f"A trial of {name} on zeros did not show the type of its result. Pass that type as "
-            f"`returns=`, and there is no trial. {type(error).__name__}: {error}"
+            f"{name} was tried on zeros, to learn the type of its result, and that failed. "
+            f"{type(error).__name__}: {error}\n"
+            + (f"It failed at {line.quote()}\n" if line else "")
+            + "If it works on real values, pass that type as `returns=`. Then there is no trial."
         ) from error
 
 

@@ -24,7 +24,7 @@ from fedlab.wire import programs, shuffles
 from fedlab.wire.blocks import Block
 from fedlab.wire.compact import CompactReader, CompactWriter
 from fedlab.wire.limits import Limit
-from fedlab.wire.python import Trust
+from fedlab.wire.python import Trust, renew
 
 MAX_CACHE_BYTES = 2**28  # For each driver.
 
@@ -206,7 +206,10 @@ class CachingReader(CompactReader):
 
     def _read(self, kind: str | None, proto: Value) -> tuple[Any, Type]:
         if kind == "kept":
-            return self._cache.get(proto.kept)
+            kept = self._cache.get(proto.kept)
+            if isinstance(kept[0], ir.Node):
+                renew(kept[0])
+            return kept
         before = self._size
         value, type_spec = super()._read(kind, proto)
         if proto.keep_as and kind in ("computation", "sequence"):

@@ -11,19 +11,20 @@ import pickle
 import random
 import sys
 import weakref
-from collections.abc import Callable, Collection
-from types import CodeType
+from collections.abc import Collection
+from types import CodeType, ModuleType
 from typing import Any
 
 import cloudpickle
 import numpy as np
 
-from fedlab.kernel import caller_thread
-from fedlab.language import ir, source
+from fedlab.kernel import call_state, caller_thread
+from fedlab.language import ir, notices, source
 from fedlab.language.programs.base_computation import BaseComputation
 from fedlab.language.source import SourceLine
 from fedlab.language.types import FunctionType
 from fedlab.proto import computation_pb2 as pb
+from fedlab.python_steps import modules
 from fedlab.python_steps.function import Code, PythonFunction
 from fedlab.wire.graphs import read_line, write_line
 
@@ -49,10 +50,19 @@ class _Received(PythonFunction):
     ) -> None:
         self.message = pb.Python()
         self.message.CopyFrom(whole.python)
-        load: Callable[[], Code] = functools.cache(
-            functools.partial(_load, self.message, whole.name)
-        )
-        super().__init__(load, signature, whole.name, at)
+        self.loaded = functools.cache(functools.partial(_load, self.message, whole.name))
+        super().__init__(self.loaded, signature, whole.name, at)
+
+
+def renew(program: ir.Node) -> None:
+    """Has its steps loaded again, for a program that was kept from an earlier call.
+
+    A step may have changed its variables. And all steps share a class that came by value, which
+    each load sets to the state that it was sent with.
+    """
+    for node in ir.walk(program):
+        if isinstance(node, _Received):
+            node.loaded.cache_clear()
 
 
 def write(node: PythonFunction, with_code: bool) -> pb.Python:
@@ -105,8 +115,8 @@ def read(
         and step.type_signature.is_equivalent_to(signature)
     ):
         raise ValueError(
-            f"The module {proto.module} has {'another version of' if step else 'no'} "
-            f"{proto.attribute} here. Give the worker the same file, and start it again."
+            f"The worker has another version of the module {proto.module}, and so cannot run "
+            f"{proto.attribute}. Give it the same file, and start it again."
         )
     return step
 
@@ -117,15 +127,20 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
         self.lines: dict[tuple[str, int], SourceLine] = {}
+        self.modules: dict[ModuleType, None] = {}
+        self.names: set[str] = set()
         self.has_generator = False
         of_torch = getattr(sys.modules.get("torch"), "Generator", ())
         self._generators = np.random.BitGenerator, np.random.RandomState, random.Random, of_torch
 
     def reducer_override(self, value: Any) -> Any:
         self.has_generator |= issubclass(type(value), self._generators)
+        if type(value) is ModuleType:
+            self.modules[value] = None
         if type(value) is CodeType:  # cloudpickle would drop the name of its file.
-            written, lines = _written(value, value.co_filename)
+            written, lines, names = _written(value, value.co_filename)
             self.lines |= lines
+            self.names |= names
             return marshal.loads, (written,)
         if type(value) is ir.TensorFlowGraph:  # Of a tf_computation that the step calls.
             fields = value.graph_def, value.inputs, value.outputs, value.effects
@@ -134,13 +149,19 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 @functools.lru_cache(256)
-def _written(code: CodeType, path: str) -> tuple[bytes, dict[tuple[str, int], SourceLine]]:
-    """Its bytes and its lines. `path` is an argument because equal code in two cells is one key."""
+def _written(
+    code: CodeType, path: str
+) -> tuple[bytes, dict[tuple[str, int], SourceLine], set[str]]:
+    """Its bytes, lines and names. Without `path`, equal code in two cells would be one key."""
     numbers = sorted({number for _, _, number in code.co_lines() if number})
     lines = {(path, number): source.line_at(path, number) for number in numbers}
+    names = set(code.co_names)
     for inner in code.co_consts:
-        lines |= _written(inner, path)[1] if isinstance(inner, CodeType) else {}
-    return marshal.dumps(code), lines
+        if isinstance(inner, CodeType):
+            _, its_lines, its_names = _written(inner, path)
+            lines |= its_lines
+            names |= its_names
+    return marshal.dumps(code), lines, names
 
 
 def _pickled(code: Code, node: PythonFunction) -> pb.Python:
@@ -152,6 +173,7 @@ def _pickled(code: Code, node: PythonFunction) -> pb.Python:
             f"{name} cannot be sent to a worker, because something that it uses cannot be pickled "
             f"({error}). Make that object inside the function, or use a local context."
         ) from None
+    pickle.dump(modules.settings_in(pickler.modules, pickler.names), file)
     if pickler.has_generator and node not in _warned:
         _warned.add(node)
         message = (
@@ -167,12 +189,25 @@ def _pickled(code: Code, node: PythonFunction) -> pb.Python:
 
 
 def _load(proto: pb.Python, name: str) -> Code:
+    file = io.BytesIO(proto.pickle)
     try:
-        code = pickle.loads(proto.pickle)
+        code, settings = pickle.load(file), pickle.load(file)
     except Exception as error:
         raise ValueError(
             f"Could not load the Python step {name}. A worker must be able to import the modules "
             f"that it uses. {type(error).__name__}: {error}"
         ) from None
+    finally:
+        modules.imported.note()
+    if hear := call_state.current().on_print:
+        for message in [*modules.imported.edits()] or modules.differences(settings):
+            hear(f"{notices.WARNING}{message}\n", False)
+
+    def function(*arguments: Any, **named: Any) -> Any:
+        try:
+            return code.function(*arguments, **named)
+        finally:
+            modules.imported.note()
+
     lines = {(one.path, one.line.line): read_line(one.line) for one in proto.line}
-    return dataclasses.replace(code, lines=lines)
+    return dataclasses.replace(code, function=function, lines=lines)

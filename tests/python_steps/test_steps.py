@@ -235,7 +235,7 @@ def test_a_trial_finds_open_sizes_and_leaves_no_mark(capsys):
     expected = f"<x=float32[3,?],positive=float32[?],n=int32,rest={BATCHES}>"
     assert str(summary.type_signature.result) == expected
     assert not capsys.readouterr().out and np.random.rand() == np.random.RandomState(0).rand()
-    with pytest.raises(TypeError, match=r"`returns=`.*LinAlgError"):
+    with pytest.raises(TypeError, match=r"LinAlgError.*\n.*line \d+: .*linalg.inv.*\n.*`returns=`"):
         fl.python_computation(lambda m: np.linalg.inv(m), (np.float32, [2, 2]))
     with pytest.raises(fl.ComputationError, match="came from a trial on zeros"):
         fl.python_computation(lambda n: np.ones(n + 1), np.int32)(4)

@@ -1,5 +1,6 @@
 """Where the code of a Python step goes, and where it does not."""
 
+import importlib
 import random
 import subprocess
 import sys
@@ -51,6 +52,58 @@ def test_a_cells_function_reads_its_globals_at_each_call_and_is_cited(localhost)
         InteractiveShell.clear_instance()
 
 
+def test_each_call_has_the_drivers_variables_whatever_the_worker_ran_before(localhost):
+    class Settings:
+        rate = 0
+
+    calls = []
+    step = fl.python_computation(
+        lambda x: calls.append(x) or Settings.rate * len(calls), np.float32, returns=np.float32
+    )
+    for rate in (1, 2, 1, 2, 1, 1):
+        Settings.rate = rate
+        assert mapped(step)([0.0]) == [rate]
+
+
+def test_a_workers_own_copy_of_a_module_is_warned_of_when_it_differs(tmp_path, monkeypatch):
+    early, late = tmp_path / "early_helper.py", tmp_path / "late_helper.py"
+    for file in early, late:
+        file.write_text("RATE = 2\n", encoding="utf-8")
+    monkeypatch.syspath_prepend(tmp_path)
+    helper = importlib.import_module(early.stem)
+
+    @fl.python_computation(np.float32, returns=np.float32)
+    def step(x):
+        import late_helper
+
+        return helper.RATE * late_helper.RATE
+
+    with fl.contexts.localhost(1), warnings.catch_warnings(action="error"):
+        assert mapped(step)([0.0]) == [4]
+        for file in late, early:
+            file.write_text("RATE = 30\n", encoding="utf-8")
+            with pytest.warns(UserWarning, match=f"still runs {file.name} as it was before"):
+                mapped(step)([0.0])
+            file.write_text("RATE = 2\n", encoding="utf-8")
+            assert mapped(step)([0.0]) == [4]
+        helper.RATE = 5
+        with pytest.warns(UserWarning, match="uses early_helper.RATE = 2, and not 5"):
+            mapped(step)([0.0])
+
+
+def test_a_step_of_a_module_differs_if_only_a_constant_beside_it_does(tmp_path, monkeypatch):
+    text = "import fedlab\nRATE = {}\nstep = fedlab.python_computation(lambda x: RATE * x, float)\n"
+    file = tmp_path / "edited_steps.py"
+    file.write_text(text.format(2), encoding="utf-8")
+    monkeypatch.syspath_prepend(tmp_path)
+    module = importlib.import_module(file.stem)
+    message = fl.framework.serialize_computation(module.step)
+    file.write_text(text.format(30), encoding="utf-8")
+    importlib.reload(module)
+    with pytest.raises(ValueError, match="another version of the module edited_steps"):
+        fl.framework.deserialize_computation(message)
+
+
 def test_what_a_worker_cannot_do_is_said(localhost):
     lock = threading.Lock()
     with pytest.raises(TypeError, match=r"lambda cannot be sent to a worker.*lock"):
@@ -87,7 +140,7 @@ def test_a_fedlab_worker_runs_only_the_steps_of_its_modules(monkeypatch):
         monkeypatch.setattr(
             changed.to_building_block().load().function, "__module__", steps.__name__
         )
-        with pytest.raises(ValueError, match="another version of double"):
+        with pytest.raises(ValueError, match="another version of the module"):
             mapped(changed)([1.0])
         monkeypatch.setattr(context.workers[0]._stub, "takes_code", True)
         with pytest.raises(ValueError, match="runs no code that it is sent"):
