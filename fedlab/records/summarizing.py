@@ -85,7 +85,8 @@ class Summarizer:
     def summary(self, run: Run) -> RoundSummary:
         step, count = lookup.step_named(run, self.info.step), len(run.clients)
         values = run.step_values.get(step.id) if step else None
-        make = functools.partial(self._made, count, first_argument(run), values and values.output)
+        sent = values.output if values else None
+        make = functools.partial(self._made, count, first_argument(run), sent)
         return DeferredSummary.of(make, count, len(self.info.layers))
 
     def _made(self, count: int, state: Captured | None, sent: Captured | None) -> RoundSummary:

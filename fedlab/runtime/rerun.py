@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -91,7 +91,7 @@ class _Rerun:
 
     def __init__(self, run: Run, program: ir.Node, info: AlgorithmInfo | None) -> None:
         self._run, self._program, self._info = run, program, info
-        self._signature: Any = program.type_signature
+        self._signature = cast(Any, program.type_signature)
         arguments = [step for step in run.final_steps if step.kind == "argument"]
         sides = [client_values.side_of(run, step, inputs=False) for step in arguments]
         self._fields = [(side, field) for side in sides for field in side.value.fields()]

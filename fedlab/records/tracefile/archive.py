@@ -185,7 +185,8 @@ class Pieces:
 def _pieces(chunks: Sequence[Chunk]) -> Iterator[list[Chunk]]:
     piece: list[Chunk] = []
     room = PIECE_BYTES
-    for rest in map(memoryview, chunks):
+    for chunk in chunks:
+        rest = memoryview(chunk)
         while rest:
             piece.append(rest[:room])
             rest, room = rest[room:], room - len(piece[-1])
