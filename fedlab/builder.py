@@ -238,7 +238,7 @@ class TraceBuilder:
         return report, ClientReport(got, _amount("seconds", seconds))
 
     def _warn_of_misfit(self, client: Hashable, added: ClientReport) -> None:
-        lacking = [key for key in added.weights if key not in added.update]
+        lacking = [key for key in arrays.without_counters(added.weights) if key not in added.update]
         if lacking and not self._has_warned:
             self._has_warned = True
             source.warn(

@@ -1,5 +1,6 @@
 """`record`: a stand-in for a strategy, which hands the server's calls to a recorder."""
 
+import copy
 import importlib
 import os
 from collections.abc import Callable
@@ -28,7 +29,7 @@ def record(
 
     Returns:
         The strategy to use in place of `strategy`. It has the same attributes, and gives the same
-        results.
+        results. A copy or a pickle of it does not record.
 
     Example:
         >>> import fedlab.flower
@@ -57,6 +58,9 @@ def _stand_in(strategy: Any, hooks: Any) -> Any:
     kind = type(strategy)
     members: dict[str, Any] = {name: _constant(getattr(hooks, name)) for name in hooks.METHODS}
     members["__getattr__"] = lambda _, name: getattr(strategy, name)  # Such as its slots.
+    members["__module__"] = kind.__module__
+    # A copy or a checkpoint is the plain strategy, since a file has one writer.
+    members["__reduce_ex__"] = lambda _, protocol: (copy.copy, (strategy,))
     if hasattr(hooks, "start"):
         members["start"] = lambda self, *a, **k: hooks.start(super(recorded, self).start, *a, **k)
     recorded: Any = type(kind.__name__, (kind,), members)

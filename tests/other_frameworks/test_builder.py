@@ -136,8 +136,48 @@ def test_a_pytorch_model_goes_by_its_names_and_its_statistics_are_told_apart():
     builder.end(model.state_dict())
     layers = builder.trace.runs[0].summary.layers
     assert [one.name for one in layers if one.is_trainable] == list(dict(model.named_parameters()))
-    field = "update.1.num_batches_tracked"
+    field = "weights.1.num_batches_tracked"
     assert builder.trace.client_values("train_client", field=field) == {"ann": 1}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("pack", [dict, lambda model: list(model.values())], ids=["dict", "list"])
+def test_a_count_of_batches_is_no_part_of_an_update(pack):
+    def model(step, batches):
+        return pack({"a": np.full(3, step), "count": np.array(batches), "b": np.full(1, step)})
+
+    steps = {"ann": (0.1, 900), "bo": (0.11, 10), "cy": (0.12, 20), "di": (-0.5, 30)}
+    trace = one_round(model(0.0, 0.0), **{c: {"weights": model(*s)} for c, s in steps.items()})
+    assert trace.metrics().update_norm.tolist() == pytest.approx([0.2, 0.22, 0.24, 1])
+    assert trace.outliers().norm.head(1).to_dict() == {"di": pytest.approx(1)}
+    assert trace.first_nonfinite() is None
+
+
+def test_diagnose_tells_of_each_failure_once():
+    builder = fl.TraceBuilder()
+    for round in range(1, 7):
+        for begin, weights in (builder.begin_round, [[0.0]]), (builder.begin_evaluation, None):
+            begin([[0.0]])
+            failing = {"ann", "bo" * (round == 2)} if weights else {"cy" * (round == 4)}
+            for client in "ann", "bo", "cy", "di":
+                if client in failing:
+                    builder.add_failure(client, OSError(f"{client}'s disk"))
+                else:
+                    builder.add_client(client, metrics={"loss": 1 / round})
+            builder.end(weights)
+    trace = builder.trace
+    once, always = (found for found in trace.diagnose() if found.kind == "failing")
+    assert (once.round, once.clients, always.clients) == (2, ("bo", "cy"), ("ann",))
+    assert "OSError: bo's disk" in once.evidence and "failed" in str(eval(once.next))
+
+
+def test_outliers_says_so_if_every_client_failed():
+    builder = fl.TraceBuilder()
+    builder.begin_round([[0.0]])
+    builder.add_failure("ann", "No data.")
+    builder.end([[0.0]])
+    with pytest.raises(ValueError, match=r"Every client failed in round 1.*No data"):
+        builder.trace.outliers()
 
 
 def test_an_error_in_the_loop_keeps_the_round_so_far(tmp_path):

@@ -1,5 +1,7 @@
 """Strategies of `flwr.server.strategy`, under Flower's own servers and workflows."""
 
+import copy
+import pickle
 import random
 import subprocess
 import sys
@@ -76,6 +78,15 @@ def failures_in(path):
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "run.fedtrace"
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda one: pickle.loads(pickle.dumps(one))])
+def test_a_copy_is_the_plain_strategy_with_its_state(clone, path):
+    recorded = fedlab.flower.record(fed_avg(strategies.FedAdam), path)
+    recorded.eta = 0.25
+    copied = clone(recorded)
+    assert (type(copied), copied.eta) == (strategies.FedAdam, 0.25)
+    assert copied.current_weights[0] is not recorded.current_weights[0]
 
 
 def test_a_server_on_grpc_is_recorded_without_tensorflow(path):

@@ -18,7 +18,7 @@ _LONGEST_MESSAGE = 200
 
 
 def errors(runs: Sequence[Run]) -> Iterator[Problem]:
-    """The errors of clients that ended a call, unless a resumed training got past them."""
+    """The errors of clients, unless a resumed training got past them."""
     seen: set[Hashable] = set()
     for run in runs:
         if run.error in (None, INTERRUPTED) or rounds.is_repeated(run, runs):
@@ -35,6 +35,32 @@ def errors(runs: Sequence[Run]) -> Iterator[Problem]:
             if run.replayer and step.kind == "map":
                 next_ = f"trace.replay({step.name!r}, {commands.literal(clients[0])}, {call})"
             yield Problem("failing", run.round, clients, evidence, next_)
+    yield from _left_out(runs)
+
+
+def _left_out(runs: Sequence[Run]) -> Iterator[Problem]:
+    """Another framework goes on without a client that fails, so nothing else tells of its error."""
+    went_on = [run for run in runs if run.is_reported and run.error is None]
+    rounds_alone = [run for run in went_on if run.training_round] or went_on
+    told = {client for problem in always_failing(rounds_alone) for client in problem.clients}
+    failures = [
+        (run, failure)
+        for run in went_on
+        for step in run.final_steps
+        for failure in step.failures
+        if failure.client not in told
+    ]
+    if failures:
+        run, first = failures[0]
+        clients = tuple(dict.fromkeys(failure.client for _, failure in failures))
+        who = "It" if len(clients) == 1 else f"Client {first.client!r}"
+        more = f", as after {count_of(len(failures) - 1, 'more failure')}" * (len(failures) > 1)
+        evidence = (
+            f"{who} failed in {rounds.which_call(run)}, and the server went on without it{more}: "
+            f"{_gist(first.message)}"
+        )
+        next_ = f"trace.placements(round={run.round}, computation={run.name!r})"
+        yield Problem("failing", run.round or None, clients, evidence, next_)
 
 
 def _gist(message: str) -> str:

@@ -50,6 +50,12 @@ def default_side(run: Run, field: str | int | None) -> Side:
     """The clients' updates as they made them, or else what they sent to the main aggregation."""
     if field is None and (step := _update_step(run)):
         return client_values.client_side(run, step, inputs=False)
+    for step in run.final_steps:
+        if run.is_reported and 0 < len(run.clients) == len(step.failures):
+            raise ValueError(
+                f"Every client failed {rounds.when(run)}, so there is nothing to compare. Pass "
+                f"another `round`, or call diagnose(). The first error: {step.failures[0].message}"
+            )
     models = quantities.Moved(run).models
 
     def importance(side: Side) -> tuple[bool, int]:

@@ -59,7 +59,7 @@ def update_between(received: Arrays, sent: Arrays) -> Arrays:
     if 0 in sent and len(sent) != len(received):  # Positions tell nothing then.
         return {}
     update = {}
-    for key, after in sent.items():
+    for key, after in without_counters(sent).items():
         before = received.get(key)
         if before is None or before.shape != after.shape:
             continue
@@ -68,6 +68,18 @@ def update_between(received: Arrays, sent: Arrays) -> Arrays:
             with np.errstate(all="ignore"):
                 update[key] = np.asarray(after.astype(dtype, copy=False) - before)
     return update
+
+
+def without_counters(model: Arrays) -> Arrays:
+    """A count, such as BatchNorm's of its batches, would outweigh an update in any norm."""
+    if not any(dtypes.is_inexact(array.dtype) for array in model.values()):
+        return model
+    return {key: array for key, array in model.items() if not is_counter(key, array)}
+
+
+def is_counter(key: Any, array: Array) -> bool:
+    is_whole = array.ndim == 0 and dtypes.is_integer(array.dtype)
+    return is_whole or str(key).endswith("num_batches_tracked")
 
 
 def _is_weight(array: Array) -> bool:

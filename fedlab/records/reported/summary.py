@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from fedlab.language.type_system import dtypes
 from fedlab.records import measures
 from fedlab.records.measures import Array
 from fedlab.records.reported import arrays
@@ -16,7 +15,7 @@ from fedlab.records.series import Series
 from fedlab.records.training import Layer, RoundSummary, with_updates
 
 # Batch normalization's, as PyTorch and Keras name them. A report does not say what is trained.
-_STATISTIC = re.compile(r"(running_(mean|var)|moving_(mean|variance)|num_batches_tracked)$")
+_STATISTIC = re.compile(r"(running_(mean|var)|moving_(mean|variance))$")
 _LOSS = re.compile(r"(train|training|eval|val|test)[-_]loss")
 
 
@@ -74,8 +73,7 @@ def _pooled_loss(scores: Sequence[dict[str, float]], examples: Array) -> dict[st
 
 
 def _layer(key: Any, weight: Array) -> Layer:
-    is_counter = weight.ndim == 0 and not dtypes.is_inexact(weight.dtype)
-    is_statistic = is_counter or _STATISTIC.search(str(key))
+    is_statistic = arrays.is_counter(key, weight) or _STATISTIC.search(str(key))
     return Layer(str(key), weight.size, not is_statistic)
 
 
