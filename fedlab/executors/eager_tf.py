@@ -57,8 +57,10 @@ class EagerTFExecutor(LeafExecutor):
     def describe(self) -> str:
         return self._device or ""
 
-    def prepare_value(self, value: Any, type_spec: Type) -> PythonValue:
-        if isinstance(value, Fold) or (steps.only_selects(value) and not value.free_names):
+    def prepare_value(self, value: object, type_spec: Type) -> PythonValue:
+        if isinstance(value, Fold) or (
+            isinstance(value, ir.Lambda) and steps.only_selects(value) and not value.free_names
+        ):
             return value
         most = self._most_kept_bytes()
         if most >= 0 and self._needs_nothing(value, type_spec, most):
@@ -96,14 +98,14 @@ class EagerTFExecutor(LeafExecutor):
     def goes_to_the_caller(self, function: object) -> bool:
         return type(function) is PythonFunction and call_state.current().caller is not None
 
-    def run_function(self, function: Any, argument: Any) -> PythonValue:
+    def run_function(self, function: object, argument: object) -> PythonValue:
         if isinstance(function, ir.Lambda):  # Any other than a selection has become a graph.
-            return argument[function.result.index]
+            return argument[function.result.index]  # type: ignore[attr-defined, index]
         if isinstance(function, ir.Intrinsic):
             function, argument = _sequence_operator(function, argument)
         site = call_state.current_site()
-        is_graph = isinstance(function, ir.CompiledComputation)
-        if is_graph and self._keeps_arrays and not (site.batched or self._device):
+        in_numpy = self._keeps_arrays and not (site.batched or self._device)
+        if in_numpy and isinstance(function, ir.CompiledComputation):
             result = small_arithmetic.call(function, argument)
             if result is not None:
                 return self._held(result, function)

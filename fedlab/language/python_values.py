@@ -21,7 +21,7 @@ NODE_READERS: dict[type, Callable[[Any, Type | None], ir.Node]] = {}
 @dataclasses.dataclass(frozen=True)
 class Argument:
     name: str
-    value: Any
+    value: PythonValue
     type: Type
 
 
@@ -60,7 +60,7 @@ def explained(subject: str) -> Iterator[None]:
 
 
 @nesting.limited(nesting.check_type_depth)
-def infer_type(value: PythonValue) -> Type:
+def infer_type(value: object) -> Type:
     """Gives the fedlab type of a value.
 
     Args:
@@ -74,10 +74,11 @@ def infer_type(value: PythonValue) -> Type:
         >>> print(fl.types.type_from_tensors({"count": 3, "weights": np.zeros(2)}))
         <count=int32,weights=float64[2]>
     """
+    given: Any = value  # TensorFlow's classes are known only by name here.
     if _is_array(value) or dtypes.is_tensorflow(value, "Variable"):
-        return TensorType(value.dtype, value.shape)
+        return TensorType(given.dtype, given.shape)
     if dtypes.is_tensorflow(value, "data.Dataset"):
-        return SequenceType(value.element_spec)
+        return SequenceType(given.element_spec)
     if isinstance(value, int) and not isinstance(value, bool):
         return TensorType(np.int32 if -(2**31) <= value < 2**31 else np.int64)
     if dtypes.is_dtype(type(value)):

@@ -33,7 +33,7 @@ from fedlab.tracing import capture, print_capture, scopes, training
 
 
 def replayer_of(comp: Computation, is_marked_as_round: bool) -> Replayer:
-    info = comp.algorithm_info
+    info = training.info_of(comp)
     if not (info.layers if info else is_marked_as_round):
         return Replayer(replay, origins.find_origin, pack_dataset)
     program, _ = capture.kept(comp.to_building_block())

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from fedlab.kernel import call_state
 from fedlab.language.programs.base_computation import BaseComputation
@@ -39,6 +39,10 @@ def describe(computation: BaseComputation, info: AlgorithmInfo) -> None:
     computation.algorithm_info = info
 
 
+def info_of(computation: BaseComputation) -> AlgorithmInfo | None:
+    return cast("AlgorithmInfo | None", computation.algorithm_info)
+
+
 def marked(
     computation: object,
     *,
@@ -57,7 +61,7 @@ def unrecorded() -> contextlib.AbstractContextManager[None]:
 
 def mark_of(computation: BaseComputation) -> Mark:
     """Of a call that is made now."""
-    mark, info = _current(), computation.algorithm_info
+    mark, info = _current(), info_of(computation)
     if mark.is_recorded and mark.computation is not computation:
         mark = _UNMARKED
     return mark._replace(summarizer=Summarizer(info, mark.population)) if info else mark

@@ -22,7 +22,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 NOT_CONSTRUCTED = {
     *("Algorithm", "ClientData", "Report", "Trace", "Training", "Value", "Verdict"),
     *("EagerValue", "Executor", "PlacementLiteral", "RemoteValue", "SizingExecutorFactory"),
-    *("FederatedComposingStrategy", "FederatedResolvingStrategy"),
+    *("FederatedComposingStrategy", "FederatedResolvingStrategy", "LocalModel"),
 }
 
 

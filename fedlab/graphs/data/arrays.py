@@ -11,6 +11,7 @@ import numpy as np
 from fedlab.graphs import tf
 from fedlab.graphs.data import specs
 from fedlab.language import python_values, structure, types
+from fedlab.language.aliases import PythonValue
 from fedlab.language.type_system import containers, dtypes
 from fedlab.language.types import SequenceType, StructType, TensorType, Type
 
@@ -49,11 +50,11 @@ class ArraySequence(abc.ABC):
     def read(self) -> Iterable[Any]:
         """Its elements: arrays that fit `element`, in any containers."""
 
-    def elements(self) -> Iterator[Any]:
+    def elements(self) -> Iterator[PythonValue]:
         """The same in nested structs."""
         return (as_structs(item, self.element) for item in self.read())
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[PythonValue]:
         """Copies of them in the containers of their type, for a user who finds it in a trace."""
         return (types.to_containers(item, self.element, for_python) for item in self.elements())
 
@@ -85,7 +86,7 @@ class Listed(ArraySequence):
     def read(self) -> Iterable[Any]:
         return self._items
 
-    def elements(self) -> Iterator[Any]:
+    def elements(self) -> Iterator[PythonValue]:
         return iter(self._items)
 
 
@@ -160,7 +161,7 @@ class TableRows(ArraySequence):
         """A copy of its rows of each array."""
         return [_as_bytes(array[self.rows]) for array in self.table.arrays]
 
-    def elements(self) -> Iterator[Any]:
+    def elements(self) -> Iterator[PythonValue]:
         columns, size = self.columns(), self.batch_size
         for start in range(0, len(self.rows), size or 1):
             part = slice(start, start + size) if size else start

@@ -1,7 +1,6 @@
 """What a context or a trace needs to know of a computation."""
 
 import itertools
-from typing import Any
 
 from fedlab.language import ir
 from fedlab.language.programs import steps
@@ -13,7 +12,7 @@ _serials = itertools.count(1)
 class BaseComputation:
     """A function of the IR. Its subclass, `fl.Computation`, can be called from Python."""
 
-    algorithm_info: Any = None
+    algorithm_info: object = None
     """What a trace should know of it, if it is a round of training or an evaluation."""
 
     def __init__(self, node: ir.Node) -> None:

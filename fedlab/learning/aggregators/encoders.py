@@ -1,11 +1,11 @@
 """Aggregators that change each update on its client, and so can come first in a chain."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fedlab.language.aliases import PythonValue
 from fedlab.language.support import arguments
 from fedlab.learning.aggregators.base import Aggregator
 
@@ -33,6 +33,7 @@ class Clip(Aggregator):
         arguments.check_positive("norm", self.norm)
 
     def encode(self, update: Floats) -> Floats:
+        """Returns `update`, scaled down to the length `norm` if it is longer."""
         length = np.linalg.norm(update.astype(np.float64))
         return update * (self.norm / max(length, self.norm))
 
@@ -65,9 +66,11 @@ class TopK(Aggregator):
             )
 
     def init_client(self, weights: Floats) -> Floats:
+        """Returns zeros like `weights`, because a new client has nothing left to send."""
         return np.zeros_like(weights)
 
-    def encode(self, update: Floats, state: Floats) -> tuple[dict[str, Any], Floats]:
+    def encode(self, update: Floats, state: Floats) -> tuple[dict[str, PythonValue], Floats]:
+        """Returns the largest numbers of `update` plus `state`, with positions; and the rest."""
         size = len(update)
         k = int(self.k) if arguments.is_whole(self.k) else max(1, round(self.k * size))
         if k > size:
@@ -79,6 +82,7 @@ class TopK(Aggregator):
         return sent, owed
 
     def decode(self, update: Floats, positions: NDArray[np.integer], size: int) -> Floats:
+        """Returns `size` numbers: those of `update` at their `positions`, and zeros elsewhere."""
         whole = np.zeros(size, update.dtype)
         whole[positions] = update
         return whole
@@ -107,7 +111,8 @@ class Quantize(Aggregator):
             raise ValueError(f"`bits` must be a whole number from 1 to 16, got {self.bits!r}.")
 
     @np.errstate(invalid="ignore")  # A NaN arrives as a NaN, by way of `low`.
-    def encode(self, update: Floats, rng: np.random.Generator) -> dict[str, Any]:
+    def encode(self, update: Floats, rng: np.random.Generator) -> dict[str, PythonValue]:
+        """Returns the bits of `update`, rounded with `rng`, and each block's `low` and `step`."""
         size, top = len(update), 2**self.bits - 1
         starts, block = np.arange(0, size, _BLOCK), np.arange(size) // _BLOCK
         low = np.minimum.reduceat(update, starts)
@@ -118,6 +123,7 @@ class Quantize(Aggregator):
         return {"update": np.packbits(bits), "low": low, "step": step}
 
     def decode(self, update: NDArray[np.uint8], low: Floats, step: Floats, size: int) -> Floats:
+        """Returns `size` numbers: `low` plus `step` times each level that `update` holds."""
         bits = np.unpackbits(update, count=size * self.bits).reshape(size, self.bits)
         levels, block = bits @ 2 ** np.arange(self.bits, dtype=low.dtype), np.arange(size) // _BLOCK
         return low[block] + step[block] * levels

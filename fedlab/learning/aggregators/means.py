@@ -65,7 +65,7 @@ class Median:
         return fl.federated_aggregate(sent, nobody, collect, join, median)
 
     def combine(self, updates: NDArray[np.floating]) -> NDArray[np.floating]:
-        """Takes the median of a matrix of `updates` in NumPy, at the end of a `chain`."""
+        """Returns the median of a matrix of `updates` in NumPy, at the end of a `chain`."""
         return np.median(np.where(np.isnan(updates), np.inf, updates), axis=0)
 
 

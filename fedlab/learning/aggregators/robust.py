@@ -37,6 +37,7 @@ class Krum(Aggregator):
         arguments.check_whole("m", self.m)
 
     def combine(self, updates: Floats) -> Floats:
+        """Returns the mean of the `m` best rows of `updates`, which has a row for each client."""
         n, least = len(updates), max(2 * self.f + 3, self.f + self.m)
         if n < least:
             raise ValueError(f"{self} needs at least {least} clients in a round, got {n}.")
@@ -76,6 +77,7 @@ class TrimmedMean(Aggregator):
             )
 
     def combine(self, updates: Floats) -> Floats:
+        """Returns the trimmed mean of each column of `updates`. A row is one client's update."""
         n = len(updates)
         cut = int(self.trim if self.trim >= 1 else self.trim * n + 1e-9)  # 0.29 * 100 is 28.99...
         if n <= 2 * cut:

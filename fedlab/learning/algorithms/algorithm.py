@@ -106,9 +106,9 @@ class Algorithm(fl.templates.IterativeProcess):
     @short_tracebacks()
     def evaluate_clients(
         self,
-        weights: PythonValue,
+        weights: object,
         data: Data,
-        client_states: Mapping[Hashable, PythonValue] | None = None,
+        client_states: Mapping[Hashable, object] | None = None,
     ) -> pd.DataFrame:
         """Scores the model on each client's data by itself.
 
@@ -135,7 +135,8 @@ class Algorithm(fl.templates.IterativeProcess):
         learner, tests = self._learner, clients.by_label("data", data)
         if hasattr(getattr(weights, "state", weights), "weights"):
             raise TypeError(
-                f"`weights` must be such as training.state.weights; got a {type(weights).__name__}."
+                "`weights` must be the weights alone, as in training.state.weights; "
+                f"got a {type(weights).__name__}."
             )
         if client_states is not None and not (
             self._personalize and CLIENT in self._parts.on_clients

@@ -44,7 +44,7 @@ def unweighted_mean(updates: fl.Value, *unused: fl.Value) -> fl.Value:
 
 
 @short_tracebacks()
-def scaffold(model: Model, data: Data, **options: Any) -> Algorithm:
+def scaffold(model: Model, data: Data, **options: object) -> Algorithm:
     """SCAFFOLD: federated averaging in which each client corrects its steps for its own drift.
 
     A round sends twice the bytes of `fed_avg`, in both directions.
@@ -70,7 +70,5 @@ def scaffold(model: Model, data: Data, **options: Any) -> Algorithm:
         raise TypeError(f"scaffold has its own `{own[0]}`. To use yours, call fed_avg.")
     if options.get("aggregator") is None:
         options["aggregator"] = unweighted_mean
-    options.setdefault("name", "scaffold")
-    return fed_avg(
-        model, data, client_update=CorrectedSteps(), server_update=MeanControl(), **options
-    )
+    rest: dict[str, Any] = {"name": "scaffold", **options}
+    return fed_avg(model, data, client_update=CorrectedSteps(), server_update=MeanControl(), **rest)

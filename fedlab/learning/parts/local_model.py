@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from fedlab.language.aliases import PythonValue
 from fedlab.learning.learner import Pass, Passes
 from fedlab.learning.parts import vectors
@@ -52,8 +54,8 @@ class LocalModel:
         self,
         adjust: Callable[[Vector, Vector], Vector] | None = None,
         *,
-        start: Vector = None,
-        learning_rate: PythonValue = None,
+        start: ArrayLike | None = None,
+        learning_rate: ArrayLike | None = None,
     ) -> Vector:
         """Trains for the algorithm's `epochs`, with a new copy of its `client_optimizer`.
 
@@ -86,7 +88,7 @@ class LocalModel:
         self._fits.append(self._passes.fit(weights, self._dataset, seed, at_each_step, rate))
         return layout.flatten(self._fits[-1].update)
 
-    def gradient(self, at: Vector = None) -> Vector:
+    def gradient(self, at: ArrayLike | None = None) -> Vector:
         """Computes the gradient of the mean loss over all the client's examples.
 
         Args:
@@ -98,7 +100,7 @@ class LocalModel:
         self._others.append(self._passes.descend(self._at(at, "`at`"), self._dataset, self._seed))
         return -self._layout.flatten(self._others[-1].update)
 
-    def loss(self, at: Vector = None) -> PythonValue:
+    def loss(self, at: ArrayLike | None = None) -> PythonValue:
         """Computes the mean loss over all the client's examples, as an evaluation does.
 
         Args:
