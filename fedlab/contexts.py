@@ -12,11 +12,12 @@ from fedlab.executors.xla import XlaExecutor
 from fedlab.graphs.compiling.iree import BackendInfo
 from fedlab.language.support import extras
 from fedlab.remote.stubs import DEFAULT_MAX_VALUE_BYTES
-from fedlab.runtime import local_stacks, presets, sizing_stacks
+from fedlab.runtime import presets
 from fedlab.runtime.contexts import ExecutionContext
 from fedlab.runtime.engine import DEFAULT_TIMEOUT
-from fedlab.runtime.layout import Layout
 from fedlab.runtime.reference_context import ReferenceContext
+from fedlab.runtime.stacks import local_stacks, sizing_stacks
+from fedlab.runtime.stacks.layout import Layout
 from fedlab.workers.connecting import TlsRoots
 from fedlab.workers.context import Backends, Transport, Worker, WorkerContext
 from fedlab.workers.localhost import LocalWorker, start_workers

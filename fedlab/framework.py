@@ -65,24 +65,31 @@ from fedlab.remote.stubs import (
     RemoteExecutorGrpcStub,
     RemoteExecutorStub,
 )
-from fedlab.runtime.composing import ComposingExecutorFactory
 from fedlab.runtime.contexts import (
     AsyncExecutionContext,
     ExecutionContext,
 )
 from fedlab.runtime.contexts import ExecutionContext as SyncExecutionContext
-from fedlab.runtime.factories import (
+from fedlab.runtime.stacks.composing import ComposingExecutorFactory
+from fedlab.runtime.stacks.factories import (
     ReconstructOnChangeExecutorFactory,
     ResourceManagingExecutorFactory,
 )
-from fedlab.runtime.leaves import UnplacedExecutorFactory
-from fedlab.runtime.local_stacks import local_executor_factory, thread_debugging_executor_factory
-from fedlab.runtime.remote_stacks import (
+from fedlab.runtime.stacks.leaves import UnplacedExecutorFactory
+from fedlab.runtime.stacks.local_stacks import (
+    local_executor_factory,
+    thread_debugging_executor_factory,
+)
+from fedlab.runtime.stacks.remote_stacks import (
     remote_executor_factory,
     remote_executor_factory_from_stubs,
     worker_pool_executor_factory,
 )
-from fedlab.runtime.sizing_stacks import SizeInfo, SizingExecutorFactory, sizing_executor_factory
+from fedlab.runtime.stacks.sizing_stacks import (
+    SizeInfo,
+    SizingExecutorFactory,
+    sizing_executor_factory,
+)
 from fedlab.wire.limits import TooLargeError
 from fedlab.wire.serialization import (
     deserialize_computation,

@@ -13,7 +13,7 @@ from fedlab.compiler.native_form import transform_to_native_form
 from fedlab.graphs import tf
 from fedlab.runtime import presets
 from fedlab.runtime.contexts import AsyncExecutionContext, ExecutionContext
-from fedlab.runtime.remote_stacks import remote_executor_factory
+from fedlab.runtime.stacks.remote_stacks import remote_executor_factory
 
 
 def _local(name: str, kind: type[presets.C], caching: bool = False) -> Callable[..., presets.C]:

@@ -4,7 +4,7 @@ from fedlab.backends._setters import setter
 from fedlab.compiler.replace_secure import replace_secure_intrinsics_with_bodies
 from fedlab.runtime import presets
 from fedlab.runtime.contexts import AsyncExecutionContext, ExecutionContext
-from fedlab.runtime.layout import Layout
+from fedlab.runtime.stacks.layout import Layout
 
 
 def create_test_execution_context(

@@ -14,7 +14,7 @@ from fedlab.kernel.base import Executor
 from fedlab.language.context_stack import Context, get_context_stack
 from fedlab.language.errors import short_tracebacks
 from fedlab.runtime.contexts import ExecutionContext
-from fedlab.runtime.local_stacks import local_executor_factory
+from fedlab.runtime.stacks.local_stacks import local_executor_factory
 
 
 @dataclasses.dataclass

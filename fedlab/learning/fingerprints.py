@@ -59,7 +59,7 @@ def _in_nest_order(item: Any) -> list[Any]:
         return [item]
     names = structure.names(item)
     parts = [item[str(name)] for name in sorted(map(str, names))] if all(names) else item
-    return [leaf for part in parts for leaf in _in_nest_order(part)]
+    return [item for part in parts for item in _in_nest_order(part)]
 
 
 def _steady_copy(dataset: Any) -> Any:

@@ -1,1 +1,1 @@
-"""Factories that stack executors, and the contexts that run computations on the stacks."""
+"""The contexts that run computations: on a stack of executors, or on the reference interpreter."""

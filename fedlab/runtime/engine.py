@@ -23,7 +23,7 @@ from fedlab.language.python_values import Argument
 from fedlab.remote.pipeline import settled
 from fedlab.runtime import call
 from fedlab.runtime.invocation import CardinalityInferenceFn, Invocation
-from fedlab.runtime.worker_health import heartbeat_timeout
+from fedlab.runtime.stacks.worker_health import heartbeat_timeout
 from fedlab.tracing import scopes
 
 CompilerFn = Callable[[Computation], Computation]

@@ -21,7 +21,7 @@ from fedlab.language.python_values import Argument
 from fedlab.records import nonfinite
 from fedlab.records.log import RunLog
 from fedlab.records.model import Run
-from fedlab.runtime import rerun
+from fedlab.runtime.replaying import rerun
 from fedlab.tracing import print_capture, scopes, sessions, training
 from fedlab.tracing.recorder import Recorder, describe_error, now
 from fedlab.views.trace import finding_of

@@ -8,9 +8,9 @@ from fedlab.executors.caching import CachingExecutor
 from fedlab.executors.eager_tf import EagerTFExecutor
 from fedlab.graphs.compiling.xla import XlaComputationFactory
 from fedlab.runtime.contexts import AsyncExecutionContext, ExecutionContext
-from fedlab.runtime.layout import Layout
-from fedlab.runtime.leaves import LeafFn
-from fedlab.runtime.local_stacks import local_executor_factory
+from fedlab.runtime.stacks.layout import Layout
+from fedlab.runtime.stacks.leaves import LeafFn
+from fedlab.runtime.stacks.local_stacks import local_executor_factory
 
 C = TypeVar("C", ExecutionContext, AsyncExecutionContext)
 

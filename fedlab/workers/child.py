@@ -21,7 +21,7 @@ def _aggregator(settings: hosting.Settings, below: list[dict[str, Any]]) -> Any:
     if settings.needs_tensorflow:
         hosting.import_tensorflow_alone()
     from fedlab.remote.service import ExecutorService
-    from fedlab.runtime.remote_stacks import remote_executor_factory_from_stubs
+    from fedlab.runtime.stacks.remote_stacks import remote_executor_factory_from_stubs
     from fedlab.workers.connecting import AddressedStub
 
     warnings.filterwarnings("ignore", "Cannot reach")  # The driver watches them too, and says so.

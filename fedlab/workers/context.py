@@ -10,12 +10,12 @@ from fedlab.compiler.native_form import transform_to_native_form
 from fedlab.graphs import has_tensorflow
 from fedlab.language.support.arguments import check_whole
 from fedlab.remote import stubs
-from fedlab.runtime import worker_health
-from fedlab.runtime.client_assignment import Topology
 from fedlab.runtime.contexts import ExecutionContext
 from fedlab.runtime.engine import DEFAULT_TIMEOUT
-from fedlab.runtime.layout import Layout
-from fedlab.runtime.remote_factory import RemoteExecutorFactory
+from fedlab.runtime.stacks import worker_health
+from fedlab.runtime.stacks.client_assignment import Topology
+from fedlab.runtime.stacks.layout import Layout
+from fedlab.runtime.stacks.remote_factory import RemoteExecutorFactory
 from fedlab.workers import hosting
 
 if TYPE_CHECKING:

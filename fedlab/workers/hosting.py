@@ -84,7 +84,7 @@ def make_service(settings: Settings, log: "RunLog | None" = None) -> "ExecutorSe
         import_tensorflow_alone()
     from fedlab.remote.service import ExecutorService
     from fedlab.remote.stubs import DEFAULT_MAX_VALUE_BYTES
-    from fedlab.runtime.local_stacks import local_executor_factory
+    from fedlab.runtime.stacks.local_stacks import local_executor_factory
     from fedlab.workers.loading import leaf_with_backend
 
     factory = local_executor_factory(

@@ -8,7 +8,7 @@ from fedlab.executors.data import DataBackend, DataExecutor
 from fedlab.executors.eager_tf import EagerTFExecutor, own_leaf
 from fedlab.language.types import Type
 from fedlab.proto import computation_pb2
-from fedlab.runtime.leaves import LeafFn
+from fedlab.runtime.stacks.leaves import LeafFn
 from fedlab.tracing.recorder import describe_error
 
 

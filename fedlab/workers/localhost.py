@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from fedlab.language.errors import WorkerError, short_tracebacks
 from fedlab.language.support.arguments import check_whole
-from fedlab.runtime.layout import Layout, split_evenly
+from fedlab.runtime.stacks.layout import Layout, split_evenly
 from fedlab.workers import addresses, context, hosting, process
 from fedlab.workers.connecting import AddressedStub
 from fedlab.workers.context import Transport, Worker, WorkerContext

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import grpc
 
-from fedlab.runtime.layout import Layout
+from fedlab.runtime.stacks.layout import Layout
 from fedlab.workers import addresses, connecting
 from fedlab.workers.context import Transport, Worker, WorkerContext
 

@@ -65,7 +65,7 @@ def _python():
 def _serve(listener):
     """Until its standard input closes."""
     hosting.import_tensorflow_alone()
-    import fedlab.runtime.local_stacks
+    import fedlab.runtime.stacks.local_stacks
     import fedlab.workers.server  # noqa: F401
 
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # So that no zombie is left.

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 import fedlab as fl
-from fedlab.runtime.worker_health import WorkerHealth
+from fedlab.runtime.stacks.worker_health import WorkerHealth
 from tests.support.programs import total
 
 

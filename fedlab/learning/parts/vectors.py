@@ -55,10 +55,10 @@ class Layout:
     def narrowed(self, value: Any) -> Any:
         """NumPy's float64 becomes the vector's dtype, since TensorFlow does not mix the two."""
 
-        def narrow(leaf: Any) -> Any:
-            if not is_tensor(leaf):
-                leaf = np.asarray(leaf)
-            return cast(leaf, self.dtype) if leaf.dtype == np.float64 else leaf
+        def narrow(component: Any) -> Any:
+            if not is_tensor(component):
+                component = np.asarray(component)
+            return cast(component, self.dtype) if component.dtype == np.float64 else component
 
         return map_leaves(narrow, value)
 

@@ -19,7 +19,7 @@ def map_leaves(function: Callable[[Any], Any], nested: Any) -> Any:
 def flatten(nested: Any) -> list[Any]:
     if type(nested) in _LEAVES or (parts := containers.elements_of(nested)) is None:
         return [nested]
-    return [leaf for _, part in parts for leaf in flatten(part)]
+    return [tensor for _, part in parts for tensor in flatten(part)]
 
 
 def count(labels: Any) -> int:

@@ -10,7 +10,7 @@ from ray.exceptions import GetTimeoutError, RayActorError
 
 from fedlab.language.errors import WorkerError, short_tracebacks
 from fedlab.language.support.arguments import check_whole
-from fedlab.runtime.layout import Layout
+from fedlab.runtime.stacks.layout import Layout
 from fedlab.workers import context, hosting
 from fedlab.workers.context import Transport, Worker, WorkerContext
 from fedlab.workers.ray.actor import ServiceActor

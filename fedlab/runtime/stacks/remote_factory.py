@@ -24,12 +24,12 @@ from fedlab.remote.background import in_background
 from fedlab.remote.executor import RemoteExecutor
 from fedlab.remote.pipeline import settled
 from fedlab.remote.stubs import RemoteExecutorStub
-from fedlab.runtime.client_assignment import Shares, Topology, names
-from fedlab.runtime.composing import ComposingExecutorFactory, usual
-from fedlab.runtime.factories import ResourceManagingExecutorFactory
-from fedlab.runtime.layout import Layout
-from fedlab.runtime.leaves import UnplacedExecutorFactory
-from fedlab.runtime.worker_health import WorkerHealth
+from fedlab.runtime.stacks.client_assignment import Shares, Topology, names
+from fedlab.runtime.stacks.composing import ComposingExecutorFactory, usual
+from fedlab.runtime.stacks.factories import ResourceManagingExecutorFactory
+from fedlab.runtime.stacks.layout import Layout
+from fedlab.runtime.stacks.leaves import UnplacedExecutorFactory
+from fedlab.runtime.stacks.worker_health import WorkerHealth
 
 _CLOSING_SECONDS = 2.0
 _NO_BACKEND = re.compile(r"(On .+: No data backend can load .+\.) Give the leaf executors one")

@@ -14,8 +14,8 @@ from fedlab.kernel.resolving import ReferenceResolvingExecutor
 from fedlab.kernel.strategy import FederatingStrategy
 from fedlab.language.placements import SERVER
 from fedlab.language.support.arguments import check_whole
-from fedlab.runtime import layout
-from fedlab.runtime.leaves import UnplacedExecutorFactory
+from fedlab.runtime.stacks import layout
+from fedlab.runtime.stacks.leaves import UnplacedExecutorFactory
 
 
 def usual(strategy: FederatingStrategy) -> FederatingStrategy:

@@ -25,10 +25,11 @@ from fedlab.records.queries import client_values
 from fedlab.records.queries.batches import ClientBatches
 from fedlab.records.queries.client_values import Side
 from fedlab.records.values import Field, Origin, count_components
-from fedlab.runtime import call, origins
-from fedlab.runtime.dataset_copies import pack_dataset
+from fedlab.runtime import call
 from fedlab.runtime.reference import Interpreter
-from fedlab.runtime.replay import copy_or_itself, recorded_row, replay
+from fedlab.runtime.replaying import origins
+from fedlab.runtime.replaying.dataset_copies import pack_dataset
+from fedlab.runtime.replaying.replay import copy_or_itself, recorded_row, replay
 from fedlab.tracing import capture, print_capture, scopes, training
 
 

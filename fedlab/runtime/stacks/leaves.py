@@ -17,7 +17,7 @@ from fedlab.graphs.running import devices
 from fedlab.kernel.base import Executor
 from fedlab.kernel.resolving import ReferenceResolvingExecutor
 from fedlab.language.placements import CLIENTS, Placement
-from fedlab.runtime.layout import CLIENT_THREADS
+from fedlab.runtime.stacks.layout import CLIENT_THREADS
 
 LeafFn = Callable[..., Executor]
 

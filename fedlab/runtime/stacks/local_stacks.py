@@ -26,11 +26,11 @@ from fedlab.kernel.resolving import ReferenceResolvingExecutor
 from fedlab.language import ir
 from fedlab.language.placements import CLIENTS, SERVER
 from fedlab.language.python_values import Argument
-from fedlab.runtime import layout
-from fedlab.runtime.composing import ComposingExecutorFactory, usual
-from fedlab.runtime.factories import ResourceManagingExecutorFactory
-from fedlab.runtime.layout import Layout
-from fedlab.runtime.leaves import BareLeaves, LeafFn, UnplacedExecutorFactory
+from fedlab.runtime.stacks import layout
+from fedlab.runtime.stacks.composing import ComposingExecutorFactory, usual
+from fedlab.runtime.stacks.factories import ResourceManagingExecutorFactory
+from fedlab.runtime.stacks.layout import Layout
+from fedlab.runtime.stacks.leaves import BareLeaves, LeafFn, UnplacedExecutorFactory
 
 
 def local_stacks(

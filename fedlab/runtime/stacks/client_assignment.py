@@ -7,7 +7,7 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from fedlab.frontend.roster import Roster
 from fedlab.language.errors import RetryableError, count_of, name_clients
 from fedlab.remote.stubs import RemoteExecutorStub as Stub
-from fedlab.runtime.layout import split_evenly
+from fedlab.runtime.stacks.layout import split_evenly
 
 Shares = tuple[tuple[Stub, int], ...]
 """For each run of consecutive clients, whom the driver sends it to, and how long it is."""

@@ -19,7 +19,7 @@ from fedlab.python_steps.function import calls_python
 from fedlab.records.measures import INFINITE, NAN
 from fedlab.records.model import Run, Step
 from fedlab.records.values import Origin, components_of
-from fedlab.runtime.replay import recorded_argument
+from fedlab.runtime.replaying.replay import recorded_argument
 
 _MOST_READ = 100_000  # Elements of a sequence that Python looks through.
 

@@ -10,10 +10,10 @@ from fedlab.executors.sizing import SizingExecutor, Tally
 from fedlab.graphs import tf
 from fedlab.graphs.operators import arithmetic
 from fedlab.kernel.base import Executor
-from fedlab.runtime.factories import ResourceManagingExecutorFactory
-from fedlab.runtime.layout import Layout
-from fedlab.runtime.leaves import LeafFn, UnplacedExecutorFactory
-from fedlab.runtime.local_stacks import local_stacks
+from fedlab.runtime.stacks.factories import ResourceManagingExecutorFactory
+from fedlab.runtime.stacks.layout import Layout
+from fedlab.runtime.stacks.leaves import LeafFn, UnplacedExecutorFactory
+from fedlab.runtime.stacks.local_stacks import local_stacks
 
 _Key = tuple[tuple[str, int], ...]
 

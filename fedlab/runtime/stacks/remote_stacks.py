@@ -13,12 +13,12 @@ from fedlab.kernel.base import Executor
 from fedlab.language.errors import CardinalityError
 from fedlab.language.placements import CLIENTS
 from fedlab.remote.stubs import RemoteExecutorGrpcStub, RemoteExecutorStub
-from fedlab.runtime import layout
-from fedlab.runtime.client_assignment import Topology
-from fedlab.runtime.composing import ComposingExecutorFactory
-from fedlab.runtime.factories import ResourceManagingExecutorFactory
-from fedlab.runtime.leaves import UnplacedExecutorFactory
-from fedlab.runtime.remote_factory import RemoteExecutorFactory
+from fedlab.runtime.stacks import layout
+from fedlab.runtime.stacks.client_assignment import Topology
+from fedlab.runtime.stacks.composing import ComposingExecutorFactory
+from fedlab.runtime.stacks.factories import ResourceManagingExecutorFactory
+from fedlab.runtime.stacks.leaves import UnplacedExecutorFactory
+from fedlab.runtime.stacks.remote_factory import RemoteExecutorFactory
 
 
 def remote_executor_factory(

@@ -1,0 +1,1 @@
+"""Factories that stack executors, in this process or over workers."""
