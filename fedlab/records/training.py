@@ -85,6 +85,9 @@ class _SettlesFirst:
 class DeferredSummary(RoundSummary):
     """Worked out when it is first read. For a small model that would be a tenth of a round."""
 
+    _make: Callable[[], RoundSummary] | None = None
+    _most_bytes: int
+
     @classmethod
     def of(cls, make: Callable[[], RoundSummary], clients: int, layers: int) -> RoundSummary:
         summary = object.__new__(cls)
@@ -93,12 +96,12 @@ class DeferredSummary(RoundSummary):
         return summary
 
     def settle(self) -> None:
-        if make := vars(self).get("_make"):
+        if make := self._make:
             vars(self).update(vars(make()), _make=None)
 
     @property
     def nbytes(self) -> int:
-        return vars(self)["_most_bytes"] if vars(self).get("_make") else super().nbytes
+        return self._most_bytes if self._make else super().nbytes
 
 
 for _field in dataclasses.fields(RoundSummary):
