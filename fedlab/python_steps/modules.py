@@ -34,7 +34,7 @@ def differences(drivers: Settings) -> Iterator[str]:
         # One that cannot be imported came by value.
         if module in sys.modules and (own := repr(vars(sys.modules[module]).get(name))) != wanted:
             yield (
-                f"the worker uses {module}.{name} = {own}, and not {wanted}, because it imports "
+                f"A worker uses {module}.{name} = {own}, and not {wanted}, because it imports "
                 "its own copy of a module. Pass that value as an argument."
             )
 
@@ -60,7 +60,7 @@ class _Imported:
             with contextlib.suppress(OSError):
                 if os.stat(path).st_mtime_ns != written and Path(path).read_bytes() != text:
                     yield (
-                        f"the worker still runs {Path(path).name} as it was before you edited it. "
+                        f"A worker still runs {Path(path).name} as it was before you edited it. "
                         "Start the context again."
                     )
 

@@ -26,6 +26,7 @@ from fedlab.language.types import FunctionType
 from fedlab.proto import computation_pb2 as pb
 from fedlab.python_steps import modules
 from fedlab.python_steps.function import Code, PythonFunction
+from fedlab.records.model import Printed
 from fedlab.wire.graphs import read_line, write_line
 
 
@@ -199,9 +200,9 @@ def _load(proto: pb.Python, name: str) -> Code:
         ) from None
     finally:
         modules.imported.note()
-    if hear := call_state.current().on_print:
-        for message in [*modules.imported.edits()] or modules.differences(settings):
-            hear(f"{notices.WARNING}{message}\n", False)
+    if prints := call_state.current().prints:
+        messages = [*modules.imported.edits()] or [*modules.differences(settings)]
+        prints.add([Printed(None, f"{notices.WARNING}{message}\n") for message in messages])
 
     def function(*arguments: Any, **named: Any) -> Any:
         try:
