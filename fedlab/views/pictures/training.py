@@ -65,9 +65,9 @@ def _plot(overview: Overview, paper: Axes) -> None:
     for number, start in enumerate(overview.starts[1:], 2):
         for axes in (curve, cells):
             axes.axvline(start - 0.5, color=theme.INK, lw=1.2, ls="--")
-        place = {"xycoords": ("data", "axes fraction"), "textcoords": "offset points"}
         if len(overview.starts) <= 8:
-            curve.annotate(f"train {number}", (start - 0.5, 0), (4, 4), **place)
+            foot = curve.get_xaxis_transform()
+            curve.annotate(f"train {number}", (start - 0.5, 0), (4, 4), foot, "offset points")
     # The first finding lies on top.
     for number, found in reversed(list(enumerate(overview.findings[:MAX_FINDINGS], 1))):
         round = overview.first if found.round is None else found.round
@@ -111,7 +111,7 @@ def _plot_losses(overview: Overview, axes: Axes) -> list[tuple[str, str]]:
         key += [(f"— {words.clip(name, 20)}", tone.ink)] if losses else []
     if broken:
         spans = [(round - 0.5, 1) for round in sorted(broken)]
-        look = {"color": theme.FAILED.fill, "lw": 0.5, "zorder": 0}
+        look: dict[str, Any] = {"color": theme.FAILED.fill, "lw": 0.5, "zorder": 0}
         axes.broken_barh(spans, (0, 1), transform=axes.get_xaxis_transform(), **look)
         key.append(("■ no finite loss", theme.FAILED.ink))
     if not seen:
