@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader, Sampler, Subset, TensorDataset, default_collate
+from torch.utils import data
+from torch.utils.data import DataLoader, Subset, TensorDataset, default_collate
 
 import fedlab as fl
 from fedlab.graphs.data.arrays import ArraySequence
@@ -71,36 +72,58 @@ def element_type(loader: Any, batch: dict[str, Any]) -> fl.Type:
 
 def draw(loader: Any, seed: int, epochs: int) -> Iterator[dict[str, Any]]:
     """The elements of `Drawn`. The user's generators are as they were between any two."""
-    sampler = getattr(loader, "batch_sampler", None)
-    owners = (loader, sampler, getattr(sampler, "sampler", None))
-    found = (getattr(owner, "generator", None) for owner in owners)
-    generators = dict.fromkeys(one for one in found if one and isinstance(one, torch.Generator))
     turns = (randomness.as_number((seed, turn)) for turn in itertools.count(1))
 
     def seeded(batches: Iterator[Any]) -> Iterator[Any]:
         while True:
-            with randomness.seeded(next(turns), generators):
+            with randomness.seeded(next(turns), _generators(loader)):
                 batch = next(batches, None)
             if batch is None:
                 return
             yield batch
 
     for epoch in range(epochs):
-        if sampler is None or not _is_indexed(loader):
-            batches = seeded(_counted(loader))
-        else:
-            is_torchs = all(type(one).__module__ == Sampler.__module__ for one in owners[1:])
-            seeding = randomness.seeded_in_torch if is_torchs else randomness.seeded
-            with seeding(next(turns), generators):
-                plan = list(sampler)
+        if _is_indexed(loader):
+            plan = _plan(loader, next(turns))
             batches = _sliced(loader, plan) or seeded(_fetched(loader, plan))
+        else:
+            batches = seeded(_counted(loader))
         for rows, (x, y) in batches:
-            yield {"x": x, "y": y, "rows": np.asarray(rows, np.int64), "epoch": np.array(epoch)}
+            yield {"x": x, "y": y, "rows": rows, "epoch": np.array(epoch)}
+
+
+def _generators(loader: Any) -> list[torch.Generator]:
+    sampler = getattr(loader, "batch_sampler", None)
+    owners = (loader, sampler, getattr(sampler, "sampler", None))
+    found = (getattr(owner, "generator", None) for owner in owners)
+    return list(dict.fromkeys(one for one in found if isinstance(one, torch.Generator)))
 
 
 def _is_indexed(loader: Any) -> bool:
-    is_stream = isinstance(loader.dataset, torch.utils.data.IterableDataset)
-    return type(loader).__iter__ is DataLoader.__iter__ and not is_stream
+    is_usual = type(loader).__iter__ is DataLoader.__iter__ and loader.batch_sampler is not None
+    return is_usual and not isinstance(loader.dataset, data.IterableDataset)
+
+
+def _plan(loader: Any, seed: int) -> list[np.ndarray]:
+    """The rows of each batch of an epoch."""
+    cutter = loader.batch_sampler
+    order = _usual_order(cutter.sampler, seed) if type(cutter) is data.BatchSampler else None
+    if order is None:
+        with randomness.seeded(seed, _generators(loader)):
+            return [np.asarray(rows, np.int64) for rows in cutter]
+    size = cutter.batch_size
+    return [order[at * size : (at + 1) * size] for at in range(len(cutter))]
+
+
+def _usual_order(sampler: Any, seed: int) -> np.ndarray | None:
+    """That of `shuffle=False` or `shuffle=True`, with no need to seed the global generators."""
+    if type(sampler) is data.SequentialSampler:
+        return np.arange(len(sampler))
+    if type(sampler) is not data.RandomSampler or sampler.replacement:
+        return None
+    if (count := len(sampler)) != len(sampler.data_source):
+        return None
+    return torch.randperm(count, generator=torch.Generator().manual_seed(seed)).numpy()
 
 
 def _sliced(loader: Any, plan: list[Any]) -> Iterator[Any] | None:
@@ -114,7 +137,7 @@ def _sliced(loader: Any, plan: list[Any]) -> Iterator[Any] | None:
     x, y = _pair(dataset.tensors, np.asarray)
 
     def take(rows: Any) -> Any:
-        at = np.asarray(rows, np.int64)
+        at = rows
         for indices in subsets:
             at = indices[at]
         return rows, (x[at], y[at])
@@ -124,7 +147,8 @@ def _sliced(loader: Any, plan: list[Any]) -> Iterator[Any] | None:
 
 def _fetched(loader: Any, plan: list[Any]) -> Iterator[Any]:
     """In this process, where the seed reaches the transforms."""
-    batches = DataLoader(loader.dataset, batch_sampler=plan, collate_fn=loader.collate_fn)
+    listed = [rows.tolist() for rows in plan]
+    batches = DataLoader(loader.dataset, batch_sampler=listed, collate_fn=loader.collate_fn)
     yield from zip(plan, map(_pair, batches), strict=True)
 
 
@@ -132,7 +156,7 @@ def _counted(loader: Any) -> Iterator[Any]:
     """Where there are no indices, the rows are numbered as they come."""
     start = 0
     for x, y in map(_pair, loader):
-        yield range(start, start := start + nests.count(y)), (x, y)
+        yield np.arange(start, start := start + nests.count(y)), (x, y)
 
 
 def _pair(batch: Any, to_array: Callable[[Any], np.ndarray] = np.array) -> tuple[Any, Any]:
@@ -162,7 +186,7 @@ def _as_array(part: Any) -> np.ndarray:
 
 
 def _fits(array: np.ndarray, kind: Any) -> bool:
-    if array.dtype == kind.dtype and array.shape[1:] == kind.shape[1:]:
+    if array.dtype == kind.dtype and array.shape[1:] == tuple(kind.shape)[1:]:
         return True
     if array.ndim != len(kind.shape) or not np.can_cast(array.dtype, kind.dtype, "same_kind"):
         return False

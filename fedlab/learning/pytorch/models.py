@@ -136,7 +136,7 @@ class ModelCopy:
 
     def changes(self, weights: Arrays) -> tuple[list[Any], list[Any]]:
         """How far the layers of an update, and the buffers, have moved from `weights`."""
-        now = {name: tensor.numpy(force=True) for name, tensor in self.tensors().items()}
+        now = {name: tensor.data.numpy() for name, tensor in self.tensors().items()}
         with np.errstate(all="ignore"):  # The trace tells of a NaN.
             update = [now[name] - np.asarray(weights[name]) for name in self.names.layers]
             return update, [_change(np.asarray(weights[n]), now[n]) for n in self.names.buffers]
@@ -148,7 +148,7 @@ class ModelCopy:
         """Yields the trainable weights. The next client finds nothing that this one left."""
         with randomness.seeded(seed), torch.set_grad_enabled(training):
             for name, tensor in self._tensors.items():
-                tensor.numpy(force=True)[...] = weights[name]
+                tensor.data.numpy()[...] = weights[name]
             trainable = [self._tensors[name] for name in self.names.trainable]
             try:
                 if not training:

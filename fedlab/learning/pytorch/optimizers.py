@@ -1,6 +1,7 @@
 """The user's function that makes an optimizer, since an optimizer belongs to one set of weights."""
 
 import functools
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,6 +14,9 @@ _NAMED = {
     "adam": functools.partial(torch.optim.Adam, lr=0.001),
 }
 _EXAMPLE = "lambda p: torch.optim.SGD(p, 0.1)"
+
+# Plain SGD serves one client after another, as they share the copy of the model.
+_without_state: "weakref.WeakKeyDictionary[OptimizerSpec, Any]" = weakref.WeakKeyDictionary()
 
 
 class OptimizerSpec:
@@ -79,12 +83,15 @@ class OptimizerSpec:
 
     def step_for(self, weights: list[torch.Tensor], learning_rate: Any) -> Callable[[], object]:
         """That of a new optimizer. Its first group gets the rate, and others keep their ratios."""
-        optimizer = self.build(weights)
-        groups = optimizer.param_groups
-        if learning_rate is not None:
-            first = float(groups[0]["lr"])
-            for group in groups:
-                group["lr"] = float(learning_rate) * (float(group["lr"]) / first if first else 1)
+        optimizer = _without_state.get(self) or self.build(weights)
+        if self._is_plain:
+            _without_state[self] = optimizer
+        groups, first = optimizer.param_groups, self._settings[0].get("lr")
+        for group, own in zip(groups, self._settings, strict=True):
+            if learning_rate is not None:
+                group["lr"] = float(learning_rate) * (float(own["lr"] / first) if first else 1)
+            elif self._is_plain:
+                group["lr"] = float(own["lr"])
         return functools.partial(_plain_step, groups) if self._is_plain else optimizer.step
 
     def has_changed(self, weights: Sequence[np.ndarray]) -> bool:
@@ -126,7 +133,7 @@ def _plain_step(groups: list[dict[str, Any]]) -> None:
     for group in groups:
         for weight in group["params"]:
             if weight.grad is not None:
-                weight.data.add_(weight.grad, alpha=-float(group["lr"]))
+                weight.data.add_(weight.grad, alpha=-group["lr"])
 
 
 def _describe(optimizer: Any, weights: list[torch.Tensor]) -> dict[str, Any]:

@@ -21,32 +21,19 @@ def as_number(seed: Iterable[int]) -> int:
 @contextlib.contextmanager
 def seeded(seed: int, others: Iterable[torch.Generator] = ()) -> Iterator[None]:
     """Models and transforms also draw from `random` and `np.random`, so those are seeded too."""
-    with seeded_in_torch(seed, others):
+    generators = [torch.default_generator, *others]
+    with _TURN:
+        states = [generator.get_state() for generator in generators]
         python, (kind, key, *rest) = random.getstate(), np.random.get_state()
         try:
+            # All are Mersenne Twisters, which would give the same numbers for the same seed.
             random.seed(seed)
-            np.random.seed(_another(seed, 0))
+            np.random.seed(random.getrandbits(32))
+            for generator in generators:
+                generator.manual_seed(random.getrandbits(32))
             yield
         finally:
             random.setstate(python)
             np.random.set_state((kind, key.tolist(), *rest))  # A list is read ten times as fast.
-
-
-@contextlib.contextmanager
-def seeded_in_torch(seed: int, others: Iterable[torch.Generator] = ()) -> Iterator[None]:
-    """Ten times as quick, for code that draws from nothing else."""
-    generators = [torch.default_generator, *others]
-    with _TURN:
-        states = [generator.get_state() for generator in generators]
-        try:
-            for at, generator in enumerate(generators, 1):
-                generator.manual_seed(_another(seed, at))
-            yield
-        finally:
             for generator, state in zip(generators, states, strict=True):
                 generator.set_state(state)
-
-
-def _another(seed: int, number: int) -> int:
-    """All are Mersenne Twisters, which would give the same numbers for the same seed."""
-    return (seed + number * 0x85EBCA6B) % 2**32

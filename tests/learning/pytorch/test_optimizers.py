@@ -59,7 +59,8 @@ def test_a_client_steps_as_the_optimizer_does(make):
 
 def test_a_rate_for_the_round_keeps_the_ratios_of_the_groups():
     algorithm = fed_avg(in_groups, client_settings=lambda round: {"learning_rate": 0.25})
-    assert_steps_as(lambda p: in_groups(p, 0.25), algorithm)
+    for _ in range(2):  # The second run must not start from the rates of the first.
+        assert_steps_as(lambda p: in_groups(p, 0.25), algorithm)
 
 
 def test_a_lambda_from_a_loop_keeps_its_own_rate():

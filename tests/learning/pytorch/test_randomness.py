@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
-from torch.utils.data import DataLoader, Dataset, WeightedRandomSampler
+from torch.utils.data import DataLoader, Dataset, RandomSampler, WeightedRandomSampler
 
 import fedlab as fl
 from tests.learning.pytorch import by_hand
@@ -96,6 +96,22 @@ def test_each_client_round_and_epoch_has_its_own_order(data):
     tables = [trace.batches(client=client, round=round) for client in "ab" for round in (1, 2)]
     orders = [tuple(own) for table in tables for own in np.split(np.hstack(table.rows), 2)]
     assert len(set(orders)) == 8 and {tuple(sorted(own)) for own in orders} == {tuple(range(14))}
+
+
+def test_a_loaders_own_choice_of_rows_is_kept():
+    dataset = loaders()["ann"].dataset
+    data = {
+        "whole batches": DataLoader(dataset, 4, shuffle=True, drop_last=True),
+        "some": DataLoader(dataset, 4, sampler=RandomSampler(dataset, num_samples=6)),
+        "repeats": DataLoader(dataset, 4, sampler=RandomSampler(dataset, replacement=True)),
+        "listed": DataLoader(dataset, batch_sampler=[[5, 2], [9, 0, 1]]),
+    }
+    with fl.trace() as trace:
+        train(fl.learning.fed_avg(network(), data, **USUAL), data, 1)
+    rows = {label: np.hstack(trace.batches(client=label, round=1).rows) for label in data}
+    assert [len(own) for own in rows.values()] == [12, 6, 14, 5]
+    assert max(rows["some"]) > 5 and len(set(rows["repeats"])) < 14
+    assert rows["listed"].tolist() == [5, 2, 9, 0, 1]
 
 
 def test_runs_on_several_threads_do_not_disturb_each_other():
