@@ -64,10 +64,10 @@ def test_a_rate_for_the_round_keeps_the_ratios_of_the_groups():
 
 
 def test_a_lambda_from_a_loop_keeps_its_own_rate():
-    first, _ = [fed_avg(lambda p: SGD(p, rate)) for rate in (0.1, 0.5)]  # noqa: B023
+    first, _ = [fed_avg(lambda p: SGD(p, rate, 0.9)) for rate in (0.1, 0.5)]  # noqa: B023
     with pytest.warns(UserWarning, match="`client_optimizer` gave when fed_avg was called"):
-        assert_steps_as(lambda p: SGD(p, 0.1), first)
+        assert_steps_as(lambda p: SGD(p, 0.1, 0.9), first)
 
-    first, _ = [fed_avg(lambda p: kind(p, 0.1)) for kind in (SGD, torch.optim.Adam)]  # noqa: B023
+    first, _ = [fed_avg(lambda p: kind(p, 0.1)) for kind in (torch.optim.Adam, SGD)]  # noqa: B023
     with pytest.warns(UserWarning), pytest.raises(fl.ClientError, match=r"functools\.partial"):
         train(first, DATA)
