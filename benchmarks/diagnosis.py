@@ -234,23 +234,32 @@ def draw(seed: int, one_of: Callable[..., Any]) -> tuple[Case, Setup]:
     return case, setup
 
 
-def run(seed: int, folder: Path) -> tuple[Case, fl.Trace]:
-    rng = np.random.default_rng(seed)
+def pick(rng: np.random.Generator, *options: Any) -> Any:
+    return options[rng.integers(len(options))]
 
-    def one_of(*options: Any) -> Any:
-        return options[rng.integers(len(options))]
 
-    case, setup = draw(seed, one_of)
-    fault, count = case.fault, case.clients
-    x, y = rows_of(setup.data, folder)
-    chosen = rng.permutation(len(y))[:2000]
-    x, y, classes = x[chosen], y[chosen], 0 if setup.data == "diabetes" else int(y.max()) + 1
+def deal(case: Case, folder: Path, rng: np.random.Generator) -> tuple[dict[str, Any], int]:
+    """Each client's rows, and the number of classes, which is 0 for a regression."""
+    x, y = rows_of(case.data, folder)
+    chosen, count = rng.permutation(len(y))[:2000], case.clients
+    x, y, classes = x[chosen], y[chosen], 0 if case.data == "diabetes" else int(y.max()) + 1
     partition = PARTITIONS.get(case.partition, datasets.dirichlet(0.1))
     owners = partition(y if classes else pd.qcut(y, 4, labels=False), count, rng)
-    clients = {str(at): (x[owners == at], y[owners == at]) for at in range(count)}
-    culprit = one_of(
-        *(name for name, own in clients.items() if len(own[1]) >= min(20, len(y) // count))
-    )
+    return {str(at): (x[owners == at], y[owners == at]) for at in range(count)}, classes
+
+
+def large_enough(clients: dict[str, Any]) -> list[str]:
+    """The clients that may get a fault: those with 20 rows, or with the mean number."""
+    sizes = {name: len(y) for name, (_, y) in clients.items()}
+    return [name for name in sizes if sizes[name] >= min(20, sum(sizes.values()) // len(sizes))]
+
+
+def run(seed: int, folder: Path) -> tuple[Case, fl.Trace]:
+    rng = np.random.default_rng(seed)
+    one_of = functools.partial(pick, rng)
+    case, setup = draw(seed, one_of)
+    fault, (clients, classes) = case.fault, deal(case, folder, rng)
+    culprit = one_of(*large_enough(clients))
     others = [name for name in clients if name != culprit]
     clients[culprit] = planted(fault, *clients[culprit], classes, rng)
     case.culprits = frozenset([culprit])
@@ -269,7 +278,10 @@ def run(seed: int, folder: Path) -> tuple[Case, fl.Trace]:
 
     xs, ys = zip(*clients.values(), strict=True)
     data: Any = datasets.from_arrays(
-        {"x": np.concatenate(xs), "y": np.concatenate(ys).astype(y.dtype)},
+        {
+            "x": np.concatenate(xs),
+            "y": np.concatenate(ys).astype(np.int32 if classes else np.float32),
+        },
         client_ids=np.repeat(list(clients), [len(own) for own in ys]),
     )
     if fault == "empty":

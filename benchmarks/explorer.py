@@ -329,6 +329,20 @@ trace = trained(clients, test, cohorts=cohorts)
     explorer.screenshot(path=path)
 
 
+def photograph_lesson(lab: Lab, path: Path) -> None:
+    """The README's picture: notebook 12 up to its explorer, after a click on the first finding."""
+    lesson = next((Path(__file__).parents[1] / "notebooks").glob("12_*.ipynb"))
+    cells = json.loads(lesson.read_text(encoding="utf-8"))["cells"]
+    sources = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+    lab.run("\n".join(sources[1 : sources.index("trace.explore()")]))
+    explorer = lab.show("trace.explore()")
+    explorer.locator(".fedlab-open").first.click()
+    explorer.get_by_role("button", name="Batches").click()
+    expect(explorer.locator(".fedlab-member")).to_contain_text("gradient norm", timeout=60_000)
+    explorer.page.mouse.move(0, 0)
+    explorer.screenshot(path=path)
+
+
 def photograph(lab: Lab, folder: Path) -> None:
     lab.run("""
 with fl.contexts.local(), fl.trace() as trace:
@@ -360,7 +374,8 @@ def main() -> None:
         lab.run(PROGRAM + TRAINING)
         if images:
             photograph_training(lab, images / "training.png")
-            return photograph(lab, images)
+            photograph(lab, images)
+            return photograph_lesson(lab, images / "lesson.png")
         time_training(lab)
         if arguments.training:
             return None

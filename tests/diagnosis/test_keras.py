@@ -69,6 +69,11 @@ def test_a_client_that_always_drops_out_and_one_that_is_empty(fed_avg):
     assert gist(trace) == [("failing", 1, ("c1",)), ("empty", 1, ("c4",))]
 
 
+def test_drop_outs_by_chance_are_no_finding(fed_avg):
+    with fl.faults(dropout=0.3):
+        assert gist(traced(fed_avg, data_with())) == []
+
+
 def test_a_frozen_layer_is_named():
     (finding,) = diagnosed(traced(make(is_frozen=True), data_with(), rounds=2))
     assert (finding.kind, finding.layers) == ("stalled", ("net/hidden/kernel", "net/hidden/bias"))

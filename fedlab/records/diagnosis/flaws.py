@@ -75,7 +75,7 @@ def _in_update(flaw: Flaw, layers: Sequence[str]) -> str:
     layer = f"layer {layers[0]}" if layers[0].isdecimal() else layers[0]
     text = f"{whose} the run's first {flaw.kind}, in {layer}{more}."
     if others < count:
-        return f"{text} Check the learning rate, the loss and the scale of the features."
+        return text
     rest = "The other client is" if others == 1 else f"The other {others:,} clients are"
     return f"{text} {rest} finite in that round, so check the data."
 

@@ -84,6 +84,10 @@ class History:
         """For each entry, the median of its round."""
         return medians(values, self.at, len(self.runs))[self.at]
 
+    def over_typical(self, values: Array) -> Array:
+        """The log of each value over the median of its round."""
+        return np.log(values / self.typical(values))
+
     def over_highest(self, values: Array) -> Array:
         """The log of each value over the highest median of a round so far.
 
@@ -106,6 +110,12 @@ class History:
             for part, used in zip(parts, self._used, strict=True)
         ]
         return np.concatenate([np.zeros((0, *width)), *rows], dtype=dtype, casting="unsafe")
+
+    @property
+    def first_loss(self) -> float:
+        """The median of the first round that has one."""
+        typical = self.typical(self.loss)
+        return float(next(iter(typical[~np.isnan(typical)]), np.nan))
 
     @property
     def pairs(self) -> list[tuple[Run, RoundSummary]]:

@@ -132,10 +132,12 @@ def unsampled(history: History) -> Iterator[Problem]:
     clients, chance = never_drawn(history)
     count = len(history.summaries[-1].population) if clients else 0
     if clients and _at_least(len(clients), count, chance) < _CHANCE:
+        expected = count * chance
+        usual = f"leave out about {expected:,.0f}" if expected > 0.5 else "rarely leave out any"
         evidence = (
             f"{len(clients):,} of {count:,} clients took part in none of the "
-            f"{count_of(len(history.runs), 'round')}. Fair draws would leave out "
-            f"{count * chance:.2g} on average. Check the cohorts, and that the data is not empty."
+            f"{count_of(len(history.runs), 'round')}. Fair draws would {usual}. "
+            "Check the cohorts, and that the data is not empty."
         )
         yield Problem("unsampled", None, clients, evidence, "trace.metrics().client.value_counts()")
 

@@ -12,6 +12,11 @@ Kind = Literal[
 ]
 
 
+def figure(number: float) -> str:
+    """Three digits, with no exponent from 0.0001 up to a billion."""
+    return f"{float(f'{number:.3g}'):,.0f}" if 100 <= number < 1e9 else f"{number:.3g}"
+
+
 @dataclasses.dataclass(frozen=True, repr=False)
 class Problem:
     """One finding of `Trace.diagnose`.
@@ -47,6 +52,10 @@ class Problem:
         word = "in" if self.kind == "nonfinite" else "from"
         when = "" if self.round is None else f" {word} round {self.round:,}"
         who = f": {name_clients(self.clients, 3)}" if self.clients else ""
+        if self.layers and not who:
+            who = f": {self.layers[0]}" + f" and {len(self.layers) - 1:,} more" * bool(
+                self.layers[1:]
+            )
         return f"{self.kind}{when}{who}"
 
     def __repr__(self) -> str:

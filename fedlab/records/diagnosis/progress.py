@@ -7,10 +7,9 @@ import numpy as np
 from fedlab.language.errors import count_of
 from fedlab.records.diagnosis import commands
 from fedlab.records.diagnosis.history import History, median, medians
-from fedlab.records.diagnosis.problem import Problem
+from fedlab.records.diagnosis.problem import Problem, figure
 from fedlab.records.measures import Array
 
-_SMALLER_STEPS = "Try a lower learning rate, and check the scale of the features."
 _FLAT = 2e-4  # The share by which the loss of a stalled training changes in a round, at most.
 _SOLVED = 1e-3  # Below this share of the first loss, there may be nothing left to learn.
 
@@ -18,6 +17,17 @@ _SOLVED = 1e-3  # Below this share of the first loss, there may be nothing left 
 def divergence(history: History) -> Problem | None:
     """`history` ends before the first NaN or Inf."""
     return _rising_loss(history) or _first_leap(history)
+
+
+def while_sound(history: History, divergence: Problem | None) -> History:
+    """The rounds until the updates stop, or diverge. That round counts, unless most leapt in it."""
+    if divergence is None or divergence.round is None:
+        stop = _zero_from(history, history.norms) if history.trainable.any() else None
+        return history.before(history.number(stop)) if stop else history
+    part = history.before(divergence.round + 1)
+    norms = medians(part.norms, part.at, len(part.runs))
+    has_leapt = len(norms) > 1 and norms[-1] > 3 * norms[-2]
+    return history.before(divergence.round) if has_leapt else part
 
 
 def _curve(history: History) -> tuple[list[int], Array, Array, str]:
@@ -36,7 +46,7 @@ def _curve(history: History) -> tuple[list[int], Array, Array, str]:
         return list(tested), np.log(list(tested.values())), np.zeros(len(tested)), "test loss"
     sizes = np.bincount(history.at, minlength=count)
     among_others = sizes[history.at] > 1
-    gaps = np.abs(logs - levels[history.at])[among_others]
+    gaps = np.abs(logs - levels[history.at])[among_others].clip(max=1.5)
     spread = 1.5 * gaps.mean() if len(gaps) else 1.0
     luck = spread * np.sqrt((1 - sizes / len(history.labels)) / sizes)
     known = np.flatnonzero(~np.isnan(levels))
@@ -57,7 +67,7 @@ def _rising_loss(history: History) -> Problem | None:
     exploded = low > high[0] + np.log(10)
     if exploded.any():
         reached = int(exploded.argmax())
-    elif is_bad[-2:].all():
+    elif is_bad[-2:].all() and not _is_slowing(history):
         reached = int(np.flatnonzero(~is_bad)[-1]) + 1
     else:
         return None
@@ -68,11 +78,17 @@ def _rising_loss(history: History) -> Problem | None:
         start -= 1
     peak = start + int(logs[start:].argmax())
     evidence = (
-        f"The {name} rose from {np.exp(logs[start - 1]):.3g} in round {rounds[start - 1]:,} to "
-        f"{np.exp(logs[peak]):.3g} in round {rounds[peak]:,}. {_SMALLER_STEPS}"
+        f"The {name} rose from {figure(np.exp(logs[start - 1]))} in round {rounds[start - 1]:,} to "
+        f"{figure(np.exp(logs[peak]))} in round {rounds[peak]:,}."
     )
     column = "test_loss" if name == "test loss" else "loss"
     return Problem("divergence", rounds[start], (), evidence, commands.by_round(column))
+
+
+def _is_slowing(history: History) -> bool:
+    """With smaller steps a client adapts less to its own data, so its loss can rise harmlessly."""
+    norms = history.typical(history.norms)
+    return len(norms) > 0 and bool(norms[-1] < 0.2 * norms[0])
 
 
 def _first_leap(history: History) -> Problem | None:
@@ -85,8 +101,8 @@ def _first_leap(history: History) -> Problem | None:
     if not (growth > 4 and losses[-1] > 0.7 * losses[len(losses) // 2]):
         return None
     evidence = (
-        f"The first round made the weights {growth:,.3g} times as large, and the loss has "
-        f"stopped at {losses[-1]:.3g}. {_SMALLER_STEPS}"
+        f"The first round made the weights {figure(growth)} times as large, and the loss has "
+        f"stopped at {figure(losses[-1])}."
     )
     return Problem("divergence", history.runs[0].round, (), evidence, commands.by_round("loss"))
 

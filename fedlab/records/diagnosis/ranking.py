@@ -1,5 +1,6 @@
 """Runs every check, puts causes before their effects, and says what could not be checked."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -11,6 +12,8 @@ from fedlab.records.diagnosis.history import History
 from fedlab.records.diagnosis.problem import Problem
 from fedlab.records.model import Run
 
+_SMALLER_STEPS = "Try a lower learning rate, and check the scale of the features."
+
 
 def diagnose(runs: Sequence[Run]) -> tuple[list[Problem], list[str]]:
     """The problems of one training's calls, the first to mend first, and notes on the gaps."""
@@ -20,21 +23,36 @@ def diagnose(runs: Sequence[Run]) -> tuple[list[Problem], list[str]]:
         finite = whole.before(flaw.round) if flaw and flaw.round else whole
         divergence = progress.divergence(finite)
         # Once the model is broken, every client looks odd. The cause was there before.
-        sound = finite.before(divergence.round + 1) if divergence and divergence.round else finite
-        odd = list(outliers.find(sound))
-        is_own = flaw and not divergence and 0 < len(flaw.clients) <= len(whole.labels) / 2
+        sound = progress.while_sound(finite, divergence)
+        odd, faint = outliers.find(sound)
         problems = [
-            *([flaw, *odd] if is_own else [*odd, divergence, flaw]),
+            *_chain(odd, divergence, flaw, whole),
             *participation.errors(runs),
             *progress.stalls(finite),
             *duplicates.find(sound),
             *participation.always_failing(whole.runs or runs),
             *participation.empty(whole),
             *participation.unsampled(whole),
+            *faint,
             *progress.frozen(whole),
         ]
         found = [problem for problem in problems if problem]
         return found, list(_notes(runs, whole, found))
+
+
+def _chain(
+    odd: list[Problem], divergence: Problem | None, flaw: Problem | None, history: History
+) -> list[Problem]:
+    """An outlier can make the loss rise, and either can end in a NaN on most clients."""
+    if flaw and not divergence:
+        cohort = next((run.clients for run in history.runs if run.round == flaw.round), ())
+        if len(flaw.clients) <= len(cohort) / 2 or not flaw.layers:
+            return [flaw, *odd]
+    chain = list(odd)
+    for effect in filter(None, (divergence, flaw)):
+        advice = "This may follow from the first finding." if chain else _SMALLER_STEPS
+        chain.append(dataclasses.replace(effect, evidence=f"{effect.evidence} {advice}"))
+    return chain
 
 
 def _notes(runs: Sequence[Run], history: History, found: Sequence[Problem]) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """The numbers by which a client is compared with the others. Each has an entry for each client.
 
 A client is always compared with those of the same rounds, and by medians. So no number depends on
-the learning rate or on the scale of the loss, and an outlier does not change what is typical.
+the scale of the updates or of the loss, and an outlier does not change what is typical.
 """
 
 import numpy as np
@@ -10,89 +10,81 @@ from fedlab.records.diagnosis.history import History, median, unit
 from fedlab.records.measures import Array
 
 _MOST_COMPARED = 256  # Clients with which each is compared one by one.
+_RIDGES = 0.03, 0.3
 
 
 class Traits:
-    """`values` has the traits by name, with 0 for what is not known."""
+    """`of_loss` and `of_update` have the traits by name. They are empty if that was not recorded.
 
-    loss_gaps: Array
-    """For each entry, the log of its loss over the typical one."""
-    cosines: Array
-    """For each entry, the cosine between its update and the others of its round."""
-    cosine_gaps: Array
+    `first_loss` is the typical loss at the start of the training, of which `history` may be a part.
+    """
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: History, first_loss: float) -> None:
         self._history = history
-        self._early, self._late = (history.at + 1.0) ** -2, history.at + 1.0
-        sizes = np.log(history.by_client(history.examples))
-        self._sizes = np.nan_to_num(sizes - median(sizes))
-        values = {
-            "few examples": 10 * np.exp(-sizes / 2),
-            "few rounds": np.bincount(history.who) ** -0.5,
-            "many clients": np.full(len(sizes), np.log(len(sizes) / 10)),
-            **self._of_losses(),
-            **self._of_norms(),
-            **self._of_directions(),
-        }
-        self.values = {name: np.nan_to_num(one).clip(-6, 6) for name, one in values.items()}
-
-    def _of_losses(self) -> dict[str, Array]:
-        history = self._history
-        start = median(history.loss[history.at == history.at[0]])
-        left = (history.loss / start).clip(0, 3) if start > 0 else history.loss * np.nan
-        gaps, logs = self._in_round(left), self._in_round(np.log(left + 1e-6))
+        self._times = {"early": (history.at + 1.0) ** -2, "late": history.at + 1.0}
+        self.examples = np.nan_to_num(history.by_client(history.examples), nan=50.0)
+        self._sizes = _centred(np.log(self.examples))
         self.loss_gaps = self._in_round(np.log(history.loss))
-        firsts = history.over_highest(history.loss)[history.firsts]
+        """For each entry, the log of its loss over the typical one."""
+        self.norm_gaps = self._in_round(np.log(history.norms))
+        self.cosines = np.full(len(history.at), np.nan)
+        """For each entry, the cosine between its update and the others of its round."""
+        self.of_loss = _filled(self._of_loss(first_loss)) if first_loss > 0 else {}
+        self.of_update = _filled(self._of_update()) if history.sketches.any() else {}
+        self.cosine_gaps = self.cosines - history.typical(self.cosines)
+
+    @property
+    def values(self) -> dict[str, Array]:
+        """With those that say how much luck is in the others."""
+        ones = np.ones(len(self.examples))
         return {
-            "first loss": _in_spreads(firsts),
-            "loss left": history.by_client(left, self._late),
-            "late loss": _in_spreads(history.by_client(gaps, self._late)),
-            "early loss": _centred(history.by_client(gaps, self._early)),
-            "loss for its size": _in_spreads(self._for_size(history.by_client(logs, self._late))),
+            "bias": ones,
+            "few examples": 10 / np.sqrt(self.examples.clip(max=400)),  # The fit saw few with more.
+            "few rounds": np.bincount(self._history.who) ** -0.5,
+            "few clients": ones * 5 / len(ones),
+            **self.of_loss,
+            **self.of_update,
         }
 
-    def _of_norms(self) -> dict[str, Array]:
+    def _of_loss(self, first_loss: float) -> dict[str, Array]:
         history = self._history
-        logs = self._in_round(np.log(history.norms))
-        first = history.layer_norms[:, history.trainable.argmax()]
-        shares = self._in_round(np.log(first / history.norms))
-        return {
-            "early norm": _in_spreads(self._for_size(history.by_client(logs, self._early))),
-            "late norm": _in_spreads(self._for_size(history.by_client(logs, self._late))),
-            "first layer": _centred(history.by_client(shares)),
+        left = (history.loss / first_loss).clip(0, 3)
+        typical_left = median(history.by_client(left, self._times["late"]))
+        traits = {
+            "typical loss left": np.full(len(history.labels), min(typical_left, 1.0)),
+            "first loss": _in_spreads(history.over_highest(history.loss)[history.firsts]),
         }
+        gaps, logs = self._in_round(left), {}
+        for when, weights in self._times.items():
+            traits |= self._compared(f"{when} loss", history.by_client(gaps, weights))
+            logs[when] = history.by_client(self.loss_gaps, weights)
+        return traits | self._compared("rise of loss", logs["late"] - logs["early"])
 
-    def _of_directions(self) -> dict[str, Array]:
+    def _of_update(self) -> dict[str, Array]:
         history, sketches = self._history, self._history.sketches
-        # An outlier's own length must not decide where the training went.
-        weights = history.typical(history.norms) * np.nan_to_num(history.examples, nan=1.0)
-        weights = np.nan_to_num(weights / np.nanmax(weights)).astype(np.float32)
-        means, pulls = np.zeros((2, len(history.labels), sketches.shape[1]), np.float32)
-        to_round, to_path, to_others = np.full((3, len(sketches)), np.nan)
+        first = history.layer_norms[:, history.trainable.argmax()]
+        shares = history.by_client(self._in_round(np.log(first / history.norms)))
+        traits = {"first layer": np.minimum(_centred(shares), 0)}
+        means = np.zeros((len(self._times), len(history.labels), sketches.shape[1]))
         for entries in history.rounds:
-            updates, who = sketches[entries], history.who[entries]
-            means[who] += updates
-            pulls[who] += updates * weights[entries, None]
-            to_round[entries] = np.vecdot(updates, unit(updates.sum(0) - updates))
-        path, others = unit(pulls.sum(0)), unit(pulls.sum(0) - pulls)
-        for entries in history.rounds:
-            to_path[entries] = sketches[entries] @ path
-            to_others[entries] = np.vecdot(sketches[entries], others[history.who[entries]])
-        for cosines in (to_round, to_path, to_others):
-            cosines[cosines == 0] = np.nan  # One of the two has no direction.
-        self.cosines, self.cosine_gaps = to_round, to_round - history.typical(to_round)
-        nearest, farthest = _extremes(unit(means))
-        return {
-            "early cosine to its round": history.by_client(to_round, self._early),
-            "cosine to its round": _centred(history.by_client(to_round)),
-            "early cosine to the path": history.by_client(to_path, self._early),
-            "late cosine to the path": history.by_client(to_path, self._late),
-            "cosine to the others": _centred(history.by_client(to_others)),
-            "late cosine to the others": _in_spreads(history.by_client(to_others, self._late)),
-            "nearest": nearest,
-            "nearer than usual": _centred(nearest),
-            "farthest": _centred(farthest),
-        }
+            updates = sketches[entries]
+            self.cosines[entries] = np.vecdot(updates, unit(updates.sum(0) - updates))
+            for mean, weights in zip(means, self._times.values(), strict=True):
+                mean[history.who[entries]] += updates * weights[entries, None]
+        self.cosines[self.cosines == 0] = np.nan  # One of the two has no direction.
+        directions = unit(means)
+        path = unit(directions.sum((0, 1)) - directions.sum(0))
+        for (when, weights), own in zip(self._times.items(), directions, strict=True):
+            traits |= self._compared(f"{when} norm", history.by_client(self.norm_gaps, weights))
+            traits |= self._compared(f"{when} cosine", history.by_client(self.cosines, weights))
+            traits[f"{when} cosine to the rest"] = np.vecdot(own, path)
+            traits[f"{when} opposite"] = _centred(_farthest(own))
+            (tight, novelty), (support, _) = (_explained(own, ridge) for ridge in _RIDGES)
+            traits |= self._compared(f"{when} novelty", novelty)
+            traits[f"{when} tight support"] = tight.clip(-1, 1)
+            traits[f"{when} support"] = support.clip(-1, 1)
+            traits[f"{when} support in spreads"] = _in_spreads(support)
+        return traits
 
     def _in_round(self, values: Array) -> Array:
         """Less what is typical of the round, after allowing for which clients it drew."""
@@ -101,8 +93,29 @@ class Traits:
         own = np.nan_to_num(_centred(history.by_client(values - history.typical(values))))
         return values - history.typical(values - own[history.who])
 
-    def _for_size(self, values: Array) -> Array:
-        return values - slope(self._sizes, values) * self._sizes
+    def _compared(self, name: str, values: Array) -> dict[str, Array]:
+        """With what is typical of a client with as many examples."""
+        values = values - slope(self._sizes, values) * self._sizes
+        return {name: _centred(values).clip(-2, 2), f"{name} in spreads": _in_spreads(values)}
+
+
+def _explained(directions: Array, ridge: float) -> tuple[Array, Array]:
+    """Writes each client's direction as a mix of the others', by ridge regression.
+
+    Returns the sum of the mix's weights (support), and the squared length that is left (novelty).
+    An honest client with rare classes is still a mix of others that have those classes. Wrong
+    labels are new, and a wrong sign needs negative weights.
+    """
+    count, width = directions.shape
+    if count <= width:
+        inverse = np.linalg.inv(directions @ directions.T + ridge * np.eye(count))
+        diagonal, sums = inverse.diagonal(), inverse.sum(1)
+    else:  # The same by Woodbury's identity, in a time that is linear in the clients.
+        solved = directions @ np.linalg.inv(directions.T @ directions + ridge * np.eye(width))
+        diagonal = (1 - np.vecdot(solved, directions)) / ridge
+        sums = (1 - solved @ directions.sum(0)) / ridge
+    known = np.where(directions.any(1), 1.0, np.nan)
+    return known * (1 - sums / diagonal), known * (1 / diagonal - ridge)
 
 
 def slope(sizes: Array, values: Array) -> float:
@@ -117,12 +130,17 @@ def _some(count: int) -> Array:
     return np.linspace(0, count - 1, min(count, _MOST_COMPARED)).round().astype(int)
 
 
-def _extremes(means: Array) -> tuple[Array, Array]:
-    """The largest and the smallest cosine between each client's mean update and another's."""
-    some = _some(len(means))
-    cosines = means @ means[some].T
-    cosines[cosines == 0] = cosines[some, np.arange(len(some))] = np.nan
-    return np.fmax.reduce(cosines, 1), np.fmin.reduce(cosines, 1)
+def _farthest(directions: Array) -> Array:
+    """The smallest cosine between each client's direction and another's."""
+    return (directions @ directions[_some(len(directions))].T).min(1)
+
+
+def _filled(traits: dict[str, Array]) -> dict[str, Array]:
+    """A client counts as typical in what is not known of it."""
+    return {
+        name: np.nan_to_num(one, nan=np.nan_to_num(median(one))).clip(-6, 6)
+        for name, one in traits.items()
+    }
 
 
 def _centred(values: Array) -> Array:
