@@ -47,6 +47,7 @@ class Reader:
 
     def batches(self, dataset: Batches, epochs: int = 1, shuffles: bool = False) -> Iterator[Batch]:
         """Only single examples are shuffled, by PyTorch's global generator."""
+        found: Iterator[Any]
         if self.is_drawn:
             own = dataset.sequence  # In a worker it is a copy.
             given = own.batches() if isinstance(own, loaders.Drawn) else dataset

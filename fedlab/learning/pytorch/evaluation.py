@@ -36,7 +36,7 @@ class Evaluation(fl.Computation):
         self.__signature__ = inspect.signature(self._usual)
 
     @short_tracebacks()
-    def __call__(self, weights: object, data: object) -> PythonValue:
+    def __call__(self, weights: object, data: object) -> PythonValue:  # type: ignore[override]
         if isinstance(getattr(weights, "state", weights), torch.nn.Module | tuple):
             raise TypeError(
                 "`weights` must be a dict, such as model.state_dict() or training.state.weights; "

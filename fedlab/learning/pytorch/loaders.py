@@ -37,21 +37,26 @@ class Drawn(ArraySequence):
 
     def batches(self) -> Iterator[dict[str, Any]]:
         """Its elements as plain dicts of new arrays."""
+        checked, needs_cast = None, False
         for batch in draw(self._loader, self._seed, self._epochs):
-            yield self._fitted(batch)
+            arrays = nests.flatten(batch["x"]) + nests.flatten(batch["y"])
+            if (layout := [(one.dtype, one.shape[1:]) for one in arrays]) != checked:
+                self._check(batch, arrays)
+                dtypes = [kind.dtype for kind in self._kinds]
+                checked, needs_cast = layout, dtypes != [one.dtype for one in arrays]
+            yield self._cast(batch) if needs_cast else batch
 
     read = batches
 
-    def _fitted(self, batch: dict[str, Any]) -> dict[str, Any]:
-        arrays = nests.flatten(batch["x"]) + nests.flatten(batch["y"])
+    def _check(self, batch: dict[str, Any], arrays: list[np.ndarray]) -> None:
         if len(arrays) != len(self._kinds) or not all(map(_fits, arrays, self._kinds)):
             got = python_values.infer_type({name: batch[name] for name in "xy"})
             raise TypeError(
                 f"The loader of client {self._label!r} gave a batch of {got}, but the first "
                 f"client's have x={self.element['x']} and y={self.element['y']}."  # type: ignore[index]
             )
-        if all(one.dtype == kind.dtype for one, kind in zip(arrays, self._kinds, strict=True)):
-            return batch
+
+    def _cast(self, batch: dict[str, Any]) -> dict[str, Any]:
         dtypes = (kind.dtype for kind in self._kinds)
         return batch | {
             name: nests.map_leaves(lambda one: one.astype(next(dtypes)), batch[name])

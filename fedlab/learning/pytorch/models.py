@@ -127,7 +127,9 @@ class ModelCopy:
             for part in module.modules()
             for key, buffer in part._buffers.items()
         ]
-        self._slots = {seen[id(one)]: (*at,) for *at, one in self._buffers if id(one) in seen}
+        self._slots: dict[str, tuple[Any, str]] = {
+            seen[id(one)]: (part, key) for part, key, one in self._buffers if id(one) in seen
+        }
         self._unsaved = [(one, one.clone()) for one in module.buffers() if id(one) not in seen]
 
     def tensors(self) -> dict[str, torch.Tensor]:

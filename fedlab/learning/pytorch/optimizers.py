@@ -130,10 +130,10 @@ def _is_plain_sgd(optimizer: Any) -> bool:
 
 def _plain_step(groups: list[dict[str, Any]]) -> None:
     """The bits of `SGD.step`, whose bookkeeping is a quarter of a small model's step."""
-    for group in groups:
-        for weight in group["params"]:
-            if weight.grad is not None:
-                weight.data.add_(weight.grad, alpha=-group["lr"])
+    with torch.no_grad():
+        for group in groups:
+            if weights := [one for one in group["params"] if one.grad is not None]:
+                torch._foreach_add_(weights, [one.grad for one in weights], alpha=-group["lr"])
 
 
 def _describe(optimizer: Any, weights: list[torch.Tensor]) -> dict[str, Any]:

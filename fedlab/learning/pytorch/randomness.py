@@ -4,6 +4,7 @@ import contextlib
 import random
 import threading
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -24,7 +25,9 @@ def seeded(seed: int, others: Iterable[torch.Generator] = ()) -> Iterator[None]:
     generators = [torch.default_generator, *others]
     with _TURN:
         states = [generator.get_state() for generator in generators]
-        python, (kind, key, *rest) = random.getstate(), np.random.get_state()
+        python = random.getstate()
+        numpy: Any = np.random.get_state(legacy=False)
+        numpy["state"]["key"] = numpy["state"]["key"].tolist()  # A list is read ten times as fast.
         try:
             # All are Mersenne Twisters, which would give the same numbers for the same seed.
             random.seed(seed)
@@ -34,6 +37,6 @@ def seeded(seed: int, others: Iterable[torch.Generator] = ()) -> Iterator[None]:
             yield
         finally:
             random.setstate(python)
-            np.random.set_state((kind, key.tolist(), *rest))  # A list is read ten times as fast.
+            np.random.set_state(numpy)
             for generator, state in zip(generators, states, strict=True):
                 generator.set_state(state)

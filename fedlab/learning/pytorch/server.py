@@ -35,7 +35,7 @@ class Server:
             *(np.zeros_like(np.asarray(one))[()] for *_, one in self._optimizer.kept),
         ]
 
-    def update(self, state: ServerState, update: list[Any], buffers: Sequence[Any] = ()) -> Any:
+    def update(self, state: Any, update: list[Any], buffers: Sequence[Any] = ()) -> ServerState:
         names, weights, variables = self._names, state.weights, state.optimizer
         with np.errstate(all="ignore"):  # The trace tells of a NaN.
             new = {n: weights[n] + change for n, change in zip(names.layers, update, strict=True)}

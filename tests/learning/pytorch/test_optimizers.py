@@ -57,6 +57,17 @@ def test_a_client_steps_as_the_optimizer_does(make):
     assert_steps_as(make, fed_avg(make))
 
 
+@pytest.mark.parametrize("make", [lambda p: SGD(p, 0.1), torch.optim.SparseAdam])
+def test_sparse_gradients(make):
+    model, (x, y) = nn.Embedding(5, 3, sparse=True), torch.tensor([[0, 3, 3], [2, 1, 0]])
+    data = {"ann": [(x, y)]}
+    algorithm = fl.learning.fed_avg(model, data, loss=CROSS_ENTROPY, client_optimizer=make)
+    weights = train(algorithm, data, 1).state.weights
+    CROSS_ENTROPY(model(x), y).backward()
+    make(list(model.parameters())).step()
+    assert_close(weights, model.state_dict())
+
+
 def test_a_rate_for_the_round_keeps_the_ratios_of_the_groups():
     algorithm = fed_avg(in_groups, client_settings=lambda round: {"learning_rate": 0.25})
     for _ in range(2):  # The second run must not start from the rates of the first.
