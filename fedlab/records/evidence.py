@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 
-from fedlab.records import nonfinite
+from fedlab.records import nonfinite, on_demand
 from fedlab.records.model import Run, Step
 from fedlab.records.series import Series
 from fedlab.records.values import StepValues, all_series, map_series
@@ -78,6 +78,8 @@ def with_evidence(run: Run, room: int) -> Run:
 
 
 def has_dropped_values(run: Run) -> bool:
+    if (marks := on_demand.outline_of(run.step_values)) is not None:
+        return "dropped" in marks
     return any(
         not series.is_complete and series.missing.kind == "dropped"
         for series in all_series(run.step_values)

@@ -8,27 +8,33 @@ from fedlab.language import structure
 from fedlab.language.types import FederatedType, StructType, TensorType, Type
 from fedlab.records.model import Run, Step
 from fedlab.records.training import Layer
-from fedlab.records.values import Captured, Field, child_path
+from fedlab.records.values import Captured, Field, child_path, components_of
 
 _OF_A_MODEL = ("", "weights", "update", "value")
 
 
 @dataclasses.dataclass(frozen=True)
 class Named:
-    """A tensor that stands for one of the model's, in the struct at `parent`."""
+    """What stands for one of the model's tensors, in the struct at `parent`."""
 
     parent: str
     layer: str
     path: str
     """As the type spells it."""
+    piece: str = ""
+    """Such as `.codes`, if the layer is encoded in several tensors and this is one of them."""
+
+    @property
+    def name(self) -> str:
+        return self.layer + self.piece
 
     @property
     def shown(self) -> str:
-        return child_path(self.parent, self.layer, 0)
+        return child_path(self.parent, self.name, 0)
 
     def is_called(self, wanted: str, exactly: bool) -> bool:
         """A Keras path starts with the models around the layer, which may be left out."""
-        parts = self.layer.split("/")
+        parts = self.name.split("/")
         names = ["/".join(parts[start:]) for start in range(1 if exactly else len(parts))]
         return any(wanted in (name, child_path(self.parent, name, 0)) for name in names)
 
@@ -53,10 +59,15 @@ def named_in(run: Run, step: Step, spec: Type) -> list[Named]:
         orders = [summary.layers, trainable]
         orders.insert(0 if key == "weights" or (is_sent_down and not key) else 2, summary.weights)
         layers = next((order for order in orders if _fits(struct, order, key)), None)
+        if key == "update" and _is_encoded(struct, summary.layers):
+            layers = summary.layers
         for index, (name, part) in enumerate(structure.to_elements(struct)):
             own = child_path(path, name, index)
             if layers or (name in known and isinstance(part, TensorType)):
-                yield Named(path, layers[index].name if layers else str(name), own)
+                layer = layers[index].name if layers else str(name)
+                yield Named(path, layer, own)
+                for inner, _, _ in components_of(part, own) if isinstance(part, StructType) else ():
+                    yield Named(path, layer, inner, inner.removeprefix(own))
             else:
                 yield from walk(part, own, name or "")
 
@@ -70,6 +81,13 @@ def _fits(struct: StructType, layers: Sequence[Layer], key: str) -> bool:
     sizes = [None if shape is None or None in shape else math.prod(shape) for shape in shapes]  # type: ignore[arg-type]
     # A metric's totals and an optimizer's counters are lists of scalars too.
     return sizes == [layer.size for layer in layers] and (any(shapes) or key in _OF_A_MODEL)
+
+
+def _is_encoded(struct: StructType, layers: Sequence[Layer]) -> bool:
+    """Whether it has a like struct for each layer, such as the codes and their scale."""
+    kinds = {tuple(structure.names(p)) if isinstance(p, StructType) else () for p in struct}
+    is_list = len(struct) == len(layers) and not any(structure.names(struct))
+    return is_list and len(kinds) == 1 and any(*kinds)
 
 
 def fields(run: Run, step: Step, value: Captured) -> list[Field]:

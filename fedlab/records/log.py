@@ -140,4 +140,4 @@ class RunLog:
 
     def find(self, round: int | None = None, computation: Any = None) -> Run:
         """The latest of them."""
-        return self.select(round, computation)[-1]
+        return lookup.by_preference(self.select(round, computation), round)[-1]

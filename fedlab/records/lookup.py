@@ -75,6 +75,13 @@ def select_runs(
     raise ValueError(message)
 
 
+def by_preference(runs: Sequence[Run], round: int | None) -> list[Run]:
+    """The last is meant. The second evaluation may follow round 6, and must not hide round 2."""
+    if round is None:
+        return list(runs)
+    return sorted(runs, key=lambda run: run.after_round in (None, round))
+
+
 def step_named(run: Run, name: str) -> Step | None:
     """A step of the program comes before an argument of the same name."""
     matches = [step for step in run.final_steps if step.name == name]

@@ -9,6 +9,7 @@ from typing import Any, Protocol, Self, get_args
 from fedlab.language.errors import ClientFailure
 from fedlab.language.programs.steps import Op, StepKind, StepSummary, placement_of
 from fedlab.language.source import SourceLine
+from fedlab.records import on_demand
 from fedlab.records.algorithm_info import AlgorithmInfo, Batch
 from fedlab.records.training import RoundSummary
 from fedlab.records.values import Origin, StepValues
@@ -283,6 +284,8 @@ class Run:
     @property
     def counts(self) -> collections.Counter[Op]:
         """How often each operation ran, dropped events included."""
+        if (known := on_demand.outline_of(self.executors)) is not None:
+            return collections.Counter(known)
         total: collections.Counter[Op] = collections.Counter()
         for executor in self.executors.values():
             total.update(executor.counts)

@@ -9,7 +9,7 @@ from fedlab.records import layer_names
 from fedlab.records.measures import FLAW_NAMES, NAN
 from fedlab.records.model import Run, Step
 from fedlab.records.series import Absent
-from fedlab.records.values import Field, StepValues
+from fedlab.records.values import Field, StepValues, may_have
 
 # These only hand on what other steps made.
 _MOVING = ("result", "call", "zip", "select")
@@ -71,7 +71,8 @@ def flaw_in(run: Run, step: Step, only_nan: bool = False) -> Flaw | None:
 
 def first_flaw(runs: Iterable[Run], only_nan: bool = False) -> Flaw | None:
     """Steps run one after another, each after those whose values it uses."""
-    flaws = (flaw_in(run, step, only_nan) for run in runs for step in run.final_steps)
+    suspects = (run for run in runs if may_have(run.step_values, "nonfinite"))
+    flaws = (flaw_in(run, step, only_nan) for run in suspects for step in run.final_steps)
     return next(filter(None, flaws), None)
 
 
@@ -95,7 +96,7 @@ def distinct_flaws(runs: Iterable[Run]) -> list[Flaw]:
 def unexamined(runs: Iterable[Run]) -> Absent | None:
     """Why some client's numbers were never seen, if there is such a client."""
     for run in runs:
-        for values in run.step_values.values():
+        for values in run.step_values.values() if may_have(run.step_values, "withheld") else ():
             for series in values.output.series if values.output else ():
                 for row in (series.missing, *series.rows.values()):
                     if isinstance(row, Absent) and row.kind == "withheld":

@@ -17,6 +17,11 @@ class Cache:
         self._kept: collections.OrderedDict[Hashable, tuple[Any, int]] = collections.OrderedDict()
         self._lock = threading.RLock()
 
+    def clear(self) -> None:
+        with self._lock:
+            self._room += sum(size for _, size in self._kept.values())
+            self._kept.clear()
+
     def get(self, key: Hashable, read: Callable[[], tuple[T, int]]) -> T:
         """`read` gives the value and its bytes."""
         with self._lock:
@@ -30,8 +35,10 @@ class Cache:
 
 
 class OnDemand:
-    def __init__(self, read: Callable[[], Any], length: int) -> None:
-        self._read, self._length = read, length
+    """`outline` answers the question that is asked of every call, so that none is read for it."""
+
+    def __init__(self, read: Callable[[], Any], length: int, outline: Any = None) -> None:
+        self._read, self._length, self.outline = read, length, outline
 
     def __len__(self) -> int:
         return self._length
@@ -66,5 +73,10 @@ def as_list(read: Callable[[], list[T]], length: int) -> list[T]:
     return cast(list[T], _List(read, length))
 
 
-def as_dict(read: Callable[[], dict[K, T]], length: int) -> dict[K, T]:
-    return cast(dict[K, T], _Dict(read, length))
+def as_dict(read: Callable[[], dict[K, T]], length: int, outline: Any = None) -> dict[K, T]:
+    return cast(dict[K, T], _Dict(read, length, outline))
+
+
+def outline_of(items: object) -> Any:
+    """None if they are in memory, or if their file has no outline."""
+    return items.outline if isinstance(items, OnDemand) else None

@@ -96,6 +96,13 @@ class Series:
         return join_summaries([_summarize_row(self.row(at)) for at in range(self.count)])
 
     @property
+    def has_flaws(self) -> bool:
+        """Whether it has a NaN or an Inf. A recording asks that of all, so it measures little."""
+        if self.is_numbers:
+            return not np.isfinite(self.stack).all()  # type: ignore[arg-type]
+        return not self.has_only_datasets and self.summary.flaws is not None
+
+    @property
     def is_complete(self) -> bool:
         return self.stack is not None or len(self.rows) == self.count
 

@@ -10,7 +10,8 @@ from typing import Any
 from fedlab.language import structure
 from fedlab.language.source import SourceLine
 from fedlab.language.types import FederatedType, StructType, Type
-from fedlab.records.series import Series
+from fedlab.records import on_demand
+from fedlab.records.series import Absent, Series
 
 AT_SERVER = -1  # In place of a position.
 
@@ -116,6 +117,26 @@ def all_series(values: Mapping[int, StepValues]) -> list[Series]:
     """Each once, though steps share them."""
     found = (s for step in values.values() for side in step.sides() for s in side.series)
     return list({id(series): series for series in found}.values())
+
+
+def marks(values: Mapping[int, StepValues]) -> frozenset[str]:
+    """`"nonfinite"` if some number is, and `"dropped"` or `"withheld"` if some value was."""
+    if (known := on_demand.outline_of(values)) is not None:
+        return frozenset(known)
+    found: set[str] = set()
+    for series in all_series(values):
+        found.update(row.kind for row in series.rows.values() if type(row) is Absent)
+        if not series.is_complete:
+            found.add(series.missing.kind)
+        if series.has_flaws:
+            found.add("nonfinite")
+    return frozenset(found & {"nonfinite", "dropped", "withheld"})
+
+
+def may_have(values: Mapping[int, StepValues], mark: str) -> bool:
+    """False only if that is known with no reading and no measuring."""
+    known = on_demand.outline_of(values)
+    return known is None or mark in known
 
 
 def map_series(

@@ -654,7 +654,8 @@ class Trace:
         return difference
 
     def _steps(self, name: str, round: int | None, computation: object) -> list[tuple[Run, Step]]:
-        return lookup.select_steps(self._log.select(round, computation), name)
+        runs = lookup.by_preference(self._log.select(round, computation), round)
+        return lookup.select_steps(runs, name)
 
     def to_dataframe(self) -> pd.DataFrame:
         """Returns the executor operations as a table.

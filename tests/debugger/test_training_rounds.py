@@ -142,6 +142,15 @@ def test_an_evaluation_is_named_by_the_round_before_it_and_picked_by_its_count(t
         live.client_values("root_of_rest", round=2, clients=["cy"])
 
 
+def test_an_evaluation_after_a_later_round_does_not_hide_a_round():
+    with fl.trace() as trace:
+        train(3)
+        score_after_round(1.0, DATA, after_round=3)
+    assert "after round 3" in trace.tree().text and "round 1" in trace.tree(round=1).text
+    assert trace.server_value("done", round=1) == 0
+    assert "after round 3" in trace.tree(round=1, computation=score).text
+
+
 def test_an_evaluation_by_hand_is_not_taken_for_one_of_the_training():
     with fl.trace() as trace:
         score_after_round(1.0, DATA, after_round=3)

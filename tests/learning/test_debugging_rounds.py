@@ -195,6 +195,20 @@ def test_layers_go_by_their_paths(traced_network, tmp_path):
         live.client_table("train_client", field=kernel + "s")
 
 
+def test_the_codes_of_a_layer_go_by_its_path():
+    model = keras.Sequential([keras.layers.Dense(1, name="slope")], name="line")
+    quantized = fl.learning.fed_avg(
+        model, TABLE, loss="mse", aggregator=fl.learning.QuantizedMean()
+    )
+    with fl.trace() as trace:
+        train(quantized, TABLE, rounds=1)
+    assert "update.line/slope/bias.low" in set(trace.statistics("quantize").field)
+    bias = trace.client_values("train_client", field="slope/bias")["bo"]
+    assert trace.client_values("quantize", field="slope/bias")["bo"]["low"] == bias
+    for field in ("update.line/slope/bias.low", "slope/bias.low", "update[1].low"):
+        assert trace.client_values("quantize", field=field)["bo"] == bias
+
+
 def test_a_nan_is_followed_to_the_row_of_the_table(line, tmp_path):
     x = X.copy()
     x[0, 0], x[13, 1] = np.nan, np.inf

@@ -214,6 +214,9 @@ def test_a_large_file_is_read_as_far_as_it_is_asked(spread, path, as_large):
         *("fedtrace.json", "call.json", "dropped.json")
     }
     as_large.clear()
+    assert repr(loaded) == repr(live)
+    assert {name[:2] for name in as_large} == {"3/", "4/"}  # The first NaN, and the call drawn.
+    as_large.clear()
     assert is_right(anns(loaded, 2), 2)
     assert {name[:2] for name in as_large} == {"2/"}
     assert sum("tensors" in name for name in as_large) <= 4  # Of 10.

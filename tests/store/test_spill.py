@@ -17,6 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fedlab as fl
+from fedlab.records import footprint
 from fedlab.records.log import RunLog
 from fedlab.records.values import map_series
 from tests.support.systems import full_disk
@@ -224,3 +225,58 @@ def test_any_history_stays_within_both_caps_and_loses_nothing_silently(runs, kin
 def test_a_disk_cap_that_is_no_size_is_refused(cap):
     with pytest.raises((TypeError, ValueError), match="max_disk_bytes"):
         RunLog(max_disk_bytes=cap)
+
+
+@pytest.fixture(scope="module")
+def deep():
+    """A round of a model with 40 small tensors. Client bo's first has the root of its number."""
+    model = [fl.TensorType(np.float32, [500])] * 40
+
+    @fl.python_computation(model, fl.SequenceType(np.float32), returns=model)
+    def train(weights, data):
+        with np.errstate(invalid="ignore"):
+            return [weights[0] + np.sqrt(sum(data)), *(weight * 2 for weight in weights[1:])]
+
+    @fl.federated_computation(
+        fl.type_at_server(model), fl.type_at_clients(fl.SequenceType(np.float32))
+    )
+    def one_round(weights, data):
+        return fl.federated_map(train, (fl.federated_broadcast(weights), data))
+
+    return lambda number, second=4.0: one_round(
+        [np.full(500, number + at, np.float32) for at in range(40)], {"ann": [1.0], "bo": [second]}
+    )
+
+
+def test_the_summaries_of_a_deep_model_move_to_disk_and_no_round_goes(deep, tmp_path):
+    with fl.trace() as whole, fl.trace(max_bytes=2 * MIB, max_disk_bytes=2**30) as small:
+        for round in range(1, 31):
+            deep(round, -1.0 if round in (3, 5) else 4.0)
+            assert small.held_bytes <= 2 * MIB
+    assert sum(map(footprint.of_summaries, whole.runs)) > 2 * MIB
+    assert len(small.runs) == 30 and small.diff(whole) is None
+    assert small.replay("train", "bo", round=2)[0][0] == 4
+    assert repr(small.first_nonfinite(round=5)) == repr(whole.first_nonfinite(round=5))
+    for ask in (fl.Trace.traffic, lambda trace: trace.statistics("train")):
+        pd.testing.assert_frame_equal(ask(small), ask(whole))
+    small.save(tmp_path / "run")
+    assert fl.load_trace(tmp_path / "run").diff(whole) is None
+
+
+def test_summaries_on_disk_outlast_the_tensors_and_go_only_with_the_cap(deep):
+    with (
+        pytest.warns(UserWarning, match="dropped the (values|events) of") as said,
+        fl.trace() as whole,
+        fl.trace(max_bytes=2 * MIB, max_disk_bytes=4 * MIB) as small,
+    ):
+        for round in range(1, 31):
+            deep(round)
+            assert small.disk_bytes <= 4 * MIB
+    assert not any("altogether" in str(warning.message) for warning in said)
+    pd.testing.assert_frame_equal(small.statistics("train"), whole.statistics("train"))
+    with pytest.raises(fl.MissingValueError, match="was dropped"):
+        small.client_values("train", round=1)
+    with pytest.warns(UserWarning) as said:
+        small.max_disk_bytes = 0
+    assert any("round 1 of one_round altogether" in str(warning.message) for warning in said)
+    assert small.disk_bytes == 0 and small.traffic().attrs == whole.traffic().attrs

@@ -47,7 +47,7 @@ class Side:
         return layer_names.named_in(self.run, self.step, self.value.type)
 
     def _find(self, field: str | int) -> tuple[str, Captured]:
-        shown = {layer.path: layer.layer for layer in self._layers}
+        shown = {layer.path: layer.name for layer in self._layers}
         try:
             return lookup.find_field(self.value, field, self.subject, shown)
         except ValueError:

@@ -1,7 +1,8 @@
 """Decides what stays in memory, what moves to disk, and what is dropped.
 
 Past the memory cap, the oldest calls' tensors, datasets and events move to disk. Past the disk cap,
-or with no disk, they are dropped, and their summaries stay. At last the oldest calls go altogether.
+or with no disk, they are dropped, and their summaries stay. When those fill the memory, they move
+to disk too, where they outlast all tensors. At last the oldest calls go altogether.
 The first call that failed and the first with a NaN stay listed, with their evidence.
 """
 
@@ -41,6 +42,8 @@ class Store:
         # A call's values leave memory in three steps, and it waits for one of them at a time.
         self._with_tensors, self._with_datasets, self._with_functions = Queue(), Queue(), Queue()
         self._with_events, self._large = Queue(), Queue()
+        self._with_series, self._with_moved_series = Queue(), Queue()
+        self._moved_bytes = 0
         self._on_disk: set[Entry] = set()
         self._unrecorded: collections.deque[Entry] = collections.deque()
         self._unexamined = Queue()
@@ -50,14 +53,15 @@ class Store:
 
     @property
     def runs(self) -> list[Run]:
-        return [entry.run for entry in self._entries]
+        return [entry.whole for entry in self._entries]
 
     @property
     def held_bytes(self) -> int:
         return self._held.values + self._held.events + self._held.summaries
 
     def append(self, run: Run) -> Entry:
-        entry = Entry(run)
+        entry = Entry(run, run)
+        self._with_series[entry] = None
         for queue in (self._entries, self._with_tensors, self._with_events, self._unexamined):
             queue[entry] = None
         if run.error not in (None, INTERRUPTED) and self._first_failure is None:
@@ -78,7 +82,7 @@ class Store:
         if may_be_large and footprint.of_tensors(run) > _LARGE_BYTES:
             self._large[entry] = None
         self._trim()
-        return entry.run
+        return entry.whole
 
     def set_budget(self, budget: Budget) -> None:
         self.budget, self.disk.cap = budget, budget.disk
@@ -106,16 +110,20 @@ class Store:
             self._move_tensors(oldest)
         while held.events > budget.events and self._with_events:
             self._free_events()
-        if self._on_disk:
+        if self._on_disk or self._with_moved_series:
             self._make_room(self.disk.cap, losses.DISK)
+        while self.disk.used > self.disk.cap and self._with_moved_series:  # The cap was lowered.
+            self._drop_run(next(iter(self._with_moved_series)), losses.DISK)
         while held.values > budget.values_beside(held.summaries) and self._free_values():
             pass
         while held.summaries > budget.summaries_beside(held.values):
+            if self._move_series():
+                continue
             latest = next(reversed(self._entries))
             oldest = next(e for e in self._entries if e is latest or not self._is_evidence(e))
             if oldest is latest:
                 break
-            self._drop_run(oldest)
+            self._drop_run(oldest, losses.MEMORY)
 
     def _is_evidence(self, entry: Entry) -> bool:
         """Calls are examined oldest first, and only when they are about to lose something."""
@@ -179,12 +187,37 @@ class Store:
         if self._move(self.disk.spill.uncopied_bytes(entry.run), release):
             release(with_copies=False)
 
+    def _move_series(self) -> bool:
+        """Of the oldest call that has them. They may take half of the disk cap."""
+
+        def write() -> None:
+            if entry.run.summary:
+                entry.run.summary.settle()
+            rest, entry.moved = self.disk.spill.series(entry.run)
+            self._put_values(entry, rest)
+            self.disk.use([entry.moved.archive])
+            self._moved_bytes += entry.moved.size
+            self._with_moved_series[entry] = None
+
+        entry = next(iter(self._with_series), None)
+        has_room = self.disk.takes_more and self._moved_bytes < self.disk.cap // 2
+        if entry is None or entry is next(reversed(self._entries)) or not has_room:
+            return False
+        if not self._is_evidence(entry):
+            if entry in self._with_tensors and (cause := self._move_tensors(entry)):
+                self._drop_values(entry, cause)
+            if self._move(entry.summaries, write):
+                return False
+        del self._with_series[entry]
+        return True
+
     def _put_values(self, entry: Entry, run: Run) -> None:
         if run.summary:
             run.summary.settle()
         self._held.put(entry, run)
         self.disk.release(entry.value_files)
-        entry.value_files, entry.recorded = self.disk.use(spill.archives_of(run)), []
+        files = spill.archives_of(run).union(entry.moved.tensor_files if entry.moved else ())
+        entry.value_files, entry.recorded = self.disk.use(files), []
         self._note_files(entry)
 
     def _note_files(self, entry: Entry) -> None:
@@ -205,7 +238,7 @@ class Store:
 
     def _drop_values(self, entry: Entry, cause: Cause) -> None:
         had_values = entry.values or entry.value_files
-        run = None
+        run, entry.moved = None, entry.moved and entry.moved.without_tensors()
         if self._is_evidence(entry):
             with contextlib.suppress(TraceFileError):  # Another program has changed the file.
                 run = evidence.with_evidence(spill.in_memory(entry.run), self.budget.evidence)
@@ -259,16 +292,20 @@ class Store:
         self._note_files(entry)
         self._leave(entry, self._with_events)
 
-    def _drop_run(self, entry: Entry) -> None:
-        self.losses.note("call", entry.run, losses.MEMORY)
+    def _drop_run(self, entry: Entry, cause: Cause) -> None:
+        self.losses.note("call", entry.run, cause)
         self.dropped.runs += 1
         self.dropped.counts.update(entry.run.counts)
-        for direction, sizes in traffic.payloads(entry.run).items():
+        for direction, sizes in traffic.payloads(entry.whole).items():
             self.dropped.payloads[direction] += int(np.nansum(sizes))
         self._held.put(entry, None)
         self.disk.release(entry.value_files)
         self.disk.release(entry.event_files)
+        if entry.moved:
+            self.disk.release({entry.moved.archive})
+            self._moved_bytes -= entry.moved.size
         self._on_disk.discard(entry)
+        self._leave(entry, self._with_series, self._with_moved_series)
         self._leave(entry, self._entries, self._with_events, self._unexamined, self._large)
         self._leave(entry, self._with_tensors, self._with_datasets, self._with_functions)
 

@@ -1,4 +1,4 @@
-"""Moves a call's tensors, datasets and events to temporary files.
+"""Moves a call's tensors, datasets, events and summaries to temporary files.
 
 The files have no name, so no other user can open them, and they go when the process does, however
 it ends. Each is closed as soon as no record refers to it.
@@ -17,6 +17,8 @@ from fedlab.records.arrays import Block, StoredArray
 from fedlab.records.measures import Array
 from fedlab.records.model import Event, Run
 from fedlab.records.series import HeldDataset, Row, Series
+from fedlab.records.store import moved_series
+from fedlab.records.store.moved_series import MovedSeries
 from fedlab.records.tracefile import codecs, schema
 from fedlab.records.tracefile.archive import RECENTLY_READ, Archive, Member, Pieces
 from fedlab.records.tracefile.labels import LabelWriter
@@ -135,6 +137,12 @@ class Spill:
         member = archive.add("events.json", [as_text(record)], deflate=True)
         read = functools.partial(_read_events, archive, member, run.clients)
         return dataclasses.replace(run, events=on_demand.as_list(read, len(run.events))), archive
+
+    def series(self, run: Run) -> tuple[Run, MovedSeries]:
+        tensors = (series for series in all_series(run.step_values) if not series.has_datasets)
+        return moved_series.move(
+            run, self._archive("series"), set().union(*map(_archives, tensors))
+        )
 
     def _write(self, kind: str, block: Block) -> None:
         if block.chunks:

@@ -66,7 +66,9 @@ class _File:
         lengths = {n: schema.COUNT.read(record["lengths"][n], no_reader) for n in schema.ON_DEMAND}
         call = _Call(self, folder, head, lengths)
         if not self._is_whole:
-            return call.on_demand()
+            counts = codecs.optional(schema.OP_COUNTS).read(record.get("counts"), no_reader)
+            marks = codecs.optional(codecs.many(schema.TEXT)).read(record.get("marks"), no_reader)
+            return call.on_demand(counts, marks)
         run, size = call.read_steps()
         run.events, _ = call.read_events(run)
         self._held += size + footprint.of_events(run)
@@ -116,7 +118,7 @@ class _Call:
     head: Run
     lengths: dict[str, int]
 
-    def on_demand(self) -> Run:
+    def on_demand(self, counts: Json, marks: Json) -> Run:
         steps, events, lengths = self.folder["steps.json"], self.folder["events.json"], self.lengths
 
         def run() -> Run:
@@ -128,8 +130,8 @@ class _Call:
         return dataclasses.replace(
             self.head,
             steps=on_demand.as_list(lambda: run().steps, lengths["steps"]),
-            executors=on_demand.as_dict(lambda: run().executors, lengths["executors"]),
-            step_values=on_demand.as_dict(lambda: run().step_values, lengths["step_values"]),
+            executors=on_demand.as_dict(lambda: run().executors, lengths["executors"], counts),
+            step_values=on_demand.as_dict(lambda: run().step_values, lengths["step_values"], marks),
             events=on_demand.as_list(all_events, lengths["events"]),
         )
 

@@ -11,7 +11,7 @@ from fedlab.records.packing import Json, Packer
 from fedlab.records.tracefile import codecs, schema
 from fedlab.records.tracefile.archive import Archive, Member
 from fedlab.records.tracefile.labels import LabelWriter
-from fedlab.records.values import map_series
+from fedlab.records.values import map_series, marks
 
 
 def as_text(record: Json) -> bytes:
@@ -49,6 +49,8 @@ class TraceWriter:
                 record["series"] = writer.pools.pop(codecs.OF_ONE_CALL, codecs.Pool()).new
             if part == "call":
                 record["lengths"] = {name: len(getattr(run, name)) for name in schema.ON_DEMAND}
+                record["counts"] = schema.OP_COUNTS.write(run.counts, writer)
+                record["marks"] = sorted(marks(values))
                 record["pools"] = {name: pool.new for name, pool in writer.pools.items()}
             members += self._add_part(f"{folder}/{part}", record)
         for pool in writer.pools.values():

@@ -96,7 +96,7 @@ class Explorer(anywidget.AnyWidget):
     @round.setter
     def round(self, round: int) -> None:
         shown = self._run()
-        run = self._catalog.log.find(round, shown.name if shown else None)
+        run = self._catalog.log.find(round, lookup.name_of(shown) if shown else None)
         with self._lock, self.hold_sync():
             self._push(run, with_charts=is_round(run))
             self.follow, self._call = False, self._catalog.key_of(run)
