@@ -7,6 +7,7 @@ import tensorflow as tf
 
 import fedlab as fl
 from fedlab import learning
+from fedlab.graphs.data import arrays
 
 UPDATES = np.random.default_rng(0).uniform(-1, 1, (4, 2001)).astype(np.float32)
 EXAMPLES = [1, 2, 3, 10]
@@ -123,3 +124,30 @@ def test_epsilon_follows_how_the_clients_were_chosen(private, trained):
 def test_bad_settings_are_refused(kind, arguments, name):
     with pytest.raises(ValueError, match=name):
         kind(*arguments)
+
+
+class Positions(learning.Aggregator):
+    def combine(self, updates):
+        return np.arange(len(updates), dtype=np.float32) @ updates
+
+
+@pytest.mark.parametrize("fanout", [4, 100])
+def test_many_updates_are_all_collected(fanout):
+    """More than the median's first two tiers hold. `combine` gets them in order."""
+    rows = np.random.default_rng(0).integers(-99, 99, (75, 3)).astype(np.float32)
+
+    @fl.federated_computation(fl.type_at_clients([fl.TensorType(np.float32, [3])]))
+    def both(updates):
+        return [one(updates, None, None, None)[0] for one in (learning.Median(), Positions())]
+
+    with fl.contexts.local(max_fanout=fanout):
+        median, weighted = both([[row] for row in rows])
+    np.testing.assert_equal([median, weighted], [np.median(rows, 0), np.arange(75) @ rows])
+
+
+def test_a_total_that_grows_copies_no_rows_and_may_be_long():
+    row, element = np.ones(2, np.float32), fl.TensorType(np.float32, [2])
+    total = one = arrays.Listed([row], element)
+    for _ in range(5000):
+        total = arrays.Joined(total, one)
+    assert total.count == 5001 and [item is row for item in total.elements()] == [True] * 5001

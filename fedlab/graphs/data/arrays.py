@@ -105,6 +105,24 @@ class Renamed(ArraySequence):
         return None if stacks is None else as_structs(stacks, self.element)
 
 
+class Joined(ArraySequence):
+    """One sequence after another. Making it copies nothing, so it suits a total that grows."""
+
+    def __init__(self, first: ArraySequence, second: ArraySequence) -> None:
+        self._parts, self.element = (first, second), first.element
+        self.size, self.overhead = first.size + second.size, first.overhead + second.overhead
+        if first.count is not None and second.count is not None:
+            self.count = first.count + second.count
+
+    def read(self) -> Iterable[Any]:
+        waiting: list[ArraySequence] = [self]  # It may be nested too deeply for recursion.
+        while waiting:
+            if isinstance(part := waiting.pop(), Joined):
+                waiting += reversed(part._parts)
+            else:
+                yield from part.elements()
+
+
 class Table:
     """Arrays of one length, in the containers of one element. Many sequences share it.
 

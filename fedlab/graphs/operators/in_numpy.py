@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fedlab.graphs.data import values
+from fedlab.graphs.data import datasets, values
 from fedlab.graphs.operators import overflow
 from fedlab.graphs.operators.aggregations import Aggregations, Operation
 from fedlab.kernel import local_function
@@ -53,7 +53,13 @@ def _is_short(function: Arithmetic) -> bool:
 @local_function.call.register
 def _call(function: Arithmetic, argument: Any) -> Any:
     with np.errstate(all="ignore"):
-        return OPERATIONS[function.operation](_each(values.view, argument), function.type_signature)
+        return OPERATIONS[function.operation](_each(_view, argument), function.type_signature)
+
+
+def _view(component: Any) -> Any:
+    """A subtotal may hold a sequence."""
+    is_kept = type(component) is np.ndarray or datasets.is_sequence(component)
+    return component if is_kept else values.view(component)
 
 
 def _add(total: Any, value: Any) -> Any:

@@ -10,12 +10,17 @@ import numpy as np
 import fedlab as fl
 from fedlab.learning.aggregators import means
 from fedlab.learning.aggregators.pipeline import Pipeline
+from fedlab.learning.aggregators.privacy import PrivateMean
+from fedlab.learning.aggregators.quantization import QuantizedMean
 from fedlab.learning.parts.hooks import Start
 from fedlab.learning.parts.steps import RoundValues, member_type
 from fedlab.learning.parts.vectors import Layout
 
 AggregatorFunction = Callable[[fl.Value, fl.Value, fl.Value, fl.Value], fl.Value]
 """`(updates, examples, client_seeds, server_seed)` to one update, in the federated language."""
+
+BUILT_IN = (means.WeightedMean, means.Median, QuantizedMean, PrivateMean, means.SimulatedSecureMean)
+"""Those in the federated language."""
 
 _STEPS = ("encode", "combine", "update")
 
@@ -110,6 +115,11 @@ def stages_of(aggregator: Any) -> tuple[Any, ...]:
         return aggregator.stages
     if isinstance(aggregator, Aggregator) and not any(hasattr(aggregator, n) for n in _STEPS):
         raise TypeError(f"{type(aggregator).__name__} must define one of {', '.join(_STEPS)}.")
+    if _has_own_steps(aggregator) and not isinstance(aggregator, means.Median):
+        raise TypeError(
+            f"{type(aggregator).__name__} must be a subclass of fl.learning.Aggregator, or its "
+            "methods would not be called. To follow it with another, use fl.learning.chain."
+        )
     try:
         inspect.signature(aggregator).bind("updates", "examples", "client_seeds", "server_seed")
     except TypeError:
@@ -129,9 +139,22 @@ def _advice(given: Any) -> str:
     return " To write one in NumPy, subclass fl.learning.Aggregator, and define combine(updates)."
 
 
-def pipeline_of(aggregator: Any, start: Start, sent: Sequence[str]) -> Pipeline:
+def _has_own_steps(aggregator: Any) -> bool:
+    """Whether it is a built-in aggregator's subclass that only adds methods of an `Aggregator`."""
+    kind = type(aggregator)
+    base = next((one for one in BUILT_IN if issubclass(kind, one)), None)
+    if base is None or kind.__call__ is not base.__call__:
+        return False
+    return any(getattr(kind, name, None) is not getattr(base, name, None) for name in _STEPS)
+
+
+def pipeline_of(
+    aggregator: Any, start: Start, sent: Sequence[str], has_python: bool = False
+) -> Pipeline:
+    """The median is a graph, which any worker runs, unless the round `has_python` steps anyway."""
     *stages, last = stages_of(aggregator)
-    if isinstance(last, Aggregator) or (stages and type(last) is means.Median):
+    is_numpy_median = type(last) is means.Median and (stages or has_python)
+    if isinstance(last, Aggregator) or is_numpy_median or _has_own_steps(last):
         return Pipeline([*stages, last], None, start, sent)
     is_default = stages and type(last) is means.WeightedMean
     return Pipeline(stages, None if is_default else last, start, sent)

@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 
 import fedlab as fl
+from fedlab.graphs.data import arrays
+from fedlab.graphs.data.batches import Batches
+from fedlab.language import structure
 from fedlab.learning.aggregators.means import NO_EXAMPLES
 from fedlab.learning.parts.hooks import Hook
 from fedlab.learning.parts.steps import member_type, python_step
@@ -83,24 +86,31 @@ def stacks(
     for name, row in rows.items():
         if not isinstance(row, fl.TensorType) or None in row.shape:
             raise TypeError(f"For `combine`, {name!r} must be one array of one shape, got {row}.")
-    zero = {name: np.zeros([0, *row.shape], row.dtype) for name, row in rows.items()}
-    total_type = {name: fl.TensorType(row.dtype, [None, *row.shape]) for name, row in rows.items()}
+    # The total is a sequence, as adding a row to a matrix would copy all the earlier ones.
+    row_type = fl.to_type(rows)
+    total_type = fl.SequenceType(row_type)
+    matrices = {name: fl.TensorType(row.dtype, [None, *row.shape]) for name, row in rows.items()}
 
     @fl.python_computation(total_type, member_type(sent), returns=total_type)
-    def collect(total: dict[str, Any], one: dict[str, Any]) -> dict[str, Any]:
+    def collect(total: Batches, one: dict[str, Any]) -> Any:
         if not one["examples"]:
             return total
         own = one | {"updates": read(one)}
-        return {name: np.concatenate([stack, [own[name]]]) for name, stack in total.items()}
+        row = structure.Struct((name, np.asarray(own[name])) for name in rows)
+        return arrays.Joined(total.sequence, arrays.Listed([row], row_type))
 
     @fl.python_computation(total_type, total_type, returns=total_type)
-    def join(left: dict[str, Any], right: dict[str, Any]) -> dict[str, Any]:
-        return {name: np.concatenate([left[name], right[name]]) for name in left}
+    def join(left: Batches, right: Batches) -> Any:
+        return arrays.Joined(left.sequence, right.sequence)
 
-    @fl.python_computation(total_type, returns=total_type)
-    def check(total: dict[str, Any]) -> dict[str, Any]:
-        if not len(total["updates"]):
+    @fl.python_computation(total_type, returns=matrices)
+    def stack(total: Batches) -> Any:
+        if not total:
             raise ValueError(NO_EXAMPLES)
-        return total
+        return total.stacked()
 
-    return fl.federated_aggregate(sent, zero, collect, join, check)
+    @fl.python_computation(returns=total_type)
+    def no_updates_yet() -> list[Any]:
+        return []
+
+    return fl.federated_aggregate(sent, no_updates_yet(), collect, join, stack)

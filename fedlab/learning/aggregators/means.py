@@ -12,6 +12,7 @@ from fedlab.language.support import arguments
 from fedlab.learning.parts.steps import member_type
 
 NO_EXAMPLES = "None of these clients has an example."
+_TIERS, _TIER_ROWS = 4, 8
 _SECURE_LEVELS = 2**24
 _SECURE_BITS = 48  # Leaves room in an int64 for the sum of 2**15 clients at the very limit.
 
@@ -43,30 +44,48 @@ class Median:
     ) -> fl.Value:
         update_type = member_type(updates)
         stacks_type = [fl.TensorType(part.dtype, [None, *part.shape]) for part in update_type]
-
+        total_type = fl.to_type([stacks_type] * _TIERS)
         sent = fl.federated_zip({"update": updates, "examples": counts(examples)})
 
-        @fl.tf_computation(stacks_type, member_type(sent))
-        def collect(stacks: list[Any], client: dict[str, Any]) -> list[Any]:
+        @fl.tf_computation(total_type, member_type(sent))
+        def collect(tiers: list[Any], client: dict[str, Any]) -> list[Any]:
             votes = tf.cast(client["examples"] > 0, tf.int32)
-            pairs = zip(stacks, client["update"], strict=True)
-            return [tf.concat([stack, part[None][:votes]], 0) for stack, part in pairs]
+            row = [part[None][:votes] for part in client["update"]]
+            return _carried([_joined(tiers[0], row), *tiers[1:]], _TIER_ROWS)
 
-        @fl.tf_computation(stacks_type, stacks_type)
+        @fl.tf_computation(total_type, total_type)
         def join(left: list[Any], right: list[Any]) -> list[Any]:
-            return [tf.concat(pair, 0) for pair in zip(left, right, strict=True)]
+            return [_joined(*pair) for pair in zip(left, right, strict=True)]
 
-        @fl.tf_computation(fl.to_type(stacks_type))
-        def median(stacks: list[Any]) -> list[Any]:
+        @fl.tf_computation(total_type)
+        def median(tiers: list[Any]) -> list[Any]:
+            stacks = _joined(*tiers)
             tf.Assert(tf.shape(stacks[0])[0] > 0, [NO_EXAMPLES])
             return [_middle(stack) for stack in stacks]
 
         nobody = [np.zeros([0, *part.shape], part.dtype) for part in update_type]
-        return fl.federated_aggregate(sent, nobody, collect, join, median)
+        return fl.federated_aggregate(sent, [nobody] * _TIERS, collect, join, median)
 
     def combine(self, updates: NDArray[np.floating]) -> NDArray[np.floating]:
-        """Returns the median of a matrix of `updates` in NumPy, at the end of a `chain`."""
+        """Returns the median of a matrix of `updates` in NumPy. A row is one client's update."""
         return np.median(np.where(np.isnan(updates), np.inf, updates), axis=0)
+
+
+def _joined(*tiers: Any) -> list[Any]:
+    return [tf.concat(stacks, 0) for stacks in zip(*tiers, strict=True)]
+
+
+def _carried(tiers: list[Any], limit: int) -> list[Any]:
+    """Empties a full tier into the next. With one stack, each client would copy all before it."""
+    first, *higher = tiers
+    if not higher:
+        return tiers
+
+    def carry() -> list[Any]:
+        above = _carried([_joined(higher[0], first), *higher[1:]], limit * _TIER_ROWS)
+        return [[stack[:0] for stack in first], *above]
+
+    return tf.cond(tf.shape(first[0])[0] >= limit, carry, lambda: tiers)
 
 
 def _middle(stack: Any) -> Any:

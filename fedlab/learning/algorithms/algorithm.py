@@ -13,9 +13,6 @@ from fedlab.language.aliases import PythonValue
 from fedlab.language.errors import short_tracebacks
 from fedlab.learning import clients, frameworks, metrics
 from fedlab.learning.aggregators import base
-from fedlab.learning.aggregators.means import Median, SimulatedSecureMean, WeightedMean
-from fedlab.learning.aggregators.privacy import PrivateMean
-from fedlab.learning.aggregators.quantization import QuantizedMean
 from fedlab.learning.algorithms.round import CLIENT, Given, Parts
 from fedlab.learning.learner import Learner, Options
 from fedlab.learning.parts import hooks
@@ -24,9 +21,6 @@ from fedlab.tracing import training
 
 if TYPE_CHECKING:
     from fedlab.learning.aliases import Data
-
-# These give no vote to a client without examples. `train` keeps such clients from any other.
-_BUILT_IN = (WeightedMean, Median, QuantizedMean, PrivateMean, SimulatedSecureMean)
 
 
 class Algorithm(fl.templates.IterativeProcess):
@@ -68,7 +62,8 @@ class Algorithm(fl.templates.IterativeProcess):
         )
         training.describe(self.next, self._learner.info())
         has_own_parts = given.client_update is not None or given.server_update is not None
-        self._takes_empty_clients = type(parts.aggregator) in _BUILT_IN and not has_own_parts
+        # These give no vote to a client without examples. `train` keeps it from any other.
+        self._takes_empty_clients = type(parts.aggregator) in base.BUILT_IN and not has_own_parts
         self._privacy = parts.privacy
         self._settings = self._learner.settings | {
             "epochs": int(options.epochs),

@@ -18,6 +18,7 @@ from fedlab.learning.parts.hooks import Hook, Start, State
 from fedlab.learning.parts.steps import AT_SERVER, RoundValues, ServerStep
 from fedlab.learning.parts.vectors import Layout
 from fedlab.learning.seeds import SEED
+from fedlab.python_steps.function import calls_python
 
 CLIENT, SERVER = "client_update", "server_update"
 
@@ -68,7 +69,8 @@ class Parts:
         result: Any = self._train_client.type_signature.result
         sent = structure.name_list(result["sent"]) if "sent" in structure.name_list(result) else []
         self.aggregator = WeightedMean() if given.aggregator is None else given.aggregator
-        self._pipeline = base.pipeline_of(self.aggregator, start, sent)
+        has_python = calls_python(self._train_client.to_building_block())
+        self._pipeline = base.pipeline_of(self.aggregator, start, sent, has_python)
         self._server_step = None
         if given.server_update is not None:
             function = hooks.update_of(SERVER, given.server_update)
