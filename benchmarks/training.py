@@ -104,14 +104,16 @@ def train_traced(work: Workload, algorithm: Any, data: Any, mark: Callable[[], N
         ).state.weights
 
 
-def channels_first(work: Workload, x: Array) -> Array:
-    return np.moveaxis(x, -1, -3) if work.filters else x
-
-
 def torch_model(work: Workload) -> Any:
     from torch import nn
 
-    layers = []
+    class ChannelsFirst(nn.Module):
+        """In the model, so that each tool's convolutions get the same layout in memory."""
+
+        def forward(self, x: Any) -> Any:
+            return x.movedim(-1, -3)
+
+    layers = [ChannelsFirst()] if work.filters else []
     for depths in work.depths():
         layers += [nn.Conv2d(*depths, 3), nn.ReLU(), nn.MaxPool2d(2)]
     layers.append(nn.Flatten())
@@ -173,11 +175,11 @@ def in_torch(work: Workload, features: Array, labels: Array, mark: Callable[[], 
     torch.optim.SGD([torch.zeros(1)], 1)  # The first optimizer imports more.
     mark()
     model = torch_model(work)
-    inputs, targets = map(torch.from_numpy, (channels_first(work, features), labels.astype(int)))
+    inputs, targets = map(torch.from_numpy, (features, labels.astype(int)))
     for cohort in work.cohorts():
         torch_round(work, model, inputs, targets, cohort)
         mark()
-    return lambda x: model(torch.from_numpy(channels_first(work, x))).detach().numpy()
+    return lambda x: model(torch.from_numpy(x)).detach().numpy()
 
 
 def in_jax(work: Workload, features: Array, labels: Array, mark: Callable[[], None]) -> Model:
@@ -290,7 +292,6 @@ def beside_the_loop(work: Workload, with_loaders: bool) -> Array:
     import fedlab as fl
 
     features, labels = work.data()
-    features = channels_first(work, features)
     inputs, targets = torch.from_numpy(features), torch.from_numpy(labels).long()
     if with_loaders:
         own = map(TensorDataset, inputs, targets)
