@@ -28,6 +28,7 @@ _one_at_a_time = threading.RLock()
 
 class _Thread(threading.local):
     runs_python = False
+    is_unnoticed = False
 
 
 _thread = _Thread()
@@ -95,10 +96,16 @@ def unnoticed() -> Iterator[None]:
     """For a run that the user did not ask for: it shows nothing, and moves no global seed on."""
     hook, states = sys.breakpointhook, (random.getstate(), np.random.get_state())
     sys.breakpointhook = lambda *args, **kwargs: None
+    outer, _thread.is_unnoticed = _thread.is_unnoticed, True
     try:
         with warnings.catch_warnings(action="ignore"), output.heard_by(lambda text, stream: None):
             yield
     finally:
-        sys.breakpointhook = hook
+        sys.breakpointhook, _thread.is_unnoticed = hook, outer
         random.setstate(states[0])
         np.random.set_state(states[1])
+
+
+def is_unnoticed() -> bool:
+    """Whether a warning would be lost now, so that one which is given only once should wait."""
+    return _thread.is_unnoticed

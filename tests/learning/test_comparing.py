@@ -53,6 +53,38 @@ def test_a_process_of_ones_own_is_tested():
         learning.train(process, DATA, rounds=1, evaluate=score)
 
 
+def test_compare_gives_a_process_its_client_state_and_its_evaluation():
+    @fl.federated_computation(STATE, NUMBERS, NUMBERS)
+    def keeping(state, data, client_states):
+        return {"state": state, "client_states": fl.federated_map(distance, (data, client_states))}
+
+    keeper = fl.templates.IterativeProcess(start, keeping)
+    three = {"a": keeper, "b": keeper, "plain": make_process()}
+
+    def compare(**options):
+        return learning.compare(three, DATA, rounds=1, seeds=1, progress=False, **options)
+
+    for given, wanted in ((1.0, [4, 4]), ({"a": 1.0, "b": 3.0}, [4, 2])):
+        compared = compare(client_state=given, test_data=TEST, evaluate=score)
+        assert [compared.trainings[name][0].client_states["c5"] for name in "ab"] == wanted
+        assert compared.table.test_loss.tolist() == [15, 15, 12.5]
+    each = dict.fromkeys(three, score) | {"b": lambda state, data: {"loss": 7.0}}
+    table = compare(client_state=0.0, test_data=TEST, evaluate=each).table
+    assert table.test_loss.tolist() == [15, 7, 12.5]
+    with pytest.raises(TypeError, match=r"(?s)needs three things.*the run of 'b'"):
+        compare(client_state={"a": 1.0})
+
+
+def test_a_metric_cannot_take_a_column_of_the_comparison():
+    @fl.federated_computation(STATE, NUMBERS)
+    def counting(state, data):
+        return {"state": state, "metrics": {"bytes": fl.federated_sum(data)}}
+
+    process = fl.templates.IterativeProcess(start, counting)
+    with pytest.raises(ValueError, match="its own column 'bytes'"):
+        learning.compare({"a": process}, DATA, rounds=1, progress=False)
+
+
 @pytest.fixture(scope="module")
 def algorithms():
     return {"FedAvg": linear.make(), "<$top$>": linear.make(aggregator=learning.TopK(2))}
@@ -122,6 +154,7 @@ def test_all_meet_the_same_faults_and_a_nan_is_not_averaged_away():
         ({"algorithms": {"a": make_process(), "b": learning.fed_avg}}, "must be an algorithm"),
         ({"seeds": 0}, "`seeds` must be at least 1"),
         ({"seeds": [1, 1]}, "different seeds"),
+        ({"client_state": 0}, "`next` takes client_states"),
     ],
 )
 def test_mistakes_are_explained(options, message):

@@ -163,6 +163,63 @@ def test_a_checkpoint_knows_the_numbers_of_a_plain_class(tmp_path):
         linear.train(linear.make(aggregator=Remembering([], 0.5)), checkpoint=tmp_path / "run")
 
 
+def test_the_trial_on_zeros_does_not_use_up_that_warning():
+    class Feedback(learning.Aggregator):
+        owed = 0
+
+        def encode(self, update):
+            self.owed = self.owed + update
+            return self.owed
+
+    with pytest.warns(UserWarning, match=r"changes self\.owed.*`init_client`") as caught:
+        linear.train(linear.make(aggregator=Feedback()), rounds=1)
+    assert len(caught) == 1
+
+
+class Shrunk(learning.Aggregator):
+    def encode(self, update, round, examples):
+        scale = (1 / round) * (1 / examples)
+        return {"update": scale * update, "scale": scale}
+
+    def decode(self, update, scale):
+        return update / scale
+
+
+class Large(learning.Aggregator):
+    def encode(self, update):
+        at = np.flatnonzero(abs(update) > 1e-9)
+        return {"update": update[at], "at": at}
+
+    def decode(self, update, at, size):
+        return np.bincount(at, update, size)
+
+
+def test_a_stage_may_divide_by_the_round_and_follow_a_code(plain):
+    lossless = learning.chain(Shrunk(), learning.TopK(SIZE), Large(), learning.Clip(1e9))
+    own, usual = (linear.train(one, rounds=2) for one in (linear.make(aggregator=lossless), plain))
+    assert_close(vector(own.state.weights), vector(usual.state.weights))
+
+
+def test_a_subclass_of_the_median_is_heeded():
+    class Halved(learning.Median):
+        def combine(self, updates):
+            return super().combine(updates) / 2
+
+    training = linear.train(linear.make(aggregator=Halved()), rounds=1)
+    updates = [linear.descend(np.zeros(SIZE), label) for label in training.cohorts[0]]
+    assert_close(vector(training.state.weights), np.median(updates, 0) / 2)
+
+
+class SignedMean(learning.WeightedMean):
+    def encode(self, update):
+        return np.sign(update)
+
+
+class ByLayer(learning.Aggregator):
+    def encode(self, update, layers):
+        return update
+
+
 def test_a_gradient_step_of_ones_own():
     algorithm = linear.make(client_update=lambda model: -RATE * model.gradient(model.weights + 1))
     training = linear.train(algorithm, rounds=1)
@@ -225,6 +282,11 @@ SCHEDULED = keras.optimizers.SGD(keras.optimizers.schedules.CosineDecay(0.1, 10)
             "schedule",
         ),
         ({"aggregator": learning.TopK(13)}, "at most the size of an update, 12"),
+        ({"aggregator": SignedMean()}, "must be a subclass of fl.learning.Aggregator"),
+        ({"aggregator": learning.chain(learning.TopK(2), ByLayer())}, "needs all 12 numbers"),
+        ({"aggregator": learning.chain(learning.TopK(1), learning.TopK(1))}, "Move it to the left"),
+        ({"server_update": learning.Clip(1)}, "Pass it as `aggregator`"),
+        ({"client_update": lambda model: (model.weights, 1)}, "a tuple, but takes no `state`"),
         ({"aggregator": learning.Aggregator()}, "must define one of"),
         ({"aggregator": learning.Krum}, "Add brackets"),
         ({"aggregator": [learning.Clip(1), learning.Median()]}, "pass fl.learning.chain"),

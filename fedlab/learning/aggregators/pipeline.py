@@ -4,7 +4,7 @@ import collections
 import inspect
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,10 +17,20 @@ from fedlab.learning.parts.steps import AT_SERVER, RoundValues, ServerStep
 from fedlab.learning.seeds import SEED
 
 
-class Stage:
-    """One aggregator of a chain. `taken` is the type of the update that reaches it."""
+class Passed(NamedTuple):
+    """The update between two stages. The size of a code may vary, so its `type` leaves it open."""
 
-    def __init__(self, part: Any, name: str, start: Start, taken: Any, sent: Sequence[str]) -> None:
+    type: Any
+    in_trial: Any
+    """The type that it had when the earlier stages were tried on zeros."""
+
+
+class Stage:
+    """One aggregator of a chain."""
+
+    def __init__(
+        self, part: Any, name: str, start: Start, taken: Passed, sent: Sequence[str]
+    ) -> None:
         self.name, self._layout = name, start.layout
         self.on_clients = State.of(part, "init_client", start, is_on_clients=True)
         self.at_server = State.of(part, "init", start, is_on_clients=False)
@@ -32,9 +42,10 @@ class Stage:
             offered = ["examples", "layers", "round", "rng"]
             offered += ["state"] * bool(self.on_clients) + ["server_state"] * bool(self.at_server)
             self.encode = Hook(part.encode, offered)
-            self._step = self._encoder(names["encode"], taken, getattr(part, "decode", None))
+            decode = getattr(part, "decode", None)
+            self._step, tried = self._encoder(names["encode"], taken, decode)
             result: Any = self._step.type_signature.result
-            self.gives = result["update"]
+            self.gives = Passed(result["update"], tried["update"])
             self.fields = [key for key in structure.name_list(result) if key not in RESERVED][1:]
 
         def server_step(method: str, *more: str) -> ServerStep | None:
@@ -67,18 +78,25 @@ class Stage:
                 "parameter of that name."
             )
 
-    def _encoder(self, name: str, taken: Any, decode: Any) -> fl.Computation:
+    def _encoder(self, name: str, taken: Passed, decode: Any) -> tuple[fl.Computation, Any]:
+        """The step, and the type of its result in a trial."""
         assert self.encode
-        hook, layout, is_whole = self.encode, self._layout, taken is self._layout.update_type
+        hook, layout, is_whole = self.encode, self._layout, taken.type is self._layout.update_type
         state_type = self.on_clients and self.on_clients.type
-        if not is_whole and taken.dtype.kind != "f":
-            raise TypeError(f"{hook.title} would get codes of {taken.dtype}. Move it to the left.")
+        if not is_whole and (dtype := taken.type.dtype).kind != "f":
+            raise TypeError(f"{hook.title} would get codes of {dtype}. Move it to the left.")
+        needs_whole = "layers" in hook.wanted or (self.on_clients and self.on_clients.is_of_weights)
         offered = {"examples": np.int64, "round": np.int32, "rng": SEED, "state": state_type}
         offered["server_state"] = self.at_server and self.at_server.type
 
         def encode(given: dict[str, Any]) -> dict[str, Any]:
             vector = layout.flatten(given["update"]) if is_whole else given["update"]
             size = np.int32(len(vector))
+            if needs_whole and size != layout.size:
+                raise ValueError(
+                    f"{hook.title} needs all {layout.size:,} numbers of an update, but an earlier "
+                    "aggregator of the chain makes it shorter or longer. Move it to the left."
+                )
             values = steps.arguments(hook, name, layout, given)
             result, state = hook.with_state(vector, values, state_type)
             update, others = hook.message(result, RESERVED)
@@ -90,15 +108,17 @@ class Stage:
             return sent if state is None else sent | {"state": state}
 
         wanted = {key: offered[key] for key in hook.wanted if key != "layers"}
-        taken = fl.to_type({"update": taken} | wanted)
-        tried = steps.python_step(name, encode, taken)
-        if decode is None:
-            return tried
+        ones = {key: np.int64(1) for key in ("round", "examples") if key in wanted}  # Divisors.
+        zeros = fl.to_type({"update": taken.in_trial} | wanted)
+        trial = steps.python_step(name, lambda given: encode(given | ones), zeros)
+        tried = trial.type_signature.result
         # The size of a code may depend on the update, as with a threshold.
-        coded = {"update", *inspect.signature(decode).parameters}
-        fields = structure.to_elements(tried.type_signature.result)
-        returns = {key: _of_any_size(kind) if key in coded else kind for key, kind in fields}
-        return steps.python_step(name, encode, taken, returns)
+        varies = {"update", *inspect.signature(decode).parameters} if decode else set()
+        varies |= set() if types.has_fixed_shape(taken.type) else {"update"}
+        fields = structure.to_elements(tried)
+        returns = {key: _of_any_size(kind) if key in varies else kind for key, kind in fields}
+        parameter = fl.to_type({"update": taken.type} | wanted)
+        return steps.python_step(name, encode, parameter, returns), tried
 
     def run_encode(self, now: RoundValues, update: fl.Value) -> fl.Value:
         assert self.encode
@@ -129,7 +149,8 @@ class Pipeline:
 
     def __init__(self, parts: Sequence[Any], last: Any, start: Start, sent: Sequence[str]) -> None:
         self._last, self.stages = last, []
-        taken, counts = start.layout.update_type, collections.Counter[str]()
+        whole, counts = start.layout.update_type, collections.Counter[str]()
+        taken = Passed(whole, whole)
         for part in parts:
             name = re.sub(r"(?<=[a-z\d])(?=[A-Z])", "_", type(part).__name__).lower().strip("_")
             counts[name] += 1

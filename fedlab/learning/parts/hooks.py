@@ -11,6 +11,7 @@ import fedlab as fl
 from fedlab.language import source
 from fedlab.learning.parts import vectors
 from fedlab.learning.parts.vectors import Layout
+from fedlab.python_steps import running
 
 
 class _WithUpdate(Protocol):
@@ -22,7 +23,8 @@ Part = Callable[..., object] | _WithUpdate
 """A client update or a server update."""
 
 _HINTS = {
-    "state": " A `state` needs a method that gives the first one, such as `init`.",
+    "state": " A `state` needs a method that gives the first one: `init`, or for an aggregator's "
+    "`encode`, `init_client`.",
     "server_state": " A `server_state` needs an `init` at the server.",
     "client": " Only a client's `init` gets its label. Keep what follows from it in the `state`.",
     "data": " A client's update reads its data through model.train(), gradient() and loss().",
@@ -66,15 +68,21 @@ class Hook:
         before = self._attributes()
         returned = self(first, **values)
         changed = [name for name, now in self._attributes().items() if before.get(name) != now]
-        if changed and not self._has_warned:
+        if changed and not (self._has_warned or running.is_unnoticed()):
             self._has_warned = True
+            init = "init_client" if self.title.endswith(".encode") else "init"
             source.warn(
                 f"{self.title} changes self.{changed[0]}. All clients and all runs share that, and "
                 "no trace or checkpoint has it. To keep a value between rounds, give the first one "
-                "in a method `init`, take `state`, and return the next one.",
+                f"in a method `{init}`, take `state`, and return the next one.",
                 source.definition_of(self._function),
             )
         if "state" not in self.wanted:
+            if isinstance(returned, tuple):
+                raise TypeError(
+                    f"{self.title} returns a tuple, but takes no `state`. Return the update alone. "
+                    "A client sends more in a dict, as in {'update': update, 'loss': loss}."
+                )
             return returned, None
         if not (isinstance(returned, tuple) and len(returned) == 2):
             raise TypeError(
@@ -133,6 +141,7 @@ class State:
         self._layout = start.layout
         self._init = Hook(init, ["weights", "layers", *["client"] * is_on_clients], has_first=False)
         self.title = self._init.title
+        self.is_of_weights = not {"weights", "layers"}.isdisjoint(self._init.wanted)
         self.type = fl.types.type_from_tensors(self._made(start.weights, start.client))
 
     def first(self, weights: Any, client: Hashable = None) -> Any:
@@ -158,7 +167,12 @@ class State:
 def update_of(argument: str, part: Any) -> Callable[..., Any]:
     """The function of a client update or a server update."""
     function = getattr(part, "update", part)
-    if isinstance(part, type) or not callable(function):
+    if any(hasattr(part, method) for method in ("encode", "combine")) and not isinstance(part, str):
+        raise TypeError(
+            f"`{argument}` got the aggregator {part!r}, and would not call its `encode` or "
+            "`combine`. Pass it as `aggregator`."
+        )
+    if isinstance(part, type | Mapping) or not callable(function):
         advice = " Add brackets, to make one." if isinstance(part, type) else ""
         raise TypeError(
             f"`{argument}` must be a function, or an object with a method `update`; got "

@@ -88,7 +88,10 @@ def as_type(value: Any, wanted: Any, subject: str) -> Any:
         return containers.build(wanted.python_container, structure.names(wanted), items)
     got: Any = python_values.infer_type(value if is_tensor(value) else np.asarray(value))
     if got.shape != wanted.shape or not np.can_cast(got.dtype, wanted.dtype, "same_kind"):
-        raise TypeError(f"{subject} must stay {wanted}, as it began, but it became {got}.")
+        raise TypeError(
+            f"{subject} must stay {wanted}, as it began, but it became {got}. Let it begin as 0.0 "
+            "for a float, or as np.zeros_like(weights) for a vector."
+        )
     return cast(value, wanted.dtype)
 
 

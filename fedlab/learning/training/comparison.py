@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import dataclasses
-from collections.abc import Hashable, Iterable, Mapping
+import itertools
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -12,9 +14,10 @@ import pandas as pd
 import fedlab as fl
 from fedlab.executors.data_descriptors import DataDescriptor
 from fedlab.language import faults
-from fedlab.language.aliases import Label
+from fedlab.language.aliases import Label, PythonValue
 from fedlab.language.errors import count_of, short_tracebacks
 from fedlab.language.support import arguments
+from fedlab.learning.algorithms.algorithm import Algorithm
 from fedlab.learning.training import curves, loop
 from fedlab.learning.training.loop import Training
 from fedlab.learning.training.progress_bar import progress_bar
@@ -109,6 +112,8 @@ def compare(
     clients_per_round: int | None = None,
     test_data: Data | None = None,
     test_every: int = 1,
+    client_state: object = None,
+    evaluate: Callable[..., PythonValue] | Mapping[str, Callable[..., PythonValue]] | None = None,
     progress: bool = True,
 ) -> Comparison:
     """Trains each algorithm once for each seed, and counts the bytes that it moves.
@@ -121,6 +126,9 @@ def compare(
         data, rounds, clients_per_round, test_data, test_every, progress: As for `train`.
         seeds: The seeds, or their number: 3 means 0, 1 and 2. To let the first weights vary too,
             make the algorithms from a function that returns the model.
+        client_state: As for `train`. It goes to each process of your own that takes
+            `client_states`. If they need different ones, pass a dict by their names.
+        evaluate: As for `train`. For only some of the algorithms, pass a dict by their names.
 
     Returns:
         A `Comparison`, with a `table` and a `plot()`.
@@ -144,11 +152,15 @@ def compare(
     chosen = _seeds(seeds)
     arguments.check_whole("rounds", rounds)
     # All are made first, so that a mistake in the last algorithm costs no training.
-    runners = {
-        (name, seed): loop.runner_of(algorithm, data, seed, None, test_data, test_every, None)
-        for name, algorithm in algorithms.items()
-        for seed in chosen
-    }
+    keepers = [name for name, process in algorithms.items() if _needs_client_state(process)]
+    states = _by_name(client_state, algorithms, keepers or algorithms)
+    evaluations = _by_name(evaluate, algorithms, algorithms)
+    runners = {}
+    for name, seed in itertools.product(algorithms, chosen):
+        tests = test_data, test_every, evaluations.get(name)
+        with _in_run(name, seed):
+            runner = loop.runner_of(algorithms[name], data, seed, states.get(name), *tests)
+        runners[name, seed] = runner
     if test_data is not None and rounds % test_every:
         raise ValueError(
             f"The last round must be tested, so `rounds` must be a multiple of `test_every`, "
@@ -165,16 +177,36 @@ def compare(
             schedule = Schedule(runner.labels, rounds, clients_per_round, None, seed)
             if plan:  # A round makes at most two calls.
                 plan.go_on_from(calls + 2 * rounds * chosen.index(seed), ())
-            try:
+            with _in_run(name, seed):
                 trainings[name][seed], moved = _run(runner, schedule, bar)
-            except Exception as error:
-                error.add_note(f"This was the run of {name!r} with seed {seed}.")
-                raise
             table = trainings[name][seed].history.assign(**moved).reset_index()
             tables.append(table.assign(algorithm=name, seed=seed))
     history = pd.concat(tables, ignore_index=True)
     metrics = [name for name in history if name not in (*_KEYS, *_BYTES)]
     return Comparison(history[[*_KEYS, *metrics, *_BYTES]], trainings)
+
+
+@contextlib.contextmanager
+def _in_run(name: str, seed: int) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        error.add_note(f"This was the run of {name!r} with seed {seed}.")
+        raise
+
+
+def _needs_client_state(process: Any) -> bool:
+    if isinstance(process, Algorithm) or not isinstance(process, fl.templates.IterativeProcess):
+        return False
+    taken = process.next.type_signature.parameter
+    return isinstance(taken, fl.StructType) and "client_states" in fl.structure.name_list(taken)
+
+
+def _by_name(given: Any, names: Collection[str], takers: Iterable[str]) -> Mapping[str, Any]:
+    """`given` itself if it is a dict by some of the `names`. Otherwise all `takers` share it."""
+    if isinstance(given, Mapping) and given and all(key in names for key in given):
+        return given
+    return dict.fromkeys(takers, given)
 
 
 def _seeds(seeds: Any) -> list[int]:
@@ -195,6 +227,8 @@ def _run(runner: Any, schedule: Schedule, bar: Any) -> tuple[Training, dict[Hash
             row = runner.run(done, done.cohorts[-1])
         traffic = trace.traffic()[list(_BYTES[1:])].to_numpy(float, na_value=float("nan"))
         moved.append(traffic.sum(axis=0))
+        if taken := sorted(row.keys() & {*_KEYS, *_BYTES}):
+            raise ValueError(f"A comparison has its own column {taken[0]!r}. Rename that metric.")
         done.history.append(row | runner.test(done, round))
         bar.update()
     up, down = pd.DataFrame(moved).cumsum(skipna=False).to_numpy().T
