@@ -24,6 +24,7 @@ from sklearn import datasets as bundled
 import fedlab as fl
 from fedlab import datasets, learning
 from fedlab.datasets import idx
+from fedlab.records.diagnosis import diagnose
 
 FACTORS: dict[str, float] = {}  # By which a client multiplies its update, in the run under way.
 RATES = [1.0]  # By which each of its rounds multiplies the clients' learning rate.
@@ -42,6 +43,10 @@ OTHERS = {  # With the kinds of finding that are right.
 }
 CYCLE = (*OF_CLIENTS, *["healthy"] * 3, *["healthy, unusual"] * 2, *["other"] * 2)
 UNUSUAL = ("3 clients", "2 rounds", "cohorts of 2", "60 rounds", "Dirichlet 0.1", "100 clients")
+LESS = {
+    "only updates": {"metrics": {}, "pooled": {}},
+    "only losses": {"layers": (), "norms": None, "sketches": None, "model_norms": None},
+}
 TABLES = ("breast cancer", "diabetes")
 
 
@@ -204,8 +209,10 @@ class Case:
         if self.fault == "healthy" or not findings:
             return self.fault == "healthy" and not findings
         first = findings[0]
-        # With a rate that is too high, a client's loss may be measured before its first step.
-        is_on_time = self.onset is None or first.round - self.onset in (0, "high" in self.fault)
+        delays = (
+            (0, 1) if self.fault == "rate too high" else (0,)
+        )  # The loss may rise a round later.
+        is_on_time = self.onset is None or first.round - self.onset in delays
         is_of_kind = first.kind in OTHERS.get(self.fault, [first.kind])
         return is_of_kind and is_on_time and self.culprits in (set(), set(first.clients))
 
@@ -324,6 +331,15 @@ def report(table: pd.DataFrame) -> None:
         print("Accused, by", (~healthy.right).groupby(healthy[by]).agg(share).to_string(), "\n")
 
 
+def with_less(trace: fl.Trace, lost: dict[str, Any]) -> list[Any]:
+    """The findings, had less been recorded, as in many Flower apps."""
+    replace = dataclasses.replace
+    runs = [
+        replace(one, summary=one.summary and replace(one.summary, **lost)) for one in trace.runs
+    ]
+    return diagnose(runs)[0]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
@@ -331,8 +347,17 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=800)
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.runs)
-    runs = (run(seed, options.folder) for seed in seeds)
-    report(pd.DataFrame([row_of(case, trace.diagnose()) for case, trace in runs]))
+    rows = []
+    for case, trace in (run(seed, options.folder) for seed in seeds):
+        partly = {name: case.is_solved_by(with_less(trace, lost)) for name, lost in LESS.items()}
+        rows.append(row_of(case, trace.diagnose()) | partly)
+    report(table := pd.DataFrame(rows))
+    for name in LESS:
+        found, passed = (
+            table[name][table.fault.isin(OF_CLIENTS)],
+            table[name][table.fault == "healthy"],
+        )
+        print(f"With {name}: {found.sum()} culprits first, {(~passed).sum()} healthy runs accused")
 
 
 if __name__ == "__main__":

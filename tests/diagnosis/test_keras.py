@@ -15,14 +15,14 @@ def data_with(**changed):
     return {name: tf.data.Dataset.from_tensor_slices(own) for name, own in (ROWS | changed).items()}
 
 
-def make(is_frozen=False):
+def make(is_frozen=False, **options):
     def model():
         hidden = keras.layers.Dense(16, "relu", name="hidden", trainable=not is_frozen)
         return keras.Sequential([keras.Input([64]), hidden, keras.layers.Dense(10)], name="net")
 
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     return fl.learning.fed_avg(
-        model, data_with(), loss=loss, client_optimizer=keras.optimizers.SGD(0.3)
+        model, data_with(), loss=loss, client_optimizer=keras.optimizers.SGD(0.3), **options
     )
 
 
@@ -74,6 +74,14 @@ def test_drop_outs_by_chance_are_no_finding(fed_avg):
         assert gist(traced(fed_avg, data_with())) == []
 
 
-def test_a_frozen_layer_is_named():
-    (finding,) = diagnosed(traced(make(is_frozen=True), data_with(), rounds=2))
+def test_a_frozen_layer_is_named_and_an_earlier_algorithm_is_asked_by_name(fed_avg):
+    x, y = ROWS["c4"]
+    with fl.trace() as trace:
+        traced(fed_avg, data_with(c4=(x, 9 - y)))
+        traced(make(is_frozen=True, name="tuning"), data_with(), rounds=2)
+    (finding,) = diagnosed(trace)
     assert (finding.kind, finding.layers) == ("stalled", ("net/hidden/kernel", "net/hidden/bias"))
+    (finding,) = trace.diagnose(computation="fed_avg")
+    recorded = trace.metrics(computation="fed_avg").set_index(["round", "client"]).loss
+    assert eval(finding.next).loss.mean() == pytest.approx(recorded[finding.round, "c4"], 1e-3)
+    assert "computation='fed_avg'" in finding.next

@@ -7,6 +7,7 @@ import numpy as np
 from fedlab.language.errors import count_of
 from fedlab.records import nonfinite, rounds
 from fedlab.records.diagnosis import commands
+from fedlab.records.diagnosis.history import round_of
 from fedlab.records.diagnosis.problem import Problem
 from fedlab.records.model import Run
 from fedlab.records.nonfinite import Flaw
@@ -27,7 +28,7 @@ def find(runs: Sequence[Run]) -> Problem | None:
         next_ = "trace.first_nonfinite()"
     if next_ == "trace.first_nonfinite()":
         next_ = f"trace.first_nonfinite(round={run.round}, computation={run.name!r})"
-    return Problem("nonfinite", _round(run, runs), clients, evidence, next_, layers)
+    return Problem("nonfinite", round_of(run, runs), clients, evidence, next_, layers)
 
 
 def suspects(runs: Sequence[Run]) -> Iterator[Run]:
@@ -47,14 +48,6 @@ def _looks_finite(run: Run) -> bool:
     model = () if summary.model_norms is None else summary.model_norms
     parts = norms, model, summary.pooled.get("loss", 0.0)
     return all(np.isfinite(part).all() for part in parts)
-
-
-def _round(run: Run, runs: Sequence[Run]) -> int:
-    """An evaluation counts with the round that it followed."""
-    if run.after_round is None:
-        return run.round
-    earlier = [other for other in runs if other.training_round == run.after_round]
-    return earlier[-1].round if earlier else run.after_round
 
 
 def _layers(flaw: Flaw) -> tuple[str, ...]:

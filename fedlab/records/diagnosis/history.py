@@ -33,6 +33,14 @@ def _goes_on(before: Run, run: Run) -> bool:
     return run.training_round > max(1, before.training_round - 1)
 
 
+def round_of(run: Run, runs: Sequence[Run]) -> int:
+    """An evaluation counts with the round that it followed."""
+    if run.after_round is None:
+        return run.round
+    earlier = [other for other in runs if other.training_round == run.after_round]
+    return earlier[-1].round if earlier else run.after_round
+
+
 class History:
     """An entry is an update with examples behind it. Entries are in the order of their rounds."""
 

@@ -9,7 +9,7 @@ import numpy as np
 from fedlab.language.errors import count_of
 from fedlab.records import rounds
 from fedlab.records.diagnosis import commands
-from fedlab.records.diagnosis.history import History
+from fedlab.records.diagnosis.history import History, round_of
 from fedlab.records.diagnosis.problem import Problem
 from fedlab.records.model import INTERRUPTED, Run
 
@@ -34,7 +34,7 @@ def errors(runs: Sequence[Run]) -> Iterator[Problem]:
             next_ = f"trace.calls({call})"
             if run.replayer and step.kind == "map":
                 next_ = f"trace.replay({step.name!r}, {commands.literal(clients[0])}, {call})"
-            yield Problem("failing", run.round, clients, evidence, next_)
+            yield Problem("failing", round_of(run, runs), clients, evidence, next_)
     yield from _left_out(runs)
 
 
@@ -60,7 +60,7 @@ def _left_out(runs: Sequence[Run]) -> Iterator[Problem]:
             f"{_gist(first.message)}"
         )
         next_ = f"trace.placements(round={run.round}, computation={run.name!r})"
-        yield Problem("failing", run.round or None, clients, evidence, next_)
+        yield Problem("failing", round_of(run, runs) or None, clients, evidence, next_)
 
 
 def _gist(message: str) -> str:
@@ -102,13 +102,13 @@ def always_failing(runs: Sequence[Run]) -> Iterator[Problem]:
 def _failed(run: Run) -> list[Hashable]:
     if run.summary is None:
         return list({failure.client for step in run.final_steps for failure in step.failures})
-    return [run.clients[at] for at in np.flatnonzero(~run.summary.answered)]
+    return [run.clients[at] for at in np.flatnonzero(~run.summary.answered).tolist()]
 
 
 def empty(history: History) -> Iterator[Problem]:
     first: dict[Hashable, int] = {}
     for run, summary in history.pairs:
-        for at in np.flatnonzero(summary.answered & (summary.examples == 0)):
+        for at in np.flatnonzero(summary.answered & (summary.examples == 0)).tolist():
             first.setdefault(run.clients[at], run.round)
     served = set(history.labels)
     if clients := tuple(client for client in first if client not in served):

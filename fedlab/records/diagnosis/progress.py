@@ -101,8 +101,8 @@ def _first_leap(history: History) -> Problem | None:
     if not (growth > 4 and losses[-1] > 0.7 * losses[len(losses) // 2]):
         return None
     evidence = (
-        f"The first round made the weights {figure(growth)} times as large, and the loss has "
-        f"stopped at {figure(losses[-1])}."
+        f"The first round made the weights {figure(float(growth))} times as large, and the loss "
+        f"has stopped at {figure(losses[-1])}."
     )
     return Problem("divergence", history.runs[0].round, (), evidence, commands.by_round("loss"))
 

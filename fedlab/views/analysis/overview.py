@@ -58,7 +58,7 @@ class Overview:
     def rows(self) -> dict[Hashable, int]:
         """The place of each client that was drawn, or that a finding names."""
         labels = lookup.in_order(self.runs)
-        named = {client for found in self.findings for client in found.clients[:MAX_MARKS]}
+        named = {client for found in self.findings for client in marked(found)}
         if not named.issubset(labels):
             labels = sorted(named.union(labels), key=lookup.natural_order)
         return {label: at for at, label in enumerate(labels)}
@@ -112,6 +112,12 @@ def named_calls(round: TrainingRound, has_kinds: bool = False) -> Iterator[tuple
     has_kinds |= len({test.name for test in round.tests}) > 1
     for test in round.tests:
         yield test.name if has_kinds else "test", test
+
+
+def marked(found: diagnosis.Problem) -> Sequence[Hashable]:
+    """The clients that get its number on the map. Many with a NaN are victims, and red anyway."""
+    is_everywhere = found.kind == "nonfinite" and len(found.clients) > MAX_MARKS
+    return () if is_everywhere else found.clients[:MAX_MARKS]
 
 
 def states_of(summary: RoundSummary) -> Array:

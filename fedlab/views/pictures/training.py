@@ -15,7 +15,7 @@ import numpy as np
 
 from fedlab.records.measures import Array
 from fedlab.views import theme, words
-from fedlab.views.analysis.overview import FAILED, MAX_MARKS, NONFINITE, SOUND, Overview
+from fedlab.views.analysis.overview import FAILED, NONFINITE, SOUND, Overview, marked
 from fedlab.views.graphics.chart import bare_svg
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ def _plot(overview: Overview, paper: Axes) -> None:
     # The first finding lies on top.
     for number, found in reversed(list(enumerate(overview.findings[:MAX_FINDINGS], 1))):
         round = overview.first if found.round is None else found.round
-        for client in found.clients[:MAX_MARKS]:
+        for client in marked(found):
             _mark(overview, cells, number, round, overview.rows[client])
         if found.round is not None and (not found.clients or found.kind == "nonfinite"):
             curve.axvline(round, color=theme.FAILED.line, lw=1)
@@ -197,7 +197,7 @@ def _label_map(overview: Overview, axes: Axes) -> None:
     labels = _short_names(overview.rows)
     stride = int(np.ceil(_LINE * len(labels) / (MAP_BOTTOM - MAP_TOP))) or 1
     findings = overview.findings[:MAX_FINDINGS]
-    named = [overview.rows[client] for found in findings for client in found.clients[:MAX_MARKS]]
+    named = [overview.rows[client] for found in findings for client in marked(found)]
     shown: list[int] = []
     for row in [*named, *range(0, len(labels), stride if stride == 1 else 2 * stride)]:
         if all(abs(row - other) >= stride for other in shown):
