@@ -176,6 +176,10 @@ class RoundReplayer(Protocol):
     def info(self) -> AlgorithmInfo | None:
         """None for a process of the user's own."""
 
+    @property
+    def carries_state(self) -> bool:
+        """Whether the program is still there, takes a state first, and returns the next one."""
+
     def watch(
         self, run: "Run", step: Step, position: int, on_batch: Callable[[Batch], None]
     ) -> None:

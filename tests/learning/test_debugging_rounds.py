@@ -379,6 +379,20 @@ def test_what_if_for_a_process_of_your_own():
         trace.batches(client="bo")
 
 
+def test_what_if_in_a_loop_of_your_own():
+    @fl.federated_computation(fl.type_at_server(tf.float32), fl.type_at_clients(tf.float32))
+    def add_mean(total, readings):
+        mean = fl.federated_mean(readings)
+        return fl.federated_map(fl.tf_computation(lambda a, b: a + b), (total, mean)), mean
+
+    total = 0.0
+    with fl.trace() as trace:
+        for _ in range(3):
+            total, _ = add_mean(total, {("site", 1): 1.0, ("site", 2): 5.0})
+    assert trace.what_if(round=2, without=("site", 2)) == 3 + 1
+    assert trace.what_if() == total == 9
+
+
 QUESTIONS = {
     "batches": lambda trace: trace.batches(client="ann"),
     "what_if": lambda trace: trace.what_if(without=["ann"]),

@@ -78,6 +78,17 @@ def test_a_file_that_ends_anywhere_has_every_call_that_ended_before(spread, path
         assert len(unfinished(tmp_path / "cut").runs) == sum(end <= length for end in ends)
 
 
+def test_a_file_that_ends_in_zeros_has_the_calls_before_them(spread, path, tmp_path):
+    with fl.trace(path=path):
+        spread(1)
+        spread(2)
+        content = path.read_bytes()
+    for lost in (20, 2_000, 200_000):
+        (tmp_path / "cut").write_bytes(content[:-lost] + bytes(lost))
+        with pytest.warns(UserWarning, match="It has 1 whole call"):
+            assert is_right(anns(fl.load_trace(tmp_path / "cut"), 1), 1)
+
+
 def test_the_file_is_finished_when_the_block_fails_and_has_the_failure(spread, path):
     with pytest.raises(fl.ClientError), fl.trace(path=path) as live:
         spread(1, -1.0)

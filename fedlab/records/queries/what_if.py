@@ -17,6 +17,7 @@ def live_round(runs: Sequence[Run], round: int | None, computation: Any, method:
     """That round of the latest training, if `method` can run it again. Evaluations do not count."""
     chosen = lookup.select_runs(runs, None, computation)
     trained = [run for run in chosen if run.training_round or training_rounds.is_round(run)]
+    trained = trained or list(filter(_is_round_by_hand, chosen))
     latest = (trained or chosen)[-1]
     if latest.replayer is None:
         cause = "ran outside fedlab" if latest.is_reported else "was loaded from a file"
@@ -27,8 +28,9 @@ def live_round(runs: Sequence[Run], round: int | None, computation: Any, method:
     if not trained:
         names = ", ".join(dict.fromkeys(run.name for run in chosen))
         raise ValueError(
-            f"{method} needs a round of training, as from fl.learning.train. This trace has only "
-            f"calls of {names}."
+            f"{method} needs a round of training: one of fl.learning.train, or a call of a "
+            "computation that you still have, which takes a state first and returns the next. "
+            f"This trace has only calls of {names}."
         )
     own = [run for run in trained if run.computation == latest.computation]
     run = lookup.select_runs(own, round, None)[-1]
@@ -40,13 +42,18 @@ def live_round(runs: Sequence[Run], round: int | None, computation: Any, method:
     return run
 
 
+def _is_round_by_hand(run: Run) -> bool:
+    return bool(run.clients and run.replayer and _replayer(run).carries_state)
+
+
 def _replayer(run: Run) -> RoundReplayer:
     assert run.replayer and run.replayer.round
     return run.replayer.round
 
 
 def state_without(run: Run, without: Iterable[Hashable]) -> Any:
-    if isinstance(without, str) or not isinstance(without, Iterable):
+    is_label = isinstance(without, tuple) and without in run.clients
+    if is_label or isinstance(without, str | bytes) or not isinstance(without, Iterable):
         without = [without]
     out = set(lookup.positions_of(run, without))
     kept = _others(run, out)

@@ -23,7 +23,7 @@ _MOVED = Series(0)
 _ALL_MOVED = Captured(StructType([]), ())
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class _Gone:
     """Stands for tensors that were dropped, so that their file can go."""
 

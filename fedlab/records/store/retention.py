@@ -189,6 +189,10 @@ class Store:
 
     def _move_series(self) -> bool:
         """Of the oldest call that has them. They may take half of the disk cap."""
+        has_room = self.disk.takes_more and self._moved_bytes < self.disk.cap // 2
+        if len(self._with_series) < 2 or not has_room:  # The latest call stays as it is.
+            return False
+        entry = next(iter(self._with_series))
 
         def write() -> None:
             if entry.run.summary:
@@ -199,10 +203,6 @@ class Store:
             self._moved_bytes += entry.moved.size
             self._with_moved_series[entry] = None
 
-        entry = next(iter(self._with_series), None)
-        has_room = self.disk.takes_more and self._moved_bytes < self.disk.cap // 2
-        if entry is None or entry is next(reversed(self._entries)) or not has_room:
-            return False
         if not self._is_evidence(entry):
             if entry in self._with_tensors and (cause := self._move_tensors(entry)):
                 self._drop_values(entry, cause)

@@ -32,12 +32,16 @@ def read(
         folder, _, name = member.name.rpartition("/")
         folders[folder][name] = member
     count = sum("call.json" in folder for folder in folders.values())
+    is_cut = members[-1].stop < archive.size
+    # After a power cut a file may have its full length, with zeros for what was not yet written.
+    if count and not is_finished and not _is_intact(archive, folders[str(count)], max_bytes):
+        count, is_cut = count - 1, True
     records = sum(member.size for member in members if member.name.endswith(".json"))
     file = _File(archive, max_bytes, is_whole=is_small and records <= _FEW_RECORDS)
     runs = [file.call(folders[str(number)]) for number in range(1, count + 1)]
     if not is_finished:
         # Another framework does not say when its training ends, so such a file has no end.
-        if runs and runs[-1].is_reported and members[-1].stop == archive.size:
+        if runs and runs[-1].is_reported and not is_cut:
             return runs, Dropped()
         source.warn(
             f"{archive.name} is not finished: it is still being recorded, its recording was "
@@ -46,6 +50,17 @@ def read(
         return runs, Dropped()
     totals, _ = file.parse(folders[""][schema.TOTALS])
     return runs, schema.DROPPED.read(totals, codecs.Reader(codecs.Pools({})))
+
+
+def _is_intact(archive: Archive, folder: Folder, max_bytes: float) -> bool:
+    """Its last member is enough, since the others were written before it."""
+    last = folder["call.json"]
+    refusals.check_size(last.size, max_bytes, archive.name)
+    try:
+        archive.read(last)
+    except refusals.TraceFileError:
+        return False
+    return True
 
 
 class _File:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, cast
 
@@ -36,9 +37,11 @@ from fedlab.tracing import capture, print_capture, scopes, training
 def replayer_of(comp: Computation, is_marked_as_round: bool) -> Replayer:
     info = training.info_of(comp)
     if not (info.layers if info else is_marked_as_round):
-        return Replayer(replay, origins.find_origin, pack_dataset)
+        # It may be a round of the user's own loop. Most are not, so the trace does not keep it.
+        by_hand = _RoundReplayer(weakref.ref(comp.to_building_block()), None)
+        return Replayer(replay, origins.find_origin, pack_dataset, by_hand)
     program, _ = capture.kept(comp.to_building_block())
-    return Replayer(replay, _origin_in_round, pack_dataset, _RoundReplayer(program, info))
+    return Replayer(replay, _origin_in_round, pack_dataset, _RoundReplayer(lambda: program, info))
 
 
 def _origin_in_round(run: Run, step: Step, position: int | None) -> Origin | None:
@@ -60,8 +63,18 @@ def _origin_in_round(run: Run, step: Step, position: int | None) -> Origin | Non
 
 @dataclasses.dataclass(frozen=True)
 class _RoundReplayer:
-    program: ir.Node
+    program: Callable[[], ir.Node | None]
     info: AlgorithmInfo | None
+
+    @property
+    def carries_state(self) -> bool:
+        program = self.program()
+        signature = cast(Any, program.type_signature) if program is not None else None
+        if not (signature and isinstance(signature.parameter, StructType) and signature.parameter):
+            return False
+        result = signature.result
+        returned = [result, *(result[:1] if isinstance(result, StructType) else ())]
+        return any(map(signature.parameter[0].is_assignable_from, returned))
 
     def watch(self, run: Run, step: Step, position: int, on_batch: Callable[[Batch], None]) -> None:
         with training.watched(on_batch):
@@ -76,7 +89,9 @@ class _RoundReplayer:
             return False
 
     def states(self, run: Run, cohorts: Iterable[Sequence[int]]) -> Iterator[Any]:
-        return map(_Rerun(run, self.program, self.info).state, cohorts)
+        program = self.program()
+        assert program is not None
+        return map(_Rerun(run, program, self.info).state, cohorts)
 
     @contextlib.contextmanager
     def unrecorded(self) -> Iterator[None]:
@@ -124,9 +139,8 @@ class _Rerun:
         prints = print_capture.PrintBuffer()  # They were shown when the round ran.
         with call_state.changed(scope=scopes.Scope(None), prints=prints, caller=None):
             returned = Interpreter(labels, run).evaluate(self._program, {}).value(argument)
-        if isinstance(result, StructType) and structure.names(result)[0] == "state":
-            is_bare = parameter[0].is_assignable_from(result)
-            returned, result = (returned, result) if is_bare else (returned[0], result[0])
+        if isinstance(result, StructType) and not parameter[0].is_assignable_from(result):
+            returned, result = returned[0], result[0]
         return call.to_python(returned, result, Roster(labels, ""))
 
     def _recall(self, position: int) -> None:
