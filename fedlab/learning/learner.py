@@ -5,6 +5,7 @@ weights, and then statistics such as BatchNorm's.
 """
 
 import abc
+import contextlib
 import dataclasses
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -84,6 +85,10 @@ class Passes(abc.ABC):
     @abc.abstractmethod
     def score(self, weights: Any, dataset: Any) -> dict[str, Any]:
         """The totals of an evaluation."""
+
+    def seeded(self, seed: Any) -> contextlib.AbstractContextManager[None]:
+        """In it, the global random generators follow `seed`, if the step is plain Python."""
+        return contextlib.nullcontext()
 
     @abc.abstractmethod
     def layers_of(self, weights: Any) -> list[Any]:

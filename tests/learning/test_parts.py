@@ -176,6 +176,17 @@ def test_the_trial_on_zeros_does_not_use_up_that_warning():
     assert len(caught) == 1
 
 
+def test_numbers_that_the_seed_does_not_decide_are_pointed_out():
+    def noisy(update):
+        return update + np.random.normal(size=SIZE).astype(np.float32) / 1000
+
+    with pytest.warns(UserWarning, match="same numbers in all rounds"):
+        algorithm = linear.make(client_update=lambda m: noisy(m.train()), server_update=noisy)
+    with pytest.warns(UserWarning, match="noisy draws from np.random.*`rng`") as caught:
+        linear.train(algorithm, rounds=2)
+    assert len(caught) == 1
+
+
 class Shrunk(learning.Aggregator):
     def encode(self, update, round, examples):
         scale = (1 / round) * (1 / examples)
@@ -285,6 +296,7 @@ SCHEDULED = keras.optimizers.SGD(keras.optimizers.schedules.CosineDecay(0.1, 10)
         ({"aggregator": SignedMean()}, "must be a subclass of fl.learning.Aggregator"),
         ({"aggregator": learning.chain(learning.TopK(2), ByLayer())}, "needs all 12 numbers"),
         ({"aggregator": learning.chain(learning.TopK(1), learning.TopK(1))}, "Move it to the left"),
+        ({"client_update": lambda model: model.train(model.weights)}, "Pass weights as `start=`"),
         ({"server_update": learning.Clip(1)}, "Pass it as `aggregator`"),
         ({"client_update": lambda model: (model.weights, 1)}, "a tuple, but takes no `state`"),
         ({"aggregator": learning.Aggregator()}, "must define one of"),

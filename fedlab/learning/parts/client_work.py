@@ -115,10 +115,13 @@ class OwnUpdate(ClientWork):
         hook, layout = self._hook, self._layout
         model = LocalModel(self._passes, layout, weights, dataset, seed, given.get(RATE))
         values = {**given, "layers": layout.layers, "seed": seed + 1}  # `seed` itself shuffles.
-        if "round" in given:  # TensorFlow does not divide a float by an integer.
+        if vectors.is_tensor(given.get("round")):  # TensorFlow does not divide by an integer.
             values["round"] = vectors.cast(given["round"], layout.dtype)
+        elif "round" in given:
+            values["round"] = max(int(given["round"]), 1)  # It is 0 in the trial on zeros.
+        seeded = self._passes.seeded(values["seed"])
         try:
-            result, state = hook.with_state(model, values, self.state and self.state.type)
+            result, state = hook.with_state(model, values, self.state and self.state.type, seeded)
         except (TypeError, NotImplementedError, AttributeError) as error:
             if "symbolic" in str(error).lower():
                 error.add_note(

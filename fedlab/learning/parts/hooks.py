@@ -1,5 +1,6 @@
 """A part's functions. Each gets the values that its parameters name, and nothing else moves."""
 
+import contextlib
 import dataclasses
 import inspect
 from collections.abc import Callable, Collection, Hashable, Mapping
@@ -63,19 +64,32 @@ class Hook:
     def __call__(self, *first: Any, **values: Any) -> Any:
         return self._function(*first, **{name: values[name] for name in self.wanted})
 
-    def with_state(self, first: Any, values: Mapping[str, Any], state_type: Any) -> tuple[Any, Any]:
+    def with_state(
+        self,
+        first: Any,
+        values: Mapping[str, Any],
+        state_type: Any,
+        seeded: contextlib.AbstractContextManager[None] | None = None,
+    ) -> tuple[Any, Any]:
         """The result, and the next state. That is None if the function takes no `state`."""
-        before = self._attributes()
-        returned = self(first, **values)
-        changed = [name for name, now in self._attributes().items() if before.get(name) != now]
-        if changed and not (self._has_warned or running.is_unnoticed()):
-            self._has_warned = True
+        before, generator = self._attributes(), _global_generator()
+        with seeded or contextlib.nullcontext():
+            returned = self(first, **values)
+        if changed := [name for name, now in self._attributes().items() if before.get(name) != now]:
             init = "init_client" if self.title.endswith(".encode") else "init"
-            source.warn(
-                f"{self.title} changes self.{changed[0]}. All clients and all runs share that, and "
-                "no trace or checkpoint has it. To keep a value between rounds, give the first one "
-                f"in a method `{init}`, take `state`, and return the next one.",
-                source.definition_of(self._function),
+            self._warn_once(
+                f"changes self.{changed[0]}. All clients and all runs share that, and no trace or "
+                "checkpoint has it. To keep a value between rounds, give the first one in a method "
+                f"`{init}`, take `state`, and return the next one."
+            )
+        if _global_generator() != generator:
+            self._warn_once(
+                "draws from np.random, which the run's seed does not decide, so a replay or a "
+                "resumed run gets other numbers. Take a parameter `rng`, and draw from that."
+                if seeded is None
+                else "draws from np.random. With a Keras model that happens only once, so all "
+                "clients get the same numbers in all rounds. Take a parameter `seed`, and pass it "
+                "to a function such as tf.random.stateless_normal."
             )
         if "state" not in self.wanted:
             if isinstance(returned, tuple):
@@ -90,6 +104,11 @@ class Hook:
                 f"state. It returned a {type(returned).__name__}."
             )
         return returned[0], vectors.as_type(returned[1], state_type, f"The state of {self.title}")
+
+    def _warn_once(self, deed: str) -> None:
+        if not (self._has_warned or running.is_unnoticed()):
+            self._has_warned = True
+            source.warn(f"{self.title} {deed}", source.definition_of(self._function))
 
     def _attributes(self) -> dict[str, Hashable]:
         owner = getattr(self._function, "__self__", self._function)
@@ -107,6 +126,10 @@ class Hook:
         if taken := [name for name in result if name in reserved]:
             raise ValueError(f"{self.title} sends {taken[0]!r}, but that name is taken.")
         return result["update"], {name: v for name, v in result.items() if name != "update"}
+
+
+def _global_generator() -> list[Hashable]:
+    return list(map(_mark, np.random.get_state()))
 
 
 def _mark(value: Any) -> Hashable:

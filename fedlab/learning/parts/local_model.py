@@ -26,9 +26,6 @@ class LocalModel:
     of `"update"` and other values, which the server's parts get by name. If it takes `state`, it
     returns a pair of that and the next state, and its method `init` gives the first state.
 
-    Attributes:
-        weights: The weights that the server sent.
-
     Example:
         >>> import fedlab as fl, keras, tensorflow as tf
         >>> data = {"ann": tf.data.Dataset.from_tensor_slices(([[1.0]], [2.0]))}
@@ -45,10 +42,17 @@ class LocalModel:
     ) -> None:
         self._passes, self._layout, self._received = passes, layout, weights
         self._dataset, self._seed, self._rate = dataset, seed, rate
-        self.weights: Vector = layout.flatten(passes.layers_of(weights))
+        self._weights = layout.flatten(passes.layers_of(weights))
+        if not vectors.is_tensor(self._weights):  # `train` would not see a change in place.
+            self._weights.flags.writeable = False
         self._fits: list[Pass] = []
         self._others: list[Pass] = []
         self._sums: tuple[Sum, Sum] | None = None
+
+    @property
+    def weights(self) -> Vector:
+        """The weights that the server sent. They are read-only: pass others as `start` or `at`."""
+        return self._weights
 
     def train(
         self,
@@ -68,6 +72,11 @@ class LocalModel:
         Returns:
             The change of the weights, from `start`.
         """
+        if not (adjust is None or callable(adjust)):
+            raise TypeError(
+                "`adjust` must be a function of (gradient, weights), got a "
+                f"{type(adjust).__name__}. Pass weights as `start=`, and `epochs=` to fed_avg."
+            )
         layout, weights = self._layout, self._at(start, "`start`")
         first = self._passes.layers_of(weights)
         self._sums = total, steps = Sum(self.weights, [layout.size]), Sum(self.weights, [])

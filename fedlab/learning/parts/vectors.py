@@ -47,6 +47,7 @@ class Layout:
             pairs = zip(tf.split(vector, self._sizes), self._tensors, strict=True)
             tensors = [tf.reshape(tf.cast(part, like.dtype), like.shape) for part, like in pairs]
         else:
+            vector = np.asarray(vector)  # It may be a tensor of PyTorch.
             pairs = zip(self._slices, self._tensors, strict=True)
             tensors = [vector[at].astype(like.dtype).reshape(like.shape) for at, like in pairs]
         packed = structure.pack_sequence_as(self.update_type, tensors)

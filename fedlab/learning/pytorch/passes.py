@@ -69,6 +69,9 @@ class TorchPasses(Passes):
                 self._scoring.add(totals, self._scoring.loss_of(output, y), output, y, len(rows))
         return self._finished(totals)
 
+    def seeded(self, seed: Any) -> contextlib.AbstractContextManager[None]:
+        return randomness.seeded(randomness.as_number(seed))
+
     def layers_of(self, weights: Any) -> list[Any]:
         return [weights[name] for name in self._model.names.layers]
 
@@ -115,5 +118,6 @@ def _adjust(adjust: Adjust, trainable: list[torch.Tensor]) -> None:
     """With copies both ways, since `adjust` may keep what it gets and the optimizer may write."""
     values = [weight.detach().numpy().copy() for weight in trainable]
     for weight, new in zip(trainable, adjust(list(map(_gradient, trainable)), values), strict=True):
-        if weight.grad is not None:
+        # A weight that this batch did not use is skipped, unless `adjust` gives it a gradient.
+        if weight.grad is not None or new.any():
             weight.grad = torch.from_numpy(np.array(new)).to(weight.dtype)

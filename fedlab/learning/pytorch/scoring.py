@@ -21,7 +21,7 @@ class Scoring:
 
     def __init__(self, loss: Any, loss_weights: Any, metrics: Any) -> None:
         if isinstance(loss, type) and issubclass(loss, nn.Module):
-            raise TypeError(f"`loss` is a class. Call it, as in {loss.__name__}().")
+            loss = loss()
         _check_scorer("`loss`", loss, _LOSS)
         if loss_weights is not None:
             raise TypeError(

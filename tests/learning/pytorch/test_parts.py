@@ -1,7 +1,9 @@
 """The replaceable parts of a round, with a PyTorch model."""
 
+import copy
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -61,6 +63,49 @@ def test_an_update_of_ones_own_reads_the_data_once_for_a_loss_or_a_gradient():
     first, (x, y) = vector(model.state_dict()), data["bo"].dataset.tensors
     wanted = first - CROSS_ENTROPY(model(x), y).item() * gradient(first, x, y)
     np.testing.assert_allclose(vector(train(fed_avg, data, 1).state.weights), wanted, 0, 1e-6)
+
+
+def test_an_update_may_be_a_tensor_count_by_the_round_and_follow_the_seed():
+    def update(model, round):
+        noise = torch.randn(12) + np.random.normal()
+        return [0, 1][round - 1] * (torch.tensor(model.train()) + noise)
+
+    model, data = nn.Linear(3, 3), loaders()
+    fed_avg = fl.learning.fed_avg(model, data, loss=nn.CrossEntropyLoss, client_update=update)
+    with warnings.catch_warnings(action="error"):
+        first, again = (vector(train(fed_avg, data, 2).state.weights) for _ in range(2))
+    assert np.array_equal(first, again) and abs(first - vector(model.state_dict())).max() > 0.1
+
+
+def test_the_weights_of_a_local_model_cannot_be_changed_to_no_effect():
+    def in_place(model):
+        own = model.weights
+        own -= model.gradient()
+
+    def assigned(model):
+        model.weights = model.weights + 1
+
+    for update in (in_place, assigned):
+        with pytest.raises((ValueError, AttributeError), match=r"read-only|no setter"):
+            fl.learning.fed_avg(network(), loaders(), loss=CROSS_ENTROPY, client_update=update)
+
+
+def test_fed_prox_pulls_a_weight_that_a_batch_does_not_use():
+    class Experts(nn.ModuleList):
+        def forward(self, x):
+            return self[int(x[0, 0])](x)
+
+    model = Experts([nn.Linear(1, 1), nn.Linear(1, 1)])
+    data = {"ann": [(torch.tensor([[x]]), torch.tensor([[3.0]])) for x in (1.0, 0.0, 0.0)]}
+    own = copy.deepcopy(model)
+    optimizer = plain(own.parameters())
+    for x, y in data["ann"]:
+        pairs = zip(own.parameters(), model.parameters(), strict=True)
+        optimizer.zero_grad()
+        (nn.MSELoss()(own(x), y) + sum(((a - b.detach()) ** 2).sum() for a, b in pairs)).backward()
+        optimizer.step()
+    fed_prox = fl.learning.fed_prox(model, data, mu=2, loss=nn.MSELoss(), client_optimizer=plain)
+    assert_close(train(fed_prox, data, 1).state.weights, own.state_dict())
 
 
 @pytest.mark.parametrize("name", ["Median", "TrimmedMean", "TopK"])

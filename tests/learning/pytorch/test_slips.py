@@ -18,7 +18,6 @@ SLIPS = {
     "`loss` is of Keras": {"loss": keras.losses.SparseCategoricalCrossentropy()},
     "`loss` is of Keras, and": {"loss": keras.losses.mean_squared_error},
     "such as torch.nn.CrossEntropyLoss.*got 'mse'": {"loss": "mse"},
-    r"Call it, as in CrossEntropyLoss\(\)": {"loss": nn.CrossEntropyLoss},
     r"one number for a batch, got shape \(4,\)": {"loss": nn.CrossEntropyLoss(reduction="none")},
     "For class numbers, use": {"loss": nn.MSELoss()},
     "no gradient for any weight": {"loss": lambda output, y: CROSS_ENTROPY(output.detach(), y)},
