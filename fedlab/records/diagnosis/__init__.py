@@ -4,9 +4,8 @@
 them, and `ranking` puts causes before their effects.
 """
 
-from fedlab.records.diagnosis.commands import for_computation
 from fedlab.records.diagnosis.history import trainings
 from fedlab.records.diagnosis.problem import Problem
 from fedlab.records.diagnosis.ranking import diagnose
 
-__all__ = ["Problem", "diagnose", "for_computation", "trainings"]
+__all__ = ["Problem", "diagnose", "trainings"]

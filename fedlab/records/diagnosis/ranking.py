@@ -7,16 +7,20 @@ import numpy as np
 
 from fedlab.language.errors import count_of
 from fedlab.records import nonfinite, traffic
-from fedlab.records.diagnosis import duplicates, flaws, outliers, participation, progress
+from fedlab.records.diagnosis import commands, duplicates, flaws, outliers, participation, progress
 from fedlab.records.diagnosis.history import History
 from fedlab.records.diagnosis.problem import Problem
 from fedlab.records.model import Run
+from fedlab.records.queries.training_rounds import is_round
 
 _SMALLER_STEPS = "Try a lower learning rate, and check the scale of the features."
 
 
-def diagnose(runs: Sequence[Run]) -> tuple[list[Problem], list[str]]:
-    """The problems of one training's calls, the first to mend first, and notes on the gaps."""
+def diagnose(runs: Sequence[Run], among: Sequence[Run] = ()) -> tuple[list[Problem], list[str]]:
+    """The problems of one training's calls, the first to mend first, and notes on the gaps.
+
+    `among` are all the trace's calls, of which a command with no `computation=` takes the latest.
+    """
     with np.errstate(all="ignore"):  # NaN stands for what is unknown, and fails every test.
         whole = History(runs)
         flaw = flaws.find(runs)
@@ -37,7 +41,16 @@ def diagnose(runs: Sequence[Run]) -> tuple[list[Problem], list[str]]:
             *progress.frozen(whole),
         ]
         found = [problem for problem in problems if problem]
-        return found, list(_notes(runs, whole, found))
+        notes = list(_notes(runs, whole, found))
+    own, latest = (next(filter(is_round, reversed(calls)), None) for calls in (runs, among))
+    if not (found and own and latest) or own.computation == latest.computation:
+        return found, notes
+    if next(run for run in reversed(among) if run.name == own.name).computation != own.computation:
+        advice = "In the lines after Next, pass this one's `next` as computation=."
+        return found, [*notes, f"A later algorithm is also named {own.name}. {advice}"]
+    return [
+        dataclasses.replace(one, next=commands.for_computation(one.next, own.name)) for one in found
+    ], notes
 
 
 def _chain(

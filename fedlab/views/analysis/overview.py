@@ -50,7 +50,7 @@ class Overview:
         for calls in diagnosis.trainings([run for run in runs if run.summary]):
             opening = next(filter(is_round, calls), None)
             if opening and opening.computation == self.runs[0].computation:
-                findings, notes = diagnosis.diagnose(calls)
+                findings, notes = diagnosis.diagnose(calls, runs)
                 self.starts.append(opening.round)
                 self.findings[:0], self.notes = findings, list(notes)  # The latest training first.
 

@@ -1,6 +1,5 @@
 """The findings of `Trace.diagnose`, as text and as HTML."""
 
-import dataclasses
 import textwrap
 from collections.abc import Iterable, Sequence
 
@@ -67,20 +66,7 @@ def diagnose(log: RunLog, round: int | None, computation: object) -> Diagnosis:
     wanted = next(filter(is_round, reversed(chosen)), chosen[-1])
     parts = diagnosis.trainings(runs)
     part = next(part for part in parts if any(run is wanted for run in part))
-    problems, notes = diagnosis.diagnose(part)
-    latest = next(filter(is_round, reversed(runs)), wanted)
-    if problems and is_round(wanted) and latest.computation != wanted.computation:
-        namesake = next(run for run in reversed(runs) if run.name == wanted.name)
-        if namesake.computation == wanted.computation:
-            problems = [
-                dataclasses.replace(one, next=diagnosis.for_computation(one.next, wanted.name))
-                for one in problems
-            ]
-        else:
-            notes.append(
-                f"A later algorithm is also named {wanted.name}. In the lines after Next, pass "
-                "this one's `next` as computation=."
-            )
+    problems, notes = diagnosis.diagnose(part, runs)
     if len(parts) > 1:
         others = count_of(len(parts) - 1, "other training")
         notes.append(f"The trace has {others}. To pick one, pass round= or computation=.")
