@@ -51,12 +51,26 @@ def test_train_points_to_the_diagnosis_which_leads_to_the_row(fed_avg, tmp_path)
     assert gist(fl.load_trace(tmp_path / "run.fedtrace")) == gist(trace)
 
 
+@pytest.mark.filterwarnings("ignore:The loss")
+def test_no_client_is_accused_when_all_blow_up_in_the_first_round():
+    def layer(units, activation):
+        start = keras.initializers.GlorotUniform(0)
+        return keras.layers.Dense(units, activation, kernel_initializer=start)
+
+    model = keras.Sequential([layer(16, "relu"), layer(10, "softmax")])
+    loss, sgd = "sparse_categorical_crossentropy", keras.optimizers.SGD(50.0)
+    fed_avg = fl.learning.fed_avg(model, data_with(), loss=loss, client_optimizer=sgd, batch_size=8)
+    found = gist(traced(fed_avg, data_with()))
+    assert found[0] == ("divergence", 1, ()) and not any(clients for _, _, clients in found)
+
+
 def test_each_training_of_a_trace_is_diagnosed_apart(fed_avg):
     x, y = ROWS["c4"]
     with fl.trace() as trace:
         traced(fed_avg, data_with(c4=(x, 9 - y)))
         traced(fed_avg, data_with(), test_data=data_with(), test_every=4)
     assert not trace.diagnose() and "1 other training" in repr(trace.diagnose())
+    assert "fl.history() has the training" in repr(fl.last_trace().diagnose())
     (finding,) = trace.diagnose(round=1)
     assert (finding.kind, finding.clients) == ("outlier", ("c4",))
     assert eval(finding.next).examples.sum() == len(y)

@@ -11,6 +11,7 @@ from fedlab.records.diagnosis.problem import Problem, figure
 from fedlab.records.measures import Array
 
 _FLAT = 2e-4  # The share by which the loss of a stalled training changes in a round, at most.
+_LEAP = 4  # A first round that makes the weights this many times as large may have broken them.
 _SOLVED = 1e-3  # Below this share of the first loss, there may be nothing left to learn.
 
 
@@ -26,7 +27,10 @@ def while_sound(history: History, divergence: Problem | None) -> History:
         return history.before(history.number(stop)) if stop else history
     part = history.before(divergence.round + 1)
     norms = medians(part.norms, part.at, len(part.runs))
-    has_leapt = len(norms) > 1 and norms[-1] > 3 * norms[-2]
+    if len(norms) > 1:
+        has_leapt = norms[-1] > 3 * norms[-2]
+    else:  # The first round has only the model to compare with.
+        has_leapt = norms[0] > _LEAP * np.linalg.norm(_model_norms(part)[0, part.trainable])
     return history.before(divergence.round) if has_leapt else part
 
 
@@ -98,7 +102,7 @@ def _first_leap(history: History) -> Problem | None:
         return None
     growth = np.linalg.norm(sizes[1]) / np.linalg.norm(sizes[0])
     losses = medians(history.loss, history.at, len(sizes))
-    if not (growth > 4 and losses[-1] > 0.7 * losses[len(losses) // 2]):
+    if not (growth > _LEAP and losses[-1] > 0.7 * losses[len(losses) // 2]):
         return None
     evidence = (
         f"The first round made the weights {figure(float(growth))} times as large, and the loss "

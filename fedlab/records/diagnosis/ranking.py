@@ -74,6 +74,9 @@ def _notes(runs: Sequence[Run], history: History, found: Sequence[Problem]) -> I
         yield f"Some values could not be checked: {unseen.text}"
     if count := sum(map(traffic.is_unrecorded, read)):
         yield f"{count_of(count, 'call')} recorded no values, and could not be checked."
+    if not history.runs and history.tests:
+        yield "These calls only evaluate. In a notebook, fl.history() has the training too."
+        return
     if not history.runs:
         yield (
             "These calls have no summaries of training, so they were checked only for NaN, Inf and "
