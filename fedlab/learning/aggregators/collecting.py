@@ -9,7 +9,7 @@ import numpy as np
 import fedlab as fl
 from fedlab.graphs.data import arrays
 from fedlab.graphs.data.batches import Batches
-from fedlab.language import structure
+from fedlab.language import structure, types
 from fedlab.learning.aggregators.means import NO_EXAMPLES
 from fedlab.learning.parts.hooks import Hook
 from fedlab.learning.parts.steps import member_type, python_step
@@ -81,10 +81,10 @@ def stacks(
 ) -> fl.Value:
     """`"updates"` and each of `beside`, with a row for each client that has examples."""
     sent = fl.federated_zip({**message, "examples": examples, **beside})
-    rows = {"updates": fl.TensorType(read.layout.dtype, [read.layout.size])}
+    rows: dict[str, Any] = {"updates": fl.TensorType(read.layout.dtype, [read.layout.size])}
     rows |= {name: member_type(value) for name, value in beside.items()}
     for name, row in rows.items():
-        if not isinstance(row, fl.TensorType) or None in row.shape:
+        if not isinstance(row, fl.TensorType) or not types.has_fixed_shape(row):
             raise TypeError(f"For `combine`, {name!r} must be one array of one shape, got {row}.")
     # The total is a sequence, as adding a row to a matrix would copy all the earlier ones.
     row_type = fl.to_type(rows)

@@ -34,7 +34,7 @@ class Clip(Aggregator):
 
     def encode(self, update: Floats) -> Floats:
         """Returns `update`, scaled down to the length `norm` if it is longer."""
-        length = np.linalg.norm(update.astype(np.float64))
+        length = float(np.linalg.norm(update.astype(np.float64)))
         return update * (self.norm / max(length, self.norm))
 
 

@@ -70,7 +70,7 @@ class Stage:
         if self.on_clients:
             self.on_clients.check_is_used(self.encode)
         if self.at_server:
-            self.at_server.check_is_used(*(s and s.hook for s in (self.combine, self.update)))
+            self.at_server.check_is_used(*(s.hook for s in (self.combine, self.update) if s))
         wanted = {name for hook in self.hooks for name in hook.wanted}
         if unused := [field for field in self.fields if field not in wanted]:
             raise TypeError(
@@ -111,7 +111,7 @@ class Stage:
         ones = {key: np.int64(1) for key in ("round", "examples") if key in wanted}  # Divisors.
         zeros = fl.to_type({"update": taken.in_trial} | wanted)
         trial = steps.python_step(name, lambda given: encode(given | ones), zeros)
-        tried = trial.type_signature.result
+        tried: Any = trial.type_signature.result
         # The size of a code may depend on the update, as with a threshold.
         varies = {"update", *inspect.signature(decode).parameters} if decode else set()
         varies |= set() if types.has_fixed_shape(taken.type) else {"update"}
@@ -124,7 +124,7 @@ class Stage:
         assert self.encode
         placed = {"examples": now.sent["examples"], "rng": now.client_seeds}
         placed |= {"state": now.client_states[self.name]} if self.on_clients else {}
-        from_server = {"round": now.at_server.get("round")}
+        from_server: dict[str, Any] = {"round": now.at_server.get("round")}
         from_server["server_state"] = now.server_states.get(self.name)
         wanted = {
             key: placed[key] if key in placed else fl.federated_broadcast(from_server[key])

@@ -38,7 +38,7 @@ class Algorithm(fl.templates.IterativeProcess):
         self._learner: Learner = frameworks.of(model).Learner(model, data, options)
         client = next(iter(clients.by_label("data", data)))
         self._parts = parts = Parts(self._learner, options, given, client)
-        self._personalize = getattr(given.client_update, "personalize", None)
+        self._personalize: Any = getattr(given.client_update, "personalize", None)
         first = parts.first_state(parts.plain_state)
         taken = {
             "state": fl.type_at_server(fl.types.type_from_tensors(first)),
@@ -103,7 +103,7 @@ class Algorithm(fl.templates.IterativeProcess):
         self,
         weights: object,
         data: Data,
-        client_states: Mapping[Hashable, object] | None = None,
+        client_states: Mapping[Hashable, PythonValue] | None = None,
     ) -> pd.DataFrame:
         """Scores the model on each client's data by itself.
 

@@ -198,9 +198,9 @@ class Parts:
 
     def _to_clients(self, now: RoundValues) -> list[fl.Value]:
         """The last argument of `train_client`, if it has one."""
-        round = now.at_server.get("round")
-        settings = self.settings.for_clients(round) if self.settings else None
-        at_server = {"round": round, "server_state": now.server_states.get(SERVER)}
+        round: Any = now.at_server.get("round")
+        settings: Any = self.settings.for_clients(round) if self.settings else None
+        at_server: dict[str, Any] = {"round": round, "server_state": now.server_states.get(SERVER)}
 
         def placed(name: str) -> fl.Value:
             if name in at_server:

@@ -1,10 +1,15 @@
 """The container of `state.weights`: NumPy arrays that `load_state_dict` takes as they are."""
 
+import collections
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 import torch
+
+# `torch.load` opens only PyTorch's own classes, so `torch.save` must write those. It alone uses
+# this old protocol: a copy, or a value that goes to a worker, stays an array.
+_TORCH_SAVE = torch.serialization.DEFAULT_PROTOCOL
 
 
 class Weight(np.ndarray[Any, Any]):
@@ -25,6 +30,9 @@ class Weight(np.ndarray[Any, Any]):
         """Arithmetic gives plain arrays and numbers."""
         return array[()] if return_scalar else array.view(np.ndarray)
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        return (_as_tensors(self) if protocol == _TORCH_SAVE else super()).__reduce_ex__(protocol)
+
     def __repr__(self) -> str:
         return repr(np.asarray(self))
 
@@ -37,6 +45,10 @@ class StateDict(dict[str, Any]):
         for name, value in self.items():
             if isinstance(value, np.ndarray | np.generic):  # The language also puts types in here.
                 self[name] = np.asarray(value).view(Weight)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        own = collections.OrderedDict(self) if protocol == _TORCH_SAVE else super()
+        return own.__reduce_ex__(protocol)
 
 
 def _as_tensors(value: Any) -> Any:

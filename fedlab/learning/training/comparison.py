@@ -6,7 +6,7 @@ import base64
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -219,7 +219,7 @@ def _seeds(seeds: Any) -> list[int]:
     return chosen
 
 
-def _run(runner: Any, schedule: Schedule, bar: Any) -> tuple[Training, dict[Hashable, Any]]:
+def _run(runner: Any, schedule: Schedule, bar: Any) -> tuple[Training, dict[str, Any]]:
     done, moved = runner.begin(None), []
     for round in range(1, schedule.rounds + 1):
         done.cohorts.append(schedule.cohort(round))

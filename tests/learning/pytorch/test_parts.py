@@ -1,6 +1,7 @@
 """The replaceable parts of a round, with a PyTorch model."""
 
 import copy
+import pickle
 import subprocess
 import sys
 import warnings
@@ -75,6 +76,18 @@ def test_an_update_may_be_a_tensor_count_by_the_round_and_follow_the_seed():
     with warnings.catch_warnings(action="error"):
         first, again = (vector(train(fed_avg, data, 2).state.weights) for _ in range(2))
     assert np.array_equal(first, again) and abs(first - vector(model.state_dict())).max() > 0.1
+
+
+def test_the_weights_are_saved_as_tensors_and_copied_as_arrays(tmp_path):
+    model, data = network(), loaders()
+    weights = train(fl.learning.fed_avg(model, data, loss=CROSS_ENTROPY), data, 1).state.weights
+    for saved in (weights, dict(weights)):
+        torch.save({"model": saved}, tmp_path / "model.pt")
+        model.load_state_dict(torch.load(tmp_path / "model.pt")["model"], assign=True)
+        assert_close(weights, model.state_dict())
+    for copied in (copy.deepcopy(weights), pickle.loads(pickle.dumps(weights))):
+        assert type(copied) is type(weights)
+        assert all(isinstance(weight, np.ndarray) for weight in copied.values())
 
 
 def test_the_weights_of_a_local_model_cannot_be_changed_to_no_effect():
