@@ -11,6 +11,9 @@ from fedlab.language.placements import CLIENTS, Placement
 from fedlab.language.python_values import Argument
 
 Cardinalities = Mapping[Placement, int]
+StandIn = Callable[[ir.Node, Sequence[Argument], int, bool], "ExecutorFactory | None"]
+"""Gives a factory that is faster for a call. It takes the call's program, its arguments, its number
+of clients, and whether it belongs to an algorithm of `fl.learning`."""
 
 
 class ExecutorFactory(abc.ABC):
@@ -18,8 +21,7 @@ class ExecutorFactory(abc.ABC):
 
     inline_leaf: Executor | None = None
     """It may stand in for a whole stack, if that has no executor of a user's and no worker."""
-    stand_in: "Callable[[ir.Node, Sequence[Argument], int], ExecutorFactory | None] | None" = None
-    """From a call's program, arguments and number of clients to a factory that is faster for it."""
+    stand_in: "StandIn | None" = None
     clients_if_unreachable = 0
     """The default number of clients, for the trace of a call that gets no stack."""
 

@@ -27,16 +27,30 @@ _needs: weakref.WeakKeyDictionary[ir.Node, _Needs] = weakref.WeakKeyDictionary()
 
 def suit(program: ir.Node, clients: int, leaf: LeafExecutor, on_one_leaf: bool) -> bool:
     """`leaf` is like those that would run it."""
-    may_block = call_state.current().caller is not None  # Async calls share the runtime's thread.
-    if not (may_block and (on_one_leaf or clients in CLIENTS) and switches.is_on("bare_leaves")):
+    if not (on_one_leaf or clients in CLIENTS):
         return False
+    needs = _needs_of(program, leaf)
+    return not needs.resolving and (on_one_leaf or not needs.threads)
+
+
+def train_in_turn(program: ir.Node, clients: int, leaf: LeafExecutor) -> bool:
+    """Whether a training's clients run one after another anyway, so that one leaf is enough."""
+    if clients < CLIENTS.start or not switches.is_on("batching"):
+        return False
+    return not _needs_of(program, leaf).threads
+
+
+def _needs_of(program: ir.Node, leaf: LeafExecutor) -> _Needs:
+    may_block = call_state.current().caller is not None  # Async calls share the runtime's thread.
+    if not (may_block and switches.is_on("bare_leaves")):
+        return _Needs(resolving=True, threads=True)
     if (needs := _needs.get(program)) is None:
         inside = [node for child in program.children() for node in ir.walk(child)]
         resolving = _takes_a_function(program) or any(map(_needs_resolving, inside))
         needs = _needs[program] = _Needs(
             resolving, resolving or any(_needs_thread(node, leaf) for node in inside)
         )
-    return not needs.resolving and (on_one_leaf or not needs.threads)
+    return needs
 
 
 def _takes_a_function(program: ir.Node) -> bool:

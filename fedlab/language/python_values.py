@@ -130,6 +130,11 @@ def field_name(struct: StructType, index: int) -> str:
 
 def fields(value: Any, struct: StructType) -> list[Any]:
     """A container's elements in the order of `struct`."""
+    names = structure.names(struct)
+    if type(value) is dict and all(names) and tuple(value) == names:  # The usual cases, quickly.
+        return list(value.values())
+    if type(value) in (list, tuple) and len(value) == len(names):
+        return list(value)
     try:
         if not isinstance(value, Struct):
             elements = containers.elements_of(value)

@@ -40,7 +40,7 @@ def from_python(result: Any, wanted: Any, subject: str = "its result") -> Any:
         return structure.with_values(
             wanted,
             [
-                arrays.own_copy(item, kind)
+                np.array(item)
                 if type(kind) is types.TensorType and _fits(item, kind)
                 else from_python(item, kind, f"{subject}, {python_values.field_name(wanted, at)}")
                 for at, (item, kind) in enumerate(zip(items, wanted, strict=True))

@@ -157,8 +157,9 @@ class Engine:
             reads_data = functools.partial(names_data, program, arguments)
             factory = self.factory
             if factory.stand_in and roster:
-                node = program.to_building_block()
-                factory = factory.stand_in(node, arguments, len(roster.labels)) or factory
+                node, clients = program.to_building_block(), len(roster.labels)
+                is_training = invocation.comp.algorithm_info is not None
+                factory = factory.stand_in(node, arguments, clients, is_training) or factory
             async with factory.lease_for_call(roster, reads_data) as executor:
                 roster = invocation.settle_roster(roster, executor.num_clients or 0, program)
                 everyone = range(len(roster.labels))

@@ -149,9 +149,11 @@ def _add_stand_ins(
     }
 
     def stand_in(
-        program: ir.Node, arguments: Sequence[Argument], clients: int
+        program: ir.Node, arguments: Sequence[Argument], clients: int, is_training: bool
     ) -> ExecutorFactory | None:
-        on_one_leaf = one_leaf.is_faster(program, arguments)
+        on_one_leaf = one_leaf.is_faster(program, arguments) or (
+            is_training and bare_leaves.train_in_turn(program, clients, leaf)
+        )
         return shapes.get((on_one_leaf, bare_leaves.suit(program, clients, leaf, on_one_leaf)))
 
     factory.stand_in = stand_in

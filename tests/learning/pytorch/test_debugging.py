@@ -146,3 +146,18 @@ def test_a_teacher_gets_no_gradient():
     weights = train(fl.learning.fed_avg(network(), data, loss=loss, client_optimizer=sgd), data)
     assert teacher.weight.grad is None
     assert_close(weights.state.weights, by_hand.fed_avg(network(), data, 2, loss=loss)[0])
+
+
+def test_six_clients_share_a_leaf_and_each_keeps_its_update(monkeypatch):
+    data = {f"{name}{copy}": own for copy in (1, 2) for name, own in loaders().items()}
+    fed_avg = fl.learning.fed_avg(network(), data, **USUAL)
+    found = []
+    for setting in ("0", "bare_leaves"):
+        monkeypatch.setenv("FEDLAB_NO_FAST_PATHS", setting)
+        with fl.contexts.local(), fl.trace() as trace:
+            train(fed_avg, data, rounds=1)
+        most = max(len(e.clients) for e in trace.runs[0].events if e.op == "create_call")
+        found.append((most, trace.metrics().update_norm.tolist()))
+    (together, norms), (alone, expected) = found
+    assert (together, alone) == (len(data), 1)
+    assert norms == pytest.approx(expected)
