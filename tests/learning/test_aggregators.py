@@ -145,6 +145,21 @@ def test_many_updates_are_all_collected(fanout):
     np.testing.assert_equal([median, weighted], [np.median(rows, 0), np.arange(75) @ rows])
 
 
+@pytest.mark.parametrize(("context", "clients"), [("xla", 9), ("iree", 1)])
+def test_the_median_compiles(context, clients):
+    if context == "iree":
+        pytest.importorskip("iree.compiler")
+    vector = fl.type_at_clients([fl.TensorType(np.float32, [2])])
+
+    @fl.federated_computation(vector, fl.type_at_clients(np.int64))
+    def median(updates, examples):
+        return learning.Median()(updates, examples, None, None)
+
+    with getattr(fl.contexts, context)():
+        (found,) = median([[[n, 1 - n]] for n in range(clients)], [1] * clients)
+    assert found.tolist() == [clients // 2, 1 - clients // 2]
+
+
 def test_a_total_that_grows_copies_no_rows_and_may_be_long():
     row, element = np.ones(2, np.float32), fl.TensorType(np.float32, [2])
     total = one = arrays.Listed([row], element)

@@ -44,13 +44,14 @@ class Median:
     ) -> fl.Value:
         update_type = member_type(updates)
         stacks_type = [fl.TensorType(part.dtype, [None, *part.shape]) for part in update_type]
+        stacks_type.append(fl.TensorType(np.int32, [None]))  # Whether each row has a vote.
         total_type = fl.to_type([stacks_type] * _TIERS)
         sent = fl.federated_zip({"update": updates, "examples": counts(examples)})
 
         @fl.tf_computation(total_type, member_type(sent))
         def collect(tiers: list[Any], client: dict[str, Any]) -> list[Any]:
-            votes = tf.cast(client["examples"] > 0, tf.int32)
-            row = [part[None][:votes] for part in client["update"]]
+            vote = tf.cast(client["examples"] > 0, tf.int32)
+            row = [part[None] for part in (*client["update"], vote)]
             return _carried([_joined(tiers[0], row), *tiers[1:]], _TIER_ROWS)
 
         @fl.tf_computation(total_type, total_type)
@@ -59,11 +60,11 @@ class Median:
 
         @fl.tf_computation(total_type)
         def median(tiers: list[Any]) -> list[Any]:
-            stacks = _joined(*tiers)
-            tf.Assert(tf.shape(stacks[0])[0] > 0, [NO_EXAMPLES])
-            return [_middle(stack) for stack in stacks]
+            *stacks, votes = _joined(*tiers)
+            tf.Assert(tf.reduce_sum(votes) > 0, [NO_EXAMPLES])
+            return [_middle(stack, votes) for stack in stacks]
 
-        nobody = [np.zeros([0, *part.shape], part.dtype) for part in update_type]
+        nobody = [np.zeros([0, *stack.shape[1:]], stack.dtype) for stack in stacks_type]
         return fl.federated_aggregate(sent, [nobody] * _TIERS, collect, join, median)
 
     def combine(self, updates: NDArray[np.floating]) -> NDArray[np.floating]:
@@ -80,19 +81,29 @@ def _carried(tiers: list[Any], limit: int) -> list[Any]:
     first, *higher = tiers
     if not higher:
         return tiers
+    held = tf.shape(first[0])[0]
+    count = held * tf.cast(held >= limit, tf.int32)
+    moved = [stack[:count] for stack in first]
 
-    def carry() -> list[Any]:
-        above = _carried([_joined(higher[0], first), *higher[1:]], limit * _TIER_ROWS)
-        return [[stack[:0] for stack in first], *above]
+    def unchanged() -> list[Any]:
+        """Padding by nothing copies nothing. XLA needs both branches to have the same shapes."""
+        rows = [[0, tf.shape(moved[0])[0]]]
+        return [tf.pad(one, rows + [[0, 0]] * (len(one.shape) - 1)) for one in higher[0]]
 
-    return tf.cond(tf.shape(first[0])[0] >= limit, carry, lambda: tiers)
+    second = tf.cond(count > 0, lambda: _joined(higher[0], moved), unchanged)
+    return [[one[count:] for one in first], *_carried([second, *higher[1:]], limit * _TIER_ROWS)]
 
 
-def _middle(stack: Any) -> Any:
-    # A NaN has no place in an order, so it counts as the largest.
-    ordered = tf.sort(tf.where(tf.math.is_nan(stack), tf.cast(np.inf, stack.dtype), stack), axis=0)
-    count = tf.shape(stack)[0]
-    return (ordered[(count - 1) // 2] + ordered[count // 2]) / 2
+def _middle(stack: Any, votes: Any) -> Any:
+    """A NaN has no place in an order, so it goes last, as does a row with no vote.
+
+    Leaving that row out would make a size depend on a value, which IREE cannot compile.
+    """
+    has_no_vote = tf.reshape(votes < 1, [-1] + [1] * (len(stack.shape) - 1))
+    is_last = tf.math.is_nan(stack) | has_no_vote
+    ordered = tf.sort(tf.where(is_last, tf.cast(np.inf, stack.dtype), stack), axis=0)
+    count = tf.reduce_sum(votes)
+    return (tf.gather(ordered, (count - 1) // 2) + tf.gather(ordered, count // 2)) / 2
 
 
 @dataclasses.dataclass(frozen=True)
