@@ -43,8 +43,8 @@ class Median:
         self, updates: fl.Value, examples: fl.Value, client_seeds: fl.Value, server_seed: fl.Value
     ) -> fl.Value:
         update_type = member_type(updates)
-        stacks_type = [fl.TensorType(part.dtype, [None, *part.shape]) for part in update_type]
-        stacks_type.append(fl.TensorType(np.int32, [None]))  # Whether each row has a vote.
+        row_type = [*update_type, fl.TensorType(np.int32)]  # With 1 if the client has a vote.
+        stacks_type = [fl.TensorType(part.dtype, [None, *part.shape]) for part in row_type]
         total_type = fl.to_type([stacks_type] * _TIERS)
         sent = fl.federated_zip({"update": updates, "examples": counts(examples)})
 
@@ -64,7 +64,7 @@ class Median:
             tf.Assert(tf.reduce_sum(votes) > 0, [NO_EXAMPLES])
             return [_middle(stack, votes) for stack in stacks]
 
-        nobody = [np.zeros([0, *stack.shape[1:]], stack.dtype) for stack in stacks_type]
+        nobody = [np.zeros([0, *part.shape], part.dtype) for part in row_type]
         return fl.federated_aggregate(sent, [nobody] * _TIERS, collect, join, median)
 
     def combine(self, updates: NDArray[np.floating]) -> NDArray[np.floating]:
