@@ -43,7 +43,7 @@ class Median:
         self, updates: fl.Value, examples: fl.Value, client_seeds: fl.Value, server_seed: fl.Value
     ) -> fl.Value:
         update_type = member_type(updates)
-        row_type = [*update_type, fl.TensorType(np.int32)]  # With 1 if the client has a vote.
+        row_type: list[Any] = [*update_type, fl.TensorType(np.int32)]  # The last is the vote.
         stacks_type = [fl.TensorType(part.dtype, [None, *part.shape]) for part in row_type]
         total_type = fl.to_type([stacks_type] * _TIERS)
         sent = fl.federated_zip({"update": updates, "examples": counts(examples)})
