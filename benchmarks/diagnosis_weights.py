@@ -20,8 +20,8 @@ from fedlab.records.diagnosis import outliers, patterns
 from fedlab.records.diagnosis.history import History
 from fedlab.records.diagnosis.traits import Traits
 from fedlab.records.model import Run
-from fedlab.records.sketch import sketch
-from fedlab.records.training import Layer, RoundSummary
+from fedlab.records.summaries.sketch import sketch
+from fedlab.records.summaries.training import Layer, RoundSummary
 
 RUNS = 2848
 ACCUSED = 0.025  # The share of the healthy runs that the patterns may accuse.

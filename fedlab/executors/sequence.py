@@ -12,7 +12,7 @@ from fedlab.language import ir, operators, structure, types
 from fedlab.language.aliases import PythonValue
 from fedlab.language.structure import Struct
 from fedlab.language.types import FunctionType, SequenceType, Type, TypeSpec
-from fedlab.records.series import Absent
+from fedlab.records.captured.series import Absent
 from fedlab.tracing import print_capture, snapshot
 from fedlab.tracing.snapshot import Quota
 

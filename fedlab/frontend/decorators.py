@@ -27,7 +27,7 @@ class _Overloads(Protocol):
     """What a decorator returns for each way of calling it."""
 
     @overload
-    def __call__(  # type: ignore[overload-overlap]  # `int` is a type, and can be called.
+    def __call__(  # `int` is a type, and can be called.
         self, spec: TypeSpec, /, *more: TypeSpec, **options: Any
     ) -> Callable[[Function], Computation]: ...
     @overload

@@ -14,8 +14,8 @@ import numpy as np
 
 import fedlab as fl
 from fedlab.learning import clients, fingerprints
-from fedlab.records.algorithm_info import AlgorithmInfo
-from fedlab.records.training import Layer
+from fedlab.records.summaries.algorithm_info import AlgorithmInfo
+from fedlab.records.summaries.training import Layer
 
 SKIPPED = "skipped_by_loss_scaling"
 """The column with the share of the examples whose step overflowed."""

@@ -17,7 +17,7 @@ from fedlab.language.errors import ComputationError
 from fedlab.language.source import SourceLine
 from fedlab.language.type_system import containers, dtypes
 from fedlab.python_steps import running
-from fedlab.records.measures import INFINITE, NAN
+from fedlab.records.captured.measures import INFINITE, NAN
 
 _DEEPEST = 4  # Containers inside containers.
 

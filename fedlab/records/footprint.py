@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 
+from fedlab.records.captured.series import Series
+from fedlab.records.captured.values import StepValues, all_series
 from fedlab.records.model import Run
 from fedlab.records.on_demand import OnDemand
-from fedlab.records.series import Series
-from fedlab.records.values import StepValues, all_series
 
 EVENT_BYTES = 320
 _RUN_BYTES = 1500

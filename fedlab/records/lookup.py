@@ -10,8 +10,8 @@ from fedlab.language import structure
 from fedlab.language.errors import count_of
 from fedlab.language.types import FederatedType, StructType
 from fedlab.records import rounds
+from fedlab.records.captured.values import Captured, child_path
 from fedlab.records.model import Run, Step
-from fedlab.records.values import Captured, child_path
 
 _MOST_LISTED = 8
 _MOST_COMPARED = 20_000

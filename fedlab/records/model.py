@@ -10,9 +10,9 @@ from fedlab.language.errors import ClientFailure
 from fedlab.language.programs.steps import Op, StepKind, StepSummary, placement_of
 from fedlab.language.source import SourceLine
 from fedlab.records import on_demand
-from fedlab.records.algorithm_info import AlgorithmInfo, Batch
-from fedlab.records.training import RoundSummary
-from fedlab.records.values import Origin, StepValues
+from fedlab.records.captured.values import Origin, StepValues
+from fedlab.records.summaries.algorithm_info import AlgorithmInfo, Batch
+from fedlab.records.summaries.training import RoundSummary
 
 OPS: tuple[Op, ...] = get_args(Op)
 DRIVER = "driver"

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from fedlab.records import layer_names
-from fedlab.records.measures import FLAW_NAMES, NAN
+from fedlab.records.captured.measures import FLAW_NAMES, NAN
+from fedlab.records.captured.series import Absent
+from fedlab.records.captured.values import Field, StepValues, may_have
 from fedlab.records.model import Run, Step
-from fedlab.records.series import Absent
-from fedlab.records.values import Field, StepValues, may_have
+from fedlab.records.summaries import layer_names
 
 # These only hand on what other steps made.
 _MOVING = ("result", "call", "zip", "select")

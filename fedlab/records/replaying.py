@@ -4,10 +4,10 @@ from typing import Any
 
 from fedlab.language.errors import MissingValueError
 from fedlab.records import rounds
+from fedlab.records.captured.values import AT_SERVER
 from fedlab.records.model import Run, Step
 from fedlab.records.nonfinite import Flaw
 from fedlab.records.queries.client_values import RAISE_THE_CAP
-from fedlab.records.values import AT_SERVER
 
 _RUNNING_CODE = ("map", "eval", "local")
 

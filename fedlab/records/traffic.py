@@ -12,9 +12,9 @@ import numpy as np
 
 from fedlab.language.type_system import shapes
 from fedlab.language.types import TensorType
-from fedlab.records.measures import Array
+from fedlab.records.captured.measures import Array
+from fedlab.records.captured.values import Captured, Field
 from fedlab.records.model import DRIVER, Run, Step
-from fedlab.records.values import Captured, Field
 
 Direction = Literal["down", "up", "returned"]
 DIRECTIONS: tuple[Direction, ...] = ("down", "up", "returned")

@@ -19,7 +19,7 @@ from fedlab.language import ir, operators, structure
 from fedlab.language.errors import ClientError, ClientFailure, ComputationError
 from fedlab.language.programs import constants, steps
 from fedlab.language.structure import Struct
-from fedlab.records.series import FAILED
+from fedlab.records.captured.series import FAILED
 from fedlab.runtime.reference_values import Function, Held, as_ir, made_here, run_step
 from fedlab.tracing import accumulation, print_capture, scopes, stragglers
 

@@ -15,7 +15,7 @@ from fedlab.language.structure import Struct
 from fedlab.language.support.coroutines import at_once
 from fedlab.language.types import StructType, Type
 from fedlab.python_steps.function import calls_python
-from fedlab.records.series import Absent
+from fedlab.records.captured.series import Absent
 from fedlab.tracing import scopes, snapshot
 from fedlab.tracing.notes import Note, note
 from fedlab.tracing.snapshot import Quota

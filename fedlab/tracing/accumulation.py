@@ -19,9 +19,9 @@ from fedlab.graphs.running import loader, numerics
 from fedlab.kernel import call_state
 from fedlab.language import ir, notices, structure, types
 from fedlab.language.source import SourceLine
-from fedlab.records.measures import FLAW_NAMES, INFINITE, NAN
+from fedlab.records.captured.measures import FLAW_NAMES, INFINITE, NAN
+from fedlab.records.captured.values import Origin
 from fedlab.records.model import Printed
-from fedlab.records.values import Origin
 from fedlab.tracing import snapshot
 from fedlab.tracing.snapshot import Quota
 

@@ -10,10 +10,11 @@ from fedlab.kernel.call_state import current_site
 from fedlab.language import ir, structure, types
 from fedlab.language.errors import ClientError, NonFiniteError
 from fedlab.language.types import FederatedType, StructType
-from fedlab.records import evidence, footprint, nonfinite
+from fedlab.records import footprint, nonfinite
+from fedlab.records.captured import evidence
+from fedlab.records.captured.series import Absent, Series
+from fedlab.records.captured.values import Captured, StepValues, count_components, map_series
 from fedlab.records.model import Step
-from fedlab.records.series import Absent, Series
-from fedlab.records.values import Captured, StepValues, count_components, map_series
 from fedlab.tracing import accumulation, scopes, snapshot, training
 from fedlab.tracing.notes import note
 from fedlab.tracing.recorder import Recorder, describe_error

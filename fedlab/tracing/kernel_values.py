@@ -13,7 +13,7 @@ from fedlab.language import structure
 from fedlab.language.programs import closures
 from fedlab.language.structure import Struct
 from fedlab.language.types import Type
-from fedlab.records.series import DROPPED, FAILED, Absent
+from fedlab.records.captured.series import DROPPED, FAILED, Absent
 from fedlab.tracing import snapshot
 from fedlab.tracing.snapshot import Quota
 

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from fedlab.records.values import Captured
+from fedlab.records.captured.values import Captured
 
 
 @dataclasses.dataclass(slots=True)

@@ -21,8 +21,8 @@ from fedlab.language.programs.steps import Op, StepSummary, base_name
 from fedlab.language.source import SourceLine
 from fedlab.language.types import Type
 from fedlab.records.budget import Budget
+from fedlab.records.captured.series import Series
 from fedlab.records.model import DRIVER, INTERRUPTED, Event, ExecutorRecord, Run, Step
-from fedlab.records.series import Series
 from fedlab.tracing import sizes
 
 _EPOCH = time.time() - time.perf_counter()

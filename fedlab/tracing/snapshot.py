@@ -26,8 +26,8 @@ from fedlab.language.programs import steps
 from fedlab.language.structure import Struct
 from fedlab.language.types import FederatedType, StructType, Type
 from fedlab.records import footprint
-from fedlab.records.series import Absent, HeldDataset, Row, Series, join
-from fedlab.records.values import count_components
+from fedlab.records.captured.series import Absent, HeldDataset, Row, Series, join
+from fedlab.records.captured.values import count_components
 
 _TINY_NUMBERS = 8
 

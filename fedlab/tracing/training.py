@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, cast
 
 from fedlab.kernel import call_state
 from fedlab.language.programs.base_computation import BaseComputation
-from fedlab.records.algorithm_info import AlgorithmInfo, Batch
+from fedlab.records.captured.values import Captured
 from fedlab.records.model import Step
-from fedlab.records.summarizing import Summarizer
-from fedlab.records.values import Captured
+from fedlab.records.summaries.algorithm_info import AlgorithmInfo, Batch
+from fedlab.records.summaries.summarizing import Summarizer
 from fedlab.tracing import snapshot
 
 _BYTES_READ_AT_ONCE = 128 * 2**20

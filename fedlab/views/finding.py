@@ -8,11 +8,12 @@ from fedlab.language.aliases import PythonValue
 from fedlab.language.errors import name_clients, short_tracebacks
 from fedlab.language.source import SourceLine
 from fedlab.language.types import SequenceType
-from fedlab.records import evidence, nonfinite, replaying, rounds
+from fedlab.records import nonfinite, replaying, rounds
+from fedlab.records.captured import evidence
+from fedlab.records.captured.values import AT_SERVER, Captured, Origin
 from fedlab.records.lookup import name_of
 from fedlab.records.model import Run
 from fedlab.records.nonfinite import Flaw
-from fedlab.records.values import AT_SERVER, Captured, Origin
 
 if TYPE_CHECKING:
     from fedlab.views.trace import Trace

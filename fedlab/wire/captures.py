@@ -8,10 +8,10 @@ from typing import Any
 from fedlab.graphs.data import dataset_bytes, datasets
 from fedlab.language.types import SequenceType, Type
 from fedlab.proto.executor_pb2 import Captured, Value
-from fedlab.records.measures import Summary
-from fedlab.records.packing import Packer, Unpacker
-from fedlab.records.series import Absent, HeldDataset, Series
-from fedlab.records.values import components_of
+from fedlab.records.captured.measures import Summary
+from fedlab.records.captured.packing import Packer, Unpacker
+from fedlab.records.captured.series import Absent, HeldDataset, Series
+from fedlab.records.captured.values import components_of
 from fedlab.wire.blocks import Attachments, Block, read_bytes
 from fedlab.wire.types import malformed
 from fedlab.wire.values import Reader, Writer

@@ -7,6 +7,7 @@ import socket
 import sys
 import threading
 from collections.abc import Sequence
+from typing import Any
 
 from fedlab.language.errors import WorkerError, short_tracebacks
 from fedlab.language.support.arguments import check_whole
@@ -32,9 +33,9 @@ class LocalWorker(Worker):
         below: Sequence["LocalWorker"] = (),
     ) -> None:
         address, self._token = _reserve_address(resources), addresses.new_token()
-        self._contact = {"address": address, "token": self._token, "name": settings.name}
-        self._contact |= transport.stub_options() | {"takes_code": True}
-        super().__init__(AddressedStub(**self._contact), address)  # type: ignore[arg-type]
+        contact = {"address": address, "token": self._token, "name": settings.name}
+        self._contact: dict[str, Any] = contact | transport.stub_options() | {"takes_code": True}
+        super().__init__(AddressedStub(**self._contact), address)
         resources.callback(self._stub.close)
         self._config = {
             "settings": vars(settings),

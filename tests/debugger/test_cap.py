@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 import fedlab as fl
 from fedlab.records import footprint
+from fedlab.records.captured.series import Series
+from fedlab.records.captured.values import map_series
 from fedlab.records.log import RunLog
-from fedlab.records.series import Series
-from fedlab.records.values import map_series
 from tests.support.programs import FLOATS, one_round
 
 pytestmark = pytest.mark.usefixtures("quick_gc")

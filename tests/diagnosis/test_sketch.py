@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fedlab.records.sketch import WIDTH, sketch
+from fedlab.records.summaries.sketch import WIDTH, sketch
 
 
 def products(layers):

@@ -16,12 +16,12 @@ import pytest
 import tensorflow as tf
 
 import fedlab as fl
+from fedlab.records.captured.series import Series
+from fedlab.records.captured.values import Captured, StepValues, all_series
 from fedlab.records.log import RunLog
 from fedlab.records.model import Run, Step
-from fedlab.records.series import Series
+from fedlab.records.summaries.training import Layer, RoundSummary
 from fedlab.records.tracefile import codecs, schema
-from fedlab.records.training import Layer, RoundSummary
-from fedlab.records.values import Captured, StepValues, all_series
 
 
 def installed(context):

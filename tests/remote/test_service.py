@@ -14,8 +14,8 @@ from fedlab.framework import (
     RemoteExecutor,
     RemoteExecutorGrpcStub,
 )
+from fedlab.records.captured.series import Absent
 from fedlab.records.log import RunLog
-from fedlab.records.series import Absent
 from fedlab.remote.statuses import StatusError
 from tests.remote.hosts import (
     Wrapper,

@@ -18,8 +18,8 @@ from hypothesis import strategies as st
 
 import fedlab as fl
 from fedlab.records import footprint
+from fedlab.records.captured.values import map_series
 from fedlab.records.log import RunLog
-from fedlab.records.values import map_series
 from tests.support.systems import full_disk
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

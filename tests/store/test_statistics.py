@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis.extra import numpy as arrays
 
 import fedlab as fl
-from fedlab.records.measures import summarize
+from fedlab.records.captured.measures import summarize
 
 DTYPES = arrays.floating_dtypes(endianness="=") | arrays.integer_dtypes(endianness="=")
 

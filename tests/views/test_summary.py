@@ -1,7 +1,7 @@
 import dataclasses
 
 import fedlab as fl
-from fedlab.records import evidence
+from fedlab.records.captured import evidence
 from fedlab.views.reprs.summary import MAX_ROWS, Summary
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from fedlab.records.log import RunLog
 from fedlab.records.model import Run
-from fedlab.records.training import Layer, RoundSummary
+from fedlab.records.summaries.training import Layer, RoundSummary
 
 LAYERS = [Layer(f"block_{at}/kernel", 10 * at + 10) for at in range(14)]
 _clock = itertools.count(time.time())

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import fedlab as fl
 from fedlab.graphs.data.conversion import convert
 from fedlab.proto import executor_pb2 as pb
-from fedlab.records.series import Series
+from fedlab.records.captured.series import Series
 from fedlab.wire import captures, frames
 from fedlab.wire.compact import CompactReader, CompactWriter
 from fedlab.wire.frames import Assembler, Outbox, Parcel

@@ -13,7 +13,7 @@ from fedlab.kernel.leaf import LeafValue
 from fedlab.language import ir, structure
 from fedlab.language.errors import ClientError, ClientFailure, ComputationError
 from fedlab.language.source import SourceLine
-from fedlab.records.series import FAILED
+from fedlab.records.captured.series import FAILED
 from fedlab.tracing import print_capture
 
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from fedlab.kernel import call_state
+from fedlab.records.captured.series import Absent, Series, join
+from fedlab.records.captured.values import Captured, StepValues
 from fedlab.records.model import Step
-from fedlab.records.series import Absent, Series, join
-from fedlab.records.values import Captured, StepValues
 from fedlab.tracing import scopes
 from fedlab.tracing.notes import note
 

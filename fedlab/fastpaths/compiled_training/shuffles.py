@@ -52,7 +52,7 @@ def _split(seeds: Words, which: range) -> Words:
     """Those of `tf.random.split` for the first seed, then for the second, and so on."""
     owner, block = np.divmod(np.arange(seeds.shape[1] * len(which)), len(which))
     words = _draw(seeds, owner, block + which.start)
-    return words[::2] | words[1::2] << 32
+    return words[::2] | words[1::2] << np.uint64(32)
 
 
 def counting(lengths: NDArray[np.intp]) -> NDArray[np.intp]:
@@ -74,8 +74,8 @@ def orders(
     lengths = np.clip(counts[:, None] - starts, 0, window).ravel()
     blocks = -(-lengths // 4)
     owner = np.repeat(np.arange(len(lengths)), blocks)
-    words = _draw(np.stack(draws, -1).reshape(2, -1), owner, counting(blocks))
-    words = words.T.astype(np.int64, order="C").ravel()
+    drawn = _draw(np.stack(draws, -1).reshape(2, -1), owner, counting(blocks))
+    words = drawn.T.astype(np.int64, order="C").ravel()
 
     # One sort for all: by the window, then by the number drawn, then by the position.
     owner, position = np.repeat(owner, 4), counting(4 * blocks)

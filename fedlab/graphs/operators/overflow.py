@@ -19,7 +19,7 @@ from fedlab.graphs.running import loader
 from fedlab.language import ir, notices, structure
 from fedlab.language.type_system import dtypes
 from fedlab.language.types import Type
-from fedlab.records.values import components_of
+from fedlab.records.captured.values import components_of
 
 
 def integers(value: Any, member: Type) -> list[Any]:

@@ -15,7 +15,7 @@ from fedlab.language.type_system import containers
 from fedlab.learning import clients, elements
 from fedlab.learning.elements import by_name as by_name
 from fedlab.learning.elements import left_alone as left_alone
-from fedlab.records.algorithm_info import Examples
+from fedlab.records.summaries.algorithm_info import Examples
 
 Batch = tuple[Any, ...]
 """`(x, y)` or `(x, y, sample_weight)`."""

@@ -11,9 +11,9 @@ import numpy as np
 
 from fedlab.graphs import tf
 from fedlab.learning.keras.models import Task
-from fedlab.records.algorithm_info import AlgorithmInfo, Totals, means
-from fedlab.records.measures import Array
-from fedlab.records.training import Layer
+from fedlab.records.captured.measures import Array
+from fedlab.records.summaries.algorithm_info import AlgorithmInfo, Totals, means
+from fedlab.records.summaries.training import Layer
 
 
 def evaluation(task: Task) -> AlgorithmInfo:

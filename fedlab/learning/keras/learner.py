@@ -17,7 +17,7 @@ from fedlab.learning.keras.passes import KerasPasses
 from fedlab.learning.keras.snapshot import Snapshot
 from fedlab.learning.learner import Options, ServerState
 from fedlab.learning.parts.steps import member_type
-from fedlab.records.algorithm_info import AlgorithmInfo
+from fedlab.records.summaries.algorithm_info import AlgorithmInfo
 
 
 def evaluation(model: Any, data: Any, options: Options) -> Evaluation:

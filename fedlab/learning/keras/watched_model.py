@@ -15,8 +15,9 @@ from fedlab.learning.keras import batches, describing
 from fedlab.learning.keras.batches import Batch
 from fedlab.learning.keras.local_model import LocalModel
 from fedlab.learning.keras.models import Task
-from fedlab.records import algorithm_info, measures
-from fedlab.records.algorithm_info import Place
+from fedlab.records.captured import measures
+from fedlab.records.summaries import algorithm_info
+from fedlab.records.summaries.algorithm_info import Place
 
 
 class WatchedModel(LocalModel):

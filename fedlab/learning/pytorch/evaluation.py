@@ -17,7 +17,7 @@ from fedlab.learning.pytorch import batches, loaders
 from fedlab.learning.pytorch.batches import Reader
 from fedlab.learning.pytorch.passes import TorchPasses
 from fedlab.learning.pytorch.task import Task
-from fedlab.records.algorithm_info import AlgorithmInfo
+from fedlab.records.summaries.algorithm_info import AlgorithmInfo
 from fedlab.tracing import training
 
 

@@ -18,7 +18,7 @@ from fedlab.learning.pytorch.optimizers import OptimizerSpec
 from fedlab.learning.pytorch.passes import TorchPasses
 from fedlab.learning.pytorch.server import Server
 from fedlab.learning.pytorch.task import Task
-from fedlab.records.algorithm_info import AlgorithmInfo
+from fedlab.records.summaries.algorithm_info import AlgorithmInfo
 
 
 def evaluation(model: Any, data: Any, options: Options) -> Evaluation:

@@ -17,7 +17,7 @@ from fedlab.learning.pytorch.models import ModelCopy
 from fedlab.learning.pytorch.scoring import Scoring
 from fedlab.learning.pytorch.state_dict import StateDict
 from fedlab.python_steps import running
-from fedlab.records.training import Layer
+from fedlab.records.summaries.training import Layer
 
 _OF_DTYPES = re.compile(r"dtype|scalar type|Long|Byte|LongTensor|can't be cast")
 

@@ -13,8 +13,8 @@ from fedlab.learning import elements
 from fedlab.learning.pytorch import nests
 from fedlab.learning.pytorch.batches import Batch
 from fedlab.learning.pytorch.models import ModelCopy
-from fedlab.records import algorithm_info
-from fedlab.records.algorithm_info import Place
+from fedlab.records.summaries import algorithm_info
+from fedlab.records.summaries.algorithm_info import Place
 
 
 @dataclasses.dataclass

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from fedlab.language.errors import count_of
+from fedlab.records.captured.measures import Array
 from fedlab.records.diagnosis import commands
 from fedlab.records.diagnosis.history import History, median, unit
 from fedlab.records.diagnosis.patterns import LEAST_EXAMPLES
 from fedlab.records.diagnosis.problem import Problem
-from fedlab.records.measures import Array
 
 _TRIED = 3  # Of each client's most similar ones.
 _NEIGHBOURS = 30  # The most clients among which a pair is judged.

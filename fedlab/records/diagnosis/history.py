@@ -6,10 +6,10 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from fedlab.records.measures import Array
+from fedlab.records.captured.measures import Array
 from fedlab.records.model import Run
 from fedlab.records.queries.training_rounds import is_evaluation, is_round
-from fedlab.records.training import Layer, RoundSummary
+from fedlab.records.summaries.training import Layer, RoundSummary
 
 
 def trainings(runs: Sequence[Run]) -> list[list[Run]]:

@@ -5,11 +5,11 @@ from collections.abc import Hashable, Iterator
 
 import numpy as np
 
+from fedlab.records.captured.measures import Array
 from fedlab.records.diagnosis import commands, patterns
 from fedlab.records.diagnosis.history import History, median
 from fedlab.records.diagnosis.problem import Problem, figure
 from fedlab.records.diagnosis.traits import Traits, slope
-from fedlab.records.measures import Array
 from fedlab.records.model import Run
 
 LEAST_CLIENTS = 3

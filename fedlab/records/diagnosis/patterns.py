@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
+from fedlab.records.captured.measures import Array
 from fedlab.records.diagnosis.traits import Traits
-from fedlab.records.measures import Array
 
 WEIGHTS = Path(__file__).with_suffix(".csv")
 LEAST_EXAMPLES = 10  # Fewer are unlike the rest by chance.

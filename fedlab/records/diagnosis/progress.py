@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from fedlab.language.errors import count_of
+from fedlab.records.captured.measures import Array
 from fedlab.records.diagnosis import commands
 from fedlab.records.diagnosis.history import History, median, medians
 from fedlab.records.diagnosis.problem import Problem, figure
-from fedlab.records.measures import Array
 
 _FLAT = 2e-4  # The share by which the loss of a stalled training changes in a round, at most.
 _LEAP = 4  # A first round that makes the weights this many times as large may have broken them.

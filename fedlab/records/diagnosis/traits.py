@@ -6,8 +6,8 @@ the scale of the updates or of the loss, and an outlier does not change what is 
 
 import numpy as np
 
+from fedlab.records.captured.measures import Array
 from fedlab.records.diagnosis.history import History, median, unit
-from fedlab.records.measures import Array
 
 _MOST_COMPARED = 256  # Clients with which each is compared one by one.
 _RIDGES = 0.03, 0.3

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from fedlab.records import lookup
-from fedlab.records.algorithm_info import AlgorithmInfo, Batch, Examples, Place
-from fedlab.records.measures import Array
+from fedlab.records.captured.measures import Array
+from fedlab.records.captured.series import HeldDataset
 from fedlab.records.model import Run, Step
 from fedlab.records.queries import client_values
-from fedlab.records.series import HeldDataset
+from fedlab.records.summaries.algorithm_info import AlgorithmInfo, Batch, Examples, Place
 
 _MOST_LISTED = 5
 _PLACES = {

@@ -11,11 +11,13 @@ from fedlab.language import source, structure
 from fedlab.language.errors import MissingValueError, name_clients
 from fedlab.language.type_system import containers
 from fedlab.language.types import FederatedType, StructType, Type
-from fedlab.records import layer_names, lookup, measures, rounds
+from fedlab.records import lookup, rounds
+from fedlab.records.captured import measures
+from fedlab.records.captured.series import FAILED, Absent, HeldDataset, Row, Series
+from fedlab.records.captured.values import Captured, Field
 from fedlab.records.model import INTERRUPTED, Run, Step
 from fedlab.records.queries import quantities
-from fedlab.records.series import FAILED, Absent, HeldDataset, Row, Series
-from fedlab.records.values import Captured, Field
+from fedlab.records.summaries import layer_names
 
 RAISE_THE_CAP = (
     "To keep more, raise the limits and run again: fl.trace(max_bytes=2**30, max_disk_bytes=2**36),"

@@ -9,12 +9,14 @@ import numpy as np
 
 from fedlab.language.errors import name_clients
 from fedlab.language.source import SourceLine
-from fedlab.records import layer_names, measures, rounds
+from fedlab.records import rounds
+from fedlab.records.captured import measures
+from fedlab.records.captured.series import Absent, Row, Series
+from fedlab.records.captured.values import Field
 from fedlab.records.log import RunLog
 from fedlab.records.lookup import name_of
 from fedlab.records.model import INTERRUPTED, Run, Step
-from fedlab.records.series import Absent, Row, Series
-from fedlab.records.values import Field
+from fedlab.records.summaries import layer_names
 
 
 @dataclasses.dataclass(frozen=True, repr=False)

@@ -7,12 +7,13 @@ import numpy as np
 
 from fedlab.language import structure
 from fedlab.language.types import StructType
-from fedlab.records import measures, rounds
-from fedlab.records.measures import Array
+from fedlab.records import rounds
+from fedlab.records.captured import measures
+from fedlab.records.captured.measures import Array
+from fedlab.records.captured.series import Series
 from fedlab.records.model import Run, Step
 from fedlab.records.queries import client_values, quantities
 from fedlab.records.queries.client_values import Measured, Side
-from fedlab.records.series import Series
 
 _ROUNDING = 1e-6
 _BLOCK_NUMBERS = 2**22

@@ -10,8 +10,8 @@ from typing import TypeGuard
 
 from fedlab.language import structure
 from fedlab.language.types import FederatedType, StructType, TensorType, Type
+from fedlab.records.captured.values import child_path, components_of
 from fedlab.records.model import Run
-from fedlab.records.values import child_path, components_of
 
 UPDATE = "update"
 

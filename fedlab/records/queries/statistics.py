@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from fedlab.language.errors import MissingValueError
-from fedlab.records import layer_names
+from fedlab.records.captured.series import LEFT_OUT
 from fedlab.records.model import Run, Step
 from fedlab.records.queries import client_values
 from fedlab.records.queries.client_values import Side
-from fedlab.records.series import LEFT_OUT
+from fedlab.records.summaries import layer_names
 
 _NUMBERS = ["norm", "min", "max", "nonfinite"]
 
@@ -22,7 +22,8 @@ def statistics(
     """Of the latest computation that has the step. A round with no such value is left out."""
     computation = steps[-1][0].computation
     by_round = {run.round: (run, step) for run, step in steps if run.computation == computation}
-    parts, absence = [], None
+    parts: list[Any] = []
+    absence = None
     for number in sorted(by_round):
         try:
             parts += _parts(client_values.side_of(*by_round[number], inputs), field)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from fedlab.records import lookup
+from fedlab.records.captured.series import Series
 from fedlab.records.model import Run
-from fedlab.records.series import Series
-from fedlab.records.summarizing import first_argument
+from fedlab.records.summaries.summarizing import first_argument
 
 
 @dataclasses.dataclass
@@ -74,7 +74,7 @@ def _tested_by(runs: Sequence[Run], at: int) -> tuple[int, int] | None:
         weights = first_argument(test)
         wanted = _norms(weights.series) if weights else None
         maker = next((run for run in earlier if wanted and _returned(run, wanted)), None)
-        return maker and (maker.computation, maker.round)
+        return (maker.computation, maker.round) if maker else None
     near = next(earlier, None)
     # The round itself may have been skipped, or dropped from the trace.
     if not (near and test.after_round and (near.training_round or 0) <= test.after_round):

@@ -1,7 +1,7 @@
 """Questions that are answered by running a round of training again."""
 
 import math
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -51,7 +51,7 @@ def _replayer(run: Run) -> RoundReplayer:
     return run.replayer.round
 
 
-def state_without(run: Run, without: Iterable[Hashable]) -> Any:
+def state_without(run: Run, without: Any) -> Any:
     is_label = isinstance(without, tuple) and without in run.clients
     if is_label or isinstance(without, str | bytes) or not isinstance(without, Iterable):
         without = [without]

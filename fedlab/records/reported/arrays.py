@@ -8,8 +8,8 @@ import numpy as np
 from fedlab.language import types
 from fedlab.language.type_system import dtypes
 from fedlab.language.types import TensorType, Type
-from fedlab.records.measures import Array
-from fedlab.records.series import UNREPORTED, Series
+from fedlab.records.captured.measures import Array
+from fedlab.records.captured.series import UNREPORTED, Series
 
 Arrays = dict[Any, Array]
 """By name, or by position if they came as a list."""

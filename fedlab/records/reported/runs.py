@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from fedlab.language import types
 from fedlab.language.errors import ClientFailure, name_clients
 from fedlab.language.programs.steps import StepKind, StepSummary
+from fedlab.records.captured.values import Captured, StepValues
 from fedlab.records.model import Run, Step
 from fedlab.records.reported import arrays
 from fedlab.records.reported.arrays import Column
 from fedlab.records.reported.reports import ClientReport, Report
 from fedlab.records.reported.summary import summary_of
-from fedlab.records.values import Captured, StepValues
 
 
 def run_of(report: Report, name: str, framework: str) -> Run:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fedlab.records import measures
-from fedlab.records.measures import Array
+from fedlab.records.captured import measures
+from fedlab.records.captured.measures import Array
+from fedlab.records.captured.series import Series
 from fedlab.records.reported import arrays
 from fedlab.records.reported.arrays import Arrays
 from fedlab.records.reported.reports import Report
-from fedlab.records.series import Series
-from fedlab.records.training import Layer, RoundSummary, with_updates
+from fedlab.records.summaries.training import Layer, RoundSummary, with_updates
 
 # Batch normalization's, as PyTorch and Keras name them. A report does not say what is trained.
 _STATISTIC = re.compile(r"(running_(mean|var)|moving_(mean|variance))$")

@@ -4,8 +4,8 @@ import collections
 import dataclasses
 
 from fedlab.records import footprint, on_demand
+from fedlab.records.captured.series import Series
 from fedlab.records.model import Run
-from fedlab.records.series import Series
 from fedlab.records.store.moved_series import MovedSeries
 from fedlab.records.tracefile.archive import Archive
 

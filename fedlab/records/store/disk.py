@@ -8,14 +8,15 @@ import shutil
 import tempfile
 from collections.abc import Iterable
 
-from fedlab.records import evidence, footprint, nonfinite, replaying
+from fedlab.records import footprint, nonfinite, replaying
+from fedlab.records.captured import evidence
+from fedlab.records.captured.series import Series
+from fedlab.records.captured.values import all_series
 from fedlab.records.model import Run
-from fedlab.records.series import Series
 from fedlab.records.store import losses, spill
 from fedlab.records.store.losses import Cause, Losses
 from fedlab.records.store.recording import Recording
 from fedlab.records.tracefile.archive import Archive
-from fedlab.records.values import all_series
 
 _FILES = 32  # Space is freed a whole temporary file at a time.
 

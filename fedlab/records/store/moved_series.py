@@ -11,13 +11,13 @@ from collections.abc import Sequence
 
 from fedlab.language.types import StructType, Type
 from fedlab.records import on_demand
-from fedlab.records.arrays import Chunk, Source
+from fedlab.records.captured.arrays import Chunk, Source
+from fedlab.records.captured.packing import Packer, Unpacker
+from fedlab.records.captured.series import Series
+from fedlab.records.captured.values import Captured, StepValues, all_series, marks
 from fedlab.records.model import Run
-from fedlab.records.packing import Packer, Unpacker
-from fedlab.records.series import Series
 from fedlab.records.tracefile.archive import Archive, Member
 from fedlab.records.tracefile.writing import as_text
-from fedlab.records.values import Captured, StepValues, all_series, marks
 
 _MOVED = Series(0)
 _ALL_MOVED = Captured(StructType([]), ())

@@ -15,10 +15,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fedlab.records import evidence, footprint, nonfinite, traffic
+from fedlab.records import footprint, nonfinite, traffic
 from fedlab.records.budget import Budget, Dropped
+from fedlab.records.captured import evidence
+from fedlab.records.captured.series import Series
 from fedlab.records.model import INTERRUPTED, Run
-from fedlab.records.series import Series
 from fedlab.records.store import losses, spill
 from fedlab.records.store.accounts import Accounts, Entry
 from fedlab.records.store.disk import Disk

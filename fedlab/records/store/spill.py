@@ -13,17 +13,17 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from fedlab.records import footprint, on_demand
-from fedlab.records.arrays import Block, StoredArray
-from fedlab.records.measures import Array
+from fedlab.records.captured.arrays import Block, StoredArray
+from fedlab.records.captured.measures import Array
+from fedlab.records.captured.series import HeldDataset, Row, Series
+from fedlab.records.captured.values import all_series, map_series
 from fedlab.records.model import Event, Run
-from fedlab.records.series import HeldDataset, Row, Series
 from fedlab.records.store import moved_series
 from fedlab.records.store.moved_series import MovedSeries
 from fedlab.records.tracefile import codecs, schema
 from fedlab.records.tracefile.archive import RECENTLY_READ, Archive, Member, Pieces
 from fedlab.records.tracefile.labels import LabelWriter
 from fedlab.records.tracefile.writing import as_text
-from fedlab.records.values import all_series, map_series
 
 _SUMMARIZED_BYTES = 2**18
 """A smaller series is measured only if someone asks, since reading it back costs little."""

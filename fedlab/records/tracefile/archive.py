@@ -17,7 +17,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from typing import IO
 
-from fedlab.records.arrays import Block, Chunk
+from fedlab.records.captured.arrays import Block, Chunk
 from fedlab.records.on_demand import Cache
 from fedlab.records.tracefile import refusals
 

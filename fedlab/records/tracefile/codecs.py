@@ -11,7 +11,7 @@ import reprlib
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
-from fedlab.records.packing import Json, Packer, Unpacker
+from fedlab.records.captured.packing import Json, Packer, Unpacker
 from fedlab.records.tracefile.labels import LabelWriter
 
 OF_ONE_CALL = "series"

@@ -6,11 +6,11 @@ import numpy as np
 
 from fedlab.language.type_system import dtypes
 from fedlab.language.types import TensorType
-from fedlab.records.arrays import StoredArray
-from fedlab.records.measures import Array
+from fedlab.records.captured.arrays import StoredArray
+from fedlab.records.captured.measures import Array
+from fedlab.records.captured.series import StoredStack
+from fedlab.records.captured.values import AT_SERVER, Captured, Field, count_components
 from fedlab.records.model import Event, Run, Step
-from fedlab.records.series import StoredStack
-from fedlab.records.values import AT_SERVER, Captured, Field, count_components
 
 
 def check_steps(run: Run) -> None:

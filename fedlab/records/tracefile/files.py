@@ -10,12 +10,12 @@ import zipfile
 from pathlib import Path
 from typing import BinaryIO
 
-from fedlab.records import evidence
 from fedlab.records.budget import Dropped
+from fedlab.records.captured import evidence
+from fedlab.records.captured.packing import Json
+from fedlab.records.captured.series import Series
 from fedlab.records.log import RunLog
 from fedlab.records.model import Run
-from fedlab.records.packing import Json
-from fedlab.records.series import Series
 from fedlab.records.tracefile import codecs, reading, refusals, schema, version_1
 from fedlab.records.tracefile.archive import Archive
 from fedlab.records.tracefile.refusals import TraceFileError as TraceFileError

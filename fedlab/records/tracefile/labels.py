@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fedlab.records.packing import Json
+from fedlab.records.captured.packing import Json
 
 _MAX_DEPTH = 16
 _NUMPY_SCALARS: dict[str, Any] = {

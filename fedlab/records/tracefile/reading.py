@@ -8,10 +8,10 @@ from typing import Any
 from fedlab.language import source
 from fedlab.language.errors import count_of
 from fedlab.records import footprint, on_demand
-from fedlab.records.arrays import InMemory, Source
 from fedlab.records.budget import Dropped
+from fedlab.records.captured.arrays import InMemory, Source
+from fedlab.records.captured.packing import Json, Unpacker
 from fedlab.records.model import Event, Run
-from fedlab.records.packing import Json, Unpacker
 from fedlab.records.tracefile import codecs, consistency, refusals, schema
 from fedlab.records.tracefile.archive import Archive, Member, Pieces
 

@@ -14,14 +14,14 @@ from fedlab.language.errors import ClientFailure
 from fedlab.language.programs.steps import StepKind
 from fedlab.language.source import SourceLine
 from fedlab.records.budget import Dropped
+from fedlab.records.captured.packing import MAX_ROWS, Json
+from fedlab.records.captured.values import Captured, Origin, StepValues
 from fedlab.records.model import OPS, Event, ExecutorRecord, Printed, Run, Span, Step
-from fedlab.records.packing import MAX_ROWS, Json
+from fedlab.records.summaries.training import Layer, RoundSummary
 from fedlab.records.tracefile import codecs
 from fedlab.records.tracefile.codecs import Codec, Reader, Writer, many, optional, pairs, pooled
 from fedlab.records.tracefile.labels import read_label
 from fedlab.records.tracefile.type_json import read_type, write_type
-from fedlab.records.training import Layer, RoundSummary
-from fedlab.records.values import Captured, Origin, StepValues
 
 VERSION = 2
 MANIFEST, TOTALS, TENSORS = "fedtrace.json", "dropped.json", "tensors"

@@ -8,7 +8,7 @@ from fedlab.language import structure, types
 from fedlab.language.placements import Placement
 from fedlab.language.type_system import containers, dtypes, nesting
 from fedlab.language.types import Type
-from fedlab.records.packing import Json
+from fedlab.records.captured.packing import Json
 
 _CONTAINERS = {kind.__name__: kind for kind in (collections.OrderedDict, dict, list, tuple)}
 

@@ -4,8 +4,8 @@ import json
 import zipfile
 
 from fedlab.records.budget import Dropped
+from fedlab.records.captured.packing import Unpacker
 from fedlab.records.model import Run
-from fedlab.records.packing import Unpacker
 from fedlab.records.tracefile import codecs, consistency, refusals, schema
 
 _RECORDS, _VALUES = "records.json", "values.bin"

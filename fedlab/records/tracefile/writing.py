@@ -4,14 +4,14 @@ import dataclasses
 import json
 from collections.abc import Hashable, Iterable, Sequence
 
-from fedlab.records.arrays import Block
 from fedlab.records.budget import Dropped
+from fedlab.records.captured.arrays import Block
+from fedlab.records.captured.packing import Json, Packer
+from fedlab.records.captured.values import map_series, marks
 from fedlab.records.model import Run
-from fedlab.records.packing import Json, Packer
 from fedlab.records.tracefile import codecs, schema
 from fedlab.records.tracefile.archive import Archive, Member
 from fedlab.records.tracefile.labels import LabelWriter
-from fedlab.records.values import map_series, marks
 
 
 def as_text(record: Json) -> bytes:

@@ -10,7 +10,7 @@ from fedlab.graphs.data import dataset_bytes, datasets
 from fedlab.graphs.data.arrays import ArraySequence, Listed, Table, TableRows, own_copy
 from fedlab.language import structure, types
 from fedlab.language.types import Type
-from fedlab.records.measures import Array
+from fedlab.records.captured.measures import Array
 from fedlab.records.model import PackedDataset
 
 

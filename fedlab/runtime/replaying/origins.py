@@ -16,9 +16,9 @@ from fedlab.language.errors import ComputationError, MissingValueError
 from fedlab.language.types import SequenceType, Type
 from fedlab.python_steps import search
 from fedlab.python_steps.function import calls_python
-from fedlab.records.measures import INFINITE, NAN
+from fedlab.records.captured.measures import INFINITE, NAN
+from fedlab.records.captured.values import Origin, components_of
 from fedlab.records.model import Run, Step
-from fedlab.records.values import Origin, components_of
 from fedlab.runtime.replaying.replay import recorded_argument
 
 _MOST_READ = 100_000  # Elements of a sequence that Python looks through.

@@ -13,12 +13,13 @@ from fedlab.language import ir, source, structure
 from fedlab.language.errors import short_tracebacks
 from fedlab.language.types import Type
 from fedlab.python_steps.function import PythonFunction
-from fedlab.records import layer_names, rounds
+from fedlab.records import rounds
+from fedlab.records.captured.series import Absent, HeldDataset
+from fedlab.records.captured.values import Field
 from fedlab.records.model import Run, Step
 from fedlab.records.queries import client_values
 from fedlab.records.queries.client_values import Side
-from fedlab.records.series import Absent, HeldDataset
-from fedlab.records.values import Field
+from fedlab.records.summaries import layer_names
 from fedlab.runtime import call
 from fedlab.runtime.reference import Interpreter
 from fedlab.tracing import print_capture, training

@@ -19,13 +19,14 @@ from fedlab.language.errors import MissingValueError, name_clients
 from fedlab.language.placements import CLIENTS
 from fedlab.language.programs import steps
 from fedlab.language.types import FederatedType, SequenceType, StructType, Type, to_type
-from fedlab.records import lookup, measures, replaying, rounds
-from fedlab.records.algorithm_info import AlgorithmInfo, Batch
+from fedlab.records import lookup, replaying, rounds
+from fedlab.records.captured import measures
+from fedlab.records.captured.values import Field, Origin, count_components
 from fedlab.records.model import Replayer, Run, Step
 from fedlab.records.queries import client_values
 from fedlab.records.queries.batches import ClientBatches
 from fedlab.records.queries.client_values import Side
-from fedlab.records.values import Field, Origin, count_components
+from fedlab.records.summaries.algorithm_info import AlgorithmInfo, Batch
 from fedlab.runtime import call
 from fedlab.runtime.reference import Interpreter
 from fedlab.runtime.replaying import origins

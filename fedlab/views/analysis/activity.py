@@ -8,8 +8,8 @@ from typing import TypeVar
 import numpy as np
 
 from fedlab.language.errors import count_of
+from fedlab.records.captured.measures import Array
 from fedlab.records.lookup import natural_order
-from fedlab.records.measures import Array
 from fedlab.records.model import DRIVER, Event, Run
 
 MAX_ROWS = 32

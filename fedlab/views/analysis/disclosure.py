@@ -7,10 +7,11 @@ from typing import Any, Literal
 import numpy as np
 
 from fedlab.language import operators
-from fedlab.records import layer_names, traffic
+from fedlab.records import traffic
+from fedlab.records.captured.series import Series
+from fedlab.records.captured.values import Field
 from fedlab.records.model import Run, Step
-from fedlab.records.series import Series
-from fedlab.records.values import Field
+from fedlab.records.summaries import layer_names
 from fedlab.views.analysis.special_steps import SECURE, stand_in_around
 
 Fate = traffic.Direction | Literal["stayed"]

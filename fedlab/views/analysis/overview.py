@@ -7,10 +7,10 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 import numpy as np
 
 from fedlab.records import diagnosis, lookup
-from fedlab.records.measures import Array
+from fedlab.records.captured.measures import Array
 from fedlab.records.model import Run
 from fedlab.records.queries.training_rounds import TrainingRound, is_evaluation, is_round
-from fedlab.records.training import RoundSummary
+from fedlab.records.summaries.training import RoundSummary
 
 TRAINING = "training"
 MAX_ROWS, MAX_COLUMNS = 150, 250

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedlab.records.measures import Array
+from fedlab.records.captured.measures import Array
 from fedlab.records.model import DRIVER, OPS, Event, ExecutorRecord, Run
 from fedlab.views import words
 from fedlab.views.analysis.activity import Activity

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fedlab.records import layer_names, nonfinite
-from fedlab.records.measures import Array
+from fedlab.records import nonfinite
+from fedlab.records.captured.measures import Array
+from fedlab.records.captured.values import AT_SERVER, Field
 from fedlab.records.model import Run, Step
 from fedlab.records.nonfinite import Flaw
-from fedlab.records.values import AT_SERVER, Field
+from fedlab.records.summaries import layer_names
 from fedlab.views import words
 from fedlab.views.explorer.listing import quote
 from fedlab.views.explorer.packing import Json, spans_of

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from fedlab.records import layer_names
-from fedlab.records.measures import FLAW_NAMES
+from fedlab.records.captured.measures import FLAW_NAMES
+from fedlab.records.captured.series import Absent, HeldDataset, Series
+from fedlab.records.captured.values import Captured, Field, all_series
 from fedlab.records.model import Run, Step
-from fedlab.records.series import Absent, HeldDataset, Series
-from fedlab.records.values import Captured, Field, all_series
+from fedlab.records.summaries import layer_names
 from fedlab.views import words
 from fedlab.views.explorer.catalog import is_failure
 from fedlab.views.explorer.listing import quote

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fedlab.language.errors import count_of
-from fedlab.records.measures import Array
+from fedlab.records.captured.measures import Array
 from fedlab.records.model import Event, Run, Span, Step
 from fedlab.views import theme, words
 from fedlab.views.analysis import activity

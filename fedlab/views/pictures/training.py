@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fedlab.records.measures import Array
+from fedlab.records.captured.measures import Array
 from fedlab.views import theme, words
 from fedlab.views.analysis.overview import FAILED, NONFINITE, SOUND, Overview, marked
 from fedlab.views.graphics.chart import bare_svg

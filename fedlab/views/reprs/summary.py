@@ -4,7 +4,8 @@ import dataclasses
 
 from fedlab.language.errors import count_of
 from fedlab.language.support import console
-from fedlab.records import evidence, nonfinite, rounds, traffic
+from fedlab.records import nonfinite, rounds, traffic
+from fedlab.records.captured import evidence
 from fedlab.records.model import Run
 from fedlab.views import pages, theme, words
 from fedlab.views.graphics.drawing import Drawing

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from fedlab.records import lookup
-from fedlab.records.measures import Array
+from fedlab.records.captured.measures import Array
 from fedlab.records.queries.client_values import Measured
 from fedlab.records.rounds import axis
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from fedlab.language.errors import count_of
 from fedlab.records import lookup
-from fedlab.records.measures import Array
+from fedlab.records.captured.measures import Array
 from fedlab.records.queries.client_values import Measured
 from fedlab.views import theme, words
 from fedlab.views.graphics.chart import Chart

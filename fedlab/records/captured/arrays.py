@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from fedlab.records.measures import Array
+from fedlab.records.captured.measures import Array
 
 Chunk = bytes | memoryview
 

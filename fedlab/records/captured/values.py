@@ -11,7 +11,7 @@ from fedlab.language import structure
 from fedlab.language.source import SourceLine
 from fedlab.language.types import FederatedType, StructType, Type
 from fedlab.records import on_demand
-from fedlab.records.series import Absent, Series
+from fedlab.records.captured.series import Absent, Series
 
 AT_SERVER = -1  # In place of a position.
 

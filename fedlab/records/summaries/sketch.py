@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fedlab.records.measures import Array
+from fedlab.records.captured.measures import Array
 
 WIDTH = 256
 _LINES = 256  # Of WIDTH numbers each. A block of them stays in the processor's cache.

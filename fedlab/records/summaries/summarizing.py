@@ -10,14 +10,15 @@ import numpy as np
 
 from fedlab.language import structure
 from fedlab.language.types import Type
-from fedlab.records import lookup, training
-from fedlab.records.algorithm_info import AlgorithmInfo, Totals
-from fedlab.records.measures import Array
+from fedlab.records import lookup
+from fedlab.records.captured.measures import Array
+from fedlab.records.captured.series import Series
+from fedlab.records.captured.values import Captured, count_components
 from fedlab.records.model import Run
-from fedlab.records.series import Series
-from fedlab.records.sketch import sketch
-from fedlab.records.training import DeferredSummary, RoundSummary
-from fedlab.records.values import Captured, count_components
+from fedlab.records.summaries import training
+from fedlab.records.summaries.algorithm_info import AlgorithmInfo, Totals
+from fedlab.records.summaries.sketch import sketch
+from fedlab.records.summaries.training import DeferredSummary, RoundSummary
 
 T = TypeVar("T")
 

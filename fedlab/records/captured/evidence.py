@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Callable, Sequence
 
 from fedlab.records import nonfinite, on_demand
+from fedlab.records.captured.series import Series
+from fedlab.records.captured.values import StepValues, all_series, map_series
 from fedlab.records.model import Run, Step
-from fedlab.records.series import Series
-from fedlab.records.values import StepValues, all_series, map_series
 
 MAX_CULPRITS = 16
 

@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fedlab.records.measures import Array
-from fedlab.records.training import Layer
+from fedlab.records.captured.measures import Array
+from fedlab.records.summaries.training import Layer
 
 Totals = Mapping[str, Sequence[Array]]
 """The tensors under each name of the clients' totals, each with a row for each client."""

@@ -7,9 +7,9 @@ from typing import Any, get_args
 import numpy as np
 
 from fedlab.language.type_system import dtypes
-from fedlab.records.arrays import Block, Chunk, InMemory, Source, StoredArray
-from fedlab.records.measures import Array, Summary
-from fedlab.records.series import (
+from fedlab.records.captured.arrays import Block, Chunk, InMemory, Source, StoredArray
+from fedlab.records.captured.measures import Array, Summary
+from fedlab.records.captured.series import (
     DROPPED,
     FAILED,
     LEFT_OUT,

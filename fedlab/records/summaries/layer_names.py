@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from fedlab.language import structure
 from fedlab.language.types import FederatedType, StructType, TensorType, Type
+from fedlab.records.captured.values import Captured, Field, child_path, components_of
 from fedlab.records.model import Run, Step
-from fedlab.records.training import Layer
-from fedlab.records.values import Captured, Field, child_path, components_of
+from fedlab.records.summaries.training import Layer
 
 _OF_A_MODEL = ("", "weights", "update", "value")
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fedlab.records.measures import Array
-from fedlab.records.series import Series
-from fedlab.records.sketch import WIDTH, sketch
+from fedlab.records.captured.measures import Array
+from fedlab.records.captured.series import Series
+from fedlab.records.summaries.sketch import WIDTH, sketch
 
 _METRIC_BYTES = 64  # For each client. Counting them exactly would work out the lazy metrics.
 

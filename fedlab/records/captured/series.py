@@ -11,8 +11,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fedlab.records.arrays import Block, StoredArray
-from fedlab.records.measures import Summary, join_summaries, payload_of, summarize
+from fedlab.records.captured.arrays import Block, StoredArray
+from fedlab.records.captured.measures import Summary, join_summaries, payload_of, summarize
 
 AbsentKind = Literal[
     "dropped", "left out", "withheld", "failed", "unreported", "uri", "dataset", "function"
@@ -227,7 +227,7 @@ class StoredStack(Series):
         vars(self).update(count=array.shape[0], shared=shared, array=array, saved_summary=summary)
 
     @property
-    def stack(self) -> np.ndarray[Any, Any]:  # type: ignore[override]
+    def stack(self) -> np.ndarray[Any, Any]:
         return self.array.read()
 
     def row(self, position: int | None) -> Row:

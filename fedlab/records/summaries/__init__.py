@@ -1,0 +1,1 @@
+"""What a trace knows of a round of training, whatever framework ran it."""
