@@ -150,7 +150,8 @@ class _Clients:
         # XLA gives a NaN where TensorFlow fails, as for a label that is out of range.
         *results, is_sound = self._results
         for result in results:
-            is_sound[part] &= np.isfinite(result[part]).all(tuple(range(1, result.ndim)))
+            if result.dtype.kind not in "biu" and not (finite := np.isfinite(result[part])).all():
+                is_sound[part] &= finite.all(tuple(range(1, result.ndim)))
 
     def _batches_for(self, call: schedule.Call, clients: list[Examples], rows: Any) -> list[Any]:
         """Clients of one table are copied from it together."""
@@ -188,8 +189,11 @@ def _in_parallel(work: Callable[[range], None], blocks: list[range], threads: in
             list(remaining)  # After an error the other threads stop too.
 
     others = min(threads, len(blocks)) - 1
-    with concurrent.futures.ThreadPoolExecutor(max(others, 1), "fedlab-training") as pool:
+    if not others:
+        return serve()
+    with concurrent.futures.ThreadPoolExecutor(others, "fedlab-training") as pool:
         helpers = [pool.submit(contextvars.copy_context().run, serve) for _ in range(others)]
         serve()
     for helper in helpers:
         helper.result()
+    return None

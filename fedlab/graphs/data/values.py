@@ -55,7 +55,7 @@ class Column:
         if isinstance(self.type, SequenceType):
             return tf.stack([datasets.to_variant(dataset) for dataset in self.rows])
         stacked = self.as_array()
-        return None if stacked is None else to_tensor(stacked, self.type)
+        return None if stacked is None else to_input(stacked, self.type)
 
     def as_array(self) -> Any:
         """The same in NumPy, for a column of tensors."""
@@ -122,7 +122,8 @@ def to_tensors(argument: Any, parameter: Type | None) -> list[Any]:
 
 def to_input(component: Any, type_spec: Any) -> Any:
     """As `to_tensor`, for a graph to take at once. It is faster, since it picks no device."""
-    is_numbers = type(component) is np.ndarray and component.dtype.kind in "iuf"
+    is_numpy = type(component) is np.ndarray or isinstance(component, np.number)
+    is_numbers = is_numpy and component.dtype.kind in "iuf"
     if is_numbers and component.nbytes < buffers.LARGE_BYTES and component.dtype == type_spec.dtype:
         return buffers.copied(component)
     return to_tensor(component, type_spec)

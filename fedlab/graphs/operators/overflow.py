@@ -32,6 +32,7 @@ def zero_estimates(member: Type) -> list[Any]:
     return [np.zeros(component.shape, np.float64) for component in integers(member, member)]
 
 
+@functools.lru_cache(256)
 def _checks(operator: str, member: Type) -> list[tuple[float, str]]:
     """For each integer tensor: the gap from its estimate that is an overflow, and the warning."""
     checks = []

@@ -115,8 +115,8 @@ class StepValues:
 
 def all_series(values: Mapping[int, StepValues]) -> list[Series]:
     """Each once, though steps share them."""
-    found = (s for step in values.values() for side in step.sides() for s in side.series)
-    return list({id(series): series for series in found}.values())
+    found = [s for step in values.values() for side in step.sides() for s in side.series]
+    return list(dict(zip(map(id, found), found, strict=True)).values())
 
 
 def marks(values: Mapping[int, StepValues]) -> frozenset[str]:
