@@ -4,7 +4,8 @@
     python benchmarks/long_trace.py answers [--rounds 200]
 
 `cost` trains the workloads of training.py with no trace, with the default trace and with `path=`.
-The three take turns, round by round, so that a busy machine slows them alike.
+The three take turns of five rounds, so that a busy machine slows them alike. The first round of a
+turn is left out, since the disk may still be busy with the turn before.
 `answers` trains a CNN with BatchNormalization, in one process with no trace and in one with.
 """
 
@@ -26,7 +27,7 @@ from fedlab.records.log import RunLog
 from fedlab.tracing import sessions
 from training import CLASSES, WORKLOADS, Workload
 
-MIB = 2**20
+MIB, TURN = 2**20, 5
 LARGE = Workload((14, 14, 1), (438,), 50, 10, 20, 20, 0.05, 200, filters=(32,))
 
 
@@ -56,19 +57,21 @@ def cost(name: str, rounds: int, folder: Path) -> None:
     work = WORKLOADS[name]
     data, algorithm = algorithm_for(work)
     logs = [None, RunLog(), RunLog(path=folder / f"{name}.fedtrace")]
-    marks, block = [], contextlib.ExitStack()
+    turns, marks, block = -(-rounds // TURN), [], contextlib.ExitStack()
 
     def next_turn(_: object) -> None:
         block.close()
         marks.append((time.perf_counter(), time.process_time()))
-        if log := logs[len(marks) % 3]:
+        if log := logs[(len(marks) - 1) // TURN % 3]:
             block.enter_context(sessions.recording(log))
 
     with block:
         options = {"clients_per_round": work.cohort, "progress": False, "stop_when": next_turn}
-        fl.learning.train(algorithm, data, rounds=3 * rounds + 4, **options)
-    spans = 1000 * np.diff(marks, axis=0)[2 : 2 + 3 * rounds].reshape(rounds, 3, 2)
-    for clock, times in zip(("wall", "CPU"), spans.transpose(2, 1, 0), strict=True):
+        fl.learning.train(algorithm, data, rounds=3 * turns * TURN + 2, **options)
+    spans = 1000 * np.diff(marks, axis=0).reshape(turns, 3, TURN, 2)[:, :, 1:]
+    for clock, times in zip(
+        ("wall", "CPU"), spans.transpose(3, 1, 0, 2).reshape(2, 3, -1), strict=True
+    ):
         medians, means = np.median(times, 1), times.mean(1)
         cells = [
             f"{medians[at] / medians[0] - 1:.0%} ({means[at] / means[0] - 1:.0%})" for at in (1, 2)

@@ -44,3 +44,7 @@ def not_converted(function: F) -> F:
     """Marks a function that AutoGraph must call as it is, without importing TensorFlow for that."""
     vars(function)["autograph_info__"] = None
     return function
+
+
+if has_tensorflow():  # The user imported it first, so its log is still loud.
+    load_tensorflow()

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from fedlab.graphs import tf
-from fedlab.graphs.data import dataset_sizes, datasets, values
+from fedlab.graphs.data import buffers, dataset_sizes, datasets, values
 from fedlab.graphs.data.arrays import ArraySequence
 from fedlab.graphs.data.values import Column
 from fedlab.kernel.base import ExecutorValue
@@ -153,7 +153,10 @@ def _whole_stacks(entries: Sequence[Any], room: int) -> list[Series] | None:
 
 
 def _joined(is_shared: bool, blocks: list[Any]) -> Series:
-    stack = blocks[0].copy() if len(blocks) == 1 else np.concatenate(blocks)
+    stack = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+    # A batch's stack is the runtime's own, and never changes. A small copy takes less memory.
+    if len(blocks) == 1 and (len(stack) == 1 or stack.nbytes < buffers.LARGE_BYTES):
+        stack = stack.copy()
     return Series(len(stack), is_shared, stack)
 
 

@@ -35,7 +35,7 @@ def test_a_cohort_is_one_tensorflow_call(monkeypatch):
     for name, run in [("run", calling.run), ("run_short", calling.run_short)]:
         monkeypatch.setattr(calling, name, lambda *args, run=run: runs.append(args) or run(*args))
     leaf_calls(100, clients_per_thread=100)
-    assert len(runs) == 2  # The map and the division. NumPy does the fold.
+    assert len(runs) == 1  # The map. NumPy does the fold and the division.
 
 
 def test_clients_per_thread_sets_the_cohorts_and_debug_never_batches():

@@ -117,9 +117,9 @@ class _Clients:
     def _run_blocks(self, limits: schedule.Limits) -> None:
         inputs = self._program.inputs
         weights = sum(math.prod(kind.shape) for kind in inputs)
-        threads = schedule.threads(sum(self._batches), len(self._rows), weights)
-        blocks = list(schedule.blocks(self._batches, limits, threads))
-        _in_parallel(lambda block: self._run_block(block, limits), blocks, threads)
+        work = schedule.work(sum(self._batches), len(self._rows), weights)
+        blocks = list(schedule.blocks(self._batches, limits, work))
+        _in_parallel(lambda block: self._run_block(block, limits), blocks, schedule.threads(work))
 
     def _run_block(self, block: range, limits: schedule.Limits) -> None:
         program, part = self._program, slice(block.start, block.stop)

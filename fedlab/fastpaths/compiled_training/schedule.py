@@ -23,8 +23,8 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 
 _ROWS_BYTES, _MOST_BATCHES = 4 * 2**20, 1024
 _STACKS_BYTES, _FEW_CLIENTS, _MOST_CLIENTS = 2 * 2**20, 16, 256
-# In multiplications: what a batch costs beside its rows, and what is worth a thread.
-_BATCH_WORK, _THREAD_WORK = 50_000, 8_000_000
+# In multiplications: what a batch costs beside its rows, what is worth a thread, and another block.
+_BATCH_WORK, _THREAD_WORK, _BLOCK_WORK = 50_000, 8_000_000, 100_000_000
 
 
 class Limits(NamedTuple):
@@ -65,20 +65,29 @@ def limits(
     )
 
 
-def threads(batches: int, rows: int, weights: int) -> int:
-    return min(max((batches * _BATCH_WORK + rows * weights) // _THREAD_WORK, 1), CORES)
+def work(batches: int, rows: int, weights: int) -> int:
+    return batches * _BATCH_WORK + rows * weights
 
 
-def blocks(batches: Sequence[int], within: Limits, threads: int) -> Iterator[range]:
-    """Consecutive clients, who have so many `batches` each."""
-    most_batches = min(within.batches, -(-sum(batches) // threads))
+def threads(work: int) -> int:
+    return min(max(work // _THREAD_WORK, 1), CORES)
+
+
+def blocks(batches: Sequence[int], within: Limits, work: int) -> Iterator[range]:
+    """Consecutive clients, who have so many `batches` each.
+
+    Blocks get smaller towards the end, so that the threads finish together.
+    """
+    left, count_of_threads = sum(batches), threads(work)
+    smallest = left / max(count_of_threads, work // _BLOCK_WORK if count_of_threads > 1 else 1)
     start = held = 0
     for at, count in enumerate(batches):
+        is_enough = held >= max(smallest, left / (2 * count_of_threads))
         if at > start and (
-            at - start == within.clients or held >= most_batches or held + count > within.batches
+            at - start == within.clients or is_enough or held + count > within.batches
         ):
             yield range(start, at)
-            start, held = at, 0
+            start, held, left = at, 0, left - held
         held += count
     yield range(start, len(batches))
 
