@@ -67,10 +67,11 @@ def orders(
     state = _split(_split(seeds.T.astype(np.uint64), range(1, 2)), range(epochs))
     counts, draws = np.repeat(counts, epochs), []
     starts = np.arange(0, max(1, counts.max()), window)
-    for _ in starts:
+    for _ in starts[1:]:
         both = _split(state, range(2))
         state = both[:, ::2]
         draws.append(both[:, 1::2])
+    draws.append(_split(state, range(1, 2)))
     lengths = np.clip(counts[:, None] - starts, 0, window).ravel()
     blocks = -(-lengths // 4)
     owner = np.repeat(np.arange(len(lengths)), blocks)
