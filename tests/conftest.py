@@ -40,7 +40,10 @@ STACKS = ["flat", "deep", "batched", "debug", "localhost"]
 
 
 # So that no process of pytest-xdist is left with a slow folder at the end.
-SLOWEST_FIRST = ["workers", "every_context", "learning", "fastpaths", "notebook", "views", "remote"]
+SLOWEST_FIRST = [
+    *["learning", "workers", "notebook", "every_context", "fastpaths", "views", "remote"],
+    *["debugger", "test_manual.py", "from_tff", "test_docstrings.py", "diagnosis"],
+]
 
 
 @pytest.hookimpl(wrapper=True)
@@ -51,8 +54,7 @@ def pytest_collection():
         return (yield)
     finally:
         gc.freeze()
-        gc.set_threshold(20_000)  # Staging a graph makes many objects that live on.
-        gc.set_threshold(20_000, 20, 20)
+        gc.set_threshold(20_000, 20, 20)  # Staging a graph makes many objects that live on.
         gc.enable()
 
 
