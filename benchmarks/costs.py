@@ -96,6 +96,22 @@ def tracing() -> Iterator[Row]:
     )
 
 
+def small_round() -> Iterator[Row]:
+    add = fl.tf_computation(lambda a, b: a + b, np.float32, np.float32)
+
+    @fl.federated_computation(fl.type_at_server(np.float32), fl.type_at_clients(np.float32))
+    def one_round(offset: Any, values: Any) -> Any:
+        moved = fl.federated_map(add, (fl.federated_broadcast(offset), values))
+        return fl.federated_mean(moved), fl.federated_sum(moved)
+
+    values = [float(client) for client in range(10)]
+    with fl.trace():
+        assert one_round(0.5, values) == (5, 50)
+        seconds = statistics.median(timed(lambda: one_round(0.5, values)) for _ in range(200))
+    what = "A round of 10 clients that broadcasts a number, adds, averages and sums, traced"
+    yield what, f"{seconds * 1000:.1f} ms", seconds < 0.006
+
+
 def clients() -> Iterator[Row]:
     add_one = fl.tf_computation(lambda x: x + 1, np.int32)
     total = fl.federated_computation(
@@ -237,7 +253,8 @@ def first_call() -> Iterator[Row]:
 
 
 CASES = {
-    c.__name__: c for c in (tracing, clients, large_model, wire, long_run, redefining, first_call)
+    c.__name__: c
+    for c in (tracing, small_round, clients, large_model, wire, long_run, redefining, first_call)
 }
 
 if __name__ == "__main__":

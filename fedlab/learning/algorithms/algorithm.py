@@ -103,7 +103,7 @@ class Algorithm(fl.templates.IterativeProcess):
         self,
         weights: object,
         data: Data,
-        client_states: Mapping[Hashable, object] | None = None,
+        client_states: Mapping[Hashable, Mapping[str, object]] | None = None,
     ) -> pd.DataFrame:
         """Scores the model on each client's data by itself.
 
