@@ -19,7 +19,7 @@ EXERCISES = "tests/course/test_exercises.py"
 
 TEST_CODE = [
     "pytest",
-    "-n4",  # On two cores, since a test of a frozen worker or of a browser mostly waits.
+    "-n3",  # On two cores, since a test of a frozen worker or of a browser mostly waits.
     "--dist=loadgroup",
     "--no-loadscope-reorder",
     "tests",

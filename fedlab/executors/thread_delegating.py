@@ -30,7 +30,6 @@ class ThreadDelegatingExecutor(ForwardingExecutor):
             and isinstance(target_executor, LeafExecutor)
             and target_executor.only_calls_wait
         )
-        self._loaded: weakref.WeakSet[ir.Node] = weakref.WeakSet()  # Loading again takes no time.
         if self._owns_thread:
             weakref.finalize(self, self._thread.close)
 
@@ -53,7 +52,8 @@ class ThreadDelegatingExecutor(ForwardingExecutor):
         if is_call:
             stays = self._call_stays(getattr(subject, "internal_representation", None))
         else:
-            stays = not isinstance(subject, ir.CompiledComputation) or self._load_stays(subject)
+            leaf: Any = self._target
+            stays = not isinstance(subject, ir.CompiledComputation) or leaf.is_short(subject)
         return operation if stays else self._thread.run_at_once(operation)
 
     def _call_stays(self, function: object) -> bool:
@@ -61,12 +61,6 @@ class ThreadDelegatingExecutor(ForwardingExecutor):
         # Clients work side by side, but nobody works beside the server.
         is_alone = call_state.current_site().placement != "clients"
         return (is_alone and leaf.is_short(function)) or leaf.goes_to_the_caller(function)
-
-    def _load_stays(self, function: ir.Node) -> bool:
-        if function in self._loaded:
-            return True
-        self._loaded.add(function)
-        return self._target.is_short(function)  # type: ignore[attr-defined]
 
     def close(self) -> None:
         super().close()

@@ -144,7 +144,7 @@ class CachingWriter(CompactWriter):
                 first = len(self.attachments.blocks)
                 super()._dataset(dataset, element, message)
                 size = message.ByteSize() + sum(map(len, self.attachments.blocks[first:]))
-                self._offer(key, max(size, dataset.size), message, dataset)
+                self._offer(key, max(size, dataset.nbytes), message, dataset)
             return
         passes = shuffles.count_pass(dataset)
         if not self._refer(key, message):

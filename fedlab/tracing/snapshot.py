@@ -252,7 +252,7 @@ def _held_rows(rows: TableRows) -> HeldDataset:
     """As `_held`, in a third of the time. A round may have thousands."""
     if rows.table.has_text:
         return _held(rows)
-    return HeldDataset(functools.partial(_itself, rows), rows.size, {id(rows): rows.size})
+    return HeldDataset(functools.partial(_itself, rows), rows.nbytes, {id(rows): rows.nbytes})
 
 
 def _itself(value: Any) -> Any:

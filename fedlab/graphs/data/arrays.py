@@ -35,7 +35,7 @@ class ArraySequence(abc.ABC):
     """It gives the same elements each time, and nothing changes its arrays."""
 
     element: Type
-    size = 0
+    nbytes = 0
     """The bytes of its elements, as far as it knows."""
     overhead = 0
     """What else it keeps alive."""
@@ -81,7 +81,7 @@ class Listed(ArraySequence):
     def __init__(self, items: Sequence[Any], element: Type) -> None:
         self._items, self.element, self.count = items, element, len(items)
         arrays = [array for item in items for array in structure.flatten(item)]
-        self.size, self.overhead = sum(map(_bytes_of, arrays)), _ARRAY_BYTES * len(arrays)
+        self.nbytes, self.overhead = sum(map(_bytes_of, arrays)), _ARRAY_BYTES * len(arrays)
 
     def read(self) -> Iterable[Any]:
         return self._items
@@ -95,7 +95,7 @@ class Renamed(ArraySequence):
 
     def __init__(self, source: ArraySequence, element: Type) -> None:
         self._source, self.element = source, element
-        self.size, self.overhead, self.count = source.size, source.overhead, source.count
+        self.nbytes, self.overhead, self.count = source.nbytes, source.overhead, source.count
 
     def read(self) -> Iterable[Any]:
         return self._source.elements()
@@ -110,7 +110,7 @@ class Joined(ArraySequence):
 
     def __init__(self, first: ArraySequence, second: ArraySequence) -> None:
         self._parts, self.element = (first, second), first.element
-        self.size, self.overhead = first.size + second.size, first.overhead + second.overhead
+        self.nbytes, self.overhead = first.nbytes + second.nbytes, first.overhead + second.overhead
         if first.count is not None and second.count is not None:
             self.count = first.count + second.count
 
@@ -168,7 +168,7 @@ class TableRows(ArraySequence):
     def __init__(self, table: Table, rows: np.ndarray, batch_size: int | None = None) -> None:
         self.table, self.rows, self.batch_size = table, rows, batch_size
         self.element = table.batch_type if batch_size else table.row_type
-        self.size, self.count = len(rows) * table.row_bytes, -(-len(rows) // (batch_size or 1))
+        self.nbytes, self.count = len(rows) * table.row_bytes, -(-len(rows) // (batch_size or 1))
 
     @property
     def table_rows(self) -> np.ndarray:

@@ -40,7 +40,7 @@ def estimate(dataset: Dataset) -> Estimate | None:
     """None if there is no telling, as of a generator, which may hold on to anything."""
     if isinstance(dataset, ArraySequence) and not _is_dataset_with_text(dataset):
         overhead = {id(dataset) + 1: dataset.overhead} if dataset.overhead else {}
-        return Estimate({id(dataset): dataset.size}, overhead, set(), dataset.size)
+        return Estimate({id(dataset): dataset.nbytes}, overhead, set(), dataset.nbytes)
     if dataset not in _known:
         try:
             _known[dataset] = _estimate(dataset)

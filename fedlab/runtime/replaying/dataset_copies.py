@@ -20,7 +20,7 @@ def pack_dataset(dataset: Any, sequence: Any) -> PackedDataset | None:
         layout = type(dataset), dataset.table.row_type, dataset.batch_size
         return dataset.columns(), functools.partial(_table_rows, *layout)
     if isinstance(dataset, ArraySequence):
-        return _elements(dataset) if dataset.size else None
+        return _elements(dataset) if dataset.nbytes else None
     try:
         graph = dataset_bytes.variant_to_bytes(datasets.to_variant(dataset))
     except TypeError:
