@@ -64,7 +64,7 @@ class EagerTFExecutor(LeafExecutor):
             return value
         most = self._most_kept_bytes()
         if most >= 0 and self._needs_nothing(value, type_spec, most):
-            return value if isinstance(value, ir.Node) else np.asarray(value)
+            return np.asarray(value) if isinstance(value, np.generic) else value
         embed = functools.partial(self._embed, most)
         converted = conversion.convert(value, type_spec)
         with devices.on(self._device):
@@ -74,12 +74,7 @@ class EagerTFExecutor(LeafExecutor):
         """A quick test for what each client of a small round is given."""
         if isinstance(value, ir.CompiledComputation):
             return value.type_signature is type_spec and small_arithmetic.suits(value)
-        return (
-            (type(value) is np.ndarray or isinstance(value, np.number))
-            and type(type_spec) is TensorType
-            and (value.dtype, value.shape) == (type_spec.dtype, type_spec.shape)
-            and 0 < value.nbytes <= most_kept
-        )
+        return values.has_type(value, type_spec) and value.nbytes <= most_kept
 
     def _most_kept_bytes(self) -> float:
         """The size of the largest array that it holds as it is, and not as a tensor."""
@@ -93,6 +88,8 @@ class EagerTFExecutor(LeafExecutor):
     def is_short(self, function: object) -> bool:
         if isinstance(function, Fold):
             return bool(function.in_numpy)
+        if isinstance(function, ir.CompiledComputation) and small_arithmetic.suits(function):
+            return True  # The graph need not be loaded.
         return local_function.is_short(function)
 
     def goes_to_the_caller(self, function: object) -> bool:

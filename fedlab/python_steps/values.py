@@ -41,7 +41,7 @@ def from_python(result: Any, wanted: Any, subject: str = "its result") -> Any:
             wanted,
             [
                 np.array(item)
-                if type(kind) is types.TensorType and _fits(item, kind)
+                if values.has_type(item, kind)
                 else from_python(item, kind, f"{subject}, {python_values.field_name(wanted, at)}")
                 for at, (item, kind) in enumerate(zip(items, wanted, strict=True))
             ],
@@ -59,12 +59,6 @@ def from_python(result: Any, wanted: Any, subject: str = "its result") -> Any:
     except Exception as error:  # Such as that of a PyTorch tensor with a gradient.
         raise WrongResult(f"{subject}: {type(error).__name__}: {error}") from None
     return converted if isinstance(wanted, SequenceType) else arrays.own_copy(converted, wanted)
-
-
-def _fits(item: Any, kind: types.TensorType) -> bool:
-    """A quick test for the usual case, in which no message needs the field's name."""
-    is_plain = isinstance(item, np.number | np.bool_) or type(item) is np.ndarray
-    return is_plain and (item.dtype, item.shape) == (kind.dtype, kind.shape)
 
 
 def _is_plain_iterable(result: Any) -> bool:

@@ -5,6 +5,7 @@ easy as 1, 2, 3", 2011). Here each 32-bit word is held in 64 bits, with a column
 """
 
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,69 +18,80 @@ _MOST_PACKED = 200  # Up to so many generators, a call of NumPy takes longer tha
 _FRACTION_BITS = 23  # Of a word, a uniform float32 takes so many.
 
 
-def _philox(words: Words) -> Words:
-    """From six rows, a key of two words and a counter of four, to the four rows of the result."""
-    count = words.shape[1]
-    if count > _MOST_PACKED:
-        return np.array(_ten_rounds(words, 1))
-    # A row fits in one of Python's integers, since no word grows past its 64 bits.
-    rows = [int.from_bytes(row.tobytes(), sys.byteorder) for row in words]
-    result = _ten_rounds(rows, (2 ** (64 * count) - 1) // (2**64 - 1))
-    packed = b"".join([row.to_bytes(8 * count, sys.byteorder) for row in result])
-    return np.frombuffer(packed, np.uint64).reshape(4, count)
+class _Generators:
+    """So many, side by side. A *row* has one word of each, and a seed is four rows."""
 
+    def __init__(self, count: int) -> None:
+        # A row fits in one of Python's integers, since no word grows past its 64 bits.
+        self._count, self._is_packed = count, count <= _MOST_PACKED
+        self._ones = (2 ** (64 * count) - 1) // (2**64 - 1) if self._is_packed else 1
 
-def _ten_rounds(rows: Any, ones: int) -> tuple[Any, ...]:
-    key_0, key_1, a, b, c, d = rows
-    low, step_0, step_1 = 0xFFFFFFFF * ones, 0x9E3779B9 * ones, 0xBB67AE85 * ones
-    for _ in range(10):
-        p, q = a * 0xD2511F53, c * 0xCD9E8D57
-        a, b, c, d = (q >> 32 ^ b ^ key_0) & low, q, (p >> 32 ^ d ^ key_1) & low, p
-        key_0, key_1 = key_0 + step_0, key_1 + step_1
-    return a, b & low, c, d & low
+    def rows(self, *words: Words) -> Sequence[Any]:
+        if not self._is_packed:
+            return words
+        return [int.from_bytes(row.tobytes(), sys.byteorder) for row in words]
 
+    def words(self, rows: Sequence[Any]) -> Words:
+        if not self._is_packed:
+            return np.array(rows)
+        packed = b"".join([row.to_bytes(8 * self._count, sys.byteorder) for row in rows])
+        return np.frombuffer(packed, np.uint64).reshape(len(rows), self._count)
 
-def _draw(seeds: Words, owner: NDArray[np.intp], block: NDArray[np.intp]) -> Words:
-    """The four words of each `block`, in the stream of the seed in column `owner`."""
-    words = np.empty((6, seeds.shape[1]), np.uint64)
-    words[0], words[1], words[2::2], words[3::2] = 0x3EC8F720, 0x02461E29, seeds & _LOW, seeds >> 32
-    first, words = _philox(words)[:, owner], np.zeros((6, len(owner)), np.uint64)
-    words[:2], words[2], words[4:] = first[:2], block, first[2:]
-    return _philox(words)
+    def stream(self, seed: Sequence[Any]) -> Sequence[Any]:
+        """The key, and the upper half of the counter, that TensorFlow makes of a seed."""
+        return self._philox(0x3EC8F720 * self._ones, 0x02461E29 * self._ones, *seed)
 
+    def block(self, stream: Sequence[Any], position: Any) -> Sequence[Any]:
+        """Four words of a stream. They are also the seed at `position` of `tf.random.split`."""
+        return self._philox(stream[0], stream[1], position, 0, stream[2], stream[3])
 
-def _split(seeds: Words, which: range) -> Words:
-    """Those of `tf.random.split` for the first seed, then for the second, and so on."""
-    owner, block = np.divmod(np.arange(seeds.shape[1] * len(which)), len(which))
-    words = _draw(seeds, owner, block + which.start)
-    return words[::2] | words[1::2] << np.uint64(32)
+    def halves(self, seed: Sequence[Any], *which: int) -> list[Sequence[Any]]:
+        stream = self.stream(seed)
+        return [self.block(stream, half * self._ones) for half in which]
+
+    def _philox(self, key_0: Any, key_1: Any, a: Any, b: Any, c: Any, d: Any) -> Sequence[Any]:
+        ones = self._ones
+        low, step_0, step_1 = 0xFFFFFFFF * ones, 0x9E3779B9 * ones, 0xBB67AE85 * ones
+        for _ in range(10):
+            p, q = a * 0xD2511F53, c * 0xCD9E8D57
+            a, b, c, d = (q >> 32 ^ b ^ key_0) & low, q, (p >> 32 ^ d ^ key_1) & low, p
+            key_0, key_1 = key_0 + step_0, key_1 + step_1
+        return a, b & low, c, d & low
 
 
 def counting(lengths: NDArray[np.intp]) -> NDArray[np.intp]:
     """`range(length)` for each of `lengths`, end to end."""
-    return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+    starts = (lengths.cumsum() - lengths).repeat(lengths)
+    return np.arange(len(starts)) - starts
 
 
 def orders(
     seeds: NDArray[np.int64], counts: NDArray[np.intp], epochs: int, window: int
 ) -> NDArray[np.intp]:
     """For each client and each of its epochs, the positions of its examples, end to end."""
-    state = _split(_split(seeds.T.astype(np.uint64), range(1, 2)), range(epochs))
-    counts, draws = np.repeat(counts, epochs), []
-    starts = np.arange(0, max(1, counts.max()), window)
+    counts = counts.repeat(epochs)
+    each = _Generators(len(counts))
+    first, second = seeds.repeat(epochs, 0).T.astype(np.uint64)
+    epoch = np.arange(len(counts), dtype=np.uint64) % epochs
+    *seed, epoch_row = each.rows(first & _LOW, first >> 32, second & _LOW, second >> 32, epoch)
+    state = each.block(each.stream(*each.halves(seed, 1)), epoch_row)
+    starts, draws = np.arange(0, max(1, counts.max()), window), []
     for _ in starts[1:]:
-        both = _split(state, range(2))
-        state = both[:, ::2]
-        draws.append(both[:, 1::2])
-    draws.append(_split(state, range(1, 2)))
-    lengths = np.clip(counts[:, None] - starts, 0, window).ravel()
-    blocks = -(-lengths // 4)
-    owner = np.repeat(np.arange(len(lengths)), blocks)
-    drawn = _draw(np.stack(draws, -1).reshape(2, -1), owner, counting(blocks))
-    words = drawn.T.astype(np.int64, order="C").ravel()
+        state, draw = each.halves(state, 0, 1)
+        draws.append(draw)
+    draws += each.halves(state, 1)
+    streams = np.stack([each.words(each.stream(draw)) for draw in draws], -1).reshape(4, -1)
+
+    lengths = np.minimum(np.maximum(counts[:, None] - starts, 0), window).ravel()
+    blocks = (lengths + 3) // 4
+    owner = np.arange(len(lengths)).repeat(blocks)
+    each = _Generators(len(owner))
+    *stream, position_row = each.rows(*streams[:, owner], counting(blocks).astype(np.uint64))
+    words = each.words(each.block(stream, position_row)).T.astype(np.int64, order="C").ravel()
 
     # One sort for all: by the window, then by the number drawn, then by the position.
-    owner, position = np.repeat(owner, 4), counting(4 * blocks)
+    owner, position = owner.repeat(4), counting(4 * blocks)
     keys = (owner << _FRACTION_BITS | words & (2**_FRACTION_BITS - 1)) * window + position
-    keys = np.sort(keys[position < lengths[owner]])
-    return keys % window + np.repeat(np.tile(starts, len(counts)), lengths)
+    keys = keys[position < lengths[owner]]
+    keys.sort()
+    return keys % window + (np.arange(len(lengths)) % len(starts) * window).repeat(lengths)

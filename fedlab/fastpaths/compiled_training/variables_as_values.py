@@ -4,6 +4,7 @@ XLA takes no variable that a graph makes, and TensorFlow takes longer to make on
 small client. XLA also ignores an Assert, so those are collected in one more variable.
 """
 
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ ASSERTS_HOLD = ""
 Variables = dict[str, Any]
 """Their values, by name. The name also stands for the variable's handle."""
 
+_BRANCHES = "then_branch", "else_branch"
 _UPDATES = {
     "AssignVariableOp": lambda old, new: new,
     "AssignAddVariableOp": lambda old, new: old + new,
@@ -85,6 +87,9 @@ class Copier:
         return tf.compat.v1.get_default_graph().create_op(node.op, inputs, attrs=attrs).outputs
 
     def _branch(self, node: Any, test: Any, inputs: list[Any], variables: Variables) -> list[Any]:
+        branches = (self._functions[node.attr[at].func.name] for at in _BRANCHES)
+        if not any(one.node_def or one.signature.output_arg for one in branches):
+            return []
         names = [ASSERTS_HOLD, *(value for value in inputs if isinstance(value, str))]
 
         def branch(attribute: str) -> Any:
@@ -92,7 +97,7 @@ class Copier:
             results = self.call(node.attr[attribute].func.name, inputs, own)
             return dict(enumerate([*(own[name] for name in names), *results]))
 
-        chosen = tf.cond(test, lambda: branch("then_branch"), lambda: branch("else_branch"))
+        chosen = tf.cond(test, *(functools.partial(branch, at) for at in _BRANCHES))
         flat = [chosen[at] for at in range(len(chosen))]  # `cond` would unpack a list of one.
         variables.update(zip(names, flat, strict=False))
         return flat[len(names) :]

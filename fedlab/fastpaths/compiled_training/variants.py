@@ -13,7 +13,7 @@ from fedlab.fastpaths.compiled_training.variables_as_values import (
     Variables,
 )
 from fedlab.graphs import quiet, tf
-from fedlab.graphs.data import specs
+from fedlab.graphs.data import buffers, specs
 
 _lock = threading.Lock()
 
@@ -116,7 +116,18 @@ def _for_clients(
     else:
         like = list(start(0)[1].values())
     empty = [tf.TensorArray(one.dtype, variant.clients, element_shape=one.shape) for one in like]
+    if variant.xla_batches:
+        pairs = zip(empty, like, strict=True)
+        empty = [stack.unstack(_zeros(variant.clients, one)) for stack, one in pairs]
     return [stack.stack() for stack in _loop(0, count, write, empty)]
+
+
+def _zeros(length: int, row: Any) -> Any:
+    """As a hidden argument of the function. XLA would compile a kernel for each stack of zeros."""
+    with tf.init_scope():
+        zeros = buffers.as_tensor(buffers.zeros((length, *row.shape), row.dtype.as_numpy_dtype))
+    graph = tf.compat.v1.get_default_graph()
+    return graph.capture_call_time_value(lambda: zeros, tf.TensorSpec.from_tensor(zeros))
 
 
 def _loop(start: Any, stop: Any, body: Callable[..., Any], state: list[Any]) -> list[Any]:

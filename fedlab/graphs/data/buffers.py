@@ -19,7 +19,7 @@ class _Arrival(np.ndarray[Any, Any]):
 
 def allocate(size: int) -> memoryview:
     """Zeros, for bytes that are about to arrive. Its pages take no memory until they are filled."""
-    return _aligned(np.zeros(size + _ALIGNMENT, np.uint8)).view(_Arrival).data
+    return zeros((size,), np.uint8).view(_Arrival).data
 
 
 def _aligned(spare: Any) -> Any:
@@ -31,6 +31,12 @@ def empty(shape: tuple[int, ...], dtype: Any) -> Any:
     """An array that `as_tensor` need not copy."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     return _aligned(np.empty(size + _ALIGNMENT, np.uint8)).view(dtype).reshape(shape)
+
+
+def zeros(shape: tuple[int, ...], dtype: Any) -> Any:
+    """As `empty`. Its pages take no memory until they are written."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    return _aligned(np.zeros(size + _ALIGNMENT, np.uint8)).view(dtype).reshape(shape)
 
 
 def as_tensor(array: Any) -> Any:

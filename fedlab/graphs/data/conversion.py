@@ -13,7 +13,7 @@ from fedlab.graphs import has_tensorflow, tf
 from fedlab.graphs.data import datasets, specs
 from fedlab.graphs.data.arrays import ArraySequence
 from fedlab.graphs.data.batches import Batches
-from fedlab.graphs.data.values import Column, common_class
+from fedlab.graphs.data.values import Column, common_class, has_type
 from fedlab.kernel.ingestable import Ingestable
 from fedlab.language import ir, structure, types
 from fedlab.language.python_values import Mismatch, as_node, expected, field_name, fields
@@ -61,7 +61,9 @@ def convert_private(value: Any, type_spec: Type, subject: str) -> Any:
 
 
 def _convert(value: Any, type_spec: Type, labels: Sequence[Hashable] | None) -> Any:
-    if type(type_spec) is TensorType and _fits_as_it_is(value, type_spec):
+    if has_type(value, type_spec):
+        return np.asarray(value)
+    if type(type_spec) is TensorType and _is_tensor_of(value, type_spec):
         return value
     if isinstance(value, _STAND_INS) and not isinstance(type_spec, FunctionType):
         if labels is _INSIDE and isinstance(value, Ingestable):
@@ -86,10 +88,8 @@ def _convert(value: Any, type_spec: Type, labels: Sequence[Hashable] | None) -> 
     return _function(value, type_spec)
 
 
-def _fits_as_it_is(value: Any, wanted: TensorType) -> bool:
-    """A quick test for the usual case, since each executor asks again."""
-    if type(value) is np.ndarray:
-        return value.dtype == wanted.dtype and value.shape == wanted.shape and value.itemsize > 0
+def _is_tensor_of(value: Any, wanted: TensorType) -> bool:
+    """As `has_type`, for TensorFlow's. It is quick, since each executor asks again."""
     if has_tensorflow() and type(value) is tf.__internal__.EagerTensor:
         return value._shape_tuple() == wanted.shape and value.dtype is specs.tf_dtype(wanted.dtype)
     return False

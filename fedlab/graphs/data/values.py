@@ -18,9 +18,22 @@ from fedlab.language import structure
 from fedlab.language.structure import Struct
 from fedlab.language.types import SequenceType, TensorType, Type, has_fixed_shape
 
+_SCALARS = np.number, np.bool_
+
 
 def is_tensor(value: Any) -> bool:
     return type(value) is not np.ndarray and has_tensorflow() and isinstance(value, tf.Tensor)
+
+
+def has_type(value: Any, wanted: Type) -> bool:
+    """Whether it is NumPy's, with just this dtype and shape. That is the usual case, and quick."""
+    return (
+        (type(value) is np.ndarray or isinstance(value, _SCALARS))
+        and type(wanted) is TensorType
+        and value.dtype == wanted.dtype
+        and value.shape == wanted.shape
+        and value.itemsize > 0
+    )
 
 
 def common_class(members: Iterable[Any]) -> type:

@@ -39,7 +39,7 @@ class LoadedGraph:
         self.size = len(graph.graph_def)
         self.users: weakref.WeakSet[ir.TensorFlowGraph] = weakref.WeakSet([graph])
         self.ops = frozenset(node.op for node in graph_defs.all_nodes(graph_def))
-        self._has_functions = bool(graph_def.library.function) or "Enter" in self.ops
+        self.has_functions = bool(graph_def.library.function) or "Enter" in self.ops
         self.derived: dict[Any, Any] = {}  # Such as its batched forms, which go when it goes.
         self._function: Any = None
 
@@ -81,14 +81,14 @@ class LoadedGraph:
     @functools.cached_property
     def is_short(self) -> bool:
         """Whether it is a few operations on small tensors, with no loop, dataset or callback."""
-        if self._has_functions or self._graph.python_callbacks or self.ops & _OUTSIDE_OPS:
+        if self.has_functions or self._graph.python_callbacks or self.ops & _OUTSIDE_OPS:
             return False
         operations = self.function.graph.get_operations()
         sizes = [tensor.shape.num_elements() for op in operations for tensor in op.outputs]
         return (
             not any(tensor.dtype == tf.variant for op in operations for tensor in op.outputs)
             and None not in sizes
-            and sum(sizes) + _SMALL_OPERATION * len(sizes) <= _SMALL_NUMBERS
+            and is_little_work(sum(sizes), len(sizes))
         )
 
     @functools.cached_property
@@ -102,6 +102,10 @@ class LoadedGraph:
     @functools.cached_property
     def is_random(self) -> bool:
         return graph_defs.is_random(self.ops)
+
+
+def is_little_work(numbers: int, operations: int) -> bool:
+    return numbers + _SMALL_OPERATION * operations <= _SMALL_NUMBERS
 
 
 @contextlib.contextmanager
