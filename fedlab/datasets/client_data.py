@@ -25,6 +25,10 @@ Seed = int | Sequence[int]
 Step = Callable[["tensorflow.data.Dataset"], "tensorflow.data.Dataset"]
 
 
+class _Owner:
+    """Only client data that holds the same arrays holds one, so a trace can tell when all is gone."""
+
+
 class ClientData(Mapping[str, "tensorflow.data.Dataset"]):
     """A read-only mapping from a client's id to its `tf.data.Dataset`.
 
@@ -55,6 +59,7 @@ class ClientData(Mapping[str, "tensorflow.data.Dataset"]):
         self._label = label
         self._pairs: tuple[Array, Array] | None = None  # What `batches` made of the columns.
         self._table: Any = None  # The one or the other, as the datasets share them.
+        self._owner = _Owner()
         self._features: list[str] | None = None
         self._batch_size: int | None = None
         self._steps: tuple[Step, ...] = ()
@@ -111,7 +116,8 @@ class ClientData(Mapping[str, "tensorflow.data.Dataset"]):
         return self._in_arrays[client]
 
     def _selection(self, client: str) -> tuple[Table, Array, int | None]:
-        self._table = self._table or Table(self._pairs or self._columns, self._changes.kept)
+        if not self._table:
+            self._table = Table(self._pairs or self._columns, self._changes.kept, self._owner)
         return self._table, self._rows[client], self._batch_size
 
     def _check_has(self, client: str) -> None:
@@ -213,6 +219,7 @@ class ClientData(Mapping[str, "tensorflow.data.Dataset"]):
         paired = self._with_rows(rows)
         paired._label, paired._features = name, [feature.name for feature in chosen]
         paired._pairs, paired._table = (inputs.matrix(self._columns, chosen), y), None
+        paired._owner = _Owner()
         paired._batch_size = int(size)
         return paired
 

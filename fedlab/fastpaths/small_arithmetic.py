@@ -48,7 +48,7 @@ class _Plan(NamedTuple):
 
     start: list[Any]
     operations: list[tuple[Callable[..., Any], list[int], int]]
-    floats: list[int]
+    floats: list[list[int]]
     outputs: list[int]
 
 
@@ -74,8 +74,8 @@ def call(node: ir.CompiledComputation, argument: Any) -> Any:
         with np.errstate(all="raise"):
             for operation, operands, result in plan.operations:
                 made[result] = operation(*[made[at] for at in operands])
-            for at in plan.floats:  # A subnormal number underflows. TensorFlow reads it as 0.
-                np.multiply(made[at], 0.999)
+            for same in plan.floats:  # A subnormal number underflows. TensorFlow reads it as 0.
+                np.concatenate([made[at] for at in same], axis=None) * 0.999
     except FloatingPointError:
         return None
     results = [np.asarray(made[at]) for at in plan.outputs]
@@ -122,10 +122,11 @@ class _Planner:
         for value, kind in zip(results, self._results, strict=True):
             if value[1:] != (kind.shape, kind.dtype):
                 raise TypeError("A result has not the declared type.")
+        floats = ([one.number for one in self._values if one.dtype == kind] for kind in _FLOATS)
         return _Plan(
             [self._constants.get(value.number) for value in self._values[inputs:]],
             self._operations,
-            [value.number for value in self._values if value.dtype in _FLOATS],
+            list(filter(None, floats)),
             [value.number for value in results],
         )
 

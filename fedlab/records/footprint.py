@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from fedlab.records.captured.series import Series
+from fedlab.records.captured.series import Owner, Series
 from fedlab.records.captured.values import StepValues, all_series
 from fedlab.records.model import Run
 from fedlab.records.on_demand import OnDemand
@@ -44,7 +44,7 @@ def _of_summary(series: Series) -> int:
     total = _SERIES_BYTES + series.count * _SUMMARY_ROW_BYTES
     if series.is_numbers:
         total += series.stack.nbytes  # type: ignore[union-attr]
-    return total + _LIGHT_ROW_BYTES * series.light_rows
+    return total + _LIGHT_ROW_BYTES * series.light_rows if series.rows else total
 
 
 def of_values(values: Mapping[int, StepValues]) -> dict[int, int]:
@@ -52,9 +52,15 @@ def of_values(values: Mapping[int, StepValues]) -> dict[int, int]:
     if isinstance(values, OnDemand):
         return {}
     return merged(
-        [series.holdings() for series in all_series(values)]
+        [series.extra_holdings() for series in all_series(values)]
         + [step.function_keeps for step in values.values()]
     )
+
+
+def owners_of(values: Mapping[int, StepValues]) -> list[Owner]:
+    """When one of these dies, `of_values` gives more."""
+    in_memory = () if isinstance(values, OnDemand) else all_series(values)
+    return [series.owner for series in in_memory if series.rows and series.owner and series.owner()]
 
 
 def of_tensors(run: Run) -> int:

@@ -48,10 +48,9 @@ class _StepCapture:
         self._function, self._argument = function, argument
         self._values = recorder.run.step_values[step.id] = StepValues()
         self._node: ir.Node | None = None
+        self._given: Any = None
 
     async def over(self, work: Callable[[], Awaitable[T]]) -> T:
-        if self._argument is not None:
-            await self._capture(self._argument)
         with contextlib.suppress(Exception):  # Recording must never be what fails.
             await self._note_input()
         try:
@@ -70,16 +69,19 @@ class _StepCapture:
             await self._note_output(result)
         return result
 
-    def _given(self) -> Any:
-        return None if self._argument is None else note(self._argument).captured
-
     async def _note_input(self) -> None:
-        step, given = self._step, self._given()
+        step, argument, given = self._step, self._argument, None
         applied = self._function if step.kind == "local" and step.operator is None else None
         if step.kind == "eval":
-            applied, given = self._argument, None
+            applied = argument
         elif step.operator in ("federated_map", "sequence_map"):
-            applied, given = self._argument, given.element(1)
+            if elements := _elements_of(argument):
+                applied, given = elements[0], await self._capture(elements[1])
+            else:
+                applied, given = argument, (await self._capture(argument)).element(1)
+        elif argument is not None:
+            given = await self._capture(argument)
+        self._given = given
         if applied is not None:
             self._node = await _function_in(applied)
         if isinstance(self._node, ir.Node) and step.kind != "select":
@@ -90,9 +92,9 @@ class _StepCapture:
         self._values.input = given and _operand(step, given)
 
     async def _note_output(self, result: Any) -> None:
-        step, given = self._step, self._given()
+        step, given = self._step, self._given
         if step.kind == "select" and isinstance(self._node, ir.Lambda):
-            given = given.element(1).element(self._node.result.index)  # type: ignore[attr-defined]
+            given = given.element(self._node.result.index)  # type: ignore[attr-defined]
         elif step.kind not in ("zip", "place") and step.operator != "federated_broadcast":
             given = None
         if given:  # It was only moved.
@@ -166,15 +168,16 @@ async def _series_of(value: Any, quota: Quota) -> tuple[list[Series], bool]:
         return [Series.of_one(absent)] * count_components(value.type_signature), True
 
 
+def _elements_of(value: Any) -> tuple[Any, ...]:
+    """Those of a struct, if each is a value of the executor's by itself."""
+    held = getattr(value, "internal_representation", None)
+    is_split = isinstance(held, structure.Struct) and hasattr(held[0], "observer_note")
+    return tuple(held) if is_split else ()  # type: ignore[arg-type]
+
+
 async def _function_in(value: Any) -> ir.Node | None:
     """The function that a value is, or has as its first element."""
-    held = getattr(value, "internal_representation", None)
-    first = (
-        held[0]
-        if isinstance(held, structure.Struct) and hasattr(held[0], "observer_note")
-        else value
-    )
-    entry = (await snapshot.contents(first, Quota(0)))[0]
+    entry = (await snapshot.contents(value, Quota(0)))[0]
     return entry if isinstance(entry, ir.Node) else None
 
 

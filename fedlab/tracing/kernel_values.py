@@ -28,8 +28,10 @@ async def _of_leaf(value: LeafValue, quota: Quota) -> list[Any]:
 @snapshot.contents.register
 async def _of_resolved(value: ResolvedValue, quota: Quota) -> list[Any]:
     held = value.internal_representation
+    if isinstance(held, Struct):
+        return [entry for item in held for entry in await snapshot.read(item, quota)]
     if not isinstance(held, Closure):
-        return await snapshot.of_wrapped(value, quota)
+        return await snapshot.read(held, quota)
     try:
         captured = {}
         for name, outer in held.captured.items():

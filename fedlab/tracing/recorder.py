@@ -73,9 +73,8 @@ class Recorder:
     def hold(self, series: Iterable[Series]) -> None:
         """Takes their bytes off the room. Steps share series, and series share datasets."""
         for one in series:
-            if id(one) not in self._counted:
+            if id(one) not in self._counted and (holdings := one.holdings()):
                 self._counted.add(id(one))
-                holdings = one.holdings()
                 self.room -= sum([holdings[key] for key in holdings.keys() - self._held])
                 self._held.update(holdings)
 

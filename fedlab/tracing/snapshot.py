@@ -12,7 +12,7 @@ import functools
 import math
 import weakref
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,8 +32,7 @@ from fedlab.records.captured.values import count_components
 _TINY_NUMBERS = 8
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
-class Quota:
+class Quota(NamedTuple):
     """Values are kept if they fit in `room` bytes, and else only those of the `wanted` clients."""
 
     room: int
@@ -218,7 +217,7 @@ def _column(column: Column) -> Series:
     kind = values.common_class(rows := column.rows)
     if issubclass(kind, np.number | np.bool_) or (kind is np.ndarray and _is_tiny(column.type)):
         return Series(len(rows), stack=np.array(rows))
-    row = _held_rows if issubclass(kind, TableRows) else _row
+    row = _held if issubclass(kind, TableRows) else _row
     return Series(len(rows), rows=dict(enumerate(map(row, rows))))
 
 
@@ -241,18 +240,14 @@ def _row(component: Any) -> Row:
 
 
 def _held(component: Any) -> HeldDataset:
+    keep = functools.partial(_itself, component)
+    if isinstance(component, TableRows) and not component.table.has_text:
+        size = component.nbytes
+        return HeldDataset(keep, size, {id(component): size}, True, component.table.owner)
     estimate = dataset_sizes.estimate(component)
     if estimate is None:
         return HeldDataset(weakref.ref(component), -1, {})
-    keep = functools.partial(_itself, component)
     return HeldDataset(keep, estimate.size, estimate.data | estimate.overhead)
-
-
-def _held_rows(rows: TableRows) -> HeldDataset:
-    """As `_held`, in a third of the time. A round may have thousands."""
-    if rows.table.has_text:
-        return _held(rows)
-    return HeldDataset(functools.partial(_itself, rows), rows.nbytes, {id(rows): rows.nbytes})
 
 
 def _itself(value: Any) -> Any:

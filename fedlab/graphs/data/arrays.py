@@ -3,6 +3,7 @@
 import abc
 import functools
 import math
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -127,10 +128,14 @@ class Table:
     """Arrays of one length, in the containers of one element. Many sequences share it.
 
     If some rows of the user's table were left out, `source_rows` has the places of the others.
+    While `owner` lives, the user's program holds the arrays too.
     """
 
-    def __init__(self, columns: Any, source_rows: np.ndarray | None = None) -> None:
+    def __init__(
+        self, columns: Any, source_rows: np.ndarray | None = None, owner: object = None
+    ) -> None:
         self.columns, self.source_rows = columns, source_rows
+        self.owner = None if owner is None else weakref.ref(owner)
         whole = python_values.infer_type(columns)
         self.row_type, self.batch_type = (
             types.map_components(functools.partial(_with_leading, leading), whole)

@@ -1,5 +1,6 @@
 """Large arrays into and out of TensorFlow, without copies that would double their memory."""
 
+import ctypes
 import math
 from typing import Any
 
@@ -23,7 +24,7 @@ def allocate(size: int) -> memoryview:
 
 
 def _aligned(spare: Any) -> Any:
-    start = -spare.ctypes.data % _ALIGNMENT
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(spare)) % _ALIGNMENT  # `.ctypes` is slow.
     return spare[start : start + len(spare) - _ALIGNMENT]
 
 

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import itertools
 import types
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
@@ -37,6 +38,10 @@ UNREPORTED = Absent("unreported")
 """What a client of another framework did not send. So it took no bytes."""
 
 
+Owner = weakref.ref[Any]
+"""While it lives, the user's program holds a dataset's arrays too, so they cost a trace nothing."""
+
+
 @dataclasses.dataclass(slots=True)  # A frozen one takes twice as long to make.
 class HeldDataset:
     """A dataset, which is never iterated. `get` gives None once one that is held weakly is gone."""
@@ -48,12 +53,13 @@ class HeldDataset:
     """The bytes that it keeps alive, by the id of what holds them, since datasets share arrays."""
     is_here: bool = True
     """False if it came from a worker as bytes, from which `get` builds it."""
+    owner: Owner | None = None
 
 
 Row = np.ndarray[Any, Any] | HeldDataset | Absent
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(eq=False)
 class Series:
     """A row for each of `count` clients, as one `stack` or by position. Nothing changes it.
 
@@ -107,6 +113,12 @@ class Series:
         return self.stack is not None or len(self.rows) == self.count
 
     @functools.cached_property
+    def owner(self) -> Owner | None:
+        """That of its datasets, if all have the same."""
+        owners = [getattr(row, "owner", None) for row in self.rows.values()]
+        return owners[0] if len(set(map(id, owners))) == 1 else None
+
+    @functools.cached_property
     def light_rows(self) -> int:
         if self.has_only_datasets:
             return 0
@@ -123,7 +135,7 @@ class Series:
     @property
     def is_numbers(self) -> bool:
         """Whether each row is one number. Those are as small as a summary, so they stay."""
-        return self.stack is not None and self.stack.ndim == 1 and self.stack.dtype != object
+        return self.stack is not None and self.stack.ndim == 1 and not self.stack.dtype.hasobject
 
     def holdings(self, positions: Iterable[int] | None = None) -> dict[int, int]:
         """The bytes that dropping its values would free, by the id of what holds them."""
@@ -132,6 +144,12 @@ class Series:
         if positions is not None:
             return self._holdings_of(self._rows_at(positions).values())
         return self._rows_hold if self.stack is None else {id(self): _memory_of(self.stack)}
+
+    def extra_holdings(self) -> dict[int, int]:
+        """The same, without the arrays that the user's program holds anyway."""
+        if self.rows and self.owner and self.owner():
+            return {id(self): _ROW_BYTES * len(self.rows)}
+        return self.holdings()
 
     @functools.cached_property
     def _rows_hold(self) -> dict[int, int]:
@@ -146,7 +164,7 @@ class Series:
                 own += _ROW_BYTES
             elif isinstance(row, np.ndarray) and not _is_light(row):
                 own += _ROW_BYTES + _memory_of(row)
-        return held | {id(self): own}
+        return held | {id(self): own} if own else held
 
     def reduced(self, positions: Iterable[int] = ()) -> Series:
         """Its summary, with the values of only these clients."""
@@ -265,7 +283,7 @@ def _is_array(row: Any) -> bool:
 
 
 def _memory_of(array: Any) -> int:
-    return payload_of(array) + (array.size * _STRING_BYTES if array.dtype == object else 0)
+    return payload_of(array) + array.size * _STRING_BYTES if array.dtype.hasobject else array.nbytes
 
 
 def _copy(row: Row) -> Row:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from fedlab.language import structure
 from fedlab.language.source import SourceLine
@@ -50,8 +50,7 @@ def count_components(type_spec: Type) -> int:
     return sum(map(count_components, type_spec)) if isinstance(type_spec, StructType) else 1
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
-class Captured:
+class Captured(NamedTuple):
     """Values that are only moved or regrouped share their series, which then count once."""
 
     type: Type
@@ -115,8 +114,13 @@ class StepValues:
 
 def all_series(values: Mapping[int, StepValues]) -> list[Series]:
     """Each once, though steps share them."""
-    found = [s for step in values.values() for side in step.sides() for s in side.series]
-    return list(dict(zip(map(id, found), found, strict=True)).values())
+    found: list[Series] = []
+    for step in values.values():
+        if step.input:
+            found += step.input.series
+        if step.output:
+            found += step.output.series
+    return list(dict.fromkeys(found))
 
 
 def marks(values: Mapping[int, StepValues]) -> frozenset[str]:

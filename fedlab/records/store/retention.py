@@ -105,6 +105,7 @@ class Store:
 
     def _trim(self) -> None:
         held, budget = self._held, self.budget
+        held.count_abandoned_data()
         # Writing takes less time than filling new memory does, so large calls do not wait.
         while len(self._large) > _LATEST_LARGE and held.values > budget.values_before_disk:
             oldest, _ = self._large.popitem(last=False)
