@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fedlab.graphs import tf
-from fedlab.graphs.data import buffers, dataset_sizes, datasets, values
+from fedlab.graphs.data import dataset_sizes, datasets, values
 from fedlab.graphs.data.arrays import TableRows
 from fedlab.graphs.data.values import Column
 from fedlab.kernel.base import ExecutorValue
@@ -30,6 +30,7 @@ from fedlab.records.captured.series import Absent, HeldDataset, Row, Series, joi
 from fedlab.records.captured.values import count_components
 
 _TINY_NUMBERS = 8
+_MOST_COPIED_BYTES = 2**16
 
 
 class Quota(NamedTuple):
@@ -147,14 +148,14 @@ def _whole_stacks(entries: Sequence[Any], room: int) -> list[Series] | None:
             room -= block.nbytes if block.ndim > 1 else 0
             if room < 0 or block.shape[1:] != blocks[0].shape[1:]:
                 return None
-        found.append((is_shared, blocks))
+        found.append((is_shared, values.is_tensor(entry) or len(blocks[0]) > 1, blocks))
     return [one if type(one) is Series else _joined(*one) for one in found]
 
 
-def _joined(is_shared: bool, blocks: list[Any]) -> Series:
+def _joined(is_shared: bool, is_tensor: bool, blocks: list[Any]) -> Series:
     stack = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
-    # A batch's stack is the runtime's own, and never changes. A small copy takes less memory.
-    if len(blocks) == 1 and (len(stack) == 1 or stack.nbytes < buffers.LARGE_BYTES):
+    # A tensor never changes, but an array may be the user's. A small copy takes less memory.
+    if len(blocks) == 1 and not (is_tensor and stack.nbytes >= _MOST_COPIED_BYTES):
         stack = stack.copy()
     return Series(len(stack), is_shared, stack)
 

@@ -152,7 +152,7 @@ class Spill:
         archive = self._latest.get(kind)
         if archive is None or archive.size >= self.file_bytes:
             stream = tempfile.TemporaryFile(buffering=0, prefix="fedlab-")  # noqa: SIM115
-            archive = Archive(stream, "A temporary file of the trace", checksums=False)
+            archive = Archive(stream, "A temporary file of the trace", private=True)
             self._latest[kind] = archive
         return archive
 

@@ -46,13 +46,13 @@ class Member:
 class Archive:
     """`name` is for messages. With `owns`, the stream is closed when nothing refers to this.
 
-    A file that nobody else can open needs no `checksums`, which take half as long as the writing.
+    Nobody else can open a `private` file, so it needs no checksums, and may grow ahead of its data.
     """
 
     def __init__(
-        self, stream: IO[bytes], name: str, size: int = 0, owns: bool = True, checksums: bool = True
+        self, stream: IO[bytes], name: str, size: int = 0, owns: bool = True, private: bool = False
     ) -> None:
-        self.name, self.size, self._has_checksums = name, size, checksums
+        self.name, self.size, self._is_private = name, size, private
         self.serial_number = next(_serial_numbers)
         self._stream = stream
         self._is_at_end = not size
@@ -71,18 +71,21 @@ class Archive:
         chunks = [_info(member).FileHeader(zip64=False), *chunks]
         for chunk in [b"".join(chunks)] if size < _JOINED_BYTES else chunks:
             self.write(chunk)
-        self._leave_page_cache()
+        self._leave_page_cache(4 * PIECE_BYTES)
         return member
 
     def _crc(self, chunks: Sequence[Chunk]) -> int:
-        checked = chunks if self._has_checksums else ()
+        checked = () if self._is_private else chunks
         return functools.reduce(lambda so_far, chunk: zlib.crc32(chunk, so_far), checked, 0)
 
     def add_block(self, name: str, block: Block) -> list[Member]:
         """From now on the block holds no memory, and reads its arrays from here."""
+        if sys.platform == "linux" and self._is_private and block.size >= PIECE_BYTES:
+            os.posix_fallocate(self._stream.fileno(), self.size, block.size)  # Writing is faster.
         pieces = enumerate(_pieces(block.chunks))
         members = [self.add(f"{name}.{number}", piece) for number, piece in pieces]
         block.written, block.chunks = Pieces(self, members), []
+        self._leave_page_cache(PIECE_BYTES)
         return members
 
     def finish(self, members: Sequence[Member]) -> None:
@@ -113,9 +116,9 @@ class Archive:
     def flush(self) -> None:
         self._stream.flush()
 
-    def _leave_page_cache(self) -> None:
+    def _leave_page_cache(self, at_least: int) -> None:
         """Gigabytes would fill the page cache, and new pages take far longer than the writing."""
-        if sys.platform == "linux" and self.size - self._uncached >= PIECE_BYTES:
+        if sys.platform == "linux" and self.size - self._uncached >= at_least:
             os.posix_fadvise(self._stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
             self._uncached = self.size
 
