@@ -26,7 +26,7 @@ Step = Callable[["tensorflow.data.Dataset"], "tensorflow.data.Dataset"]
 
 
 class _Owner:
-    """Only client data that holds the same arrays holds one, so a trace can tell when all is gone."""
+    """All client data with the same arrays shares one, so a trace can tell when none is left."""
 
 
 class ClientData(Mapping[str, "tensorflow.data.Dataset"]):

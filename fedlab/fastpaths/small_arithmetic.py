@@ -95,7 +95,7 @@ def _plan_of(node: ir.CompiledComputation) -> _Plan | None:
 
 
 class _Planner:
-    """It reads the GraphDef, since loading a graph takes as long as a thousand calls of its plan."""
+    """It reads the GraphDef, since loading a graph takes as long as hundreds of calls."""
 
     def __init__(self, node: ir.CompiledComputation) -> None:
         loaded, self._graph, signature = loader.load(node.graph), node.graph, node.type_signature

@@ -5,7 +5,7 @@ import operator
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as st_np
 
@@ -93,25 +93,44 @@ def test_a_failure_on_a_bare_leaf_names_the_client_and_the_line():
     assert raised.value.clients == ["g"]
 
 
-_OPERATORS = [operator.add, operator.sub, operator.mul, operator.truediv]
+def divide(a, b):
+    return a / b if a.dtype.is_floating else a // b
+
+
+def divide_no_nan(a, b):
+    return tf.math.divide_no_nan(a, b) if a.dtype.is_floating else a - b
+
+
+def in_a_variable(a, b):
+    variable = tf.Variable(a + b)
+    before = variable.read_value()
+    variable.assign_sub(before * b)
+    variable.assign_add(before)
+    return before - variable
+
+
+def by_way_of(dtype):
+    return lambda a: tf.cast(tf.cast(a, dtype), a.dtype)
+
+
+_DTYPES = ["float32", "float64", "int32", "int64"]
+_OPERATORS = [operator.add, operator.sub, operator.mul, divide, divide_no_nan, in_a_variable]
 _FORMULAS = st.recursive(
     st.sampled_from(["a", "b", 0, 1, 3, -7]),
     lambda inner: (
         st.tuples(st.sampled_from(_OPERATORS), inner, inner)
-        | st.tuples(st.sampled_from([tf.negative, tf.square]), inner)
+        | st.tuples(st.sampled_from([tf.negative, tf.square, *map(by_way_of, _DTYPES)]), inner)
     ),
     max_leaves=6,
 )
 
 
-@settings(max_examples=25)
-@given(_FORMULAS, st.sampled_from(["float32", "float64", "int32", "int64"]), st.data())
+@given(_FORMULAS, st.sampled_from(_DTYPES), st.data())
 def test_numpy_gives_the_bits_of_tensorflow(formula, dtype, data):
     def evaluate(part, names):
         if not isinstance(part, tuple):
             return names[part] if part in names else tf.constant(part, dtype)
-        is_exact = part[0] is not operator.truediv or dtype.startswith("float")
-        return (part[0] if is_exact else operator.sub)(*(evaluate(p, names) for p in part[1:]))
+        return part[0](*(evaluate(operand, names) for operand in part[1:]))
 
     step = fl.tf_computation(
         lambda a, b: evaluate(formula, {"a": a, "b": b}), fl.TensorType(dtype, [5]), np.dtype(dtype)
@@ -124,6 +143,27 @@ def test_numpy_gives_the_bits_of_tensorflow(formula, dtype, data):
         if (quick := small_arithmetic.call(node, argument)) is not None:
             expected = loader.call(node, argument).numpy()
             np.testing.assert_array_equal(quick, expected, strict=True)
+
+
+def test_an_assert_that_fails_is_left_to_tensorflow_which_names_the_line():
+    @fl.tf_computation(np.float32, np.float32)
+    def above(a, b):
+        tf.Assert(b > a, ["too small"])
+        return b
+
+    assert small_arithmetic.suits(above.to_building_block())
+    with fl.contexts.local():
+        assert small_round(above)(0.0, [1.0] * 8) == (1, 8)
+        with pytest.raises(fl.ClientError, match=r"(?s)too small.*b > a") as raised:
+            small_round(above)(0.0, [1.0] * 7 + [-1.0])
+    assert raised.value.clients == [7]
+
+
+def test_a_graph_that_broadcasts_to_many_numbers_is_not_short():
+    step = fl.tf_computation(
+        lambda a, b: a * b, fl.TensorType(np.float32, [999, 1]), fl.TensorType(np.float32, [999])
+    )
+    assert not small_arithmetic.suits(step.to_building_block())
 
 
 def test_a_subnormal_number_gives_what_tensorflow_gives(monkeypatch):

@@ -187,6 +187,44 @@ def test_a_dataset_is_copied_once_however_often_it_takes_part():
     assert 4 * MIB <= trace.disk_bytes < 4.1 * MIB
 
 
+def test_client_data_costs_nothing_until_the_program_lets_go_of_it(spread):
+    numbers = np.arange(8, dtype=np.float32).repeat(2**18)
+    data = fl.datasets.from_arrays({"x": numbers}, client_ids=numbers.astype(int))
+    rows = fl.SequenceType(data.element_type)
+    first = fl.python_computation(lambda data: next(iter(data))["x"], rows, returns=np.float32)
+    firsts = fl.federated_computation(
+        lambda data: fl.federated_map(first, data), fl.type_at_clients(rows)
+    )
+    column = weakref.ref(data.sequence_of("0").table.arrays[0])
+    with fl.trace(**SMALL) as trace:
+        for client in data.client_ids:
+            firsts(data.select([client]))
+        assert trace.disk_bytes == 0 and trace.held_bytes < MIB
+        del data, numbers
+        for round in range(1, 5):
+            spread(round)
+            assert trace.disk_bytes > 4 * MIB and trace.held_bytes <= 4 * MIB
+        trace.max_bytes = MIB
+    assert column() is None
+    assert trace.replay("lambda_1", "2", round=3, computation=firsts) == 2
+
+
+def test_a_large_call_keeps_its_statistics_when_its_file_goes():
+    vector = fl.TensorType(np.float32, [2**19])
+    double = fl.python_computation(lambda x: 2 * x, vector, returns=vector)
+    call = fl.federated_computation(
+        lambda values: fl.federated_map(double, values), fl.type_at_clients(vector)
+    )
+    with fl.trace(max_bytes=32 * MIB, max_disk_bytes=2**30) as trace:
+        for round in range(1, 5):
+            call([np.full(2**19, round + client, np.float32) for client in range(2)])
+    assert trace.disk_bytes > 16 * MIB
+    assert trace.client_values("lambda_1", round=1)[1][0] == 4
+    with pytest.warns(UserWarning, match="max_disk_bytes"):
+        trace.max_disk_bytes = 0
+    assert trace.statistics("lambda_1")["max"].tolist() == [2, 4, 4, 6, 6, 8, 8, 10]
+
+
 @pytest.fixture(scope="module")
 def runs(spread, shared_contexts):
     with fl.framework.get_context_stack().install(shared_contexts("flat")), fl.trace() as trace:

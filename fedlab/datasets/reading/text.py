@@ -1,7 +1,6 @@
 """A file's bytes as lines of text."""
 
 import json
-import re
 from pathlib import Path
 
 from fedlab.datasets.reading.notices import Notices
@@ -41,28 +40,14 @@ def read(path: Path, encoding: str | None, notices: Notices) -> str:
             raise ValueError(f"{path} is {kind}, not CSV text. Save or unpack it as CSV.")
     if content in _EMPTY:  # The library would log that it cannot decode these.
         return ""
-    used = encoding or _encoding_of(content)
     try:
-        text = content.decode(used)
-    except UnicodeDecodeError as error:
-        row = _row_after(error.object[: error.start].decode(used, "replace"))
-        raise ValueError(
-            f"{path}, row {row}: this is not {used} text. Pass the file's `encoding`, or save the "
-            "file as UTF-8."
-        ) from None
+        text = content.decode(encoding) if encoding else _decoded(content, path, notices)
+    except UnicodeDecodeError:
+        raise _refusal(content, str(encoding), path) from None
     if "\0" in text:
         raise ValueError(
             f"{path} is not CSV text: row {_row_after(text[: text.index(chr(0))])} has a zero "
             "byte. If it is text, name its encoding, as in encoding='utf-16-le'."
-        )
-    if used == _WESTERN and not encoding:
-        # That handler turns each byte that is not UTF-8 into a surrogate.
-        valid = re.split("[\udc80-\udcff]", content.decode(errors="surrogateescape"), maxsplit=1)[0]
-        notices.add(
-            "encoding",
-            f"{path} is not UTF-8 (see row {_row_after(valid)}), so it is read as Windows-1252. If "
-            "letters look wrong, pass its `encoding`. If they are right, pass "
-            "encoding='windows-1252'.",
         )
     # Joining files leaves marks in the middle, and DOS ends a file with Ctrl-Z.
     return _with_line_feeds(text.replace("\ufeff", "").removesuffix("\x1a"))
@@ -76,12 +61,36 @@ def _row_after(start: str) -> int:
     return _with_line_feeds(start).count("\n") + 1
 
 
-def _encoding_of(content: bytes) -> str:
-    """That of the byte order mark, or else the first that fits: UTF-8, -16 or -32, then Western."""
+def _decoded(content: bytes, path: Path, notices: Notices) -> str:
+    """By its byte order mark, or else as the first that fits: UTF-8, -16 or -32, then Western."""
     from bs4 import UnicodeDammit  # Slow to import, and only a file needs it.
 
     # Any bytes fit Latin-1. It keeps the library from guessing, which misreads short files.
     candidates = [json.detect_encoding(content), _WESTERN, "latin-1"]
     found = UnicodeDammit(content, user_encodings=candidates)
-    used = found.detector.sniffed_encoding or found.original_encoding
-    return _WESTERN if used in (None, "latin-1") else used
+    used, marked = found.original_encoding, found.detector.sniffed_encoding
+    if used == "latin-1" or marked not in (None, used):
+        raise _refusal(content, marked or _WESTERN, path)
+    if used == _WESTERN:
+        notices.add(
+            "encoding",
+            f"{path} is not UTF-8 (see row {_first_bad_row(content, 'utf-8')}), so it is read as "
+            "Windows-1252. If letters look wrong, pass its `encoding`. If they are right, pass "
+            "encoding='windows-1252'.",
+        )
+    return found.unicode_markup or ""
+
+
+def _refusal(content: bytes, encoding: str, path: Path) -> ValueError:
+    return ValueError(
+        f"{path}, row {_first_bad_row(content, encoding)}: this is not {encoding} text. Pass the "
+        "file's `encoding`, or save the file as UTF-8."
+    )
+
+
+def _first_bad_row(content: bytes, encoding: str) -> int:
+    try:
+        content.decode(encoding)
+    except UnicodeDecodeError as error:
+        return _row_after(error.object[: error.start].decode(encoding, "replace"))
+    return 1

@@ -42,6 +42,10 @@ class StoredArray:
     def ndim(self) -> int:
         return len(self.shape)
 
+    @property
+    def nbytes(self) -> int:
+        return self.stop - self.start
+
     def read(self) -> Array:
         raw = self.source.read(self.start, self.stop)
         if self.lengths is None:

@@ -175,15 +175,15 @@ class Series:
         rows |= {at: _copy(row) for at, row in self._rows_at(positions).items()}
         return Series(self.count, self.shared, None, rows, self.missing, self.summary)
 
-    def stored_in(self, block: Block, summarized_from: int = 0) -> Series:
+    def stored_in(self, block: Block, summarized: bool = True) -> Series:
         """The same series, once `block` is written: its tensors are then read from there.
 
-        One of fewer bytes than `summarized_from` works out its summary only when it is asked.
+        Unless it is `summarized`, a stack works out its summary only when it is asked.
         """
         if self.is_numbers or self.has_datasets:
             return self
         if (stack := self.stack) is not None:
-            is_due = stack.nbytes >= summarized_from or "summary" in vars(self)
+            is_due = summarized or "summary" in vars(self)
             summary = self.summary if is_due else self.saved_summary
             return StoredStack(self.shared, block.add(stack), summary)
         rows = {at: self.row(at) for at in self.rows}

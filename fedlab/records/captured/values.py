@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from fedlab.language import structure
 from fedlab.language.source import SourceLine
@@ -50,7 +50,8 @@ def count_components(type_spec: Type) -> int:
     return sum(map(count_components, type_spec)) if isinstance(type_spec, StructType) else 1
 
 
-class Captured(NamedTuple):
+@dataclasses.dataclass(slots=True)  # A frozen one takes twice as long to make.
+class Captured:
     """Values that are only moved or regrouped share their series, which then count once."""
 
     type: Type

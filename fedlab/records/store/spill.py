@@ -4,6 +4,7 @@ The files have no name, so no other user can open them, and they go when the pro
 it ends. Each is closed as soon as no record refers to it.
 """
 
+import concurrent.futures
 import dataclasses
 import functools
 import json
@@ -15,13 +16,13 @@ from typing import Any
 from fedlab.records import footprint, on_demand
 from fedlab.records.captured.arrays import Block, StoredArray
 from fedlab.records.captured.measures import Array
-from fedlab.records.captured.series import HeldDataset, Row, Series
+from fedlab.records.captured.series import HeldDataset, Row, Series, StoredStack
 from fedlab.records.captured.values import all_series, map_series
 from fedlab.records.model import Event, Run
 from fedlab.records.store import moved_series
 from fedlab.records.store.moved_series import MovedSeries
 from fedlab.records.tracefile import codecs, schema
-from fedlab.records.tracefile.archive import RECENTLY_READ, Archive, Member, Pieces
+from fedlab.records.tracefile.archive import PIECE_BYTES, RECENTLY_READ, Archive, Member, Pieces
 from fedlab.records.tracefile.labels import LabelWriter
 from fedlab.records.tracefile.writing import as_text
 
@@ -68,6 +69,7 @@ class Spill:
     def __init__(self) -> None:
         self.file_bytes = 0
         """A file that has reached this size gets no more."""
+        self._helper = concurrent.futures.ThreadPoolExecutor(1, "fedlab-trace")
         self._latest: weakref.WeakValueDictionary[str, Archive] = weakref.WeakValueDictionary()
         self._copies: weakref.WeakKeyDictionary[Any, weakref.ref[_DatasetCopy]] = (
             weakref.WeakKeyDictionary()
@@ -80,11 +82,25 @@ class Spill:
             copy = _written[series]() if series in _written else None
             if copy and all(map(can_share, _archives(copy))):
                 return copy
-            return series.stored_in(block, _SUMMARIZED_BYTES)
+            return series.stored_in(block, summarized=False)
+
+        def summarize() -> None:
+            if run.summary:
+                run.summary.settle()
+            for original, copy in zip(originals, copies, strict=True):
+                if type(copy) is StoredStack and copy.array.nbytes >= _SUMMARIZED_BYTES:
+                    copy.saved_summary = original.summary
 
         values = map_series(run.step_values, stored)
+        originals, copies = all_series(run.step_values), all_series(values)
+        # For a large call, that takes about as long as the writing.
+        summarizing = self._helper.submit(summarize) if block.size >= PIECE_BYTES else None
         self._write("tensors", block)
-        note_written(all_series(run.step_values), all_series(values))
+        if summarizing:
+            summarizing.result()
+        else:
+            summarize()
+        note_written(originals, copies)
         return dataclasses.replace(run, step_values=values)
 
     def uncopied_bytes(self, run: Run) -> int:
