@@ -22,6 +22,13 @@ from playwright.sync_api import Locator, Page, expect, sync_playwright
 
 ROOT = Path(__file__).parents[1]
 
+# Jupyter starts 4 s sooner without that optional module.
+LAB = """
+import runpy, sys
+sys.modules["rfc3987_syntax"] = None
+runpy.run_module("jupyterlab", run_name="__main__")
+"""
+
 PROGRAM = """
 import contextlib, time
 import numpy as np
@@ -230,7 +237,7 @@ def _server(home: Path) -> Iterator[str]:
     options += ["--LabApp.extension_manager=readonly", "--LabApp.expose_app_in_browser=True"]
     options += ["--ServerApp.jpserver_extensions=jupyter_lsp=False"]
     with open(home / "log", "w") as log:
-        command = [sys.executable, "-m", "jupyterlab", *options]
+        command = [sys.executable, "-c", LAB, *options]
         server = subprocess.Popen(command, cwd=home, env=environment, stdout=log, stderr=log)
     try:
         yield f"{_address(server, home)}lab/tree/explore.ipynb?token={token}"

@@ -2,6 +2,7 @@ import contextlib
 import gc
 import os
 import signal
+import sys
 
 import hypothesis
 import pytest
@@ -12,6 +13,8 @@ import fedlab as fl
 os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
 os.environ.setdefault("XLA_FLAGS", "--xla_cpu_parallel_codegen_split_count=1")
 os.environ["FLWR_TELEMETRY_ENABLED"] = "0"  # Or Flower reports each run to its makers.
+# If it is installed, nbformat imports it through jsonschema, which takes 4 s. No notebook needs it.
+sys.modules["rfc3987_syntax"] = None
 from tests.support.forking import Forker
 
 hypothesis.settings.register_profile(
@@ -56,6 +59,14 @@ def pytest_collection():
         gc.freeze()
         gc.set_threshold(20_000, 20, 20)  # Staging a graph makes many objects that live on.
         gc.enable()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def frozen_afterwards():
+    """The same for what a module's tests leave in caches, or each `gc.collect()` takes seconds."""
+    yield
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.hookimpl(tryfirst=True)
