@@ -13,9 +13,10 @@ import fedlab as fl
 os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
 os.environ.setdefault("XLA_FLAGS", "--xla_cpu_parallel_codegen_split_count=1")
 os.environ["FLWR_TELEMETRY_ENABLED"] = "0"  # Or Flower reports each run to its makers.
+from tests.support.forking import Forker
+
 # If it is installed, nbformat imports it through jsonschema, which takes 4 s. No notebook needs it.
 sys.modules["rfc3987_syntax"] = None
-from tests.support.forking import Forker
 
 hypothesis.settings.register_profile(
     "seeded", max_examples=40, derandomize=True, deadline=None, database=None

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 
 from fedlab.frontend.roster import Roster
 from fedlab.kernel.base import Executor
+from fedlab.kernel.leaf import LeafExecutor
 from fedlab.language import ir
 from fedlab.language.placements import CLIENTS, Placement
 from fedlab.language.python_values import Argument
@@ -19,7 +20,7 @@ of clients, and whether it belongs to an algorithm of `fl.learning`."""
 class ExecutorFactory(abc.ABC):
     """Makes an executor stack for a given number of clients."""
 
-    inline_leaf: Executor | None = None
+    inline_leaf: LeafExecutor | None = None
     """It may stand in for a whole stack, if that has no executor of a user's and no worker."""
     stand_in: "StandIn | None" = None
     clients_if_unreachable = 0

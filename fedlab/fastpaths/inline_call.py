@@ -1,22 +1,32 @@
-"""Runs a small piece of TensorFlow code on the calling thread, on a leaf with no stack above it.
+"""Runs a call that cannot take long on the calling thread.
 
-The stack and its threads are there to place values, to wait and to be interrupted. Such code needs
-none of that, and the way down would take several times as long as the work.
+The runtime's threads are there to wait and to be interrupted, and such a call needs neither. A
+small piece of TensorFlow code needs no stack either, and goes straight to a leaf.
 """
 
-from collections.abc import Sequence
-from typing import Any
+import contextlib
+import weakref
+from collections.abc import Coroutine, Sequence
+from typing import Any, TypeVar
 
-from fedlab.fastpaths import switches
-from fedlab.graphs import tf
+from fedlab.fastpaths import bare_leaves, switches
+from fedlab.fastpaths.compiled_training import one_leaf
+from fedlab.graphs import has_tensorflow, tf
 from fedlab.graphs.running import loader
 from fedlab.kernel import engine
 from fedlab.kernel.base import Executor
 from fedlab.kernel.ingestable import Ingestable
-from fedlab.language import ir, structure
+from fedlab.kernel.leaf import LeafExecutor
+from fedlab.language import ir, structure, types
 from fedlab.language.python_values import Argument
 from fedlab.language.source import SourceLine
 from fedlab.language.support.coroutines import at_once
+
+T = TypeVar("T")
+
+_long_steps: weakref.WeakKeyDictionary[ir.Node, list[ir.LocalFunction]] = (
+    weakref.WeakKeyDictionary()
+)
 
 
 def suits(program: ir.Node, argument: Any) -> bool:
@@ -24,13 +34,44 @@ def suits(program: ir.Node, argument: Any) -> bool:
         isinstance(program, ir.CompiledComputation)
         and switches.is_on("inline_call")
         and loader.load(program.graph).is_small
-        and not any(isinstance(item, Ingestable) for item in structure.flatten(argument))
+        and not _may_wait(argument)
         and tf.executing_eagerly()
     )
+
+
+def suits_round(
+    program: ir.Node, arguments: Sequence[Argument], clients: int, leaf: LeafExecutor
+) -> bool:
+    """Whether it gets bare leaves, and each step is a short graph or a brief training."""
+    if clients >= bare_leaves.CLIENTS.stop or not switches.is_on("inline_call"):
+        return False
+    if (long := _long_steps.get(program)) is None:
+        inside = (node for child in program.children() for node in ir.walk(child))
+        functions = (node for node in inside if isinstance(node, ir.LocalFunction))
+        long = _long_steps[program] = [node for node in functions if not _is_short(node, leaf)]
+    return (
+        all(one_leaf.is_brief(node, arguments) for node in long)
+        and bare_leaves.suit(program, clients, leaf, on_one_leaf=bool(long))
+        and not any(_may_wait(argument.value) for argument in arguments)
+        and (not has_tensorflow() or tf.executing_eagerly())
+    )
+
+
+def _may_wait(value: Any) -> bool:
+    return any(isinstance(item, Ingestable) for item in structure.flatten(value))
+
+
+def _is_short(node: ir.LocalFunction, leaf: LeafExecutor) -> bool:
+    return not types.contains(node.type_signature, types.SequenceType) and leaf.is_short(node)
 
 
 def evaluate(
     leaf: Executor, program: ir.Node, arguments: Sequence[Argument], at: SourceLine | None
 ) -> Any:
-    with tf.device(None):
-        return at_once(engine.evaluate(leaf, program, arguments, at))
+    return run(engine.evaluate(leaf, program, arguments, at))
+
+
+def run(work: Coroutine[Any, Any, T]) -> T:
+    """As on another thread, the caller's `tf.device` does not hold."""
+    with tf.device(None) if has_tensorflow() else contextlib.nullcontext():
+        return at_once(work)

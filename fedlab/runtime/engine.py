@@ -1,10 +1,12 @@
 """What the blocking and the async context share: compile, count the clients, run, try again."""
 
+import asyncio
 import concurrent.futures
 import contextlib
+import contextvars
 import functools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
 from fedlab.compiler.pipeline import CompilerPipeline
@@ -86,11 +88,22 @@ class Engine:
         arg: Any,
         waiting: caller_thread.CallerThreadQueue | None = None,
     ) -> concurrent.futures.Future[Any]:
-        """Checks and compiles on the calling thread, and leaves the rest to the runtime's."""
+        """Checks and compiles on the calling thread, and leaves long work to the runtime's."""
         with scopes.span("compile"):
             program = self._compiler.compile(invocation.comp)
         arguments, roster = invocation.read_arguments(arg, self._infer)
-        return self._thread.submit(self._run(invocation, waiting, program, arguments, roster))
+        with call_state.changed(caller=waiting):
+            is_brief = not invocation.faults and self._is_brief(program, arguments, roster)
+        work = self._run(invocation, waiting, program, arguments, roster)
+        return _done_here(work) if is_brief else self._thread.submit(work)
+
+    def _is_brief(
+        self, program: Computation, arguments: Sequence[Argument], roster: Roster | None
+    ) -> bool:
+        leaf, node = self.factory.inline_leaf, program.to_building_block()
+        if not (roster and leaf and self.factory.stand_in):
+            return False
+        return inline_call.suits_round(node, arguments, len(roster.labels), leaf)
 
     async def _run(
         self, invocation: Invocation, waiting: caller_thread.CallerThreadQueue | None, *job: Any
@@ -199,3 +212,14 @@ class Engine:
             self.factory.close()
         finally:
             self.resources.close()
+
+
+def _done_here(work: Coroutine[Any, Any, Any]) -> concurrent.futures.Future[Any]:
+    future: concurrent.futures.Future[Any] = concurrent.futures.Future()
+    try:
+        future.set_result(contextvars.copy_context().run(inline_call.run, work))
+    except asyncio.CancelledError:
+        future.cancel()
+    except Exception as error:
+        future.set_exception(error)
+    return future

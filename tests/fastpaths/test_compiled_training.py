@@ -7,6 +7,8 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
 
 import fedlab as fl
 from fedlab.fastpaths.compiled_training import examples, schedule, shuffles
@@ -116,6 +118,28 @@ def test_clients_of_a_table_and_their_evaluation(sgd):
 def test_a_client_with_more_batches_than_one_call_has_room_for(sgd):
     sizes = [(schedule._MOST_BATCHES + 5) * BATCH + 1, 2]
     assert assert_as_plain(sgd, clients(arrays(sizes), sizes)) == ("compiled by XLA",)
+
+
+@pytest.mark.parametrize(("rows", "thread"), [(40, "MainThread"), (2000, "fedlab-runtime")])
+def test_only_a_brief_training_runs_on_the_calling_thread(sgd, rows, thread):
+    data = fl.datasets.from_arrays(arrays([rows]), client_ids=np.arange(rows) % 2)
+    with fl.trace() as trace:
+        fl.learning.train(sgd, data, rounds=1, progress=False)
+    assert {event.thread for event in trace.events} == {thread}
+
+
+@given(
+    batches=st.lists(st.integers(0, 50), min_size=1, max_size=60),
+    room=st.tuples(st.integers(1, 16), st.integers(1, 200)),
+    work=st.sampled_from([0, 10**8, 10**10]),
+)
+def test_blocks_hold_each_client_once_and_keep_their_limits(batches, room, work):
+    within = schedule.Limits(*room, None, False)
+    blocks = list(schedule.blocks(batches, within, work))
+    assert [at for block in blocks for at in block] == list(range(len(batches)))
+    for block in blocks:
+        assert 0 < len(block) <= within.clients
+        assert len(block) == 1 or sum(batches[block.start : block.stop]) <= within.batches
 
 
 def test_a_nan_or_an_error_stays_with_its_client(sgd):
@@ -236,17 +260,19 @@ def test_changing_cohorts_do_not_compile_again(sgd):
             fl.learning.train(sgd, data, rounds=1, clients_per_round=size, progress=False)
 
 
-def test_numpy_draws_the_orders_that_tensorflow_draws():
+@pytest.mark.parametrize("most_packed", [0, 200])
+def test_numpy_draws_the_orders_that_tensorflow_draws(most_packed, monkeypatch):
+    monkeypatch.setattr(shuffles, "_MOST_PACKED", most_packed)
     random, window, epochs = np.random.default_rng(0), 12, 2
-    given, counts = random.integers(-(2**63), 2**63, (6, 2)), np.array([0, 1, 5, 12, 13, 30])
+    starts, counts = random.integers(-(2**63), 2**63, (6, 2)), np.array([0, 1, 5, 12, 13, 30])
     wanted = []
-    for seed, count in zip(given, counts, strict=True):
+    for seed, count in zip(starts, counts, strict=True):
         for state in tf.random.split(tf.random.split(seed)[1], epochs):
             for start in range(0, count, window):
                 state, draw = tf.random.split(state)
                 numbers = tf.random.stateless_uniform([min(window, count - start)], draw)
                 wanted += (start + np.argsort(numbers, stable=True)).tolist()
-    assert shuffles.orders(given, counts, epochs, window).tolist() == wanted
+    assert shuffles.orders(starts, counts, epochs, window).tolist() == wanted
 
 
 @pytest.mark.parametrize("seed", [0, 7, 2**32, 2**130 + 1])

@@ -1,6 +1,8 @@
-"""The two speed-ups for a round of a few clients with short steps."""
+"""The speed-ups for a round of a few clients with short steps."""
 
 import operator
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ import fedlab as fl
 from fedlab.fastpaths import small_arithmetic, switches
 from fedlab.graphs.running import loader
 from fedlab.language import structure
+from fedlab.records.model import INTERRUPTED
 
 add = fl.tf_computation(lambda a, b: a + b, np.float32, np.float32)
 
@@ -45,6 +48,45 @@ def test_bare_leaves_change_no_value_and_each_client_keeps_its_leaf(monkeypatch)
         np.testing.assert_array_equal(
             list(trace.client_values("lambda_1", round=round).values()), values + np.float32(0.1)
         )
+
+
+def test_a_short_round_stays_on_the_calling_thread_unless_it_must_wait():
+    one_round = small_round()
+    with fl.contexts.local(), fl.trace() as trace:
+        with tf.device("CPU:0"):
+            assert one_round(1.0, [1.0] * 8) == (2, 16)
+        with fl.faults(stragglers=[0], delay=0.01):
+            assert one_round(1.0, [1.0] * 8) == (2, 16)
+    threads = [{event.thread for event in run.events} for run in trace.runs]
+    assert threads == [{"MainThread"}, {"fedlab-runtime"}]
+
+
+def test_short_rounds_of_several_threads_share_a_stack():
+    one_round, context = small_round(), fl.contexts.local()
+
+    def totals(offset):
+        with fl.framework.get_context_stack().install(context):
+            return {one_round(offset, [1.0] * 8)[1] for _ in range(20)}
+
+    with context, ThreadPoolExecutor(3) as threads:
+        assert list(threads.map(totals, [0.0, 1.0, 2.0])) == [{8}, {16}, {24}]
+
+
+def test_a_short_round_can_be_interrupted_or_closed():
+    one_round = small_round()
+    with fl.contexts.local() as context, fl.trace() as trace:
+        with (
+            mock.patch.object(small_arithmetic, "call", side_effect=KeyboardInterrupt),
+            pytest.raises(KeyboardInterrupt),
+        ):
+            one_round(1.0, [1.0] * 8)
+        assert one_round(1.0, [1.0] * 8) == (2, 16)
+        with (
+            mock.patch.object(small_arithmetic, "call", side_effect=lambda *_: context.close()),
+            pytest.raises(RuntimeError, match="closed while this call ran"),
+        ):
+            one_round(1.0, [1.0] * 8)
+    assert [run.error for run in trace.runs[:2]] == [INTERRUPTED, None]
 
 
 @pytest.mark.parametrize("clients", [5, 17])

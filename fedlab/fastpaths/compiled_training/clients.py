@@ -3,7 +3,6 @@
 import concurrent.futures
 import contextvars
 import itertools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -115,9 +114,7 @@ class _Clients:
         return list(map(buffers.as_tensor, stacks)), sorted(reasons), [path, *sorted(others)]
 
     def _run_blocks(self, limits: schedule.Limits) -> None:
-        inputs = self._program.inputs
-        weights = sum(math.prod(kind.shape) for kind in inputs)
-        work = schedule.work(sum(self._batches), len(self._rows), weights)
+        work = schedule.work(sum(self._batches), len(self._rows), self._program.weights)
         blocks = list(schedule.blocks(self._batches, limits, work))
         _in_parallel(lambda block: self._run_block(block, limits), blocks, schedule.threads(work))
 

@@ -54,8 +54,8 @@ class _Copies:
 _copies = _Copies()
 
 
-def read(dataset: Any, program: Program) -> Examples | str:
-    """Its examples, or why tf.data has to read it for the client."""
+def read(dataset: Any, program: Program, may_run: bool = True) -> Examples | str:
+    """Its examples, or why tf.data has to read it for the client. It `may_run` a pipeline once."""
     size = program.loop.size
     if isinstance(dataset, TableRows) and bool(size) != bool(dataset.batch_size):
         table, rows = dataset.table, dataset.rows
@@ -67,6 +67,8 @@ def read(dataset: Any, program: Program) -> Examples | str:
         return "a client's data has not been loaded"
     key = size, program.loop.columns, str(program.element)
     if (found := _copies.found.get(dataset, {}).get(key)) is None:
+        if not may_run:
+            return "a client's dataset has not been read yet"
         _copies.keep(dataset, key, found := _copy(dataset, program))
     return found
 

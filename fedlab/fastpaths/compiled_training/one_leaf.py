@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Sequence
+from typing import Any
 
 from fedlab.fastpaths import switches
 from fedlab.fastpaths.compiled_training import examples, program, schedule
@@ -27,17 +28,40 @@ def is_faster(whole: ir.Node, arguments: Sequence[Argument]) -> bool:
     return any(_suits(node, argument) for node in _with_loops[whole] for argument in arguments)
 
 
+def is_brief(node: ir.LocalFunction, arguments: Sequence[Argument]) -> bool:
+    """Whether XLA runs this step for all clients in a few milliseconds, on one leaf and thread."""
+    found = program.read(node) if isinstance(node, ir.CompiledComputation) else None
+    if not isinstance(found, program.Program) or found.without_xla:
+        return False
+    given = [argument.value for argument in arguments if _has_data_for(found, argument)]
+    if len(given) != 1 or len(given[0]) > _LOOKED_AT:
+        return False
+    batches, rows = _size(found, given[0], may_run=False)
+    work = schedule.work(batches, rows, found.weights)
+    return batches >= schedule.MIN_BATCHES and work < schedule.WORK_FOR_TWO
+
+
 def _suits(node: ir.CompiledComputation, argument: Argument) -> bool:
     found = program.read(node)
-    if not isinstance(found, program.Program) or not isinstance(argument.value, list):
+    if not (isinstance(found, program.Program) and _has_data_for(found, argument)):
         return False
-    if getattr(argument.type.member, "element", None) != found.element:  # type: ignore[attr-defined]
-        return False
-    if not (switches.is_on("compiled_training") and switches.is_on("batching")):
-        return False
-    batches = 0
-    for dataset in argument.value[:_LOOKED_AT]:
-        if isinstance(read := examples.read(dataset, found), str):
-            return False
-        batches += len(read.batch_sizes) * found.loop.epochs
-    return batches >= schedule.MIN_BATCHES
+    return _size(found, argument.value[:_LOOKED_AT], may_run=True)[0] >= schedule.MIN_BATCHES
+
+
+def _has_data_for(found: program.Program, argument: Argument) -> bool:
+    return (
+        isinstance(argument.value, list)
+        and getattr(argument.type.member, "element", None) == found.element  # type: ignore[attr-defined]
+        and switches.is_on("compiled_training")
+        and switches.is_on("batching")
+    )
+
+
+def _size(found: program.Program, datasets: Sequence[Any], may_run: bool) -> tuple[int, int]:
+    """The batches and the rows of all epochs. Both are 0 if some dataset is not arrays."""
+    batches = rows = 0
+    for dataset in datasets:
+        if isinstance(read := examples.read(dataset, found, may_run), str):
+            return 0, 0
+        batches, rows = batches + len(read.batch_sizes), rows + len(read.rows)
+    return batches * found.loop.epochs, rows * found.loop.epochs

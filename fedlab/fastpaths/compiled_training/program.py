@@ -1,5 +1,6 @@
 """A graph with a loop over batches, read into what comes before it, its step, and the rest."""
 
+import math
 from typing import Any
 
 from fedlab.fastpaths.compiled_training import xla_ops
@@ -32,6 +33,7 @@ class Program:
         self.dataset_at = [type(one) for one in self.inputs].index(SequenceType)
         self.element = self.inputs.pop(self.dataset_at).element
         del self.input_names[self.dataset_at]
+        self.weights = sum(math.prod(kind.shape) for kind in self.inputs)
         self.seed_at = self.input_names.index(seed) if self.loop.shuffles else None
         self.columns = [self._row_spec(at) for at in self.loop.columns]
         self.results, self.result_names = structure.flatten(signature.result), node.graph.outputs

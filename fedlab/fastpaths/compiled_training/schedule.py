@@ -25,6 +25,7 @@ _ROWS_BYTES, _MOST_BATCHES = 4 * 2**20, 1024
 _STACKS_BYTES, _FEW_CLIENTS, _MOST_CLIENTS = 2 * 2**20, 16, 256
 # In multiplications: what a batch costs beside its rows, what is worth a thread, and another block.
 _BATCH_WORK, _THREAD_WORK, _BLOCK_WORK = 50_000, 8_000_000, 100_000_000
+WORK_FOR_TWO = 2 * _THREAD_WORK
 
 
 class Limits(NamedTuple):
@@ -78,14 +79,14 @@ def blocks(batches: Sequence[int], within: Limits, work: int) -> Iterator[range]
 
     Blocks get smaller towards the end, so that the threads finish together.
     """
-    left, count_of_threads = sum(batches), threads(work)
-    smallest = left / max(count_of_threads, work // _BLOCK_WORK if count_of_threads > 1 else 1)
+    left, workers = sum(batches), threads(work)
+    most_blocks = 1 if workers == 1 else max(workers, work // _BLOCK_WORK)
+    smallest = left / most_blocks
     start = held = 0
     for at, count in enumerate(batches):
-        is_enough = held >= max(smallest, left / (2 * count_of_threads))
-        if at > start and (
-            at - start == within.clients or is_enough or held + count > within.batches
-        ):
+        is_full = at - start == within.clients or held + count > within.batches
+        is_enough = held >= max(smallest, left / (2 * workers))
+        if at > start and (is_full or is_enough):
             yield range(start, at)
             start, held, left = at, 0, left - held
         held += count

@@ -100,7 +100,7 @@ class UnplacedExecutorFactory(ExecutorFactory):
 
 
 class BareLeaves(UnplacedExecutorFactory):
-    """Makes leaves with nothing above them, which run on the runtime's own thread."""
+    """Makes leaves with nothing above them, which run on the thread that asks them."""
 
     def _make(self, device: Any, thread: LoopThread, resolving: bool) -> Executor:
         return self._leaf_fn(device)

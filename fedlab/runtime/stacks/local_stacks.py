@@ -142,11 +142,9 @@ def _add_stand_ins(
 ) -> None:
     """Where the user chose no shape for the stack, a speed-up may choose one for a call."""
     together, leaf = Layout(clients_per_thread=sys.maxsize), own_leaf(None)
-    shapes = {  # By whether the clients share one leaf, and whether the leaves are bare.
-        (True, False): _with_chunks(together, leaves, computations),
-        (True, True): _with_chunks(together, bare, computations),
-        (False, True): _with_chunks(Layout(), bare, computations),
-    }
+    shared = _with_chunks(together, leaves, computations)
+    shared_bare = _with_chunks(together, bare, computations)
+    each_bare = _with_chunks(Layout(), bare, computations)
 
     def stand_in(
         program: ir.Node, arguments: Sequence[Argument], clients: int, is_training: bool
@@ -154,10 +152,12 @@ def _add_stand_ins(
         on_one_leaf = one_leaf.is_faster(program, arguments) or (
             is_training and bare_leaves.train_in_turn(program, clients, leaf)
         )
-        return shapes.get((on_one_leaf, bare_leaves.suit(program, clients, leaf, on_one_leaf)))
+        if bare_leaves.suit(program, clients, leaf, on_one_leaf):
+            return shared_bare if on_one_leaf else each_bare
+        return shared if on_one_leaf else None
 
     factory.stand_in = stand_in
-    for shaped in shapes.values():
+    for shaped in (shared, shared_bare, each_bare):
         factory.shared_resources.callback(shaped.close)
 
 
