@@ -336,3 +336,18 @@ SCALE = [1.0]
 @pytest.fixture(scope="module")
 def scaled():
     return linear.make(server_update=lambda update: SCALE[0] * update)
+
+
+def test_an_optimizer_that_is_never_used_is_pointed_out():
+    with pytest.warns(UserWarning, match="`client_optimizer` has no effect"):
+        linear.make(client_update=lambda model: -model.gradient())
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"), [("combined", "combine"), ("aggregate", "combine"), ("decoder", "decode")]
+)
+def test_a_misspelt_method_is_pointed_out(name, meant):
+    methods = dict.fromkeys(["encode", "scale", name], lambda self, update: update)
+    with pytest.warns(UserWarning, match=f"Mine.{name}. Did you mean `{meant}`") as said:
+        type("Mine", (learning.Aggregator,), methods)
+    assert len(said) == 1

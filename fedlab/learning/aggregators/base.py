@@ -1,6 +1,7 @@
 """An aggregator that is written in NumPy, and the chain of several."""
 
 import dataclasses
+import difflib
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import fedlab as fl
+from fedlab.language import source
 from fedlab.learning.aggregators import means
 from fedlab.learning.aggregators.pipeline import Pipeline
 from fedlab.learning.aggregators.privacy import PrivateMean
@@ -23,6 +25,7 @@ BUILT_IN = (means.WeightedMean, means.Median, QuantizedMean, PrivateMean, means.
 """Those in the federated language."""
 
 _STEPS = ("encode", "combine", "update")
+_METHODS = (*_STEPS, "decode", "init", "init_client")
 
 
 class Aggregator:
@@ -56,6 +59,18 @@ class Aggregator:
         >>> print(vote([[1, -2], [3, -1], [-9, 9]]))
         [ 1. -1.]
     """
+
+    def __init_subclass__(cls, **kwargs: object) -> None:
+        super().__init_subclass__(**kwargs)
+        missing = [name for name in _METHODS if not hasattr(cls, name)]
+        for name, method in vars(cls).items():
+            if inspect.isfunction(method) and name not in _METHODS and name[0] != "_":
+                spelt = "combine" if name == "aggregate" else name
+                for meant in difflib.get_close_matches(spelt, missing, 1, cutoff=0.8):
+                    source.warn(
+                        f"fedlab never calls {cls.__name__}.{name}. Did you mean `{meant}`? If it "
+                        "is a helper, begin its name with an underscore."
+                    )
 
     def __call__(
         self, updates: fl.Value, examples: fl.Value, client_seeds: fl.Value, server_seed: fl.Value

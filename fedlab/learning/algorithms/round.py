@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import fedlab as fl
-from fedlab.language import structure
+from fedlab.language import source, structure
 from fedlab.language.aliases import PythonValue
 from fedlab.learning.aggregators import base, privacy
 from fedlab.learning.aggregators.means import WeightedMean
@@ -65,6 +65,10 @@ class Parts:
         offered |= {"state": work.state.type} if work.state else {}
         self._for_client = {name: kind for name, kind in offered.items() if name in work.wanted}
         self._train_client = self._stage(work)
+        if work.never_trains and options.client_optimizer != "sgd":
+            source.warn(
+                "`client_optimizer` has no effect, as `client_update` never calls model.train()."
+            )
 
         result: Any = self._train_client.type_signature.result
         sent = structure.name_list(result["sent"]) if "sent" in structure.name_list(result) else []

@@ -58,6 +58,8 @@ class ClientWork(abc.ABC):
     wanted: Sequence[str] = ()
     """Of `state`, `server_state`, `round` and the settings, those that it takes."""
     state: State | None = None
+    never_trains = False
+    """Known once it is a graph. Python may train in some rounds and not in others."""
 
     def __init__(self, passes: Passes, epochs: int) -> None:
         self._passes, self._epochs = passes, epochs
@@ -133,6 +135,7 @@ class OwnUpdate(ClientWork):
             raise
         update, others = hook.message(result, RESERVED)
         done, has_trained = model._reported()
+        self.never_trains = not has_trained and vectors.is_tensor(model.weights)
         if not has_trained and (self._epochs > 1 or (RATE in given and RATE not in hook.wanted)):
             unused = "epochs" if self._epochs > 1 else RATE
             raise ValueError(
