@@ -1,4 +1,6 @@
-"""A file of the first release opens, and says the same, in every later one."""
+"""A file of each version of the format opens, and says the same, in every later release."""
+
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -6,11 +8,12 @@ import pytest
 import fedlab as fl
 
 SITE = ("site", 2)
+HERE = Path(__file__).parent
 
 
-@pytest.fixture
-def trace(kept_file):
-    return fl.load_trace(kept_file)
+@pytest.fixture(params=["version_1", "version_2"])
+def trace(request):
+    return fl.load_trace(HERE / request.param / "story.fedtrace")
 
 
 def test_its_calls_and_workers(trace):
@@ -56,6 +59,20 @@ def test_its_failure_and_printed_lines(trace):
     assert last.failed_clients == (7,) and "scale is too large" in last.failures[0].message
     assert "assert_less" in last.error_source.text
     assert list(trace.client_values("train")) == ["bo", SITE]
+
+
+def test_a_training_that_was_killed():
+    with pytest.warns(UserWarning, match="is not finished.*6 whole calls"):
+        trace = fl.load_trace(HERE / "version_2/killed_training.fedtrace")
+    first = trace.metrics().query("round == 1").set_index("client")
+    assert first[["loss", "mae", "update_norm"]].values.tolist() == [[4, 4, 1], [16, 16, 2]]
+    assert first.test_loss["ann"] == 0.25
+    assert trace.client_values("train_client", round=2)["bo"]["update"][0].item() == 1.25
+    assert trace.statistics("train_client", field="dense/kernel").nonfinite.sum() == 1
+    (finding,) = trace.diagnose()
+    assert (finding.kind, finding.round, list(finding.clients)) == ("nonfinite", 3, ["cy"])
+    assert "in batch 0" in str(trace.first_nonfinite())
+    assert "sqrt(y)" in trace.first_nonfinite().source.text
 
 
 def test_an_absent_field_takes_its_default_and_an_unknown_one_is_skipped(edited):
