@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -32,6 +33,14 @@ def test_it_is_a_read_only_mapping_that_makes_each_dataset_once(data):
         data[3]
     with pytest.raises(TypeError):
         data["3"] = None
+
+
+def test_it_can_be_pickled_after_use():
+    data = datasets.from_arrays({"y": [0, 1, 2]}, client_ids=["a", "b", "b"])
+    data.sequence_of("a")
+    copy = pickle.loads(pickle.dumps(data))
+    assert [int(row["y"]) for row in copy["b"]] == [1, 2]
+    assert copy.sequence_of("a").table.owner() is copy._owner
 
 
 def test_the_arrays_are_copied(rows_of):

@@ -146,6 +146,10 @@ class Table:
         self.has_text = any(array.dtype == object for array in self.arrays)
         self._ordered: tuple[Type | None, list[np.ndarray]] = None, []
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A weak reference cannot be pickled. A copy of client data owns its copy of the table."""
+        return Table, (self.columns, self.source_rows, self.owner and self.owner())
+
     def in_order_of(self, element: Type) -> list[np.ndarray]:
         """One array for each tensor of the type."""
         known, arrays = self._ordered
