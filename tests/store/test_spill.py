@@ -209,13 +209,16 @@ def test_client_data_costs_nothing_until_the_program_lets_go_of_it(spread):
     assert trace.replay("lambda_1", "2", round=3, computation=firsts) == 2
 
 
-def test_a_large_call_keeps_its_statistics_when_its_file_goes():
+@pytest.mark.parametrize("is_exiting", [False, True])
+def test_a_large_call_keeps_its_statistics_when_its_file_goes(is_exiting):
     vector = fl.TensorType(np.float32, [2**19])
     double = fl.python_computation(lambda x: 2 * x, vector, returns=vector)
     call = fl.federated_computation(
         lambda values: fl.federated_map(double, values), fl.type_at_clients(vector)
     )
     with fl.trace(max_bytes=32 * MIB, max_disk_bytes=2**30) as trace:
+        if is_exiting:  # As in an `atexit` handler, or a thread that outlives the main one.
+            trace._log._store.disk.spill._helper.shutdown()
         for round in range(1, 5):
             call([np.full(2**19, round + client, np.float32) for client in range(2)])
     assert trace.disk_bytes > 16 * MIB

@@ -5,6 +5,7 @@ it ends. Each is closed as soon as no record refers to it.
 """
 
 import concurrent.futures
+import contextlib
 import dataclasses
 import functools
 import json
@@ -94,7 +95,10 @@ class Spill:
         values = map_series(run.step_values, stored)
         originals, copies = all_series(run.step_values), all_series(values)
         # For a large call, that takes about as long as the writing.
-        summarizing = self._helper.submit(summarize) if block.size >= PIECE_BYTES else None
+        summarizing = None
+        if block.size >= PIECE_BYTES:
+            with contextlib.suppress(RuntimeError):  # Once the main thread ends, pools refuse work.
+                summarizing = self._helper.submit(summarize)
         self._write("tensors", block)
         if summarizing:
             summarizing.result()
