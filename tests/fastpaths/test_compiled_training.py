@@ -124,8 +124,17 @@ def test_a_client_with_more_batches_than_one_call_has_room_for(sgd):
 def test_only_a_brief_training_runs_on_the_calling_thread(sgd, rows, thread):
     data = fl.datasets.from_arrays(arrays([rows]), client_ids=np.arange(rows) % 2)
     with fl.trace() as trace:
-        fl.learning.train(sgd, data, rounds=1, progress=False)
-    assert {event.thread for event in trace.events} == {thread}
+        fl.learning.train(sgd, data, rounds=2, progress=False)
+    assert {event.thread for event in trace.runs[-1].events} == {thread}
+
+
+def test_the_round_that_compiles_leaves_the_calling_thread_free_for_an_interrupt():
+    data = fl.datasets.from_arrays(arrays([40]), client_ids=np.arange(40) % 2)
+    new = fl.learning.fed_avg(network(), data, loss=LOSS, batch_size=BATCH)
+    with fl.trace() as trace:
+        fl.learning.train(new, data, rounds=2, progress=False)
+    threads = [{event.thread for event in run.events} for run in trace.runs[-2:]]
+    assert threads == [{"fedlab-runtime"}, {"MainThread"}]
 
 
 @given(

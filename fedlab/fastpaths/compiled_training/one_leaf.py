@@ -33,6 +33,8 @@ def is_brief(node: ir.LocalFunction, arguments: Sequence[Argument]) -> bool:
     found = program.read(node) if isinstance(node, ir.CompiledComputation) else None
     if not isinstance(found, program.Program) or found.without_xla:
         return False
+    if not found.built:  # The first call compiles, which takes seconds.
+        return False
     given = [argument.value for argument in arguments if _has_data_for(found, argument)]
     if len(given) != 1 or len(given[0]) > _LOOKED_AT:
         return False
