@@ -245,7 +245,7 @@ class StoredStack(Series):
         vars(self).update(count=array.shape[0], shared=shared, array=array, saved_summary=summary)
 
     @property
-    def stack(self) -> np.ndarray[Any, Any]:
+    def stack(self) -> np.ndarray[Any, Any]:  # type: ignore[override]
         return self.array.read()
 
     def row(self, position: int | None) -> Row:
