@@ -5,7 +5,8 @@
 
 `cost` trains the workloads of training.py with no trace, with the default trace and with `path=`.
 The three take turns of five rounds, so that a busy machine slows them alike. The first round of a
-turn is left out, since the disk may still be busy with the turn before.
+turn is left out, since the disk may still be busy with the turn before. The table has the
+median of the ratios of neighbouring turns.
 `answers` trains a CNN with BatchNormalization, in one process with no trace and in one with.
 """
 
@@ -68,15 +69,11 @@ def cost(name: str, rounds: int, folder: Path) -> None:
     with block:
         options = {"clients_per_round": work.cohort, "progress": False, "stop_when": next_turn}
         fl.learning.train(algorithm, data, rounds=3 * turns * TURN + 2, **options)
-    spans = 1000 * np.diff(marks, axis=0).reshape(turns, 3, TURN, 2)[:, :, 1:]
-    for clock, times in zip(
-        ("wall", "CPU"), spans.transpose(3, 1, 0, 2).reshape(2, 3, -1), strict=True
-    ):
-        medians, means = np.median(times, 1), times.mean(1)
-        cells = [
-            f"{medians[at] / medians[0] - 1:.0%} ({means[at] / means[0] - 1:.0%})" for at in (1, 2)
-        ]
-        print(f"| `{name}` | {clock} | {medians[0]:.1f} | {' | '.join(cells)} |", flush=True)
+    spans = 1000 * np.diff(marks, axis=0).reshape(turns, 3, TURN, 2)[:, :, 1:].mean(2)
+    for clock, (untraced, *traced) in zip(("wall", "CPU"), spans.T, strict=True):
+        quartiles = (np.percentile(times / untraced - 1, [50, 25, 75]) for times in traced)
+        cells = " | ".join("{:.0%} ({:.0%} to {:.0%})".format(*three) for three in quartiles)
+        print(f"| `{name}` | {clock} | {np.median(untraced):.1f} | {cells} |", flush=True)
 
 
 @contextlib.contextmanager
@@ -129,7 +126,7 @@ if __name__ == "__main__":
     options = parser.parse_intermixed_args()
     with tempfile.TemporaryDirectory() as scratch:
         if options.what == "cost":
-            print("| workload | clock | untraced (ms) | default: median (mean) | with `path` |")
+            print("| workload | clock | untraced (ms) | default (middle half) | with `path` |")
             print("|---" * 5 + "|")
             for name in options.names:
                 cost(name, options.rounds or 40, Path(scratch))

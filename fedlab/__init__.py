@@ -50,7 +50,9 @@ def unload_ipython_extension(shell: object) -> None:
 # choice of the user's if JAX is loaded: importing that, as TensorFlow does, sets it.
 if os.environ.get("TF_CPP_MIN_LOG_LEVEL") in (None, "1" if "jax" in sys.modules else None):
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
-context_stack.set_first_use_context(lambda: importlib.import_module("fedlab.contexts").local())
+context_stack.set_first_use_context(
+    lambda: importlib.import_module("fedlab.runtime.presets").default()
+)
 node_methods.set_serializer(
     lambda node: importlib.import_module("fedlab.wire.programs").serialize_node(node)
 )

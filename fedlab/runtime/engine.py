@@ -25,7 +25,6 @@ from fedlab.language.python_values import Argument
 from fedlab.remote.pipeline import settled
 from fedlab.runtime import call
 from fedlab.runtime.invocation import CardinalityInferenceFn, Invocation
-from fedlab.runtime.stacks.worker_health import heartbeat_timeout
 from fedlab.tracing import scopes
 
 CompilerFn = Callable[[Computation], Computation]
@@ -133,7 +132,9 @@ class Engine:
             return await self._attempt(invocation, *job)
         except RetryableError as error:
             announce(error)
-        import tenacity  # Slow to import, and few calls get here.
+        import tenacity  # These are slow to import, and few calls get here.
+
+        from fedlab.runtime.stacks.worker_health import heartbeat_timeout
 
         # A frozen worker was lost some time before that was noticed.
         deadline = max(began, time.monotonic() - heartbeat_timeout(self.timeout)) + self.timeout

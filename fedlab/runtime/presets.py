@@ -32,6 +32,11 @@ def local(kind: type[C], *, caching: bool = False, **options: Any) -> C:
     )
 
 
+def default() -> ExecutionContext:
+    """`fl.contexts.local()`, without the imports of the other contexts."""
+    return local(ExecutionContext)
+
+
 def test(kind: type[C], layout: Layout) -> C:
     context = kind(
         local_executor_factory(**vars(layout)),

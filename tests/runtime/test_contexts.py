@@ -165,6 +165,16 @@ def test_importing_starts_nothing():
     assert (done.stdout, done.stderr) == ("False 1\n", "")
 
 
+def test_the_default_context_needs_no_grpc():
+    done = python(
+        "import sys, fedlab as fl\n"
+        "total = fl.federated_computation(fl.federated_sum, fl.type_at_clients(int))\n"
+        "print(total([1, 2]), 'grpc' in sys.modules)\n"
+        "fl.proto.executor_pb2_grpc.ExecutorGroupStub"
+    )
+    assert (done.stdout, done.stderr) == ("3 False\n", "")
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="There, the log level cannot be changed later.")
 def test_a_callback_that_calls_a_computation_is_an_error_and_no_hang():
     @fl.tf_computation(tf.int32)
