@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Coroutine, Sequence
 from typing import Any, TypeVar
 
-from fedlab.fastpaths import bare_leaves, switches
+from fedlab.fastpaths import bare_leaves, small_arithmetic, switches
 from fedlab.fastpaths.compiled_training import one_leaf
 from fedlab.graphs import has_tensorflow, tf
 from fedlab.graphs.running import loader
@@ -43,12 +43,12 @@ def suits_round(
     program: ir.Node, arguments: Sequence[Argument], clients: int, leaf: LeafExecutor
 ) -> bool:
     """Whether it gets bare leaves, and each step is a short graph or a brief training."""
-    if clients >= bare_leaves.CLIENTS.stop or not switches.is_on("inline_call"):
+    is_small = isinstance(program, ir.Lambda) and clients < bare_leaves.CLIENTS.stop
+    if not (is_small and switches.is_on("inline_call")):
         return False
     if (long := _long_steps.get(program)) is None:
-        inside = (node for child in program.children() for node in ir.walk(child))
-        functions = (node for node in inside if isinstance(node, ir.LocalFunction))
-        long = _long_steps[program] = [node for node in functions if not _is_short(node, leaf)]
+        functions = (node for node in ir.walk(program) if isinstance(node, ir.LocalFunction))
+        long = _long_steps[program] = [node for node in functions if not _is_short(node)]
     return (
         all(one_leaf.is_brief(node, arguments) for node in long)
         and bare_leaves.suit(program, clients, leaf, on_one_leaf=bool(long))
@@ -61,8 +61,13 @@ def _may_wait(value: Any) -> bool:
     return any(isinstance(item, Ingestable) for item in structure.flatten(value))
 
 
-def _is_short(node: ir.LocalFunction, leaf: LeafExecutor) -> bool:
-    return not types.contains(node.type_signature, types.SequenceType) and leaf.is_short(node)
+def _is_short(node: ir.LocalFunction) -> bool:
+    """One operation with an effect, such as a queue's, may wait for ever."""
+    return (
+        isinstance(node, ir.CompiledComputation)
+        and not types.contains(node.type_signature, types.SequenceType)
+        and (small_arithmetic.suits(node) or loader.load(node.graph).runs_inline)
+    )
 
 
 def evaluate(

@@ -57,8 +57,10 @@ def test_a_short_round_stays_on_the_calling_thread_unless_it_must_wait():
             assert one_round(1.0, [1.0] * 8) == (2, 16)
         with fl.faults(stragglers=[0], delay=0.01):
             assert one_round(1.0, [1.0] * 8) == (2, 16)
+        draw = fl.tf_computation(lambda a, b: tf.random.uniform([], a, b), np.float32, np.float32)
+        assert small_round(draw)(1.0, [1.0] * 8) == (1, 8)
     threads = [{event.thread for event in run.events} for run in trace.runs]
-    assert threads == [{"MainThread"}, {"fedlab-runtime"}]
+    assert threads == [{"MainThread"}, {"fedlab-runtime"}, {"fedlab-runtime"}]
 
 
 def test_short_rounds_of_several_threads_share_a_stack():
