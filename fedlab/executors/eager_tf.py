@@ -74,7 +74,9 @@ class EagerTFExecutor(LeafExecutor):
         """A quick test for what each client of a small round is given."""
         if isinstance(value, ir.CompiledComputation):
             return value.type_signature is type_spec and small_arithmetic.suits(value)
-        return values.has_type(value, type_spec) and value.nbytes <= most_kept
+        if isinstance(value, np.generic):
+            return values.has_type(value, type_spec)
+        return values.is_ready(value, type_spec, most_kept)
 
     def _most_kept_bytes(self) -> float:
         """The size of the largest array that it holds as it is, and not as a tensor."""

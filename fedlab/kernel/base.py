@@ -219,6 +219,8 @@ V = TypeVar("V", bound=ExecutorValue)
 
 def typed(value: Any, type_spec: Any) -> tuple[Any, Type]:
     """The arguments of `create_value`, with a computation as its IR and the type filled in."""
+    if isinstance(value, ir.Node) and value.type_signature is type_spec:
+        return value, type_spec
     is_read = type_spec is None or isinstance(type_spec, Type)
     declared = type_spec if is_read else types.to_type(type_spec)
     node = python_values.as_node(value, declared)

@@ -14,6 +14,7 @@ from fedlab.language.structure import Struct
 from fedlab.language.types import FederatedType, StructType, Type, TypeSpec
 
 StrategyFactory = Callable[[Executor], FederatingStrategy]
+_FUNCTIONS = ir.Intrinsic, ir.LocalFunction, ir.Lambda
 
 
 class FederatingExecutor(Executor):
@@ -48,6 +49,8 @@ class FederatingExecutor(Executor):
         return FederatingValue(await self._take(value, type_spec), type_spec, self._strategy)
 
     async def _take(self, value: Any, type_spec: Type) -> Any:
+        if isinstance(value, _FUNCTIONS) and value.type_signature is type_spec:
+            return Given(value)
         if isinstance(type_spec, StructType) and types.contains(type_spec, FederatedType):
             return await base.create_fields(self, value, type_spec)
         value = self._strategy.computations.convert(value, type_spec)

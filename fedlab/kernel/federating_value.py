@@ -15,14 +15,14 @@ from fedlab.language.structure import Struct
 from fedlab.language.types import FederatedType, Type
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(slots=True)
 class Given:
     """An unplaced value or a function that no child has been given yet."""
 
     value: Any
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(slots=True)
 class InOneExecutor:
     """A value that the server holds, or the executor of unplaced values."""
 
@@ -30,7 +30,7 @@ class InOneExecutor:
     value: ExecutorValue
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(slots=True)
 class AtClients:
     """One share for each child. `same` is the value that was sent to all, if one was.
 
@@ -46,7 +46,7 @@ class FederatingValue(HeldValue):
     """One of the three above, or a `Struct` of federating values."""
 
     def __init__(self, held: Any, type_spec: Type, strategy: FederatingStrategy) -> None:
-        super().__init__(held, type_spec)
+        self.internal_representation, self.type_signature = held, type_spec
         self.strategy = strategy
 
     async def compute(self) -> PythonValue:

@@ -493,8 +493,8 @@ def contains(type_spec: Type, *kinds: type[Type]) -> bool:
     return not type_spec._kinds.isdisjoint(kinds)
 
 
-def placements_in(type_spec: Type) -> set[Placement]:
-    return set(type_spec._placements)
+def placements_in(type_spec: Type) -> frozenset[Placement]:
+    return type_spec._placements
 
 
 def has_fixed_shape(type_spec: Type) -> bool:

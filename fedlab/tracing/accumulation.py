@@ -103,8 +103,8 @@ class TotalMonitor:
 
 def _flaw(component: Any) -> int:
     if isinstance(component, values.Column):
-        has_stack = "stack" in vars(component) and component.stack is not None
-        return _flaw(component.stack) if has_stack else max(map(_flaw, component.rows))
+        stack = component.array
+        return max(map(_flaw, component.rows)) if stack is None else _flaw(stack)
     is_tensor = values.is_tensor(component) and component.dtype != tf.variant
     if not (is_tensor or isinstance(component, np.ndarray | np.generic)):
         return 0

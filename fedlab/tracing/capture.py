@@ -107,6 +107,11 @@ class _StepCapture:
             origins = accumulation.take_origins(len(recorder.run.clients))
             if step.operator == "federated_aggregate":
                 self._values.origins.update(origins)
+        if recorder.stops_at_nonfinite or recorder.is_short_of_room:
+            await self._look_for_flaw(result)
+
+    async def _look_for_flaw(self, result: Any) -> None:
+        recorder, step = self._recorder, self._step
         for only_nan, earliest in recorder.first_flawed_step.items():
             stops = recorder.stops_at_nonfinite == ("nan" if only_nan else True)
             could_be_first = recorder.is_short_of_room and step.id < earliest

@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, TypeVar
 
 from fedlab.kernel import call_state
-from fedlab.kernel.base import ExecutorValue
 from fedlab.kernel.call_state import CallState
 from fedlab.kernel.observer import Observer, TotalObserver
 from fedlab.language import ir, structure
@@ -40,8 +39,11 @@ class _Tracing(Observer):
         if recorder is None:
             return None
         event = recorder.begin_event(op, executor, state.site, parent, step)
-        if op in ("create_call", "create_selection"):
-            event.label = _label(op, operands)
+        if op == "create_call" and operands:
+            known = getattr(operands[0], "observer_note", None)
+            event.label = known and known.function_name
+        elif op == "create_selection" and len(operands) > 1:
+            event.label = _element_name(getattr(operands[0], "type_signature", None), operands[1])
         return tuple.__new__(Scope, (recorder, event, step, body_of, None))
 
     def operation_ended(self, scope: Any, operands: tuple[Any, ...], result: Any) -> None:
@@ -96,20 +98,17 @@ class _Tracing(Observer):
 TRACING = _Tracing()
 
 
-def _label(op: Op, operands: tuple[Any, ...]) -> str | None:
-    if op == "create_call" and operands:
-        return note(operands[0]).function_name if isinstance(operands[0], ExecutorValue) else None
-    if op == "create_selection" and len(operands) > 1:
-        struct, key = getattr(operands[0], "type_signature", None), operands[1]
-        if isinstance(struct, structure.Struct) and key in range(len(struct)):
-            return structure.names(struct)[key] or str(key)
-        return str(key)
-    return None
+def _element_name(struct: Any, key: Any) -> str:
+    names = structure.names(struct) if isinstance(struct, structure.Struct) else ()
+    return (names[key] if key in range(len(names)) else None) or str(key)
 
 
 def _note_origins(event: Event, result: Any, operands: tuple[Any, ...], step: Step | None) -> None:
     if event.op == "create_struct":
-        made_by = [origin for item in _elements(operands[0]) for origin in note(item).origins]
+        made_by: tuple[int, ...] = ()
+        for item in _elements(operands[0]):
+            if known := getattr(item, "observer_note", None):
+                made_by += known.origins
         if made_by:
             note(result).origins = tuple(dict.fromkeys(made_by))
     elif event.op == "create_selection":
@@ -123,7 +122,7 @@ def _note_origins(event: Event, result: Any, operands: tuple[Any, ...], step: St
         note(result).origins = (step.id,)
 
 
-def _elements(elements: Any) -> Iterable[ExecutorValue]:
-    if type(elements) is not structure.Struct:
-        elements = [item for _, item in containers.elements_of(elements) or ()]
-    return [item for item in elements if isinstance(item, ExecutorValue)]
+def _elements(elements: Any) -> Iterable[Any]:
+    if type(elements) is structure.Struct:
+        return elements
+    return [item for _, item in containers.elements_of(elements) or ()]

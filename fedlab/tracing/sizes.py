@@ -18,13 +18,12 @@ _NUMPY = np.ndarray, np.generic
 def payload(value: Any) -> int:
     """Datasets count as nothing, because measuring one could mean running it."""
     if isinstance(value, _NUMPY):
-        return sum(map(payload, value.flat)) if value.dtype == object else value.nbytes
+        return sum(map(payload, value.flat)) if value.dtype.hasobject else value.nbytes
     if isinstance(value, Struct):
         return sum(map(payload, value))
-    if is_tensor(value):
-        is_text = value.dtype is tf.string
-        return payload(value.numpy()) if is_text else value._num_elements() * value.dtype.size
     if isinstance(value, Column):
+        if value.array is not None:
+            return payload(value.array)
         component = value.type
         if not isinstance(component, TensorType):
             return 0
@@ -34,6 +33,9 @@ def payload(value: Any) -> int:
             if count is None
             else len(value) * count * component.dtype.itemsize
         )
+    if is_tensor(value):
+        is_text = value.dtype is tf.string
+        return payload(value.numpy()) if is_text else value._num_elements() * value.dtype.size
     if isinstance(value, list) and value:  # One for each client: all have one type.
         if isinstance(value[0], np.number) or is_sequence(value[0]):
             return len(value) * payload(value[0])

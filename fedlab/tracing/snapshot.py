@@ -16,7 +16,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fedlab.graphs import tf
 from fedlab.graphs.data import dataset_sizes, datasets, values
 from fedlab.graphs.data.arrays import TableRows
 from fedlab.graphs.data.values import Column
@@ -132,32 +131,41 @@ async def rows_of(value: Any, positions: tuple[int, ...]) -> list[list[Row]]:
 
 def _whole_stacks(entries: Sequence[Any], room: int) -> list[Series] | None:
     """The usual case, quickly: tensors of numbers, at the server or stacked by batch, that fit."""
-    found: list[Any] = []
+    found = []
     for entry in entries:
+        while type(entry) is Parts and len(entry.entries) == 1 and entry.entries[0][0] > 1:
+            if type(inner := entry.entries[0][1]) not in (Parts, Column):
+                break
+            entry = inner
         if type(entry) is Series:  # It has been captured, and counted, already.
             found.append(entry)
-            continue
-        if isinstance(entry, ir.Node):
+        elif isinstance(entry, ir.Node):
             found.append(Series.of_one(_row(entry)))
-            continue
-        is_shared = _is_array(entry)
-        blocks = [values.view(entry)[None]] if is_shared else _stacks_in(entry)
-        if not blocks or blocks[0].dtype == object:
+        elif (stack := _own_stack(entry, room)) is not None:
+            room -= stack.nbytes if stack.ndim > 1 else 0
+            found.append(Series(len(stack), type(entry) not in (Column, Parts), stack))
+        else:
             return None
-        for block in blocks:
-            room -= block.nbytes if block.ndim > 1 else 0
-            if room < 0 or block.shape[1:] != blocks[0].shape[1:]:
-                return None
-        found.append((is_shared, values.is_tensor(entry) or len(blocks[0]) > 1, blocks))
-    return [one if type(one) is Series else _joined(*one) for one in found]
+    return found
 
 
-def _joined(is_shared: bool, is_tensor: bool, blocks: list[Any]) -> Series:
-    stack = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
-    # A tensor never changes, but an array may be the user's. A small copy takes less memory.
-    if len(blocks) == 1 and not (is_tensor and stack.nbytes >= _MOST_COPIED_BYTES):
-        stack = stack.copy()
-    return Series(len(stack), is_shared, stack)
+def _own_stack(entry: Any, room: int) -> Any:
+    """A stack of numbers that nobody will change, or None."""
+    if type(entry) is np.ndarray:  # It may be the user's.
+        fits = not entry.ndim or entry.nbytes <= room
+        return entry[None].copy() if fits and not entry.dtype.hasobject else None
+    blocks = [values.view(entry)[None]] if _is_array(entry) else _stacks_in(entry)
+    if not blocks or (first := blocks[0]).dtype.hasobject:
+        return None
+    if len(blocks) > 1:
+        is_even = all(block.shape[1:] == first.shape[1:] for block in blocks)
+        fits = first.ndim == 1 or sum(block.nbytes for block in blocks) <= room
+        return np.concatenate(blocks) if is_even and fits else None
+    if first.ndim > 1 and first.nbytes > room:
+        return None
+    # A tensor never changes, but a small copy takes less memory.
+    is_lasting = type(entry) is Column or values.is_tensor(entry)
+    return first if is_lasting and first.nbytes >= _MOST_COPIED_BYTES else first.copy()
 
 
 def _is_array(entry: Any) -> bool:
@@ -171,8 +179,7 @@ def _stacks_in(entry: Any) -> list[Any] | None:
             for count, part in entry.entries
         ]
         return [block for some in blocks for block in some or ()] if all(blocks) else None
-    stack = vars(entry).get("stack") if type(entry) is Column else None
-    return None if stack is None or stack.dtype == tf.variant else [values.view(stack)]
+    return [entry.array] if type(entry) is Column and entry.array is not None else None
 
 
 def _squeezed(parts: Sequence[Series], wanted: Sequence[int]) -> list[Series]:
@@ -218,7 +225,7 @@ def _column(column: Column) -> Series:
     kind = values.common_class(rows := column.rows)
     if issubclass(kind, np.number | np.bool_) or (kind is np.ndarray and _is_tiny(column.type)):
         return Series(len(rows), stack=np.array(rows))
-    row = _held if issubclass(kind, TableRows) else _row
+    row = _held_rows if issubclass(kind, TableRows) else _row
     return Series(len(rows), rows=dict(enumerate(map(row, rows))))
 
 
@@ -237,14 +244,18 @@ def _row(component: Any) -> Row:
         return Absent("function", steps.function_name(component))
     if isinstance(component, np.ndarray) or not datasets.is_sequence(component):
         return values.view(component)
-    return _held(component)
+    return _held_rows(component) if isinstance(component, TableRows) else _held(component)
+
+
+def _held_rows(rows: TableRows) -> HeldDataset:
+    table, size = rows.table, rows.nbytes
+    if table.has_text:
+        return _held(rows)
+    return HeldDataset(functools.partial(_itself, rows), size, {id(rows): size}, True, table.owner)
 
 
 def _held(component: Any) -> HeldDataset:
     keep = functools.partial(_itself, component)
-    if isinstance(component, TableRows) and not component.table.has_text:
-        size = component.nbytes
-        return HeldDataset(keep, size, {id(component): size}, True, component.table.owner)
     estimate = dataset_sizes.estimate(component)
     if estimate is None:
         return HeldDataset(weakref.ref(component), -1, {})

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fedlab as fl
-from fedlab.fastpaths.compiled_training import examples, schedule, shuffles
+from fedlab.fastpaths.compiled_training import schedule, shuffles
 from fedlab.graphs.defining.batch_loop import BatchLoop
 from fedlab.learning import seeds
 
@@ -194,7 +194,7 @@ def test_an_index_from_the_data_is_checked():
 
 
 def test_clients_whose_batches_have_sizes_of_their_own_are_not_compiled_for():
-    everyone = [examples.Examples((), (), (size,)) for size in (30, 31, 32)]
+    everyone = (30,), (31,), (32,)
     assert schedule.limits(everyone, BatchLoop((0, 1), None, epochs=10), 1, 1).full_size is None
 
 
@@ -272,15 +272,17 @@ def test_changing_cohorts_do_not_compile_again(sgd):
 @pytest.mark.parametrize("most_packed", [0, 200])
 def test_numpy_draws_the_orders_that_tensorflow_draws(most_packed, monkeypatch):
     monkeypatch.setattr(shuffles, "_MOST_PACKED", most_packed)
+    monkeypatch.setattr(shuffles, "_layout", shuffles._Layout)
     random, window, epochs = np.random.default_rng(0), 12, 2
-    starts, counts = random.integers(-(2**63), 2**63, (6, 2)), np.array([0, 1, 5, 12, 13, 30])
-    wanted = []
+    starts, counts = random.integers(-(2**63), 2**63, (6, 2)), (0, 1, 5, 12, 13, 30)
+    wanted, first = [], 0
     for seed, count in zip(starts, counts, strict=True):
         for state in tf.random.split(tf.random.split(seed)[1], epochs):
             for start in range(0, count, window):
                 state, draw = tf.random.split(state)
                 numbers = tf.random.stateless_uniform([min(window, count - start)], draw)
-                wanted += (start + np.argsort(numbers, stable=True)).tolist()
+                wanted += (first + start + np.argsort(numbers, stable=True)).tolist()
+        first += count
     assert shuffles.orders(starts, counts, epochs, window).tolist() == wanted
 
 

@@ -31,6 +31,9 @@ class Examples(NamedTuple):
     batch_sizes: tuple[int, ...]
 
 
+NONE = Examples((), np.arange(0), ())
+
+
 class _Copies:
     """What was read of each dataset, for as long as the dataset lives."""
 

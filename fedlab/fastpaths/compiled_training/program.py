@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from fedlab.fastpaths.compiled_training import xla_ops
 from fedlab.fastpaths.compiled_training.variables_as_values import Unsupported
 from fedlab.graphs import tf
@@ -41,6 +43,9 @@ class Program:
             raise Unsupported("the examples are ragged or sparse")
         if not types.has_fixed_shape(signature.result):
             raise Unsupported("the size of a result is not known")
+        self.row_forms = [(tuple(s.shape), np.dtype(s.dtype.as_numpy_dtype)) for s in self.columns]
+        self.row_bytes = sum(math.prod(shape) * dtype.itemsize for shape, dtype in self.row_forms)
+        self.result_bytes = 1 + sum(math.prod(r.shape) * r.dtype.itemsize for r in self.results)
 
         called = [self.functions[name] for name in graph_defs.reachable(self.functions, self.step)]
         self.draws = any(one.op == xla_ops.UNIFORM for each in called for one in each.node_def)

@@ -9,11 +9,11 @@ import functools
 import itertools
 import os
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fedlab.fastpaths.compiled_training.examples import Examples
+from fedlab.graphs.data import buffers
 from fedlab.graphs.defining.batch_loop import BatchLoop
 
 MIN_BATCHES = 8
@@ -26,6 +26,10 @@ _STACKS_BYTES, _FEW_CLIENTS, _MOST_CLIENTS = 2 * 2**20, 16, 256
 # In multiplications: what a batch costs beside its rows, what is worth a thread, and another block.
 _BATCH_WORK, _THREAD_WORK, _BLOCK_WORK = 50_000, 8_000_000, 100_000_000
 WORK_FOR_TWO = 2 * _THREAD_WORK
+
+
+Sizes = tuple[int, ...]
+"""Of one client's batches in an epoch."""
 
 
 class Limits(NamedTuple):
@@ -45,14 +49,45 @@ class Call(NamedTuple):
     """For XLA, how many batches there is room for, and the size that all have."""
     has_row: np.ndarray
     """Which of the block's rows it takes."""
-    first_batch: np.ndarray
-    first_row: np.ndarray
+    first_row: list[int]
+    """Where each client's rows start among those."""
+    starts: list[Any]
+    """Tensors: where each client's batches start, and without XLA where each batch's rows do."""
 
 
+class Block(NamedTuple):
+    clients: range
+    rows: slice
+    """Among the rows of all clients and epochs."""
+    count: Any
+    """The number of its clients, as a tensor."""
+    calls: list[Call]
+
+
+@functools.lru_cache(4)  # A class has the same clients in each round.
+def plan(
+    everyone: tuple[Sizes, ...], epochs: int, within: Limits, weights: int, begin_without_xla: bool
+) -> tuple[list[Block], int]:
+    """The blocks, and how many threads they are worth."""
+    batches = [len(sizes) * epochs for sizes in everyone]
+    first_row = [epochs * rows for rows in itertools.accumulate(map(sum, everyone), initial=0)]
+    total = work(sum(batches), first_row[-1], weights)
+    return [
+        Block(
+            block,
+            slice(first_row[block.start], first_row[block.stop]),
+            buffers.copied(np.array(len(block), np.int32)),
+            list(calls(everyone[block.start : block.stop], epochs, within, begin_without_xla)),
+        )
+        for block in blocks(batches, within, total)
+    ], threads(total)
+
+
+@functools.lru_cache(4)
 def limits(
-    everyone: Sequence[Examples], loop: BatchLoop, row_bytes: int, result_bytes: int
+    everyone: tuple[Sizes, ...], loop: BatchLoop, row_bytes: int, result_bytes: int
 ) -> Limits:
-    patterns = collections.Counter(client.batch_sizes for client in everyone)
+    patterns = collections.Counter(everyone)
     # A size that is not the same for all would be compiled anew for other clients.
     repeated = {sizes[0] for sizes in patterns if len(sizes) > 1}
     size = loop.size or (repeated.pop() if len(repeated) == 1 else 0)
@@ -94,10 +129,10 @@ def blocks(batches: Sequence[int], within: Limits, work: int) -> Iterator[range]
 
 
 def calls(
-    block: Sequence[Examples], epochs: int, within: Limits, begin_without_xla: bool
+    block: Sequence[Sizes], epochs: int, within: Limits, begin_without_xla: bool
 ) -> Iterator[Call]:
-    own = [_phases(client.batch_sizes, epochs, within) for client in block]
-    owner = np.repeat(np.arange(len(block)), [len(client.batch_sizes) * epochs for client in block])
+    own = [_phases(sizes, epochs, within) for sizes in block]
+    owner = np.repeat(np.arange(len(block)), [len(sizes) * epochs for sizes in block])
     sizes, phase_of = np.concatenate(own, 1)
     # All blocks begin and end alike, even with an empty phase, so that fewer variants are compiled.
     phases = set(phase_of.tolist())
@@ -107,16 +142,20 @@ def calls(
         phases.add(max(phases, default=0) | 1)
     for phase in sorted(phases):
         is_now = phase_of == phase
+        room = (within.batches, within.full_size) if within.full_size and phase % 2 == 0 else None
+        first_batch = np.searchsorted(owner[is_now], np.arange(within.clients + 1))
+        first_row = np.concatenate([[0], np.cumsum(sizes[is_now])])
+        starts = [first_batch] if room else [first_batch, first_row]
         yield Call(
-            (within.batches, within.full_size) if within.full_size and phase % 2 == 0 else None,
+            room,
             np.repeat(is_now, sizes),
-            np.searchsorted(owner[is_now], np.arange(within.clients + 1)).astype(np.int32),
-            np.concatenate([[0], np.cumsum(sizes[is_now])]).astype(np.int32),
+            first_row[first_batch].tolist(),
+            [buffers.copied(one.astype(np.int32)) for one in starts],
         )
 
 
 @functools.lru_cache(4096)
-def _phases(batch_sizes: tuple[int, ...], epochs: int, within: Limits) -> np.ndarray:
+def _phases(batch_sizes: Sizes, epochs: int, within: Limits) -> np.ndarray:
     """A column for each of a client's batches: its size, and its phase."""
     numbers: list[int] = []
     for is_full, run in itertools.groupby(batch_sizes * epochs, lambda n: n == within.full_size):

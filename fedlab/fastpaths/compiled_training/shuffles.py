@@ -4,6 +4,7 @@
 easy as 1, 2, 3", 2011). Here each 32-bit word is held in 64 bits, with a column for each generator.
 """
 
+import functools
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Words = NDArray[np.uint64]
+Positions = NDArray[np.intp]
 
 _LOW = np.uint64(2**32 - 1)
 _MOST_PACKED = 200  # Up to so many generators, a call of NumPy takes longer than its arithmetic.
@@ -59,39 +61,69 @@ class _Generators:
         return a, b & low, c, d & low
 
 
-def counting(lengths: NDArray[np.intp]) -> NDArray[np.intp]:
+def _counting(lengths: Positions) -> Positions:
     """`range(length)` for each of `lengths`, end to end."""
     starts = (lengths.cumsum() - lengths).repeat(lengths)
     return np.arange(len(starts)) - starts
 
 
+def _first_rows(counts: Positions, epochs: int) -> Positions:
+    """For each epoch of each client, where the client's examples start among those of all."""
+    return (counts.cumsum() - counts).repeat(epochs)
+
+
+def in_turn(counts: tuple[int, ...], epochs: int) -> Positions:
+    """As `orders`, with no shuffle."""
+    sizes = np.array(counts)
+    each_epoch = sizes.repeat(epochs)
+    return _counting(each_epoch) + _first_rows(sizes, epochs).repeat(each_epoch)
+
+
+class _Layout:
+    """What does not depend on the seeds. A *block* is four words, and each window has its own."""
+
+    def __init__(self, counts: tuple[int, ...], epochs: int, window: int) -> None:
+        sizes = np.array(counts)
+        starts = np.arange(0, max(1, *counts), window)
+        lengths = np.clip(sizes.repeat(epochs)[:, None] - starts, 0, window).ravel()
+        blocks = (lengths + 3) // 4
+        self.windows = len(starts)
+        self.of_epochs = _Generators(len(sizes) * epochs)
+        self.of_blocks = _Generators(int(blocks.sum()))
+        (self.epoch,) = self.of_epochs.rows(np.tile(np.arange(epochs, dtype=np.uint64), len(sizes)))
+        (self.block,) = self.of_blocks.rows(_counting(blocks).astype(np.uint64))
+        self.window_of_block = np.arange(len(lengths)).repeat(blocks)
+        owner, position = self.window_of_block.repeat(4), _counting(4 * blocks)
+        self.is_used = position < lengths[owner]
+        self.keys = ((owner << _FRACTION_BITS) * window + position)[self.is_used]
+        self.first_row = (_first_rows(sizes, epochs)[:, None] + starts).ravel().repeat(lengths)
+
+
+_layout = functools.lru_cache(1)(_Layout)  # A class has the same clients in each round.
+
+
 def orders(
-    seeds: NDArray[np.int64], counts: NDArray[np.intp], epochs: int, window: int
-) -> NDArray[np.intp]:
-    """For each client and each of its epochs, the positions of its examples, end to end."""
-    counts = counts.repeat(epochs)
-    each = _Generators(len(counts))
+    seeds: NDArray[np.int64], counts: tuple[int, ...], epochs: int, window: int
+) -> Positions:
+    """For each client and each of its epochs, the positions of its examples, end to end.
+
+    The positions count through the examples of all clients.
+    """
+    layout = _layout(counts, epochs, window)
+    each = layout.of_epochs
     first, second = seeds.repeat(epochs, 0).T.astype(np.uint64)
-    epoch = np.arange(len(counts), dtype=np.uint64) % epochs
-    *seed, epoch_row = each.rows(first & _LOW, first >> 32, second & _LOW, second >> 32, epoch)
-    state = each.block(each.stream(*each.halves(seed, 1)), epoch_row)
-    starts, draws = np.arange(0, max(1, counts.max()), window), []
-    for _ in starts[1:]:
+    seed = each.rows(first & _LOW, first >> 32, second & _LOW, second >> 32)
+    state, draws = each.block(each.stream(*each.halves(seed, 1)), layout.epoch), []
+    for _ in range(layout.windows - 1):
         state, draw = each.halves(state, 0, 1)
         draws.append(draw)
     draws += each.halves(state, 1)
     streams = np.stack([each.words(each.stream(draw)) for draw in draws], -1).reshape(4, -1)
 
-    lengths = np.minimum(np.maximum(counts[:, None] - starts, 0), window).ravel()
-    blocks = (lengths + 3) // 4
-    owner = np.arange(len(lengths)).repeat(blocks)
-    each = _Generators(len(owner))
-    *stream, position_row = each.rows(*streams[:, owner], counting(blocks).astype(np.uint64))
-    words = each.words(each.block(stream, position_row)).T.astype(np.int64, order="C").ravel()
-
+    each = layout.of_blocks
+    words = each.words(each.block(each.rows(*streams[:, layout.window_of_block]), layout.block))
     # One sort for all: by the window, then by the number drawn, then by the position.
-    owner, position = owner.repeat(4), counting(4 * blocks)
-    keys = (owner << _FRACTION_BITS | words & (2**_FRACTION_BITS - 1)) * window + position
-    keys = keys[position < lengths[owner]]
+    keys = (words.T.ravel()[layout.is_used].view(np.int64) & (2**_FRACTION_BITS - 1)) * window
+    keys += layout.keys
     keys.sort()
-    return keys % window + (np.arange(len(lengths)) % len(starts) * window).repeat(lengths)
+    return keys % window + layout.first_row

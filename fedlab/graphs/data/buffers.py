@@ -23,39 +23,41 @@ def allocate(size: int) -> memoryview:
     return zeros((size,), np.uint8).view(_Arrival).data
 
 
-def _aligned(spare: Any) -> Any:
+def _aligned(make: Any, shape: tuple[int, ...], dtype: Any) -> Any:
+    spare = make(math.prod(shape) * np.dtype(dtype).itemsize + _ALIGNMENT, np.uint8)
     start = -ctypes.addressof(ctypes.c_char.from_buffer(spare)) % _ALIGNMENT  # `.ctypes` is slow.
-    return spare[start : start + len(spare) - _ALIGNMENT]
+    return np.ndarray(shape, dtype, spare, start)
 
 
 def empty(shape: tuple[int, ...], dtype: Any) -> Any:
     """An array that `as_tensor` need not copy."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    return _aligned(np.empty(size + _ALIGNMENT, np.uint8)).view(dtype).reshape(shape)
+    return _aligned(np.empty, shape, dtype)
 
 
 def zeros(shape: tuple[int, ...], dtype: Any) -> Any:
     """As `empty`. Its pages take no memory until they are written."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    return _aligned(np.zeros(size + _ALIGNMENT, np.uint8)).view(dtype).reshape(shape)
+    return _aligned(np.zeros, shape, dtype)
 
 
 def as_tensor(array: Any) -> Any:
     """A tensor that shares the array's memory, if that is aligned. Neither may change."""
+    return copied(array) if array.ctypes.data % _ALIGNMENT else shared(array)
+
+
+def shared(array: Any) -> Any:
+    """The same for an array from `empty` or `zeros`."""
     if not array.size or array.dtype.kind not in "iuf":
         return tf.constant(array)
-    if array.ctypes.data % _ALIGNMENT:
-        return copied(array)
     return tf.experimental.dlpack.from_dlpack(array.__dlpack__())
 
 
 def copied(array: Any) -> Any:
     """A tensor on the CPU with these numbers, in a third of the time that `tf.constant` takes."""
-    if not array.size:
+    if array.dtype.kind not in "iuf":
         return tf.constant(array)
     aligned = empty(array.shape, array.dtype)
     aligned[...] = array
-    return tf.experimental.dlpack.from_dlpack(aligned.__dlpack__())
+    return shared(aligned)
 
 
 def take(array: Any) -> bool:

@@ -13,7 +13,7 @@ from fedlab.graphs import has_tensorflow, tf
 from fedlab.graphs.data import datasets, specs
 from fedlab.graphs.data.arrays import ArraySequence
 from fedlab.graphs.data.batches import Batches
-from fedlab.graphs.data.values import Column, common_class, has_type
+from fedlab.graphs.data.values import Column, common_class, has_type, is_ready
 from fedlab.kernel.ingestable import Ingestable
 from fedlab.language import ir, structure, types
 from fedlab.language.python_values import Mismatch, as_node, expected, field_name, fields
@@ -41,6 +41,8 @@ def convert(
 
     `labels` name the clients in messages, and give the order in which a dict of them is read.
     """
+    if is_ready(value, type_spec):  # Each executor of a stack asks again.
+        return value
     try:
         return _convert(value, type_spec, labels)
     except Mismatch as fault:
@@ -83,6 +85,8 @@ def _convert(value: Any, type_spec: Type, labels: Sequence[Hashable] | None) -> 
         return _sequence(value, type_spec)
     if isinstance(type_spec, FederatedType):
         if type_spec.all_equal:
+            if is_ready(value, type_spec.member):
+                return value
             return _convert(value, type_spec.member, _INSIDE)
         return _clients(value, type_spec, labels)
     return _function(value, type_spec)

@@ -7,6 +7,8 @@ with one entry for each client, or a plain one that all of them share, as after 
 from __future__ import annotations
 
 import functools
+import itertools
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -16,9 +18,10 @@ from fedlab.graphs import has_tensorflow, tf
 from fedlab.graphs.data import buffers, datasets, specs
 from fedlab.language import structure
 from fedlab.language.structure import Struct
-from fedlab.language.types import SequenceType, TensorType, Type, has_fixed_shape
+from fedlab.language.types import SequenceType, StructType, TensorType, Type, has_fixed_shape
 
 _SCALARS = np.number, np.bool_
+_NUMPY = np.ndarray, np.generic
 
 
 def is_tensor(value: Any) -> bool:
@@ -36,6 +39,19 @@ def has_type(value: Any, wanted: Type) -> bool:
     )
 
 
+def is_ready(value: Any, wanted: Any, most_bytes: float = math.inf) -> bool:
+    """Whether it is in the runtime's form already, with no array of more than `most_bytes`."""
+    if type(value) is np.ndarray:
+        return has_type(value, wanted) and value.nbytes <= most_bytes
+    if type(value) is not Struct:
+        return type(value) is Column
+    return (
+        isinstance(wanted, StructType)
+        and structure.names(value) == structure.names(wanted)
+        and all(map(is_ready, value, wanted, itertools.repeat(most_bytes)))
+    )
+
+
 def common_class(members: Iterable[Any]) -> type:
     """The class of all the clients' values, or `object` if they have several."""
     classes = set(map(type, members))
@@ -43,28 +59,38 @@ def common_class(members: Iterable[Any]) -> type:
 
 
 class Column:
-    """One component's value on each client of a batch, made from the rows or from their stack."""
+    """One component's value on each client of a batch, made from the rows or from their stack.
+
+    The stack is a tensor, or an array of numbers that nobody will change.
+    """
+
+    array: Any = None
+    """The stack in NumPy, if it was made from a stack."""
 
     def __init__(
         self, type_spec: Type, *, rows: Sequence[Any] | None = None, stack: Any = None
     ) -> None:
         self.type = type_spec
-        if rows is None:
-            self.stack = stack
-        else:
+        if rows is not None:
             self.rows = rows
-        self._size = stack.shape[0] if rows is None else len(rows)
+        elif type(stack) is np.ndarray:
+            self.array = stack
+        else:
+            self.stack, self.array = stack, view(stack)
+        self._size = len(self.array if rows is None else rows)
 
     def __len__(self) -> int:
         return self._size
 
     @functools.cached_property
     def rows(self) -> Sequence[Any]:
-        return self.stack.numpy()
+        return self.array.copy()
 
     @functools.cached_property
     def stack(self) -> Any:
         """All rows as one tensor, or None if their shapes differ."""
+        if self.array is not None:
+            return buffers.as_tensor(self.array)
         if isinstance(self.type, SequenceType):
             return tf.stack([datasets.to_variant(dataset) for dataset in self.rows])
         stacked = self.as_array()
@@ -73,7 +99,11 @@ class Column:
     def as_array(self) -> Any:
         """The same in NumPy, for a column of tensors."""
         assert isinstance(self.type, TensorType)
-        rows = [row._numpy() if is_tensor(row) else row for row in self.rows]
+        if self.array is not None:
+            return self.array
+        rows = self.rows
+        if not issubclass(common_class(rows), _NUMPY):
+            rows = [row._numpy() if is_tensor(row) else row for row in rows]
         if self.type.dtype.kind == "U":  # NumPy would keep an array of rank 0 as an element.
             rows = [row[()] if isinstance(row, np.ndarray) else row for row in rows]
         if not has_fixed_shape(self.type) and len(set(map(np.shape, rows))) > 1:
@@ -104,8 +134,8 @@ def rows_of(component: Any, size: int) -> Any:
     """A batch's component as an array with a row for each client, or as a list of large rows."""
     if not isinstance(component, Column):
         return np.broadcast_to(shared := view(component), (size, *shared.shape))
-    if vars(component).get("stack") is not None:
-        return view(component.stack)
+    if component.array is not None:
+        return component.array
     if component.type.shape == ():  # type: ignore[attr-defined]
         return component.as_array()
     return list(map(view, component.rows))  # Stacking these would copy them all at once.

@@ -4,6 +4,7 @@ import dataclasses
 from typing import Literal
 
 from fedlab.language import ir, operators, types
+from fedlab.language.placements import Placement
 from fedlab.language.types import FunctionType, StructType, Type
 
 Op = Literal["create_value", "create_call", "create_struct", "create_selection", "compute"]
@@ -12,6 +13,8 @@ StepKind = operators.Kind | Literal["select", "call", "argument", "result"]
 """An operator's kind, or: `select`, a field picked from a placed struct; `call`, a federated
 computation called by another; `argument` and `result`, what goes into and comes out of a top-level
 call. TensorFlow code that runs on unplaced values is `local`, as sequence operators are."""
+
+_ONE_PLACEMENT = {frozenset([placement]): placement.uri for placement in Placement}
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -66,8 +69,7 @@ def function_name(function: ir.Node) -> str:
 
 def placement_of(type_spec: Type | None) -> str | None:
     """`"clients"` or `"server"` if all that is placed in the type is there; otherwise None."""
-    found = set() if type_spec is None else types.placements_in(type_spec)
-    return found.pop().uri if len(found) == 1 else None
+    return None if type_spec is None else _ONE_PLACEMENT.get(types.placements_in(type_spec))
 
 
 def base_name(summary: StepSummary) -> str:
