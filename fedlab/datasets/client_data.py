@@ -108,6 +108,8 @@ class ClientData(Mapping[str, "tensorflow.data.Dataset"]):
 
     def sequence_of(self, client: str) -> "tensorflow.data.Dataset | TableRows":
         """Returns what a call takes as one client's data. That needs no TensorFlow."""
+        if client in self._made:
+            return self._made[client]
         if has_tensorflow() or self._steps:
             return self[client]
         if client not in self._in_arrays:

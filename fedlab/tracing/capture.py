@@ -32,14 +32,15 @@ async def run_step(
     work: Callable[[], Awaitable[T]], function: Any = None, argument: Any = None
 ) -> T:
     """Does the work of the current step, which calls one of the root's values on another."""
-    recorder, _, step, *_ = scopes.current()
+    state = call_state.current()
+    recorder, _, step, _, _ = state.scope or scopes.current()
     try:
         if recorder is None or step is None or not recorder.captures:
             return await work()
         return await _StepCapture(recorder, step, function, argument).over(work)
     finally:
-        if prints := call_state.current().prints:
-            prints.end_step(step)
+        if state.prints:
+            state.prints.end_step(step)
 
 
 class _StepCapture:
@@ -51,8 +52,9 @@ class _StepCapture:
         self._given: Any = None
 
     async def over(self, work: Callable[[], Awaitable[T]]) -> T:
-        with contextlib.suppress(Exception):  # Recording must never be what fails.
-            await self._note_input()
+        if self._function is not None or self._argument is not None:
+            with contextlib.suppress(Exception):  # Recording must never be what fails.
+                await self._note_input()
         try:
             result = await work()
         except ClientError as error:
@@ -100,8 +102,9 @@ class _StepCapture:
         if given:  # It was only moved.
             note(result).captured = Captured(result.type_signature, given.series)
         self._values.output = await self._capture(result)
-        await self._summarize_unkept(result)
         recorder = self._recorder
+        if recorder.is_short_of_room:
+            await self._summarize_unkept(result)
         if step.kind == "aggregate":
             # A worker tells of a sum too, which it runs as an aggregation like any other.
             origins = accumulation.take_origins(len(recorder.run.clients))

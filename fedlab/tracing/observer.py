@@ -52,10 +52,10 @@ class _Tracing(Observer):
         if op == "compute":
             event.type, event.bytes = recorder.measure(result, operands[0].type_signature)
             return
-        if not hasattr(result, "made_by"):
+        try:  # One that is handed on unchanged keeps its history.
+            is_new, kind = result.made_by is None, result.type_signature
+        except AttributeError:
             return
-        kind = result.type_signature
-        is_new = result.made_by is None  # One that is handed on unchanged keeps its history.
         if op != "create_value":
             event.type = str(kind)
         elif type(kind) is not FunctionType:
@@ -65,6 +65,8 @@ class _Tracing(Observer):
             event.label = getattr(operands[0], "__name__", None) or steps.function_name(operands[0])
             if is_new:
                 note(result).function_name = event.label
+        if op == "create_value" and not (step and step.kind == "argument"):
+            return
         if is_new and event.placement is None:  # Steps see no value of a client's or the server's.
             _note_origins(event, result, operands, step)
 
@@ -118,7 +120,7 @@ def _note_origins(event: Event, result: Any, operands: tuple[Any, ...], step: St
             own.captured = whole.element(
                 structure.index_of(operands[0].type_signature, operands[1])
             )
-    elif step and (event.op == "create_call" or step.kind == "argument"):
+    elif step:
         note(result).origins = (step.id,)
 
 

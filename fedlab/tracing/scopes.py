@@ -51,24 +51,29 @@ def span(name: str) -> Iterator[None]:
         record.end = now()
 
 
-@contextlib.contextmanager
-def step(summary: StepSummary, source: SourceLine | None) -> Iterator[None]:
-    """The operations in the block serve one step."""
-    state = call_state.current()
-    recorder, event, _, body_of, repeats = state.scope or current()
-    if recorder is None:
-        yield
-        return
-    record = repeats or recorder.begin_step(summary, source, body_of)
-    token = call_state.enter(state, state.site, Scope(recorder, event, record, body_of))
-    try:
-        yield
-    except BaseException as error:
-        recorder.fail_step(record, error)
-        raise
-    finally:
-        call_state.leave(token)
-        record.end = now()
+class step:
+    """The operations in the `with` block serve one step. A generator would be slower."""
+
+    __slots__ = ("_record", "_recorder", "_source", "_summary", "_token")
+
+    def __init__(self, summary: StepSummary, source: SourceLine | None) -> None:
+        self._summary, self._source = summary, source
+
+    def __enter__(self) -> None:
+        state = call_state.current()
+        recorder, event, _, body_of, repeats = state.scope or current()
+        self._recorder = recorder
+        if recorder:
+            self._record = repeats or recorder.begin_step(self._summary, self._source, body_of)
+            scope = tuple.__new__(Scope, (recorder, event, self._record, body_of, None))
+            self._token = call_state.enter(state, state.site, scope)
+
+    def __exit__(self, kind: object, error: BaseException | None, frames: object) -> None:
+        if self._recorder:
+            call_state.leave(self._token)
+            if error is not None:
+                self._recorder.fail_step(self._record, error)
+            self._record.end = now()
 
 
 def step_takes(value: Any) -> None:
@@ -78,4 +83,5 @@ def step_takes(value: Any) -> None:
     if step and step.kind != "argument":
         step.inputs = () if value is None else note(value).origins
         # Until the step ends.
-        call_state.enter(state, state.site, Scope(recorder, event, step, step.id, repeats))
+        scope = tuple.__new__(Scope, (recorder, event, step, step.id, repeats))
+        call_state.enter(state, state.site, scope)

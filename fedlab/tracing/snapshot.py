@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fedlab.graphs.data import dataset_sizes, datasets, values
+from fedlab.graphs.data import arrays, dataset_sizes, datasets, values
 from fedlab.graphs.data.arrays import TableRows
 from fedlab.graphs.data.values import Column
 from fedlab.kernel.base import ExecutorValue
@@ -25,7 +25,7 @@ from fedlab.language.programs import steps
 from fedlab.language.structure import Struct
 from fedlab.language.types import FederatedType, StructType, Type
 from fedlab.records import footprint
-from fedlab.records.captured.series import Absent, HeldDataset, Row, Series, join
+from fedlab.records.captured.series import Absent, HeldDataset, OwnedDatasets, Row, Series, join
 from fedlab.records.captured.values import count_components
 
 _TINY_NUMBERS = 8
@@ -76,6 +76,8 @@ contents = functools.singledispatch(of_wrapped)
 
 def by_component(rows: Sequence[tuple[int, list[Any]]], member: Type) -> list[Any]:
     """The entries of several children, or turns, as one entry for each component."""
+    if len(rows) == 1 and all(type(entry) is Column for entry in rows[0][1]):
+        return rows[0][1]
     components = range(count_components(member))
     return [
         Parts([(count, entries[component]) for count, entries in rows]) for component in components
@@ -133,10 +135,6 @@ def _whole_stacks(entries: Sequence[Any], room: int) -> list[Series] | None:
     """The usual case, quickly: tensors of numbers, at the server or stacked by batch, that fit."""
     found = []
     for entry in entries:
-        while type(entry) is Parts and len(entry.entries) == 1 and entry.entries[0][0] > 1:
-            if type(inner := entry.entries[0][1]) not in (Parts, Column):
-                break
-            entry = inner
         if type(entry) is Series:  # It has been captured, and counted, already.
             found.append(entry)
         elif isinstance(entry, ir.Node):
@@ -164,7 +162,7 @@ def _own_stack(entry: Any, room: int) -> Any:
     if first.ndim > 1 and first.nbytes > room:
         return None
     # A tensor never changes, but a small copy takes less memory.
-    is_lasting = type(entry) is Column or values.is_tensor(entry)
+    is_lasting = values.is_tensor(entry) or len(first) > 1
     return first if is_lasting and first.nbytes >= _MOST_COPIED_BYTES else first.copy()
 
 
@@ -225,8 +223,13 @@ def _column(column: Column) -> Series:
     kind = values.common_class(rows := column.rows)
     if issubclass(kind, np.number | np.bool_) or (kind is np.ndarray and _is_tiny(column.type)):
         return Series(len(rows), stack=np.array(rows))
-    row = _held_rows if issubclass(kind, TableRows) else _row
-    return Series(len(rows), rows=dict(enumerate(map(row, rows))))
+    if (table := arrays.common_table(rows)) and not table.has_text:
+        return Series(len(rows), rows=_rows_of_table(rows, table))
+    return Series(len(rows), rows=dict(enumerate(map(_row, rows))))
+
+
+def _rows_of_table(rows: Sequence[TableRows], table: arrays.Table) -> OwnedDatasets:
+    return OwnedDatasets(tuple(rows), [one.nbytes for one in rows], table.owner)
 
 
 def _is_tiny(kind: Any) -> bool:
@@ -244,23 +247,9 @@ def _row(component: Any) -> Row:
         return Absent("function", steps.function_name(component))
     if isinstance(component, np.ndarray) or not datasets.is_sequence(component):
         return values.view(component)
-    return _held_rows(component) if isinstance(component, TableRows) else _held(component)
-
-
-def _held_rows(rows: TableRows) -> HeldDataset:
-    table, size = rows.table, rows.nbytes
-    if table.has_text:
-        return _held(rows)
-    return HeldDataset(functools.partial(_itself, rows), size, {id(rows): size}, True, table.owner)
-
-
-def _held(component: Any) -> HeldDataset:
-    keep = functools.partial(_itself, component)
+    if isinstance(component, TableRows) and not component.table.has_text:
+        return _rows_of_table([component], component.table)[0]
     estimate = dataset_sizes.estimate(component)
     if estimate is None:
         return HeldDataset(weakref.ref(component), -1, {})
-    return HeldDataset(keep, estimate.size, estimate.data | estimate.overhead)
-
-
-def _itself(value: Any) -> Any:
-    return value
+    return HeldDataset(lambda: component, estimate.size, estimate.data | estimate.overhead)

@@ -64,11 +64,7 @@ class _Clients:
         self._program, self._device, loop = program, device, program.loop
         given = inputs.pop(program.dataset_at)
         everyone = given.rows if type(given) is Column else [given] * size
-        read = [examples.read(dataset, program) for dataset in everyone]
-        self._reasons = {at: one for at, one in enumerate(read) if isinstance(one, str)}
-        self._tables, own_rows, self._sizes = zip(
-            *[examples.NONE if isinstance(one, str) else one for one in read], strict=True
-        )
+        self._tables, own_rows, self._sizes, self._reasons = examples.read(everyone, program)
         if sum(map(len, self._sizes)) * loop.epochs < schedule.MIN_BATCHES:
             raise Unsupported(next(iter(self._reasons.values()), _FEW_BATCHES))
 

@@ -1,6 +1,7 @@
 """A client's dataset as arrays."""
 
 import functools
+import itertools
 import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fedlab.fastpaths.compiled_training.program import Program
-from fedlab.graphs.data import dataset_sizes, datasets, values
+from fedlab.graphs.data import arrays, dataset_sizes, datasets, values
 from fedlab.graphs.data.arrays import TableRows
 from fedlab.language import structure
 from fedlab.language.errors import ComputationError
@@ -31,7 +32,17 @@ class Examples(NamedTuple):
     batch_sizes: tuple[int, ...]
 
 
-NONE = Examples((), np.arange(0), ())
+_NONE = Examples((), np.arange(0), ())
+
+
+class AllExamples(NamedTuple):
+    """The fields of `Examples`, for each client. One who has a reason has no rows."""
+
+    columns: Sequence[Sequence[np.ndarray]]
+    rows: Sequence[np.ndarray]
+    batch_sizes: tuple[tuple[int, ...], ...]
+    reasons: dict[int, str]
+    """By a client's index: why tf.data has to read its data."""
 
 
 class _Copies:
@@ -57,8 +68,24 @@ class _Copies:
 _copies = _Copies()
 
 
-def read(dataset: Any, program: Program, may_run: bool = True) -> Examples | str:
-    """Its examples, or why tf.data has to read it for the client. It `may_run` a pipeline once."""
+def read(sequences: Sequence[Any], program: Program, may_run: bool = True) -> AllExamples:
+    """It `may_run` each dataset's pipeline once."""
+    size, table = program.loop.size, arrays.common_table(sequences)
+    if table and bool(size) != bool(own_size := sequences[0].batch_size):
+        rows = [one.rows for one in sequences]
+        counts = list(map(len, rows))
+        if max(counts) * table.row_bytes <= MAX_CLIENT_BYTES:
+            sizes = tuple(map(_cut, counts, itertools.repeat(size or own_size)))
+            return AllExamples([table.in_order_of(program.element)] * len(rows), rows, sizes, {})
+    each = [_read(one, program, may_run) for one in sequences]
+    reasons = {at: one for at, one in enumerate(each) if isinstance(one, str)}
+    found = [_NONE if isinstance(one, str) else one for one in each]
+    sizes = tuple(one.batch_sizes for one in found)
+    return AllExamples([one.columns for one in found], [one.rows for one in found], sizes, reasons)
+
+
+def _read(dataset: Any, program: Program, may_run: bool) -> Examples | str:
+    """Its examples, or why tf.data has to read it for the client."""
     size = program.loop.size
     if isinstance(dataset, TableRows) and bool(size) != bool(dataset.batch_size):
         table, rows = dataset.table, dataset.rows

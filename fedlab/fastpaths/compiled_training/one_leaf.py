@@ -61,9 +61,7 @@ def _has_data_for(found: program.Program, argument: Argument) -> bool:
 
 def _size(found: program.Program, datasets: Sequence[Any], may_run: bool) -> tuple[int, int]:
     """The batches and the rows of all epochs. Both are 0 if some dataset is not arrays."""
-    batches = rows = 0
-    for dataset in datasets:
-        if isinstance(read := examples.read(dataset, found, may_run), str):
-            return 0, 0
-        batches, rows = batches + len(read.batch_sizes), rows + len(read.rows)
-    return batches * found.loop.epochs, rows * found.loop.epochs
+    read, epochs = examples.read(datasets, found, may_run), found.loop.epochs
+    if read.reasons:
+        return 0, 0
+    return sum(map(len, read.batch_sizes)) * epochs, sum(map(len, read.rows)) * epochs

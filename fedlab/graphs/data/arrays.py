@@ -3,6 +3,7 @@
 import abc
 import functools
 import math
+import operator
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -207,6 +208,14 @@ class TableRows(ArraySequence):
         nested = types.to_containers(own, self.element, lambda tensor, _: tensor)
         dataset = tf.data.Dataset.from_tensor_slices(nested)
         return dataset.batch(self.batch_size) if self.batch_size else dataset
+
+
+def common_table(sequences: Sequence[Any]) -> Table | None:
+    """The table of which all are rows, in batches of one size, as most clients of a round are."""
+    if not all(issubclass(kind, TableRows) for kind in set(map(type, sequences))):
+        return None
+    found = set(map(operator.attrgetter("table", "batch_size"), sequences))
+    return sequences[0].table if len(found) == 1 else None
 
 
 def own_copy(component: Any, kind: TensorType) -> np.ndarray:

@@ -59,6 +59,31 @@ class HeldDataset:
 Row = np.ndarray[Any, Any] | HeldDataset | Absent
 
 
+class OwnedDatasets(Mapping[int, HeldDataset]):
+    """Rows of a series: datasets of one owner, which share no bytes.
+
+    Their records are made on demand, since a round may have thousands that nobody looks at.
+    """
+
+    def __init__(self, datasets: Sequence[Any], sizes: Sequence[int], owner: Owner | None) -> None:
+        self._datasets, self._sizes, self.owner = datasets, sizes, owner
+
+    def __len__(self) -> int:
+        return len(self._datasets)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(range(len(self)))
+
+    def __getitem__(self, at: int) -> HeldDataset:
+        if at not in range(len(self)):
+            raise KeyError(at)
+        dataset, size = self._datasets[at], self._sizes[at]
+        return HeldDataset(lambda: dataset, size, {id(dataset): size}, owner=self.owner)
+
+    def keeps(self) -> dict[int, int]:
+        return dict(zip(map(id, self._datasets), self._sizes, strict=True))
+
+
 @dataclasses.dataclass(eq=False)
 class Series:
     """A row for each of `count` clients, as one `stack` or by position. Nothing changes it.
@@ -115,6 +140,8 @@ class Series:
     @functools.cached_property
     def owner(self) -> Owner | None:
         """That of its datasets, if all have the same."""
+        if type(self.rows) is OwnedDatasets:
+            return self.rows.owner
         owners = [getattr(row, "owner", None) for row in self.rows.values()]
         return owners[0] if len(set(map(id, owners))) == 1 else None
 
@@ -130,7 +157,8 @@ class Series:
 
     @property
     def has_only_datasets(self) -> bool:
-        return set(map(type, self.rows.values())) == {HeldDataset}
+        rows = self.rows
+        return type(rows) is OwnedDatasets or set(map(type, rows.values())) == {HeldDataset}
 
     @property
     def is_numbers(self) -> bool:
@@ -143,6 +171,8 @@ class Series:
             return {}
         if positions is not None:
             return self._holdings_of(self._rows_at(positions).values())
+        if type(self.rows) is OwnedDatasets:
+            return self.rows.keeps() | {id(self): _ROW_BYTES * self.count}
         return self._rows_hold if self.stack is None else {id(self): _memory_of(self.stack)}
 
     def extra_holdings(self) -> dict[int, int]:

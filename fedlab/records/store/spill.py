@@ -17,7 +17,7 @@ from typing import Any
 from fedlab.records import footprint, on_demand
 from fedlab.records.captured.arrays import Block, StoredArray
 from fedlab.records.captured.measures import Array
-from fedlab.records.captured.series import HeldDataset, Row, Series, StoredStack
+from fedlab.records.captured.series import HeldDataset, OwnedDatasets, Row, Series, StoredStack
 from fedlab.records.captured.values import all_series, map_series
 from fedlab.records.model import Event, Run
 from fedlab.records.store import moved_series
@@ -46,6 +46,8 @@ def archives_of(run: Run) -> set[Archive]:
 
 
 def _archives(series: Series) -> set[Archive]:
+    if type(series.rows) is OwnedDatasets:
+        return set()
     copies = (row.get for row in series.rows.values() if type(row) is HeldDataset)
     arrays = [array for copy in copies if type(copy) is _DatasetCopy for array in copy.arrays]
     sources = {array.source for array in series.stored_arrays + arrays}
