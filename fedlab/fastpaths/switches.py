@@ -10,6 +10,7 @@ Name = Literal[
     "batching",
     "chunking",
     "compiled_training",
+    "direct_steps",
     "inline_call",
     "loops",
     "small_arithmetic",

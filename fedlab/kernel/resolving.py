@@ -3,7 +3,7 @@
 import dataclasses
 import weakref
 from collections.abc import Awaitable, Callable
-from typing import Self
+from typing import Any, Self
 
 from fedlab.kernel import base, call_state, interrupts
 from fedlab.kernel.base import Elements, Executor, ExecutorValue, HeldValue
@@ -108,7 +108,7 @@ class ReferenceResolvingExecutor(Executor):
             if arg is not None and function.function.parameter_name is not None:
                 scope[function.function.parameter_name] = arg
             return await self.evaluate_node(function.function.result, scope)
-        argument = None if arg is None else await self._in_target(arg)
+        argument = None if arg is None else await in_target(self._target, arg)
         return ResolvedValue(await self._target.create_call(function, argument), result_type)
 
     async def create_struct(self, elements: Elements) -> ResolvedValue:
@@ -121,15 +121,6 @@ class ReferenceResolvingExecutor(Executor):
         if isinstance(held, Struct):
             return held[position]
         return ResolvedValue(await self._target.create_selection(held, position), element_type)
-
-    async def _in_target(self, value: ResolvedValue) -> ExecutorValue:
-        held = value.internal_representation
-        if isinstance(held, Closure):
-            return await self._target.create_value(await held.close_over(), value.type_signature)
-        if isinstance(held, Struct):
-            elements = [await self._in_target(element) for element in held]
-            return await self._target.create_struct(structure.with_values(held, elements))
-        return held
 
     async def evaluate_node(self, node: ir.Node, scope: Scope) -> ResolvedValue:
         """Returns the value of an expression. `scope` has the value of each name in it."""
@@ -153,28 +144,39 @@ class ReferenceResolvingExecutor(Executor):
                 elements = [await self.evaluate_node(element, scope) for element in node.elements]
                 return await self.create_struct(structure.with_values(node.elements, elements))
             case ir.Call():
-                return await self._evaluate_call(node, scope)
+                return await evaluate_step(self, node, lambda part: self.evaluate_node(part, scope))
             case ir.Literal():
                 return await self.create_value(node.value, node.type_signature)
         return await self.create_value(node, node.type_signature)
 
-    async def _operands(self, call: ir.Call, scope: Scope) -> list[ResolvedValue]:
-        """The function, and the argument if there is one."""
-        return [await self.evaluate_node(node, scope) for node in call.children()]
 
-    async def _evaluate_call(self, call: ir.Call, scope: Scope) -> ResolvedValue:
-        interrupts.check()
-        state = call_state.current()
-        if not state.site.is_root:  # Inside a step already, on a client or at the server.
-            return await self.create_call(*await self._operands(call, scope))
-        summary, observer = _summary(call), state.observer
-        if summary.kind == "aggregate":
-            await observer.clients_needed()
-        with observer.step(summary, call.location):
-            operands = await self._operands(call, scope)
-            try:
-                return await observer.step_work(lambda: self.create_call(*operands), *operands)
-            except ComputationError as error:
-                if summary.kind != "call":
-                    error.step, error.where = steps.base_name(summary), call.location
-                raise
+async def in_target(target: Executor, value: ResolvedValue) -> ExecutorValue:
+    """The same value, as one of the target's."""
+    held = value.internal_representation
+    if isinstance(held, Closure):
+        return await target.create_value(await held.close_over(), value.type_signature)
+    if isinstance(held, Struct):
+        elements = [await in_target(target, element) for element in held]
+        return await target.create_struct(structure.with_values(held, elements))
+    return held
+
+
+async def evaluate_step(
+    executor: Executor, call: ir.Call, operand: Callable[[ir.Node], Awaitable[ExecutorValue]]
+) -> Any:
+    """Has `executor` make the call. `operand` turns a node into one of its values."""
+    interrupts.check()
+    state = call_state.current()
+    if not state.site.is_root:  # Inside a step already, on a client or at the server.
+        return await executor.create_call(*[await operand(node) for node in call.children()])
+    summary, observer = _summary(call), state.observer
+    if summary.kind == "aggregate":
+        await observer.clients_needed()
+    with observer.step(summary, call.location):
+        operands = [await operand(node) for node in call.children()]
+        try:
+            return await observer.step_work(lambda: executor.create_call(*operands), *operands)
+        except ComputationError as error:
+            if summary.kind != "call":
+                error.step, error.where = steps.base_name(summary), call.location
+            raise

@@ -83,9 +83,10 @@ class FederatingStrategy:
             items = await self.contributions(shares, aggregation)
         zero = Contribution(aggregation.zero, aggregation.zero_type)
         start = start or (items.pop(0) if self.has_groups else zero)  # Groups began from zero.
-        for item in (start, *items) if overflow else ():
-            assert overflow
-            overflow.add(computations.convert(item.value, item.type), item.count, item.estimates)
+        for item in (start, *items):
+            if overflow and item is not zero:
+                value = computations.convert(item.value, item.type)
+                overflow.add(value, item.count, item.estimates)
 
         function = aggregation.merge if self.has_groups else aggregation.accumulate
         observer = None

@@ -121,7 +121,7 @@ class Invocation:
             value = conversion.convert(
                 item.value, item.type, subject, roster.labels if roster else None
             )
-            arguments.append(dataclasses.replace(item, value=value))
+            arguments.append(Argument(item.name, value, item.type))
         return arguments, roster
 
     def settle_roster(self, roster: Roster | None, default: int, program: Computation) -> Roster:

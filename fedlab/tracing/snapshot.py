@@ -28,6 +28,7 @@ from fedlab.records import footprint
 from fedlab.records.captured.series import Absent, HeldDataset, OwnedDatasets, Row, Series, join
 from fedlab.records.captured.values import count_components
 
+_SCALARS = np.number, np.bool_
 _TINY_NUMBERS = 8
 _MOST_COPIED_BYTES = 2**16
 
@@ -177,7 +178,13 @@ def _stacks_in(entry: Any) -> list[Any] | None:
             for count, part in entry.entries
         ]
         return [block for some in blocks for block in some or ()] if all(blocks) else None
-    return [entry.array] if type(entry) is Column and entry.array is not None else None
+    if type(entry) is not Column:
+        return None
+    if entry.array is not None:
+        return [entry.array]
+    kind = values.common_class(entry.rows)
+    is_small = issubclass(kind, _SCALARS) or (kind is np.ndarray and _is_tiny(entry.type))
+    return [np.array(entry.rows)] if is_small else None
 
 
 def _squeezed(parts: Sequence[Series], wanted: Sequence[int]) -> list[Series]:
@@ -220,10 +227,7 @@ def _views(entry: Any, count: int | None) -> list[Series]:
 def _column(column: Column) -> Series:
     if stacks := _stacks_in(column):
         return Series(len(column), stack=stacks[0])
-    kind = values.common_class(rows := column.rows)
-    if issubclass(kind, np.number | np.bool_) or (kind is np.ndarray and _is_tiny(column.type)):
-        return Series(len(rows), stack=np.array(rows))
-    if (table := arrays.common_table(rows)) and not table.has_text:
+    if (table := arrays.common_table(rows := column.rows)) and not table.has_text:
         return Series(len(rows), rows=_rows_of_table(rows, table))
     return Series(len(rows), rows=dict(enumerate(map(_row, rows))))
 

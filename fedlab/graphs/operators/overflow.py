@@ -7,6 +7,7 @@ and comes back, and is right, gives no warning, however the clients were grouped
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,8 +25,12 @@ from fedlab.records.captured.values import components_of
 
 def integers(value: Any, member: Type) -> list[Any]:
     """The tensors of a value, or of the type itself, that are integers."""
-    pairs = zip(structure.flatten(value), structure.flatten(member), strict=True)
-    return [component for component, kind in pairs if dtypes.is_integer(kind.dtype)]
+    return list(itertools.compress(structure.flatten(value), _are_integers(member)))
+
+
+@functools.lru_cache(256)
+def _are_integers(member: Type) -> list[bool]:
+    return [dtypes.is_integer(kind.dtype) for kind in structure.flatten(member)]
 
 
 def zero_estimates(member: Type) -> list[Any]:
@@ -52,16 +57,14 @@ class Tally:
     """Follows a sum in NumPy, beside whatever really adds it up."""
 
     def __init__(self, member: Type) -> None:
-        self._member = member
-        self._sums = [
-            np.zeros(component.shape, component.dtype) for component in integers(member, member)
-        ]
-        self.estimates = zero_estimates(member)
+        self._member, kinds = member, integers(member, member)
+        self._sums = [np.zeros(kind.shape, kind.dtype) for kind in kinds]
+        self.estimates = [np.zeros(kind.shape, np.float64) for kind in kinds]
 
     @classmethod
     def of(cls, member: Type) -> "Tally | None":
         """None if the type has no integer."""
-        return cls(member) if integers(member, member) else None
+        return cls(member) if any(_are_integers(member)) else None
 
     def add(self, value: Any, count: int = 1, estimates: Sequence[Any] | None = None) -> None:
         """Adds a batch of `count` clients, or a subtotal that has `estimates` of its own."""

@@ -87,7 +87,9 @@ class ResourceManagingExecutorFactory(ExecutorFactory):
             yield
         finally:
             with self._lock:
-                self._leases -= collections.Counter([id(stack)])
+                self._leases[id(stack)] -= 1
+                if not self._leases[id(stack)]:
+                    del self._leases[id(stack)]
                 self._close_if_unused(stack)
 
     def _close_if_unused(self, stack: Executor) -> None:

@@ -12,7 +12,7 @@ from fedlab.executors.eager_python import EagerPythonExecutor
 from fedlab.executors.eager_tf import EagerTFExecutor, own_leaf
 from fedlab.executors.factory import Cardinalities, ExecutorFactory
 from fedlab.executors.strategies import FederatedResolvingStrategy
-from fedlab.fastpaths import bare_leaves
+from fedlab.fastpaths import bare_leaves, direct_steps
 from fedlab.fastpaths.chunking.chunked_aggregation import Stacks, Wrapper, evaluate_large_sections
 from fedlab.fastpaths.compiled_training import one_leaf
 from fedlab.graphs import tf
@@ -22,7 +22,7 @@ from fedlab.graphs.operators.arithmetic import DEFAULT_FACTORY
 from fedlab.graphs.operators.in_numpy import NUMPY_FACTORY
 from fedlab.kernel.base import Executor
 from fedlab.kernel.federating import FederatingExecutor
-from fedlab.kernel.resolving import ReferenceResolvingExecutor
+from fedlab.kernel.resolving import BlockStarter, ReferenceResolvingExecutor
 from fedlab.language import ir
 from fedlab.language.placements import CLIENTS, SERVER
 from fedlab.language.python_values import Argument
@@ -143,7 +143,7 @@ def _add_stand_ins(
     """Where the user chose no shape for the stack, a speed-up may choose one for a call."""
     together, leaf = Layout(clients_per_thread=sys.maxsize), own_leaf(None)
     shared = _with_chunks(together, leaves, computations)
-    shared_bare = _with_chunks(together, bare, computations)
+    shared_bare = _with_chunks(together, bare, computations, is_direct=True)
     each_bare = _with_chunks(Layout(), bare, computations)
 
     def stand_in(
@@ -162,7 +162,10 @@ def _add_stand_ins(
 
 
 def _with_chunks(
-    options: Layout, leaves: UnplacedExecutorFactory, computations: Aggregations
+    options: Layout,
+    leaves: UnplacedExecutorFactory,
+    computations: Aggregations,
+    is_direct: bool = False,
 ) -> ResourceManagingExecutorFactory:
     maker = local_stacks(options, leaves, computations)
 
@@ -179,9 +182,10 @@ def _with_chunks(
 
     def with_chunks(cardinalities: Cardinalities) -> Executor:
         stacks = Stacks(for_chunk, is_flat(cardinalities.get(CLIENTS, options.default_num_clients)))
-        return ReferenceResolvingExecutor.with_block_starter(
-            maker._federating(cardinalities), functools.partial(evaluate_large_sections, stacks)
-        )
+        target = maker._federating(cardinalities)
+        start: BlockStarter = functools.partial(evaluate_large_sections, stacks)
+        start = direct_steps.after(start, target) if is_direct else start
+        return ReferenceResolvingExecutor.with_block_starter(target, start)
 
     return ResourceManagingExecutorFactory(with_chunks)
 
