@@ -131,13 +131,17 @@ class _Clients:
                 if call.xla_batches:
                     raise
                 return  # The plain path finds out whose fault it is.
-        for result, stack in zip(self._results, stacks, strict=True):
-            result[part] = stack._numpy()[: len(block.clients)]
-        # XLA gives a NaN where TensorFlow fails, as for a label that is out of range.
-        *results, is_sound = self._results
-        for result in results:
-            if result.dtype.kind not in "biu" and not (finite := np.isfinite(result[part])).all():
-                is_sound[part] &= finite.all(tuple(range(1, result.ndim)))
+        self._keep(part, [stack._numpy()[: len(block.clients)] for stack in stacks])
+
+    def _keep(self, clients: slice, stacks: list[np.ndarray]) -> None:
+        for pack, stack in zip(self._program.packs, stacks, strict=True):
+            for at, columns in pack.items():
+                own = self._results[at][clients]
+                own[...] = stack[:, columns].reshape(own.shape)
+        for stack in stacks:
+            # XLA gives a NaN where TensorFlow fails, as for a label that is out of range.
+            if stack.dtype.kind not in "biu" and not (finite := np.isfinite(stack)).all():
+                self._results[-1][clients] &= finite.all(1)
 
     def _batches_for(self, call: schedule.Call, tables: Sequence[Any], rows: Any) -> list[Any]:
         """Clients of one table are copied from it together."""

@@ -13,7 +13,10 @@ from fedlab.graphs.defining import batch_loop
 from fedlab.graphs.protos import graph_defs
 from fedlab.graphs.running import loader
 from fedlab.language import ir, structure, types
-from fedlab.language.types import SequenceType
+from fedlab.language.types import SequenceType, TensorType
+
+_MOST_PACKED_NUMBERS = 512  # XLA copies numbers into a pack one by one.
+_MOST_IN_A_PACK = 8  # XLA does not fuse a longer concatenation.
 
 
 class Program:
@@ -46,6 +49,9 @@ class Program:
         self.row_forms = [(tuple(s.shape), np.dtype(s.dtype.as_numpy_dtype)) for s in self.columns]
         self.row_bytes = sum(math.prod(shape) * dtype.itemsize for shape, dtype in self.row_forms)
         self.result_bytes = 1 + sum(math.prod(r.shape) * r.dtype.itemsize for r in self.results)
+        self.outputs = [*self.results, TensorType(np.bool_)]
+        """The results, and whether every assert held."""
+        self.packs = _packs(self.outputs)
 
         called = [self.functions[name] for name in graph_defs.reachable(self.functions, self.step)]
         self.draws = any(one.op == xla_ops.UNIFORM for each in called for one in each.node_def)
@@ -60,6 +66,24 @@ class Program:
         if shape is None or None in shape or column.dtype.kind not in "biuf":
             raise Unsupported(f"the examples are not numbers of one shape: they have a {column}")
         return tf.TensorSpec(shape, specs.tf_dtype(column.dtype))
+
+
+def _packs(outputs: list[Any]) -> list[dict[int, slice]]:
+    """Which outputs lie side by side in one stack, and where.
+
+    XLA compiles a kernel for each stack, so small outputs of one dtype share one.
+    """
+    packs: list[dict[int, slice]] = []
+    with_room: dict[Any, dict[int, slice]] = {}
+    for at, kind in enumerate(outputs):
+        size = math.prod(kind.shape)
+        key = kind.dtype.name if size <= _MOST_PACKED_NUMBERS else at
+        if key not in with_room or len(with_room[key]) == _MOST_IN_A_PACK:
+            packs.append({})
+            with_room[key] = packs[-1]
+        start = max((part.stop for part in with_room[key].values()), default=0)
+        with_room[key][at] = slice(start, start + size)
+    return packs
 
 
 def read(node: ir.CompiledComputation) -> Program | str | None:

@@ -21,7 +21,8 @@ _lock = threading.Lock()
 class Variant(NamedTuple):
     """Its arguments are the number of clients, the program's inputs, each client's variables unless
     it `begins`, where each client's batches start, without XLA where each batch's rows start, and
-    the rows. It returns a stack of each result if it `ends`, and else of each variable.
+    the rows. It returns a stack of each of the program's packs if it `ends`, and else of each
+    variable.
     """
 
     stacked: tuple[bool, ...]
@@ -105,14 +106,21 @@ def _for_clients(
             return state
         variables = dict(zip(variables, state, strict=True))
         copier.copy(program.after, tensors, variables)
-        return [*(tensors[name] for name in program.result_names), variables[ASSERTS_HOLD]]
+        outputs = [*(tensors[name] for name in program.result_names), variables[ASSERTS_HOLD]]
+        return [
+            tf.concat([tf.reshape(outputs[at], [-1]) for at in pack], 0) for pack in program.packs
+        ]
 
     def write(client: Any, stacks: list[Any]) -> tuple[Any, list[Any]]:
         pairs = zip(stacks, one_client(client), strict=True)
         return client + 1, [stack.write(client, row) for stack, row in pairs]
 
     if variant.ends:
-        like = [*map(specs.component_spec, program.results), tf.TensorSpec([], tf.bool)]
+        ends = (list(pack.items())[-1] for pack in program.packs)
+        like = [
+            tf.TensorSpec([part.stop], specs.tf_dtype(program.outputs[at].dtype))
+            for at, part in ends
+        ]
     else:
         like = list(start(0)[1].values())
     empty = [tf.TensorArray(one.dtype, variant.clients, element_shape=one.shape) for one in like]
