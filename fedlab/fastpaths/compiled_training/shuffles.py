@@ -16,6 +16,8 @@ Words = NDArray[np.uint64]
 Positions = NDArray[np.intp]
 
 _LOW = np.uint64(2**32 - 1)
+_FACTORS = 0xD2511F53, 0xCD9E8D57
+_WORDS = 0xFFFFFFFF, 0x9E3779B9, 0xBB67AE85  # A mask, and what each round adds to the keys.
 _MOST_PACKED = 200  # Up to so many generators, a call of NumPy takes longer than its arithmetic.
 _FRACTION_BITS = 23  # Of a word, a uniform float32 takes so many.
 
@@ -26,7 +28,11 @@ class _Generators:
     def __init__(self, count: int) -> None:
         # A row fits in one of Python's integers, since no word grows past its 64 bits.
         self._count, self._is_packed = count, count <= _MOST_PACKED
-        self._ones = (2 ** (64 * count) - 1) // (2**64 - 1) if self._is_packed else 1
+        self._ones = ones = (2 ** (64 * count) - 1) // (2**64 - 1) if self._is_packed else 1
+        # NumPy would convert a Python integer again in each operation.
+        number: Any = int if self._is_packed else functools.partial(np.array, dtype=np.uint64)
+        self._constants = [*map(number, (32, *_FACTORS, *(word * ones for word in _WORDS)))]
+        self._first_keys = [*map(number, (0x3EC8F720 * ones, 0x02461E29 * ones))]
 
     def rows(self, *words: Words) -> Sequence[Any]:
         if not self._is_packed:
@@ -41,7 +47,7 @@ class _Generators:
 
     def stream(self, seed: Sequence[Any]) -> Sequence[Any]:
         """The key, and the upper half of the counter, that TensorFlow makes of a seed."""
-        return self._philox(0x3EC8F720 * self._ones, 0x02461E29 * self._ones, *seed)
+        return self._philox(*self._first_keys, *seed)
 
     def block(self, stream: Sequence[Any], position: Any) -> Sequence[Any]:
         """Four words of a stream. They are also the seed at `position` of `tf.random.split`."""
@@ -52,11 +58,10 @@ class _Generators:
         return [self.block(stream, half * self._ones) for half in which]
 
     def _philox(self, key_0: Any, key_1: Any, a: Any, b: Any, c: Any, d: Any) -> Sequence[Any]:
-        ones = self._ones
-        low, step_0, step_1 = 0xFFFFFFFF * ones, 0x9E3779B9 * ones, 0xBB67AE85 * ones
+        half, factor_a, factor_c, low, step_0, step_1 = self._constants
         for _ in range(10):
-            p, q = a * 0xD2511F53, c * 0xCD9E8D57
-            a, b, c, d = (q >> 32 ^ b ^ key_0) & low, q, (p >> 32 ^ d ^ key_1) & low, p
+            p, q = a * factor_a, c * factor_c
+            a, b, c, d = (q >> half ^ b ^ key_0) & low, q, (p >> half ^ d ^ key_1) & low, p
             key_0, key_1 = key_0 + step_0, key_1 + step_1
         return a, b & low, c, d & low
 

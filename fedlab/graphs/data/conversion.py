@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import operator
 import weakref
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
@@ -160,8 +161,11 @@ def _vector_of(dtype: dtypes.DType) -> TensorType:
 def _are_alike(members: Sequence[Any], kind: type) -> bool:
     """Whether all need no conversion, if the first needs none."""
     if issubclass(kind, ArraySequence):
-        return len({id(member.element) for member in members}) == 1
-    return kind is np.ndarray and len({(member.dtype, member.shape) for member in members}) == 1
+        return len(set(map(id, map(operator.attrgetter("element"), members)))) == 1
+    if kind is not np.ndarray:
+        return False
+    forms = list(map(operator.attrgetter("dtype", "shape"), members))
+    return forms.count(forms[0]) == len(forms)
 
 
 def _tensor(value: Any, wanted: TensorType) -> Any:
