@@ -1,6 +1,7 @@
 """Runs a program for the clients of one leaf."""
 
 import concurrent.futures
+import contextlib
 import contextvars
 import functools
 import itertools
@@ -178,8 +179,10 @@ def _in_parallel(work: Callable[[Any], None], blocks: list[schedule.Block], thre
     others = min(threads, len(blocks)) - 1
     if not others:
         return serve()
+    helpers = []
     with concurrent.futures.ThreadPoolExecutor(others, "fedlab-training") as pool:
-        helpers = [pool.submit(contextvars.copy_context().run, serve) for _ in range(others)]
+        with contextlib.suppress(RuntimeError):  # Once the main thread ends, pools refuse work.
+            helpers = [pool.submit(contextvars.copy_context().run, serve) for _ in range(others)]
         serve()
     for helper in helpers:
         helper.result()

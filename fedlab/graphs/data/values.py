@@ -64,23 +64,25 @@ class Column:
     The stack is a tensor, or an array of numbers that nobody will change.
     """
 
-    array: Any = None
-    """The stack in NumPy, if it was made from a stack."""
-
     def __init__(
         self, type_spec: Type, *, rows: Sequence[Any] | None = None, stack: Any = None
     ) -> None:
         self.type = type_spec
         if rows is not None:
-            self.rows = rows
+            self.rows, self.array = rows, None
         elif type(stack) is np.ndarray:
             self.array = stack
         else:
-            self.stack, self.array = stack, view(stack)
-        self._size = len(self.array if rows is None else rows)
+            self.stack = stack
+        self._size = len(stack if rows is None else rows)
 
     def __len__(self) -> int:
         return self._size
+
+    @functools.cached_property
+    def array(self) -> Any:
+        """The stack in NumPy, or None if it was made from rows."""
+        return view(self.stack)
 
     @functools.cached_property
     def rows(self) -> Sequence[Any]:
