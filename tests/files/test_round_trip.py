@@ -202,7 +202,9 @@ def leaks(path):
     for packed in re.findall(rb"H4sI[\w+/=]+", content):  # A report's data is gzip in base64.
         content += gzip.decompress(base64.b64decode(packed))
     forms = [np.float32(NUMBER).tobytes(), np.float64(NUMBER).tobytes(), WORD.encode()]
-    return [form for form in (*forms, b"8675309", b"8.675", b"8,675") if form in content]
+    # A shorter pattern would sometimes match a time, an id or a coordinate.
+    as_text = re.findall(rb"8,?675,?309|8\.6(?:8|75\d*)e\+?0?6", content)
+    return [form for form in forms if form in content] + as_text
 
 
 @pytest.mark.parametrize("name", ["a.fedtrace", "a.html", "a.json"])
