@@ -1,6 +1,8 @@
 """Compiled training gives the plain path's results, and the trace says which of them ran."""
 
+import gc
 import os
+import tracemalloc
 from unittest import mock
 
 import keras
@@ -287,6 +289,22 @@ def test_changing_cohorts_do_not_compile_again(sgd):
     with mock.patch("tensorflow.function", side_effect=AssertionError("It compiled.")):
         for size in range(2, 12):
             fl.learning.train(sgd, data, rounds=1, clients_per_round=size, progress=False)
+
+
+def test_a_round_of_many_rows_and_epochs_takes_little_memory_and_keeps_none():
+    sizes, epochs = [1300] * 4 + [1301], 50
+    data = fl.datasets.from_arrays(arrays(sizes), client_ids=np.repeat(list("abcde"), sizes))
+    algorithm = fl.learning.fed_avg(network(), data, loss=LOSS, batch_size=128, epochs=epochs)
+    fl.learning.train(algorithm, data, cohorts=[["a", "b"]], progress=False)
+    tracemalloc.start()
+    try:
+        fl.learning.train(algorithm, data, rounds=1, progress=False)
+        gc.collect()
+        kept, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert kept < 4 * sum(sizes) * epochs
+    assert peak < 100 * sum(sizes) * epochs
 
 
 @pytest.mark.parametrize("most_packed", [0, 200])

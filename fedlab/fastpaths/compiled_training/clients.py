@@ -107,8 +107,10 @@ class _Clients:
 
     def _run_blocks(self, limits: schedule.Limits) -> None:
         program = self._program
+        is_small = len(self._rows) <= schedule.MOST_CACHED_ROWS
+        plan = schedule.cached_plan if is_small else schedule.plan
         # XLA would draw other seeds for the layers, so a program that draws begins without it.
-        blocks, threads = schedule.plan(
+        blocks, threads = plan(
             self._sizes, program.loop.epochs, limits, program.weights, program.draws
         )
         _in_parallel(functools.partial(self._run_block, limits.clients), blocks, threads)
@@ -123,7 +125,7 @@ class _Clients:
             ends = call is block.calls[-1]
             variant = Variant(self._stacked, room, call.xla_batches, not stacks, ends)
             function = variants.function(program, variant, stacks)
-            batches = self._batches_for(call, self._tables[part], rows[call.has_row])
+            batches = self._batches_for(call, self._tables[part], rows[call.rows])
             try:
                 with devices.on(self._device):
                     run = calling.run_xla if call.xla_batches else calling.run

@@ -19,6 +19,9 @@ from fedlab.graphs.defining.batch_loop import BatchLoop
 MIN_BATCHES = 8
 """With fewer, compiling would take longer than hundreds of rounds save."""
 
+MOST_CACHED_ROWS = 2**17
+"""Of all clients and epochs. A plan takes memory for each, so none is kept for a larger round."""
+
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 _ROWS_BYTES, _MOST_BATCHES = 4 * 2**20, 1024
@@ -47,8 +50,8 @@ class Call(NamedTuple):
 
     xla_batches: tuple[int, int] | None
     """For XLA, how many batches there is room for, and the size that all have."""
-    has_row: np.ndarray
-    """Which of the block's rows it takes."""
+    rows: np.ndarray
+    """Where its rows are among the block's."""
     first_row: list[int]
     """Where each client's rows start among those."""
     starts: list[Any]
@@ -64,7 +67,6 @@ class Block(NamedTuple):
     calls: list[Call]
 
 
-@functools.lru_cache(4)  # A class has the same clients in each round.
 def plan(
     everyone: tuple[Sizes, ...], epochs: int, within: Limits, weights: int, begin_without_xla: bool
 ) -> tuple[list[Block], int]:
@@ -81,6 +83,9 @@ def plan(
         )
         for block in blocks(batches, within, total)
     ], threads(total)
+
+
+cached_plan = functools.lru_cache(4)(plan)  # Rounds often have the same clients.
 
 
 @functools.lru_cache(4)
@@ -148,7 +153,7 @@ def calls(
         starts = [first_batch] if room else [first_batch, first_row]
         yield Call(
             room,
-            np.repeat(is_now, sizes),
+            is_now.repeat(sizes).nonzero()[0],
             first_row[first_batch].tolist(),
             [buffers.copied(one.astype(np.int32)) for one in starts],
         )

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fedlab.fastpaths.compiled_training.schedule import MOST_CACHED_ROWS
+
 Words = NDArray[np.uint64]
 Positions = NDArray[np.intp]
 
@@ -104,7 +106,7 @@ class _Layout:
         self.first_row = (_first_rows(sizes, epochs)[:, None] + starts).ravel().repeat(lengths)
 
 
-_layout = functools.lru_cache(1)(_Layout)  # A class has the same clients in each round.
+_layout = functools.lru_cache(1)(_Layout)  # Rounds often have the same clients.
 
 
 def orders(
@@ -114,7 +116,8 @@ def orders(
 
     The positions count through the examples of all clients.
     """
-    layout = _layout(counts, epochs, window)
+    is_small = sum(counts) * epochs <= MOST_CACHED_ROWS
+    layout = (_layout if is_small else _Layout)(counts, epochs, window)
     each = layout.of_epochs
     first, second = seeds.repeat(epochs, 0).T.astype(np.uint64)
     seed = each.rows(first & _LOW, first >> 32, second & _LOW, second >> 32)
