@@ -83,8 +83,8 @@ class FederatingStrategy:
             items = await self.contributions(shares, aggregation)
         zero = Contribution(aggregation.zero, aggregation.zero_type)
         start = start or (items.pop(0) if self.has_groups else zero)  # Groups began from zero.
-        for item in (start, *items):
-            if overflow and item is not zero:
+        if overflow:
+            for item in items if start is zero else (start, *items):
                 value = computations.convert(item.value, item.type)
                 overflow.add(value, item.count, item.estimates)
 

@@ -205,13 +205,8 @@ def pack_sequence_as(template: object, leaves: Iterable[object]) -> PythonValue:
         >>> print(fl.structure.pack_sequence_as(fl.structure.Struct.named(a=0, b=0), [1, 2]))
         <a=1,b=2>
     """
-    return _packed(template, iter(leaves))
-
-
-def _packed(template: object, leaves: Iterator[object]) -> PythonValue:
-    if not isinstance(template, Struct):
-        return next(leaves)
-    return with_values(template, [_packed(element, leaves) for element in template._values])
+    remaining = iter(leaves)
+    return map_structure(lambda _: next(remaining), template)
 
 
 def map_structure(function: Callable[..., object], first: object, *others: object) -> PythonValue:

@@ -159,14 +159,9 @@ def argument(data: Mapping[Hashable, Any], labels: Iterable[Hashable]) -> Any:
     """What a computation is called with, for these clients."""
     if isinstance(data, Described):
         return data.descriptor(list(labels))
-    read = _reader(data)
-    return {label: read(label) for label in labels}
+    return {label: dataset_of(data, label) for label in labels}
 
 
 def dataset_of(data: Mapping[Hashable, Any], label: Hashable) -> Any:
-    return _reader(data)(label)
-
-
-def _reader(data: Mapping[Hashable, Any]) -> Callable[[Hashable], Any]:
     """A `ClientData` can give its rows without importing TensorFlow."""
-    return getattr(data, "sequence_of", data.__getitem__)
+    return getattr(data, "sequence_of", data.__getitem__)(label)

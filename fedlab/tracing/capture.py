@@ -102,9 +102,8 @@ class _StepCapture:
         if given:  # It was only moved.
             note(result).captured = Captured(result.type_signature, given.series)
         self._values.output = await self._capture(result)
+        await self._summarize_unkept(result)
         recorder = self._recorder
-        if recorder.is_short_of_room:
-            await self._summarize_unkept(result)
         if step.kind == "aggregate":
             # A worker tells of a sum too, which it runs as an aggregation like any other.
             origins = accumulation.take_origins(len(recorder.run.clients))

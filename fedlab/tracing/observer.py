@@ -107,7 +107,7 @@ def _element_name(struct: Any, key: Any) -> str:
 
 def _note_origins(event: Event, result: Any, operands: tuple[Any, ...], step: Step | None) -> None:
     if event.op == "create_struct":
-        made_by: tuple[int, ...] = ()
+        made_by: list[int] = []
         for item in _elements(operands[0]):
             if known := getattr(item, "observer_note", None):
                 made_by += known.origins

@@ -81,9 +81,7 @@ class _Clients:
         if program.seed_at is None:
             self._rows = self._rows[shuffles.in_turn(counts, loop.epochs)]
         else:
-            seeds = values.view(self._arguments[program.seed_at])
-            if not self._stacked[program.seed_at]:
-                seeds = np.tile(seeds, (size, 1))
+            seeds = np.broadcast_to(values.view(self._arguments[program.seed_at]), (size, 2))
             self._rows = self._rows[shuffles.orders(seeds, counts, loop.epochs, loop.window)]
 
     def run(self) -> tuple[list[Any], list[int], list[str]]:
@@ -99,8 +97,7 @@ class _Clients:
         if without_xla:
             self._run_blocks(limits._replace(full_size=None))
         *stacks, is_sound = self._results
-        suspects = [at for at, sound in enumerate(is_sound.tolist()) if not sound]
-        reasons = dict.fromkeys(suspects, _SUSPECT) | self._reasons
+        reasons = dict.fromkeys(np.flatnonzero(~is_sound).tolist(), _SUSPECT) | self._reasons
         path = f"compiled without XLA, because {without_xla}" if without_xla else "compiled by XLA"
         others = [f"plain for some clients, because {why}" for why in set(reasons.values())]
         return stacks, sorted(reasons), [path, *sorted(others)]
@@ -134,7 +131,7 @@ class _Clients:
                 if call.xla_batches:
                     raise
                 return  # The plain path finds out whose fault it is.
-        self._keep(part, [stack._numpy()[: len(block.clients)] for stack in stacks])
+        self._keep(part, [values.view(stack)[: len(block.clients)] for stack in stacks])
 
     def _keep(self, clients: slice, stacks: list[np.ndarray]) -> None:
         for pack, stack in zip(self._program.packs, stacks, strict=True):

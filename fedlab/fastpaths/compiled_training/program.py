@@ -48,9 +48,9 @@ class Program:
             raise Unsupported("the size of a result is not known")
         self.row_forms = [(tuple(s.shape), np.dtype(s.dtype.as_numpy_dtype)) for s in self.columns]
         self.row_bytes = sum(math.prod(shape) * dtype.itemsize for shape, dtype in self.row_forms)
-        self.result_bytes = 1 + sum(math.prod(r.shape) * r.dtype.itemsize for r in self.results)
-        self.outputs = [*self.results, TensorType(np.bool_)]
+        self.outputs: list[Any] = [*self.results, TensorType(np.bool_)]
         """The results, and whether every assert held."""
+        self.result_bytes = sum(math.prod(one.shape) * one.dtype.itemsize for one in self.outputs)
         self.packs = _packs(self.outputs)
 
         called = [self.functions[name] for name in graph_defs.reachable(self.functions, self.step)]

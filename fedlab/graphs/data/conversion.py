@@ -42,8 +42,6 @@ def convert(
 
     `labels` name the clients in messages, and give the order in which a dict of them is read.
     """
-    if is_ready(value, type_spec):  # Each executor of a stack asks again.
-        return value
     try:
         return _convert(value, type_spec, labels)
     except Mismatch as fault:
@@ -64,6 +62,8 @@ def convert_private(value: Any, type_spec: Type, subject: str) -> Any:
 
 
 def _convert(value: Any, type_spec: Type, labels: Sequence[Hashable] | None) -> Any:
+    if type(value) is structure.Struct and is_ready(value, type_spec):
+        return value  # Each executor of a stack asks again.
     if has_type(value, type_spec):
         return np.asarray(value)
     if type(type_spec) is TensorType and _is_tensor_of(value, type_spec):
@@ -86,8 +86,6 @@ def _convert(value: Any, type_spec: Type, labels: Sequence[Hashable] | None) -> 
         return _sequence(value, type_spec)
     if isinstance(type_spec, FederatedType):
         if type_spec.all_equal:
-            if is_ready(value, type_spec.member):
-                return value
             return _convert(value, type_spec.member, _INSIDE)
         return _clients(value, type_spec, labels)
     return _function(value, type_spec)

@@ -7,7 +7,6 @@ and comes back, and is right, gives no warning, however the clients were grouped
 
 import dataclasses
 import functools
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,7 +24,8 @@ from fedlab.records.captured.values import components_of
 
 def integers(value: Any, member: Type) -> list[Any]:
     """The tensors of a value, or of the type itself, that are integers."""
-    return list(itertools.compress(structure.flatten(value), _are_integers(member)))
+    pairs = zip(structure.flatten(value), _are_integers(member), strict=True)
+    return [component for component, is_integer in pairs if is_integer]
 
 
 @functools.lru_cache(256)
@@ -57,9 +57,9 @@ class Tally:
     """Follows a sum in NumPy, beside whatever really adds it up."""
 
     def __init__(self, member: Type) -> None:
-        self._member, kinds = member, integers(member, member)
-        self._sums = [np.zeros(kind.shape, kind.dtype) for kind in kinds]
-        self.estimates = [np.zeros(kind.shape, np.float64) for kind in kinds]
+        self._member = member
+        self._sums = [np.zeros(kind.shape, kind.dtype) for kind in integers(member, member)]
+        self.estimates = zero_estimates(member)
 
     @classmethod
     def of(cls, member: Type) -> "Tally | None":
