@@ -53,10 +53,9 @@ async def place(strategy: Strategy, value: Any, type_spec: FederatedType) -> Any
 
 
 async def _copy(strategy: Strategy, arg: FederatingValue, result: FederatedType) -> Any:
-    everywhere = FederatedType(result.member, result.placement, all_equal=True)
-    return await place(
-        strategy, await arg.materialize(), result if result.all_equal else everywhere
-    )
+    if not result.all_equal:
+        result = FederatedType(result.member, result.placement, all_equal=True)
+    return await place(strategy, await arg.materialize(), result)
 
 
 async def _eval(strategy: Strategy, arg: FederatingValue, result: FederatedType) -> Any:

@@ -1,5 +1,7 @@
 """A server and its children, and how work is spread over them and gathered from them."""
 
+from __future__ import annotations
+
 import asyncio
 import functools
 from collections.abc import Awaitable, Callable, Iterable, Sequence
@@ -138,12 +140,12 @@ async def concurrently(jobs: Sequence[Callable[[], Awaitable[T]]]) -> list[T]:
 
 
 def _raise_any(outcomes: Sequence[Any]) -> None:
-    errors = [item for item in outcomes if isinstance(item, Exception)]
-    on_clients = [error for error in errors if isinstance(error, ClientError)]
+    errors: list[Any] = [item for item in outcomes if isinstance(item, Exception)]
+    if not errors:
+        return
     for error in errors:
         if not isinstance(error, ClientError):
             raise error
-    if on_clients:
-        failures = [failure for error in on_clients for failure in error.failures]
-        shares = [partial_results.take(o) if isinstance(o, ClientError) else o for o in outcomes]
-        raise partial_results.attach(ClientError(failures, on_clients[0].step), shares)
+    failures = [failure for error in errors for failure in error.failures]
+    shares = [partial_results.take(o) if isinstance(o, ClientError) else o for o in outcomes]
+    raise partial_results.attach(ClientError(failures, errors[0].step), shares)

@@ -6,7 +6,7 @@ from typing import Literal, NoReturn
 Kind = Literal["place", "eval", "broadcast", "map", "zip", "aggregate", "local"]
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Operator:
     """`uri` names it in the IR and on the wire; `name` is the function that users call."""
 
@@ -14,8 +14,16 @@ class Operator:
     name: str
     kind: Kind
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """There is one of each, also after a program is copied."""
+        return _named, (self.uri,)
+
 
 OPERATORS: dict[str, Operator] = {}
+
+
+def _named(uri: str) -> Operator:
+    return OPERATORS[uri]
 
 
 def _define(uri: str, kind: Kind, name: str | None = None) -> Operator:

@@ -159,9 +159,14 @@ def argument(data: Mapping[Hashable, Any], labels: Iterable[Hashable]) -> Any:
     """What a computation is called with, for these clients."""
     if isinstance(data, Described):
         return data.descriptor(list(labels))
-    return {label: dataset_of(data, label) for label in labels}
+    get = _getter(data)
+    return {label: get(label) for label in labels}
 
 
 def dataset_of(data: Mapping[Hashable, Any], label: Hashable) -> Any:
+    return _getter(data)(label)
+
+
+def _getter(data: Mapping[Hashable, Any]) -> Callable[[Hashable], Any]:
     """A `ClientData` can give its rows without importing TensorFlow."""
-    return getattr(data, "sequence_of", data.__getitem__)(label)
+    return getattr(data, "sequence_of", data.__getitem__)

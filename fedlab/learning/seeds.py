@@ -13,6 +13,8 @@ _SAMPLING, _SERVER, _CLIENT = range(3)
 
 def sample(seed: int, round: int, population: int, size: int) -> list[int]:
     """The positions of `size` different clients, each set of them as likely as any other."""
+    if size == population:
+        return list(range(size))
     generator = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(round, _SAMPLING)))
     return sorted(generator.choice(population, size, replace=False).tolist())
 

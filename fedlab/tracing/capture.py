@@ -1,6 +1,7 @@
 """Records what goes into each step of a call, and what comes out."""
 
 import contextlib
+import functools
 import weakref
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
@@ -9,7 +10,7 @@ from fedlab.kernel import call_state, partial_results
 from fedlab.kernel.call_state import current_site
 from fedlab.language import ir, structure, types
 from fedlab.language.errors import ClientError, NonFiniteError
-from fedlab.language.types import FederatedType, StructType
+from fedlab.language.types import FederatedType, StructType, Type
 from fedlab.records import footprint, nonfinite
 from fedlab.records.captured import evidence
 from fedlab.records.captured.series import Absent, Series
@@ -53,8 +54,10 @@ class _StepCapture:
 
     async def over(self, work: Callable[[], Awaitable[T]]) -> T:
         if self._function is not None or self._argument is not None:
-            with contextlib.suppress(Exception):  # Recording must never be what fails.
+            try:  # noqa: SIM105 (`suppress` is slower)
                 await self._note_input()
+            except Exception:  # Recording must never be what fails.
+                pass
         try:
             result = await work()
         except ClientError as error:
@@ -101,9 +104,10 @@ class _StepCapture:
             given = None
         if given:  # It was only moved.
             note(result).captured = Captured(result.type_signature, given.series)
-        self._values.output = await self._capture(result)
-        await self._summarize_unkept(result)
         recorder = self._recorder
+        self._values.output = await self._capture(result)
+        if recorder.is_short_of_room:
+            await self._summarize_unkept(result)
         if step.kind == "aggregate":
             # A worker tells of a sum too, which it runs as an aggregation like any other.
             origins = accumulation.take_origins(len(recorder.run.clients))
@@ -192,9 +196,19 @@ def _as_parameter(given: Captured, function: Any) -> Captured:
     """Under the names, and in the containers, in which the function takes it."""
     member = function.type_signature.parameter
     if isinstance(given.type, FederatedType):
-        placed = FederatedType(member, given.type.placement, given.type.all_equal)
-        return Captured(placed, given.series)
+        return Captured(_placed_like(given.type, member, member.python_containers), given.series)
     return given if isinstance(given.type, types.SequenceType) else Captured(member, given.series)
+
+
+@functools.lru_cache(256)
+def _placed_like(other: FederatedType, member: Type, _containers: object) -> Type:
+    """Equal types may differ in their containers, so those are a part of the cache's key."""
+    return FederatedType(member, other.placement, other.all_equal)
+
+
+@functools.lru_cache(256)
+def _renamed(whole: StructType, _containers: object, *names: tuple[str, int]) -> Type:
+    return types.struct_type([(name, whole[at]) for name, at in names], dict)
 
 
 def _operand(step: Step, given: Captured) -> Captured:
@@ -202,13 +216,13 @@ def _operand(step: Step, given: Captured) -> Captured:
     if step.kind not in ("aggregate", "broadcast") or not isinstance(given.type, StructType):
         return given
     if step.kind == "broadcast":
-        parts = {"keys": given.element(0), "server_value": given.element(2)}
+        parts = ("keys", 0), ("server_value", 2)
     elif step.operator == "federated_mean":
-        parts = {"value": given.element(0), "weight": given.element(1)}
+        parts = ("value", 0), ("weight", 1)
     else:
         return given.element(0)
-    named = types.struct_type([(name, part.type) for name, part in parts.items()], dict)
-    return Captured(named, tuple(series for part in parts.values() for series in part.series))
+    series = tuple([one for _, at in parts for one in given.element(at).series])
+    return Captured(_renamed(given.type, given.type.python_containers, *parts), series)
 
 
 def kept(function: ir.Node) -> tuple[ir.Node, dict[int, int]]:

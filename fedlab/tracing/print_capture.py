@@ -85,6 +85,8 @@ class PrintBuffer:
 
     def show(self, ended: bool = False) -> None:
         """A line that `end=` left open waits for its rest, until the step has `ended`."""
+        if not (self._waiting or self._lost or self._unended):
+            return
         lines, whole = self.take(), []
         with self._lock:
             for line in lines:

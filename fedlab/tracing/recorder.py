@@ -75,7 +75,7 @@ class Recorder:
         for one in series:
             if id(one) not in self._counted and (holdings := one.holdings()):
                 self._counted.add(id(one))
-                self.room -= sum([holdings[key] for key in holdings.keys() - self._held])
+                self.room -= sum(map(holdings.__getitem__, holdings.keys() - self._held))
                 self._held.update(holdings)
 
     def begin_attempt(self) -> None:

@@ -57,9 +57,9 @@ def _suit(member: Type) -> bool:
     )
 
 
-def add(total: Any, batch: Any, size: int, weights: Any = None) -> Any:
+def add(total: Any, batch: Any, size: int) -> Any:
     with np.errstate(all="ignore"):
-        return structure.map_structure(functools.partial(_add, size, weights), total, batch)
+        return structure.map_structure(functools.partial(_add, size, None), total, batch)
 
 
 def mean(total: Any, batch: Any, size: int) -> Any:
@@ -68,8 +68,19 @@ def mean(total: Any, batch: Any, size: int) -> Any:
 
 def weighted_mean(total: Any, batch: Any, size: int) -> Any:
     weights = np.asarray(values.rows_of(batch[0], size), np.float64)
-    sums = add(total[0], batch[1], size, weights), add(total[1], batch[0], size)
-    return structure.with_values(total, sums)
+    with np.errstate(all="ignore"):
+        weigh = _add_exact_products if (weights.astype(np.float32) == weights).all() else _add
+        sums = structure.map_structure(functools.partial(weigh, size, weights), total[0], batch[1])
+        return structure.with_values(total, [sums, _add(size, None, total[1], batch[0])])
+
+
+def _add_exact_products(size: int, weights: Any, so_far: Any, component: Any) -> Any:
+    """As `_add`, in one pass. Two float32 have an exact product, so a fused add changes no bit."""
+    total, rows = values.view(so_far), values.rows_of(component, size)
+    is_stack = type(rows) is np.ndarray and rows.dtype == np.float32 and rows.flags.c_contiguous
+    if is_stack and total.dtype == np.float64 and total.size > 1 and not total.any():
+        return np.einsum("c,c...->...", weights, rows)
+    return _add(size, weights, so_far, component)
 
 
 def _add(size: int, weights: Any, so_far: Any, component: Any) -> Any:

@@ -13,6 +13,7 @@ from fedlab.kernel.children import Child, OneByOne, Share
 from fedlab.kernel.placed_executor import PlacedExecutor
 from fedlab.language import ir, python_values
 from fedlab.language.placements import CLIENTS
+from fedlab.language.programs import steps
 from fedlab.language.types import Type
 from fedlab.tracing import accumulation
 
@@ -34,8 +35,7 @@ class Batched(OneByOne):
 
     async def apply(self, function: ir.Node, share: Share | None) -> Share:
         # A sequence operator's function may close over a value that differs by client.
-        has_operator = any(isinstance(node, ir.Intrinsic) for node in ir.walk(function))
-        is_joined = has_operator and fusion.is_local(function)
+        is_joined = _has_operator(function) and fusion.is_local(function)
         return await super().apply(fusion.as_local(function) if is_joined else function, share)
 
     async def fetch(self, share: Share) -> list[Any]:
@@ -47,6 +47,12 @@ class Batched(OneByOne):
     async def contribute(self, share: Share, aggregation: Aggregation) -> list[Contribution]:
         columns = await self.whole.compute(share[0])
         return [_Batch(columns, share[0].type_signature, len(self.clients))]
+
+
+def _has_operator(function: ir.Node) -> bool:
+    if isinstance(function, ir.LocalFunction) or steps.only_selects(function):
+        return False
+    return any(isinstance(node, ir.Intrinsic) for node in ir.walk(function))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -65,6 +65,8 @@ class Copier:
                 return inputs
             case xla_ops.UNIFORM if self._for_xla:
                 return [xla_ops.uniform(*inputs[:3])]
+            case "MatMul" if self._for_xla and xla_ops.is_small_gradient(node, *inputs):
+                return [xla_ops.small_gradient(*inputs)]
             case "NoOp":
                 return []
             case "Assert":

@@ -39,6 +39,7 @@ _CHECKED = {
 }
 _FIXED = frozenset({"Const", "Rank", "Shape", "ShapeN", "Size"})
 _PHILOX, _FRACTION = 1, 2**23
+_MOST_PRODUCTS = 2**16
 
 
 def objection(functions: Iterable[Any]) -> str | None:
@@ -75,3 +76,17 @@ def uniform(shape: Any, key: Any, counter: Any) -> Any:
         shape=shape, key=key, counter=counter, alg=_PHILOX, dtype=tf.uint32
     )
     return tf.cast(words & _FRACTION - 1, tf.float32) / _FRACTION
+
+
+def is_small_gradient(product: Any, left: Any, right: Any) -> bool:
+    """Whether a MatMul is small, and transposes its left operand as in a layer's gradient."""
+    transposes = product.attr["transpose_a"].b, product.attr["transpose_b"].b
+    is_known = left.shape.is_fully_defined() and right.shape.is_fully_defined()
+    if transposes != (True, False) or not is_known:
+        return False
+    return left.shape.num_elements() * right.shape[1] <= _MOST_PRODUCTS
+
+
+def small_gradient(left: Any, right: Any) -> Any:
+    """As a sum of products. XLA's kernel for such a MatMul takes longer to start than to work."""
+    return tf.reduce_sum(tf.expand_dims(left, 2) * tf.expand_dims(right, 1), 0)

@@ -29,6 +29,7 @@ from fedlab.language.types import (
 )
 
 _STAND_INS = (Column, ir.Node, Message, Ingestable)
+_FORM = operator.attrgetter("dtype"), operator.attrgetter("shape")
 _INSIDE: list[Hashable] = []  # In place of the labels, within a placed value or a sequence.
 
 
@@ -160,10 +161,7 @@ def _are_alike(members: Sequence[Any], kind: type) -> bool:
     """Whether all need no conversion, if the first needs none."""
     if issubclass(kind, ArraySequence):
         return len(set(map(id, map(operator.attrgetter("element"), members)))) == 1
-    if kind is not np.ndarray:
-        return False
-    forms = list(map(operator.attrgetter("dtype", "shape"), members))
-    return forms.count(forms[0]) == len(forms)
+    return kind is np.ndarray and all(len(set(map(get, members))) == 1 for get in _FORM)
 
 
 def _tensor(value: Any, wanted: TensorType) -> Any:

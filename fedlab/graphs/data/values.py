@@ -22,6 +22,7 @@ from fedlab.language.types import SequenceType, StructType, TensorType, Type, ha
 
 _SCALARS = np.number, np.bool_
 _NUMPY = np.ndarray, np.generic
+_same_sizes = tuple.__eq__  # That of `Shape` is slower.
 
 
 def is_tensor(value: Any) -> bool:
@@ -34,7 +35,7 @@ def has_type(value: Any, wanted: Type) -> bool:
         (type(value) is np.ndarray or isinstance(value, _SCALARS))
         and type(wanted) is TensorType
         and value.dtype == wanted.dtype
-        and value.shape == wanted.shape
+        and _same_sizes(value.shape, wanted.shape) is True
         and value.itemsize > 0
     )
 

@@ -153,7 +153,7 @@ class Series:
 
     @property
     def has_datasets(self) -> bool:
-        return HeldDataset in map(type, self.rows.values())
+        return bool(self.rows) and HeldDataset in map(type, self.rows.values())
 
     @property
     def has_only_datasets(self) -> bool:
@@ -171,9 +171,11 @@ class Series:
             return {}
         if positions is not None:
             return self._holdings_of(self._rows_at(positions).values())
+        if self.stack is not None:
+            return {id(self): _memory_of(self.stack)}
         if type(self.rows) is OwnedDatasets:
             return self.rows.keeps() | {id(self): _ROW_BYTES * self.count}
-        return self._rows_hold if self.stack is None else {id(self): _memory_of(self.stack)}
+        return self._rows_hold
 
     def extra_holdings(self) -> dict[int, int]:
         """The same, without the arrays that the user's program holds anyway."""

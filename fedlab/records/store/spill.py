@@ -1,15 +1,9 @@
-"""Moves a call's tensors, datasets, events and summaries to temporary files.
-
-The files have no name, so no other user can open them, and they go when the process does, however
-it ends. Each is closed as soon as no record refers to it.
-"""
+"""Moves a call's tensors, datasets, events and summaries to temporary files."""
 
 import concurrent.futures
-import contextlib
 import dataclasses
 import functools
 import json
-import tempfile
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -22,6 +16,7 @@ from fedlab.records.captured.values import all_series, map_series
 from fedlab.records.model import Event, Run
 from fedlab.records.store import moved_series
 from fedlab.records.store.moved_series import MovedSeries
+from fedlab.records.store.temporary_file import TemporaryFile
 from fedlab.records.tracefile import codecs, schema
 from fedlab.records.tracefile.archive import PIECE_BYTES, RECENTLY_READ, Archive, Member, Pieces
 from fedlab.records.tracefile.labels import LabelWriter
@@ -72,8 +67,9 @@ class Spill:
     def __init__(self) -> None:
         self.file_bytes = 0
         """A file that has reached this size gets no more."""
-        self._helper = concurrent.futures.ThreadPoolExecutor(1, "fedlab-trace")
-        self._latest: weakref.WeakValueDictionary[str, Archive] = weakref.WeakValueDictionary()
+        self._writer = concurrent.futures.ThreadPoolExecutor(1, "fedlab-trace")
+        self._writing: concurrent.futures.Future[None] | None = None
+        self._latest = weakref.WeakValueDictionary[str, TemporaryFile]()
         self._copies: weakref.WeakKeyDictionary[Any, weakref.ref[_DatasetCopy]] = (
             weakref.WeakKeyDictionary()
         )
@@ -87,25 +83,14 @@ class Spill:
                 return copy
             return series.stored_in(block, summarized=False)
 
-        def summarize() -> None:
-            if run.summary:
-                run.summary.settle()
-            for original, copy in zip(originals, copies, strict=True):
-                if type(copy) is StoredStack and copy.array.nbytes >= _SUMMARIZED_BYTES:
-                    copy.saved_summary = original.summary
-
         values = map_series(run.step_values, stored)
         originals, copies = all_series(run.step_values), all_series(values)
-        # For a large call, that takes about as long as the writing.
-        summarizing = None
-        if block.size >= PIECE_BYTES:
-            with contextlib.suppress(RuntimeError):  # Once the main thread ends, pools refuse work.
-                summarizing = self._helper.submit(summarize)
         self._write("tensors", block)
-        if summarizing:
-            summarizing.result()
-        else:
-            summarize()
+        if run.summary:
+            run.summary.settle()
+        for original, copy in zip(originals, copies, strict=True):
+            if type(copy) is StoredStack and copy.array.nbytes >= _SUMMARIZED_BYTES:
+                copy.saved_summary = original.summary
         note_written(originals, copies)
         return dataclasses.replace(run, step_values=values)
 
@@ -167,15 +152,20 @@ class Spill:
         )
 
     def _write(self, kind: str, block: Block) -> None:
-        if block.chunks:
+        """One block at most is still to be written. If that failed, this raises its error."""
+        if not block.chunks:
+            return
+        if self._writing:
+            self._writing.result()
+        if block.size < PIECE_BYTES:
             self._archive(kind).add_block(kind, block)
+        else:
+            self._writing = self._archive(kind).begin_block(block, self._writer)
 
-    def _archive(self, kind: str) -> Archive:
+    def _archive(self, kind: str) -> TemporaryFile:
         archive = self._latest.get(kind)
         if archive is None or archive.size >= self.file_bytes:
-            stream = tempfile.TemporaryFile(buffering=0, prefix="fedlab-")  # noqa: SIM115
-            archive = Archive(stream, "A temporary file of the trace", private=True)
-            self._latest[kind] = archive
+            archive = self._latest[kind] = TemporaryFile()
         return archive
 
 

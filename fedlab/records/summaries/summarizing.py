@@ -27,16 +27,20 @@ class _Lazy(Mapping[str, T]):
     """Most rounds' metrics are never read, and some need a call of the framework."""
 
     def __init__(self, make: Callable[[], Mapping[str, T]]) -> None:
-        self._made = functools.cache(make)
+        self._make = make
+
+    @functools.cached_property
+    def _made(self) -> Mapping[str, T]:
+        return self._make()
 
     def __getitem__(self, name: str) -> T:
-        return self._made()[name]
+        return self._made[name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._made())
+        return iter(self._made)
 
     def __len__(self) -> int:
-        return len(self._made())
+        return len(self._made)
 
 
 @dataclasses.dataclass(frozen=True)

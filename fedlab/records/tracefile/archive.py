@@ -44,15 +44,10 @@ class Member:
 
 
 class Archive:
-    """`name` is for messages. With `owns`, the stream is closed when nothing refers to this.
+    """`name` is for messages. With `owns`, the stream is closed when nothing refers to this."""
 
-    Nobody else can open a `private` file, so it needs no checksums, and may grow ahead of its data.
-    """
-
-    def __init__(
-        self, stream: IO[bytes], name: str, size: int = 0, owns: bool = True, private: bool = False
-    ) -> None:
-        self.name, self.size, self._is_private = name, size, private
+    def __init__(self, stream: IO[bytes], name: str, size: int = 0, owns: bool = True) -> None:
+        self.name, self.size = name, size
         self.serial_number = next(_serial_numbers)
         self._stream = stream
         self._is_at_end = not size
@@ -75,14 +70,11 @@ class Archive:
         return member
 
     def _crc(self, chunks: Sequence[Chunk]) -> int:
-        checked = () if self._is_private else chunks
-        return functools.reduce(lambda so_far, chunk: zlib.crc32(chunk, so_far), checked, 0)
+        return functools.reduce(lambda so_far, chunk: zlib.crc32(chunk, so_far), chunks, 0)
 
     def add_block(self, name: str, block: Block) -> list[Member]:
         """From now on the block holds no memory, and reads its arrays from here."""
-        if sys.platform == "linux" and self._is_private and block.size >= PIECE_BYTES:
-            os.posix_fallocate(self._stream.fileno(), self.size, block.size)  # Writing is faster.
-        pieces = enumerate(_pieces(block.chunks))
+        pieces = enumerate(in_pieces(block.chunks))
         members = [self.add(f"{name}.{number}", piece) for number, piece in pieces]
         block.written, block.chunks = Pieces(self, members), []
         self._leave_page_cache(PIECE_BYTES)
@@ -185,7 +177,7 @@ class Pieces:
         return memoryview(RECENTLY_READ.get(key, lambda: (self.archive.read(member), member.size)))
 
 
-def _pieces(chunks: Sequence[Chunk]) -> Iterator[list[Chunk]]:
+def in_pieces(chunks: Sequence[Chunk]) -> Iterator[list[Chunk]]:
     piece: list[Chunk] = []
     room = PIECE_BYTES
     for chunk in chunks:
