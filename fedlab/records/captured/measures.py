@@ -1,6 +1,7 @@
 """The few numbers that a trace keeps of each client's tensor when it drops the tensor."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -45,20 +46,25 @@ def summarize(stack: Array) -> Summary:
     if stack.dtype == object:
         return Summary(np.array([payload_of(stack[at, ...]) for at in range(count)], np.int64))
     flat = stack.reshape(count, stack.size // max(count, 1))
-    norms = _norms(flat)
     flaws = None
-    if not np.isfinite(norms).all():
-        flaws = (NAN * np.isnan(norms) + INFINITE * np.isinf(norms)).astype(np.int8)
-    sizes = np.broadcast_to(np.int64(flat.shape[1] * stack.itemsize), count)
-    return Summary(sizes, norms, flaws, _ranges(flat, flaws))
+    with np.errstate(all="ignore"):
+        norms = row_norms(flat)
+        if not np.isfinite(norms).all():
+            flaws = (NAN * np.isnan(norms) + INFINITE * np.isinf(norms)).astype(np.int8)
+        ranges = _ranges(flat, flaws)
+    return Summary(_repeated(flat.shape[1] * stack.itemsize, count), norms, flaws, ranges)
+
+
+@functools.lru_cache(1024)
+def _repeated(size: int, count: int) -> Array:
+    return np.broadcast_to(np.int64(size), count)
 
 
 def _ranges(flat: Array, flaws: Array | None) -> Array:
     ranges = np.zeros((len(flat), 3))
     has_order = flat.dtype.kind != "c"
     if has_order and flat.size:
-        with np.errstate(all="ignore"):
-            ranges[:, 0], ranges[:, 1] = flat.min(1), flat.max(1)
+        ranges[:, 0], ranges[:, 1] = flat.min(1), flat.max(1)
     else:
         ranges[:, :2] = np.nan
     for at in () if flaws is None else np.flatnonzero(flaws):
@@ -68,16 +74,15 @@ def _ranges(flat: Array, flaws: Array | None) -> Array:
     return ranges
 
 
-def _norms(flat: Array) -> Array:
+def row_norms(flat: Array) -> Array:
     """NaN for a row with a NaN, else Inf for a row with an Inf, and otherwise finite."""
-    with np.errstate(all="ignore"):
-        if flat.shape[1] == 1:
-            return np.abs(widened(flat[:, 0])).clip(max=np.inf)
-        if flat.dtype not in (np.float32, np.float64):
-            return np.array([careful_norm(row) for row in flat], np.float64)
-        norms = np.sqrt(np.vecdot(flat, flat), dtype=np.float64)
+    if flat.shape[1] == 1:
+        return np.abs(widened(flat[:, 0])).clip(max=np.inf)
+    if flat.dtype not in (np.float32, np.float64):
+        return np.array([careful_norm(row) for row in flat], np.float64)
+    norms = np.sqrt(np.vecdot(flat, flat), dtype=np.float64)
     # Squares overflow and underflow long before the numbers do.
-    for at in np.flatnonzero(~((norms > 1e-12) & (norms < np.inf))):
+    for at in (~((norms > 1e-12) & (norms < np.inf))).nonzero()[0]:
         norms[at] = careful_norm(flat[at]) if flat[at].any() else 0.0
     return norms
 

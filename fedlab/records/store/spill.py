@@ -22,7 +22,7 @@ from fedlab.records.tracefile.archive import PIECE_BYTES, RECENTLY_READ, Archive
 from fedlab.records.tracefile.labels import LabelWriter
 from fedlab.records.tracefile.writing import as_text
 
-_SUMMARIZED_BYTES = 2**18
+_SUMMARIZED_BYTES = 2**20
 """A smaller series is measured only if someone asks, since reading it back costs little."""
 
 # Nested traces hold the same series. One writes it, and the others find it here.
@@ -41,7 +41,7 @@ def archives_of(run: Run) -> set[Archive]:
 
 
 def _archives(series: Series) -> set[Archive]:
-    if type(series.rows) is OwnedDatasets:
+    if type(series.rows) is OwnedDatasets or series.is_numbers:
         return set()
     copies = (row.get for row in series.rows.values() if type(row) is HeldDataset)
     arrays = [array for copy in copies if type(copy) is _DatasetCopy for array in copy.arrays]

@@ -11,7 +11,7 @@ import numpy as np
 from fedlab.language import structure
 from fedlab.language.types import Type
 from fedlab.records import lookup
-from fedlab.records.captured.measures import Array
+from fedlab.records.captured.measures import Array, row_norms
 from fedlab.records.captured.series import Series
 from fedlab.records.captured.values import Captured, count_components
 from fedlab.records.model import Run
@@ -151,8 +151,16 @@ class Summarizer:
             return None
         weights = state.series[_parts(state.type.member)["weights"]]  # type: ignore[attr-defined]
         by_name = dict(zip((layer.name for layer in self.info.weights), weights, strict=True))
-        found = (by_name[layer.name].summary.norms for layer in self.info.layers)
-        return np.array([np.nan if norms is None else norms[0] for norms in found])
+        with np.errstate(all="ignore"):
+            return np.array([_norm(by_name[layer.name]) for layer in self.info.layers])
+
+
+def _norm(weight: Series) -> float:
+    """A whole summary would take three times as long."""
+    stack = weight.stack
+    is_floats = stack is not None and stack.dtype.kind == "f"
+    norms = row_norms(stack.reshape(1, -1)) if is_floats else weight.summary.norms  # type: ignore[union-attr]
+    return np.nan if norms is None else norms[0]
 
 
 def first_argument(run: Run) -> Captured | None:
