@@ -1,6 +1,7 @@
 import contextlib
 import gc
 import os
+import shlex
 import signal
 import sys
 
@@ -13,7 +14,7 @@ import fedlab as fl
 os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
 os.environ.setdefault("XLA_FLAGS", "--xla_cpu_parallel_codegen_split_count=1")
 os.environ["FLWR_TELEMETRY_ENABLED"] = "0"  # Or Flower reports each run to its makers.
-from tests.support.forking import Forker
+from tests.support.forking import CAN_FORK, Forker
 
 # If it is installed, nbformat imports it through jsonschema, which takes 4 s. No notebook needs it.
 sys.modules["rfc3987_syntax"] = None
@@ -48,6 +49,23 @@ SLOWEST_FIRST = [
     *["learning", "workers", "notebook", "every_context", "fastpaths", "views", "remote"],
     *["debugger", "test_manual.py", "from_tff", "test_docstrings.py", "diagnosis"],
 ]
+
+# What each process of pytest-xdist would take long to import.
+SLOW_IMPORTS = [
+    *["tensorflow", "keras", "torch", "torch._dynamo", "flwr.server.superlink.linkstate"],
+    *["matplotlib.figure", "IPython", "playwright.sync_api", "fedlab.contexts", "fedlab.learning"],
+]
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes(config, specs):
+    """With `--dist loadgroup` the processes, and their workers, are forks of a single one."""
+    if CAN_FORK and config.getoption("dist") == "loadgroup":
+        config.add_cleanup((resources := contextlib.ExitStack()).close)
+        forker = Forker(resources, modules=SLOW_IMPORTS)
+        for spec in specs:
+            spec.python = shlex.join(forker.python())
+            spec.env["FEDLAB_TEST_FORKER"] = forker.address
 
 
 @pytest.hookimpl(wrapper=True)
@@ -90,7 +108,7 @@ def _group_of(item):
 def forker():
     """Every `localhost` worker starts through it. workers/test_lifetime.py starts one afresh."""
     with contextlib.ExitStack() as resources, pytest.MonkeyPatch.context() as patch:
-        forker = Forker(resources)
+        forker = Forker(resources, os.environ.get("FEDLAB_TEST_FORKER"))
         patch.setattr("fedlab.workers.process.python_command", forker.command)
         yield forker
 

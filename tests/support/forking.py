@@ -1,11 +1,13 @@
-"""Starts workers as forks of one process that has imported TensorFlow, which saves 3 s for each.
+"""Starts Pythons as forks of one process that has made the slow imports.
 
-Each is still a process of its own that runs the real module. The driver starts a small launcher,
-as in a Windows venv, which hands over its pipes and ends as the worker does. Only Linux can fork
-safely after these imports.
+That saves 3 s for each worker, and 12 s for each process of pytest-xdist. Each is still a process
+of its own that runs the real code. Its parent starts a small launcher, as in a Windows venv, which
+hands over its pipes and ends as the fork does. Only Linux can fork safely after these imports.
 """
 
 import contextlib
+import gc
+import importlib
 import json
 import os
 import runpy
@@ -16,45 +18,55 @@ import subprocess
 import sys
 import tempfile
 import threading
-import traceback
 
 from fedlab.workers import hosting
 from fedlab.workers.process import python_command
 
+CAN_FORK = sys.platform == "linux"
+
 _LAUNCHER = """
-import json, os, socket, sys
+import json, os, signal, socket, sys
+signal.signal(signal.SIGINT, signal.SIG_DFL)
 with socket.socket(socket.AF_UNIX) as server:
     server.connect(sys.argv[1])
     socket.send_fds(server, [b"!"], [0, 1, 2])
-    server.sendall(json.dumps([sys.argv[2], os.getcwd(), dict(os.environ)]).encode() + b"\\n")
+    server.sendall(json.dumps([*sys.argv[-2:], os.getcwd(), dict(os.environ)]).encode() + b"\\n")
     status = int(server.recv(16))
 sys.exit(status) if status >= 0 else os.kill(os.getpid(), -status)
 """
 
 
 class Forker:
-    """Its process starts at first use."""
+    """Its process starts at first use, unless it is given the address of one that runs.
 
-    def __init__(self, resources):
-        self._resources, self._address = resources, None
+    It imports `modules`, or else only what a worker does.
+    """
+
+    def __init__(self, resources, address=None, modules=()):
+        self._resources, self.address, self._modules = resources, address, modules
         self._lock = threading.Lock()
         self._python = _python()
 
     def command(self, module):
         """As `python -m module`. A test that changes how Python starts gets a new Python."""
-        if sys.platform != "linux" or _python() != self._python:
+        if not CAN_FORK or _python() != self._python:
             return python_command(module)
+        return [*self.python(), "-m", module]
+
+    def python(self):
+        """A command to end with `-m module` or `-c code`."""
         with self._lock:
-            self._address = self._address or self._start()
-        return [sys.executable, "-IS", "-c", _LAUNCHER, self._address, module]
+            self.address = self.address or self._start()
+        return [sys.executable, "-IS", "-c", _LAUNCHER, self.address]
 
     def _start(self):
         address = f"{self._resources.enter_context(tempfile.TemporaryDirectory())}/socket"
         with socket.create_server(address, family=socket.AF_UNIX) as listener:
-            command = [sys.executable, "-P", __file__, str(listener.fileno())]
+            command = [sys.executable, "-uP", __file__, str(listener.fileno()), *self._modules]
             environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
             options = {"stdin": subprocess.PIPE, "pass_fds": [listener.fileno()]}
-            self._resources.enter_context(subprocess.Popen(command, env=environment, **options))
+            process = subprocess.Popen(command, env=environment, process_group=0, **options)
+            self._resources.enter_context(process)
         return address
 
 
@@ -62,21 +74,27 @@ def _python():
     return sys.executable, os.environ.get("PYTHONPATH")
 
 
-def _serve(listener):
-    """Until its standard input closes."""
-    hosting.import_tensorflow_alone()
-    import fedlab.runtime.stacks.local_stacks
-    import fedlab.workers.server  # noqa: F401
+def _import(modules):
+    if not modules:
+        hosting.import_tensorflow_alone()
+    gc.disable()
+    for name in ["fedlab.runtime.stacks.local_stacks", "fedlab.workers.server", *modules]:
+        with contextlib.suppress(ImportError):  # The tests that need it will say so.
+            importlib.import_module(name)
+    gc.freeze()
+    gc.enable()
 
+
+def _serve(listener):
+    """Until its standard input closes. It returns only in a fork, with that one's orders."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # So that no zombie is left.
-    while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
-        with listener.accept()[0] as launcher:
-            if os.fork() == 0:
-                listener.close()
-                try:
-                    _supervise(launcher)
-                finally:
-                    os._exit(0)
+    with listener:
+        while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
+            with listener.accept()[0] as launcher:
+                if os.fork() == 0:
+                    listener.close()
+                    return _supervise(launcher)
+    os._exit(0)
 
 
 def _supervise(launcher):
@@ -85,22 +103,32 @@ def _supervise(launcher):
     for number, pipe in enumerate(socket.recv_fds(launcher, 1, 3)[1]):
         os.dup2(pipe, number)
         os.close(pipe)
-    module, folder, environment = json.loads(launcher.makefile().readline())
+    with launcher.makefile() as lines:
+        orders = json.loads(lines.readline())
     if pid := os.fork():
         status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
         with contextlib.suppress(OSError):
             launcher.sendall(str(status).encode())
-        return
+        os._exit(0)
+    return orders
+
+
+def _run(flag, program, folder, environment):
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
-    sys.path[:0] = environment["PYTHONPATH"].split(os.pathsep)
-    try:
-        runpy.run_module(module, run_name="__main__")
-    except BaseException:
-        traceback.print_exc()
-        os._exit(1)
+    sys.path[:0] = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
+    # As in a new Python, each has random numbers of its own.
+    if numpy := sys.modules.get("numpy"):
+        numpy.random.seed()
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.seed()
+    if flag == "-m":
+        runpy.run_module(program, run_name="__main__")
+    else:
+        exec(program, {"__name__": "__main__"})
 
 
 if __name__ == "__main__":
-    _serve(socket.socket(fileno=int(sys.argv[1])))
+    _import(sys.argv[2:])
+    _run(*_serve(socket.socket(fileno=int(sys.argv[1]))))
