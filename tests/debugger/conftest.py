@@ -1,5 +1,3 @@
-import gc
-
 import pytest
 
 import fedlab as fl
@@ -10,11 +8,3 @@ def main_ways(request, shared_contexts):
     """Of `every_way`, those that record values most differently. Each file also tests them all."""
     with fl.framework.get_context_stack().install(shared_contexts(request.param)) as context:
         yield context
-
-
-@pytest.fixture
-def quick_gc():
-    """Lets `gc.collect()` skip the millions of objects that TensorFlow made earlier."""
-    gc.freeze()
-    yield
-    gc.unfreeze()

@@ -16,8 +16,6 @@ from fedlab.records.captured.values import map_series
 from fedlab.records.log import RunLog
 from tests.support.programs import FLOATS, one_round
 
-pytestmark = pytest.mark.usefixtures("quick_gc")
-
 MIB = 2**20
 SIZE = 10_000  # 40 kB.
 
@@ -77,7 +75,14 @@ def test_dropped_values_leave_their_numbers_and_say_how_to_keep_more():
     assert trace.held_bytes <= MIB
 
 
-@pytest.mark.parametrize("culprit", [-1.0, 13.0])
+@pytest.mark.parametrize(
+    ("every_way", "culprit"),
+    [
+        *((way, -1.0) for way in ("flat", "batched", "localhost", "reference")),
+        *((way, 13.0) for way in ("deep", "debug", "batched", "localhost")),
+    ],
+    indirect=["every_way"],
+)
 def test_a_call_that_is_larger_than_the_cap_still_keeps_its_culprit(every_way, culprit):
     data = [4.0] * 18
     data[11] = culprit

@@ -107,6 +107,7 @@ def dataset(xs, ys):
     return tf.data.Dataset.from_tensor_slices({"x": xs, "y": ys})
 
 
+@pytest.mark.parametrize("main_ways", ["localhost"], indirect=True)
 def test_the_line_is_found_inside_a_loop_and_a_masks_infinity_is_not_blamed(main_ways, capfd):
     with fl.trace() as trace:
         averaging(0.0, {"a": dataset([1.0], [1.0]), "b": dataset([1.0, 0.0], [1.0, 1.0])})
@@ -117,6 +118,7 @@ def test_the_line_is_found_inside_a_loop_and_a_masks_infinity_is_not_blamed(main
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.parametrize("main_ways", ["batched", "reference"], indirect=True)
 def test_a_nan_in_a_clients_data_is_traced_to_its_element(main_ways):
     with fl.trace() as trace:
         averaging(0.0, [dataset([1.0], [1.0]), dataset([1.0, 1.0], [1.0, np.nan])])

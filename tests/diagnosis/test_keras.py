@@ -15,10 +15,15 @@ def data_with(**changed):
     return {name: tf.data.Dataset.from_tensor_slices(own) for name, own in (ROWS | changed).items()}
 
 
+def only(*names):
+    return {name: rows for name, rows in data_with().items() if name in names}
+
+
 def make(is_frozen=False, **options):
     def model():
         hidden = keras.layers.Dense(16, "relu", name="hidden", trainable=not is_frozen)
-        return keras.Sequential([keras.Input([64]), hidden, keras.layers.Dense(10)], name="net")
+        last = keras.layers.Dense(10, use_bias=False)
+        return keras.Sequential([keras.Input([64]), hidden, last], name="net")
 
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     return fl.learning.fed_avg(
@@ -68,7 +73,7 @@ def test_each_training_of_a_trace_is_diagnosed_apart(fed_avg):
     x, y = ROWS["c4"]
     with fl.trace() as trace:
         traced(fed_avg, data_with(c4=(x, 9 - y)))
-        traced(fed_avg, data_with(), test_data=data_with(), test_every=4)
+        traced(fed_avg, data_with(), test_data=only("c0"), test_every=4)
     assert not trace.diagnose() and "1 other training" in repr(trace.diagnose())
     assert "fl.history() has the training" in repr(fl.last_trace().diagnose())
     (finding,) = trace.diagnose(round=1)
@@ -92,7 +97,7 @@ def test_a_frozen_layer_is_named_and_an_earlier_algorithm_is_asked_by_name(fed_a
     x, y = ROWS["c4"]
     with fl.trace() as trace:
         traced(fed_avg, data_with(c4=(x, 9 - y)))
-        traced(make(is_frozen=True, name="tuning"), data_with(), rounds=2)
+        traced(make(is_frozen=True, name="tuning"), only("c0", "c1"), rounds=2)
     (finding,) = diagnosed(trace)
     assert (finding.kind, finding.layers) == ("stalled", ("net/hidden/kernel", "net/hidden/bias"))
     (finding,) = trace.diagnose(computation="fed_avg")

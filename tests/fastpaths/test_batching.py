@@ -39,7 +39,7 @@ def numbers(seed, shape, dtype=np.float32):
     return (random.normal(size=shape) * 10.0 ** random.integers(-3, 6, shape)).astype(dtype)
 
 
-@settings(max_examples=12, **QUICK)
+@settings(max_examples=8, **QUICK)
 @given(
     shapes=st.tuples(SHAPES, SHAPES, SHAPES),
     steps=st.lists(

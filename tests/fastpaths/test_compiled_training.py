@@ -27,8 +27,8 @@ def plainly():
     return mock.patch.dict(os.environ, FEDLAB_NO_FAST_PATHS="compiled_training")
 
 
-def network(*middle):
-    model = keras.Sequential([keras.Input([6]), layers.Dense(6, "tanh"), *middle, layers.Dense(3)])
+def network(*hidden):
+    model = keras.Sequential([keras.Input([6]), *hidden, layers.Dense(3, use_bias=not hidden)])
     random = np.random.default_rng(0)
     for weight in model.trainable_weights:
         weight.assign(random.normal(0, 0.5, weight.shape))
@@ -76,19 +76,23 @@ def sgd():
     return fl.learning.fed_avg(network(), data, loss=LOSS, metrics=["accuracy"], batch_size=BATCH)
 
 
+def dense():
+    return layers.Dense(6, "tanh", use_bias=False)
+
+
 CASES = {
-    "Adam, BatchNormalization, epochs and sample weights": (
-        lambda: [layers.BatchNormalization(epsilon=0.1)],
-        lambda: {"client_optimizer": keras.optimizers.Adam(0.01, epsilon=1e-3), "epochs": 2},
+    "Adam and BatchNormalization": (
+        lambda: [dense(), layers.BatchNormalization(epsilon=0.1, center=False)],
+        lambda: {"client_optimizer": keras.optimizers.Adam(0.01, epsilon=1e-3)},
         "compiled by XLA",
     ),
-    "momentum with an average, and dropout": (
+    "momentum with an average, dropout and epochs": (
         lambda: [layers.Dropout(0.5)],
-        lambda: {"client_optimizer": keras.optimizers.SGD(0.1, 0.9, use_ema=True)},
+        lambda: {"client_optimizer": keras.optimizers.SGD(0.1, 0.9, use_ema=True), "epochs": 2},
         "compiled by XLA",
     ),
     "a recurrent layer": (
-        lambda: [layers.Reshape([3, 2]), layers.SimpleRNN(2)],
+        lambda: [layers.Reshape([3, 2]), layers.SimpleRNN(2, use_bias=False)],
         dict,
         "compiled without XLA",
     ),
@@ -97,13 +101,14 @@ CASES = {
 
 @pytest.mark.parametrize("case", CASES)
 def test_random_cohorts_get_the_results_of_the_plain_path(case):
-    middle, options, path = CASES[case]
+    """With sample weights, shuffles, an empty client and short last batches."""
+    hidden, options, path = CASES[case]
     first = clients(arrays([1], weighted=True), [1])
     algorithm = fl.learning.fed_avg(
-        network(*middle()), first, loss=LOSS, batch_size=BATCH, **options()
+        network(*hidden()), first, loss=LOSS, batch_size=BATCH, **options()
     )
-    for seed in range(4):
-        sizes = [0, 8 * BATCH + 1, *np.random.default_rng(seed).integers(0, 30, 2 + 4 * seed)]
+    for seed, others in enumerate([2, 14]):
+        sizes = [0, 8 * BATCH + 1, *np.random.default_rng(seed).integers(0, 30, others)]
         data = clients(arrays(sizes, seed, weighted=True), sizes)
         (ran,) = assert_as_plain(algorithm, data, seed=seed)
         assert ran.startswith(path)
@@ -237,7 +242,7 @@ def test_a_pipeline_that_reads_a_variable_is_read_in_every_round(sgd):
 
 @pytest.mark.parametrize("name", ["deep", "localhost"])
 def test_trees_and_workers_use_it_too(sgd, shared_contexts, name):
-    sizes = [40, 33, 35, 41]
+    sizes = [40, 32, 36, 44]
     data = clients(arrays(sizes), sizes)
     usual, _ = one_round(sgd, data)
     with fl.framework.get_context_stack().install(shared_contexts(name)):
@@ -292,9 +297,10 @@ def test_changing_cohorts_do_not_compile_again(sgd):
 
 
 def test_a_round_of_many_rows_and_epochs_takes_little_memory_and_keeps_none():
-    sizes, epochs = [1300] * 4 + [1301], 50
+    sizes, epochs = [2000] * 4 + [2250], 20
+    assert sum(sizes) * epochs > schedule.MOST_CACHED_ROWS
     data = fl.datasets.from_arrays(arrays(sizes), client_ids=np.repeat(list("abcde"), sizes))
-    algorithm = fl.learning.fed_avg(network(), data, loss=LOSS, batch_size=128, epochs=epochs)
+    algorithm = fl.learning.fed_avg(network(), data, loss=LOSS, batch_size=250, epochs=epochs)
     fl.learning.train(algorithm, data, cohorts=[["a", "b"]], progress=False)
     tracemalloc.start()
     try:

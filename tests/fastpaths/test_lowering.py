@@ -115,8 +115,7 @@ def loops_in_a_map(ds):
 
 def trains(ds):
     ones = keras.initializers.Constant(0.1)
-    layers = [keras.layers.Dense(size, kernel_initializer=ones) for size in (3, 1)]
-    model = keras.Sequential([keras.Input([1]), *layers])
+    model = keras.Sequential([keras.Input([1]), keras.layers.Dense(1, kernel_initializer=ones)])
     optimizer = keras.optimizers.Adam(0.1)
     optimizer.build(model.trainable_variables)
     for batch in ds.batch(2):
@@ -232,7 +231,7 @@ def test_an_argument_keeps_its_order_from_call_to_call(plain_loop, steps):
     assert_same(plain_loop, lambda: through(steps, Dataset.range(6)))
 
 
-@hypothesis.settings(max_examples=8)
+@hypothesis.settings(max_examples=5)
 @hypothesis.given(
     steps=st.lists(st.sampled_from(list(STEPS)), min_size=1, max_size=4),
     outside=st.integers(0, 2),

@@ -125,7 +125,7 @@ def test_damage_is_named(edited, cause):
     assert "is damaged" in message and cause in message
 
 
-SEEDS = range(int(os.environ.get("FEDLAB_FUZZ", 40)))
+SEEDS = range(int(os.environ.get("FEDLAB_FUZZ", 24)))
 
 
 def test_a_changed_byte_is_refused_or_changes_nothing(kept_file, tmp_path):

@@ -15,7 +15,8 @@ def test_the_same_keras_code_gives_the_same_graphs():
     data = {"ann": tf.data.Dataset.from_tensor_slices((np.ones((2, 3), np.float32), [0.0, 1.0]))}
 
     def digests(rate):
-        model = keras.Sequential([keras.layers.BatchNormalization(), keras.layers.Dense(1)])
+        norm = keras.layers.BatchNormalization(center=False, scale=False)
+        model = keras.Sequential([norm, keras.layers.Dense(1, use_bias=False)])
         adam = keras.optimizers.Adam(rate)
         algorithm = fl.learning.fed_avg(model, data, loss="mse", client_optimizer=adam)
         nodes = ir.walk(algorithm.next.to_building_block())

@@ -6,12 +6,13 @@ import pytest
 import tensorflow as tf
 
 from fedlab import learning
+from tests.learning import linear
 
 
 def make_network():
     return keras.Sequential(
         [
-            keras.layers.Dense(8),
+            keras.layers.Dense(8, use_bias=False),
             keras.layers.BatchNormalization(momentum=0.5),
             keras.layers.Dropout(0.5),
             keras.layers.Dense(2, activation="softmax"),
@@ -58,3 +59,13 @@ def fresh_network():
     model = make_network()
     model.build((None, 3))
     return model
+
+
+@pytest.fixture(scope="session")
+def plain():
+    return linear.make()
+
+
+@pytest.fixture(scope="session")
+def top_k():
+    return linear.make(aggregator=learning.TopK(2))

@@ -16,7 +16,7 @@ def _client(generator, count):
 
 
 _generator = np.random.default_rng(0)
-ROWS = {label: _client(_generator, 12 + 4 * at) for at, label in enumerate("abcdef")}
+ROWS = {label: _client(_generator, 8 + 4 * at) for at, label in enumerate("abcdef")}
 DATA = {label: tf.data.Dataset.from_tensor_slices(own).batch(BATCH) for label, own in ROWS.items()}
 
 

@@ -82,12 +82,15 @@ def test_a_client_with_no_examples_has_no_vote(aggregator):
     np.testing.assert_allclose(with_empty, aggregate(aggregator, UPDATES[:2]), atol=1e-6)
 
 
+ROWS = tf.data.Dataset.from_tensor_slices((UPDATES[:, :20],) * 2)
+
+
 @pytest.fixture(scope="module")
 def private():
-    crowd = dict.fromkeys(range(50), tf.data.Dataset.from_tensor_slices((UPDATES[:, :20],) * 2))
+    crowd = dict.fromkeys(range(50), ROWS)
     model = keras.Sequential([keras.layers.BatchNormalization()])
     algorithm = learning.fed_sgd(model, crowd, loss="mse", aggregator=learning.PrivateMean(1, 4))
-    return functools.partial(learning.train, algorithm, crowd, progress=False)
+    return functools.partial(learning.train, algorithm, data=crowd, progress=False)
 
 
 def test_a_private_round_sends_nothing_but_the_clipped_update(private):
@@ -106,7 +109,8 @@ def test_epsilon_follows_how_the_clients_were_chosen(private, trained):
 
     listed = private(cohorts=[[0, 1], [1, 2], [3, 4]])
     assert listed.epsilon(1e-5) == pytest.approx(gaussian(2), rel=0.01)
-    assert private(rounds=1).epsilon(1e-5) == pytest.approx(gaussian(1), rel=0.01)
+    everyone = private(data=dict.fromkeys(range(3), ROWS), rounds=1)
+    assert everyone.epsilon(1e-5) == pytest.approx(gaussian(1), rel=0.01)
     assert 0 < private(rounds=3, clients_per_round=2).epsilon(1e-5) < gaussian(3) / 4
     with pytest.raises(ValueError, match="PrivateMean"):
         trained.epsilon(1e-5)

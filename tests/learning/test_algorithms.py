@@ -127,14 +127,14 @@ def test_padding_is_masked_and_metrics_keep_their_names():
 
 
 def test_statistics_are_averaged_and_frozen_weights_stay(rows, data):
-    frozen = keras.layers.Dense(1, trainable=False)
-    model = keras.Sequential([keras.layers.BatchNormalization(momentum=0.5), frozen])
+    frozen = keras.layers.Dense(1, use_bias=False, trainable=False)
+    model = keras.Sequential([keras.layers.BatchNormalization(momentum=0.5, center=False), frozen])
     with fl.trace() as trace:
         weights = train(learning.fed_sgd(model, data, loss="mse"), data, rounds=1).state.weights
     pooled = np.concatenate([x for x, _ in rows.values()])
-    np.testing.assert_allclose(weights[2], pooled.mean(0) / 2, rtol=1e-4)
-    np.testing.assert_array_equal(weights[4], frozen.kernel)
-    assert len(trace.client_values("train_client")["ann"]["update"]) == 4
+    np.testing.assert_allclose(weights[1], pooled.mean(0) / 2, rtol=1e-4)
+    np.testing.assert_array_equal(weights[3], frozen.kernel)
+    assert len(trace.client_values("train_client")["ann"]["update"]) == 3
 
 
 def test_dropout_masks_differ_between_clients_and_rounds():
@@ -169,7 +169,6 @@ def test_one_seed_gives_the_same_bits_and_resumes(network, data, trained, tmp_pa
 def test_other_contexts_agree(name, shared_contexts, network, data, trained):
     with fl.framework.get_context_stack().install(shared_contexts(name)):
         there = train(network, data, rounds=3, clients_per_round=3, seed=5)
-    # A bias before BatchNorm has a gradient of mere rounding errors, which Adam scales up.
     np.testing.assert_allclose(there.state.weights[0], trained.state.weights[0], atol=1e-5)
     np.testing.assert_allclose(there.history.loss, trained.history.loss, rtol=1e-4)
 

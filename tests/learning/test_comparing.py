@@ -86,11 +86,12 @@ def test_a_metric_cannot_take_a_column_of_the_comparison():
 
 
 @pytest.fixture(scope="module")
-def algorithms():
-    return {"FedAvg": linear.make(), "<$top$>": linear.make(aggregator=learning.TopK(2))}
+def algorithms(plain, top_k):
+    return {"FedAvg": plain, "<$top$>": top_k}
 
 
-OPTIONS = {"rounds": 4, "clients_per_round": 3, "test_data": linear.DATA, "test_every": 2}
+TEST_DATA = {label: linear.DATA[label] for label in "ab"}
+OPTIONS = {"rounds": 4, "clients_per_round": 3, "test_data": TEST_DATA, "test_every": 2}
 
 
 @pytest.fixture(scope="module")

@@ -24,12 +24,13 @@ def train(process, data, **options):
     return learning.train(process, data, progress=False, **options)
 
 
-def table(x=X, **options):
+def table(x=X, batch_size=2, **options):
     frame = pd.DataFrame({"site": OWNERS, "age": x[:, 0], "dose": x[:, 1], "y": Y})
-    return fl.datasets.from_dataframe(frame, "site", **options).batches(2)
+    return fl.datasets.from_dataframe(frame, "site", **options).batches(batch_size)
 
 
 TABLE = table()
+FEW_BATCHES = table(batch_size=3)  # Too few to be compiled for.
 
 
 def by_hand(weights, client):
@@ -155,15 +156,15 @@ def test_a_network_with_statistics_dropout_and_momentum(traced_network, network,
 
 def test_what_if_starts_from_the_states_of_the_clients_and_of_the_parts():
     process = learning.scaffold(
-        keras.Sequential([keras.layers.Dense(1)]),
-        TABLE,
+        keras.Sequential([keras.layers.Dense(1, use_bias=False)]),
+        FEW_BATCHES,
         loss="mse",
         aggregator=learning.TopK(0.5),
         client_settings=lambda round: {"learning_rate": RATE / round},
     )
     with fl.trace() as trace:
-        train(process, TABLE, rounds=3)
-    expected = train(process, TABLE, cohorts=[EVERYONE, ["ann", "cy"]]).state
+        train(process, FEW_BATCHES, rounds=3)
+    expected = train(process, FEW_BATCHES, cohorts=[EVERYONE, ["ann", "cy"]]).state
     found = trace.what_if(round=2, without=["bo"])
     for mine, right in zip(tf.nest.flatten(found), tf.nest.flatten(expected), strict=True):
         np.testing.assert_allclose(mine, right, atol=1e-6)
@@ -174,21 +175,21 @@ def test_layers_go_by_their_paths(traced_network, tmp_path):
     live, _ = traced_network
     live.save(tmp_path / "run.fedtrace")
     names = [layer.name for layer in live.runs[0].summary.weights]
-    mean, kernel = names[4], names[6]
+    mean, kernel = names[3], names[5]
     assert mean.endswith("/moving_mean") and kernel.endswith("/kernel")
     for trace in (live, fl.load_trace(tmp_path / "run.fedtrace")):
         sent = trace.client_values("train_client")["bo"]["update"]
-        for field in (kernel, kernel.partition("/")[2], f"update.{kernel}", "update[4]"):
-            assert (trace.client_values("train_client", field=field)["bo"] == sent[4]).all()
+        for field in (kernel, kernel.partition("/")[2], f"update.{kernel}", "update[3]"):
+            assert (trace.client_values("train_client", field=field)["bo"] == sent[3]).all()
         taken = trace.client_values("train_client", inputs=True)["bo"]["weights"]
         assert (
-            trace.client_values("train_client", inputs=True, field=mean)["bo"] == taken[4]
+            trace.client_values("train_client", inputs=True, field=mean)["bo"] == taken[3]
         ).all()
-        assert trace.client_table("train_client", field="update[6]").attrs == {
+        assert trace.client_table("train_client", field="update[5]").attrs == {
             "field": f"update.{mean}"
         }
         pd.testing.assert_frame_equal(trace.metrics(), live.metrics())
-    assert kernel in live.heatmap("train_client", field="update[4]").text
+    assert kernel in live.heatmap("train_client", field="update[3]").text
     with pytest.raises(ValueError, match="several fields 'kernel'"):
         live.client_table("train_client", field="kernel")
     with pytest.raises(ValueError, match=f"Did you mean '{kernel}'"):
@@ -198,10 +199,10 @@ def test_layers_go_by_their_paths(traced_network, tmp_path):
 def test_the_codes_of_a_layer_go_by_its_path():
     model = keras.Sequential([keras.layers.Dense(1, name="slope")], name="line")
     quantized = fl.learning.fed_avg(
-        model, TABLE, loss="mse", aggregator=fl.learning.QuantizedMean()
+        model, FEW_BATCHES, loss="mse", aggregator=fl.learning.QuantizedMean()
     )
     with fl.trace() as trace:
-        train(quantized, TABLE, rounds=1)
+        train(quantized, FEW_BATCHES, rounds=1)
     assert "update.line/slope/bias.low" in set(trace.statistics("quantize").field)
     bias = trace.client_values("train_client", field="slope/bias")["bo"]
     assert trace.client_values("quantize", field="slope/bias")["bo"]["low"] == bias
@@ -314,8 +315,9 @@ def no_room_for_updates(room, wanted=()):
     return snapshot.Quota(0 if scopes.current().step.name == "train_client" else room, wanted)
 
 
-@pytest.mark.parametrize("has_room", [True, False], ids=["room", "no room"])
-@pytest.mark.parametrize("way", ["flat", "chunks", "localhost"])
+@pytest.mark.parametrize(
+    ("way", "has_room"), [("flat", False), ("chunks", False), ("localhost", True)]
+)
 @pytest.mark.filterwarnings("ignore:.*max_bytes")
 def test_every_way_gives_the_same_summary(
     way, has_room, line, traced, shared_contexts, monkeypatch

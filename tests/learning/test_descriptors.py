@@ -1,5 +1,6 @@
 """Training on data that a backend loads gives what training on the data itself does."""
 
+import keras
 import numpy as np
 import pytest
 
@@ -46,13 +47,14 @@ def test_a_round_that_loses_every_client_is_survived(network, described):
 
 
 @pytest.mark.parametrize("size", [None, 4])
-def test_an_algorithm_takes_its_types_from_a_descriptor(data, fresh_network, size):
+def test_an_algorithm_takes_its_types_from_a_descriptor(data, size):
+    model = keras.Sequential([keras.Input([3]), keras.layers.Dense(2, "softmax")])
     local = {label: rows.batch(size) if size else rows for label, rows in data.items()}
     descriptor = CreateDataDescriptor(["unread"], fl.SequenceType(local["ann"].element_spec))
-    evaluate = learning.fed_eval(fresh_network, descriptor, loss="sparse_categorical_crossentropy")
+    evaluate = learning.fed_eval(model, descriptor, loss="sparse_categorical_crossentropy")
     x, y = next(data["ann"].batch(100).map(lambda b: (b["x"], b["y"])).as_numpy_iterator())
-    wanted = -np.log(fresh_network(x).numpy()[np.arange(len(y)), y]).mean()
-    got = evaluate(fresh_network.get_weights(), [local["ann"]])["loss"]
+    wanted = -np.log(model(x).numpy()[np.arange(len(y)), y]).mean()
+    got = evaluate(model.get_weights(), [local["ann"]])["loss"]
     assert got == pytest.approx(wanted, rel=1e-4)
 
 

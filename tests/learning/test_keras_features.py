@@ -55,13 +55,14 @@ def two_heads(as_dict=False):
     x = keras.Input((4,))
     hidden = layers.Dense(3, "tanh", use_bias=False, name="body")(x)
     size, kind = (
-        layers.Dense(1, name="size")(hidden),
-        layers.Dense(3, "softmax", name="kind")(hidden),
+        layers.Dense(1, use_bias=False, name="size")(hidden),
+        layers.Dense(3, "softmax", use_bias=False, name="kind")(hidden),
     )
     return keras.Model(x, {"size": size, "kind": kind} if as_dict else [size, kind])
 
 
 def two_layers(**options):
+    options["use_bias"] = False
     body, head = layers.Dense(3, name="body", **options), layers.Dense(1, name="head", **options)
     return keras.Sequential([keras.Input((4,)), body, head], name="net")
 
@@ -133,7 +134,10 @@ def test_loss_weights_of_compile_are_not_dropped_in_silence():
 
 
 def test_a_loss_and_a_metric_read_the_weights_of_this_model_and_of_another():
-    model, teacher = two_layers(), two_layers()
+    model, teacher = (
+        keras.Sequential([keras.Input((4,)), layers.Dense(1, use_bias=False)]),
+        two_layers(),
+    )
 
     def size(y, predicted):
         return tf.reduce_sum(model.layers[0].kernel ** 2) + 0 * predicted
@@ -147,7 +151,7 @@ def test_a_loss_and_a_metric_read_the_weights_of_this_model_and_of_another():
     assert ours["loss"] == pytest.approx(theirs["loss"], rel=1e-4)
     weights = [np.ones_like(weight) for weight in model.get_weights()]
     evaluate = learning.fed_eval(model, clients(X, Y), loss="mse", metrics=[size])
-    assert evaluate(weights, clients(X, Y))["size"] == 12
+    assert evaluate(weights, clients(X, Y))["size"] == 4
 
 
 def test_a_model_may_have_only_the_loss_that_it_adds():
@@ -182,8 +186,9 @@ def tiny_loss(y, predicted):
     return 1e-9 * keras.losses.mean_squared_error(y, predicted)
 
 
-def half_precision():
-    model = keras.Sequential([keras.Input((4,)), layers.Dense(1, dtype="mixed_float16")])
+def half_precision(use_bias=False):
+    dense = layers.Dense(1, use_bias=use_bias, dtype="mixed_float16")
+    model = keras.Sequential([keras.Input((4,)), dense])
     model.dtype_policy = "mixed_float16"
     return model
 
@@ -191,7 +196,7 @@ def half_precision():
 def test_the_loss_is_scaled_under_mixed_float16():
     assert_like_keras(half_precision(), clients(X, Y), lambda: optimizers.SGD(1e7), loss=tiny_loss)
 
-    model, data = half_precision(), clients(X, Y)
+    model, data = half_precision(use_bias=True), clients(X, Y)
     algorithm = learning.fed_sgd(model, data, loss=tiny_loss, server_optimizer=optimizers.SGD(1e7))
     bias = train(algorithm, data).state.weights[1]
     assert bias == pytest.approx(0.02 * np.mean(Y - model(X).numpy()), rel=0.05)

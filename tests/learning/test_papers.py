@@ -20,11 +20,6 @@ def scaffold():
     return linear.make(learning.scaffold, client_settings=decay)
 
 
-@pytest.fixture(scope="module")
-def top_k():
-    return linear.make(aggregator=learning.TopK(2))
-
-
 def test_scaffold_is_algorithm_1_with_option_2(scaffold):
     training = linear.train(scaffold, rounds=5)
     x, c, own = np.zeros(SIZE), np.zeros(SIZE), {}

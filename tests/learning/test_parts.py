@@ -12,11 +12,6 @@ from tests.learning import linear
 from tests.learning.linear import BATCH, DATA, RATE, ROWS, SIZE, assert_close, vector
 
 
-@pytest.fixture(scope="module")
-def plain():
-    return linear.make()
-
-
 def test_plain_fed_avg_has_no_step_and_no_argument_for_parts(plain):
     with fl.trace() as trace:
         training = linear.train(plain, rounds=1)
@@ -27,12 +22,13 @@ def test_plain_fed_avg_has_no_step_and_no_argument_for_parts(plain):
     assert steps == ["train_client", "update_server", "finish_metrics"]
 
 
-def test_a_client_update_that_just_trains_is_fed_avg(fresh_network, data):
+def test_a_client_update_that_just_trains_is_fed_avg(data):
     """With BatchNorm, dropout, shuffles, an empty client and two epochs."""
+    hidden = [keras.layers.BatchNormalization(center=False), keras.layers.Dropout(0.5)]
+    model = keras.Sequential([keras.Input([3]), *hidden, keras.layers.Dense(1, use_bias=False)])
 
     def trained(**options):
-        loss = "sparse_categorical_crossentropy"
-        made = learning.fed_avg(fresh_network, data, loss=loss, epochs=2, batch_size=8, **options)
+        made = learning.fed_avg(model, data, loss="mse", epochs=2, batch_size=8, **options)
         return learning.train(made, data, cohorts=[["bo", "cy", "di"]], progress=False)
 
     own, usual = trained(client_update=lambda model: model.train(lambda g, w: g)), trained()
@@ -149,11 +145,14 @@ class Remembering(learning.Aggregator):
         return self.rate * update
 
 
-@pytest.mark.parametrize("memory", [0, np.zeros(2), []], ids=repr)
-def test_a_state_that_is_kept_in_self_is_pointed_out_once(memory):
-    with pytest.warns(UserWarning, match=r"Remembering\.update changes self\.memory") as caught:
-        linear.train(linear.make(aggregator=Remembering(memory)), rounds=2)
-    assert [one.filename for one in caught] == [__file__]
+def test_a_state_that_is_kept_in_self_is_pointed_out_once():
+    memories = {"Number": 0, "Array": np.zeros(2), "List": []}
+    stages = [type(name, (Remembering,), {})(memory) for name, memory in memories.items()]
+    with pytest.warns(UserWarning) as caught:
+        linear.train(linear.make(aggregator=learning.chain(*stages)), rounds=2)
+    assert [one.filename for one in caught] == [__file__] * 3
+    for name in memories:
+        assert any(f"{name}.update changes self.memory" in str(one.message) for one in caught)
 
 
 @pytest.mark.filterwarnings("ignore:Remembering")
@@ -183,7 +182,7 @@ def test_numbers_that_the_seed_does_not_decide_are_pointed_out():
     with pytest.warns(UserWarning, match="same numbers in all rounds"):
         algorithm = linear.make(client_update=lambda m: noisy(m.train()), server_update=noisy)
     with pytest.warns(UserWarning, match="noisy draws from np.random.*`rng`") as caught:
-        linear.train(algorithm, rounds=2)
+        linear.train(algorithm, rounds=2, clients_per_round=1)
     assert len(caught) == 1
 
 
@@ -256,7 +255,7 @@ def test_a_private_chain_keeps_an_epsilon_and_its_bits(plain):
             server_update=lambda update, steps: update / steps,
         )
     with pytest.raises(ValueError, match="no epsilon"):
-        linear.train(leaking, rounds=1).epsilon(1e-5)
+        linear.train(leaking, rounds=1, clients_per_round=1).epsilon(1e-5)
 
 
 class Keeping:

@@ -15,6 +15,7 @@ from fedlab import learning
 X = np.random.default_rng(0).normal(size=(2, 400)).astype(np.float32)
 ROWS = tf.data.Dataset.from_tensor_slices((X, X[:, 0]))
 CROWD = dict.fromkeys(range(20), ROWS)
+PAIR = dict.fromkeys(range(2), ROWS)  # Without sampling, an epsilon takes no time.
 PRIVATE = learning.PrivateMean(1, 4)
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -54,9 +55,9 @@ class Declaring:
 
 @pytest.mark.parametrize("aggregator", [wrapper, fl.federated_computation(wrapper), Declaring()])
 def test_privacy_is_declared_by_a_call_or_by_an_attribute(private, aggregator):
-    training = trainer(aggregator)()
+    training = trainer(aggregator)(data=PAIR)
     assert training.history.shape == (1, 0)
-    assert training.epsilon(1e-5) == private().epsilon(1e-5)
+    assert training.epsilon(1e-5) == private(data=PAIR).epsilon(1e-5)
 
 
 def twice(*values):
@@ -130,11 +131,12 @@ def test_a_checkpoint_of_the_first_release_goes_on_with_the_noise_of_its_seed(pr
 
 
 def test_epsilon_counts_the_rounds_that_stop_when_was_allowed(private, tmp_path):
-    allowed = private(rounds=3).epsilon(1e-5)
-    stopped = private(rounds=3, stop_when=lambda row: True, checkpoint=tmp_path / "run")
+    both = functools.partial(private, data=PAIR)
+    allowed = both(rounds=3).epsilon(1e-5)
+    stopped = both(rounds=3, stop_when=lambda row: True, checkpoint=tmp_path / "run")
     assert len(stopped.history) == 1
-    assert stopped.epsilon(1e-5) == allowed > private().epsilon(1e-5)
-    assert private(checkpoint=tmp_path / "run").epsilon(1e-5) == allowed
+    assert stopped.epsilon(1e-5) == allowed > both().epsilon(1e-5)
+    assert both(checkpoint=tmp_path / "run").epsilon(1e-5) == allowed
     listed = {"cohorts": [[0], [1], [1]], "clients_per_round": None, "rounds": 3}
     early = private(stop_when=lambda row: True, **listed)
     assert early.epsilon(1e-5) == private(**listed).epsilon(1e-5)

@@ -16,18 +16,20 @@ FOLDER = Path(__file__).parent / "version_1"
 COHORTS = [("a", "b"), ("b", "c"), ("b", "a")]
 
 
-def one_weight(checkpoint, rounds, target=4.0):
+def clients(target=4.0):
     slices = tf.data.Dataset.from_tensor_slices
-    data = {"a": slices(([[1.0]], [2.0])), "b": slices(([[1.0]], [target]))}
+    return {"a": slices(([[1.0]], [2.0])), "b": slices(([[1.0]], [target]))}
+
+
+def one_weight():
     model = keras.Sequential([keras.layers.Dense(1, use_bias=False, kernel_initializer="zeros")])
-    algorithm = learning.fed_avg(
+    return learning.fed_avg(
         model,
-        data,
+        clients(),
         loss="mse",
         client_optimizer=keras.optimizers.SGD(0.1),
         server_optimizer=keras.optimizers.SGD(1.0, momentum=0.5),
     )
-    return learning.train(algorithm, data, rounds=rounds, checkpoint=checkpoint, progress=False)
 
 
 def turns(checkpoint, rounds):
@@ -46,10 +48,11 @@ def turns(checkpoint, rounds):
 
 def test_fed_avg_resumes(tmp_path):
     path = shutil.copy(FOLDER / "one_weight.npz", tmp_path)
+    algorithm, options = one_weight(), {"rounds": 2, "checkpoint": path, "progress": False}
     with pytest.raises(ValueError, match="the data of 'b' has changed"):
-        one_weight(path, rounds=2, target=5.0)
+        learning.train(algorithm, clients(target=5.0), **options)
     with fl.trace() as trace:
-        training = one_weight(path, rounds=2)
+        training = learning.train(algorithm, clients(), **options)
     assert len(trace.runs) == 1
     # From 0.6, the clients' mean step is 0.2 * (3 - 0.6), and momentum adds half of the last.
     assert training.state.weights[0].item() == pytest.approx(0.6 + 0.48 + 0.3)

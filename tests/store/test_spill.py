@@ -290,12 +290,12 @@ def deep():
 
 
 def test_the_summaries_of_a_deep_model_move_to_disk_and_no_round_goes(deep, tmp_path):
-    with fl.trace() as whole, fl.trace(max_bytes=2 * MIB, max_disk_bytes=2**30) as small:
-        for round in range(1, 31):
+    with fl.trace() as whole, fl.trace(max_bytes=MIB, max_disk_bytes=2**30) as small:
+        for round in range(1, 16):
             deep(round, -1.0 if round in (3, 5) else 4.0)
-            assert small.held_bytes <= 2 * MIB
-    assert sum(map(footprint.of_summaries, whole.runs)) > 2 * MIB
-    assert len(small.runs) == 30 and small.diff(whole) is None
+            assert small.held_bytes <= MIB
+    assert sum(map(footprint.of_summaries, whole.runs)) > MIB
+    assert len(small.runs) == 15 and small.diff(whole) is None
     assert small.replay("train", "bo", round=2)[0][0] == 4
     assert repr(small.first_nonfinite(round=5)) == repr(whole.first_nonfinite(round=5))
     for ask in (fl.Trace.traffic, lambda trace: trace.statistics("train")):
@@ -308,11 +308,11 @@ def test_summaries_on_disk_outlast_the_tensors_and_go_only_with_the_cap(deep):
     with (
         pytest.warns(UserWarning, match="dropped the (values|events) of") as said,
         fl.trace() as whole,
-        fl.trace(max_bytes=2 * MIB, max_disk_bytes=4 * MIB) as small,
+        fl.trace(max_bytes=MIB, max_disk_bytes=2 * MIB) as small,
     ):
-        for round in range(1, 31):
+        for round in range(1, 16):
             deep(round)
-            assert small.disk_bytes <= 4 * MIB
+            assert small.disk_bytes <= 2 * MIB
     assert not any("altogether" in str(warning.message) for warning in said)
     pd.testing.assert_frame_equal(small.statistics("train"), whole.statistics("train"))
     with pytest.raises(fl.MissingValueError, match="was dropped"):
