@@ -1,6 +1,7 @@
 """A student's own client update, aggregator and server update."""
 
 import dataclasses
+import re
 
 import keras
 import numpy as np
@@ -145,16 +146,6 @@ class Remembering(learning.Aggregator):
         return self.rate * update
 
 
-def test_a_state_that_is_kept_in_self_is_pointed_out_once():
-    memories = {"Number": 0, "Array": np.zeros(2), "List": []}
-    stages = [type(name, (Remembering,), {})(memory) for name, memory in memories.items()]
-    with pytest.warns(UserWarning) as caught:
-        linear.train(linear.make(aggregator=learning.chain(*stages)), rounds=2)
-    assert [one.filename for one in caught] == [__file__] * 3
-    for name in memories:
-        assert any(f"{name}.update changes self.memory" in str(one.message) for one in caught)
-
-
 @pytest.mark.filterwarnings("ignore:Remembering")
 def test_a_checkpoint_knows_the_numbers_of_a_plain_class(tmp_path):
     linear.train(linear.make(aggregator=Remembering([])), rounds=1, checkpoint=tmp_path / "run")
@@ -162,28 +153,48 @@ def test_a_checkpoint_knows_the_numbers_of_a_plain_class(tmp_path):
         linear.train(linear.make(aggregator=Remembering([], 0.5)), checkpoint=tmp_path / "run")
 
 
-def test_the_trial_on_zeros_does_not_use_up_that_warning():
-    class Feedback(learning.Aggregator):
-        owed = 0
+class Feedback(learning.Aggregator):
+    owed = 0
 
-        def encode(self, update):
-            self.owed = self.owed + update
-            return self.owed
-
-    with pytest.warns(UserWarning, match=r"changes self\.owed.*`init_client`") as caught:
-        linear.train(linear.make(aggregator=Feedback()), rounds=1)
-    assert len(caught) == 1
+    def encode(self, update):
+        self.owed = self.owed + update
+        return self.owed
 
 
-def test_numbers_that_the_seed_does_not_decide_are_pointed_out():
-    def noisy(update):
-        return update + np.random.normal(size=SIZE).astype(np.float32) / 1000
+def noisy(update):
+    return update + np.random.normal(size=SIZE).astype(np.float32) / 1000
 
+
+MEMORIES = {"Number": 0, "Array": np.zeros(2), "List": []}
+
+
+@pytest.fixture(scope="module")
+def warned():
+    """The warnings of two rounds in which parts keep states in `self` and draw their own noise."""
+    stages = [type(name, (Remembering,), {})(memory) for name, memory in MEMORIES.items()]
     with pytest.warns(UserWarning, match="same numbers in all rounds"):
-        algorithm = linear.make(client_update=lambda m: noisy(m.train()), server_update=noisy)
-    with pytest.warns(UserWarning, match="noisy draws from np.random.*`rng`") as caught:
-        linear.train(algorithm, rounds=2, clients_per_round=1)
-    assert len(caught) == 1
+        algorithm = linear.make(
+            client_update=lambda model: noisy(model.train()),
+            aggregator=learning.chain(Feedback(), *stages),
+            server_update=noisy,
+        )
+    with pytest.warns(UserWarning) as caught:
+        linear.train(algorithm, cohorts=[["a", "b"]] * 2, rounds=2, clients_per_round=None)
+    assert len(caught) == len(MEMORIES) + 2
+    return lambda pattern: [one.filename for one in caught if re.search(pattern, str(one.message))]
+
+
+@pytest.mark.parametrize("name", MEMORIES)
+def test_a_state_that_is_kept_in_self_is_pointed_out_once(warned, name):
+    assert warned(rf"{name}\.update changes self\.memory") == [__file__]
+
+
+def test_the_trial_on_zeros_does_not_use_up_that_warning(warned):
+    assert len(warned(r"changes self\.owed.*`init_client`")) == 1
+
+
+def test_numbers_that_the_seed_does_not_decide_are_pointed_out(warned):
+    assert len(warned("noisy draws from np.random.*`rng`")) == 1
 
 
 class Shrunk(learning.Aggregator):
@@ -230,8 +241,9 @@ class ByLayer(learning.Aggregator):
         return update
 
 
-def test_a_gradient_step_of_ones_own():
-    algorithm = linear.make(client_update=lambda model: -RATE * model.gradient(model.weights + 1))
+def test_a_gradient_step_of_ones_own_is_taken_and_the_unused_optimizer_is_pointed_out():
+    with pytest.warns(UserWarning, match="`client_optimizer` has no effect"):
+        algorithm = linear.make(client_update=lambda m: -RATE * m.gradient(m.weights + 1))
     training = linear.train(algorithm, rounds=1)
     steps = {c: -RATE * linear.gradient(np.ones(SIZE), *ROWS[c]) for c in training.cohorts[0]}
     assert_close(vector(training.state.weights), linear.by_examples(steps))
@@ -335,11 +347,6 @@ SCALE = [1.0]
 @pytest.fixture(scope="module")
 def scaled():
     return linear.make(server_update=lambda update: SCALE[0] * update)
-
-
-def test_an_optimizer_that_is_never_used_is_pointed_out():
-    with pytest.warns(UserWarning, match="`client_optimizer` has no effect"):
-        linear.make(client_update=lambda model: -model.gradient())
 
 
 @pytest.mark.parametrize(

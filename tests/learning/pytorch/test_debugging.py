@@ -113,11 +113,14 @@ def test_a_checkpoint_resumes_on_the_same_bits_and_refuses_another_run(tmp_path)
 
 @pytest.mark.parametrize(
     "aggregator",
-    [fl.learning.QuantizedMean(16), fl.learning.SimulatedSecureMean(bound=1.0)],
+    [fl.learning.QuantizedMean(16), fl.learning.SimulatedSecureMean(bound=2.0)],
     ids=lambda aggregator: type(aggregator).__name__,
 )
 def test_a_count_of_batches_passes_no_aggregator(aggregator):
-    model, data = network(), loaders()
+    """The count of ann's is 4, which is out of the secure mean's bound."""
+    model = nn.Sequential(nn.Linear(3, 3, bias=False), nn.BatchNorm1d(3, affine=False))
+    nn.init.eye_(model[0].weight)
+    data = loaders()
     training = train(fl.learning.fed_avg(model, data, aggregator=aggregator, **USUAL), data, 1)
     assert_close(training.state.weights, by_hand.fed_avg(model, data, 1)[0], 1e-4)
 
