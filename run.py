@@ -22,7 +22,7 @@ TEST_CODE = [
     "-n3",  # On two cores, since a test of a frozen worker or of a browser mostly waits.
     "--dist=loadgroup",
     "--no-loadscope-reorder",
-    "-pno:anyio",  # Flower imports it before pytest could: see SLOW_IMPORTS in tests/conftest.py.
+    "-Wignore:Module already imported so cannot be rewritten; anyio",  # By Flower, before the fork.
     "tests",
     f"--ignore={EXERCISES}",
 ]

@@ -29,6 +29,13 @@ sys.modules["rfc3987_syntax"] = None
 runpy.run_module("jupyterlab", run_name="__main__")
 """
 
+# Parts of JupyterLab that work at each run of a cell, and that the explorer has nothing to do with.
+UNUSED_PARTS = [
+    *["celltags", "completer", "console", "debugger", "documentsearch", "extensionmanager"],
+    *["help", "inspector", "logconsole", "lsp", "metadataform", "running", "statusbar"],
+    *["terminal", "toc", "tooltip", "cell-toolbar"],
+]
+
 PROGRAM = """
 import contextlib, time
 import numpy as np
@@ -260,13 +267,19 @@ def _furnish(home: Path) -> None:
     notebook = {"cells": cells, "metadata": metadata, "nbformat": 4, "nbformat_minor": 5}
     (home / "explore.ipynb").write_text(json.dumps(notebook))
     settings = {
-        "notebook-extension/tracker": {"windowingMode": "none"},
+        "notebook-extension/tracker": {
+            "windowingMode": "none",
+            "kernelStatus": {"showOnStatusBar": True, "showProgress": False},
+        },
         "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     }
     for plugin, values in settings.items():
         file = home / "JUPYTERLAB_SETTINGS" / "@jupyterlab" / f"{plugin}.jupyterlab-settings"
         file.parent.mkdir(parents=True)
         file.write_text(json.dumps(values))
+    unused = {f"@jupyterlab/{part}-extension": True for part in UNUSED_PARTS}
+    (folder := home / "JUPYTER_CONFIG" / "labconfig").mkdir(parents=True)
+    (folder / "page_config.json").write_text(json.dumps({"disabledExtensions": unused}))
 
 
 def _address(server: subprocess.Popen[bytes], home: Path) -> str:

@@ -53,7 +53,8 @@ SLOWEST_FIRST = [
 # What each process of pytest-xdist would take long to import.
 SLOW_IMPORTS = [
     *["tensorflow", "keras", "torch", "torch._dynamo", "flwr.server.superlink.linkstate"],
-    *["matplotlib.figure", "IPython", "playwright.sync_api", "fedlab.contexts", "fedlab.learning"],
+    *["matplotlib.figure", "IPython", "playwright.sync_api"],
+    *["fedlab.contexts", "fedlab.framework", "fedlab.learning", "fedlab.views.trace"],
 ]
 
 
@@ -72,9 +73,12 @@ def pytest_xdist_setupnodes(config, specs):
 def pytest_collection():
     """What the imports make lives to the end, so the garbage collector need not look at it."""
     gc.disable()
+    # So that one process can use the asserts that another has rewritten.
+    before, sys.dont_write_bytecode = sys.dont_write_bytecode, False
     try:
         return (yield)
     finally:
+        sys.dont_write_bytecode = before
         gc.freeze()
         gc.set_threshold(20_000, 20, 20)  # Staging a graph makes many objects that live on.
         gc.enable()

@@ -23,6 +23,16 @@ SAME_AS_ON_XLA = named(
     "sequence_operators_unplaced_and_placed",
     "value_eval_broadcast_and_map_at_both_placements",
 )
+# These are about what happens inside a graph. To an aggregator, one graph is like another.
+INSIDE_A_GRAPH = named(
+    "a_keras_model_and_optimizer_made_inside",
+    "a_mutable_table_is_fresh_for_each_client_and_call",
+    "autograph_constants_and_other_computations",
+    "gradients_pass_through_another_computation",
+    "keras_noise_differs_by_client_unless_it_is_seeded",
+    "static_tables_from_inside_and_outside",
+    "variables_are_fresh_for_each_client_and_call",
+)
 
 
 @pytest.mark.parametrize(
@@ -46,4 +56,5 @@ def test_through_an_aggregator_with_whole_messages_above_it_and_streams_below():
         below = fl.framework.remote_executor_factory_from_stubs(stubs)
         with hosted(below) as upper, over(Wrapper(upper.stub(name="aggregator 0"))):
             for case in CASES:
-                run_case(case)
+                if case not in INSIDE_A_GRAPH:
+                    run_case(case)

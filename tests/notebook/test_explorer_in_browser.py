@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 
 from benchmarks.explorer import jupyter_lab
 from tests.notebook.page import HOSPITALS, Shown, chromium
+from tests.support.systems import WITHOUT_EXTRAS
 
 NOTEBOOK = "jupyterapp.shell.currentWidget"
 SETUP = """
@@ -46,7 +47,7 @@ numbered = record(fl.contexts.local(), *([float(n)] for n in range(1, 14)))
 @pytest.fixture(scope="module")
 def lab():
     with jupyter_lab(chromium()) as lab:
-        lab.run(SETUP)
+        lab.run(WITHOUT_EXTRAS + SETUP)
         yield lab
 
 
@@ -263,9 +264,10 @@ def test_a_report_says_to_trust_it_and_then_steps(lab):
         lab.page.wait_for_function("jupyterapp.shell.currentWidget?.sessionContext !== undefined")
 
 
-def test_widgets_say_so_once_their_kernel_has_gone(lab, show):
+def test_widgets_say_so_once_their_kernel_has_gone(lab, show, forker):
     """It ends the kernel, so it comes last."""
     session = "jupyterapp.shell.currentWidget.sessionContext"
+    lab.run(forker.for_a_kernel())
     lab.run("numbered.save('numbered.fedtrace'); workers = fl.contexts.localhost(workers=1)")
     it = show("numbered.explore()")
     lab.run("workers.monitor()")

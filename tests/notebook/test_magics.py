@@ -7,6 +7,8 @@ import re
 import pytest
 from jupyter_client.manager import start_new_kernel
 
+from tests.support.systems import WITHOUT_EXTRAS
+
 SETUP = """
 import tensorflow as tf
 import fedlab as fl
@@ -65,6 +67,7 @@ def run():
         outputs = [(m["msg_type"], m["content"]) for m in messages if m["msg_type"] in kinds]
         return Cell(reply["content"]["status"], outputs)
 
+    execute(WITHOUT_EXTRAS)
     assert execute("%load_ext fedlab").outputs == []
     assert execute(SETUP).outputs == []
     yield execute
@@ -72,7 +75,8 @@ def run():
     manager.shutdown_kernel()
 
 
-def test_one_line_switches_the_context_and_nothing_piles_up(run):
+def test_one_line_switches_the_context_and_nothing_piles_up(run, forker):
+    run(forker.for_a_kernel())
     count = "import psutil, threading; len(psutil.Process().children()), sum(t.name.startswith('fedlab') for t in threading.enumerate())"  # noqa: E501
     for line, name in [
         ("local --max-fanout 2", "local(max_fanout=2)"),

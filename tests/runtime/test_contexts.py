@@ -244,8 +244,9 @@ def test_every_tff_name_for_a_local_context_makes_one_that_works():
 
 
 def test_devices_are_used_and_calls_are_quiet_even_if_tensorflow_was_imported_first():
+    """It is quicker with no Keras and no collections. JAX must come: that sets the log level."""
     done = python("""
-import sys, tensorflow as tf
+import gc, sys; gc.disable(); sys.modules["keras.src.optimizers"] = None; import tensorflow as tf
 print("imported", file=sys.stderr)
 import fedlab as fl
 from fedlab.framework import *

@@ -4,6 +4,7 @@ import collections
 import dis
 import functools
 import os
+import runpy
 import sys
 import threading
 
@@ -54,3 +55,7 @@ EXECUTOR_OF_VALUE = {
     "FederatingValue": "FederatingExecutor",
     "RemoteValue": "RemoteExecutor",
 }
+
+if __name__ == "__main__":
+    watch_into_file(os.environ["CENSUS_FOLDER"])
+    runpy.run_module("fedlab.workers.child", run_name="__main__")

@@ -2,7 +2,8 @@
 
 That saves 3 s for each worker, and 12 s for each process of pytest-xdist. Each is still a process
 of its own that runs the real code. Its parent starts a small launcher, as in a Windows venv, which
-hands over its pipes and ends as the fork does. Only Linux can fork safely after these imports.
+hands over its pipes and its signals, and ends as the fork does. Only Linux can fork safely after
+these imports.
 """
 
 import contextlib
@@ -26,12 +27,15 @@ CAN_FORK = sys.platform == "linux"
 
 _LAUNCHER = """
 import json, os, signal, socket, sys
-signal.signal(signal.SIGINT, signal.SIG_DFL)
 with socket.socket(socket.AF_UNIX) as server:
     server.connect(sys.argv[1])
     socket.send_fds(server, [b"!"], [0, 1, 2])
-    server.sendall(json.dumps([*sys.argv[-2:], os.getcwd(), dict(os.environ)]).encode() + b"\\n")
+    server.sendall(json.dumps([sys.argv[2:], os.getcwd(), dict(os.environ)]).encode() + b"\\n")
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, lambda number, _: server.send(bytes([number])))
     status = int(server.recv(16))
+if status in (-signal.SIGINT, -signal.SIGTERM):
+    signal.signal(-status, signal.SIG_DFL)
 sys.exit(status) if status >= 0 else os.kill(os.getpid(), -status)
 """
 
@@ -53,8 +57,15 @@ class Forker:
             return python_command(module)
         return [*self.python(), "-m", module]
 
+    def for_a_kernel(self):
+        """Code with which another process starts its workers in the same way."""
+        command = self.command("fedlab.workers.child")
+        return f"import fedlab.workers.process as p; p.python_command = lambda _: {command!r}"
+
     def python(self):
-        """A command to end with `-m module` or `-c code`."""
+        """A command to end with `-m module` or `-c code`, and their arguments."""
+        if not CAN_FORK:
+            return [sys.executable]
         with self._lock:
             self.address = self.address or self._start()
         return [sys.executable, "-IS", "-c", _LAUNCHER, self.address]
@@ -75,6 +86,8 @@ def _python():
 
 
 def _import(modules):
+    """Gives the variables that the imports have added to the environment."""
+    before = set(os.environ)
     if not modules:
         hosting.import_tensorflow_alone()
     gc.disable()
@@ -83,6 +96,7 @@ def _import(modules):
             importlib.import_module(name)
     gc.freeze()
     gc.enable()
+    return {name: os.environ[name] for name in os.environ.keys() - before}
 
 
 def _serve(listener):
@@ -103,20 +117,29 @@ def _supervise(launcher):
     for number, pipe in enumerate(socket.recv_fds(launcher, 1, 3)[1]):
         os.dup2(pipe, number)
         os.close(pipe)
-    with launcher.makefile() as lines:
-        orders = json.loads(lines.readline())
-    if pid := os.fork():
-        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        with contextlib.suppress(OSError):
-            launcher.sendall(str(status).encode())
-        os._exit(0)
+    with launcher.makefile("rb") as heard:
+        orders = json.loads(heard.readline())
+        if pid := os.fork():
+            threading.Thread(target=_pass_signals, args=(heard, pid)).start()
+            status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+            with contextlib.suppress(OSError):
+                launcher.sendall(str(status).encode())
+            os._exit(0)
     return orders
 
 
-def _run(flag, program, folder, environment):
+def _pass_signals(heard, pid):
+    with contextlib.suppress(OSError):
+        while number := heard.read(1):
+            os.kill(pid, ord(number))
+        os.kill(pid, signal.SIGKILL)  # The launcher was killed.
+
+
+def _run(added, arguments, folder, environment):
+    flag, program, *sys.argv[1:] = arguments[arguments[0] == "-u" :]  # It is always unbuffered.
     os.chdir(folder)
     os.environ.clear()
-    os.environ.update(environment)
+    os.environ.update(added | environment)
     sys.path[:0] = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
     # As in a new Python, each has random numbers of its own.
     if numpy := sys.modules.get("numpy"):
@@ -130,5 +153,4 @@ def _run(flag, program, folder, environment):
 
 
 if __name__ == "__main__":
-    _import(sys.argv[2:])
-    _run(*_serve(socket.socket(fileno=int(sys.argv[1]))))
+    _run(_import(sys.argv[2:]), *_serve(socket.socket(fileno=int(sys.argv[1]))))

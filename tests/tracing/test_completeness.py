@@ -2,7 +2,6 @@
 
 import collections
 import os
-from pathlib import Path
 
 import pytest
 
@@ -46,17 +45,12 @@ def test_every_operation_is_recorded_once(make_context):
     assert trace.counts.total() == counted.total()
 
 
-def test_every_operation_in_workers_is_recorded_once(tmp_path, monkeypatch):
-    counts = tmp_path / "counts"
-    counts.mkdir()
-    (tmp_path / "sitecustomize.py").write_text(
-        f"import census; census.watch_into_file({str(counts)!r})"
-    )
-    monkeypatch.setenv(
-        "PYTHONPATH", os.pathsep.join([str(tmp_path), str(Path(census.__file__).parent)])
-    )
+def test_every_operation_in_workers_is_recorded_once(tmp_path, monkeypatch, forker):
+    counted_worker = forker.command(census.__name__)
+    monkeypatch.setattr("fedlab.workers.process.python_command", lambda _: counted_worker)
+    monkeypatch.setenv("CENSUS_FOLDER", str(tmp_path))
     trace, in_driver = run_counted(fl.contexts.localhost)
-    in_workers = {int(path.name): census.read_file(path) for path in counts.iterdir()}
+    in_workers = {int(path.name): census.read_file(path) for path in tmp_path.iterdir()}
     assert len(in_workers) == 2
     assert traced_by_pid(trace) == {os.getpid(): in_driver, **in_workers}
 

@@ -32,9 +32,9 @@ else:
 
 
 @contextlib.contextmanager
-def started(*flags):
+def started(*flags, python=(sys.executable,)):
     """The process, its address, and the token if it printed one."""
-    command = [sys.executable, "-c", RUN, "worker", "--port", "0", *map(str, flags)]
+    command = [*python, "-c", RUN, "worker", "--port", "0", *map(str, flags)]
     left_out = ("FEDLAB_TOKEN", "TF_CPP_MIN_LOG_LEVEL")
     environment = {name: value for name, value in os.environ.items() if name not in left_out}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
@@ -71,12 +71,12 @@ def test_an_open_worker_keeps_its_values_and_saves_its_trace_on_sigterm(tmp_path
 
 
 @pytest.mark.filterwarnings("ignore:No worker can be reached")
-def test_a_worker_with_tls_a_token_and_data_stops_on_ctrl_c(tmp_path):
+def test_a_worker_with_tls_a_token_and_data_stops_on_ctrl_c(tmp_path, forker):
     authority, roots, pem = trustme.CA(), tmp_path / "roots.pem", tmp_path / "worker.pem"
     authority.cert_pem.write_to_path(roots)
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
     flags = ["--tls-cert", pem, "--tls-key", pem, "--data-backend", "tests.workers.backends:first"]
-    with started(*flags, "--share-values") as (worker, address, token):
+    with started(*flags, "--share-values", python=forker.python()) as (worker, address, token):
         (tmp_path / "token").write_text(f"{token}\n")
         line = f"remote --address {address} --tls-roots {roots} --token-file {tmp_path}/token"
         with by_magic(f"{line} --rpc-mode streaming"), fl.trace() as trace:

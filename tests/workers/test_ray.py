@@ -122,7 +122,8 @@ def test_ray_restarts_an_actor_that_is_killed_during_a_call(on_ray, tmp_path):
     assert eventually(both_take_part)
 
 
-def test_a_second_context_that_cannot_start_says_why_and_leaves_the_first_alone(on_ray):
+def test_a_context_that_cannot_start_says_why_and_leaves_the_first_alone(on_ray, monkeypatch):
+    monkeypatch.setattr("fedlab.workers.context.has_tensorflow", lambda: False)  # It starts sooner.
     with pytest.raises(fl.WorkerError, match=r"start worker 0.*No module named 'missing'"):
         fl.contexts.ray(workers=1, data_backend="missing:backend")
     assert total([1, 2]) == 3
