@@ -179,7 +179,7 @@ def warned():
             server_update=noisy,
         )
     with pytest.warns(UserWarning) as caught:
-        linear.train(algorithm, cohorts=[["a", "b"]] * 2, rounds=2, clients_per_round=None)
+        learning.train(algorithm, DATA, cohorts=[["a", "b"]] * 2, progress=False)
     assert len(caught) == len(MEMORIES) + 2
     return lambda pattern: [one.filename for one in caught if re.search(pattern, str(one.message))]
 

@@ -1,6 +1,7 @@
 """A seed decides all that is random, and the user's generators and model are left alone."""
 
 import copy
+import functools
 import random
 from concurrent.futures import ThreadPoolExecutor
 
@@ -124,15 +125,22 @@ def test_runs_on_several_threads_do_not_disturb_each_other():
     assert random_states() == before
 
 
-def test_every_stack_gives_the_same_weights(every_stack, shared_contexts):
+@pytest.fixture(scope="module")
+def on_the_reference(shared_contexts):
+    """A function that trains, and what it gives in the reference context."""
     model, data = network(dropout=0.5), loaders(shuffle=True)
     fed_avg = fl.learning.fed_avg(model, data, epochs=2, server_optimizer=sgd, **USUAL)
-    training = train(fed_avg, data, test_data=by_hand.client_data())
+    run = functools.partial(train, fed_avg, data, test_data=by_hand.client_data())
     with fl.framework.get_context_stack().install(shared_contexts("reference")):
-        wanted = train(fed_avg, data, test_data=by_hand.client_data())
+        return run, run()
+
+
+def test_every_stack_gives_the_same_weights(every_stack, on_the_reference):
+    run, wanted = on_the_reference
+    training = run()
     assert_close(training.state.weights, wanted.state.weights)
     np.testing.assert_allclose(training.history, wanted.history, 1e-5)
-    model.load_state_dict(training.state.weights)
+    network().load_state_dict(training.state.weights)
 
 
 def test_the_seed_makes_the_first_weights_of_a_function():
