@@ -7,6 +7,7 @@ import pytest
 from hypothesis import strategies as st
 
 from fedlab.graphs import tf
+from fedlab.graphs.running import loader
 from fedlab.language.errors import ComputationError
 from tests.support.dataset_loops import (
     ZERO,
@@ -17,6 +18,7 @@ from tests.support.dataset_loops import (
     call_lowered,
     loops_left,
     mix,
+    outcomes,
     plain,
     traced,
 )
@@ -149,7 +151,10 @@ def test_a_loop_is_lowered_and_does_the_same(function):
     node = traced(function)
     assert loops_left(node) == 0
     assert_same(node, lambda: Dataset.range(5))
-    assert_same(node, lambda: Dataset.range(0))
+    found, expected = (
+        outcomes(call, node, Dataset.range(0), times=1) for call in (call_lowered, loader.call)
+    )
+    np.testing.assert_equal(found, expected)
 
 
 def draws_with_a_seed(ds):
