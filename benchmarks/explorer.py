@@ -14,7 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import psutil
@@ -210,10 +210,13 @@ class Lab:
 
 
 @contextlib.contextmanager
-def jupyter_lab(chromium: str, scale: float = 1) -> Iterator[Lab]:
+def jupyter_lab(
+    chromium: str, scale: float = 1, python: Sequence[str] = (sys.executable,)
+) -> Iterator[Lab]:
+    """`python` is the command that runs its kernels."""
     with (
         tempfile.TemporaryDirectory() as folder,
-        _server(Path(folder)) as url,
+        _server(Path(folder), python) as url,
         sync_playwright() as playwright,
     ):
         browser = playwright.chromium.launch(executable_path=chromium)
@@ -229,13 +232,17 @@ def jupyter_lab(chromium: str, scale: float = 1) -> Iterator[Lab]:
 
 
 @contextlib.contextmanager
-def _server(home: Path) -> Iterator[str]:
+def _server(home: Path, python: Sequence[str]) -> Iterator[str]:
     _furnish(home)
+    command = [*python, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    kernel = {"argv": command, "display_name": "Python 3", "language": "python"}
+    _write(home / "JUPYTER_DATA/kernels/python3/kernel.json", kernel)
     token = secrets.token_hex()
     folders = ["JUPYTER_CONFIG", "JUPYTER_DATA", "JUPYTER_RUNTIME", "JUPYTERLAB_WORKSPACES"]
     environment = {
         **os.environ,
         **{f"{name}_DIR": str(home / name) for name in [*folders, "JUPYTERLAB_SETTINGS"]},
+        "JUPYTER_PATH": str(home / "JUPYTER_DATA"),  # So that its kernel goes before a venv's.
         "JUPYTER_TOKEN": token,
         "IPYTHONDIR": str(home / "ipython"),
         "PYTHONPATH": str(ROOT),
@@ -275,11 +282,14 @@ def _furnish(home: Path) -> None:
     }
     for plugin, values in settings.items():
         file = home / "JUPYTERLAB_SETTINGS" / "@jupyterlab" / f"{plugin}.jupyterlab-settings"
-        file.parent.mkdir(parents=True)
-        file.write_text(json.dumps(values))
+        _write(file, values)
     unused = {f"@jupyterlab/{part}-extension": True for part in UNUSED_PARTS}
-    (folder := home / "JUPYTER_CONFIG" / "labconfig").mkdir(parents=True)
-    (folder / "page_config.json").write_text(json.dumps({"disabledExtensions": unused}))
+    _write(home / "JUPYTER_CONFIG/labconfig/page_config.json", {"disabledExtensions": unused})
+
+
+def _write(file: Path, values: object) -> None:
+    file.parent.mkdir(parents=True)
+    file.write_text(json.dumps(values))
 
 
 def _address(server: subprocess.Popen[bytes], home: Path) -> str:

@@ -52,7 +52,7 @@ SLOWEST_FIRST = [
 
 # What each process of pytest-xdist would take long to import.
 SLOW_IMPORTS = [
-    *["tensorflow", "keras", "torch", "torch._dynamo", "flwr.server.superlink.linkstate"],
+    *["keras", "torch", "torch._dynamo", "flwr.server.superlink.linkstate"],
     *["matplotlib.figure", "IPython", "playwright.sync_api"],
     *["fedlab.contexts", "fedlab.framework", "fedlab.learning", "fedlab.views.trace"],
 ]

@@ -18,8 +18,11 @@ SAME_AS_ON_XLA = named(
     "aggregation_by_federated_lambdas",
     "aggregation_goes_in_client_order",
     "aggregations_of_structs_of_vectors",
+    "an_iterative_process_carries_its_state",
     "fields_are_matched_by_name_between_steps",
     "functions_with_one_name_and_different_bodies_stay_apart",
+    "nested_computations_close_over_outer_values",
+    "results_come_back_in_the_users_containers",
     "sequence_operators_unplaced_and_placed",
     "value_eval_broadcast_and_map_at_both_placements",
 )

@@ -11,7 +11,6 @@ from playwright.sync_api import expect
 
 from benchmarks.explorer import jupyter_lab
 from tests.notebook.page import HOSPITALS, Shown, chromium
-from tests.support.systems import WITHOUT_EXTRAS
 
 NOTEBOOK = "jupyterapp.shell.currentWidget"
 SETUP = """
@@ -45,9 +44,9 @@ numbered = record(fl.contexts.local(), *([float(n)] for n in range(1, 14)))
 
 
 @pytest.fixture(scope="module")
-def lab():
-    with jupyter_lab(chromium()) as lab:
-        lab.run(WITHOUT_EXTRAS + SETUP)
+def lab(forker):
+    with jupyter_lab(chromium(), python=forker.python()) as lab:
+        lab.run(SETUP)
         yield lab
 
 

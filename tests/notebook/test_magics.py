@@ -7,8 +7,12 @@ import re
 import pytest
 from jupyter_client.manager import start_new_kernel
 
-from tests.support.systems import WITHOUT_EXTRAS
-
+# TensorFlow takes twice as long to import if it finds these.
+WITHOUT_EXTRAS = """
+import gc, sys
+sys.modules.update(jax=None, scipy=None, sklearn=None, h5py=None)
+gc.set_threshold(100_000)
+"""
 SETUP = """
 import tensorflow as tf
 import fedlab as fl

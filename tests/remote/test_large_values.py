@@ -19,7 +19,7 @@ ROWS = 1_100_000  # Of floats: more than gRPC's 4 MiB.
 def test_a_tensor_goes_both_ways_with_no_copies_and_is_freed(worker, mode):
     executor = RemoteExecutor(worker.stub(mode))
     executor.set_cardinalities({})
-    value = np.arange(12_500_000, dtype=np.float32)
+    value = np.arange(8_000_000, dtype=np.float32)
     size = value.nbytes
 
     async def there_and_back(value):

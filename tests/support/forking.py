@@ -91,6 +91,7 @@ def _import(modules):
     if not modules:
         hosting.import_tensorflow_alone()
     gc.disable()
+    importlib.import_module("fedlab.graphs").load_tensorflow()
     for name in ["fedlab.runtime.stacks.local_stacks", "fedlab.workers.server", *modules]:
         with contextlib.suppress(ImportError):  # The tests that need it will say so.
             importlib.import_module(name)

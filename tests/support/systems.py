@@ -19,13 +19,6 @@ def _can_link():
 
 needs_symlinks = pytest.mark.skipif(not _can_link(), reason="Windows allows links only to admins.")
 
-# For a new Python to run first. TensorFlow takes twice as long to import if it finds these.
-WITHOUT_EXTRAS = """
-import gc, sys
-sys.modules.update(jax=None, scipy=None, sklearn=None, h5py=None)
-gc.set_threshold(100_000)
-"""
-
 
 def bare_environment(**variables):
     """One in which no program can be found. On Windows, libraries need the other variables."""
