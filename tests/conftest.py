@@ -84,6 +84,17 @@ def pytest_collection():
         gc.enable()
 
 
+class Folder(pytest.Package):
+    """With no `__init__.py` to import. A fixture with the scope "package" ends with its tests."""
+
+    def setup(self):
+        pass
+
+
+def pytest_collect_directory(path, parent):
+    return Folder.from_parent(parent, path=path) if path.name in ("views", "workers") else None
+
+
 @pytest.fixture(scope="module", autouse=True)
 def frozen_afterwards():
     """The same for what a module's tests leave in caches, or each `gc.collect()` takes seconds."""

@@ -3,6 +3,7 @@
 import ast
 import io
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -35,6 +36,8 @@ def uses_the_default(call):
 
 
 def offenders(code):
+    if not re.search(r"_text\b|TextIOWrapper|\bopen\b|\btext *=", code):  # Parsing is slow.
+        return []
     calls = (node for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Call))
     return [ast.unparse(call)[:80] for call in calls if uses_the_default(call)]
 

@@ -8,8 +8,10 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 import tensorflow as tf
+from playwright.sync_api import sync_playwright
 
 import fedlab as fl
+from tests.notebook.page import chromium
 
 AT_CLIENTS = fl.type_at_clients(tf.float32)
 AT_SERVER = fl.type_at_server(tf.float32)
@@ -209,3 +211,33 @@ class Seen:
 @pytest.fixture
 def seen():
     return Seen
+
+
+@pytest.fixture(scope="package")
+def tab():
+    """A page, and all that it has requested, logged or raised."""
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium())
+        page, heard = browser.new_page(), []
+        page.on("request", lambda request: heard.append(request.url))
+        page.on("console", lambda message: heard.append(message.text))
+        page.on("pageerror", lambda error: heard.append(str(error)))
+        yield page, heard
+        browser.close()
+
+
+@pytest.fixture
+def view(tab, tmp_path):
+    """Opens a report, and checks at the end that it asked for nothing and had no fault."""
+    (page, heard), path = tab, tmp_path / "report.html"
+    heard.clear()
+
+    def open_report(text, width=1280):
+        path.write_text(text, "utf-8")
+        page.set_viewport_size({"width": width, "height": 720})
+        page.goto(path.as_uri())
+        page.wait_for_selector(".fedlab-sentence:not(:empty), .fedlab-map svg")
+        return page
+
+    yield open_report
+    assert set(heard) == {path.as_uri()} and not page.locator(".fedlab-fault").text_content()

@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import tensorflow as tf
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import fedlab as fl
 from fedlab.language.source import SourceLine
@@ -24,7 +24,7 @@ from fedlab.records.model import INTERRUPTED
 from fedlab.records.tracefile.files import without_values
 from fedlab.views.explorer import assets, report
 from fedlab.views.explorer.report import report_html
-from tests.notebook.page import HOSPITALS, Shown, chromium
+from tests.notebook.page import HOSPITALS, Shown
 from tests.support.programs import FLOATS
 
 MARKUP = "</script><img src=x>"
@@ -113,36 +113,6 @@ def story(tmp_path_factory):
     rounds = ({"ann": 4.0, LABEL: x} for x in (9.0, -99.0, -1.0, -1.0, 16.0))
     record(fl.contexts.local(), *rounds).save(path := tmp_path_factory.mktemp("story") / "saved")
     return fl.load_trace(path)
-
-
-@pytest.fixture(scope="module")
-def tab():
-    """A page, and all that it has requested, logged or raised."""
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium())
-        page, heard = browser.new_page(), []
-        page.on("request", lambda request: heard.append(request.url))
-        page.on("console", lambda message: heard.append(message.text))
-        page.on("pageerror", lambda error: heard.append(str(error)))
-        yield page, heard
-        browser.close()
-
-
-@pytest.fixture
-def view(tab, tmp_path):
-    """Opens a report, and checks at the end that it asked for nothing and had no fault."""
-    (page, heard), path = tab, tmp_path / "report.html"
-    heard.clear()
-
-    def open_report(text, width=1280):
-        path.write_text(text, "utf-8")
-        page.set_viewport_size({"width": width, "height": 720})
-        page.goto(path.as_uri())
-        page.wait_for_selector(".fedlab-sentence:not(:empty), .fedlab-map svg")
-        return page
-
-    yield open_report
-    assert set(heard) == {path.as_uri()} and not page.locator(".fedlab-fault").text_content()
 
 
 @pytest.fixture

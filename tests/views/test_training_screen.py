@@ -20,7 +20,7 @@ from fedlab.views.explorer import training
 from fedlab.views.explorer.report import report_html
 from fedlab.views.pictures.training import training_svg
 from tests.notebook.page import Shown
-from tests.views.test_report import contents, tab, view  # noqa: F401
+from tests.views.test_report import contents
 from tests.views.trained import a_round, a_test, log_of
 
 CLIENTS = ["ann", "bo", "<img src=x>", 2**64 - 1, "eve"]
@@ -44,7 +44,7 @@ def page_text(log, tmp_path_factory):
 
 
 @pytest.fixture
-def screen(view):  # noqa: F811
+def screen(view):
     return lambda text, **options: Shown(view(text, **options).locator(".fedlab-explorer"))
 
 

@@ -1,6 +1,7 @@
 import asyncio
 import dataclasses
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import tensorflow as tf
@@ -81,8 +82,8 @@ def test_a_users_executor_driven_by_hand_is_drawn(seen):
         def describe(self):
             return "home-made"
 
-    with fl.trace() as trace:
-        asyncio.run(Mine().create_value(1.0, tf.float32))
+    with fl.trace() as trace, ThreadPoolExecutor() as pool:  # Playwright may have this one's loop.
+        pool.submit(asyncio.run, Mine().create_value(1.0, tf.float32)).result()
     assert {"Mine", "(home-made)"} <= {text.strip() for text in seen(trace.tree()).texts}
     assert "Mine.create_value" in trace.calls(1).text
     assert "Mine" in repr(trace)

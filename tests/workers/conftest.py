@@ -4,7 +4,7 @@ import fedlab as fl
 from tests.workers.support import installed
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def _pool():
     backends = [f"tests.workers.backends:{name}" for name in ("first", "second", "Third")]
     context = fl.contexts.localhost(3, aggregators=2, data_backend=backends, timeout=8)
