@@ -88,7 +88,7 @@ def test_one_line_switches_the_context_and_nothing_piles_up(run, forker):
         ("debug --default_num_clients=3", "thread_debug(default_num_clients=3)"),
     ]:
         cell = run(f"%fedlab {line}\nfloat(mean_root([4.0, 16.0]))")
-        assert (cell.result, len(cell.outputs)) == ("3.0", 1)
+        assert (cell.result, len(cell.outputs)) == ("3.0", 1), cell.outputs
         assert run("%fedlab").result == f"<fedlab context {name}>"
         assert run("fl.last_trace().runs[0].context").result == repr(name)
     assert run(count).result == "(0, 1)"

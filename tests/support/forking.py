@@ -9,6 +9,7 @@ these imports.
 import contextlib
 import gc
 import importlib
+import io
 import json
 import os
 import runpy
@@ -138,6 +139,11 @@ def _pass_signals(heard, pid):
 
 def _run(added, arguments, folder, environment):
     flag, program, *sys.argv[1:] = arguments[arguments[0] == "-u" :]  # It is always unbuffered.
+    # The old streams remember whether their files could seek.
+    sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__ = [
+        io.TextIOWrapper(io.FileIO(number, "w", closefd=False), "utf-8", errors, write_through=True)
+        for number, errors in [(1, "strict"), (2, "backslashreplace")]
+    ]
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(added | environment)
