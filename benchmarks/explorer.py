@@ -29,13 +29,6 @@ sys.modules["rfc3987_syntax"] = None
 runpy.run_module("jupyterlab", run_name="__main__")
 """
 
-# Parts of JupyterLab that work at each run of a cell, and that the explorer has nothing to do with.
-UNUSED_PARTS = [
-    *["celltags", "completer", "console", "debugger", "documentsearch", "extensionmanager"],
-    *["help", "inspector", "logconsole", "lsp", "metadataform", "running", "statusbar"],
-    *["terminal", "toc", "tooltip", "cell-toolbar"],
-]
-
 PROGRAM = """
 import contextlib, time
 import numpy as np
@@ -274,17 +267,12 @@ def _furnish(home: Path) -> None:
     notebook = {"cells": cells, "metadata": metadata, "nbformat": 4, "nbformat_minor": 5}
     (home / "explore.ipynb").write_text(json.dumps(notebook))
     settings = {
-        "notebook-extension/tracker": {
-            "windowingMode": "none",
-            "kernelStatus": {"showOnStatusBar": True, "showProgress": False},
-        },
+        "notebook-extension/tracker": {"windowingMode": "none"},
         "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     }
     for plugin, values in settings.items():
         file = home / "JUPYTERLAB_SETTINGS" / "@jupyterlab" / f"{plugin}.jupyterlab-settings"
         _write(file, values)
-    unused = {f"@jupyterlab/{part}-extension": True for part in UNUSED_PARTS}
-    _write(home / "JUPYTER_CONFIG/labconfig/page_config.json", {"disabledExtensions": unused})
 
 
 def _write(file: Path, values: object) -> None:

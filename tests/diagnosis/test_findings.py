@@ -1,5 +1,6 @@
 """Each planted fault is the first finding, and a healthy run has none."""
 
+import itertools
 import subprocess
 import sys
 
@@ -27,20 +28,21 @@ IN_THE_DATA = {
 }
 
 
+@every_partition
 @pytest.mark.parametrize(
-    ("partition", "options"),
+    "options",
     [
-        *((partition, {}) for partition in PARTITIONS),
-        ("shards", {"rounds": 1}),
-        ("dirichlet", {"rounds": 2}),
-        ("shards", {"rounds": 30, "cohort": 3, "rate": lambda round: 0.5}),
-        ("dirichlet", {"rate": lambda round: 0.005}),
-        ("iid", {"rate": lambda round: 0.4 * 0.5**round}),
-        ("shards", {"reported": ["update"]}),
-        ("dirichlet", {"reported": ["metrics"]}),
-        ("iid", {"reported": []}),
+        {},
+        {"rounds": 1},
+        {"rounds": 2},
+        {"rounds": 30, "cohort": 3, "rate": lambda round: 0.5},
+        {"rate": lambda round: 0.005},
+        {"rate": lambda round: 0.4 * 0.5**round},
+        {"reported": ["update"]},
+        {"reported": ["metrics"]},
+        {"reported": []},
     ],
-    ids=lambda value: "-".join(value) if type(value) is dict else value,
+    ids=lambda options: "-".join(options),
 )
 def test_a_healthy_run_has_no_finding(partition, options):
     assert gist(train(clients(partition), **options)) == []
@@ -51,27 +53,20 @@ def test_nor_has_one_with_very_few_clients(count):
     assert gist(train(clients("dirichlet", count), 4)) == []
 
 
-# With two classes each, a client that opposes another looks like its victim. So neither flipped
-# labels nor a wrong sign can be found among shards.
-@pytest.mark.parametrize(
-    ("partition", "fault"),
-    [
-        ("iid", "pixels up to 255"),
-        ("shards", "divided twice"),
-        ("dirichlet", "flipped"),
-        ("shards", "shifted"),
-        ("iid", "all wrong"),
-        ("dirichlet", "40% wrong"),
-        ("shards", "40% wrong"),
-    ],
-)
+def findable(*faults):
+    """With two classes each, a client that opposes another looks like its victim."""
+    pairs = itertools.product(PARTITIONS, faults)
+    return [pair for pair in pairs if pair not in [("shards", "flipped"), ("shards", -1)]]
+
+
+@pytest.mark.parametrize(("partition", "fault"), findable(*IN_THE_DATA))
 def test_a_client_with_bad_data_comes_first(partition, fault):
     data = clients(partition)
     data[3] = IN_THE_DATA[fault](*data[3])
     assert gist(train(data))[0] == ("outlier", 1, (3,))
 
 
-@pytest.mark.parametrize(("partition", "by"), [("shards", 10), ("dirichlet", -1), ("iid", 0.01)])
+@pytest.mark.parametrize(("partition", "by"), findable(10, -1, 0.01))
 def test_a_scaled_update_comes_first(partition, by):
     trace = train(clients(partition), factor=lambda client, *_: by if client == 3 else 1)
     assert gist(trace)[0] == ("outlier", 1, (3,))

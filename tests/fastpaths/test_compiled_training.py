@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 import fedlab as fl
 from fedlab.fastpaths.compiled_training import schedule, shuffles
+from fedlab.fastpaths.compiled_training.clients import _in_parallel
 from fedlab.graphs.defining.batch_loop import BatchLoop
 from fedlab.learning import seeds
 from fedlab.records.captured.values import all_series
@@ -157,6 +158,14 @@ def test_blocks_hold_each_client_once_and_keep_their_limits(batches, room, work)
     for block in blocks:
         assert 0 < len(block) <= within.clients
         assert len(block) == 1 or sum(batches[block.start : block.stop]) <= within.batches
+
+
+def test_one_thread_does_all_blocks_when_pools_refuse_work(monkeypatch):
+    """As in an `atexit` handler, or a thread that outlives the main one."""
+    monkeypatch.setattr("concurrent.futures.thread._shutdown", True)
+    done = []
+    _in_parallel(done.append, [1, 2, 3], threads=2)
+    assert done == [1, 2, 3]
 
 
 def test_a_nan_or_an_error_stays_with_its_client(sgd):
