@@ -4,12 +4,14 @@ import concurrent.futures
 import errno
 import os
 import threading
+import types
 
 import numpy as np
 import pytest
 
 import fedlab as fl
 from fedlab.records.captured.arrays import Block
+from fedlab.records.store import temporary_file
 from fedlab.records.store.temporary_file import TemporaryFile
 from fedlab.records.tracefile.archive import RECENTLY_READ
 
@@ -61,3 +63,36 @@ def test_a_write_that_fails_later_is_announced_and_its_call_still_answers(monkey
             call([np.full(2**19, round + client, np.float32) for client in range(2)])
     assert trace.client_values("lambda_1", round=1)[1][0] == 4
     assert trace.client_values("lambda_1", round=5)[1][0] == 12
+
+
+def test_no_call_of_the_system_gets_2_gib_which_macos_refuses(monkeypatch):
+    sizes = []
+
+    def write(fd, parts, at):
+        sizes.append(sum(map(len, parts)))
+        return sizes[-1]
+
+    monkeypatch.setattr(temporary_file, "sys", types.SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(os, "pwritev", write, raising=False)
+    block, chunk = Block(), bytes(2**24)
+    for _ in range(200):
+        block.add_bytes(chunk)
+    with concurrent.futures.ThreadPoolExecutor(1) as thread:
+        TemporaryFile().begin_block(block, thread).result()
+    assert sum(sizes) == block.size
+    assert max(sizes) < 2**31
+
+
+def test_on_windows_what_is_added_meanwhile_stays_in_its_place(monkeypatch):
+    """After a Ctrl-C, a trace may not know that a block is still to be written."""
+    monkeypatch.setattr(temporary_file, "sys", types.SimpleNamespace(platform="win32"))
+    file, block, may_write = TemporaryFile(), Block(), threading.Event()
+    stored = list(map(block.add, ARRAYS))
+    with concurrent.futures.ThreadPoolExecutor(1) as thread:
+        thread.submit(may_write.wait, 60)
+        file.begin_block(block, thread)
+        meanwhile = file.add("meanwhile", [b"abc"])
+        may_write.set()
+    after = file.add("after", [b"xyz"])
+    assert (file.read(meanwhile), file.read(after)) == (b"abc", b"xyz")
+    assert_read(stored)

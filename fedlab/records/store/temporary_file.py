@@ -17,7 +17,7 @@ from fedlab.records.captured.arrays import Block, Chunk
 from fedlab.records.tracefile import archive
 from fedlab.records.tracefile.archive import PIECE_BYTES, Archive, Member, Pieces
 
-_MOST_CHUNKS = 1024  # In one call of the system.
+_MOST_CHUNKS = 2**31 // PIECE_BYTES - 1  # In one call of the system. macOS refuses 2 GiB.
 
 
 class TemporaryFile(Archive):
@@ -34,11 +34,11 @@ class TemporaryFile(Archive):
         self, block: Block, thread: concurrent.futures.Executor
     ) -> concurrent.futures.Future[None] | None:
         """As `add_block`. Until its bytes are written, and if that fails, they stay in memory."""
-        start, chunks = self.size, block.chunks
+        start = self.size
         if sys.platform == "linux":  # A full disk shows now, and writing is faster.
             os.posix_fallocate(self._stream.fileno(), start, block.size)
         pieces = {}
-        for at, piece in zip(itertools.count(start, PIECE_BYTES), archive.in_pieces(chunks)):
+        for at, piece in zip(itertools.count(start, PIECE_BYTES), archive.in_pieces(block.chunks)):
             size = sum(map(len, piece))
             pieces[Member("", at, at, at + size, zipfile.ZIP_STORED, 0, size)] = piece
         with self._lock:
@@ -47,7 +47,7 @@ class TemporaryFile(Archive):
         block.written, block.chunks = Pieces(self, list(pieces)), []
 
         def write() -> None:
-            self._write_at(start, chunks)
+            self._write_at(start, [chunk for piece in pieces.values() for chunk in piece])
             for member in pieces:
                 del self._unwritten[member]
             self._leave_page_cache(PIECE_BYTES)
@@ -68,6 +68,7 @@ class TemporaryFile(Archive):
         while left:
             if sys.platform == "win32":
                 with self._lock:
+                    self._is_at_end = False
                     self._stream.seek(at)
                     done = self._stream.write(left[0])
             else:
