@@ -63,7 +63,8 @@ class _StepCapture:
         except ClientError as error:
             if (partial := partial_results.take(error)) is not None:
                 self._values.output = await self._capture(partial)
-                await self._summarize_unkept(partial)
+                if self._recorder.is_short_of_room:
+                    await self._summarize_unkept(partial)
             first = current_site().holds.start  # A chunk's values count from its own first client.
             await self._keep_evidence([item.position - first for item in error.failures], None)
             raise
@@ -143,7 +144,7 @@ class _StepCapture:
         return own.captured
 
     async def _summarize_unkept(self, result: Any) -> None:
-        if self._recorder.is_short_of_room and self._values.output:
+        if self._values.output:
             with contextlib.suppress(Exception):  # Such as a lost worker.
                 await training.summarize_unkept(self._step, result, self._values.output)
 

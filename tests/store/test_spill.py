@@ -221,7 +221,7 @@ def test_a_large_call_keeps_its_statistics_when_its_file_goes(is_exiting):
             trace._log._store.disk.spill._writer.shutdown()
         for round in range(1, 5):
             call([np.full(2**19, round + client, np.float32) for client in range(2)])
-    assert trace.disk_bytes >= 16 * MIB
+    assert trace.disk_bytes == 16 * MIB
     assert trace.client_values("lambda_1", round=1)[1][0] == 4
     with pytest.warns(UserWarning, match="max_disk_bytes"):
         trace.max_disk_bytes = 0

@@ -75,7 +75,10 @@ def _ranges(flat: Array, flaws: Array | None) -> Array:
 
 
 def row_norms(flat: Array) -> Array:
-    """NaN for a row with a NaN, else Inf for a row with an Inf, and otherwise finite."""
+    """NaN for a row with a NaN, else Inf for a row with an Inf, and otherwise finite.
+
+    Squares may overflow on the way, so the caller silences NumPy's warnings.
+    """
     if flat.shape[1] == 1:
         return np.abs(widened(flat[:, 0])).clip(max=np.inf)
     if flat.dtype not in (np.float32, np.float64):

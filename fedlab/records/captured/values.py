@@ -109,11 +109,6 @@ class StepValues:
     origins: dict[int, Origin | None] = dataclasses.field(default_factory=dict)
     """By position, or `AT_SERVER`: where a NaN came from, if that has been looked for."""
 
-    def with_sides(self, given: Captured | None, made: Captured | None) -> StepValues:
-        """As `dataclasses.replace`, which takes ten times as long."""
-        function = self.function, self.function_keeps, self.had_function
-        return StepValues(given, made, *function, self.origins)
-
     def sides(self) -> list[Captured]:
         return [side for side in (self.input, self.output) if side is not None]
 
@@ -153,13 +148,12 @@ def map_series(
     values: Mapping[int, StepValues], change: Callable[[Series], Series]
 ) -> dict[int, StepValues]:
     """A copy in which the steps share what they shared before."""
-    changed = {series: change(series) for series in all_series(values)}
+    changed = {id(series): change(series) for series in all_series(values)}
 
     def side(captured: Captured | None) -> Captured | None:
-        return captured and Captured(
-            captured.type, tuple(map(changed.__getitem__, captured.series))
-        )
+        return captured and Captured(captured.type, tuple(changed[id(s)] for s in captured.series))
 
     return {
-        key: step.with_sides(side(step.input), side(step.output)) for key, step in values.items()
+        key: dataclasses.replace(step, input=side(step.input), output=side(step.output))
+        for key, step in values.items()
     }

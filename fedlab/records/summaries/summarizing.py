@@ -156,7 +156,7 @@ class Summarizer:
 
 
 def _norm(weight: Series) -> float:
-    """A whole summary would take three times as long."""
+    """Without the minimum and the maximum that a whole summary would work out."""
     stack = weight.stack
     is_floats = stack is not None and stack.dtype.kind == "f"
     norms = row_norms(stack.reshape(1, -1)) if is_floats else weight.summary.norms  # type: ignore[union-attr]
