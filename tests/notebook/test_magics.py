@@ -79,8 +79,8 @@ def run():
     manager.shutdown_kernel()
 
 
-def test_one_line_switches_the_context_and_nothing_piles_up(run, forker):
-    run(forker.for_a_kernel())
+def test_one_line_switches_the_context_and_nothing_piles_up(run):
+    """Its worker is a new Python. A fork would log at the level of whoever runs the tests."""
     count = "import psutil, threading; len(psutil.Process().children()), sum(t.name.startswith('fedlab') for t in threading.enumerate())"  # noqa: E501
     for line, name in [
         ("local --max-fanout 2", "local(max_fanout=2)"),
