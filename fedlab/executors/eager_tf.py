@@ -16,6 +16,7 @@ from fedlab.fastpaths.loops import lowering
 from fedlab.graphs import has_tensorflow, load_tensorflow, tf
 from fedlab.graphs.data import conversion, values
 from fedlab.graphs.operators import fusion
+from fedlab.graphs.operators.in_numpy import Arithmetic
 from fedlab.graphs.running import devices, loader
 from fedlab.kernel import call_state, local_function
 from fedlab.kernel.call_state import Site
@@ -108,6 +109,10 @@ class EagerTFExecutor(LeafExecutor):
             result = small_arithmetic.call(function, argument)
             if result is not None:
                 return self._held(result, function)
+        elif in_numpy and isinstance(function, Arithmetic):
+            return self._held(local_function.call(function, argument), function)
+        elif in_numpy and isinstance(function, Fold) and function.in_numpy:
+            return self._held(calls.fold(function, argument), function.function)
         with devices.on(self._device), print_capture.printing_as(print_capture.current_client()):
             if isinstance(function, Fold):
                 return self._held(calls.fold(function, argument), function.function)

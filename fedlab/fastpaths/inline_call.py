@@ -15,9 +15,9 @@ from fedlab.graphs import has_tensorflow, tf
 from fedlab.graphs.running import loader
 from fedlab.kernel import engine
 from fedlab.kernel.base import Executor
-from fedlab.kernel.ingestable import Ingestable
+from fedlab.kernel.ingestable import has_ingestable
 from fedlab.kernel.leaf import LeafExecutor
-from fedlab.language import ir, structure, types
+from fedlab.language import ir, types
 from fedlab.language.python_values import Argument
 from fedlab.language.source import SourceLine
 from fedlab.language.support.coroutines import at_once
@@ -34,7 +34,7 @@ def suits(program: ir.Node, argument: Any) -> bool:
         isinstance(program, ir.CompiledComputation)
         and switches.is_on("inline_call")
         and loader.load(program.graph).is_small
-        and not _may_wait(argument)
+        and not has_ingestable(argument)
         and tf.executing_eagerly()
     )
 
@@ -52,13 +52,9 @@ def suits_round(
     return (
         all(one_leaf.is_brief(node, arguments) for node in long)
         and bare_leaves.suit(program, clients, leaf, on_one_leaf=bool(long))
-        and not any(_may_wait(argument.value) for argument in arguments)
+        and not any(has_ingestable(argument.value) for argument in arguments)
         and (not has_tensorflow() or tf.executing_eagerly())
     )
-
-
-def _may_wait(value: Any) -> bool:
-    return any(isinstance(item, Ingestable) for item in structure.flatten(value))
 
 
 def _is_short(node: ir.LocalFunction) -> bool:

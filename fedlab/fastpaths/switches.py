@@ -4,15 +4,17 @@ import functools
 import os
 from typing import Literal, get_args
 
+from fedlab.kernel import call_state
+
 VARIABLE = "FEDLAB_NO_FAST_PATHS"
 Name = Literal[
     "bare_leaves",
     "batching",
     "chunking",
     "compiled_training",
-    "direct_steps",
     "inline_call",
     "loops",
+    "planning",
     "small_arithmetic",
 ]
 NAMES: tuple[Name, ...] = get_args(Name)
@@ -23,7 +25,9 @@ def is_on(name: Name) -> bool:
 
 
 def switched_off() -> frozenset[str]:
-    return _parse(os.environ.get(VARIABLE, ""))
+    """A call reads the variable once, when it begins."""
+    known = call_state.current().switched_off
+    return _parse(os.environ.get(VARIABLE, "")) if known is None else known
 
 
 @functools.lru_cache(1)

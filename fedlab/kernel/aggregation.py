@@ -11,6 +11,7 @@ from fedlab.kernel.observer import TotalObserver
 from fedlab.kernel.placed_executor import PlacedExecutor
 from fedlab.language import ir
 from fedlab.language.aliases import PythonValue
+from fedlab.language.errors import ComputationError
 from fedlab.language.types import StructType, Type
 
 
@@ -106,6 +107,11 @@ class Total:
         self.value = await self.server.call(adder, self.value, operand)
         if self.observer:
             await self.observer.added(self.value, value, count)
+
+
+def check_weights(total: Any) -> None:
+    if total == 0:
+        raise ComputationError("the weights add up to 0, so the mean is undefined.")
 
 
 def total_type(function: ir.Node) -> Type:

@@ -59,6 +59,8 @@ class CallState(NamedTuple):
     """The wait for late clients that is still to come: its name, and its seconds."""
     engines: tuple[object, ...] = ()
     """The engines that are waiting for this call."""
+    switched_off: frozenset[str] | None = None
+    """The names of the speed-ups that it must not use."""
 
 
 _current: contextvars.ContextVar[CallState] = contextvars.ContextVar("fedlab call")

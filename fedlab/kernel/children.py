@@ -79,7 +79,12 @@ class OneByOne(Child):
         return tuple([await turn.embed(member, member_type) for turn in self.turns])
 
     async def apply(self, function: ir.Node, share: Share | None) -> Share:
-        embedded = await self.whole.embed(function)
+        return await self.call(
+            await self.whole.embed(function), share, getattr(function, "name", "")
+        )
+
+    async def call(self, embedded: ExecutorValue, share: Share | None, name: str) -> Share:
+        """As `apply`, for a function that the leaf has already."""
         results: list[ExecutorValue | None] = []
         failures: list[ClientFailure] = []
         for index, turn in enumerate(self.turns):
@@ -95,7 +100,7 @@ class OneByOne(Child):
                 failures.extend(ClientFailure(at, site.label(at), *why) for at in site.serves)
                 results.append(None)
         if failures:
-            failed = ClientError(failures, getattr(function, "name", ""))
+            failed = ClientError(failures, name)
             raise partial_results.attach(failed, tuple(results))
         return tuple(results)
 

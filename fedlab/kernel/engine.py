@@ -7,13 +7,15 @@ from typing import Any
 
 from fedlab.kernel import call_state
 from fedlab.kernel.base import Executor, ExecutorValue
-from fedlab.kernel.ingestable import Ingestable
+from fedlab.kernel.ingestable import Ingestable, has_ingestable
 from fedlab.language import ir, structure
 from fedlab.language.errors import ComputationError
 from fedlab.language.programs.steps import StepSummary
 from fedlab.language.python_values import Argument
 from fedlab.language.source import SourceLine
 from fedlab.language.types import Type
+
+_boundary = functools.lru_cache(256)(StepSummary)
 
 
 async def evaluate(
@@ -41,7 +43,7 @@ async def evaluate(
 async def _ingest(executor: Executor, value: Any, type_spec: Type) -> ExecutorValue:
     if isinstance(value, Ingestable):
         return await value.ingest(executor)
-    if not any(isinstance(component, Ingestable) for component in structure.flatten(value)):
+    if not has_ingestable(value):
         return await executor.create_value(value, type_spec)
     pairs = zip(value, type_spec.children(), strict=True)
     elements = [await _ingest(executor, *pair) for pair in pairs]
@@ -51,7 +53,7 @@ async def _ingest(executor: Executor, value: Any, type_spec: Type) -> ExecutorVa
 def argument_step(
     argument: Argument, at: SourceLine | None
 ) -> contextlib.AbstractContextManager[None]:
-    summary = StepSummary("argument", None, argument.name, None, argument.type)
+    summary = _boundary("argument", None, argument.name, None, argument.type)
     return call_state.current().observer.step(summary, at)
 
 
@@ -72,5 +74,5 @@ def whole_step(program: ir.Node) -> Iterator[None]:
 
 
 def result_step(type_spec: Type, at: SourceLine | None) -> contextlib.AbstractContextManager[None]:
-    summary = StepSummary("result", None, None, type_spec, type_spec)
+    summary = _boundary("result", None, None, type_spec, type_spec)
     return call_state.current().observer.step(summary, at)

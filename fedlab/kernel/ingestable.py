@@ -1,10 +1,12 @@
 """Arguments that put themselves into an executor."""
 
 import abc
+import functools
 from collections.abc import Sequence
 from typing import Self
 
 from fedlab.kernel.base import Executor, ExecutorValue
+from fedlab.language import structure
 from fedlab.language.placements import Placement
 from fedlab.language.types import Type
 
@@ -27,6 +29,16 @@ class Ingestable(abc.ABC):
             f"fl.faults cannot remove a client from {self!r}, because fedlab cannot split that "
             "argument by client. Use a DataDescriptor."
         )
+
+
+def has_ingestable(value: object) -> bool:
+    """Whether a value in the runtime's form is one, or has one in its structs."""
+    return any(map(_is_ingestable, map(type, structure.flatten(value))))
+
+
+@functools.lru_cache(256)
+def _is_ingestable(kind: type) -> bool:
+    return issubclass(kind, Ingestable)
 
 
 class CardinalityCarrying(abc.ABC):

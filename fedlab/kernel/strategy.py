@@ -8,12 +8,18 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from fedlab.kernel import call_state, interrupts, partial_results
-from fedlab.kernel.aggregation import Aggregation, ComputationFactory, Contribution, Total
+from fedlab.kernel.aggregation import (
+    Aggregation,
+    ComputationFactory,
+    Contribution,
+    Total,
+    check_weights,
+)
 from fedlab.kernel.base import Executor, ExecutorValue
 from fedlab.kernel.children import Child, Group
 from fedlab.kernel.leaf import LeafExecutor
 from fedlab.kernel.placed_executor import PlacedExecutor
-from fedlab.language.errors import ClientError, ComputationError, RetryableError, WorkerError
+from fedlab.language.errors import ClientError, RetryableError, WorkerError
 from fedlab.language.placements import SERVER
 
 T = TypeVar("T")
@@ -112,9 +118,8 @@ class FederatingStrategy:
         server, aggregation = self.server, total.aggregation
         if total.overflow:
             call_state.current().observer.warn(total.overflow.warnings("federated_sum"))
-        is_weighted = aggregation.kind == "weighted mean"
-        if is_weighted and await server.compute(await server.select(total.value, 1)) == 0:
-            raise ComputationError("the weights add up to 0, so the mean is undefined.")
+        if aggregation.kind == "weighted mean":
+            check_weights(await server.compute(await server.select(total.value, 1)))
         if aggregation.report is None:
             return total.value
         return await server.call(await server.embed(aggregation.report), total.value)

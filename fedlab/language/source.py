@@ -103,9 +103,10 @@ def is_below(path_part: str) -> bool:
 
 def caller() -> SourceLine | None:
     """The innermost line of the user's code that is running now."""
-    own = (f for f in running_frames() if _is_users(f.f_code.co_filename, f.f_globals))
-    frame = next(own, None)
-    return line_at(frame.f_code.co_filename, frame.f_lineno) if frame else None
+    for frame in running_frames():
+        if not is_library(path := frame.f_code.co_filename) and _is_users(path, frame.f_globals):
+            return line_at(path, frame.f_lineno)
+    return None
 
 
 def warn(message: str, at: SourceLine | None = None) -> None:

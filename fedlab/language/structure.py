@@ -206,7 +206,14 @@ def pack_sequence_as(template: object, leaves: Iterable[object]) -> PythonValue:
         <a=1,b=2>
     """
     remaining = iter(leaves)
-    return map_structure(lambda _: next(remaining), template)
+    if not isinstance(template, Struct):
+        return next(remaining)
+    values = []
+    for part in template._values:
+        values.append(
+            pack_sequence_as(part, remaining) if isinstance(part, Struct) else next(remaining)
+        )
+    return with_values(template, values)
 
 
 def map_structure(function: Callable[..., object], first: object, *others: object) -> PythonValue:
@@ -228,5 +235,8 @@ def map_structure(function: Callable[..., object], first: object, *others: objec
     """
     if not isinstance(first, Struct):
         return function(first, *others)
-    rows = zip(first._values, *others, strict=True)
-    return with_values(first, [map_structure(function, *row) for row in rows])
+    values = []
+    for row in zip(first._values, *others, strict=True):
+        is_nested = isinstance(row[0], Struct)
+        values.append(map_structure(function, *row) if is_nested else function(*row))
+    return with_values(first, values)

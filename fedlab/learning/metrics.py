@@ -9,7 +9,7 @@ from fedlab.language.type_system import containers
 
 def columns(metrics: Any, name: str = "") -> dict[str, Any]:
     """Nested metrics as plain Python values, under names such as `client.loss`."""
-    parts = containers.elements_of(metrics)
+    parts = None if isinstance(metrics, np.generic) else containers.elements_of(metrics)
     if parts is None:
         is_text = isinstance(metrics, bytes)
         value = metrics.decode(errors="replace") if is_text else np.asarray(metrics).tolist()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from fedlab.records.captured.series import Owner, Series
+from fedlab.records.captured.series import Owner
 from fedlab.records.captured.values import StepValues, all_series
 from fedlab.records.model import Run
 from fedlab.records.on_demand import OnDemand
@@ -33,34 +33,39 @@ def of_summaries(run: Run) -> int:
     total += run.summary.nbytes if run.summary else 0
     if isinstance(run.step_values, OnDemand):
         return total
+    total += _STEP_BYTES * len(run.steps)
     for step in run.steps:
-        total += _STEP_BYTES + len(step.error or "")
-        total += sum(_TEXT_BYTES + len(failure.message) for failure in step.failures)
-        total += sum(_TEXT_BYTES + len(line.text) for line in step.printed)
-    return total + sum(map(_of_summary, all_series(run.step_values)))
+        if step.error or step.failures or step.printed:
+            total += len(step.error or "")
+            total += sum(_TEXT_BYTES + len(failure.message) for failure in step.failures)
+            total += sum(_TEXT_BYTES + len(line.text) for line in step.printed)
+    for series in all_series(run.step_values):
+        total += _SERIES_BYTES + series.count * _SUMMARY_ROW_BYTES
+        if series.is_numbers:
+            total += series.stack.nbytes  # type: ignore[union-attr]
+        elif series.rows:
+            total += _LIGHT_ROW_BYTES * series.light_rows
+    return total
 
 
-def _of_summary(series: Series) -> int:
-    total = _SERIES_BYTES + series.count * _SUMMARY_ROW_BYTES
-    if series.is_numbers:
-        total += series.stack.nbytes  # type: ignore[union-attr]
-    return total + _LIGHT_ROW_BYTES * series.light_rows if series.rows else total
+def of_values(values: Mapping[int, StepValues]) -> tuple[dict[int, int], list[Owner]]:
+    """Bytes by the id of what holds them, because calls share their datasets and functions.
 
-
-def of_values(values: Mapping[int, StepValues]) -> dict[int, int]:
-    """Bytes by the id of what holds them, because calls share their datasets and functions."""
+    The arrays of the owners do not count, as long as those live.
+    """
+    held: dict[int, int] = {}
+    owners: list[Owner] = []
     if isinstance(values, OnDemand):
-        return {}
-    return merged(
-        [series.extra_holdings() for series in all_series(values)]
-        + [step.function_keeps for step in values.values()]
-    )
-
-
-def owners_of(values: Mapping[int, StepValues]) -> list[Owner]:
-    """When one of these dies, `of_values` gives more."""
-    in_memory = () if isinstance(values, OnDemand) else all_series(values)
-    return [series.owner for series in in_memory if series.rows and series.owner and series.owner()]
+        return held, owners
+    for series in all_series(values):
+        if series.stack_bytes:
+            held[id(series)] = series.stack_bytes
+        elif series.rows:
+            held |= series.extra_holdings()
+            owners += [series.owner] if series.owner and series.owner() else []
+    for step in values.values():
+        held.update(step.function_keeps)
+    return held, owners
 
 
 def of_tensors(run: Run) -> int:

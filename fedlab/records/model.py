@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from typing import Any, Protocol, Self, get_args
 
 from fedlab.language.errors import ClientFailure
-from fedlab.language.programs.steps import Op, StepKind, StepSummary, placement_of
+from fedlab.language.programs.steps import Op, StepKind, StepSummary
 from fedlab.language.source import SourceLine
 from fedlab.records import on_demand
 from fedlab.records.captured.values import Origin, StepValues
@@ -132,21 +132,8 @@ class Step:
         parent: int | None,
         at: float,
     ) -> Self:
-        return cls(
-            id=id,
-            name=name,
-            kind=summary.kind,
-            operator=summary.operator,
-            function=summary.function,
-            parent=parent,
-            operand_type=None if summary.operand is None else str(summary.operand),
-            result_type=str(summary.result),
-            operand_placement=placement_of(summary.operand),
-            result_placement=placement_of(summary.result),
-            source=source,
-            start=at,
-            end=at,
-        )
+        kind, operator, function = summary.kind, summary.operator, summary.function
+        return cls(id, name, kind, operator, function, parent, *summary.texts, source, at, at)
 
     @property
     def failed_clients(self) -> tuple[Hashable, ...]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from fedlab.executors.factory import Cardinalities
+from fedlab.fastpaths import switches
 from fedlab.frontend.computation import Computation
 from fedlab.frontend.roster import Roster, infer_roster
 from fedlab.graphs.data import conversion
@@ -65,7 +66,11 @@ class Invocation:
         stopped, scope = None, scopes.Scope(recorder)
         try:
             with call_state.changed(
-                scope=scope, prints=self.prints, delays=self._waits, round=self._mark
+                scope=scope,
+                prints=self.prints,
+                delays=self._waits,
+                round=self._mark,
+                switched_off=switches.switched_off(),
             ):
                 yield
         except BaseException as error:

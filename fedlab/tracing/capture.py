@@ -10,6 +10,7 @@ from fedlab.kernel import call_state, partial_results
 from fedlab.kernel.call_state import current_site
 from fedlab.language import ir, structure, types
 from fedlab.language.errors import ClientError, NonFiniteError
+from fedlab.language.programs.steps import StepSummary
 from fedlab.language.types import FederatedType, StructType, Type
 from fedlab.records import footprint, nonfinite
 from fedlab.records.captured import evidence
@@ -30,30 +31,43 @@ _kept_forms: weakref.WeakKeyDictionary[ir.Node, tuple[ir.Node, dict[int, int]]] 
 
 
 async def run_step(
-    work: Callable[[], Awaitable[T]], function: Any = None, argument: Any = None
+    work: Callable[[], Awaitable[T]],
+    function: Any = None,
+    argument: Any = None,
+    values: StepValues | None = None,
 ) -> T:
-    """Does the work of the current step, which calls one of the root's values on another."""
+    """Does the work of the current step, which calls one of the root's values on another.
+
+    `values` is the step's record, if that has its input already.
+    """
     state = call_state.current()
     recorder, _, step, _, _ = state.scope or scopes.current()
     try:
         if recorder is None or step is None or not recorder.captures:
             return await work()
-        return await _StepCapture(recorder, step, function, argument).over(work)
+        return await _StepCapture(recorder, step, function, argument, values).over(work)
     finally:
         if state.prints:
             state.prints.end_step(step)
 
 
 class _StepCapture:
-    def __init__(self, recorder: Recorder, step: Step, function: Any, argument: Any) -> None:
+    def __init__(
+        self,
+        recorder: Recorder,
+        step: Step,
+        function: Any,
+        argument: Any,
+        values: StepValues | None,
+    ) -> None:
         self._recorder, self._step = recorder, step
         self._function, self._argument = function, argument
-        self._values = recorder.run.step_values[step.id] = StepValues()
+        self._values = recorder.run.step_values[step.id] = values or StepValues()
         self._node: ir.Node | None = None
         self._given: Any = None
 
     async def over(self, work: Callable[[], Awaitable[T]]) -> T:
-        if self._function is not None or self._argument is not None:
+        if not self._values.input and (self._function is not None or self._argument is not None):
             try:  # noqa: SIM105 (`suppress` is slower)
                 await self._note_input()
             except Exception:  # Recording must never be what fails.
@@ -90,12 +104,7 @@ class _StepCapture:
         self._given = given
         if applied is not None:
             self._node = await _function_in(applied)
-        if isinstance(self._node, ir.Node) and step.kind != "select":
-            given = given and _as_parameter(given, self._node)
-            if step.operator != "sequence_map":
-                self._values.function, self._values.function_keeps = kept(self._node)
-                self._values.had_function = True
-        self._values.input = given and _operand(step, given)
+        with_input(self._values, step, self._node, given)
 
     async def _note_output(self, result: Any) -> None:
         step, given = self._step, self._given
@@ -172,6 +181,19 @@ class _StepCapture:
                 note(value).captured = Captured(one.type, tuple(better[id(s)] for s in one.series))
 
 
+def with_input(
+    values: StepValues, step: Step | StepSummary, function: ir.Node | None, given: Captured | None
+) -> StepValues:
+    """Fills in the function that a step applies, and the data that it is given."""
+    if function is not None and step.kind != "select":
+        given = given and _as_parameter(given, function)
+        if step.operator != "sequence_map":
+            values.function, values.function_keeps = kept(function)
+            values.had_function = True
+    values.input = given and _operand(step, given)
+    return values
+
+
 async def _series_of(value: Any, quota: Quota) -> tuple[list[Series], bool]:
     try:
         return await snapshot.series_of(value, quota)
@@ -212,7 +234,7 @@ def _renamed(whole: StructType, _containers: object, *names: tuple[str, int]) ->
     return types.struct_type([(name, whole[at]) for name, at in names], dict)
 
 
-def _operand(step: Step, given: Captured) -> Captured:
+def _operand(step: Step | StepSummary, given: Captured) -> Captured:
     """The data that an operator works on, without its functions and settings."""
     if step.kind not in ("aggregate", "broadcast") or not isinstance(given.type, StructType):
         return given

@@ -73,7 +73,12 @@ class Recorder:
     def hold(self, series: Iterable[Series]) -> None:
         """Takes their bytes off the room. Steps share series, and series share datasets."""
         for one in series:
-            if id(one) not in self._counted and (holdings := one.holdings()):
+            if one.is_numbers or id(one) in self._counted:
+                continue
+            if one.stack_bytes:
+                self._counted.add(id(one))
+                self.room -= one.stack_bytes
+            elif holdings := one.holdings():
                 self._counted.add(id(one))
                 self.room -= sum(map(holdings.__getitem__, holdings.keys() - self._held))
                 self._held.update(holdings)

@@ -138,11 +138,11 @@ def _whole_stacks(entries: Sequence[Any], room: int) -> list[Series] | None:
     for entry in entries:
         if type(entry) is Series:  # It has been captured, and counted, already.
             found.append(entry)
+        elif (stack := _own_stack(entry, room)) is not None:
+            found.append(Series(len(stack), type(entry) not in (Column, Parts), stack))
+            room -= found[-1].stack_bytes
         elif isinstance(entry, ir.Node):
             found.append(Series.of_one(_row(entry)))
-        elif (stack := _own_stack(entry, room)) is not None:
-            room -= stack.nbytes if stack.ndim > 1 else 0
-            found.append(Series(len(stack), type(entry) not in (Column, Parts), stack))
         else:
             return None
     return found
@@ -150,10 +150,11 @@ def _whole_stacks(entries: Sequence[Any], room: int) -> list[Series] | None:
 
 def _own_stack(entry: Any, room: int) -> Any:
     """A stack of numbers that nobody will change, or None."""
-    if type(entry) is np.ndarray:  # It may be the user's.
+    if type(entry) is np.ndarray or isinstance(entry, _SCALARS):  # It may be the user's.
         fits = not entry.ndim or entry.nbytes <= room
-        return entry[None].copy() if fits and not entry.dtype.hasobject else None
-    blocks = [values.view(entry)[None]] if _is_array(entry) else _stacks_in(entry)
+        return np.asarray(entry)[None].copy() if fits and not entry.dtype.hasobject else None
+    is_tensor = type(entry) is not Column and values.is_tensor(entry)
+    blocks = [values.view(entry)[None]] if is_tensor else _stacks_in(entry)
     if not blocks or (first := blocks[0]).dtype.hasobject:
         return None
     if len(blocks) > 1:
@@ -163,7 +164,7 @@ def _own_stack(entry: Any, room: int) -> Any:
     if first.ndim > 1 and first.nbytes > room:
         return None
     # A tensor never changes, but a small copy takes less memory.
-    is_lasting = values.is_tensor(entry) or len(first) > 1
+    is_lasting = is_tensor or len(first) > 1
     return first if is_lasting and first.nbytes >= _MOST_COPIED_BYTES else first.copy()
 
 

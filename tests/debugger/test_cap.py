@@ -182,7 +182,9 @@ def test_any_history_stays_within_its_cap_with_exact_totals(runs, kinds, mebibyt
     for kind in kinds:
         copies = map_series(runs[kind].step_values, lambda series: Series(**_fields(series)))
         log.add(dataclasses.replace(runs[kind], step_values=copies))
-        held = sum(footprint.merged(footprint.of_values(r.step_values) for r in log.runs).values())
+        held = sum(
+            footprint.merged(footprint.of_values(r.step_values)[0] for r in log.runs).values()
+        )
         held += sum(footprint.of_events(run) + footprint.of_summaries(run) for run in log.runs)
         assert held == log.held_bytes <= mebibytes * MIB
     assert log.counts.total() == sum(len(runs[kind].events) for kind in kinds)

@@ -1,7 +1,6 @@
 """Every local stack agrees with the reference interpreter, whatever the compiler did."""
 
 import contextlib
-import functools
 import itertools
 import warnings
 
@@ -16,7 +15,6 @@ from fedlab import framework
 from fedlab.fastpaths import switches
 from fedlab.fastpaths.chunking import chunked_aggregation, sections
 from fedlab.language.programs.checks import check_program
-from fedlab.runtime.stacks import local_stacks
 from tests.support.random_programs import programs
 
 FACTORIES = {
@@ -126,9 +124,6 @@ def assert_all_agree(contexts, program, arguments, turn):
 
 def test_each_speed_up_agrees_with_the_reference_whether_it_is_on_or_off(monkeypatch):
     monkeypatch.setattr(chunked_aggregation, "CHUNK_BYTES", 12)
-    # Otherwise only a training takes the direct steps.
-    with_direct_steps = functools.partial(local_stacks._with_chunks, is_direct=True)
-    monkeypatch.setattr(local_stacks, "_with_chunks", with_direct_steps)
     stacks, turns = [], itertools.cycle([*switches.NAMES, "1"])
 
     @drawing(0.25)

@@ -17,7 +17,6 @@ from fedlab.fastpaths.compiled_training import schedule, shuffles
 from fedlab.fastpaths.compiled_training.clients import _in_parallel
 from fedlab.graphs.defining.batch_loop import BatchLoop
 from fedlab.learning import seeds
-from fedlab.records.captured.values import all_series
 
 BATCH = 4
 LOSS = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
@@ -275,25 +274,6 @@ def test_replay_and_a_resumed_run_agree_with_it(sgd, tmp_path):
         resumed = fl.learning.train(sgd, data, rounds=rounds, checkpoint=tmp_path / "c", **options)
     for got, wanted in zip(resumed.state.weights, whole.state.weights, strict=True):
         np.testing.assert_array_equal(got, wanted)
-
-
-def test_direct_steps_leave_out_operations_of_the_root_and_nothing_else(sgd):
-    sizes = [8, 9, 4, 12, 8, 5]
-    data = clients(arrays(sizes), sizes)
-
-    def round_with(setting):
-        with mock.patch.dict(os.environ, FEDLAB_NO_FAST_PATHS=setting), fl.trace() as trace:
-            fl.learning.train(sgd, data, rounds=1, progress=False)
-        run = trace.runs[-1]
-        names = {step.id: step.name for step in run.steps}
-        flow = [(s.name, s.result_type, [names[one] for one in s.inputs]) for s in run.steps]
-        at_leaves = [(e.op, e.label, e.clients, e.bytes) for e in run.events if e.placement]
-        numbers = [series.stack for series in all_series(run.step_values)]
-        return len(run.events), (flow, at_leaves, numbers)
-
-    (fewer, direct), (more, plain) = round_with("0"), round_with("direct_steps")
-    assert fewer < 0.8 * more
-    np.testing.assert_equal(direct, plain)
 
 
 def test_changing_cohorts_do_not_compile_again(sgd):

@@ -147,13 +147,13 @@ class Body:
     def _inner(self, outer, local=False):
         if self.depth >= 2:
             raise LookupError
-        local = local or self.steps is LOCAL_STEPS
+        steps = LOCAL_STEPS if local else self.steps
         return fl.federated_computation(
-            lambda x: Body(self.draw, [*outer, x], self.depth + 1).grow(3, local)[-1]
+            lambda x: Body(self.draw, [*outer, x], self.depth + 1).grow(3, steps)[-1]
         )
 
-    def grow(self, count, local=False):
-        self.steps = LOCAL_STEPS if local else STEPS
+    def grow(self, count, steps):
+        self.steps = steps
         for step in self.draw(
             st.lists(st.sampled_from(self.steps), min_size=count // 2, max_size=count)
         ):
@@ -175,6 +175,10 @@ STEPS = [
     *(Body.aggregated, Body.broadcast, Body.averaged, Body.folded, Body.placed, Body.evaluated),
     *(Body.keyed, Body.sequenced, Body.mapped_lambda, *LOCAL_STEPS),
 ]
+PLANNED_STEPS = [
+    *(Body.aggregated, Body.broadcast, Body.averaged),
+    *(Body.mapped, Body.mixed, Body.zipped, Body.selected),
+]
 
 _integers = st.integers(0, 9)
 _floats = st.lists(st.integers(1, 16).map(lambda n: n / 4), min_size=2, max_size=2)
@@ -182,7 +186,7 @@ _records = st.fixed_dictionaries({"n": _integers, "v": _floats})
 
 
 @st.composite
-def programs(draw, ends_in_a_sum=False, clients=(3, 1, 2, 5)):
+def programs(draw, ends_in_a_sum=False, clients=(3, 1, 2, 5), steps=STEPS):
     """A computation, and arguments for it."""
     count = draw(st.sampled_from(clients))
 
@@ -199,7 +203,7 @@ def programs(draw, ends_in_a_sum=False, clients=(3, 1, 2, 5)):
     def program(plain, model, own, rows):
         start = [rows, plain, *plain, model, *model, own, *own]
         body = Body(draw, start, 0)
-        made = body.grow(10)[len(start) :]
+        made = body.grow(10, steps)[len(start) :]
         if ends_in_a_sum:
             made.append(fl.federated_sum(apply(twist, body.some(places=[fl.CLIENTS]))))
         return [own.n, *(value for value in made[:-1] if draw(st.booleans())), *made[-1:]]

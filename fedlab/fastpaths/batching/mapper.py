@@ -70,6 +70,10 @@ class Fold:
     def name(self) -> str:
         return self.function.name
 
+    @property
+    def type_signature(self) -> Type:
+        return self.function.type_signature
+
 
 def joined(items: list[Contribution], aggregation: Aggregation) -> list[Contribution]:
     """Single clients as one batch, if NumPy can add them."""

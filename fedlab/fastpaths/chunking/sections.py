@@ -40,7 +40,7 @@ class Section:
 
 def plan(block: ir.Block, clients: int) -> tuple[list[Section], ir.Block | None]:
     """Its sections, and the rest of it if it has any. Its inner computations may be written out."""
-    if not any(_made_bytes(node) * clients > MAX_HELD_BYTES for node in ir.walk(block)):
+    if not any(made_bytes(node) * clients > MAX_HELD_BYTES for node in ir.walk(block)):
         return [], None
     whole = bind_calls(ir.transform_upwards(block, _inlined))
     sections: list[Section] = []
@@ -91,7 +91,7 @@ def _find_section(bindings: Sequence[Binding], result: ir.Node, clients: int) ->
     """The first, if there is one. The bindings are in the form that `bind_calls` gives them."""
 
     def is_large(node: ir.Node) -> bool:
-        return _made_bytes(node) * clients > MAX_HELD_BYTES
+        return made_bytes(node) * clients > MAX_HELD_BYTES
 
     first = next((at for at, (_, node) in enumerate(bindings) if is_large(node)), None)
     if first is None:
@@ -126,7 +126,7 @@ def _find_section(bindings: Sequence[Binding], result: ir.Node, clients: int) ->
         after,
         _free(inside) - {name for name, _ in inside},
         [name for name, _ in outputs],
-        sum(_made_bytes(node) for _, node in inside),
+        sum(made_bytes(node) for _, node in inside),
     )
 
 
@@ -139,7 +139,7 @@ def _operator(node: ir.Node) -> operators.Operator | None:
     return node.function.operator if is_operator else None  # type: ignore[attr-defined]
 
 
-def _made_bytes(node: ir.Node) -> int:
+def made_bytes(node: ir.Node) -> int:
     """What a step adds on each client. Picking a field, or regrouping fields, adds nothing."""
     if _operator(node) not in _MAKING:
         return 0

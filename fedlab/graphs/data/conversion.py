@@ -255,6 +255,8 @@ _canonical: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDict
 
 def _sequence(value: Any, wanted: SequenceType) -> Any:
     value = value.sequence if isinstance(value, Batches) else value
+    if isinstance(value, ArraySequence) and str(value.element) == str(wanted.element):
+        return value
     if datasets.is_sequence(value):
         # Each executor asks again, and a worker knows a dataset that it has kept by its identity.
         checked = _canonical.setdefault(value, {})

@@ -1,6 +1,7 @@
 """What a call in the IR means to its author: which step it is, and where its data moves."""
 
 import dataclasses
+import functools
 from typing import Literal
 
 from fedlab.language import ir, operators, types
@@ -17,7 +18,7 @@ call. TensorFlow code that runs on unplaced values is `local`, as sequence opera
 _ONE_PLACEMENT = {frozenset([placement]): placement.uri for placement in Placement}
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
+@dataclasses.dataclass(frozen=True)
 class StepSummary:
     """`function` is the user's, and `operand` the data that goes in, without the functions."""
 
@@ -26,6 +27,12 @@ class StepSummary:
     function: str | None
     operand: Type | None
     result: Type
+
+    @functools.cached_property
+    def texts(self) -> tuple[str | None, str, str | None, str | None]:
+        """The types of the operand and the result, and then their placements."""
+        operand = None if self.operand is None else str(self.operand)
+        return operand, str(self.result), placement_of(self.operand), placement_of(self.result)
 
 
 def summarize(call: ir.Call) -> StepSummary:

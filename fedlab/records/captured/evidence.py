@@ -83,4 +83,5 @@ def has_dropped_values(run: Run) -> bool:
     return any(
         not series.is_complete and series.missing.kind == "dropped"
         for series in all_series(run.step_values)
+        if not (series.stack_bytes or series.is_numbers)
     )

@@ -99,6 +99,20 @@ class Series:
     missing: Absent = DROPPED
     """What stands for the rows that it lacks."""
     saved_summary: Summary | None = None
+    is_numbers = False
+    """Whether each row is one number. Those are as small as a summary, so they stay."""
+    stack_bytes = 0
+    """The memory that dropping its stack would free."""
+
+    def __post_init__(self) -> None:
+        if (stack := self.stack) is None:
+            return
+        if stack.dtype.hasobject:
+            self.stack_bytes = _memory_of(stack)
+        elif stack.ndim > 1:
+            self.stack_bytes = stack.nbytes
+        else:
+            self.is_numbers = True
 
     @classmethod
     def of_one(cls, row: Row) -> Series:
@@ -160,11 +174,6 @@ class Series:
         rows = self.rows
         return type(rows) is OwnedDatasets or set(map(type, rows.values())) == {HeldDataset}
 
-    @property
-    def is_numbers(self) -> bool:
-        """Whether each row is one number. Those are as small as a summary, so they stay."""
-        return self.stack is not None and self.stack.ndim == 1 and not self.stack.dtype.hasobject
-
     def holdings(self, positions: Iterable[int] | None = None) -> dict[int, int]:
         """The bytes that dropping its values would free, by the id of what holds them."""
         if self.is_numbers:
@@ -172,7 +181,7 @@ class Series:
         if positions is not None:
             return self._holdings_of(self._rows_at(positions).values())
         if self.stack is not None:
-            return {id(self): _memory_of(self.stack)}
+            return {id(self): self.stack_bytes}
         if type(self.rows) is OwnedDatasets:
             return self.rows.keeps() | {id(self): _ROW_BYTES * self.count}
         return self._rows_hold
@@ -286,10 +295,6 @@ class StoredStack(Series):
     @property
     def is_complete(self) -> bool:
         return True
-
-    @property
-    def is_numbers(self) -> bool:
-        return False
 
     @property
     def stored_arrays(self) -> list[StoredArray]:

@@ -57,11 +57,11 @@ class Accounts:
                 self._put_values(entry, entry.run.step_values)
 
     def _put_values(self, entry: Entry, step_values: Mapping[int, StepValues]) -> None:
-        for owner in footprint.owners_of(step_values):
+        holders, (values, owners) = self._holders, footprint.of_values(step_values)
+        for owner in owners:
             if id(owner) not in self._borrowers:
                 self._borrowers[id(owner)] = owner, weakref.WeakSet()
             self._borrowers[id(owner)][1].add(entry)
-        holders, values = self._holders, footprint.of_values(step_values)
         for key, size in entry.values.items():
             holders[key] -= 1
             if not holders[key]:

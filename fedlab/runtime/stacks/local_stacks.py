@@ -12,9 +12,10 @@ from fedlab.executors.eager_python import EagerPythonExecutor
 from fedlab.executors.eager_tf import EagerTFExecutor, own_leaf
 from fedlab.executors.factory import Cardinalities, ExecutorFactory
 from fedlab.executors.strategies import FederatedResolvingStrategy
-from fedlab.fastpaths import bare_leaves, direct_steps
+from fedlab.fastpaths import bare_leaves
 from fedlab.fastpaths.chunking.chunked_aggregation import Stacks, Wrapper, evaluate_large_sections
 from fedlab.fastpaths.compiled_training import one_leaf
+from fedlab.fastpaths.planning import executor as planning
 from fedlab.graphs import tf
 from fedlab.graphs.operators import arithmetic
 from fedlab.graphs.operators.aggregations import Aggregations
@@ -22,13 +23,13 @@ from fedlab.graphs.operators.arithmetic import DEFAULT_FACTORY
 from fedlab.graphs.operators.in_numpy import NUMPY_FACTORY
 from fedlab.kernel.base import Executor
 from fedlab.kernel.federating import FederatingExecutor
-from fedlab.kernel.resolving import BlockStarter, ReferenceResolvingExecutor
+from fedlab.kernel.resolving import ReferenceResolvingExecutor
 from fedlab.language import ir
 from fedlab.language.placements import CLIENTS, SERVER
 from fedlab.language.python_values import Argument
 from fedlab.runtime.stacks import layout
 from fedlab.runtime.stacks.composing import ComposingExecutorFactory, usual
-from fedlab.runtime.stacks.factories import ResourceManagingExecutorFactory
+from fedlab.runtime.stacks.factories import MAX_CACHED_STACKS, ResourceManagingExecutorFactory
 from fedlab.runtime.stacks.layout import Layout
 from fedlab.runtime.stacks.leaves import BareLeaves, LeafFn, UnplacedExecutorFactory
 
@@ -134,6 +135,21 @@ def local_executor_factory(
     return factory
 
 
+class _PlannedExecutors(ExecutorFactory):
+    """They hold nothing that needs closing. It keeps them only so that their ids stay the same."""
+
+    def __init__(self) -> None:
+        self._for_clients = functools.lru_cache(MAX_CACHED_STACKS)(
+            lambda count: planning.PlannedFederatingExecutor(own_leaf(None), own_leaf(None), count)
+        )
+
+    def create_executor(self, cardinalities: Cardinalities) -> Executor:
+        return self._for_clients(cardinalities[CLIENTS])
+
+    def clean_up_executor(self, cardinalities: Cardinalities) -> None:
+        pass
+
+
 def _add_stand_ins(
     factory: ResourceManagingExecutorFactory,
     leaves: UnplacedExecutorFactory,
@@ -143,8 +159,9 @@ def _add_stand_ins(
     """Where the user chose no shape for the stack, a speed-up may choose one for a call."""
     together, leaf = Layout(clients_per_thread=sys.maxsize), own_leaf(None)
     shared = _with_chunks(together, leaves, computations)
-    shared_bare = _with_chunks(together, bare, computations, is_direct=True)
+    shared_bare = _with_chunks(together, bare, computations)
     each_bare = _with_chunks(Layout(), bare, computations)
+    planned = _PlannedExecutors()
 
     def stand_in(
         program: ir.Node, arguments: Sequence[Argument], clients: int, is_training: bool
@@ -152,9 +169,13 @@ def _add_stand_ins(
         on_one_leaf = one_leaf.is_faster(program, arguments) or (
             is_training and bare_leaves.train_in_turn(program, clients, leaf)
         )
-        if bare_leaves.suit(program, clients, leaf, on_one_leaf):
-            return shared_bare if on_one_leaf else each_bare
-        return shared if on_one_leaf else None
+        if not bare_leaves.suit(program, clients, leaf, on_one_leaf):
+            return shared if on_one_leaf else None
+        if not on_one_leaf:
+            return each_bare
+        # With another arithmetic, the server has a device or the user has chosen it.
+        has_plan = computations is NUMPY_FACTORY and planning.suits(program, arguments, clients)
+        return planned if has_plan else shared_bare
 
     factory.stand_in = stand_in
     for shaped in (shared, shared_bare, each_bare):
@@ -165,7 +186,6 @@ def _with_chunks(
     options: Layout,
     leaves: UnplacedExecutorFactory,
     computations: Aggregations,
-    is_direct: bool = False,
 ) -> ResourceManagingExecutorFactory:
     maker = local_stacks(options, leaves, computations)
 
@@ -182,10 +202,9 @@ def _with_chunks(
 
     def with_chunks(cardinalities: Cardinalities) -> Executor:
         stacks = Stacks(for_chunk, is_flat(cardinalities.get(CLIENTS, options.default_num_clients)))
-        target = maker._federating(cardinalities)
-        start: BlockStarter = functools.partial(evaluate_large_sections, stacks)
-        start = direct_steps.after(start, target) if is_direct else start
-        return ReferenceResolvingExecutor.with_block_starter(target, start)
+        return ReferenceResolvingExecutor.with_block_starter(
+            maker._federating(cardinalities), functools.partial(evaluate_large_sections, stacks)
+        )
 
     return ResourceManagingExecutorFactory(with_chunks)
 
