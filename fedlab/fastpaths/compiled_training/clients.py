@@ -11,7 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fedlab.fastpaths import switches
-from fedlab.fastpaths.compiled_training import examples, program, schedule, shuffles, variants
+from fedlab.fastpaths.compiled_training import (
+    convolutions,
+    examples,
+    program,
+    schedule,
+    shuffles,
+    variants,
+)
 from fedlab.fastpaths.compiled_training.program import Program
 from fedlab.fastpaths.compiled_training.variables_as_values import Unsupported
 from fedlab.fastpaths.compiled_training.variants import Variant
@@ -93,6 +100,8 @@ class _Clients:
                 self._run_blocks(limits)
             except ComputationError as error:  # What XLA has compiled cannot fail.
                 program.without_xla = f"XLA could not compile the model: {error.reason[:200]}"
+            except convolutions.Unsuited as reason:
+                program.without_xla = str(reason)
         without_xla = program.without_xla or (not limits.full_size and "few batches have one size")
         if without_xla:
             self._run_blocks(limits._replace(full_size=None))
@@ -108,7 +117,7 @@ class _Clients:
         plan = schedule.cached_plan if is_small else schedule.plan
         # XLA would draw other seeds for the layers, so a program that draws begins without it.
         blocks, threads = plan(
-            self._sizes, program.loop.epochs, limits, program.weights, program.draws
+            self._sizes, program.loop.epochs, limits, program.row_work, program.draws
         )
         _in_parallel(functools.partial(self._run_block, limits.clients), blocks, threads)
 

@@ -39,7 +39,7 @@ def is_brief(node: ir.LocalFunction, arguments: Sequence[Argument]) -> bool:
     if len(given) != 1 or len(given[0]) > _LOOKED_AT:
         return False
     batches, rows = _size(found, given[0], may_run=False)
-    work = schedule.work(batches, rows, found.weights)
+    work = schedule.work(batches, rows, found.row_work)
     return batches >= schedule.MIN_BATCHES and work < schedule.WORK_FOR_TWO
 
 

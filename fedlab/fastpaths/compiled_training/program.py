@@ -38,7 +38,8 @@ class Program:
         self.dataset_at = [type(one) for one in self.inputs].index(SequenceType)
         self.element = self.inputs.pop(self.dataset_at).element
         del self.input_names[self.dataset_at]
-        self.weights = sum(math.prod(kind.shape) for kind in self.inputs)
+        self.weights = self.row_work = sum(math.prod(kind.shape) for kind in self.inputs)
+        """The multiplications for a row. Convolutions count once they have been compiled."""
         self.seed_at = self.input_names.index(seed) if self.loop.shuffles else None
         self.columns = [self._row_spec(at) for at in self.loop.columns]
         self.results, self.result_names = structure.flatten(signature.result), node.graph.outputs

@@ -68,12 +68,12 @@ class Block(NamedTuple):
 
 
 def plan(
-    everyone: tuple[Sizes, ...], epochs: int, within: Limits, weights: int, begin_without_xla: bool
+    everyone: tuple[Sizes, ...], epochs: int, within: Limits, row_work: int, begin_without_xla: bool
 ) -> tuple[list[Block], int]:
     """The blocks, and how many threads they are worth."""
     batches = [len(sizes) * epochs for sizes in everyone]
     first_row = [epochs * rows for rows in itertools.accumulate(map(sum, everyone), initial=0)]
-    total = work(sum(batches), first_row[-1], weights)
+    total = work(sum(batches), first_row[-1], row_work)
     return [
         Block(
             block,
@@ -106,8 +106,8 @@ def limits(
     )
 
 
-def work(batches: int, rows: int, weights: int) -> int:
-    return batches * _BATCH_WORK + rows * weights
+def work(batches: int, rows: int, row_work: int) -> int:
+    return batches * _BATCH_WORK + rows * row_work
 
 
 def threads(work: int) -> int:

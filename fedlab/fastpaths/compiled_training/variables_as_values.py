@@ -8,7 +8,7 @@ import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from fedlab.fastpaths.compiled_training import xla_ops
+from fedlab.fastpaths.compiled_training import convolutions, xla_ops
 from fedlab.graphs import tf
 from fedlab.graphs.protos import graph_defs
 
@@ -33,6 +33,7 @@ class Unsupported(Exception):
 class Copier:
     def __init__(self, functions: Mapping[str, Any], for_xla: bool) -> None:
         self._functions, self._for_xla = functions, for_xla
+        self.windows = convolutions.Rewriter(functions.values())
 
     def call(self, name: str, arguments: Sequence[Any], variables: Variables) -> list[Any]:
         function = self._functions[name]
@@ -67,6 +68,11 @@ class Copier:
                 return [xla_ops.uniform(*inputs[:3])]
             case "MatMul" if self._for_xla and xla_ops.is_small_gradient(node, *inputs):
                 return [xla_ops.small_gradient(*inputs)]
+            case op if self._for_xla and op in convolutions.REWRITES:
+                return [self.windows.rewrite(node, inputs)]
+            case "Shape" | "ShapeN" if self._for_xla:  # So that `rewrite` knows every size.
+                dtype = node.attr["out_type"].type if "out_type" in node.attr else tf.int32
+                return [tf.shape(one, tf.as_dtype(dtype)) for one in inputs]
             case "NoOp":
                 return []
             case "Assert":

@@ -15,6 +15,8 @@ from fedlab.fastpaths.compiled_training.variables_as_values import (
 from fedlab.graphs import quiet, tf
 from fedlab.graphs.data import buffers, specs
 
+_WORK_OF_A_WINDOW_NUMBER = 32  # In multiplications: it is copied, and meets each filter.
+
 _lock = threading.Lock()
 
 
@@ -127,7 +129,11 @@ def _for_clients(
     if variant.xla_batches:
         pairs = zip(empty, like, strict=True)
         empty = [stack.unstack(_zeros(variant.clients, one)) for stack, one in pairs]
-    return [stack.stack() for stack in _loop(0, count, write, empty)]
+    stacks = [stack.stack() for stack in _loop(0, count, write, empty)]
+    if variant.xla_batches:
+        in_windows = copier.windows.numbers // variant.xla_batches[1]
+        program.row_work = program.weights + _WORK_OF_A_WINDOW_NUMBER * in_windows
+    return stacks
 
 
 def _zeros(length: int, row: Any) -> Any:

@@ -1,12 +1,12 @@
 """The operations for which XLA, inside a loop on a CPU, is quick and gives TensorFlow's results.
 
-Left out are convolutions and pooling, which are several times slower, and most random draws, which
-give other numbers.
+Left out are most random draws, which give other numbers. `convolutions.py` rewrites some more.
 """
 
 from collections.abc import Iterable
 from typing import Any
 
+from fedlab.fastpaths.compiled_training import convolutions
 from fedlab.graphs import tf
 from fedlab.graphs.protos.graph_defs import in_order
 
@@ -62,7 +62,8 @@ def objection(functions: Iterable[Any]) -> str | None:
 
 def _suits(node: Any) -> bool:
     attribute, dtype = _SUITED_FOR.get(node.op, ("", None))
-    return node.op in _SUITED or (dtype is not None and _dtype(node, attribute) == dtype)
+    is_listed = node.op in _SUITED or node.op in convolutions.REWRITES
+    return is_listed or (dtype is not None and _dtype(node, attribute) == dtype)
 
 
 def _dtype(node: Any, attribute: str) -> Any:

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from fedlab.fastpaths.compiled_training import clients
 from fedlab.frontend.roster import Roster
-from fedlab.graphs.data import dataset_bytes
+from fedlab.graphs.data import dataset_bytes, values
 from fedlab.graphs.running import eager, loader
 from fedlab.kernel import call_state
 from fedlab.language import ir, source, structure
@@ -23,6 +24,11 @@ from fedlab.records.summaries import layer_names
 from fedlab.runtime import call
 from fedlab.runtime.reference import Interpreter
 from fedlab.tracing import print_capture, training
+
+_ROUNDS_OTHERWISE = (
+    "The compiled step ran again and matches the record, so you get its result. Eager code rounds "
+    "differently, which ReLU and max pooling can magnify. It also sees later changes to your code."
+)
 
 
 @short_tracebacks()
@@ -43,8 +49,16 @@ def replay(run: Run, step: Step, position: int | None) -> Any:
             result = runnable() if argument is None else runnable(argument)
         finally:
             prints.end_step(None)
-    if not training.batch_watcher():  # `Trace.batches` compares the loss, which is what it shows.
-        _compare(run, step, position, function, result)
+    # `Trace.batches` compares the loss, which is what it shows.
+    if not training.batch_watcher() and (field := _first_difference(run, step, position, result)):
+        compiled = _as_compiled(run, step, position, argument)
+        if compiled is None or _first_difference(run, step, position, compiled):
+            cause = _likely_cause(function, field.series.row(position))
+        else:
+            result, cause = compiled, _ROUNDS_OTHERWISE
+        what = f"{step.name}'s {field.path}" if field.path else step.name
+        earlier = run.round_text if run.after_round is None else rounds.which_call(run)
+        source.warn(f"The replay of {what} differs from what {earlier} recorded. {cause}")
     return call.to_python(result, function.type_signature.result, Roster((), ""))
 
 
@@ -86,29 +100,39 @@ def copy_or_itself(dataset: Any, sequence: Any) -> Any:
         return dataset
 
 
-def _compare(run: Run, step: Step, position: int | None, function: ir.Node, result: Any) -> None:
+def _first_difference(run: Run, step: Step, position: int | None, result: Any) -> Field | None:
     output = run.step_values[step.id].output
-    for field, component in zip(
-        layer_names.fields(run, step, output) if output else (),
-        structure.flatten(result),
-        strict=False,
-    ):
+    fields = layer_names.fields(run, step, output) if output else ()
+    for field, component in zip(fields, structure.flatten(result), strict=False):
         recorded = field.series.row(position)
         if isinstance(recorded, np.ndarray) and not _agree(
             np.asarray(component, recorded.dtype), recorded
         ):
-            graphs = [n.graph for n in ir.walk(function) if isinstance(n, ir.CompiledComputation)]
-            cause = (
-                "It may shuffle its data, or use a variable that has changed since it was defined."
-            )
-            if any(loader.load(graph).is_random for graph in graphs):
-                cause = "It draws random numbers."
-            if recorded.dtype.kind == "f" and np.isnan(recorded).any():
-                cause = "A NaN may spread differently in eager code than in an optimised graph."
-            what = f"{step.name}'s {field.path}" if field.path else step.name
-            earlier = run.round_text if run.after_round is None else rounds.which_call(run)
-            source.warn(f"The replay of {what} differs from what {earlier} recorded. {cause}")
-            return
+            return field
+    return None
+
+
+def _as_compiled(run: Run, step: Step, position: int | None, argument: Any) -> Any:
+    """The client's result by the kernels that the round used, if that was compiled training."""
+    recorded = run.step_values[step.id]
+    if not (recorded.input and any(path.startswith("compiled") for path in step.paths)):
+        return None
+    given = zip(recorded.input.fields(), structure.flatten(argument), strict=True)
+    batch = [one if f.series.shared else values.Column(f.type, rows=[one]) for f, one in given]
+    with call_state.changed(prints=None):
+        outcome = clients.run(
+            recorded.function, structure.pack_sequence_as(argument, batch), 1, None
+        )
+    return values.from_batch(outcome.batch, 1)[0] if outcome and not outcome.left else None
+
+
+def _likely_cause(function: ir.Node, recorded: Any) -> str:
+    if recorded.dtype.kind == "f" and np.isnan(recorded).any():
+        return "A NaN may spread differently in eager code than in an optimised graph."
+    graphs = [n.graph for n in ir.walk(function) if isinstance(n, ir.CompiledComputation)]
+    if any(loader.load(graph).is_random for graph in graphs):
+        return "It draws random numbers."
+    return "It may shuffle its data, or use a variable that has changed since it was defined."
 
 
 def _agree(replayed: Any, recorded: Any) -> bool:
