@@ -88,7 +88,8 @@ class _Clients:
         if program.seed_at is None:
             self._rows = self._rows[shuffles.in_turn(counts, loop.epochs)]
         else:
-            seeds = np.broadcast_to(values.view(self._arguments[program.seed_at]), (size, 2))
+            seeds = values.view(self._arguments[program.seed_at])
+            seeds = seeds if self._stacked[program.seed_at] else np.tile(seeds, (size, 1))
             self._rows = self._rows[shuffles.orders(seeds, counts, loop.epochs, loop.window)]
 
     def run(self) -> tuple[list[Any], list[int], list[str]]:

@@ -148,7 +148,7 @@ class PlannedFederatingExecutor(Executor):
         return embedded, self._leaf.value_class(argument, signature.parameter)
 
     async def _aggregate(self, step: PlannedStep, operands: list[Any]) -> Any:
-        how = _aggregation(step)
+        how = _aggregation(step.operator, step.operand.type, step.result.type.member)
         accumulate: Any = how.accumulate
         if how.kind == "weighted mean":  # A client sends its weight first.
             operands = [operands[-1], *operands[:-1]]
@@ -163,13 +163,13 @@ class PlannedFederatingExecutor(Executor):
         return total if how.report is None else await self._at_server(how.report, total)
 
 
-def _aggregation(step: PlannedStep) -> Aggregation:
-    member = step.result.type.member
-    match step.operator:
+@functools.lru_cache(256)
+def _aggregation(operator: operators.Operator, operand: Any, member: Type) -> Aggregation:
+    match operator:
         case operators.SUM:
             return NUMPY_FACTORY.sum_of(member)
         case operators.MEAN:
             return NUMPY_FACTORY.mean_of(member, None)
         case operators.WEIGHTED_MEAN:
-            return NUMPY_FACTORY.mean_of(member, step.operand.type[1].member)
-    return NUMPY_FACTORY.extreme_of(member, step.operator is operators.MIN)
+            return NUMPY_FACTORY.mean_of(member, operand[1].member)
+    return NUMPY_FACTORY.extreme_of(member, operator is operators.MIN)

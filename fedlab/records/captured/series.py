@@ -103,6 +103,8 @@ class Series:
     """Whether each row is one number. Those are as small as a summary, so they stay."""
     stack_bytes = 0
     """The memory that dropping its stack would free."""
+    written: weakref.ref[Series] | None = dataclasses.field(default=None, init=False, repr=False)
+    """Its copy on disk. Nested traces hold the same series, and only one need write it."""
 
     def __post_init__(self) -> None:
         if (stack := self.stack) is None:

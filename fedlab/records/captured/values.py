@@ -148,10 +148,10 @@ def map_series(
     values: Mapping[int, StepValues], change: Callable[[Series], Series]
 ) -> dict[int, StepValues]:
     """A copy in which the steps share what they shared before."""
-    changed = {id(series): change(series) for series in all_series(values)}
+    changed = {series: change(series) for series in all_series(values)}.__getitem__
 
     def side(captured: Captured | None) -> Captured | None:
-        return captured and Captured(captured.type, tuple(changed[id(s)] for s in captured.series))
+        return captured and Captured(captured.type, tuple(map(changed, captured.series)))
 
     return {
         key: dataclasses.replace(step, input=side(step.input), output=side(step.output))

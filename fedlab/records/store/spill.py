@@ -11,7 +11,7 @@ from typing import Any
 from fedlab.records import footprint, on_demand
 from fedlab.records.captured.arrays import Block, StoredArray
 from fedlab.records.captured.measures import Array
-from fedlab.records.captured.series import HeldDataset, OwnedDatasets, Row, Series, StoredStack
+from fedlab.records.captured.series import HeldDataset, OwnedDatasets, Row, Series
 from fedlab.records.captured.values import all_series, map_series
 from fedlab.records.model import Event, Run
 from fedlab.records.store import moved_series
@@ -25,14 +25,11 @@ from fedlab.records.tracefile.writing import as_text
 _SUMMARIZED_BYTES = 2**20
 """A smaller series is measured only if someone asks, since reading it back costs little."""
 
-# Nested traces hold the same series. One writes it, and the others find it here.
-_written: weakref.WeakKeyDictionary[Series, weakref.ref[Series]] = weakref.WeakKeyDictionary()
-
 
 def note_written(originals: Sequence[Series], stored: Sequence[Series]) -> None:
     for original, copy in zip(originals, stored, strict=True):
         if copy is not original:
-            _written[original] = weakref.ref(copy)
+            original.written = weakref.ref(copy)
 
 
 def archives_of(run: Run) -> set[Archive]:
@@ -41,7 +38,7 @@ def archives_of(run: Run) -> set[Archive]:
 
 
 def _archives(series: Series) -> set[Archive]:
-    if type(series.rows) is OwnedDatasets or series.is_numbers:
+    if type(series.rows) is OwnedDatasets or series.is_numbers or series.stack_bytes:
         return set()
     copies = (row.get for row in series.rows.values() if type(row) is HeldDataset)
     arrays = [array for copy in copies if type(copy) is _DatasetCopy for array in copy.arrays]
@@ -78,20 +75,16 @@ class Spill:
         block = Block()
 
         def stored(series: Series) -> Series:
-            copy = _written[series]() if series in _written else None
+            copy = series.written and series.written()
             if copy and all(map(can_share, _archives(copy))):
                 return copy
-            return series.stored_in(block, summarized=False)
+            return series.stored_in(block, summarized=series.stack_bytes >= _SUMMARIZED_BYTES)
 
-        values = map_series(run.step_values, stored)
-        originals, copies = all_series(run.step_values), all_series(values)
-        self._write("tensors", block)
-        if run.summary:
+        if run.summary:  # Beside the writing it would take twice as long.
             run.summary.settle()
-        for original, copy in zip(originals, copies, strict=True):
-            if type(copy) is StoredStack and copy.array.nbytes >= _SUMMARIZED_BYTES:
-                copy.saved_summary = original.summary
-        note_written(originals, copies)
+        values = map_series(run.step_values, stored)
+        self._write("tensors", block)
+        note_written(all_series(run.step_values), all_series(values))
         return dataclasses.replace(run, step_values=values)
 
     def uncopied_bytes(self, run: Run) -> int:
