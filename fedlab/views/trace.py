@@ -457,7 +457,8 @@ class Trace:
             computation: The computation to use, or its name. Default: the latest.
 
         Returns:
-            The function's result, as NumPy values.
+            The function's result, as NumPy values. If that is not what was recorded, it warns.
+            For a compiled training, you then get the compiled step's result if that one matches.
 
         Example:
             >>> import fedlab as fl
