@@ -18,6 +18,7 @@ from tests.fastpaths.test_compiled_training import (
     clients,
     layers,
     network,
+    one_round,
 )
 
 LAYERS = {
@@ -112,6 +113,15 @@ def test_large_convolutions_run_without_xla(monkeypatch):
     fresh = fl.learning.fed_avg(small_network(), data, loss=LOSS, batch_size=BATCH + 1)
     (path,) = assert_as_plain(fresh, data)
     assert path.startswith("compiled without XLA, because the model's convolutions are faster")
+
+
+def test_a_round_of_large_batches_does_not_change_the_path_of_later_rounds(monkeypatch):
+    """A run that resumes in a new process has not seen that round, and must give the same bits."""
+    monkeypatch.setattr(convolutions, "MOST_NUMBERS", 2000)
+    small, large = ({"c0": clients(arrays([8 * n]), [8 * n])["c0"].batch(n)} for n in (2, 9))
+    fresh = fl.learning.fed_avg(small_network(), small, loss=LOSS)
+    assert "faster without it at this batch size" in one_round(fresh, large)[1][0]
+    assert one_round(fresh, small)[1] == ("compiled by XLA",)
 
 
 def test_a_replay_that_drifts_gives_the_compiled_result(algorithm, monkeypatch):

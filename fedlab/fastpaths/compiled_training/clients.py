@@ -96,14 +96,16 @@ class _Clients:
         """The stack of each result, the clients that are left, and the paths for the trace."""
         program = self._program
         limits = schedule.limits(self._sizes, program.loop, program.row_bytes, program.result_bytes)
-        if limits.full_size and not program.without_xla:
+        size = limits.full_size
+        if size and not (program.without_xla or size in program.unsuited):
             try:
                 self._run_blocks(limits)
             except ComputationError as error:  # What XLA has compiled cannot fail.
                 program.without_xla = f"XLA could not compile the model: {error.reason[:200]}"
             except convolutions.Unsuited as reason:
-                program.without_xla = str(reason)
-        without_xla = program.without_xla or (not limits.full_size and "few batches have one size")
+                program.unsuited[size] = str(reason)
+        for_this_size = program.unsuited.get(size) if size else "few batches have one size"
+        without_xla = program.without_xla or for_this_size
         if without_xla:
             self._run_blocks(limits._replace(full_size=None))
         *stacks, is_sound = self._results

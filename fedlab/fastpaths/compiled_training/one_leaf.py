@@ -31,7 +31,7 @@ def is_faster(whole: ir.Node, arguments: Sequence[Argument]) -> bool:
 def is_brief(node: ir.LocalFunction, arguments: Sequence[Argument]) -> bool:
     """Whether XLA runs this step for all clients in a few milliseconds, on one leaf and thread."""
     found = program.read(node) if isinstance(node, ir.CompiledComputation) else None
-    if not isinstance(found, program.Program) or found.without_xla:
+    if not isinstance(found, program.Program) or found.without_xla or found.unsuited:
         return False
     if not found.built:  # The first call compiles, which takes seconds.
         return False

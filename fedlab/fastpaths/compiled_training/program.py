@@ -58,6 +58,8 @@ class Program:
         self.draws = any(one.op == xla_ops.UNIFORM for each in called for one in each.node_def)
         self.without_xla = xla_ops.objection(called)
         """Why XLA must not compile the step, or None."""
+        self.unsuited: dict[int, str] = {}
+        """The same for single sizes of batch. A round's bits must not depend on earlier rounds."""
         self.built: dict[Any, Any] = {}
         """The variants, which go when the graph goes."""
 
