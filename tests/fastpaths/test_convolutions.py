@@ -71,6 +71,7 @@ def test_any_window_stride_and_padding(op):
         (lambda x: tf.nn.conv2d(x, tf.ones([2, 2, 1, 2]), 1, "VALID"), "groups"),
         (lambda x: tf.nn.conv2d(x, tf.ones([2, 2, 2, 1]), 1, "VALID", dilations=2), "dilation"),
         (lambda x: tf.nn.max_pool2d(x, 2, 2, "VALID", "NCHW"), "the channels first"),
+        (lambda x: tf.nn.max_pool2d(tf.cast(x, tf.int32), 3, 1, "SAME"), "integers"),
         (lambda x: tf.nn.max_pool2d(x, 12, 1, "VALID"), "a window of 12"),
         (lambda x: tf.nn.max_pool2d(x[x[:, 0, 0, 0] > 0], 2, 2, "VALID"), "not known"),
         (lambda x: tf.nn.avg_pool2d(tf.tile(x, [200, 1, 1, 1]), 9, 1, "SAME"), "faster without"),

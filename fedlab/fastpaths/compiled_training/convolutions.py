@@ -227,6 +227,8 @@ class Rewriter:
         return max(self._forward, self._transposed)
 
     def rewrite(self, node: Any, inputs: Sequence[Any]) -> Any:
+        if not inputs[-1].dtype.is_floating:
+            raise Unsuited(f"the model uses {node.op} on integers")
         match node.op:
             case "Conv2D":
                 self._forward += _numbers(node, _shape(node, inputs[0]), _shape(node, inputs[1]))
