@@ -26,7 +26,7 @@ class Unsuited(Exception):
 class _Axis(NamedTuple):
     """How a window moves along the height or the width. `padding` is before and after."""
 
-    index: int
+    position: int
     length: int
     window: int
     stride: int
@@ -46,13 +46,13 @@ class _Axis(NamedTuple):
     def added_back(self, slices: Sequence[Any]) -> Any:
         """The gradient of `slices`."""
         shape = slices[0].shape.as_list()
-        shape[self.index] = self.length + sum(self.padding)
+        shape[self.position] = self.length + sum(self.padding)
         whole = tf.add_n(
             [
                 tf.raw_ops.StridedSliceGrad(
                     shape=shape,
                     begin=self._only(part.start, 0),
-                    end=[*shape[: self.index], part.stop, *shape[self.index + 1 :]],
+                    end=[*shape[: self.position], part.stop, *shape[self.position + 1 :]],
                     strides=self._only(part.step, 1),
                     dy=one,
                 )
@@ -67,7 +67,7 @@ class _Axis(NamedTuple):
         return [slice(at, at + reach, self.stride) for at in range(self.window)]
 
     def _only(self, here: Any, elsewhere: Any) -> list[Any]:
-        return [here if index == self.index else elsewhere for index in range(4)]
+        return [here if index == self.position else elsewhere for index in range(4)]
 
 
 def _axes(node: Any, images: Sequence[int], window: Sequence[int]) -> list[_Axis]:
@@ -182,7 +182,7 @@ def _shares(axis: _Axis, dtype: Any) -> Any:
     """For each place of the window: 1 over how many of its numbers are not padding."""
     starts = np.arange(axis.places) * axis.stride - axis.padding[0]
     counts = np.minimum(starts + axis.window, axis.length) - np.maximum(starts, 0)
-    return tf.constant(1 / counts.reshape(-1, *[1] * (3 - axis.index)), dtype)
+    return tf.constant(1 / counts.reshape(-1, *[1] * (3 - axis.position)), dtype)
 
 
 def _average_pool(node: Any, images: Any) -> Any:
