@@ -46,6 +46,7 @@ def recorded(run):
         values = run.step_values[step.id]
         fields = {name: getattr(step, name) for name in step.__slots__}
         fields |= {"id": 0, "start": 0, "end": 0, "inputs": [names[one] for one in step.inputs]}
+        fields["parent"] = names.get(step.parent)
         steps.append([fields, side(values.input), side(values.output), str(values.function)])
     return steps, [[one.shared, rows(one), one.summary.norms] for one in series]
 

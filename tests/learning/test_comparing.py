@@ -75,6 +75,16 @@ def test_compare_gives_a_process_its_client_state_and_its_evaluation():
         compare(client_state={"a": 1.0})
 
 
+def test_client_states_that_are_one_value_for_all_are_refused():
+    @fl.federated_computation(STATE, NUMBERS, NUMBERS)
+    def sharing(state, data, client_states):
+        return {"state": state, "client_states": fl.federated_broadcast(state)}
+
+    process = fl.templates.IterativeProcess(start, sharing)
+    with pytest.raises(TypeError, match="'client_states' must have a value for each client"):
+        learning.train(process, DATA, rounds=1, client_state=0.0)
+
+
 def test_a_metric_cannot_take_a_column_of_the_comparison():
     @fl.federated_computation(STATE, NUMBERS)
     def counting(state, data):

@@ -16,7 +16,7 @@ from fedlab.language.programs import steps
 from fedlab.language.programs.steps import StepSummary
 from fedlab.language.source import SourceLine
 from fedlab.language.types import StructType, Type
-from fedlab.records.captured.values import Captured, count_components
+from fedlab.records.captured.values import count_components, element_of
 
 _MOVES = operators.BROADCAST, operators.ZIP_AT_CLIENTS, operators.ZIP_AT_SERVER
 _FOLDS = operators.SUM, operators.MEAN, operators.WEIGHTED_MEAN, operators.MIN, operators.MAX
@@ -36,8 +36,8 @@ class Expression:
     def element(self, index: int) -> "Expression":
         if self.elements:
             return self.elements[index]
-        part = Captured(self.type, self.slots).element(index)  # type: ignore[arg-type]
-        return Expression(part.type, part.series, self.origins)  # type: ignore[arg-type]
+        kind, part = element_of(self.type, index)
+        return Expression(kind, self.slots[part], self.origins)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -58,6 +58,11 @@ class Rounds:
                 "A state on the clients needs three things: `next` takes client_states, `next` "
                 "returns 'client_states', and train gets the first state as client_state=."
             )
+        if all(keeps) and getattr(returned["client_states"], "all_equal", True):
+            raise TypeError(
+                "'client_states' must have a value for each client, as federated_map gives; "
+                f"`next` returns {returned['client_states']} there."
+            )
         self.state_type = _unplaced(returned if self._is_bare else returned["state"])
         self.client_type = _unplaced(returned["client_states"] if all(keeps) else fl.StructType([]))
 

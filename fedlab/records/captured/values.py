@@ -63,8 +63,13 @@ class Captured:
 
     def element(self, index: int) -> Captured:
         """An element of a struct, or of a placed struct."""
-        element, part = _element_of(self.type, self.type.python_containers, index)
+        element, part = element_of(self.type, index)
         return Captured(element, self.series[part])
+
+
+def element_of(whole: Type, index: int) -> tuple[Type, slice]:
+    """Its type, and where its components are among those of the whole."""
+    return _element_of(whole, whole.python_containers, index)
 
 
 @functools.lru_cache(1024)

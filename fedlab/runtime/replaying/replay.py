@@ -25,9 +25,10 @@ from fedlab.runtime import call
 from fedlab.runtime.reference import Interpreter
 from fedlab.tracing import print_capture, training
 
-_ROUNDS_OTHERWISE = (
-    "The compiled step ran again and matches the record, so you get its result. Eager code rounds "
-    "differently, which ReLU and max pooling can magnify. It also sees later changes to your code."
+_ROUNDING = "Eager code rounds differently, which ReLU and max pooling can magnify."
+_COMPILED_INSTEAD = (
+    f"{_ROUNDING} The compiled step ran again and matches the record, so you get its result. "
+    "If you have changed your code since, this result does not show that."
 )
 
 
@@ -53,9 +54,9 @@ def replay(run: Run, step: Step, position: int | None) -> Any:
     if not training.batch_watcher() and (field := _first_difference(run, step, position, result)):
         compiled = _as_compiled(run, step, position, argument)
         if compiled is None or _first_difference(run, step, position, compiled):
-            cause = _likely_cause(function, field.series.row(position))
+            cause = _likely_cause(step, function, field.series.row(position))
         else:
-            result, cause = compiled, _ROUNDS_OTHERWISE
+            result, cause = compiled, _COMPILED_INSTEAD
         what = f"{step.name}'s {field.path}" if field.path else step.name
         earlier = run.round_text if run.after_round is None else rounds.which_call(run)
         source.warn(f"The replay of {what} differs from what {earlier} recorded. {cause}")
@@ -112,10 +113,14 @@ def _first_difference(run: Run, step: Step, position: int | None, result: Any) -
     return None
 
 
+def _was_compiled(step: Step) -> bool:
+    return any(path.startswith("compiled") for path in step.paths)
+
+
 def _as_compiled(run: Run, step: Step, position: int | None, argument: Any) -> Any:
     """The client's result by the kernels that the round used, if that was compiled training."""
     recorded = run.step_values[step.id]
-    if not (recorded.input and any(path.startswith("compiled") for path in step.paths)):
+    if not (recorded.input and _was_compiled(step)):
         return None
     given = zip(recorded.input.fields(), structure.flatten(argument), strict=True)
     batch = [one if f.series.shared else values.Column(f.type, rows=[one]) for f, one in given]
@@ -126,9 +131,11 @@ def _as_compiled(run: Run, step: Step, position: int | None, argument: Any) -> A
     return values.from_batch(outcome.batch, 1)[0] if outcome and not outcome.left else None
 
 
-def _likely_cause(function: ir.Node, recorded: Any) -> str:
+def _likely_cause(step: Step, function: ir.Node, recorded: Any) -> str:
     if recorded.dtype.kind == "f" and np.isnan(recorded).any():
         return "A NaN may spread differently in eager code than in an optimised graph."
+    if _was_compiled(step) and len(step.paths) == 1:  # No client took the plain path.
+        return f"{_ROUNDING} Or the data, or a variable that your code uses, has changed."
     graphs = [n.graph for n in ir.walk(function) if isinstance(n, ir.CompiledComputation)]
     if any(loader.load(graph).is_random for graph in graphs):
         return "It draws random numbers."
