@@ -70,8 +70,9 @@ def of_values(values: Mapping[int, StepValues]) -> tuple[dict[int, int], list[Ow
 
 def of_tensors(run: Run) -> int:
     """Of those in memory."""
-    tensors = (series for series in all_series(run.step_values) if not series.has_datasets)
-    return sum(merged(series.holdings() for series in tensors).values())
+    every = all_series(run.step_values)
+    by_row = (series.holdings() for series in every if series.rows and not series.has_datasets)
+    return sum(series.stack_bytes for series in every) + sum(merged(by_row).values())
 
 
 def merged(holdings: Iterable[Mapping[int, int]]) -> dict[int, int]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import operator
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -118,6 +119,10 @@ class StepValues:
         return [side for side in (self.input, self.output) if side is not None]
 
 
+# `dataclasses.replace` takes five times as long.
+_beside_the_values = operator.attrgetter(*(f.name for f in dataclasses.fields(StepValues)[2:]))
+
+
 def all_series(values: Mapping[int, StepValues]) -> list[Series]:
     """Each once, though steps share them."""
     found: list[Series] = []
@@ -159,6 +164,6 @@ def map_series(
         return captured and Captured(captured.type, tuple(map(changed, captured.series)))
 
     return {
-        key: dataclasses.replace(step, input=side(step.input), output=side(step.output))
+        key: StepValues(side(step.input), side(step.output), *_beside_the_values(step))
         for key, step in values.items()
     }

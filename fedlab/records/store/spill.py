@@ -5,13 +5,13 @@ import dataclasses
 import functools
 import json
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 from fedlab.records import footprint, on_demand
 from fedlab.records.captured.arrays import Block, StoredArray
 from fedlab.records.captured.measures import Array
-from fedlab.records.captured.series import HeldDataset, OwnedDatasets, Row, Series
+from fedlab.records.captured.series import HeldDataset, OwnedDatasets, Row, Series, StoredStack
 from fedlab.records.captured.values import all_series, map_series
 from fedlab.records.model import Event, Run
 from fedlab.records.store import moved_series
@@ -34,16 +34,19 @@ def note_written(originals: Sequence[Series], stored: Sequence[Series]) -> None:
 
 def archives_of(run: Run) -> set[Archive]:
     """The files in which its values are."""
-    return set().union(*map(_archives, all_series(run.step_values)))
+    return _archives(all_series(run.step_values))
 
 
-def _archives(series: Series) -> set[Archive]:
-    if type(series.rows) is OwnedDatasets or series.is_numbers or series.stack_bytes:
-        return set()
-    copies = (row.get for row in series.rows.values() if type(row) is HeldDataset)
-    arrays = [array for copy in copies if type(copy) is _DatasetCopy for array in copy.arrays]
-    sources = {array.source for array in series.stored_arrays + arrays}
-    places = (getattr(source, "written", None) for source in sources)
+def _archives(every: Iterable[Series]) -> set[Archive]:
+    arrays: list[StoredArray] = []
+    for series in every:
+        if type(series) is StoredStack:
+            arrays.append(series.array)
+        elif series.rows and type(series.rows) is not OwnedDatasets:
+            copies = (row.get for row in series.rows.values() if type(row) is HeldDataset)
+            arrays += [one for copy in copies if type(copy) is _DatasetCopy for one in copy.arrays]
+            arrays += series.stored_arrays
+    places = (getattr(source, "written", None) for source in {array.source for array in arrays})
     return {place.archive for place in places if isinstance(place, Pieces)}
 
 
@@ -76,7 +79,7 @@ class Spill:
 
         def stored(series: Series) -> Series:
             copy = series.written and series.written()
-            if copy and all(map(can_share, _archives(copy))):
+            if copy and all(map(can_share, _archives([copy]))):
                 return copy
             return series.stored_in(block, summarized=series.stack_bytes >= _SUMMARIZED_BYTES)
 
@@ -140,9 +143,7 @@ class Spill:
 
     def series(self, run: Run) -> tuple[Run, MovedSeries]:
         tensors = (series for series in all_series(run.step_values) if not series.has_datasets)
-        return moved_series.move(
-            run, self._archive("series"), set().union(*map(_archives, tensors))
-        )
+        return moved_series.move(run, self._archive("series"), _archives(tensors))
 
     def _write(self, kind: str, block: Block) -> None:
         """One block at most is still to be written. If that failed, this raises its error."""

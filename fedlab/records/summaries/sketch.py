@@ -53,10 +53,12 @@ def _add(sums: Array, block: Array, position: int, turn: int) -> None:
         block[:, :whole].reshape(len(block), lines, WIDTH),
         signs[:whole].reshape(lines, WIDTH),
     )
-    folded[:, :rest] += block[:, whole:] * signs[whole:]
+    if rest:
+        folded[:, :rest] += block[:, whole:] * signs[whole:]
     shift = position % WIDTH
     sums[:, shift:] += folded[:, : WIDTH - shift]
-    sums[:, :shift] += folded[:, WIDTH - shift :]
+    if shift:
+        sums[:, :shift] += folded[:, WIDTH - shift :]
 
 
 @functools.cache
