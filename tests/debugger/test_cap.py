@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 import fedlab as fl
 from fedlab.records import footprint
-from fedlab.records.captured.series import Series
 from fedlab.records.captured.values import map_series
 from fedlab.records.log import RunLog
 from tests.support.programs import FLOATS, one_round
@@ -180,7 +179,7 @@ def runs():
 def test_any_history_stays_within_its_cap_with_exact_totals(runs, kinds, mebibytes):
     log = RunLog(mebibytes * MIB)
     for kind in kinds:
-        copies = map_series(runs[kind].step_values, lambda series: Series(**_fields(series)))
+        copies = map_series(runs[kind].step_values, dataclasses.replace)
         log.add(dataclasses.replace(runs[kind], step_values=copies))
         held = sum(
             footprint.merged(footprint.of_values(r.step_values)[0] for r in log.runs).values()
@@ -194,10 +193,6 @@ def test_any_history_stays_within_its_cap_with_exact_totals(runs, kinds, mebibyt
     assert firsts | ({len(kinds)} - {0}) <= set(listed)
     if 1 in kinds:
         assert fl.Trace(log).first_nonfinite().round == kinds.index(1) + 1
-
-
-def _fields(series):
-    return {field.name: getattr(series, field.name) for field in dataclasses.fields(series)}
 
 
 @pytest.mark.parametrize("cap", [0, 1000, -1, "1GB", None, True, float("nan")])
