@@ -8,7 +8,7 @@ import itertools
 import types
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -103,7 +103,7 @@ class Series:
     """Whether each row is one number. Those are as small as a summary, so they stay."""
     stack_bytes = 0
     """The memory that dropping its stack would free."""
-    written: weakref.ref[Series] | None = dataclasses.field(default=None, init=False, repr=False)
+    written = cast("weakref.ref[Series] | None", None)  # No field, since no file has it.
     """Its copy on disk. Nested traces hold the same series, and only one need write it."""
 
     def __post_init__(self) -> None:
