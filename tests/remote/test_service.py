@@ -155,7 +155,9 @@ def test_a_worker_keeps_a_trace_of_its_own(mode, tmp_path):
     assert trace.runs[0].counts == trace.runs[1].counts
     assert_nested(trace)
     assert "EagerTFExecutor" in trace.tree(round=1).dot
-    assert "root" in trace.timeline(round=1).svg
+    # Whether a bar has room for its function's name depends on the times, so the events tell that.
+    assert any(e.op == "create_call" and e.label == "root" for e in trace.runs[0].events)
+    assert "Timeline of" in trace.timeline(round=1).svg
 
 
 def test_a_stub_of_ones_own_carries_large_values_and_has_them_freed(worker, mode):
