@@ -104,7 +104,7 @@ def is_below(path_part: str) -> bool:
 def caller() -> SourceLine | None:
     """The innermost line of the user's code that is running now."""
     for frame in running_frames():
-        if not is_library(path := frame.f_code.co_filename) and _is_users(path, frame.f_globals):
+        if _is_users(path := frame.f_code.co_filename, frame.f_globals):
             return line_at(path, frame.f_lineno)
     return None
 

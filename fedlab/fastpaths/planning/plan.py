@@ -53,13 +53,17 @@ class PlannedStep:
     """If so, its result fills the next free slots."""
 
 
+class _NoPlan(Exception):
+    """The program needs the whole stack."""
+
+
 class Plan:
-    """Making one raises `NotImplementedError` for a program that needs the whole stack."""
+    """Get one from `plan_of`."""
 
     def __init__(self, program: ir.Node) -> None:
         parameter = getattr(program, "parameter_type", None)
         if not isinstance(program, ir.Lambda) or not isinstance(parameter, StructType):
-            raise NotImplementedError
+            raise _NoPlan
         self.steps: list[PlannedStep] = []
         self._slots, self._origins = itertools.count(), itertools.count()
         fields = _struct(parameter, [self._new(kind) for kind in parameter])
@@ -88,7 +92,7 @@ class Plan:
             case ir.Call(function=ir.Intrinsic(operator=used), argument=ir.Node() as argument):
                 self.steps.append(self._step(node, used, argument, scope))
                 return self.steps[-1].result
-        raise NotImplementedError
+        raise _NoPlan
 
     def _step(
         self, call: ir.Call, used: operators.Operator, given: ir.Node, scope: dict[Any, Expression]
@@ -104,11 +108,11 @@ class Plan:
             result = Expression(summary.result, operand.slots, (next(self._origins),))
         elif isinstance(function, ir.Lambda) and summary.kind == "select":
             if function.free_names:
-                raise NotImplementedError
+                raise _NoPlan
             slots = operand.element(function.result.index).slots  # type: ignore[attr-defined]
             result = Expression(summary.result, slots, (next(self._origins),))
         else:
-            raise NotImplementedError
+            raise _NoPlan
         return PlannedStep(summary, call.location, used, function, operand, result, computes)
 
 
@@ -129,6 +133,6 @@ def plan_of(program: ir.Node) -> Plan | None:
     if program not in _plans:
         try:
             _plans[program] = Plan(program)
-        except NotImplementedError:
+        except _NoPlan:
             _plans[program] = None
     return _plans[program]
